@@ -1,0 +1,28 @@
+"""Label images, volumes and sequences by their context."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vicinal.labeling import PixelLabeler, SequenceLabeler
+    from vicinal.workflows.models import load
+
+__version__ = "0.1.0"
+__all__ = ["PixelLabeler", "SequenceLabeler", "load"]
+
+# Imported on first use, so that `vicinal --help` doesn't wait for scikit-learn and Numba.
+_HOMES = {
+    "PixelLabeler": "vicinal.labeling",
+    "SequenceLabeler": "vicinal.labeling",
+    "load": "vicinal.workflows.models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
