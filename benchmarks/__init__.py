@@ -1,0 +1,1 @@
+"""Vicinal and its peers, side by side: ``python -m benchmarks --help``."""

@@ -1,0 +1,118 @@
+"""The command line."""
+
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks import report
+from benchmarks.accuracy import Outcome, best_outcome
+from benchmarks.datasets.discovery import find_sets
+from benchmarks.methods.registry import METHODS, Method, vicinal_variant
+from benchmarks.speed.cases import CASES
+
+app = typer.Typer(help="Run Vicinal and its peers side by side.", add_completion=False)
+
+
+def _in_existing_folder(path: Path | None) -> Path | None:
+    if path is not None and not path.parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {path.parent}")
+    return path
+
+
+Jobs = Annotated[int, typer.Option(min=1, help="Threads for every method.")]
+Names = Annotated[str | None, typer.Option(help="Names, joined by commas. By default, all.")]
+JsonFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--json", dir_okay=False, callback=_in_existing_folder, help="Also write the figures here."
+    ),
+]
+
+
+@app.command()
+def accuracy(
+    data: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="A set, or a folder of sets.")
+    ],
+    sets: Names = None,
+    methods: Names = None,
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME:ARGUMENTS",
+            help="Also run Vicinal with these Python arguments, as in "
+            "'window:stages=2, context=Window()'. Repeatable.",
+        ),
+    ] = None,
+    jobs: Jobs = 2,
+    json_file: JsonFile = None,
+) -> None:
+    """Fit on each set's training split and score on its test split."""
+    found = {dataset.name: dataset for dataset in find_sets(data.resolve())}
+    if not found:
+        raise typer.BadParameter(
+            f"{data} holds no set. A set has train|test/images and train|test/labels; "
+            "or images, strokes and truth; or train|test.csv with columns sequence and label."
+        )
+    set_names = _select(sets, found, "--sets")
+    variants = [method for text in variant or () for method in _parse_variant(text)]
+    names = _select(methods, (method.name for method in (*METHODS, *variants)), "--methods")
+    chosen = [method for method in METHODS if method.name in names] + variants
+
+    report.print_environment(jobs)
+    results: dict[str, list[Outcome]] = {}
+    failures = []
+    for dataset in (found[name] for name in set_names):
+        outcomes = results[dataset.name] = []
+        for method in (method for method in chosen if method.kind == dataset.kind):
+            print(f"Running {method.name} on {dataset.name}", file=sys.stderr)
+            try:
+                outcomes.append(best_outcome(dataset, method, jobs))
+            except Exception:  # One failure shouldn't cost a long run its other figures.
+                traceback.print_exc()
+                failures.append(f"{method.name} on {dataset.name}")
+        if outcomes:
+            report.print_outcomes(dataset, outcomes)
+        if json_file:
+            report.write_json(json_file, results, jobs)
+    if failures:
+        sys.exit(f"Failed: {', '.join(failures)}")
+
+
+@app.command()
+def speed(cases: Names = None, jobs: Jobs = 2, json_file: JsonFile = None) -> None:
+    """Time prediction on synthetic images: kernel, two-classes, eight-classes."""
+    names = _select(cases, CASES, "--cases")
+    report.print_environment(jobs)
+    results = {}
+    for name in names:
+        print(f"Running {name}", file=sys.stderr)
+        results[name] = CASES[name](jobs)
+        report.print_timings(name, results[name])
+        if json_file:
+            report.write_json(json_file, results, jobs)
+
+
+def _select(text: str | None, available: Iterable[str], option: str) -> list[str]:
+    known = list(dict.fromkeys(available))
+    names = known if text is None else [name.strip() for name in text.split(",")]
+    if unknown := [name for name in names if name not in known]:
+        message = f"{unknown[0]!r} is not one of {', '.join(known)}"
+        raise typer.BadParameter(message, param_hint=option)
+    return names
+
+
+def _parse_variant(text: str) -> list[Method]:
+    name, _, arguments = (part.strip() for part in text.partition(":"))
+    if not name or not arguments or any(name == method.name for method in METHODS):
+        message = f"{text!r} should be a new name and arguments, as in 'one-stage:stages=1'"
+        raise typer.BadParameter(message, param_hint="--variant")
+    return vicinal_variant(name, arguments)
+
+
+if __name__ == "__main__":
+    app(prog_name="python -m benchmarks")

@@ -1,0 +1,74 @@
+"""Tables of labeled sequences."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.datasets.facts import Facts
+from benchmarks.datasets.protocol import Kind, Metric, Trial
+
+SEQUENCE_COLUMN = "sequence"
+_LABEL_COLUMN = "label"
+_EXCERPT_ROWS = 3000
+
+
+@dataclass(frozen=True)
+class LabeledTable:
+    """What a sequence method is fitted on. Each sequence's rows are in order; NaN is unlabeled."""
+
+    table: pd.DataFrame
+    labels: pd.Series
+    order_column: str | None = None
+    groups: np.ndarray | None = None
+
+    def excerpt(self) -> Self:
+        # Thinned, not cut short, so that it keeps several sequences and classes.
+        rows = slice(None, None, max(1, len(self.table) // _EXCERPT_ROWS))
+        table, labels = (
+            part.iloc[rows].reset_index(drop=True) for part in (self.table, self.labels)
+        )
+        return replace(self, table=table, labels=labels, groups=None)
+
+
+@dataclass(frozen=True)
+class SequenceSet:
+    """``train|test.csv[.gz]`` with the columns ``sequence``, features and ``label``."""
+
+    name: str
+    folder: Path
+    facts: Facts
+    kind: ClassVar[Kind] = "sequences"
+    metric: ClassVar[Metric] = Metric("error %", higher_is_better=False)
+
+    @staticmethod
+    def recognizes(folder: Path) -> bool:
+        paths = [_table_path(folder, split) for split in ("train", "test")]
+        return all(
+            path.is_file() and {SEQUENCE_COLUMN, _LABEL_COLUMN} <= set(pd.read_csv(path, nrows=0))
+            for path in paths
+        )
+
+    def read(self, *, for_peer: bool) -> list[Trial]:
+        training, test = (self._read_split(split) for split in ("train", "test"))
+        return [Trial(training, test.table, test.labels, len(test.table))]
+
+    def score(self, truth: pd.Series, predicted: np.ndarray) -> float:
+        wrong = truth.to_numpy() != np.asarray(predicted)
+        return 100 * float(wrong[truth.notna()].mean())
+
+    def _read_split(self, split: str) -> LabeledTable:
+        table = pd.read_csv(_table_path(self.folder, split))
+        order, group = self.facts.order_column, self.facts.group_column
+        if order is not None:
+            table = table.sort_values([SEQUENCE_COLUMN, order], ignore_index=True)
+        labels = table.pop(_LABEL_COLUMN)
+        groups = None if group is None else table.pop(group).to_numpy()
+        return LabeledTable(table, labels, order, groups)
+
+
+def _table_path(folder: Path, split: str) -> Path:
+    plain = folder / f"{split}.csv"
+    return plain if plain.is_file() else folder / f"{split}.csv.gz"

@@ -1,0 +1,58 @@
+"""Vicinal, through its public interface."""
+
+from importlib import import_module
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.datasets.pixels import LabeledImages
+from benchmarks.datasets.sequences import SEQUENCE_COLUMN, LabeledTable
+from vicinal import PixelLabeler, SequenceLabeler
+
+
+class _Vicinal:
+    labeler: PixelLabeler | SequenceLabeler
+
+    def __init__(self, jobs: int, arguments: str = "") -> None:
+        self._settings = {"n_jobs": jobs} | _evaluate(arguments)
+
+    def predict(self, inputs: list[np.ndarray] | pd.DataFrame) -> list[np.ndarray] | np.ndarray:
+        return self.labeler.predict(inputs)
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "stages": int(self.labeler.n_stages_),
+            "stage_scores": [float(score) for score in self.labeler.stage_scores_],
+        }
+
+
+class VicinalPixels(_Vicinal):
+    """`PixelLabeler`."""
+
+    def fit(self, training: LabeledImages) -> Self:
+        self.labeler = PixelLabeler(ignore_label=training.ignore_label)
+        self.labeler.set_params(**self._settings).fit(
+            training.images, training.masks, groups=training.groups, spacing=training.spacing
+        )
+        return self
+
+
+class VicinalSequences(_Vicinal):
+    """`SequenceLabeler`."""
+
+    def fit(self, training: LabeledTable) -> Self:
+        self.labeler = SequenceLabeler(sequence=SEQUENCE_COLUMN, order=training.order_column)
+        self.labeler.set_params(**self._settings).fit(
+            training.table, training.labels, groups=training.groups
+        )
+        return self
+
+
+def _evaluate(arguments: str) -> dict[str, Any]:
+    """Run the user's own Python keyword arguments, with Vicinal's public parts in scope."""
+    if not arguments:
+        return {}
+    modules = [import_module(f"vicinal.{name}") for name in ("context", "features", "learners")]
+    scope = {name: getattr(module, name) for module in modules for name in module.__all__}
+    return eval(f"dict({arguments})", scope)

@@ -1,0 +1,77 @@
+"""Every method, by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
+from typing import Any, Protocol, Self
+
+from benchmarks.datasets.protocol import Kind
+
+
+class Model(Protocol):
+    """A method's class, built as ``Class(jobs, **settings)``.
+
+    It may also have a ``details()`` that returns a dict of facts about the fit.
+    """
+
+    def fit(self, training: Any) -> Self:
+        """Learn from `LabeledImages` or a `LabeledTable`."""
+
+    def predict(self, inputs: Any) -> Any:
+        """Label a list of images or a table."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A recipe for a model.
+
+    Attributes
+    ----------
+    target
+        ``module:Class`` in this package. It is imported on use, so that no method's memory
+        includes another's libraries.
+    candidates
+        Settings to run in turn. The one with the best test score is reported, which favors the
+        method, so only peers have several.
+    compiles
+        Whether the first call compiles code, and so needs a warm-up.
+    """
+
+    name: str
+    kind: Kind
+    target: str
+    candidates: tuple[Mapping[str, Any], ...] = field(default=({},))
+    is_peer: bool = True
+    compiles: bool = False
+
+    def build(self, jobs: int, settings: Mapping[str, Any]) -> Model:
+        return resolve_name(f"{__package__}.{self.target}")(jobs, **settings)
+
+
+_WINDOWS = ({"window": 1}, {"window": 7})
+_HMM_SETTINGS = tuple(w | {"divide_by_prior": divide} for w in _WINDOWS for divide in (False, True))
+
+METHODS = (
+    Method("vicinal", "pixels", "ours:VicinalPixels", is_peer=False, compiles=True),
+    Method("forest", "pixels", "pixel_forest:PixelForest"),
+    Method("vicinal", "sequences", "ours:VicinalSequences", is_peer=False, compiles=True),
+    Method("forest", "sequences", "row_forest:RowForest", _WINDOWS),
+    Method("forest-hmm", "sequences", "forest_hmm:ForestHmm", _HMM_SETTINGS, compiles=True),
+    Method("crfsuite", "sequences", "chain_crf:ChainCrf", _WINDOWS),
+)
+
+# Speed ratios are relative to this peer, which every kind of set has.
+REFERENCE_PEER = "forest"
+
+
+def method_named(name: str, kind: Kind) -> Method:
+    return next(method for method in METHODS if (method.name, method.kind) == (name, kind))
+
+
+def vicinal_variant(name: str, arguments: str) -> list[Method]:
+    """Return Vicinal, for each kind of set, with keyword arguments such as ``"stages=1"``."""
+    return [
+        replace(method, name=name, candidates=({"arguments": arguments},))
+        for method in METHODS
+        if method.name == "vicinal"
+    ]

@@ -1,0 +1,111 @@
+"""Results as Markdown tables and as JSON."""
+
+import json
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from benchmarks.accuracy import Outcome
+from benchmarks.datasets.protocol import Dataset
+from benchmarks.measuring import processor_name
+from benchmarks.methods.registry import REFERENCE_PEER
+from benchmarks.speed.timing import Timing
+
+_PACKAGES = ("vicinal", "numba", "lightgbm", "scikit-image", "scikit-learn", "python-crfsuite")
+
+
+def print_outcomes(dataset: Dataset, outcomes: list[Outcome]) -> None:
+    peer = next((outcome for outcome in outcomes if outcome.method == REFERENCE_PEER), None)
+    unit, per_unit = ("Mpx/s", 1e6) if dataset.kind == "pixels" else ("krows/s", 1e3)
+    rows = [
+        [
+            outcome.method,
+            f"{outcome.score:.3f}",
+            f"{outcome.fit_seconds:.1f}",
+            _ratio(peer.fit_seconds, outcome.fit_seconds) if peer else "",
+            f"{outcome.n_elements / outcome.predict_seconds / per_unit:.3f}",
+            _ratio(peer.predict_seconds, outcome.predict_seconds) if peer else "",
+            f"{outcome.peak_memory_mb:.0f}",
+            _notes({**outcome.settings, **_summary(outcome.details)}),
+        ]
+        for outcome in outcomes
+    ]
+    versus = f"vs {REFERENCE_PEER}"
+    figures = [dataset.metric.name, "fit s", versus, f"predict {unit}", versus, "peak MB"]
+    _print_table(dataset.name, figures, rows)
+
+
+def print_timings(case: str, timings: list[Timing]) -> None:
+    peer = timings[0]
+    rows = [
+        [
+            timing.method,
+            f"{timing.seconds:.3f}",
+            f"{timing.n_pixels / timing.seconds / 1e6:.2f}",
+            _ratio(peer.seconds, timing.seconds),
+            "" if timing.peak_memory_mb is None else f"{timing.peak_memory_mb:.0f}",
+            _notes(timing.details),
+        ]
+        for timing in timings
+    ]
+    _print_table(case, ["seconds", "Mpx/s", f"vs {peer.method}", "peak MB"], rows)
+
+
+def print_environment(jobs: int) -> None:
+    print(_notes(_environment(jobs)))
+    print("Ratios are speeds: above 1× is faster than the peer.")
+
+
+def write_json(path: Path, results: Mapping[str, list[Outcome] | list[Timing]], jobs: int) -> None:
+    records = {name: [asdict(row) for row in rows] for name, rows in results.items()}
+    document = {"environment": _environment(jobs), "results": records}
+    path.write_text(json.dumps(document, indent=2) + "\n")
+
+
+def _environment(jobs: int) -> dict[str, Any]:
+    return {
+        "processor": processor_name(),
+        "cores": os.cpu_count(),
+        "jobs": jobs,
+        "python": platform.python_version(),
+        **{package: version(package) for package in _PACKAGES},
+    }
+
+
+def _print_table(name: str, figures: list[str], rows: list[list[str]]) -> None:
+    columns = [Column(figure, justify="right") for figure in figures]
+    table = Table(name, *columns, "notes", box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*row)
+    # Wider than any table, since a wrapped one is no longer Markdown.
+    Console(width=1000, markup=False).print(table)
+
+
+def _summary(details: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return a single trial's details, or the means of several trials' numbers."""
+    if len(details) < 2:
+        return details[0] if details else {}
+    keys = [key for key, value in details[0].items() if isinstance(value, int | float)]
+    return {f"mean_{key}": sum(trial[key] for trial in details) / len(details) for key in keys}
+
+
+def _ratio(peer_seconds: float, seconds: float) -> str:
+    return f"{peer_seconds / seconds:.2f}×"
+
+
+def _notes(details: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key.replace('_', ' ')}: {_brief(value)}" for key, value in details.items())
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_brief, value))
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
