@@ -1,0 +1,1 @@
+"""Image and table files to and from arrays, one module a format. All private."""

@@ -1,0 +1,81 @@
+"""CSV in UTF-8, also gzipped."""
+
+import csv
+import gzip
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+
+from vicinal._errors import InputError
+from vicinal.formats.decoding import decoding
+from vicinal.formats.table import Table
+
+_DELIMITERS = ",;\t"
+# Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
+# Text with apostrophes of its own gets one more, so that reading can always take one off.
+_FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?\s*\Z))")
+
+
+def read_table(path: Path) -> Table:
+    """Read every cell as text. Rows without any text are left out."""
+    with decoding(path, "CSV"), _open(path, "rt", "utf-8-sig") as file:
+        try:
+            delimiter = max(_DELIMITERS, key=next(filter(str.strip, file), "").count)
+            file.seek(0)
+            rows = dict(_numbered_rows(file, delimiter, path))
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+    if len(rows) < 2:
+        raise InputError(f"{path} has no data. It needs a header line and a row for each sample.")
+    header = rows.pop(min(rows))
+    _check_layout(path, header, rows)
+    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
+    return Table(str(path), cells, delimiter)
+
+
+def write_table(path: Path, cells: pd.DataFrame, delimiter: str = ",") -> None:
+    """Write cells of text so that no spreadsheet runs them."""
+    with _open(path, "wt", "utf-8") as file:
+        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+        for row in chain([cells.columns], cells.to_numpy()):
+            writer.writerow("'" + cell if _FORMULA.match(cell) else cell for cell in row)
+
+
+def _open(path: Path, mode: str, encoding: str) -> TextIO:
+    opener: Callable[..., TextIO] = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, encoding=encoding, newline="")
+
+
+def _numbered_rows(file: TextIO, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(file, delimiter=delimiter, strict=True, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                yield line, [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in row]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: not valid CSV ({error}). Check that row's quotation marks."
+        ) from error
+
+
+def _check_layout(path: Path, header: list[str], rows: dict[int, list[str]]) -> None:
+    for line, row in rows.items():
+        if len(row) != len(header):
+            raise InputError(
+                f"{path}, line {line}: {len(row)} cells, but the header, which starts with "
+                f"{header[0][:40]!r}, has {len(header)}. Remove any title or notes around the "
+                "table, give each row a cell for every column, and quote cells that hold a comma."
+            )
+    for name, count in Counter(map(str.strip, header)).items():
+        if name and count > 1:
+            raise InputError(
+                f"{path} has {count} columns called {name!r}. "
+                "The first line must give each column a name of its own."
+            )

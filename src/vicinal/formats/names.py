@@ -1,0 +1,29 @@
+"""File names: the stem that pairs files, and the suffix that tells their format."""
+
+from pathlib import Path
+
+PILLOW_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
+OME_SUFFIXES = (".ome.tif", ".ome.tiff")
+TIFF_SUFFIXES = (*OME_SUFFIXES, ".tif", ".tiff")
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+IMAGE_SUFFIXES = (*PILLOW_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES)
+TABLE_SUFFIXES = (".csv", ".csv.gz")
+
+
+def suffix_of(path: Path) -> str:
+    """Return the format's whole suffix in lower case, or nothing for an unknown format.
+
+    >>> suffix_of(Path("scan.1.NII.GZ")), suffix_of(Path("Thumbs.db"))
+    ('.nii.gz', '')
+    """
+    name = path.name.lower()
+    return next((each for each in IMAGE_SUFFIXES + TABLE_SUFFIXES if name.endswith(each)), "")
+
+
+def stem_of(path: Path) -> str:
+    """Return the name without its format's suffix.
+
+    >>> stem_of(Path("scan.1.NII.GZ"))
+    'scan.1'
+    """
+    return path.name[: len(path.name) - len(suffix_of(path))]

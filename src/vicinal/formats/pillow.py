@@ -1,0 +1,53 @@
+"""PNG, JPEG and BMP."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageMode, ImageOps
+
+from vicinal._errors import InputError
+from vicinal.formats.decoding import decoding
+from vicinal.formats.image_file import ImageFile
+
+_IMAGE_MODES = {"1": "L", "LA": "L", "P": "RGB", "CMYK": "RGB"}
+_MASK_MODES = {"LA": "RGBA"}
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+_NAME = "PNG, JPEG or BMP"
+
+
+def describe(path: Path, *, as_mask: bool) -> ImageFile:
+    with decoding(path, _NAME), _open(path) as picture:
+        if as_mask and picture.format in ("JPEG", "MPO"):
+            raise InputError(
+                f"{path} is a JPEG, whose compression smears label values. "
+                "Export the mask from its source as PNG or TIFF."
+            )
+        mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
+        width, height = picture.size
+        if picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS:
+            width, height = height, width
+    layout = ImageMode.getmode(mode)
+    dtype = np.dtype(np.uint8 if mode == "1" else layout.typestr).newbyteorder("=")
+    read = partial(_read, path, mode, dtype)
+    if len(layout.bands) == 1:
+        return ImageFile(str(path), (height, width), dtype, read, "YX")
+    return ImageFile(str(path), (height, width, len(layout.bands)), dtype, read, "YXC")
+
+
+def write_labels(path: Path, labels: np.ndarray) -> None:
+    Image.fromarray(labels).save(path, format="PNG")
+
+
+def _open(path: Path) -> Image.Image:
+    try:
+        return Image.open(path, formats=["PNG", "JPEG", "BMP"])
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has too many pixels for {_NAME}. Save it as TIFF.") from error
+
+
+def _read(path: Path, mode: str, dtype: np.dtype) -> np.ndarray:
+    with decoding(path, _NAME), _open(path) as picture:
+        upright = ImageOps.exif_transpose(picture)
+        upright.info.pop("transparency", None)  # A palette's alpha is not a channel.
+        return np.asarray(upright.convert(mode)).astype(dtype)

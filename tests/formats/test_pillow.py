@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from vicinal._errors import InputError
+from vicinal.formats.images import open_image, open_mask
+
+LABELS = np.array([[0, 1, 2], [2, 1, 0]], np.uint8)
+PALETTE = np.array([[10, 20, 30], [200, 0, 0], [0, 0, 99]], np.uint8)
+
+
+def save(path, values, **options):
+    Image.fromarray(values).save(path, **options)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "shape", "dtype"),
+    [
+        ("1", ".png", (2, 3), np.uint8),
+        ("L", ".BMP", (2, 3), np.uint8),
+        ("LA", ".png", (2, 3), np.uint8),
+        ("I;16", ".png", (2, 3), np.uint16),
+        ("RGB", ".JPG", (2, 3, 3), np.uint8),
+        ("CMYK", ".jpeg", (2, 3, 3), np.uint8),
+        ("RGBA", ".png", (2, 3, 4), np.uint8),
+    ],
+)
+def test_the_header_describes_what_is_read(tmp_path, mode, suffix, shape, dtype):
+    Image.new(mode, (3, 2)).save(tmp_path / f"a{suffix}")
+    image = open_image(tmp_path / f"a{suffix}")
+    values = image.read()
+    assert (image.shape, image.dtype) == (values.shape, values.dtype) == (shape, dtype)
+
+
+def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path):
+    picture = Image.fromarray(LABELS)
+    picture.putpalette(PALETTE.tobytes())
+    picture.save(tmp_path / "a.png", transparency=bytes([0, 128, 255]))
+    np.testing.assert_array_equal(open_mask(tmp_path / "a.png").read(), LABELS)
+    np.testing.assert_array_equal(open_image(tmp_path / "a.png").read(), PALETTE[LABELS])
+
+
+def test_a_one_bit_mask_has_the_classes_zero_and_one(tmp_path):
+    mask = open_mask(save(tmp_path / "a.png", LABELS > 0)).read()
+    assert mask.tolist() == [[0, 1, 1], [1, 1, 0]]
+
+
+def test_exif_orientation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    image = open_image(save(tmp_path / "a.png", LABELS, exif=exif))
+    assert image.shape == (3, 2)
+    np.testing.assert_array_equal(image.read(), np.rot90(LABELS, -1))
+
+
+@pytest.mark.parametrize("alpha", [[], [np.full_like(LABELS, 255)]])
+def test_a_mask_with_equal_channels_is_gray(tmp_path, alpha):
+    mask = open_mask(save(tmp_path / "a.png", np.dstack([LABELS] * 3 + alpha)))
+    assert (mask.shape, mask.axes) == (LABELS.shape, "YX")
+    np.testing.assert_array_equal(mask.read(), LABELS)
+
+
+@pytest.mark.parametrize("values", [PALETTE[LABELS], np.dstack([0 * LABELS] * 3 + [LABELS])])
+def test_a_mask_in_colors_or_in_alpha_is_refused(tmp_path, values):
+    with pytest.raises(InputError, match=r"a\.png has colors.*palette"):
+        open_mask(save(tmp_path / "a.png", values)).read()
+
+
+def test_a_jpeg_mask_is_refused(tmp_path):
+    with pytest.raises(InputError, match="smears"):
+        open_mask(save(tmp_path / "a.jpg", LABELS))
+
+
+def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2)
+    with pytest.raises(InputError, match="Save it as TIFF"):
+        open_image(save(tmp_path / "a.png", LABELS))

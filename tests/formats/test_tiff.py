@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import tifffile
+
+from vicinal._errors import InputError
+from vicinal.formats.images import open_image, open_mask
+from vicinal.formats.label_images import write_labels, write_probabilities
+
+VOLUME = np.arange(5 * 6 * 7, dtype=np.uint8).reshape(5, 6, 7)
+
+
+@pytest.fixture
+def stack(tmp_path):
+    metadata = {"axes": "ZYX", "spacing": 2000, "zunit": "nm", "unit": "micron"}
+    path = tmp_path / "stack.tif"
+    tifffile.imwrite(path, VOLUME, imagej=True, resolution=(4, 2), metadata=metadata)
+    return path
+
+
+def test_imagej_spacing_is_in_array_order_and_one_unit(stack):
+    image = open_image(stack)
+    assert (image.axes, image.unit) == ("ZYX", "µm")
+    assert image.spacing == pytest.approx((2, 0.5, 0.25))
+
+
+@pytest.mark.parametrize(("name", "shift"), [("a.tif", 0), ("a.ome.tif", 0), ("a.tif", -70_000)])
+def test_labels_keep_values_axes_and_spacing(tmp_path, stack, name, shift):
+    labels = VOLUME.astype(int) + shift
+    write_labels(tmp_path / name, labels, np.unique(labels), open_image(stack))
+    written = open_mask(tmp_path / name)
+    np.testing.assert_array_equal(written.read(), labels)
+    assert (written.axes, written.unit) == ("ZYX", "µm")
+    assert written.spacing == pytest.approx((2, 0.5, 0.25))
+
+
+def test_probabilities_are_named_channels(tmp_path, stack):
+    values = np.random.default_rng(0).random((*VOLUME.shape, 2), np.float32)
+    write_probabilities(tmp_path / "p.tif", values, ["0", "255"], open_image(stack))
+    with tifffile.TiffFile(tmp_path / "p.tif") as file:
+        assert file.series[0].axes == "ZCYX"
+        assert file.imagej_metadata["Labels"][:3] == ["0", "255", "0"]
+        np.testing.assert_array_equal(file.asarray()[:, 1], values[..., 1])
+
+
+def test_a_plain_stack_claims_neither_axes_nor_spacing(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", VOLUME, resolution=(300, 300))
+    image = open_image(tmp_path / "a.tif")
+    assert (image.axes, image.spacing) == (None, None)
+
+
+def test_time_is_refused_unless_it_is_called_depth(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", VOLUME, imagej=True, metadata={"axes": "TYX"})
+    with pytest.raises(InputError, match=r"time axis.*--axes ZYX"):
+        open_image(tmp_path / "a.tif")
+    assert open_image(tmp_path / "a.tif", "ZYX").axes == "ZYX"
+    assert open_mask(tmp_path / "a.tif", "ZCYX").axes == "ZYX"
+
+
+def test_axes_of_the_wrong_length_are_refused(stack):
+    with pytest.raises(InputError, match=r"stack\.tif has the shape"):
+        open_image(stack, "YX")
+
+
+def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path):
+    colors = np.random.default_rng(0).integers(256, size=(3, 256), dtype=np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", VOLUME[0], colormap=colors * 257)
+    np.testing.assert_array_equal(open_mask(tmp_path / "a.tif").read(), VOLUME[0])
+    np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), colors.T[VOLUME[0]])
+
+
+def test_a_declared_nodata_value_reads_as_nan(tmp_path):
+    values = np.array([[-9, 1], [2, 3]], np.int16)
+    tifffile.imwrite(tmp_path / "a.tif", values, extratags=[(42113, "s", 0, "-9", True)])
+    np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), [[np.nan, 1], [2, 3]])
+
+
+def test_separate_images_in_one_file_are_refused(tmp_path):
+    for page in VOLUME:
+        tifffile.imwrite(tmp_path / "a.tif", page, append=True)
+    with pytest.raises(InputError, match="5 separate images"):
+        open_image(tmp_path / "a.tif")
+
+
+def test_a_truncated_stack_is_not_read_as_its_first_slice(stack):
+    with tifffile.TiffFile(stack) as file:
+        end = file.series[0].dataoffset + 2 * VOLUME[0].nbytes
+    stack.write_bytes(stack.read_bytes()[:end])
+    with pytest.raises(InputError, match="can't be read as TIFF"):
+        open_image(stack).read()
