@@ -10,23 +10,19 @@ from benchmarks.datasets.sequences import LabeledTable
 from benchmarks.methods.row_forest import RowForest
 from benchmarks.methods.row_windows import sequence_rows
 
-# No vote of 100 trees doesn't mean impossible.
+# A class that gets none of 100 votes is unlikely, not impossible.
 _PROBABILITY_FLOOR = 1e-3
 
 
 class ForestHmm:
     """Counted transitions, the forest's probabilities as emissions, and Viterbi decoding.
 
-    Parameters
-    ----------
-    divide_by_prior
-        Turn probabilities into scaled likelihoods, as theory asks. It favors rare classes, which
-        helps on some sets and hurts on others.
+    Dividing the probabilities by the class priors, as theory asks, overrates rare classes and
+    raised the error on every set tried.
     """
 
-    def __init__(self, jobs: int, window: int, divide_by_prior: bool) -> None:
+    def __init__(self, jobs: int, window: int) -> None:
         self._forest = RowForest(jobs, window)
-        self._divide_by_prior = divide_by_prior
 
     def fit(self, training: LabeledTable) -> Self:
         classes = self._forest.fit(training).classes
@@ -41,8 +37,6 @@ class ForestHmm:
 
     def predict(self, table: pd.DataFrame) -> np.ndarray:
         log_emissions = np.log(self._forest.predict_proba(table) + _PROBABILITY_FLOOR)
-        if self._divide_by_prior:
-            log_emissions -= self._log_prior
         codes = np.empty(len(table), dtype=np.intp)
         for rows in sequence_rows(table):
             codes[rows] = _viterbi(self._log_prior, self._log_transitions, log_emissions[rows])

@@ -1,6 +1,5 @@
 """scikit-image's trainable segmentation: its filter bank and a random forest."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,8 @@ from sklearn.ensemble import RandomForestClassifier
 from benchmarks.datasets.pixels import LabeledImages
 
 _TRAINING_PIXELS = 40_000
-_CHUNK_PIXELS = 65_536
+# Large, since the forest is slower on small chunks.
+_CHUNK_PIXELS = 2**20
 
 
 class PixelForest:
@@ -18,7 +18,7 @@ class PixelForest:
 
     def __init__(self, jobs: int) -> None:
         self._jobs = jobs
-        self._forest = RandomForestClassifier(100, random_state=0)
+        self._forest = RandomForestClassifier(100, n_jobs=jobs, random_state=0)
 
     def fit(self, training: LabeledImages) -> Self:
         self._n_axes = training.masks[0].ndim
@@ -27,19 +27,16 @@ class PixelForest:
         for image, mask, positions in zip(training.images, training.masks, samples, strict=True):
             rows.append(self._features(image)[positions])
             labels.append(mask.ravel()[positions])
-        self._forest.set_params(n_jobs=self._jobs).fit(np.vstack(rows), np.concatenate(labels))
-        # A chunk per thread is faster than the forest's own threads, which share one sum.
-        self._forest.set_params(n_jobs=1)
+        self._forest.fit(np.vstack(rows), np.concatenate(labels))
         return self
 
     def predict(self, images: list[np.ndarray]) -> list[np.ndarray]:
-        with ThreadPoolExecutor(self._jobs) as pool:
-            return [self._predict_image(image, pool) for image in images]
+        return [self._predict_image(image) for image in images]
 
-    def _predict_image(self, image: np.ndarray, pool: ThreadPoolExecutor) -> np.ndarray:
+    def _predict_image(self, image: np.ndarray) -> np.ndarray:
         rows = self._features(image)
-        chunks = np.array_split(rows, max(self._jobs, len(rows) // _CHUNK_PIXELS))
-        labels = np.concatenate(list(pool.map(self._forest.predict, chunks)))
+        chunks = np.split(rows, range(_CHUNK_PIXELS, len(rows), _CHUNK_PIXELS))
+        labels = np.concatenate([self._forest.predict(chunk) for chunk in chunks])
         return labels.reshape(image.shape[: self._n_axes])
 
     def _features(self, image: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Every method, by name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any, Protocol, Self
 
@@ -40,7 +40,7 @@ class Method:
     name: str
     kind: Kind
     target: str
-    candidates: tuple[Mapping[str, Any], ...] = field(default=({},))
+    candidates: tuple[Mapping[str, Any], ...] = ({},)
     is_peer: bool = True
     compiles: bool = False
 
@@ -49,14 +49,13 @@ class Method:
 
 
 _WINDOWS = ({"window": 1}, {"window": 7})
-_HMM_SETTINGS = tuple(w | {"divide_by_prior": divide} for w in _WINDOWS for divide in (False, True))
 
 METHODS = (
     Method("vicinal", "pixels", "ours:VicinalPixels", is_peer=False, compiles=True),
     Method("forest", "pixels", "pixel_forest:PixelForest"),
     Method("vicinal", "sequences", "ours:VicinalSequences", is_peer=False, compiles=True),
     Method("forest", "sequences", "row_forest:RowForest", _WINDOWS),
-    Method("forest-hmm", "sequences", "forest_hmm:ForestHmm", _HMM_SETTINGS, compiles=True),
+    Method("forest-hmm", "sequences", "forest_hmm:ForestHmm", _WINDOWS, compiles=True),
     Method("crfsuite", "sequences", "chain_crf:ChainCrf", _WINDOWS),
 )
 
