@@ -1,0 +1,1 @@
+"""Jobs on files: pairing, fitting, predicting and scoring. All private but `load`."""

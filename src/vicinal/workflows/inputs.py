@@ -1,0 +1,72 @@
+"""Finds the input files, and pairs images with their masks and groups."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vicinal._errors import InputError
+from vicinal.formats.csv import read_table
+from vicinal.formats.names import IMAGE_SUFFIXES, stem_of, suffix_of
+
+
+def list_files(source: Path, suffixes: Sequence[str]) -> list[Path]:
+    """Return the file itself, or a folder's visible files of these formats, sorted by stem."""
+    if not source.exists():
+        raise InputError(f"{source} doesn't exist. Check the path.")
+    if not source.is_dir():
+        if suffix_of(source) not in suffixes:
+            raise InputError(
+                f"{source} is not in a format that fits here. Give one of: {' '.join(suffixes)}"
+            )
+        return [source]
+    by_stem: dict[str, Path] = {}
+    for path in sorted(source.iterdir()):
+        if path.name.startswith(".") or suffix_of(path) not in suffixes or path.is_dir():
+            continue
+        first = by_stem.setdefault(stem_of(path), path)
+        if first != path:
+            raise InputError(
+                f"{first} and {path} have the same stem, which is how files are told apart. "
+                "Move or rename one."
+            )
+    if not by_stem:
+        raise InputError(
+            f"{source} has no files of these formats: {' '.join(suffixes)}. "
+            "Give the folder that holds them; subfolders aren't searched."
+        )
+    return [by_stem[stem] for stem in sorted(by_stem)]
+
+
+def pair_files(images: Path, labels: Path) -> list[tuple[Path, Path]]:
+    """Pair each image with the mask of the same stem. Two single files are always a pair."""
+    image_files = list_files(images, IMAGE_SUFFIXES)
+    mask_files = list_files(labels, IMAGE_SUFFIXES)
+    if images.samefile(labels):
+        raise InputError(f"{images} is given as both images and labels. Keep the masks apart.")
+    if not images.is_dir() and not labels.is_dir():
+        return [(images, labels)]
+    masks = {stem_of(path): path for path in mask_files}
+    unpaired = [path for path in image_files if stem_of(path) not in masks]
+    if unpaired:
+        others = f" (nor have {len(unpaired) - 1} more)" if len(unpaired) > 1 else ""
+        raise InputError(
+            f"{unpaired[0]} has no mask in {labels}{others}. Add a mask with the stem "
+            f"{stem_of(unpaired[0])!r}, or move the image away."
+        )
+    return [(path, masks[stem_of(path)]) for path in image_files]
+
+
+def read_groups(group_file: Path, images: Sequence[Path]) -> list[str]:
+    """Look each image up, by stem, in a table with the columns ``file`` and ``group``."""
+    table = read_table(group_file)
+    groups: dict[str, str] = {}
+    for (line, file), group in zip(
+        table.identifiers("file").items(), table.identifiers("group"), strict=True
+    ):
+        if groups.setdefault(stem_of(Path(file)), group) != group:
+            raise InputError(
+                f"{group_file}, line {line}: {file} is already in another group. List it once."
+            )
+    for image in images:
+        if stem_of(image) not in groups:
+            raise InputError(f"{group_file} gives no group for {image}. Add a row for it.")
+    return [groups[stem_of(image)] for image in images]

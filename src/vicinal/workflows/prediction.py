@@ -1,0 +1,111 @@
+"""Labels a file, or every file of a folder."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from vicinal._errors import InputError
+from vicinal._progress import report
+from vicinal.formats import label_images
+from vicinal.formats.csv import read_table, write_table
+from vicinal.formats.images import open_image
+from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, stem_of, suffix_of
+from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.workflows.columns import columns_for_model, naming
+from vicinal.workflows.inputs import list_files
+from vicinal.workflows.opening import open_model
+from vicinal.workflows.outputs import check_outputs, drafting
+
+PREDICTED = "predicted"
+
+
+def predict_files(
+    model_file: Path,
+    source: Path,
+    output: Path,
+    *,
+    probabilities: Path | None = None,
+    axes: str | None = None,
+    spacing: tuple[float, ...] | None = None,
+    n_jobs: int | None = None,
+    trust: bool = False,
+) -> int:
+    """Write the labels of ``source``, all or none, and return the number of files labeled."""
+    model = open_model(model_file, n_jobs=n_jobs, trust=trust, axes=axes, spacing=spacing)
+    label_file: Callable[..., None]
+    if isinstance(model, PixelLabeler):
+        files = list_files(source, IMAGE_SUFFIXES)
+        label_file = partial(_label_image, model, axes=axes, spacing=spacing)
+    else:
+        files = list_files(source, TABLE_SUFFIXES)
+        label_file = partial(_label_table, model)
+
+    batches = [_destinations(source, files, output, probabilities=False)]
+    if probabilities is not None:
+        batches.append(_destinations(source, files, probabilities, probabilities=True))
+    check_outputs([path for batch in batches for path in batch], [model_file, *files])
+
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(drafting(batch)) for batch in batches]
+        for done, paths in enumerate(zip(files, *drafts, strict=True)):
+            report("Labeling files", done, len(files))
+            label_file(*paths)
+        report("Labeling files", len(files), len(files))
+    return len(files)
+
+
+def _destinations(
+    source: Path, files: list[Path], output: Path, *, probabilities: bool
+) -> list[Path]:
+    if source.is_dir() or output.is_dir():
+        if output.is_dir() and output.samefile(files[0].parent):
+            raise InputError(f"{output} holds the input. Choose another folder for the output.")
+        suffix_for = partial(label_images.default_suffix, probabilities=probabilities)
+        return [output / (stem_of(file) + suffix_for(file)) for file in files]
+    if suffix_of(source) in IMAGE_SUFFIXES:
+        label_images.check_format(output, source, probabilities=probabilities)
+    elif suffix_of(output) not in TABLE_SUFFIXES:
+        raise InputError(f"{output} doesn't name a table's format. End it in .csv or .csv.gz.")
+    return [output]
+
+
+def _label_image(
+    model: PixelLabeler,
+    source: Path,
+    output: Path,
+    probabilities: Path | None = None,
+    *,
+    axes: str | None,
+    spacing: tuple[float, ...] | None,
+) -> None:
+    image = open_image(source, axes, spacing)
+    if probabilities is None:
+        labels = model.predict(image)
+    else:
+        values = model.predict_proba(image)
+        classes = [str(each) for each in model.classes_]
+        label_images.write_probabilities(probabilities, values, classes, image)
+        # The same labels as `predict` gives, without running every stage again.
+        likeliest = model.classes_[values.argmax(axis=-1)]
+        labels = np.where(np.isnan(values[..., 0]), np.array(model.nodata_label_), likeliest)
+    label_images.write_labels(output, labels, model.classes_, image)
+
+
+def _label_table(
+    model: SequenceLabeler, source: Path, output: Path, probabilities: Path | None = None
+) -> None:
+    table = read_table(source)
+    if PREDICTED in table.columns:
+        raise InputError(f"{source} already has a column {PREDICTED!r}. Rename or remove it.")
+    columns = columns_for_model(table, model)
+    with naming(table):
+        predicted = [str(label) for label in model.predict(columns)]
+    write_table(output, table.cells.assign(**{PREDICTED: predicted}), table.delimiter)
+    if probabilities is not None:
+        names = [str(each) for each in model.classes_]
+        values = pd.DataFrame(model.predict_proba(columns), columns=names)
+        write_table(probabilities, values.map("{:.6g}".format), table.delimiter)

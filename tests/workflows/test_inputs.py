@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import pytest
+
+from vicinal._errors import InputError
+from vicinal.workflows.inputs import pair_files, read_groups
+
+
+def folder_of(path, *names):
+    path.mkdir()
+    for name in names:
+        (path / name).touch()
+    return path
+
+
+def test_files_pair_by_stem_and_strays_are_skipped(tmp_path):
+    images = folder_of(tmp_path / "i", "b.1.nii.gz", "a.JPG", "c.ome.tif", "._a.jpg", "Thumbs.db")
+    masks = folder_of(tmp_path / "m", "a.png", "b.1.NII", "c.tiff", "spare.png")
+    assert [(image.name, mask.name) for image, mask in pair_files(images, masks)] == [
+        ("a.JPG", "a.png"),
+        ("b.1.nii.gz", "b.1.NII"),
+        ("c.ome.tif", "c.tiff"),
+    ]
+
+
+def test_two_single_files_pair_whatever_their_names(tmp_path):
+    folder = folder_of(tmp_path / "f", "a.jpg", "b.png")
+    assert pair_files(folder / "a.jpg", folder / "b.png") == [(folder / "a.jpg", folder / "b.png")]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["a.png", "b.png"], r"b\.png has no mask"),
+        (["a.png", "a.jpg"], "same stem"),
+        (["notes.txt"], "no files of these formats"),
+    ],
+)
+def test_an_unclear_pairing_is_refused(tmp_path, names, message):
+    with pytest.raises(InputError, match=message):
+        pair_files(folder_of(tmp_path / "i", *names), folder_of(tmp_path / "m", "a.png"))
+
+
+def test_groups_are_found_by_stem(tmp_path):
+    groups = tmp_path / "groups.csv"
+    groups.write_text("file,group\ntrain/b.jpg,007\na.1,NA\nspare.jpg,x\n")
+    assert read_groups(groups, [Path("a.1.png"), Path("b.jpg")]) == ["NA", "007"]
+    with pytest.raises(InputError, match=r"no group for c\.png"):
+        read_groups(groups, [Path("c.png")])
+
+
+def test_an_image_in_two_groups_is_refused(tmp_path):
+    (tmp_path / "groups.csv").write_text("file,group\na.png,x\na.png,y\n")
+    with pytest.raises(InputError, match="line 3"):
+        read_groups(tmp_path / "groups.csv", [Path("a.png")])
