@@ -1,0 +1,30 @@
+"""The ``vicinal`` command. Commands import the library when they run, so that help is instant."""
+
+import io
+import logging
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from vicinal._errors import InputError, MissingDependencyError
+from vicinal.cli.commands import app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit. A user's mistake is one message, with exit status 2."""
+    # tifffile logs its way through a damaged file before our own message says so.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Class names may be in any script.
+    try:
+        app(args=arguments, prog_name="vicinal")
+    except (InputError, MissingDependencyError) as error:
+        _fail(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}. Check the path, its permissions and free space.")
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

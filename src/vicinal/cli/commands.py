@@ -1,0 +1,119 @@
+"""The top-level commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from vicinal import __version__
+from vicinal.cli import display, fit, options
+from vicinal.cli.progress import progress_bars
+
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+app.add_typer(fit.app, name="fit")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"vicinal {__version__}")
+        raise Exit
+
+
+@app.callback()
+def vicinal(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Label images, volumes and sequences by their context."""
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="The folder for the picture and model.")
+    ] = Path("vicinal-demo"),
+    jobs: options.Jobs = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Train on texture mosaics and show what each stage adds. Needs no data."""
+    from vicinal.workflows.demo import run_demo
+
+    with progress_bars():
+        result = run_demo(output, n_jobs=jobs, seed=seed)
+    display.show_demo(result.stage_scores, result.picture, result.model)
+
+
+@app.command()
+def predict(
+    model: options.Model,
+    source: options.Input,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUTPUT", help="A file, or a folder for a folder.")
+    ],
+    probabilities: Annotated[
+        Path | None, Option(metavar="PATH", help="Also write each class's probability here.")
+    ] = None,
+    axes: options.Axes = None,
+    spacing: options.Spacing = None,
+    jobs: options.Jobs = None,
+    trust: options.Trust = False,
+) -> None:
+    """Label new images or tables."""
+    from vicinal.workflows.prediction import predict_files
+
+    with progress_bars():
+        count = predict_files(
+            model,
+            source,
+            output,
+            probabilities=probabilities,
+            axes=axes,
+            spacing=options.parse_spacing(spacing),
+            n_jobs=jobs,
+            trust=trust,
+        )
+    display.show_prediction(count, output, probabilities)
+
+
+@app.command()
+def evaluate(
+    model: options.Model,
+    source: options.Input,
+    labels: Annotated[
+        Path | None, Argument(metavar="LABELS", help="The masks. A table holds its own labels.")
+    ] = None,
+    as_json: options.Json = False,
+    axes: options.Axes = None,
+    spacing: options.Spacing = None,
+    jobs: options.Jobs = None,
+    trust: options.Trust = False,
+) -> None:
+    """Score a model, stage by stage, on labeled data that it hasn't seen."""
+    from vicinal.workflows.scoring import evaluate_files
+
+    with progress_bars():
+        scores = evaluate_files(
+            model,
+            source,
+            labels,
+            axes=axes,
+            spacing=options.parse_spacing(spacing),
+            n_jobs=jobs,
+            trust=trust,
+        )
+    (display.show_json if as_json else display.show_scores)(scores)
+
+
+@app.command()
+def info(model: options.Model, as_json: options.Json = False, trust: options.Trust = False) -> None:
+    """Describe a model: its input, classes and stages."""
+    from vicinal.workflows.opening import describe_model
+
+    (display.show_json if as_json else display.show_model)(describe_model(model, trust=trust))

@@ -1,0 +1,52 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from vicinal import __version__, load
+from vicinal._progress import report
+from vicinal.cli.progress import progress_bars
+
+
+def test_version(vicinal):
+    assert vicinal.succeeds("--version") == f"vicinal {__version__}\n"
+
+
+def test_help_imports_nothing_heavy():
+    code = "from vicinal.cli import main; main(['--help'])"
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", code], capture_output=True, text=True, check=True
+    )
+    assert "predict" in run.stdout
+    assert not re.search(r"\| +(numpy|pandas|sklearn|numba)$", run.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("content", [None, b"not a model"])
+def test_a_missing_or_foreign_model_is_one_message(vicinal, tmp_path, content):
+    path = tmp_path / "[red]m.vicinal"
+    if content:
+        path.write_bytes(content)
+    message = vicinal.refuses("info", path)
+    assert str(path) in message
+    assert message.count("\n") == 1
+
+
+def test_progress_goes_to_a_terminal_on_stderr_as_plain_text(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bars():
+        report("Reading [/b]", 1, 2)
+    captured = capsys.readouterr()
+    assert "Reading [/b]" in captured.err
+    assert captured.out == ""
+
+
+def test_the_demo_shows_that_context_helps(vicinal, tmp_path):
+    printed = vicinal.succeeds("demo", "-o", tmp_path)
+    scores = [float(score) for score in re.findall(r"^\d +(\S+)", printed, re.MULTILINE)]
+    assert len(scores) == load(tmp_path / "textures.vicinal").n_stages_ == 3
+    assert scores[-1] > scores[0]
+    with Image.open(tmp_path / "stages.png") as picture:
+        assert picture.width > picture.height > 500

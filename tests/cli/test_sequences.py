@@ -1,0 +1,121 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from vicinal import SequenceLabeler
+
+LABELS = np.array(["NA", "007", "=[/b]"])
+
+
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory, vicinal):
+    folder = tmp_path_factory.mktemp("sequences")
+    random = np.random.default_rng(0)
+    state = np.tile(np.repeat([0, 1, 2], 20), 6)
+    table = pd.DataFrame(
+        {
+            "sequence": np.repeat(list("abcdef"), 60),
+            "person": np.repeat(["p", "q", "r"], 120),
+            "depth": np.tile(np.arange(60), 6),
+            "x": [f"{value:.3f}" for value in state + random.normal(0, 0.3, 360)],
+            "kind": random.choice(["1", "soft", "hard"], 360),
+            "note": "1,5",
+            "rock": np.where(np.arange(360) % 10, LABELS[state], ""),
+        }
+    )
+    table.sample(frac=1, random_state=0).to_csv(folder / "t.csv", index=False)
+    printed = vicinal.succeeds(
+        *("fit", "sequences", folder / "t.csv", "-o", folder / "model", "--label", "rock"),
+        *("--order", "depth", "--group", "person", "--drop", "note", "--set", "stages=2"),
+    )
+    return folder, printed
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(fitted, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(fitted[0], tmp_path / "copy"))
+
+
+def test_fit_says_how_it_read_the_table(fitted, vicinal):
+    assert "'sequence' tells the sequences apart" in fitted[1]
+    for printed in (fitted[1], vicinal.succeeds("info", "model")):
+        assert "Numeric features: x\nCategorical features: kind\n" in printed
+        assert "=[/b]" in printed
+        assert "by group" in printed
+
+
+def test_predict_adds_a_column_to_the_cells_as_typed(vicinal):
+    source = read("t.csv").drop(columns="rock")
+    source.to_csv("new.csv", index=False)
+    vicinal.succeeds("predict", "model", "new.csv", "-o", "out.csv.gz", "--probabilities", "p.csv")
+    written, probabilities = read("out.csv.gz"), pd.read_csv("p.csv")
+    pd.testing.assert_frame_equal(written.drop(columns="predicted"), source)
+    expected = np.array(["NA", "007", "'=[/b]"])[source["depth"].astype(int) // 20]
+    assert (written["predicted"] == expected).mean() > 0.9
+    assert probabilities.idxmax(axis=1).tolist() == written["predicted"].tolist()
+
+
+def test_a_prediction_reads_back_as_labels(vicinal):
+    vicinal.succeeds("predict", "model", "t.csv", "-o", "out.csv")
+    table = read("out.csv").drop(columns="rock").rename(columns={"predicted": "rock"})
+    table.loc[:59, "rock"] = ""
+    table.loc[60:62, "rock"] = "granite"
+    table.to_csv("again.csv", index=False)
+    scores = json.loads(vicinal.succeeds("evaluate", "model", "again.csv", "--json"))
+    assert (scores["samples"], scores["unknown_classes"]) == (300, ["granite"])
+    assert scores["error_percent"] == pytest.approx(1)
+    assert "error 1.00 %" in vicinal.succeeds("evaluate", "model", "again.csv")
+
+
+def test_a_folder_of_tables_with_columns_read_as_at_fit(vicinal):
+    Path("tables").mkdir()
+    read("t.csv").assign(kind="1").iloc[:, ::-1].to_csv("tables/a.csv", index=False)
+    vicinal.succeeds("predict", "model", "tables", "-o", "out")
+    assert read("out/a.csv")["predicted"].nunique() == 3
+
+
+def test_a_model_from_python_with_numbers_for_labels(vicinal):
+    table = pd.DataFrame({"x": np.arange(200.0), "label": np.repeat([1.0, 2.0], 100)})
+    SequenceLabeler(stages=1).fit(table[["x"]], table["label"].to_numpy()).save("python")
+    table.astype(int).to_csv("numbers.csv", index=False)
+    scores = json.loads(vicinal.succeeds("evaluate", "python", "numbers.csv", "--json"))
+    assert scores["score"] > 0.95
+    assert scores["unknown_classes"] == []
+
+
+def test_a_missing_feature_is_named_with_the_file(vicinal):
+    read("t.csv").drop(columns="x").to_csv("new.csv", index=False)
+    message = vicinal.refuses("predict", "model", "new.csv", "-o", "out.csv")
+    assert "new.csv has no column 'x'" in message
+
+
+def test_a_single_class_is_named_with_the_file(vicinal):
+    read("t.csv")[["x"]].assign(rock="a").to_csv("one.csv", index=False)
+    assert "one.csv: " in vicinal.refuses(
+        "fit", "sequences", "one.csv", "-o", "m", "--label", "rock"
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit sequences t.csv -o m --label rock", "t.csv, line 2, column 'note': '1,5'"),
+        ("fit sequences t.csv -o m --label stone", "t.csv has no column 'stone'"),
+        ("fit sequences t.csv -o m --label rock --order rock", "their own column"),
+        ("fit sequences t.csv -o t.csv --label rock", "is an input"),
+        ("predict model t.csv -o t.csv", "is an input"),
+        ("predict model t.csv -o out.xlsx", "End it in .csv"),
+        ("predict model t.csv -o out.csv --axes YX", "labels tables"),
+        ("evaluate model t.csv t.csv", "their own labels"),
+    ],
+)
+def test_mistakes(vicinal, command, message):
+    assert message in vicinal.refuses(*command.split())
