@@ -1,6 +1,9 @@
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy.ndimage import gaussian_filter
 
 
 @pytest.fixture(scope="session")
@@ -9,3 +12,36 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    """Makes a noisy image of blobs and its mask: easy with context, hard without."""
+
+    def make(shape=(48, 56), seed=0, n_classes=2, noise=1.5, channels=None):
+        rng = np.random.default_rng(seed)
+        mask = np.argmax([gaussian_filter(rng.normal(size=shape), 5) for _ in range(n_classes)], 0)
+        image = mask[..., None] + noise * rng.normal(size=(*shape, channels or 1))
+        return (image if channels else image[..., 0]).astype(np.float32), mask.astype(np.uint8)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def runs():
+    """Makes a table of sequences whose labels come in runs, and those labels."""
+
+    def make(n_sequences=8, length=150, seed=0, signal=1.0, run=25, names=("rest", "walk")):
+        rng = np.random.default_rng(seed)
+        n = n_sequences * length
+        codes = np.repeat(rng.integers(len(names), size=n // run + 1), run)[:n]
+        table = pd.DataFrame(
+            {
+                "trip": np.arange(n) // length,
+                "a": signal * codes + rng.normal(size=n),
+                "b": rng.normal(size=n),
+            }
+        )
+        return table, np.array(names)[codes]
+
+    return make

@@ -1,0 +1,147 @@
+"""Central differences of an array (z, y, x), and eigenvalues of symmetric tensors.
+
+``unit`` scales the differences along each axis; edges repeat. A tensor's planes are in the order
+(yy, xx, yx) in 2-D and (zz, yy, xx, zy, zx, yx) in 3-D.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.kernels.compile import at, clamp, inline, kernel
+
+f32 = np.float32
+Units = tuple[float, float, float]
+
+
+@kernel
+def _padded(plane: NDArray) -> NDArray:
+    """Repeat the edge along x, so that the inner loops need no clamping."""
+    depth, height, width = plane.shape
+    out = np.empty((depth, height, width + 2), f32)
+    for z in range(depth):
+        for y in range(height):
+            for x in range(width):
+                out[z, y, at(x + 1)] = plane[z, y, x]
+            out[z, y, 0], out[z, y, width + 1] = plane[z, y, 0], plane[z, y, width - 1]
+    return out
+
+
+@kernel
+def gradient(plane: NDArray, unit: Units, out: NDArray) -> None:
+    """Write the last ``len(out)`` of the derivatives along (z, y, x)."""
+    depth, height, width = plane.shape
+    p = _padded(plane)
+    n = len(out)
+    hz, hy, hx = f32(unit[0] / 2), f32(unit[1] / 2), f32(unit[2] / 2)
+    for z in range(depth):
+        back, front = clamp(z - 1, depth), clamp(z + 1, depth)
+        for y in range(height):
+            up, down = clamp(y - 1, height), clamp(y + 1, height)
+            if n == 3:
+                for x in range(width):
+                    out[0, z, y, x] = hz * (plane[front, y, x] - plane[back, y, x])
+            for x in range(width):
+                out[n - 2, z, y, x] = hy * (plane[z, down, x] - plane[z, up, x])
+            for x in range(width):
+                out[n - 1, z, y, x] = hx * (p[z, y, at(x + 2)] - p[z, y, x])
+
+
+@inline
+def _second(p: NDArray, z0: int, y0: int, z: int, y: int, z1: int, y1: int, x: int) -> float:
+    middle = p[z, y, at(x + 1)]
+    return (p[z0, y0, at(x + 1)] - middle) + (p[z1, y1, at(x + 1)] - middle)
+
+
+@inline
+def _across_x(p: NDArray, z0: int, y0: int, z1: int, y1: int, x: int) -> float:
+    return (p[z1, y1, at(x + 2)] - p[z1, y1, x]) - (p[z0, y0, at(x + 2)] - p[z0, y0, x])
+
+
+@kernel
+def hessian(plane: NDArray, unit: Units, out: NDArray) -> None:
+    """Write the tensor of second derivatives: 2-D if ``out`` has three planes, 3-D if six."""
+    depth, height, width = plane.shape
+    p = _padded(plane)
+    solid = len(out) == 6
+    yy, xx, yx = (1, 2, 5) if solid else (0, 1, 2)
+    uz, uy, ux = f32(unit[0]), f32(unit[1]), f32(unit[2])
+    quarter = f32(0.25)
+    for z in range(depth):
+        back, front = clamp(z - 1, depth), clamp(z + 1, depth)
+        for y in range(height):
+            up, down = clamp(y - 1, height), clamp(y + 1, height)
+            for x in range(width):
+                out[yy, z, y, x] = uy * uy * _second(p, z, up, z, y, z, down, x)
+            for x in range(width):
+                middle = p[z, y, at(x + 1)]
+                out[xx, z, y, x] = ux * ux * ((p[z, y, x] - middle) + (p[z, y, at(x + 2)] - middle))
+            for x in range(width):
+                out[yx, z, y, x] = quarter * uy * ux * _across_x(p, z, up, z, down, x)
+            if solid:
+                for x in range(width):
+                    out[0, z, y, x] = uz * uz * _second(p, back, y, z, y, front, y, x)
+                for x in range(width):
+                    ahead = plane[front, down, x] - plane[front, up, x]
+                    behind = plane[back, down, x] - plane[back, up, x]
+                    out[3, z, y, x] = quarter * uz * uy * (ahead - behind)
+                for x in range(width):
+                    out[4, z, y, x] = quarter * uz * ux * _across_x(p, back, y, front, y, x)
+
+
+@kernel
+def magnitude(vectors: NDArray, out: NDArray) -> None:
+    """Write the lengths (n,) of ``vectors`` (n_components, n)."""
+    for i in range(len(out)):
+        out[i] = 0
+    for component in range(len(vectors)):
+        for i in range(len(out)):
+            out[i] += vectors[component, i] * vectors[component, i]
+    for i in range(len(out)):
+        out[i] = np.sqrt(out[i])
+
+
+@kernel
+def eigenvalues_2d(tensor: NDArray, out: NDArray) -> None:
+    """Write the eigenvalues (2, n) of ``tensor`` (3, n), largest first."""
+    for i in range(tensor.shape[1]):
+        mean = f32(0.5) * (tensor[0, i] + tensor[1, i])
+        half = f32(0.5) * (tensor[0, i] - tensor[1, i])
+        radius = np.sqrt(half * half + tensor[2, i] * tensor[2, i])
+        out[0, i], out[1, i] = mean + radius, mean - radius
+
+
+@inline
+def _largest_root(r: np.float32) -> np.float32:
+    """Solve 4c³ − 3c = r for r in [0, 1]: cos(arccos(r) / 3), but it vectorizes."""
+    c = f32(0.8660254) + f32(0.1339746) * r
+    for _ in range(2):
+        c -= (c * (f32(4) * c * c - f32(3)) - r) / (f32(12) * c * c - f32(3))
+    return c
+
+
+@kernel
+def eigenvalues_3d(tensor: NDArray, out: NDArray) -> None:
+    """Write the eigenvalues (3, n) of ``tensor`` (6, n), largest first."""
+    n = tensor.shape[1]
+    # Several short loops: the vectorizer gives up on one that touches nine rows.
+    mean, size, cosine = np.empty(n, f32), np.empty(n, f32), np.empty(n, f32)
+    for i in range(n):
+        mean[i] = (tensor[0, i] + tensor[1, i] + tensor[2, i]) * f32(1 / 3)
+    for i in range(n):
+        a, b, c = tensor[0, i] - mean[i], tensor[1, i] - mean[i], tensor[2, i] - mean[i]
+        d, e, f = tensor[3, i], tensor[4, i], tensor[5, i]
+        p = np.sqrt((a * a + b * b + c * c + f32(2) * (d * d + e * e + f * f)) * f32(1 / 6))
+        q = f32(1) / (p + f32(1e-30))
+        a, b, c, d, e, f = a * q, b * q, c * q, d * q, e * q, f * q
+        size[i] = p
+        cosine[i] = f32(0.5) * (a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e))
+    for i in range(n):
+        r = abs(cosine[i])
+        far = _largest_root(r if r < f32(1) else f32(1))
+        rest = f32(3) * (f32(1) - far * far)
+        near = far + np.sqrt(rest if rest > f32(0) else f32(0))
+        top = f32(2) * far if cosine[i] >= 0 else near
+        bottom = -near if cosine[i] >= 0 else f32(-2) * far
+        out[0, i] = mean[i] + size[i] * top
+        out[1, i] = mean[i] - size[i] * (top + bottom)
+        out[2, i] = mean[i] + size[i] * bottom

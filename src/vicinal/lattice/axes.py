@@ -1,0 +1,111 @@
+"""Which axis of an array is which, and reading such an array as a field."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._errors import InputError
+from vicinal.lattice.fields import Field
+from vicinal.lattice.geometry import Box, Shape, extent, three_axes
+from vicinal.lattice.raster import Raster
+from vicinal.lattice.workspace import Workspace
+
+
+def as_raster(array: Any, name: str) -> Raster:
+    """Describe anything that has a shape and slicing, or that NumPy can make an array of."""
+    if isinstance(array, Raster):
+        return array
+    if isinstance(array, str) or hasattr(array, "__fspath__"):
+        raise InputError(f"{name} is a path. Read it into an array, or use the vicinal command.")
+    if not all(hasattr(array, each) for each in ("shape", "dtype", "__getitem__")):
+        array = np.asarray(array)
+    return Raster(name, tuple(array.shape), np.dtype(array.dtype), lambda: array)
+
+
+@dataclass(frozen=True)
+class Axes:
+    """One letter of ZYXC for each axis of an array of ``shape``."""
+
+    letters: str
+    shape: Shape
+
+    @classmethod
+    def checked(cls, letters: Any, image: Raster) -> "Axes":
+        spelled = str(letters).upper()
+        if "".join(sorted(spelled.replace("C", "", 1))) not in ("XY", "XYZ"):
+            raise InputError(
+                f"axes must be Y and X, with Z and C if there are such, as in 'ZYX' or 'CYX'; "
+                f"not {letters!r}."
+            )
+        if len(spelled) != len(image.shape):
+            raise InputError(
+                f"{image.name} has shape {image.shape}, which doesn't fit the axes {spelled}. "
+                "Give one letter per axis."
+            )
+        if 0 in image.shape:
+            raise InputError(f"{image.name} is empty: its shape is {image.shape}.")
+        return cls(spelled, image.shape)
+
+    @property
+    def spatial(self) -> str:
+        return self.letters.replace("C", "")
+
+    @property
+    def spatial_shape(self) -> Shape:
+        return tuple(n for letter, n in zip(self.letters, self.shape, strict=True) if letter != "C")
+
+    @property
+    def channels(self) -> int:
+        return self.shape[self.letters.index("C")] if "C" in self.letters else 1
+
+    @property
+    def order(self) -> list[int]:
+        """The positions among the spatial axes of Z (if there is one), Y and X."""
+        return [self.spatial.index(letter) for letter in "ZYX" if letter in self.spatial]
+
+    @property
+    def lattice(self) -> Shape:
+        return three_axes(tuple(self.spatial_shape[axis] for axis in self.order))
+
+    def of_mask(self) -> "Axes":
+        return Axes(self.spatial, self.spatial_shape)
+
+    def read(self, array: Any, box: Box) -> NDArray:
+        """Return (channels, z, y, x) in a box of the lattice. A masked array stays masked."""
+        sides = dict(zip("CZYX", (slice(None), *box), strict=True))
+        part = np.asanyarray(array[tuple(sides[letter] for letter in self.letters)])
+        order = [self.letters.index(letter) for letter in "CZYX" if letter in self.letters]
+        return part.transpose(order).reshape(self.channels, *extent(box))
+
+    def restore(self, answer: NDArray) -> NDArray:
+        """Put an ``answer`` (z, y, x, n) in the order of this array's spatial axes."""
+        ndim = len(self.spatial)
+        return answer.reshape(answer.shape[3 - ndim :]).transpose(*np.argsort(self.order), ndim)
+
+
+class Source(Field):
+    """A raster's first ``count`` channels as float32, with NaN for no data."""
+
+    def __init__(self, raster: Raster, axes: Axes, count: int) -> None:
+        super().__init__(count, axes.lattice)
+        self.raster, self.axes = raster, axes
+        self.array: Any = None
+
+    def prepare(self, work: Workspace) -> None:
+        if self.array is None:
+            self.array = self.raster.read()
+
+    def release(self) -> None:
+        self.array = None
+
+    def read(self, box: Box) -> NDArray:
+        part = self.axes.read(self.array, box)[: self.count]
+        with np.errstate(over="ignore"):
+            values = np.array(part, np.float32, order="C")
+        if np.ma.isMA(part):
+            values[np.ma.getmaskarray(part)] = np.nan
+        if part.dtype.kind == "f" and not np.isfinite(values).all():
+            values[np.isinf(values)] = np.nan
+        return values

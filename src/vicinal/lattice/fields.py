@@ -1,0 +1,143 @@
+"""Fields: stacks of planes that are computed on demand, a box at a time.
+
+A field's value at a sample never depends on the box that it is read through. That is why tiled
+and whole results are equal, and why keeping a field in memory is only a matter of speed.
+"""
+
+from collections.abc import Callable, Sequence
+from math import ceil, prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vicinal.kernels.resampling import correlate
+from vicinal.lattice import geometry
+from vicinal.lattice.geometry import Box, Shape, clipped, extent, grown, starts, tiles, within
+from vicinal.lattice.workspace import Workspace
+
+ALL = slice(None)
+NO_HALO = (0, 0, 0)
+
+
+class Field:
+    """``count`` planes of one ``shape``, computed from the fields ``inputs``."""
+
+    def __init__(
+        self,
+        count: int,
+        shape: Shape,
+        inputs: Sequence["Field"] = (),
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        self.count, self.shape, self.inputs, self.dtype = count, shape, inputs, dtype
+
+    def prepare(self, work: Workspace) -> None:
+        """Do whatever takes a pass over the whole lattice. After that, threads may read."""
+        for field in self.inputs:
+            field.prepare(work)
+
+    def read(self, box: Box) -> NDArray:
+        """Return the values (count, z, y, x) in a box, which callers must not change."""
+        raise NotImplementedError
+
+    def tiles(self) -> list[Box]:
+        return tiles(self.shape)
+
+
+class Given(Field):
+    """A field whose values are at hand."""
+
+    def __init__(self, values: Any) -> None:
+        super().__init__(values.shape[0], values.shape[1:], dtype=values.dtype)
+        self.values = values
+
+    def read(self, box: Box) -> NDArray:
+        return self.values[ALL, *box]
+
+
+class Kept(Field):
+    """A field that is computed once and stored. An ``optional`` one is stored only if it fits."""
+
+    def __init__(self, field: Field, optional: bool = False) -> None:
+        super().__init__(field.count, field.shape, [field], field.dtype)
+        self.optional = optional
+        self.values: Any = None
+
+    def prepare(self, work: Workspace, task: str = "") -> None:
+        if self.values is not None:
+            return
+        (field,) = self.inputs
+        field.prepare(work)
+        allocate = work.in_memory if self.optional else work.empty
+        values = allocate((self.count, *self.shape), self.dtype)
+        if values is not None:
+            fill(values, field, work, task)
+            self.values, self.inputs = values, ()  # lets go of everything that it was made from
+
+    def read(self, box: Box) -> NDArray:
+        return self.inputs[0].read(box) if self.values is None else self.values[ALL, *box]
+
+
+class Local(Field):
+    """``function`` of the inputs' arrays, where a sample depends on those within ``halo``."""
+
+    def __init__(
+        self,
+        function: Callable[..., NDArray],
+        inputs: Sequence[Field],
+        count: int,
+        halo: Shape = NO_HALO,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__(count, inputs[0].shape, inputs, dtype)
+        self.function, self.halo = function, halo
+
+    def read(self, box: Box) -> NDArray:
+        around = box if self.halo == NO_HALO else grown(box, self.halo, self.halo, self.shape)
+        values = self.function(*(np.ascontiguousarray(f.read(around)) for f in self.inputs))
+        return values if around == box else values[ALL, *within(box, around)]
+
+
+class Filtered(Field):
+    """``out[j] = Σ_k weights[k] · field[start + j·step + k]`` along each axis; edges repeat."""
+
+    def __init__(
+        self, field: Field, weights: tuple[NDArray, ...], start: Shape, step: Shape, shape: Shape
+    ) -> None:
+        super().__init__(field.count, shape, [field])
+        self.weights, self.start, self.step = weights, start, step
+
+    def read(self, box: Box) -> NDArray:
+        (field,) = self.inputs
+        firsts = [self.start[a] + box[a].start * self.step[a] for a in range(3)]
+        lasts = [
+            self.start[a] + (box[a].stop - 1) * self.step[a] + len(self.weights[a]) - 1
+            for a in range(3)
+        ]
+        around = clipped(firsts, lasts, field.shape)
+        start = tuple(first - at for first, at in zip(firsts, starts(around), strict=True))
+        source = np.ascontiguousarray(field.read(around))
+        return correlate(source, self.weights, start, self.step, extent(box))
+
+    def tiles(self) -> list[Box]:
+        return tiles(self.shape, ceil(geometry.TILE_SAMPLES / prod(self.step)))
+
+
+def fill(values: Any, field: Field, work: Workspace, task: str = "") -> None:
+    """Write a prepared field into ``values`` (count, z, y, x), tile by tile."""
+
+    def write(box: Box) -> None:
+        values[ALL, *box] = field.read(box)
+
+    work.map(write, field.tiles(), task)
+
+
+def selected(field: Field, planes: slice) -> Field:
+    count = len(range(field.count)[planes])
+    return field if count == field.count else Local(lambda values: values[planes], [field], count)
+
+
+def flat(values: NDArray) -> NDArray:
+    """View (count, z, y, x) as (count, n), as pointwise kernels take it."""
+    return values.reshape(len(values), -1)

@@ -1,0 +1,110 @@
+"""The shape of a lattice, boxes on it, and its division into tiles.
+
+Every lattice has three axes, (z, y, x). A sequence uses only x, and an image y and x.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+Box = tuple[slice, ...]
+
+TILE_SAMPLES = 2**18
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How many axes are in use, and their spacing relative to the finest of them."""
+
+    ndim: int
+    aspect: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    @classmethod
+    def of(cls, ndim: int, spacing: Iterable[float] | None = None) -> "Geometry":
+        if spacing is None:
+            return cls(ndim)
+        steps = [float(step) for step in spacing]
+        # Rounded, so that the last digits of a file's header can't change a prediction.
+        aspect = tuple(round(step / min(steps), 3) for step in steps)
+        return cls(ndim, (1.0,) * (3 - ndim) + aspect)
+
+    @property
+    def axes(self) -> range:
+        return range(3 - self.ndim, 3)
+
+    def samples(self, length: float) -> tuple[float, ...]:
+        """Convert a length, in steps of the finest axis, to samples along each axis."""
+        return tuple(length / self.aspect[axis] if axis in self.axes else 0.0 for axis in range(3))
+
+    def offsets(self, displacements: NDArray, length: float) -> NDArray:
+        """Scale ``displacements`` (n, ndim) to whole offsets (n, 3). None shrinks to zero."""
+        padded = np.zeros((len(displacements), 3))
+        padded[:, 3 - self.ndim :] = displacements
+        size = np.abs(padded) * self.samples(length)
+        return (np.sign(padded) * np.maximum(np.floor(size + 0.5), 1)).astype(np.int64)
+
+
+def three_axes(shape: Shape) -> Shape:
+    return (1,) * (3 - len(shape)) + tuple(shape)
+
+
+def whole(shape: Shape) -> Box:
+    return tuple(slice(0, length) for length in shape)
+
+
+def starts(box: Box) -> Shape:
+    return box[0].start, box[1].start, box[2].start
+
+
+def extent(box: Box) -> Shape:
+    return box[0].stop - box[0].start, box[1].stop - box[1].start, box[2].stop - box[2].start
+
+
+def clipped(firsts: Iterable[int], lasts: Iterable[int], shape: Shape) -> Box:
+    """Return the box that reads from ``firsts`` to ``lasts`` touch when edges repeat."""
+    return tuple(
+        slice(min(max(first, 0), length - 1), min(max(last, 0), length - 1) + 1)
+        for first, last, length in zip(firsts, lasts, shape, strict=True)
+    )
+
+
+def grown(box: Box, before: Shape, after: Shape, shape: Shape) -> Box:
+    return clipped(
+        [side.start - margin for side, margin in zip(box, before, strict=True)],
+        [side.stop - 1 + margin for side, margin in zip(box, after, strict=True)],
+        shape,
+    )
+
+
+def within(box: Box, outer: Box) -> Box:
+    """Express ``box`` relative to the start of ``outer``."""
+    return tuple(
+        slice(side.start - around.start, side.stop - around.start)
+        for side, around in zip(box, outer, strict=True)
+    )
+
+
+def tiles(shape: Shape, samples: int | None = None) -> list[Box]:
+    """Cover a lattice with equal, compact boxes of at most ``samples`` samples."""
+    samples = max(samples or TILE_SAMPLES, 1)
+    counts = [1, 1, 1]
+    sides = list(shape)
+    while prod(sides) > samples:
+        # Rows are kept longer, because kernels vectorize along them.
+        axis = int(np.argmax([side / (2 if axis == 2 else 1) for axis, side in enumerate(sides)]))
+        axis = axis if sides[axis] > 1 else 2
+        counts[axis] += 1
+        sides[axis] = -(-shape[axis] // counts[axis])
+    return list(
+        product(
+            *(
+                [slice(start, min(start + side, length)) for start in range(0, length, side)]
+                for side, length in zip(sides, shape, strict=True)
+            )
+        )
+    )

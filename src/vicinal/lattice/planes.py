@@ -1,0 +1,115 @@
+"""Planes and taps. A classifier's column is a tap: one plane, read at one offset."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.kernels.taps import gather_points
+from vicinal.kernels.vectors import CHUNK
+from vicinal.lattice.fields import Field
+from vicinal.lattice.geometry import Box, Shape, extent, grown, starts
+from vicinal.lattice.scales import FULL, Grid
+from vicinal.lattice.workspace import Workspace
+
+CENTER = np.zeros((1, 3), np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """Planes on one grid, each tapped at every one of ``offsets`` (n, 3).
+
+    ``name`` says what they measure, and ``kind`` how they are quantized: a "signal" has one hump,
+    a "probability" lies between 0 and 1, and a table's "column" can have any distribution.
+    ``trees_only`` planes recode others for the sake of byte trees.
+    """
+
+    name: str
+    field: Field
+    grid: Grid = FULL
+    offsets: NDArray = dataclasses.field(default_factory=lambda: CENTER)
+    kind: Literal["signal", "probability", "column"] = "signal"
+    trees_only: bool = False
+    first_stage_only: bool = False
+
+    @property
+    def n_taps(self) -> int:
+        return self.field.count * len(self.offsets)
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """The planes that one box's taps read, in the form that the kernels take."""
+
+    buffer: NDArray
+    taps: NDArray
+    shape: Shape
+
+    @classmethod
+    def of_columns(cls, columns: NDArray) -> "Tile":
+        """Present ready columns (n_columns, n) as a tile of n samples."""
+        count, n = columns.shape
+        buffer = np.empty(count * n + CHUNK, columns.dtype)
+        buffer[: count * n].reshape(count, n)[...] = columns
+        taps = np.zeros((count, 7), np.int64)
+        taps[:, 0], taps[:, 1:4] = np.arange(count) * n, (1, 1, n)
+        return cls(buffer, taps, (1, 1, n))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def at(self, points: NDArray) -> NDArray:
+        """Return the columns (n_taps, n) at ``points`` (n, 3), counted from the box's start."""
+        return gather_points(self.buffer, self.taps, np.ascontiguousarray(points))
+
+
+class Taps:
+    """A choice of columns, and the planes and margins that it needs.
+
+    Columns are numbered through the sets of planes, then their planes, then their offsets.
+    One choice serves every lattice of the same geometry.
+    """
+
+    def __init__(self, layout: Sequence[Planes], columns: NDArray) -> None:
+        ends = np.cumsum([planes.n_taps for planes in layout])
+        if len(columns) and columns.max() >= ends[-1]:
+            raise ValueError("a classifier reads a column that no plane gives")
+        owner = np.searchsorted(ends, columns, side="right")
+        self._needs: list[tuple[int, NDArray, Shape, Shape]] = []
+        self._need = np.zeros(len(columns), np.int64)
+        self._rank = np.zeros(len(columns), np.int64)
+        self._offset = np.zeros((len(columns), 3), np.int64)
+        for index in np.unique(owner):
+            planes, mine = layout[index], owner == index
+            plane, tap = np.divmod(columns[mine] - ends[index] + planes.n_taps, len(planes.offsets))
+            picks, self._rank[mine] = np.unique(plane, return_inverse=True)
+            self._offset[mine] = offsets = planes.offsets[tap]
+            self._need[mine] = len(self._needs)
+            before, after = (-offsets.min(axis=0)).tolist(), offsets.max(axis=0).tolist()
+            self._needs.append((int(index), picks, tuple(before), tuple(after)))
+
+    def prepare(self, layout: Sequence[Planes], work: Workspace) -> None:
+        for index, *_ in self._needs:
+            layout[index].field.prepare(work)
+
+    def read(self, layout: Sequence[Planes], shape: Shape, box: Box) -> Tile:
+        """Compute the planes around ``box`` of a lattice of ``shape``."""
+        hulls = [grown(box, before, after, shape) for _, _, before, after in self._needs]
+        extents = np.array([extent(hull) for hull in hulls], np.int64).reshape(-1, 3)
+        corners = np.array([starts(hull) for hull in hulls], np.int64).reshape(-1, 3)
+        sizes = extents.prod(axis=1)
+        bounds = np.cumsum([0, *(sizes * [len(picks) for _, picks, _, _ in self._needs])])
+        buffer = np.empty(int(bounds[-1]) + CHUNK, layout[0].field.dtype)
+        for need, (index, picks, _, _) in enumerate(self._needs):
+            out = buffer[bounds[need] : bounds[need + 1]].reshape(-1, *extent(hulls[need]))
+            layout[index].grid.expand(layout[index].field, picks, hulls[need], out)
+        taps = np.empty((len(self._need), 7), np.int64)
+        taps[:, 0] = bounds[self._need] + self._rank * sizes[self._need]
+        taps[:, 1:4] = extents[self._need]
+        taps[:, 4:] = self._offset + starts(box) - corners[self._need]
+        return Tile(buffer, taps, extent(box))

@@ -1,0 +1,191 @@
+"""Gaussian blurs at any scale, on grids that get coarser as the blur grows."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import floor, log2, sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.kernels.resampling import interpolate
+from vicinal.lattice.fields import Field, Filtered, Kept, Local
+from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, starts
+from vicinal.lattice.workspace import Workspace
+
+_KEEP = np.ones(1, np.float32)
+_HALVE = np.array([1, 3, 3, 1], np.float32) / 8
+# Cells that a halved axis has beyond each end. Past two, a lattice with repeated edges is constant
+# at every level, so repeating a coarse grid's edge equals repeating the lattice's.
+_MARGIN = 2
+_UNIT = (1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where a field's cells lie on the lattice: cell j is at sample ``origin + j·stride``.
+
+    Between cells, values are interpolated linearly, or held if the grid is ``blocky``.
+    """
+
+    stride: Shape = _UNIT
+    origin: tuple[float, ...] = (0.0, 0.0, 0.0)
+    blocky: bool = False
+
+    def expand(self, field: Field, picks: NDArray, box: Box, out: NDArray) -> None:
+        """Write the planes ``picks`` of ``field``, at the lattice's samples in ``box``, to out."""
+        if self.stride == _UNIT:
+            values = field.read(box)
+            for plane, pick in zip(out, picks, strict=True):
+                plane[...] = values[pick]
+            return
+        around = clipped(
+            [floor((box[a].start - self.origin[a]) / self.stride[a]) for a in range(3)],
+            [floor((box[a].stop - 1 - self.origin[a]) / self.stride[a]) + 1 for a in range(3)],
+            field.shape,
+        )
+        cells = np.ascontiguousarray(field.read(around))
+        interpolate(
+            cells, picks, starts(around), self.stride, self.origin, self.blocky, starts(box), out
+        )
+
+
+FULL = Grid()
+
+
+class Expanded(Field):
+    """A field on a coarse grid, brought to the lattice's ``shape``."""
+
+    def __init__(self, field: Field, grid: Grid, shape: Shape) -> None:
+        super().__init__(field.count, shape, [field], field.dtype)
+        self.grid = grid
+
+    def read(self, box: Box) -> NDArray:
+        out = np.empty((self.count, *extent(box)), self.dtype)
+        self.grid.expand(self.inputs[0], np.arange(self.count), box, out)
+        return out
+
+
+@lru_cache(maxsize=512)
+def _gaussian(sigma: float, truncate: float) -> NDArray:
+    radius = int(truncate * sigma + 0.5)
+    if radius == 0:
+        return _KEEP
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return (weights / weights.sum()).astype(np.float32)
+
+
+def blurred(
+    field: Field, sigmas: tuple[float, ...], step: Shape = _UNIT, truncate: float = 4.0
+) -> Field:
+    """Blur by ``sigmas`` cells along each axis, and take every ``step``-th cell."""
+    weights = tuple(_gaussian(sigma, truncate) for sigma in sigmas)
+    if step == _UNIT and all(len(along) == 1 for along in weights):
+        return field
+    shape = tuple(-(-length // by) for length, by in zip(field.shape, step, strict=True))
+    return Filtered(field, weights, tuple(-(len(along) // 2) for along in weights), step, shape)
+
+
+def _halved(field: Field, stride: Shape, target: Shape) -> Field:
+    """Take a field from the grid with ``stride`` to ``target``, at most twice as coarse."""
+    weights, start, step, shape = [], [], [], []
+    for length, now, then in zip(field.shape, stride, target, strict=True):
+        margin = _MARGIN if now > 1 else 0
+        halve = then > now
+        weights.append(_HALVE if halve else _KEEP)
+        start.append(margin - 2 * _MARGIN - 1 if halve else 0)
+        step.append(2 if halve else 1)
+        shape.append((length - 2 * margin + 1) // 2 + 2 * _MARGIN if halve else length)
+    return Filtered(field, tuple(weights), tuple(start), tuple(step), tuple(shape))
+
+
+@lru_cache(maxsize=512)
+def _halving_grid(stride: Shape) -> Grid:
+    return Grid(stride, tuple((0.5 - _MARGIN) * s - 0.5 if s > 1 else 0.0 for s in stride))
+
+
+class ScaleSpace:
+    """A field and its repeated halvings, on grids fixed to the lattice's origin."""
+
+    def __init__(self, field: Field, geometry: Geometry) -> None:
+        self.field, self.geometry = field, geometry
+        self._levels: dict[Shape, Field] = {_UNIT: field}
+
+    def _level(self, stride: Shape) -> Field:
+        if stride not in self._levels:
+            finer = tuple(max(each // 2, 1) for each in stride)
+            self._levels[stride] = Kept(_halved(self._level(finer), finer, stride))
+        return self._levels[stride]
+
+    def at(self, sigma: float, cells_per_sigma: float = 1.0) -> tuple[Field, Grid]:
+        """Return the blur by ``sigma``, on the coarsest grid with that many cells to a sigma."""
+        stride, remaining = _plan(self.geometry.samples(sigma), cells_per_sigma)
+        return blurred(self._level(stride), remaining, truncate=3.0), _halving_grid(stride)
+
+
+@lru_cache(maxsize=512)
+def _plan(sigmas: tuple[float, ...], cells_per_sigma: float) -> tuple[Shape, tuple[float, ...]]:
+    stride = tuple(2 ** floor(log2(max(sigma / cells_per_sigma, 1))) for sigma in sigmas)
+    # Halving blurs by a variance of (s² − 1) / 4, and interpolating back by about (s² − 1) / 6.
+    remaining = tuple(
+        sqrt(max(sigma**2 - (s**2 - 1) * 5 / 12, 0)) / s
+        for sigma, s in zip(sigmas, stride, strict=True)
+    )
+    return stride, remaining
+
+
+class Filled(Field):
+    """A field whose NaNs take the mean of the nearest valid samples, so that filters can run.
+
+    What lies under no data then can't reach a result, and its border makes no false edge.
+    A plane without any valid sample stays NaN.
+    """
+
+    _SIGMAS = (2, 8, 32, 128)
+
+    def __init__(self, field: Field, geometry: Geometry) -> None:
+        self.weighted = Local(_with_weights, [field], 2 * field.count)
+        space = ScaleSpace(self.weighted, geometry)
+        means = [Expanded(*space.at(sigma), field.shape) for sigma in self._SIGMAS]
+        super().__init__(field.count, field.shape, [field, *means])
+        self.overall: NDArray | None = None
+
+    def prepare(self, work: Workspace) -> None:
+        if self.overall is None:
+            super().prepare(work)
+            sums = sampled(self.weighted, work).sum(axis=1, dtype=np.float64)
+            with np.errstate(invalid="ignore"):
+                self.overall = (sums[: self.count] / sums[self.count :]).astype(np.float32)
+
+    def read(self, box: Box) -> NDArray:
+        assert self.overall is not None
+        values = self.inputs[0].read(box)
+        missing = np.isnan(values)
+        if not missing.any():
+            return values
+        guess = np.broadcast_to(self.overall[:, None, None, None], values.shape)
+        # From coarse to fine, each scale takes over where it has seen valid samples.
+        for mean in reversed(self.inputs[1:]):
+            total, weight = np.split(mean.read(box), 2)
+            guess = (total + np.float32(1e-3) * guess) / (weight + np.float32(1e-3))
+        return np.where(missing, guess, values)
+
+
+def _with_weights(values: NDArray) -> NDArray:
+    valid = ~np.isnan(values)
+    return np.concatenate([np.where(valid, values, 0), valid], dtype=np.float32)
+
+
+def sampled(field: Field, work: Workspace, limit: int = 2**16) -> NDArray:
+    """Return about ``limit`` values (count, n) of a prepared field, from a regular grid."""
+    step = [1, 1, 1]
+    while np.prod(counts := -(-np.array(field.shape) // step)) > limit:
+        step[int(np.argmax(counts))] += 1
+    out = np.empty((field.count, *counts), field.dtype)
+
+    def take(box: Box) -> None:
+        to = [slice(-(-box[a].start // step[a]), -(-box[a].stop // step[a])) for a in range(3)]
+        picked = [slice(-box[a].start % step[a], None, step[a]) for a in range(3)]
+        out[:, *to] = field.read(box)[:, *picked]
+
+    work.map(take, field.tiles())
+    return out.reshape(field.count, -1)
