@@ -1,0 +1,6 @@
+"""Features: how an image becomes the planes that every stage sees."""
+
+from vicinal.features._base import Features
+from vicinal.features._filter_bank import FilterBank
+
+__all__ = ["Features", "FilterBank"]

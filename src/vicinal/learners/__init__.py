@@ -1,0 +1,3 @@
+"""What learns a stage: the default trees, or any scikit-learn classifier."""
+
+__all__: list[str] = []

@@ -1,0 +1,85 @@
+"""A fitted classifier of any kind, as the stack runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.kernels.probabilities import sigmoid, softmax
+from vicinal.lattice.planes import Tile
+from vicinal.learners._forest import Forest
+
+_BLOCK_CELLS = 2**22
+
+# Turns a float32 matrix (n, n_columns) into what the user's classifier expects.
+Presenter = Callable[[NDArray], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """A classifier that isn't ours to run. It gets unquantized taps, in blocks of rows.
+
+    Without ``predict_proba``, its margins times ``sharpness`` are taken as log-odds.
+    """
+
+    estimator: Any
+    n_columns: int
+    presenter: Presenter | None
+    sharpness: float = 1.0
+
+    @property
+    def columns(self) -> NDArray:
+        return np.arange(self.n_columns)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.estimator.classes_)
+
+    def probabilities(self, tile: Tile) -> NDArray:
+        out = np.empty((self.n_classes, tile.size), np.float32)
+        rows = max(_BLOCK_CELLS // self.n_columns, 1)
+        for start in range(0, tile.size, rows):
+            samples = np.arange(start, min(start + rows, tile.size))
+            matrix = tile.at(np.stack(np.unravel_index(samples, tile.shape), axis=1)).T
+            out[:, start : start + rows] = self._probabilities(present(matrix, self.presenter))
+        return out
+
+    def _probabilities(self, rows: Any) -> NDArray:
+        if hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(rows)).T
+        if hasattr(self.estimator, "decision_function"):
+            margins = np.asarray(self.estimator.decision_function(rows), float) * self.sharpness
+            return sigmoid(margins) if margins.ndim == 1 else softmax(margins.T.copy())
+        return self.estimator.classes_[:, None] == np.asarray(self.estimator.predict(rows))
+
+
+def present(matrix: NDArray, presenter: Presenter | None) -> Any:
+    return matrix if presenter is None else presenter(matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A classifier, and which of all the classes were ``seen`` in its training rows."""
+
+    model: Forest | Foreign
+    seen: NDArray
+
+    def __post_init__(self) -> None:
+        sound = self.seen.dtype == bool and self.seen.ndim == 1
+        if not sound or self.seen.sum() != self.model.n_classes:
+            raise ValueError("a classifier's classes are inconsistent")
+
+    def probabilities(self, tile: Tile) -> NDArray:
+        """Return (n_classes, n) for a tile that holds ``model.columns``."""
+        known = self.model.probabilities(tile)
+        if len(known) == len(self.seen):
+            return known
+        out = np.zeros((len(self.seen), tile.size), np.float32)
+        out[self.seen] = known
+        return out
+
+    def probabilities_of(self, columns: NDArray, rows: NDArray) -> NDArray:
+        """Return (n_classes, len(rows)) for some rows of all the ``columns`` (n_columns, n)."""
+        return self.probabilities(Tile.of_columns(columns[self.model.columns].take(rows, axis=1)))

@@ -1,0 +1,61 @@
+"""Loading LightGBM, and reading its trees."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from vicinal._errors import MissingDependencyError
+from vicinal.learners._forest import Forest, Tree, in_preorder
+
+# The starts of the settings, and of their aliases, that change what a tree or its sum means.
+_UNUSUAL = ("linear_tree", "zero_as", "sigmoid", "cat", "app", "loss", "objective_")
+
+
+def import_lightgbm() -> ModuleType:
+    """Import it late: predicting doesn't need it, and it fails where OpenMP is missing."""
+    try:
+        import lightgbm
+    except OSError as error:
+        raise MissingDependencyError(
+            f"LightGBM could not be loaded ({error}). It needs OpenMP: run `brew install libomp` "
+            "on macOS, or install libgomp1 on Linux."
+        ) from error
+    return lightgbm
+
+
+def is_plain_lightgbm(classifier: Any) -> bool:
+    """Tell whether it is an LGBMClassifier whose answer is a plain sum of thresholded trees."""
+    kind = type(classifier)
+    if (kind.__module__, kind.__name__) != ("lightgbm.sklearn", "LGBMClassifier"):
+        return False
+    settings = classifier.get_params()
+    return (
+        settings["objective"] in (None, "binary", "multiclass")
+        and not {"rf", "random_forest"} & {settings.get(n) for n in ("boosting_type", "boosting")}
+        and not any(name.startswith(_UNUSUAL) for name in settings)
+    )
+
+
+def forest_from_booster(booster: Any) -> Forest:
+    """Convert a booster that was fitted to byte columns with plain numeric splits."""
+    # The text form is many times quicker to read than `dump_model`'s nested JSON.
+    text = booster.model_to_string().partition("\nend of trees")[0]
+    trees = [_tree(block) for block in text.split("\nTree=")[1:]]
+    return Forest.of(trees, booster.num_model_per_iteration(), boosted=True)
+
+
+def _tree(block: str) -> Tree:
+    fields = dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+
+    def numbers(name: str, dtype: type) -> Any:
+        return np.array(fields[name].split(), dtype)
+
+    left, right = numbers("left_child", int).tolist(), numbers("right_child", int).tolist()
+    splits, lefts, leaves = in_preorder(left, right, root=0 if left else ~0)
+    return (
+        numbers("split_feature", int)[splits],
+        numbers("threshold", float)[splits],
+        np.array(lefts, int),
+        numbers("leaf_value", float)[leaves, None],
+    )
