@@ -1,0 +1,204 @@
+"""Images as scenes: their axes, channels, intensities and feature planes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._errors import InputError
+from vicinal._settings import number
+from vicinal.features import Features
+from vicinal.kernels.color import lab
+from vicinal.labeling.scene import Scene, View
+from vicinal.lattice.axes import Axes, Source
+from vicinal.lattice.fields import Field, Kept, Local, flat
+from vicinal.lattice.geometry import Geometry
+from vicinal.lattice.raster import Raster
+from vicinal.lattice.scales import Filled, ScaleSpace, sampled
+from vicinal.lattice.workspace import Workspace
+
+MOST_CHANNELS = 1024
+_PLAIN_AXES = {2: "YX", 3: "ZYX"}
+
+
+def _looks_like_color(image: Raster) -> bool:
+    return len(image.shape) == 3 and image.shape[2] in (3, 4) and image.dtype == np.uint8
+
+
+def axes_from_mask(image: Raster, mask: Raster, given: str | None) -> Axes:
+    """Return the ``given`` axes, or the only ones that fit the mask's shape."""
+    if image.dtype.kind not in "buif":
+        raise InputError(f"{image.name} holds {image.dtype}, not real numbers.")
+    ndim, letters = len(mask.shape), given or image.axes
+    if letters is None and ndim in _PLAIN_AXES:
+        plain = _PLAIN_AXES[ndim]
+        fitting = [plain] * (image.shape == mask.shape) + [
+            f"{plain[:axis]}C{plain[axis:]}"
+            for axis in range(len(image.shape))
+            if image.shape[:axis] + image.shape[axis + 1 :] == mask.shape
+        ]
+        if len(fitting) > 1 and not _looks_like_color(image):
+            raise InputError(
+                f"{image.name} has shape {image.shape}, so its axes could be "
+                f"{' or '.join(fitting)}. Say which with `axes`."
+            )
+        letters = fitting[-1] if fitting else None
+    axes = None if letters is None else Axes.checked(letters, image)
+    if axes is None or axes.spatial_shape != mask.shape:
+        raise InputError(
+            f"{mask.name} has shape {mask.shape}, but {image.name} has "
+            f"{axes.spatial_shape if axes else image.shape}. A mask needs one label for each pixel "
+            "of its 2-D or 3-D image, and no channel axis."
+        )
+    return axes
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSchema:
+    """The kind of image that a model was fitted to, and how such an image becomes planes.
+
+    ``spacing`` is in the order ZYX. A ``color`` image is RGB, and any alpha channel is dropped.
+    """
+
+    axes: str
+    channels: int
+    color: bool
+    spacing: tuple[float, ...] | None
+    features: list[Features]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.axes.replace("C", ""))
+
+    def axes_of(self, image: Raster, given: str | None) -> Axes:
+        """Return the axes of an image to label, after checking that it suits the model."""
+        if image.dtype.kind not in "buif":
+            raise InputError(f"{image.name} holds {image.dtype}, not real numbers.")
+        spatial = self.axes.replace("C", "")
+        letters = given or image.axes
+        if letters is None and self.ndim == 2 and _looks_like_color(image):
+            fits = len(self.axes) == 3 and image.shape[self.axes.index("C")] == self.channels
+            letters = self.axes if fits else "YXC"
+        by_count = {
+            len(spatial): spatial,
+            len(spatial) + 1: f"{spatial}C",
+            len(self.axes): self.axes,
+        }
+        letters = letters or by_count.get(len(image.shape))
+        axes = None if letters is None else Axes.checked(letters, image)
+        if axes is None or len(axes.spatial) != self.ndim:
+            raise InputError(
+                f"{image.name} has shape {image.shape}, but the model is for {self.ndim}-D images "
+                f"with the axes {self.axes}. Give an image like those."
+            )
+        self.check_channels(image, axes, "the model was fitted to")
+        return axes
+
+    def check_channels(self, image: Raster, axes: Axes, others: str) -> None:
+        if axes.channels != self.channels and not (self.color and axes.channels == 4):
+            raise InputError(
+                f"{image.name} has {axes.channels} channel(s) when read as {axes.letters}, but "
+                f"{others} {self.channels}. Convert it, or name its axes if they are misread."
+            )
+
+
+def spacing_of(image: Raster, axes: Axes, given: Any) -> tuple[float, ...] | None:
+    """Return the ``given`` spacing, or else the image's own, in the order ZYX."""
+    spacing = image.spacing if given is None else given
+    if spacing is None:
+        return None
+    if np.shape(spacing) != (len(axes.spatial),):
+        raise InputError(
+            f"{image.name} has the spatial axes {axes.spatial}, so spacing needs one number for "
+            f"each, not {spacing!r}."
+        )
+    steps = tuple(number("A spacing", spacing[axis], 1e-30) for axis in axes.order)
+    number("The ratio of the spacings", max(steps) / min(steps), 1, 1e6)
+    return steps
+
+
+def is_color(images: Sequence[Raster], axes: Sequence[Axes]) -> bool:
+    """Tell RGB bytes, with at most an alpha channel that is opaque or clear, from other bands."""
+
+    def is_rgb(image: Raster, its: Axes) -> bool:
+        if image.dtype != np.uint8 or its.channels not in (3, 4):
+            return False
+        if its.channels == 3:
+            return True
+        alpha = np.asarray(image.read()[(*[slice(None)] * its.letters.index("C"), 3)])
+        return bool(np.isin(alpha, (0, 255)).mean() > 0.9 and (alpha == 255).mean() > 0.25)
+
+    return all(map(is_rgb, images, axes))
+
+
+class ImageScene(Scene):
+    """An image or volume, which is read only while it is worked on."""
+
+    def __init__(
+        self, image: Raster, axes: Axes, schema: ImageSchema, spacing: tuple[float, ...] | None
+    ) -> None:
+        super().__init__(image.name, axes.lattice, Geometry.of(len(axes.spatial), spacing))
+        self.axes, self.schema = axes, schema
+        self.source = Source(image, axes, schema.channels)
+        self.has_gaps: bool | None = None
+
+    def release(self) -> None:
+        self.source.release()
+
+    def nodata(self, work: Workspace) -> Field | None:
+        """Return where some channel has no data, or None if that is nowhere."""
+        nodata = Local(_any_missing, [self.source], 1, dtype=bool)
+        if self.has_gaps is None:
+            self.source.prepare(work)
+            possible = self.source.raster.dtype.kind == "f" or np.ma.isMA(self.source.array)
+            self.has_gaps = possible and any(
+                work.map(lambda box: bool(nodata.read(box).any()), nodata.tiles())
+            )
+        return nodata if self.has_gaps else None
+
+    def _build(self, work: Workspace) -> View:
+        nodata = self.nodata(work)
+        self.source.prepare(work)
+        channels: Field = Filled(self.source, self.geometry) if nodata else self.source
+        values = sampled(self.source, work)
+        if self.schema.color:
+            scale = partial(_lab, _white(self.source.raster.dtype, values))
+        else:
+            scale = partial(_standardized, *_mean_and_spread(values))
+        inputs = ScaleSpace(Kept(Local(scale, [channels], channels.count), True), self.geometry)
+        color = self.schema.color
+        planes = [each for part in self.schema.features for each in part._planes(inputs, color)]
+        return View(inputs, planes, nodata)
+
+
+def _any_missing(channels: NDArray) -> NDArray:
+    return np.isnan(channels).any(axis=0, keepdims=True)
+
+
+def _mean_and_spread(values: NDArray) -> NDArray:
+    """Return (2, n_channels, 1, 1, 1), unmoved by a few hot or dead pixels."""
+    moments = []
+    for channel in values:
+        valid = channel[~np.isnan(channel)].astype(np.float64)
+        valid = valid if len(valid) else np.zeros(1)
+        tame = np.clip(valid, *np.quantile(valid, [0.001, 0.999]))
+        moments.append((tame.mean(), tame.std() or valid.std() or 1.0))
+    return np.array(moments, np.float32).T.reshape(2, -1, 1, 1, 1)
+
+
+def _standardized(mean: NDArray, spread: NDArray, channels: NDArray) -> NDArray:
+    return (channels - mean) / (4 * spread)
+
+
+def _white(dtype: np.dtype[Any], values: NDArray) -> float:
+    top = np.nanmax(values, initial=0)
+    if dtype == np.uint8:
+        return 255.0
+    return 1.0 if top <= 1.5 else 255.0 if top <= 255 else 65535.0
+
+
+def _lab(white: float, rgb: NDArray) -> NDArray:
+    return lab(flat(np.nan_to_num(rgb)), white).reshape(rgb.shape)

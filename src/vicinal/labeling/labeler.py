@@ -1,0 +1,187 @@
+"""What the two labelers share: their settings, and the way from scenes to answers."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal._errors import InputError
+from vicinal._settings import as_list, choice, is_auto, whole_number
+from vicinal.context import Context
+from vicinal.labeling.decision import Metric
+from vicinal.labeling.folds import make_folds
+from vicinal.labeling.scene import Scene, each_scene
+from vicinal.labeling.stack import Stack, labels_of
+from vicinal.labeling.targets import Targets, class_weights
+from vicinal.labeling.training import Recipe, Training
+from vicinal.lattice.fields import Field, fill
+from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
+from vicinal.learners._fitted import Presenter
+from vicinal.learners._learner import ClassifierLearner, Learner
+
+MOST_STAGES = 100
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What a labeler chooses, from its data, for the settings that are "auto"."""
+
+    contexts: Sequence[Context]
+    learner: Callable[[int], Learner]
+    most_stages: int
+    max_samples: int
+    tuned: bool = False
+
+
+def typical_size(scenes: Sequence[Scene]) -> float:
+    """Return the longest side of the scene that a typical sample lies in."""
+    sides = np.array([max(np.multiply(s.shape, s.geometry.aspect)) for s in scenes])
+    weights = [np.prod(scene.shape) for scene in scenes]
+    return float(np.quantile(sides, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def resolved(name: str, parts: Any, base: type, scenes: Sequence[Scene]) -> list[Any]:
+    """Return copies of contexts or features, with their open settings chosen for the scenes."""
+    parts = as_list(parts)
+    if not parts or not all(isinstance(part, base) for part in parts):
+        raise InputError(
+            f"{name} must be 'auto', an instance of vicinal.{name}.{base.__name__} or a list of "
+            f"them, not {parts!r}."
+        )
+    return [part._resolved(scenes[0].geometry.ndim, typical_size(scenes)) for part in parts]
+
+
+class Labeler(BaseEstimator):
+    """The part of a labeler that doesn't depend on its kind of input."""
+
+    _noun: ClassVar[str]
+    _metric: ClassVar[Metric]
+
+    classifier: Any
+    context: Any
+    stages: int | str
+    folds: int
+    pass_on: str
+    max_samples: int | str
+    class_weight: Any
+    n_jobs: int | None
+    random_state: Any
+
+    classes_: NDArray
+    class_counts_: NDArray
+    stage_scores_: NDArray
+    _folds_used: str
+    _stack: Stack
+
+    @property
+    def n_stages_(self) -> int:
+        """The number of stages that were kept."""
+        return len(self._stack.stages)
+
+    @property
+    def context_(self) -> list[Context]:
+        """The contexts in use, with every setting resolved."""
+        return self._stack.contexts
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_stack")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to a file that `vicinal.load` opens."""
+        from vicinal.labeling.persistence import save_labeler  # it imports the subclasses
+
+        check_is_fitted(self)
+        save_labeler(self, path)
+
+    def _workspace(self) -> Any:
+        if self.n_jobs is not None and whole_number("n_jobs", self.n_jobs, -1024, 1024) == 0:
+            raise InputError("n_jobs must not be 0. Give a number of threads, or None for all.")
+        return workspace(self.n_jobs)
+
+    def _fit(
+        self,
+        scenes: Sequence[Scene],
+        targets: Targets,
+        groups: Sequence[Any] | None,
+        defaults: Defaults,
+        work: Workspace,
+        presenter: Presenter | None = None,
+    ) -> None:
+        if not isinstance(self.random_state, np.random.RandomState | None):
+            whole_number("random_state", self.random_state, 0, 2**32 - 1)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        wanted = defaults.contexts if is_auto(self.context) else self.context
+        hard = choice("pass_on", self.pass_on, ["likelihoods", "labels"]) == "labels"
+        stack = Stack(resolved("context", wanted, Context, scenes), hard)
+        weighted = self.class_weight is not None or targets.weights is not None
+        budget = defaults.max_samples if is_auto(self.max_samples) else self.max_samples
+        recipe = Recipe(
+            self._learners(defaults, seed),
+            selective=is_auto(self.stages),
+            metric=type(self)._metric,
+            tuned=defaults.tuned and not weighted,
+            max_samples=whole_number("max_samples", budget, 10),
+            class_weights=class_weights(self.class_weight, targets),
+            presenter=presenter,
+            seed=seed,
+        )
+        reach = max(context.reach() for context in stack.contexts)
+        count = whole_number("folds", self.folds, 2, 100)
+        rng = np.random.default_rng(seed)
+        folds = make_folds(scenes, targets, groups, count, reach, self._noun, rng)
+        scores = Training(stack, recipe, scenes, targets, folds, work).run()
+        self.classes_, self.class_counts_ = targets.classes, targets.totals
+        self.stage_scores_ = np.array(scores)
+        self._folds_used, self._stack = f"{folds.count} by {folds.by}", stack
+
+    def _learners(self, defaults: Defaults, seed: int) -> list[Learner]:
+        several = isinstance(self.classifier, list | tuple)
+        count = len(self.classifier) if several else defaults.most_stages
+        count = whole_number(
+            "stages", count if is_auto(self.stages) else self.stages, 1, MOST_STAGES
+        )
+        if several and len(self.classifier) != count:
+            raise InputError(
+                f"There are {len(self.classifier)} classifiers for {count} stages. "
+                "Give one classifier, or one for each stage."
+            )
+        return [
+            defaults.learner(seed + stage)
+            if each is None
+            else ClassifierLearner(each, seed + stage)
+            for stage, each in enumerate(self.classifier if several else [self.classifier] * count)
+        ]
+
+    def _answers(
+        self, scenes: Sequence[Scene], values: NDArray | None, staged: bool = False
+    ) -> list[list[NDArray]]:
+        """Return, per scene, the last or every stage's answer (z, y, x, n).
+
+        That is ``values[class]`` with n = 1 or, without ``values``, the probabilities.
+        """
+        readers = self._stack.readers()
+        task = "Labeling" if len(scenes) == 1 else ""
+
+        def answer(probabilities: Field) -> NDArray:
+            field = probabilities if values is None else labels_of(probabilities, values)
+            field.prepare(work)
+            out = np.empty((*field.shape, field.count), field.dtype)
+            fill(np.moveaxis(out, -1, 0), field, work, task)
+            return out
+
+        def of_scene(index: int) -> list[NDArray]:
+            stages = self._stack.run(scenes[index], readers, work, task)
+            answers = [answer(each) for each in (stages if staged else deque(stages, maxlen=1))]
+            scenes[index].forget()
+            return answers
+
+        foreign = any(stage.quantizers is None for stage in self._stack.stages)
+        with self._workspace() as work, single_threaded_libraries(foreign):
+            return each_scene(of_scene, scenes, work, "" if task else "Labeling")

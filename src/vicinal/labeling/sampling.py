@@ -1,0 +1,137 @@
+"""Drawing a stage's training sample, and reading its taps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.labeling.folds import Part
+from vicinal.labeling.scene import Scene, each_scene
+from vicinal.labeling.targets import UNLABELED, Targets
+from vicinal.lattice.fields import Field, flat
+from vicinal.lattice.geometry import Box, starts, tiles
+from vicinal.lattice.planes import Planes, Taps
+from vicinal.lattice.workspace import Workspace
+
+# Fixed, so that a sample doesn't depend on how the work is tiled.
+_DRAWING_TILE = 2**18
+# How often a sample that the last stage got right is drawn, relative to one that it got wrong.
+_EASY = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Labeled positions. ``pieces[i]`` lists part i's points (n, 3), in spatial runs.
+
+    Each was drawn with probability ``chance``, and has the user's ``weights``.
+    """
+
+    pieces: list[list[NDArray]]
+    codes: NDArray
+    chance: NDArray
+    weights: NDArray
+    owner: NDArray
+    trainable: NDArray
+
+
+def class_rates(totals: NDArray, budget: int) -> NDArray:
+    """Return the share of each class to draw: in proportion to its size's root, up to all."""
+    quota = np.zeros(len(totals))
+    left, root = float(budget), np.sqrt(totals)
+    order = np.argsort(totals)
+    for rank, code in enumerate(order):
+        quota[code] = min(totals[code], left * root[code] / root[order[rank:]].sum())
+        left -= quota[code]
+    return quota / totals
+
+
+def emphasis(truth_likelihood: NDArray) -> NDArray:
+    """Return how much to favor samples whose true class got this likelihood from the last stage."""
+    return _EASY + (1 - _EASY) * np.minimum(2 * (1 - truth_likelihood), 1)
+
+
+def draw(
+    scenes: Sequence[Scene],
+    targets: Targets,
+    parts: Sequence[Part],
+    rates: NDArray,
+    maps: Sequence[Field] | None,
+    seed: int,
+    work: Workspace,
+) -> Sample:
+    """Draw each class at its rate, times the `emphasis` by the last stage's ``maps`` if given."""
+    rate_of_code = np.zeros(UNLABELED + 1, np.float32)
+    rate_of_code[: len(rates)] = rates
+
+    def from_tile(index: int, box: Box) -> tuple[NDArray, ...]:
+        part = parts[index]
+        codes = targets.codes[part.scene].read(box)[0]
+        rng = np.random.default_rng([seed, part.scene, *starts(box)])
+        luck = rng.random(codes.shape, np.float32)
+        where = np.nonzero(luck < rate_of_code[codes])
+        drawn = codes[where]
+        chance = rate_of_code[drawn]
+        if maps is not None and len(drawn):
+            seen = flat(maps[index].read(box))[:, np.ravel_multi_index(where, codes.shape)]
+            seen = np.concatenate([1 - seen, seen]) if len(seen) == 1 else seen
+            chance = chance * emphasis(seen[drawn, np.arange(len(drawn))])
+        weights = np.ones(len(drawn), np.float32)
+        if targets.weights is not None:
+            weights = targets.weights[part.scene].read(box)[0][where]
+        points = np.stack(where, axis=1) + starts(box)
+        held, trainable = part.at(points)
+        kept = held & (luck[where] < chance) & (weights > 0)
+        owner = np.full(len(drawn), part.fold)
+        columns = drawn, np.minimum(chance, 1), weights, owner, trainable
+        return points[kept], *(each[..., kept] for each in columns)
+
+    def from_scene(index: int) -> list[tuple[NDArray, ...]]:
+        return work.map(
+            lambda box: from_tile(index, box), tiles(scenes[index].shape, _DRAWING_TILE)
+        )
+
+    found = each_scene(from_scene, scenes, work)
+    _, *columns = zip(*(tile for scene in found for tile in scene), strict=True)
+    pieces = [[tile[0] for tile in scene if len(tile[0])] for scene in found]
+    codes, chance, weights, owner, trainable = (np.concatenate(c, axis=-1) for c in columns)
+    return Sample(pieces, codes, chance, weights, owner, trainable)
+
+
+def gather(
+    scenes: Sequence[Scene],
+    sample: Sample,
+    layout_of: Callable[[int], list[Planes]],
+    work: Workspace,
+    task: str,
+) -> NDArray:
+    """Return all taps (n_columns, n) at the sample's positions."""
+    first = layout_of(0)
+    scenes[0].release()
+    columns = np.arange(sum(planes.n_taps for planes in first))
+    out = np.empty((len(columns), len(sample.codes)), first[0].field.dtype)
+    offsets = np.cumsum([0, *(sum(map(len, pieces)) for pieces in sample.pieces)])
+    choices: dict[object, Taps] = {}
+
+    def from_scene(index: int) -> None:
+        scene, pieces = scenes[index], sample.pieces[index]
+        if not pieces:
+            return
+        layout = layout_of(index)
+        if scene.geometry not in choices:
+            choices[scene.geometry] = Taps(layout, columns)
+        taps = choices[scene.geometry]
+        taps.prepare(layout, work)
+
+        def from_piece(job: tuple[NDArray, tuple[int, int]]) -> None:
+            points, (start, stop) = job
+            low, high = points.min(axis=0), points.max(axis=0) + 1
+            box = tuple(map(slice, low.tolist(), high.tolist()))
+            out[:, start:stop] = taps.read(layout, scene.shape, box).at(points - low)
+
+        bounds = pairwise(offsets[index] + np.cumsum([0, *map(len, pieces)]))
+        work.map(from_piece, list(zip(pieces, bounds, strict=True)))
+
+    each_scene(from_scene, scenes, work, task)
+    return out

@@ -1,0 +1,80 @@
+"""One image, volume or sequence, as the stack sees it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TypeVar
+
+from vicinal.lattice import geometry as lattice_geometry
+from vicinal.lattice.fields import Field, Kept
+from vicinal.lattice.geometry import Geometry, Shape
+from vicinal.lattice.planes import Planes
+from vicinal.lattice.quantizers import Quantizer
+from vicinal.lattice.scales import ScaleSpace
+from vicinal.lattice.workspace import Workspace
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A scene's ``inputs``, its feature ``planes``, and where it has no data, if anywhere."""
+
+    inputs: ScaleSpace
+    planes: list[Planes]
+    nodata: Field | None = None
+
+
+class Scene:
+    """A lattice with inputs. Context never crosses from one scene to another."""
+
+    def __init__(self, name: str, shape: Shape, geometry: Geometry) -> None:
+        self.name, self.shape, self.geometry = name, shape, geometry
+        self._view: View | None = None
+        self._bytes: list[Planes] | None = None
+
+    def _build(self, work: Workspace) -> View:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let go of whatever can be read again."""
+
+    def forget(self) -> None:
+        """Let go of all planes too."""
+        self._view = self._bytes = None
+
+    def view(self, work: Workspace) -> View:
+        if self._view is None:
+            self._view = self._build(work)
+        return self._view
+
+    def byte_planes(self, quantizers: Sequence[Quantizer], work: Workspace) -> list[Planes]:
+        """Return the quantized feature planes, which all stages share while memory allows."""
+        if self._bytes is None:
+            coded = [q.apply(p) for q, p in zip(quantizers, self.view(work).planes, strict=True)]
+            self._bytes = [replace(p, field=Kept(p.field, optional=True)) for p in coded]
+        return self._bytes
+
+
+@contextmanager
+def visiting(scene: Scene) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        scene.release()
+
+
+def each_scene(
+    function: Callable[[int], R], scenes: Sequence[Scene], work: Workspace, task: str = ""
+) -> list[R]:
+    """Call ``function(index)`` for every scene: small ones side by side, large ones in turn."""
+
+    def visit(index: int) -> R:
+        with visiting(scenes[index]):
+            return function(index)
+
+    largest = max(prod(scene.shape) for scene in scenes)
+    tiled = largest >= work.threads * lattice_geometry.TILE_SAMPLES
+    repeated = len(set(scenes)) < len(scenes)  # two threads must not prepare the same planes
+    return work.map_lattices(visit, range(len(scenes)), tiled or repeated, task)

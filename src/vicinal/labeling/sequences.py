@@ -1,0 +1,290 @@
+"""`SequenceLabeler`: brings tables of sequences to the stack."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal._errors import InputError
+from vicinal.labeling.defaults import sequence_defaults
+from vicinal.labeling.labeler import Labeler
+from vicinal.labeling.rows import Rows
+from vicinal.labeling.scene import Scene, View
+from vicinal.labeling.tables import TableSchema
+from vicinal.labeling.targets import UNLABELED, Targets, check_classes, checked_weights, is_labeled
+from vicinal.lattice.fields import Field, Given
+from vicinal.lattice.geometry import Geometry
+from vicinal.lattice.planes import Planes
+from vicinal.lattice.scales import ScaleSpace
+from vicinal.lattice.workspace import Workspace
+from vicinal.metrics import Confusion
+from vicinal.metrics._confusion import accuracy_of
+
+
+def _along_x(values: NDArray) -> Field:
+    return Given(values.reshape(-1, 1, 1, values.shape[-1]))
+
+
+class _SequenceScene(Scene):
+    def __init__(self, values: NDArray, schema: TableSchema) -> None:
+        super().__init__("The sequence", (1, 1, values.shape[1]), Geometry(1))
+        self.values, self.schema = values, schema
+
+    def _build(self, work: Workspace) -> View:
+        columns = _along_x(self.values)
+        planes = [Planes("columns", columns, kind="column")]
+        if len(recoded := self.schema.recoded(self.values)):
+            planes.append(Planes("categories", _along_x(recoded), kind="column", trees_only=True))
+        return View(ScaleSpace(columns, self.geometry), planes)
+
+
+class SequenceLabeler(ClassifierMixin, Labeler):
+    """Label every row of sequences, in stages that each see the last one's result.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier or list of them, optional
+        What learns each stage, or one per stage. By default, boosted trees. LightGBM and
+        scikit-learn's forests run on the fast path. Any other gets the table's own columns, with
+        their names and categories, followed by the context's.
+    sequence : column name, optional
+        The column that says which sequence a row belongs to. Without it, a table is one sequence.
+    order : column name, optional
+        The column of numbers or times to sort each sequence by. Without it, rows are in order.
+        Neither this column nor ``sequence`` is a feature.
+    context : "auto", Context or list of them, default="auto"
+        How class maps become features; see `vicinal.context`.
+    stages : "auto" or int, default="auto"
+        The number of stages. "auto" adds stages while they win out of fold.
+    folds : int, default=3
+        The number of inner folds, which give each stage unseen class maps to learn from.
+    pass_on : {"likelihoods", "labels"}, default="likelihoods"
+        What a stage's class maps hold.
+    max_samples : "auto" or int, default="auto"
+        About how many labeled rows each stage learns from.
+    class_weight : dict or "balanced", optional
+        Weights of the classes in the learner's loss.
+    ignore_label : optional
+        A label that means unlabeled, as do None, NaN, empty text and masked elements.
+    n_jobs : int, optional
+        The number of threads; by default, all cores. It doesn't change the result.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_counts_ : ndarray of shape (n_classes,)
+        The number of labeled training rows of each class.
+    stage_scores_ : ndarray of shape (n_stages_tried,)
+        Each stage's out-of-fold accuracy. It chose the stages, so it is not a test score.
+    n_stages_ : int
+    context_ : list
+        The contexts in use, with every setting resolved.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The training table's column names, if it had any.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> labels = np.repeat(rng.choice(["rest", "walk"], 40), 50)
+    >>> signal = (labels == "walk") + rng.normal(size=2000)
+    >>> table = pd.DataFrame({"trip": np.arange(2000) // 200, "signal": signal})
+    >>> model = SequenceLabeler(sequence="trip").fit(table, labels)
+    >>> bool(model.stage_scores_[1] > model.stage_scores_[0])
+    True
+    """
+
+    _noun = "sequence"
+    _metric = accuracy_of
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        sequence: Hashable | None = None,
+        order: Hashable | None = None,
+        context: Any = "auto",
+        stages: int | str = "auto",
+        folds: int = 3,
+        pass_on: str = "likelihoods",
+        max_samples: int | str = "auto",
+        class_weight: Any = None,
+        ignore_label: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.classifier = classifier
+        self.sequence = sequence
+        self.order = order
+        self.context = context
+        self.stages = stages
+        self.folds = folds
+        self.pass_on = pass_on
+        self.max_samples = max_samples
+        self.class_weight = class_weight
+        self.ignore_label = ignore_label
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from sequences and their labels.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), or a list of them
+            A data frame or numeric array, or one per sequence. Columns that aren't numeric are
+            categories. Values may be missing.
+        y : array-like of shape (n_rows,), or a list of them
+            Numbers or text. Unlabeled rows still serve as context.
+        groups : like ``y``, optional
+            Sequences of one group, such as one person's, stay in one fold. For a list of
+            sequences, one value each will do.
+        sample_weight : like ``groups``, optional
+        """
+        if y is None:
+            raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
+        rows = Rows.of(X)
+        order, parts = rows.arranged(self.sequence, self.order)
+        columns = [name for name in rows.table.columns if name not in (self.sequence, self.order)]
+        if not columns:
+            raise InputError("The table has no feature columns, only its sequence and order.")
+        schema = TableSchema.fit(rows.table, columns, rows.named)
+        scenes = _scenes(rows, schema, order, parts)
+        targets = self._targets(rows, y, sample_weight, order, parts)
+        if groups is not None:
+            groups = _group_of_each(rows.per_row("groups", groups, True)[order], parts)
+        with self._workspace() as work:
+            defaults = sequence_defaults(scenes, targets)
+            self._fit(scenes, targets, groups, defaults, work, schema if rows.named else None)
+        self._schema, self._table_columns = schema, list(rows.table.columns)
+        self._label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of the training table."""
+        return len(self._table_columns)
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        """The names of the training table's columns."""
+        if not all(isinstance(name, str) for name in self._table_columns):
+            raise AttributeError("The training table's columns had no names.")
+        return np.array(self._table_columns, object)
+
+    def predict(self, X: Any) -> Any:
+        """Label every row.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), or a list of them
+            A data frame's columns are found by name, and others are ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or a list of them
+            In the table's own order.
+        """
+        return self._predict(X, labels=True)[-1]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return class probabilities (n_rows, n_classes), in the order of ``classes_``."""
+        return self._predict(X, labels=False)[-1]
+
+    def staged_predict(self, X: Any) -> Iterator[Any]:
+        """Iterate over what `predict` would return if the model ended at each stage."""
+        return iter(self._predict(X, labels=True, staged=True))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the labeled rows."""
+        rows = Rows.of(X)
+        truth, predicted = _labels(rows, y), rows.per_row("predicted", self.predict(X))
+        labeled = is_labeled(truth, self.ignore_label)
+        if sample_weight is not None:
+            sample_weight = checked_weights(rows.per_row("sample_weight", sample_weight, True))
+            sample_weight = sample_weight[labeled]
+        return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
+
+    def _targets(
+        self, rows: Rows, y: Any, sample_weight: Any, order: NDArray, parts: list[slice]
+    ) -> Targets:
+        labels = _labels(rows, y)[order]
+        labeled = is_labeled(labels, self.ignore_label)
+        given = labels[labeled]
+        kind = pd.api.types.infer_dtype(given)
+        if given.dtype == object and kind != "string":
+            if kind.startswith("mixed") and kind != "mixed-integer-float":
+                raise InputError("The labels mix text and numbers. Convert them all to text.")
+            given = np.array(given.tolist())
+        if given.dtype.kind == "f" and not all(map(float.is_integer, np.unique(given).tolist())):
+            raise InputError(
+                "Unknown label type: continuous. Labels must be text or whole numbers."
+            )
+        codes = np.full(len(labels), UNLABELED, np.uint8)
+        found, classes = pd.factorize(given, sort=True)
+        check_classes(classes, "The labels")
+        codes[labeled] = found
+        counts = [
+            np.bincount(codes[part], minlength=UNLABELED + 1)[: len(classes)] for part in parts
+        ]
+        weights = None
+        if sample_weight is not None:
+            each = checked_weights(rows.per_row("sample_weight", sample_weight, True))[order]
+            weights = [_along_x(each[part]) for part in parts]
+        fields = [_along_x(codes[part]) for part in parts]
+        return Targets(classes.astype(given.dtype), fields, np.array(counts), weights)
+
+    def _scenes(self, X: Any) -> tuple[list[Scene], Rows, NDArray]:
+        rows = Rows.of(X)
+        if not (rows.named and self._schema.named):
+            if rows.table.shape[1] != self.n_features_in_:
+                raise InputError(
+                    f"X has {rows.table.shape[1]} features, but SequenceLabeler is expecting "
+                    f"{self.n_features_in_} features as input."
+                )
+            rows = Rows(rows.table.set_axis(self._table_columns, axis=1), True, rows.lengths)
+        order, parts = rows.arranged(self.sequence, self.order)
+        return _scenes(rows, self._schema, order, parts), rows, order
+
+    def _predict(self, X: Any, labels: bool, staged: bool = False) -> list[Any]:
+        check_is_fitted(self)
+        scenes, rows, order = self._scenes(X)
+        codes = np.arange(len(self.classes_)) if labels else None
+        results = []
+        for stage in zip(*self._answers(scenes, codes, staged), strict=True):
+            answer = np.concatenate([each[0, 0] for each in stage])[np.argsort(order)]
+            results.append(rows.as_given(self.classes_[answer[:, 0]] if labels else answer))
+        return results
+
+
+def _scenes(rows: Rows, schema: TableSchema, order: NDArray, parts: list[slice]) -> list[Scene]:
+    values = schema.values(rows.table)
+    return [_SequenceScene(values.take(order[part], axis=1), schema) for part in parts]
+
+
+def _labels(rows: Rows, y: Any) -> NDArray:
+    is_column = rows.lengths is None and np.asarray(y).ndim == 2
+    return rows.per_row("y", column_or_1d(y, warn=True) if is_column else y)
+
+
+def _group_of_each(groups: NDArray, parts: list[slice]) -> list[int]:
+    codes = pd.factorize(groups)[0]
+    if (codes < 0).any():
+        raise InputError("Some rows have no group. Give each one a group.")
+    if any(np.ptp(codes[part]) for part in parts):
+        raise InputError(
+            "A sequence has rows of several groups. Name the column that tells the sequences "
+            "apart, which may be the group's own."
+        )
+    return [codes[part.start] for part in parts]

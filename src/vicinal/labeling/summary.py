@@ -1,0 +1,51 @@
+"""What a fitted labeler is, as plain data."""
+
+from typing import Any
+
+from sklearn import config_context
+
+from vicinal.labeling.pixels import PixelLabeler
+from vicinal.labeling.sequences import SequenceLabeler
+
+
+def _spelled(parts: list[Any]) -> list[str]:
+    with config_context(print_changed_only=True):
+        return [" ".join(repr(part).split()) for part in parts]
+
+
+def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
+    """Describe the model in a dict that JSON can hold."""
+    shared = {
+        "classes": model.classes_.tolist(),
+        "class_counts": model.class_counts_.tolist(),
+        "stage_scores": model.stage_scores_.tolist(),
+        "n_stages": model.n_stages_,
+        "folds": model._folds_used,
+        "classifiers": [stage.learner for stage in model._stack.stages],
+        "contexts": _spelled(model.context_),
+    }
+    if isinstance(model, PixelLabeler):
+        images = model._schema
+        return {
+            "kind": "pixels",
+            "metric": "mean IoU",
+            **shared,
+            "features": _spelled(model.features_),
+            "dimensions": images.ndim,
+            "channels": images.channels,
+            "spacing": images.spacing and list(images.spacing),
+            "ignore_label": model.ignore_label,
+        }
+    table = model._schema
+    return {
+        "kind": "sequences",
+        "metric": "accuracy",
+        **shared,
+        "columns": {
+            str(name): "numeric" if categories is None else "categorical"
+            for name, categories in zip(table.columns, table.categories, strict=True)
+        },
+        "sequence": model.sequence,
+        "order": model.order,
+        "label": model._label,
+    }

@@ -1,0 +1,172 @@
+import json
+import random
+from contextlib import suppress
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from vicinal import PixelLabeler, SequenceLabeler, load
+from vicinal._errors import InputError
+from vicinal.archive import container
+from vicinal.archive.container import ModelFileError
+from vicinal.context import Pyramid, Window
+from vicinal.labeling import summarize
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def fixture_input(path):
+    if path.stem == "sequences":
+        return pd.read_csv(path.with_suffix(".csv"))
+    return np.load(path.with_suffix(".npz"))["input"]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.vicinal")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_files_of_every_format_give_their_old_answers(path):
+    expected, model = np.load(path.with_suffix(".npz")), load(path)
+    np.testing.assert_allclose(
+        model.predict_proba(fixture_input(path)), expected["probabilities"], atol=1e-5
+    )
+    assert model.predict(fixture_input(path)).tolist() == expected["labels"].tolist()
+
+
+def test_the_current_format_has_fixtures():
+    assert len(list(FIXTURES.glob(f"format{container.FORMAT}/*.vicinal"))) >= 3
+
+
+def assert_round_trip(model, X, path, **options):
+    model.save(path)
+    opened = load(path, **options)
+    np.testing.assert_array_equal(opened.predict_proba(X), model.predict_proba(X))
+    np.testing.assert_array_equal(opened.predict(X), model.predict(X), strict=True)
+    assert (repr(opened), summarize(opened)) == (repr(model), summarize(model))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"classifier": [LGBMClassifier(n_estimators=5, max_bin=31), RandomForestClassifier(3)]},
+        {"context": [Window(displacements=np.array([[0, 2]])), Pyramid()], "spacing": (2, 1)},
+        {"class_weight": {0: 2.0}, "pass_on": "labels", "ignore_label": 2},
+    ],
+)
+def test_pixel_models_come_back_whole(blobs, tmp_path, settings):
+    image, mask = blobs(n_classes=3)
+    assert_round_trip(PixelLabeler(stages=2, **settings).fit(image, mask), image, tmp_path / "m")
+
+
+def test_sequence_models_come_back_whole(runs, tmp_path):
+    table, labels = runs(names=("007", "é"))
+    table["kind"] = pd.cut(table.a, 4, labels=list("wxyz"))
+    model = SequenceLabeler(sequence="trip", stages=2).fit(table, pd.Series(labels, name="what"))
+    assert_round_trip(model, table, tmp_path / "m")
+
+
+def test_other_estimators_open_only_on_trust(runs, tmp_path):
+    table, labels = runs()
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    model = SequenceLabeler(pipeline, sequence="trip", stages=2).fit(table, labels)
+    assert_round_trip(model, table, tmp_path / "m", trust=True)
+    with pytest.raises(ModelFileError, match=r"Pipeline.*trust"):
+        load(tmp_path / "m")
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    model, path = load(FIXTURES / "format1/color.vicinal"), tmp_path / "m"
+    path.write_text("old")
+
+    def fail(*_):
+        raise OSError("disk full")
+
+    monkeypatch.setattr(ZipFile, "writestr", fail)
+    with pytest.raises(OSError, match="disk full"):
+        model.save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.fixture
+def good():
+    return FIXTURES / "format1/color.vicinal"
+
+
+def rezipped(source, target, changes):
+    with ZipFile(source) as old, ZipFile(target, "w", ZIP_DEFLATED) as new:
+        for name, data in ({n: old.read(n) for n in old.namelist()} | changes).items():
+            new.writestr(name, data)
+    return target
+
+
+def test_truncated_files(good, tmp_path):
+    data, path = good.read_bytes(), tmp_path / "m"
+    for length in range(0, len(data), len(data) // 40):
+        path.write_bytes(data[:length])
+        with pytest.raises(ModelFileError, match="damaged"):
+            load(path)
+
+
+def test_a_flipped_bit_is_noticed_or_harmless(good, tmp_path):
+    path, rng, members = tmp_path / "m", random.Random(0), container.read_members(good)
+    for _ in range(300):
+        data = bytearray(good.read_bytes())
+        data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+        path.write_bytes(data)
+        try:
+            assert container.read_members(path) == members
+        except ModelFileError as error:
+            assert str(path) in str(error)
+
+
+def test_altered_newer_and_oversized_files(good, tmp_path):
+    altered = container.read_members(good)["model.json"].replace(b"null", b"true", 1)
+    for changes, message in [
+        ({"model.json": altered}, "changed since"),
+        ({"header.json": json.dumps({"format": container.FORMAT + 1})}, "newer Vicinal"),
+        ({"model.json": bytes(container.MOST_JSON_BYTES + 1)}, "too large"),
+    ]:
+        with pytest.raises(ModelFileError, match=message):
+            load(rezipped(good, tmp_path / "m", changes))
+
+
+def slots(node):
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            yield from slots(node[key])
+
+
+@pytest.mark.parametrize("name", ["color", "volume", "sequences"])
+def test_edits_with_a_matching_digest_never_crash(name, tmp_path):
+    source, path, rng = FIXTURES / f"format1/{name}.vicinal", tmp_path / "m", random.Random(0)
+    refused = 0
+    for _ in range(120):
+        members = container.read_members(source)
+        if rng.random() < 0.6:
+            tree = json.loads(members["model.json"])
+            parent, key = rng.choice(list(slots(tree["dict"][1])))
+            parent[key] = rng.choice([None, -1, 0, 10**9, 1e300, "x", [], {}])
+            members["model.json"] = json.dumps(tree).encode()
+        else:
+            member = rng.choice([n for n in members if n.endswith("bin") and members[n]])
+            data = bytearray(members[member])
+            data[rng.randrange(len(data))] = rng.randrange(256)
+            members[member] = bytes(data)
+        container.write_members(path, members)
+        try:
+            model = load(path)
+        except ModelFileError:
+            refused += 1
+        else:
+            with suppress(InputError):  # it may now ask for another column, and say so
+                assert len(model.predict(fixture_input(source))) == len(fixture_input(source))
+    assert refused > 40
