@@ -11,7 +11,7 @@ import typer
 from benchmarks import report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
-from benchmarks.methods.registry import METHODS, Method, vicinal_variant
+from benchmarks.methods.registry import METHODS, Method, installed, lacking, vicinal_variant
 from benchmarks.speed.cases import CASES
 
 app = typer.Typer(help="Run Vicinal and its peers side by side.", add_completion=False)
@@ -61,7 +61,7 @@ def accuracy(
     set_names = _select(sets, found, "--sets")
     variants = [method for text in variant or () for method in _parse_variant(text)]
     names = _select(methods, (method.name for method in (*METHODS, *variants)), "--methods")
-    chosen = [method for method in METHODS if method.name in names] + variants
+    chosen = installed(method for method in METHODS if method.name in names) + variants
 
     report.print_environment(jobs)
     results: dict[str, list[Outcome]] = {}
@@ -69,30 +69,40 @@ def accuracy(
     for dataset in (found[name] for name in set_names):
         outcomes = results[dataset.name] = []
         for method in (method for method in chosen if method.kind == dataset.kind):
-            print(f"Running {method.name} on {dataset.name}", file=sys.stderr)
+            run = f"{method.name} on {dataset.name}"
             try:
+                if traits := dataset.traits.intersection(method.unsuited_to):
+                    print(f"Skipping {run}: it doesn't apply to {min(traits)}", file=sys.stderr)
+                    continue
+                print(f"Running {run}", file=sys.stderr)
                 outcomes.append(best_outcome(dataset, method, jobs))
+            except ModuleNotFoundError as error:
+                print(f"Can't run {run}: {lacking(error.name)}", file=sys.stderr)
+                failures.append(run)
             except Exception:  # One failure shouldn't cost a long run its other figures.
                 traceback.print_exc()
-                failures.append(f"{method.name} on {dataset.name}")
+                failures.append(run)
+            if json_file:
+                report.write_json(json_file, results, jobs)
         if outcomes:
             report.print_outcomes(dataset, outcomes)
-        if json_file:
-            report.write_json(json_file, results, jobs)
     if failures:
         sys.exit(f"Failed: {', '.join(failures)}")
 
 
 @app.command()
 def speed(cases: Names = None, jobs: Jobs = 2, json_file: JsonFile = None) -> None:
-    """Time prediction on synthetic images: kernel, two-classes, eight-classes."""
+    """Time Vicinal and its peers on synthetic data.
+
+    The cases are kernel, two-classes, eight-classes, volume, threads, scribbles and scaling.
+    """
     names = _select(cases, CASES, "--cases")
     report.print_environment(jobs)
     results = {}
     for name in names:
         print(f"Running {name}", file=sys.stderr)
         results[name] = CASES[name](jobs)
-        report.print_timings(name, results[name])
+        report.print_speeds(name, results[name])
         if json_file:
             report.write_json(json_file, results, jobs)
 

@@ -3,14 +3,12 @@
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
-
-import psutil
 
 T = TypeVar("T")
 
@@ -43,6 +41,20 @@ def best_timed(
         del result  # Held during the next call, it would add to the peak memory.
 
 
+def best_timed_on_each(
+    function: Callable[[Any], T], inputs: Iterable[Any], budget_seconds: float = 8
+) -> tuple[T, float]:
+    """Return the first input's result, and the best time of the calls begun within budget."""
+    inputs = iter(inputs)
+    result, seconds = timed(function, next(inputs))
+    times = [seconds]
+    for each in inputs:
+        if sum(times) >= budget_seconds:
+            break
+        times.append(timed(function, each)[1])
+    return result, min(times)
+
+
 def peak_memory_mb() -> float:
     """Return the most resident memory that this process has held, in 10⁶ bytes."""
     if sys.platform == "linux":
@@ -50,6 +62,8 @@ def peak_memory_mb() -> float:
         status = Path("/proc/self/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
     if sys.platform == "win32":
+        import psutil
+
         return psutil.Process().memory_info().peak_wset / 1e6
     import resource
 

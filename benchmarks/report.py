@@ -3,9 +3,9 @@
 import json
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,18 @@ from benchmarks.accuracy import Outcome
 from benchmarks.datasets.protocol import Dataset
 from benchmarks.measuring import processor_name
 from benchmarks.methods.registry import REFERENCE_PEER
-from benchmarks.speed.timing import Timing
+from benchmarks.speed.timing import Growth, Timing
 
-_PACKAGES = ("vicinal", "numba", "lightgbm", "scikit-image", "scikit-learn", "python-crfsuite")
+_PACKAGES = (
+    "vicinal",
+    "numba",
+    "lightgbm",
+    "scikit-image",
+    "scikit-learn",
+    "python-crfsuite",
+    "pydensecrf2",
+    "torch",
+)
 
 
 def print_outcomes(dataset: Dataset, outcomes: list[Outcome]) -> None:
@@ -43,31 +52,58 @@ def print_outcomes(dataset: Dataset, outcomes: list[Outcome]) -> None:
     _print_table(dataset.name, figures, rows)
 
 
-def print_timings(case: str, timings: list[Timing]) -> None:
-    peer = timings[0]
+def print_speeds(case: str, rows: Sequence[Timing | Growth]) -> None:
+    if timings := [row for row in rows if isinstance(row, Timing)]:
+        _print_timings(case, timings)
+    if growths := [row for row in rows if isinstance(row, Growth)]:
+        _print_growths(case, growths)
+
+
+def _print_timings(case: str, timings: list[Timing]) -> None:
+    references = [timing for timing in timings if timing.is_reference]
     rows = [
         [
             timing.method,
             f"{timing.seconds:.3f}",
             f"{timing.n_pixels / timing.seconds / 1e6:.2f}",
-            _ratio(peer.seconds, timing.seconds),
+            *(_ratio(reference.seconds, timing.seconds) for reference in references),
             "" if timing.peak_memory_mb is None else f"{timing.peak_memory_mb:.0f}",
             _notes(timing.details),
         ]
         for timing in timings
     ]
-    _print_table(case, ["seconds", "Mpx/s", f"vs {peer.method}", "peak MB"], rows)
+    versus = [f"vs {reference.method}" for reference in references]
+    _print_table(case, ["seconds", "Mpx/s", *versus, "peak MB"], rows)
+
+
+def _print_growths(case: str, growths: list[Growth]) -> None:
+    rows = [
+        [
+            growth.task,
+            *(f"{size:,}" for size in growth.sizes),
+            *(f"{seconds:.3f}" for seconds in growth.seconds),
+            _ratio(growth.seconds[1], growth.seconds[0]),
+            _notes(growth.details),
+        ]
+        for growth in growths
+    ]
+    _print_table(case, ["small", "large", "small s", "large s", "time ratio"], rows)
 
 
 def print_environment(jobs: int) -> None:
     print(_notes(_environment(jobs)))
-    print("Ratios are speeds: above 1× is faster than the peer.")
+    print("Ratios under 'vs' are speeds: above 1× is faster.", flush=True)
 
 
-def write_json(path: Path, results: Mapping[str, list[Outcome] | list[Timing]], jobs: int) -> None:
+def write_json(
+    path: Path, results: Mapping[str, Sequence[Outcome | Timing | Growth]], jobs: int
+) -> None:
     records = {name: [asdict(row) for row in rows] for name, rows in results.items()}
     document = {"environment": _environment(jobs), "results": records}
-    path.write_text(json.dumps(document, indent=2) + "\n")
+    # Swapped in whole, so that a run that is stopped midway keeps its last figures.
+    draft = path.with_name(f"{path.name}.part")
+    draft.write_text(json.dumps(document, indent=2) + "\n")
+    draft.replace(path)
 
 
 def _environment(jobs: int) -> dict[str, Any]:
@@ -76,8 +112,15 @@ def _environment(jobs: int) -> dict[str, Any]:
         "cores": os.cpu_count(),
         "jobs": jobs,
         "python": platform.python_version(),
-        **{package: version(package) for package in _PACKAGES},
+        **{package: _version(package) for package in _PACKAGES},
     }
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "not installed"
 
 
 def _print_table(name: str, figures: list[str], rows: list[list[str]]) -> None:

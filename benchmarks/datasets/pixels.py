@@ -10,7 +10,7 @@ from sklearn.metrics import jaccard_score
 
 from benchmarks.datasets.facts import Facts
 from benchmarks.datasets.image_files import Spacing, matched_files, read_image, read_mask, stem_of
-from benchmarks.datasets.protocol import Kind, Metric, Trial
+from benchmarks.datasets.protocol import Kind, Metric, Trait, Trial
 
 MEAN_IOU = Metric("mean IoU", higher_is_better=True)
 _UNSTROKED = 0
@@ -59,6 +59,10 @@ class DenseSet:
         splits, parts = ("train", "test"), ("images", "labels")
         return all((folder / split / part).is_dir() for split in splits for part in parts)
 
+    @property
+    def traits(self) -> set[Trait]:
+        return _traits_of_masks(self.folder / "train" / "labels")
+
     def read(self, *, for_peer: bool) -> list[Trial]:
         standardize = for_peer and self.facts.standardize_for_peers
         training, test = (self._read_split(split, standardize) for split in ("train", "test"))
@@ -102,6 +106,10 @@ class ScribbleSet:
     def recognizes(cls, folder: Path) -> bool:
         return all((folder / part).is_dir() for part in cls._PARTS)
 
+    @property
+    def traits(self) -> set[Trait]:
+        return {"scribbles", *_traits_of_masks(self.folder / "strokes")}
+
     def read(self, *, for_peer: bool) -> list[Trial]:
         trials = []
         for image_path, *mask_paths in matched_files(*(self.folder / p for p in self._PARTS)):
@@ -115,6 +123,11 @@ class ScribbleSet:
 
     def score(self, truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
         return mean_iou(truth, predicted, _UNSTROKED)
+
+
+def _traits_of_masks(folder: Path) -> set[Trait]:
+    (first,) = matched_files(folder)[0]
+    return {"volumes"} if read_mask(first).ndim > 2 else set()
 
 
 def _standardized(image: np.ndarray) -> np.ndarray:

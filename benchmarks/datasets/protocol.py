@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
 Kind = Literal["pixels", "sequences"]
+Trait = Literal["volumes", "scribbles"]
 
 
 class Training(Protocol):
@@ -43,6 +44,10 @@ class Dataset(Protocol):
 
     @property
     def metric(self) -> Metric: ...
+
+    @property
+    def traits(self) -> set[Trait]:
+        """What rules some methods out."""
 
     def read(self, *, for_peer: bool) -> Sequence[Trial]:
         """Read every file, so that no timing includes the disk."""

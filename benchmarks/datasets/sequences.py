@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.datasets.facts import Facts
-from benchmarks.datasets.protocol import Kind, Metric, Trial
+from benchmarks.datasets.protocol import Kind, Metric, Trait, Trial
 
 SEQUENCE_COLUMN = "sequence"
 _LABEL_COLUMN = "label"
@@ -50,6 +50,10 @@ class SequenceSet:
             path.is_file() and {SEQUENCE_COLUMN, _LABEL_COLUMN} <= set(pd.read_csv(path, nrows=0))
             for path in paths
         )
+
+    @property
+    def traits(self) -> set[Trait]:
+        return set()
 
     def read(self, *, for_peer: bool) -> list[Trial]:
         training, test = (self._read_split(split) for split in ("train", "test"))

@@ -28,11 +28,15 @@ class _Vicinal:
 
 
 class VicinalPixels(_Vicinal):
-    """`PixelLabeler`."""
+    """`PixelLabeler`. A refit uses the same estimator, with whatever it has kept."""
+
+    def __init__(self, jobs: int, arguments: str = "") -> None:
+        super().__init__(jobs, arguments)
+        self.labeler = PixelLabeler()
 
     def fit(self, training: LabeledImages) -> Self:
-        self.labeler = PixelLabeler(ignore_label=training.ignore_label)
-        self.labeler.set_params(**self._settings).fit(
+        settings = {"ignore_label": training.ignore_label} | self._settings
+        self.labeler.set_params(**settings).fit(
             training.images, training.masks, groups=training.groups, spacing=training.spacing
         )
         return self

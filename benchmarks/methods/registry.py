@@ -1,11 +1,13 @@
 """Every method, by name."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any, Protocol, Self
 
-from benchmarks.datasets.protocol import Kind
+from benchmarks.datasets.protocol import Kind, Trait
 
 
 class Model(Protocol):
@@ -35,6 +37,10 @@ class Method:
         method, so only peers have several.
     compiles
         Whether the first call compiles code, and so needs a warm-up.
+    requires
+        The optional module that it imports.
+    unsuited_to
+        Sets with any of these traits are skipped.
     """
 
     name: str
@@ -43,20 +49,38 @@ class Method:
     candidates: tuple[Mapping[str, Any], ...] = ({},)
     is_peer: bool = True
     compiles: bool = False
+    requires: str | None = None
+    unsuited_to: tuple[Trait, ...] = ()
 
     def build(self, jobs: int, settings: Mapping[str, Any]) -> Model:
         return resolve_name(f"{__package__}.{self.target}")(jobs, **settings)
 
 
 _WINDOWS = ({"window": 1}, {"window": 7})
+# From gentle, for thin structures, to strong, for large objects of one color.
+_COLOR_KERNELS = (
+    {"reach": 5, "weight": 3},
+    {"reach": 20, "weight": 5},
+    {"reach": 50, "weight": 5},
+)
 
 METHODS = (
     Method("vicinal", "pixels", "ours:VicinalPixels", is_peer=False, compiles=True),
     Method("forest", "pixels", "pixel_forest:PixelForest"),
+    Method("autocontext", "pixels", "autocontext:Autocontext"),
+    Method(
+        "forest-crf",
+        "pixels",
+        "forest_crf:ForestCrf",
+        _COLOR_KERNELS,
+        requires="pydensecrf",
+        unsuited_to=("volumes",),
+    ),
+    Method("unet", "pixels", "unet:UNet", requires="torch", unsuited_to=("volumes", "scribbles")),
     Method("vicinal", "sequences", "ours:VicinalSequences", is_peer=False, compiles=True),
     Method("forest", "sequences", "row_forest:RowForest", _WINDOWS),
     Method("forest-hmm", "sequences", "forest_hmm:ForestHmm", _WINDOWS, compiles=True),
-    Method("crfsuite", "sequences", "chain_crf:ChainCrf", _WINDOWS),
+    Method("crfsuite", "sequences", "chain_crf:ChainCrf", _WINDOWS, requires="pycrfsuite"),
 )
 
 # Speed ratios are relative to this peer, which every kind of set has.
@@ -65,6 +89,21 @@ REFERENCE_PEER = "forest"
 
 def method_named(name: str, kind: Kind) -> Method:
     return next(method for method in METHODS if (method.name, method.kind) == (name, kind))
+
+
+def installed(methods: Iterable[Method]) -> list[Method]:
+    """Return the methods that can run here, and say what the others lack."""
+    usable = []
+    for method in methods:
+        if method.requires is None or find_spec(method.requires):
+            usable.append(method)
+        else:
+            print(f"Skipping {method.name}: {lacking(method.requires)}", file=sys.stderr)
+    return usable
+
+
+def lacking(module: str | None) -> str:
+    return f"there is no module {module}. Run: pip install -e '.[benchmark]'"
 
 
 def vicinal_variant(name: str, arguments: str) -> list[Method]:

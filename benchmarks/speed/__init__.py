@@ -1,1 +1,1 @@
-"""Speed on synthetic images, each figure a ratio to a peer in the same run."""
+"""Speed on synthetic data, each figure a ratio of two times in the same run."""

@@ -46,7 +46,7 @@ def _measure(jobs: int) -> list[Timing]:
     size = {"trees": len(trees), "leaves": sum(tree["num_leaves"] for tree in trees)}
     difference = {"largest_difference": float(np.abs(scores[0] - expected).max())}
     return [
-        Timing("lightgbm", peer_seconds, len(matrix), details=size),
+        Timing("lightgbm", peer_seconds, len(matrix), details=size, is_reference=True),
         Timing("vicinal", seconds, len(matrix), details=difference),
     ]
 

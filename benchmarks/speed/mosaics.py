@@ -1,11 +1,41 @@
 """Synthetic textured mosaics in any number of dimensions."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy import ndimage
 
+from benchmarks.datasets.pixels import LabeledImages
+
+_TRAINING_IMAGES = 4
 _REGION_SIZE = 96
 _SHADING_SIZE = 64
 _BORDER_WIGGLE_SIZE = 12
+
+
+@dataclass(frozen=True)
+class MosaicTask:
+    """A few small mosaics to fit on, and a large one to predict."""
+
+    shape: tuple[int, ...]
+    training_shape: tuple[int, ...]
+    n_classes: int
+
+    @cached_property
+    def training(self) -> LabeledImages:
+        seeds = range(_TRAINING_IMAGES)
+        pairs = [mosaic(self.training_shape, self.n_classes, seed) for seed in seeds]
+        return LabeledImages([image for image, _ in pairs], [mask for _, mask in pairs])
+
+    @cached_property
+    def test(self) -> tuple[np.ndarray, np.ndarray]:
+        return mosaic(self.shape, self.n_classes, seed=_TRAINING_IMAGES)
+
+
+def shifted(image: np.ndarray, pixels: int) -> np.ndarray:
+    """Return an image that takes the same work, but that no cache has seen."""
+    return np.roll(image, pixels, axis=-1)
 
 
 def mosaic(shape: tuple[int, ...], n_classes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
