@@ -1,6 +1,6 @@
 """Checks of constructor settings, with messages that name the setting."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from math import inf, isfinite
 from numbers import Integral, Real
 from typing import Any
@@ -22,6 +22,13 @@ def number(name: str, value: Any, low: float, high: float = inf) -> float:
     if not isinstance(value, Real) or not isfinite(value) or not low <= float(value) <= high:
         raise InputError(f"{name} must be a number {_bounds(low, high)}, not {value!r}.")
     return float(value)
+
+
+def numbers(name: str, values: Any, low: float, high: float) -> list[float]:
+    listed = list(values) if isinstance(values, Iterable) else [values]
+    if len(listed) > 64:
+        raise InputError(f"{name} may hold up to 64 numbers, not {len(listed)}.")
+    return [number(f"Each of {name}", value, low, high) for value in listed]
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:

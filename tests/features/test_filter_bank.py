@@ -7,12 +7,13 @@ from vicinal.features import FilterBank
 
 
 def plain(sigma):
-    return FilterBank([sigma], oriented=False, displaced=False)
+    return FilterBank([sigma], texture=False, oriented=False, displaced=False)
 
 
-@pytest.mark.parametrize("sigma", [2, 4])
+@pytest.mark.parametrize(("sigma", "tolerance"), [(1.9, 0.12), (2, 0.3), (4, 0.3)])
 @pytest.mark.parametrize("shape", [(90, 100), (60, 56, 58)])
-def test_filters_follow_scipys_gaussian_derivatives(shape, sigma):
+def test_filters_follow_scipys_gaussian_derivatives(shape, sigma, tolerance):
+    """From sigma 2 on, differences are taken on a grid with a stride of up to sigma."""
     ndim = len(shape)
     image = gaussian_filter(np.random.default_rng(0).normal(size=shape), 3)
     units, pairs = np.eye(ndim, dtype=int), list(zip(*np.triu_indices(ndim), strict=True))
@@ -32,7 +33,7 @@ def test_filters_follow_scipys_gaussian_derivatives(shape, sigma):
     inner = (slice(18, -18),) * ndim
     for plane, reference in zip(ours, expected, strict=True):
         error = np.linalg.norm((plane - reference)[inner]) / np.linalg.norm(reference[inner])
-        assert error < 0.12
+        assert error < tolerance
 
 
 def test_a_ball_looks_round_only_with_its_spacing():

@@ -28,7 +28,7 @@ class Mean(Features):
 
 
 CONTEXTS = {
-    "default": "auto",
+    "default": "auto",  # MultiScale, EdgeAware, Appearance and Ridges
     "window": Window(1),
     "exact": MultiScale(3, 2, exact=True),
     "pyramid": Pyramid(3, 3),

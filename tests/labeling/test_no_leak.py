@@ -63,7 +63,7 @@ def folds_of(monkeypatch):
         monkeypatch.setattr(
             labeler, "make_folds", lambda *a: made.append(make_folds(*a)) or made[0]
         )
-        model.set_params(stages=1, max_samples=500).fit(*args, **kwargs)
+        model.set_params(stages=1, max_samples=500, folds=3).fit(*args, **kwargs)
         return made[0]
 
     return fit

@@ -146,9 +146,11 @@ def test_clone_pickle_and_grid_search(blobs, model):
         list, zip(*(blobs((90, 90), seed, noise=1) for seed in range(6)), strict=True)
     )
     search = GridSearchCV(
-        quick(features=FilterBank([]), context=MultiScale()), {"context__scales": [1, 3]}, cv=2
+        quick(features=FilterBank([]), context=MultiScale(scales=1, blur=0)),
+        {"context__radius": [0, 2]},
+        cv=2,
     ).fit(images, masks)
-    assert search.best_params_ == {"context__scales": 3}
+    assert search.best_params_ == {"context__radius": 2}
 
 
 def test_memory_follows_the_sample_and_not_the_collection(blobs, monkeypatch):

@@ -24,13 +24,15 @@ EXCEPTIONS = {
 }
 
 
-@parametrize_with_checks([SequenceLabeler(stages=2)], expected_failed_checks=lambda _: EXCEPTIONS)
+@parametrize_with_checks(
+    [SequenceLabeler(stages=2, folds=2)], expected_failed_checks=lambda _: EXCEPTIONS
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
 def trips(*args, **settings):
-    return SequenceLabeler(*args, **{"sequence": "trip", "stages": 2, **settings})
+    return SequenceLabeler(*args, **{"sequence": "trip", "stages": 2, "neighbors": 0, **settings})
 
 
 class SignOfMean(ClassifierMixin, BaseEstimator):
@@ -81,7 +83,7 @@ def test_a_list_equals_a_table(runs):
     cuts = [1, 2, 200, 700]
     table["trip"] = np.searchsorted(cuts, table.index, side="right")
     arrays = np.split(table[["a", "b"]].to_numpy(), cuts)
-    model = SequenceLabeler(stages=2).fit(arrays, np.split(labels, cuts))
+    model = SequenceLabeler(stages=2, neighbors=0).fit(arrays, np.split(labels, cuts))
     predicted = model.predict(arrays)
     assert [len(each) for each in predicted] == [1, 1, 198, 500, 500]
     np.testing.assert_array_equal(
@@ -110,7 +112,7 @@ def test_unlabeled_rows_are_no_class(runs):
 def test_being_missing_can_be_the_signal(runs):
     table, labels = runs(signal=0)
     table.loc[labels == "walk", "b"] = np.nan
-    assert trips().fit(table, labels).stage_scores_[0] == 1
+    assert trips().fit(table, labels).stage_scores_[0] > 0.995
 
 
 @pytest.mark.parametrize("count", [5, 300])

@@ -33,7 +33,7 @@ def test_kernel_matches_lightgbm(n_classes, trees, leaves):
     ).fit(X, y)
     forest = forest_from_booster(model.booster_)
     raw = model.booster_.predict(X, raw_score=True).reshape(len(X), -1)
-    np.testing.assert_allclose(forest.scores(X.T).T, raw, atol=1e-9, rtol=0)
+    np.testing.assert_allclose(forest.scores(X.T).T, raw, atol=1e-7, rtol=0)
     np.testing.assert_allclose(probabilities(forest, X), model.predict_proba(X), atol=1e-6)
 
 

@@ -85,6 +85,8 @@ def _print_training(summary: dict[str, Any]) -> None:
     print(
         f"Kept {summary['n_stages']} of {_count(len(scores), 'stage')}. Folds: {summary['folds']}."
     )
+    if summary["chosen"]:
+        print(f"Also helped: {', '.join(summary['chosen'])}.")
 
 
 def _print_stages(scores: Sequence[float], metric: str) -> None:

@@ -10,6 +10,13 @@ from vicinal.lattice.arrays import all_taps, planes_from, space_of
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import ScaleSpace
 
+_LONGEST_DEFAULT_REACH = {1: 256, 2: 128, 3: 32}
+
+
+def default_reach(ndim: int, size: float) -> float:
+    """Return how far context should look on lattices that are about ``size`` samples across."""
+    return min(size / 2, _LONGEST_DEFAULT_REACH[ndim])
+
 
 class Context(BaseEstimator):
     """Base class for a context of your own: set ``halo`` and write `transform`.
@@ -52,8 +59,8 @@ class Context(BaseEstimator):
         """Return how many samples the context looks each way."""
         return self.halo
 
-    def _resolved(self, ndim: int, size: float) -> Self:
-        """Return a copy with no setting left open, for lattices about ``size`` samples across."""
+    def _resolved(self, ndim: int, reach: float) -> Self:
+        """Return a copy with no setting left open, aiming to look ``reach`` samples each way."""
         return clone(self)
 
     def _planes(self, maps: ScaleSpace, inputs: ScaleSpace) -> list[Planes]:
@@ -88,4 +95,6 @@ class BuiltInContext(Context):
         space = space_of(maps, spacing)
         shape, ndim = space.field.shape, space.geometry.ndim
         guide = space if inputs is None else space_of(inputs, spacing)
-        return all_taps(self._resolved(ndim, max(shape))._planes(space, guide), shape, ndim)
+        return all_taps(
+            self._resolved(ndim, default_reach(ndim, max(shape)))._planes(space, guide), shape, ndim
+        )

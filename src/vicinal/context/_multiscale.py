@@ -17,7 +17,6 @@ from vicinal.lattice.geometry import Geometry
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import FULL, Grid, ScaleSpace, blurred
 
-_LONGEST_DEFAULT_REACH = {1: 256, 2: 128, 3: 32}
 _LONGEST_STEP = 2**16
 _MOST_DISPLACEMENTS = 10_000
 
@@ -64,7 +63,7 @@ class _Displaced(BuiltInContext):
             return self.radius * self._steps()[-1]
         return float(np.abs(np.asarray(self.displacements)).max()) * self._steps()[-1]
 
-    def _resolved(self, ndim: int, size: float) -> Self:
+    def _resolved(self, ndim: int, reach: float) -> Self:
         self._displacements(ndim)
         return clone(self)
 
@@ -119,11 +118,11 @@ class _Scaled(_Displaced):
         number("The longest step, gamma ** (scales - 1),", steps[-1], 1, _LONGEST_STEP)
         return steps
 
-    def _resolved(self, ndim: int, size: float) -> Self:
-        resolved = super()._resolved(ndim, size)
+    def _resolved(self, ndim: int, reach: float) -> Self:
+        resolved = super()._resolved(ndim, reach)
         if self.scales is None:
             first = resolved.set_params(scales=1).reach() or 1
-            wanted = max(min(size / 2, _LONGEST_DEFAULT_REACH[ndim]) / first, 1)
+            wanted = max(reach / first, 1)
             resolved.set_params(scales=min(floor(log(wanted, self.gamma) + 1e-9) + 1, 32))
         resolved._steps()
         return resolved

@@ -2,5 +2,6 @@
 
 from vicinal.features._base import Features
 from vicinal.features._filter_bank import FilterBank
+from vicinal.features._position import Position
 
-__all__ = ["Features", "FilterBank"]
+__all__ = ["Features", "FilterBank", "Position"]

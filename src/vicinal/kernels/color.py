@@ -27,13 +27,14 @@ def _lightness_curve(t: np.float32) -> np.float32:
 
 @kernel
 def lab(rgb: NDArray, white: float) -> NDArray:
-    """Return L, a and b over 100, (3, n), for finite ``rgb`` (3, n) in which ``white`` is white."""
+    """Return L, a and b over 100, (3, n), for ``rgb`` (3, n) in which ``white`` is white."""
     n = rgb.shape[1]
     out = np.empty((3, n), f32)
     scale = f32(_STEPS / _TOP / white)
     for channel in range(3):
         for i in range(n):
-            step = min(max(rgb[channel, i] * scale + f32(0.5), f32(0)), f32(_STEPS))
+            step = rgb[channel, i] * scale + f32(0.5)
+            step = min(step if step > 0 else f32(0), f32(_STEPS))  # NaN must not become an index
             out[channel, i] = _LINEAR[at(np.int32(step))]
     for i in range(n):
         r, g, b = out[0, i], out[1, i], out[2, i]

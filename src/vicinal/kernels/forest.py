@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.compile import at, inline, kernel
-from vicinal.kernels.taps import BLOCK, PITCH, gather_block
-from vicinal.kernels.vectors import LANES, route
+from vicinal.kernels.taps import BLOCK, gather_block, new_block
+from vicinal.kernels.vectors import CHUNK, FLIP, LANES, route, sum_leaves
 
 ROUTED_LEAVES = 256  # a leaf's number must fit a byte; larger trees are walked
+_TREES_AT_ONCE = 64
 
 
 @kernel
@@ -41,7 +42,7 @@ def _walk(block: NDArray, lane: int, splits: NDArray, lefts: NDArray, start: int
     split, leaf, size = start, 0, stop - start + 1
     while size > 1:
         left = lefts[at(split)]
-        if block[at(splits[at(split), 0] + lane)] > splits[at(split), 1] & 255:
+        if block[at(splits[at(split), 0] + lane)] ^ FLIP > (splits[at(split), 1] & 255) ^ FLIP:
             split, leaf, size = split + left, leaf + left, size - left
         else:
             split, size = split + 1, left
@@ -55,47 +56,35 @@ def boosted_scores(
     shape: tuple[int, int, int],
     starts: NDArray,
     splits: NDArray,
-    values: NDArray,
+    tables: NDArray,
     out: NDArray,
 ) -> None:
-    """Sum small trees with one value a leaf into ``out`` (n_outputs, n); trees take turns."""
+    """Sum trees of up to 32 leaves, with 32-bit whole values, into ``out`` (n_outputs, n).
+
+    Trees take turns at the outputs. ``tables`` (n_outputs, n_rounds, 4, 32) has the values' bytes.
+    """
     n_outputs, n = out.shape
-    n_trees = len(starts) - 1
-    block = np.zeros(max(len(taps), 1) * PITCH, np.uint8)
-    leaves = np.empty(4 * LANES, np.uint8)
-    sums = np.empty(LANES)
+    n_rounds = tables.shape[1]
+    block = new_block(len(taps))
+    leaves = np.empty(_TREES_AT_ONCE * LANES, np.uint8)
+    by_byte = np.empty((4, LANES), np.uint16)
+    out[:] = 0
     for first in range(0, n, BLOCK):
         count = min(BLOCK, n - first)
         gather_block(buffer, taps, shape, first, count, block)
         for lane in range(0, count, LANES):
             for output in range(n_outputs):
-                sums[:] = 0.0
-                tree = output
-                # Four trees to a pass over the sums: the look-ups, not the adds, set the pace.
-                while tree + 3 * n_outputs < n_trees:
-                    for k in range(4):
-                        t = tree + k * n_outputs
+                for done in range(0, n_rounds, _TREES_AT_ONCE):
+                    trees = min(_TREES_AT_ONCE, n_rounds - done)
+                    for k in range(trees):
+                        t = (done + k) * n_outputs + output
                         route(leaves, k * LANES, block, lane, splits, starts[t], starts[t + 1])
-                    a = starts[tree] + tree
-                    b = starts[tree + n_outputs] + tree + n_outputs
-                    c = starts[tree + 2 * n_outputs] + tree + 2 * n_outputs
-                    d = starts[tree + 3 * n_outputs] + tree + 3 * n_outputs
-                    for i in range(LANES):
-                        sums[i] += (
-                            values[at(a + leaves[i])] + values[at(b + leaves[LANES + i])]
-                        ) + (
-                            values[at(c + leaves[2 * LANES + i])]
-                            + values[at(d + leaves[3 * LANES + i])]
-                        )
-                    tree += 4 * n_outputs
-                while tree < n_trees:
-                    route(leaves, 0, block, lane, splits, starts[tree], starts[tree + 1])
-                    a = starts[tree] + tree
-                    for i in range(LANES):
-                        sums[i] += values[at(a + leaves[i])]
-                    tree += n_outputs
-                for i in range(min(LANES, count - lane)):
-                    out[output, at(first + lane + i)] = sums[i]
+                    for i in range(0, LANES, CHUNK):
+                        sum_leaves(by_byte, i, leaves, i, tables, output * n_rounds + done, trees)
+                    for i in range(min(LANES, count - lane)):
+                        low = np.int32(by_byte[0, i] + 256 * by_byte[1, i])
+                        high = np.int32(by_byte[2, i] + 256 * by_byte[3, i])
+                        out[output, at(first + lane + i)] += low + 65536.0 * high
 
 
 @kernel
@@ -115,7 +104,7 @@ def forest_scores(
     """
     n_outputs, n = out.shape
     width = values.shape[1]
-    block = np.zeros(max(len(taps), 1) * PITCH, np.uint8)
+    block = new_block(len(taps))
     routed = np.empty(BLOCK, np.uint8)
     leaves = np.empty(BLOCK, np.int64)
     sums = np.empty((BLOCK, n_outputs))

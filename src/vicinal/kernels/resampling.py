@@ -106,6 +106,11 @@ def _neighbors(
     return before, after, share
 
 
+@inline
+def _between(low: float, high: float, share: float) -> float:
+    return low + share * (high - low)
+
+
 @kernel
 def interpolate(
     cells: NDArray,
@@ -127,31 +132,43 @@ def interpolate(
     z0, z1, wz = _neighbors(first[0], nz, stride[0], origin[0], skipped[0], depth, blocky)
     y0, y1, wy = _neighbors(first[1], ny, stride[1], origin[1], skipped[1], height, blocky)
     x0, x1, wx = _neighbors(first[2], nx, stride[2], origin[2], skipped[2], width, blocky)
-    rounding = f32(0.5 if out.itemsize == 1 else 0)
-    # The x pass can't be vectorized, so it comes first, while there are few rows.
-    wide = np.empty((depth, height, nx), f32)
-    slab = np.empty((height, nx), f32)
+    # The x pass vectorizes worst, so it comes first, while there are few rows.
+    wide = np.empty((depth + 1, height, nx), f32)  # the last slab is for a blend of two others
     line = np.empty(width, f32)
+    # With a stride of two, samples come in pairs between the same two cells, except at the ends.
+    lead = 1 if nx > 1 and x0[0] != x0[1] else 0
+    pairs = 0
+    if stride[2] == 2 and lead + 1 < nx and x1[lead] > x0[lead]:
+        pairs = min((nx - lead) // 2, width - 1 - np.int64(x0[lead]))
     for plane in range(len(picks)):
         pick = picks[plane]
         for z in range(depth):
             for y in range(height):
                 for x in range(width):
                     line[x] = cells[pick, z, y, x]
-                for x in range(nx):
-                    low = line[x0[x]]
-                    wide[z, y, x] = low + wx[x] * (line[x1[x]] - low)
+                for x in range(lead):
+                    wide[z, y, x] = _between(line[x0[x]], line[x1[x]], wx[x])
+                if pairs:
+                    cell, near, far = np.int64(x0[lead]), wx[lead], wx[lead + 1]
+                    for i in range(pairs):
+                        low, high = line[at(cell + i)], line[at(cell + i + 1)]
+                        wide[z, y, at(lead + 2 * i)] = _between(low, high, near)
+                        wide[z, y, at(lead + 2 * i + 1)] = _between(low, high, far)
+                for x in range(lead + 2 * pairs, nx):
+                    wide[z, y, at(x)] = _between(line[x0[at(x)]], line[x1[at(x)]], wx[at(x)])
         for z in range(nz):
-            a, b, share = z0[z], z1[z], wz[z]
-            for y in range(height):
-                for x in range(nx):
-                    slab[y, x] = wide[a, y, x] + share * (wide[b, y, x] - wide[a, y, x])
+            slab = np.int64(z0[z])
+            if wz[z] > 0:
+                slab, a, b, share = depth, z0[z], z1[z], wz[z]
+                for y in range(height):
+                    for x in range(nx):
+                        wide[slab, y, x] = _between(wide[a, y, x], wide[b, y, x], share)
             for y in range(ny):
                 a, b, share = y0[y], y1[y], wy[y]
                 if out.itemsize == 1:
                     for x in range(nx):
-                        value = slab[a, x] + share * (slab[b, x] - slab[a, x]) + rounding
-                        out[plane, z, y, x] = np.int32(value)
+                        value = _between(wide[slab, a, x], wide[slab, b, x], share)
+                        out[plane, z, y, x] = np.int32(value + f32(0.5))
                 else:
                     for x in range(nx):
-                        out[plane, z, y, x] = slab[a, x] + share * (slab[b, x] - slab[a, x])
+                        out[plane, z, y, x] = _between(wide[slab, a, x], wide[slab, b, x], share)

@@ -29,6 +29,13 @@ def gather_points(buffer: NDArray, taps: NDArray, points: NDArray) -> NDArray:
 
 
 @inline
+def new_block(n_taps: int) -> NDArray:
+    """Return room for `gather_block`, starting on a cache line."""
+    block = np.zeros(max(n_taps, 1) * PITCH + 64, np.uint8)
+    return block[-np.int64(block.ctypes.data) % 64 :]
+
+
+@inline
 def gather_block(
     buffer: NDArray, taps: NDArray, shape: tuple[int, ...], first: int, count: int, block: NDArray
 ) -> None:

@@ -13,9 +13,11 @@ from numba.extending import intrinsic as _intrinsic
 intrinsic: Any = _intrinsic  # Numba's annotation takes the typing context for an argument
 
 LANES = 128  # samples routed through a tree at once
+TABLE = 32  # entries of a table that is looked up within registers
+FLIP = 128  # added to taps and thresholds, because processors compare bytes as signed
 CHUNK = 32  # bytes that a copy or fill moves; buffers need this much slack at their end
 
-_BYTE = ir.IntType(8)
+_BYTE, _PAIR, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
 
 def _data(context: Any, builder: Any, signature: Any, args: Any, position: int) -> Any:
@@ -26,21 +28,20 @@ def _vector_at(builder: Any, data: Any, index: Any, width: int) -> Any:
     return builder.bitcast(builder.gep(data, [index]), ir.VectorType(_BYTE, width).as_pointer())
 
 
-def _splat(builder: Any, byte: Any, width: int) -> Any:
-    empty = ir.Constant(ir.VectorType(_BYTE, width), ir.Undefined)
-    first = builder.insert_element(empty, byte, ir.IntType(32)(0))
-    return builder.shuffle_vector(
-        first, empty, ir.Constant(ir.VectorType(ir.IntType(32), width), None)
-    )
+def _splat(builder: Any, value: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
+    first = builder.insert_element(empty, value, _WORD(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_WORD, width), None))
 
 
 @intrinsic
 def copy_chunk(typing: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
-    """``target[to:to + CHUNK] = source[start:start + CHUNK]``."""
+    """``target[to:to + CHUNK] = source[start:start + CHUNK] ^ FLIP``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         into, out_of = (_data(context, builder, signature, args, i) for i in (0, 2))
         chunk = builder.load(_vector_at(builder, out_of, args[3], CHUNK), align=1)
+        chunk = builder.xor(chunk, ir.Constant(chunk.type, [FLIP] * CHUNK))
         builder.store(chunk, _vector_at(builder, into, args[1], CHUNK), align=1)
 
     return types.void(target, types.intp, source, types.intp), generate
@@ -48,11 +49,11 @@ def copy_chunk(typing: Any, target: Any, to: Any, source: Any, start: Any) -> An
 
 @intrinsic
 def fill_chunk(typing: Any, target: Any, to: Any, byte: Any) -> Any:
-    """``target[to:to + CHUNK] = byte``."""
+    """``target[to:to + CHUNK] = byte ^ FLIP``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         into = _vector_at(builder, _data(context, builder, signature, args, 0), args[1], CHUNK)
-        builder.store(_splat(builder, args[2], CHUNK), into, align=1)
+        builder.store(_splat(builder, builder.xor(args[2], _BYTE(FLIP)), CHUNK), into, align=1)
 
     return types.void(target, types.intp, types.uint8), generate
 
@@ -71,29 +72,19 @@ def route(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         into, values, table = (_data(context, builder, signature, args, i) for i in (0, 2, 4))
-        index, word = args[5].type, ir.IntType(32)
-        vector, words = ir.VectorType(_BYTE, LANES), ir.VectorType(word, LANES // 4)
+        index, vector = args[5].type, ir.VectorType(_BYTE, LANES)
         state = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
         values = builder.gep(values, [args[3]])
         with cgutils.for_range_slice(builder, args[5], args[6], index(1)) as (split, _):
             row = builder.gep(table, [builder.mul(split, index(4))])
             position, *repeated = (builder.load(builder.gep(row, [index(i)])) for i in range(4))
-            empty = ir.Constant(words, ir.Undefined)
             threshold, first, right = (
-                builder.bitcast(
-                    builder.shuffle_vector(
-                        builder.insert_element(empty, each, word(0)),
-                        empty,
-                        ir.Constant(words, None),
-                    ),
-                    vector,
-                )
-                for each in repeated
+                builder.bitcast(_splat(builder, each, LANES // 4), vector) for each in repeated
             )
             taps = _vector_at(builder, values, builder.zext(position, index), LANES)
             held = builder.load(state)
             moves = builder.and_(
-                builder.icmp_unsigned(">", builder.load(taps, align=1), threshold),
+                builder.icmp_signed(">", builder.load(taps, align=1), threshold),
                 builder.icmp_unsigned("==", held, first),
             )
             builder.store(builder.select(moves, right, held), state)
@@ -101,3 +92,51 @@ def route(
 
     intp = types.intp
     return types.void(leaves, intp, block, intp, splits, intp, intp), generate
+
+
+@intrinsic
+def sum_leaves(
+    typing: Any, sums: Any, to: Any, leaves: Any, lane: Any, tables: Any, start: Any, count: Any
+) -> Any:
+    """Look up ``CHUNK`` samples' leaves in up to 256 trees, and add up each byte of the values.
+
+    Tree t's leaves are at ``leaves[t·LANES + lane:]``, and its table is ``tables[start + t]``,
+    (4, TABLE) bytes. Byte b's sums go to ``sums[b, to:to + CHUNK]``, which is (4, LANES) uint16.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, reached, values = (_data(context, builder, signature, args, i) for i in (0, 2, 4))
+        index, pairs = args[5].type, ir.VectorType(_PAIR, CHUNK // 2)
+        eight = ir.Constant(pairs, [8] * (CHUNK // 2))
+        # Two samples' bytes are added as one 16-bit number, and the upper one's also on their own.
+        both, upper = (
+            [cgutils.alloca_once_value(builder, ir.Constant(pairs, None)) for _ in range(4)]
+            for _ in range(2)
+        )
+        with cgutils.for_range(builder, args[6]) as tree:
+            where = builder.add(builder.mul(tree.index, index(LANES)), args[3])
+            leaf = builder.load(_vector_at(builder, reached, where, CHUNK), align=1)
+            first = builder.mul(builder.add(args[5], tree.index), index(4 * TABLE))
+            for byte in range(4):
+                where = builder.add(first, index(byte * TABLE))
+                table = builder.load(_vector_at(builder, values, where, TABLE), align=1)
+                # LLVM turns this into a byte shuffle.
+                found = ir.Constant(leaf.type, ir.Undefined)
+                for i in map(_WORD, range(CHUNK)):
+                    entry = builder.extract_element(table, builder.extract_element(leaf, i))
+                    found = builder.insert_element(found, entry, i)
+                found = builder.bitcast(found, pairs)
+                for total, term in (both[byte], found), (upper[byte], builder.lshr(found, eight)):
+                    builder.store(builder.add(builder.load(total), term), total)
+        alternate = [i // 2 + i % 2 * CHUNK // 2 for i in range(CHUNK)]
+        for byte in range(4):
+            odd = builder.load(upper[byte])
+            even = builder.sub(builder.load(both[byte]), builder.shl(odd, eight))
+            merged = builder.shuffle_vector(
+                even, odd, ir.Constant(ir.VectorType(_WORD, CHUNK), alternate)
+            )
+            target = builder.gep(into, [builder.add(args[1], index(byte * LANES))])
+            builder.store(merged, builder.bitcast(target, merged.type.as_pointer()), align=2)
+
+    intp = types.intp
+    return types.void(sums, intp, leaves, intp, tables, intp, intp), generate

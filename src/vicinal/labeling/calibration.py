@@ -11,7 +11,7 @@ from vicinal.labeling.scene import Scene, each_scene
 from vicinal.lattice.fields import flat
 from vicinal.lattice.geometry import tiles
 from vicinal.lattice.planes import Planes
-from vicinal.lattice.quantizers import Quantizer
+from vicinal.lattice.quantizers import FIXED_CURVES, Quantizer
 from vicinal.lattice.workspace import Workspace
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def calibrate(
     """Return a quantizer for each set of planes that ``planes_of(scene index)`` gives."""
     layout = planes_of(0)
     scenes[0].release()
-    measured = [i for i, planes in enumerate(layout) if planes.kind != "probability"]
+    measured = [i for i, planes in enumerate(layout) if planes.kind not in FIXED_CURVES]
     mean_size = sum(prod(scene.shape) for scene in scenes) // len(scenes)
     chosen = _spread(range(len(scenes)), max(_SAMPLES_READ // mean_size, _FEWEST_SCENES))
 
@@ -50,8 +50,10 @@ def calibrate(
         return work.map(values_of, [planes[index] for index in measured])
 
     found = each_scene(from_scene, [scenes[index] for index in chosen], work) if measured else []
-    quantizers = [Quantizer.for_probabilities(planes.field.count) for planes in layout]
-    for index, values in zip(measured, zip(*found, strict=True), strict=True):
-        tabular = layout[index].kind == "column"
-        quantizers[index] = Quantizer.fit(np.concatenate(values, axis=1), tabular)
-    return quantizers
+    values = dict(zip(measured, zip(*found, strict=True), strict=True))
+    return [
+        Quantizer.fit(np.concatenate(values[index], axis=1), tabular=planes.kind == "column")
+        if index in values
+        else Quantizer.fixed(planes.kind, planes.field.count)
+        for index, planes in enumerate(layout)
+    ]

@@ -24,13 +24,18 @@ def weighted_score(
 
 
 def tuned_decision(
-    metric: Metric, probabilities: NDArray, codes: NDArray, weights: NDArray, start: NDArray
+    metric: Metric,
+    probabilities: NDArray,
+    codes: NDArray,
+    weights: NDArray,
+    start: NDArray,
+    fixed: list[int],
 ) -> NDArray:
-    """Change one class's weight at a time, from ``start``, while the metric gains."""
+    """From ``start``, change one weight at a time while the metric gains; not those ``fixed``."""
     every = slice(None, None, -(-len(codes) // _MOST_ROWS))
     rows = probabilities[:, every].copy(), codes[every], weights[every]
     decision, best = start, weighted_score(metric, *rows, start)
-    for code in list(range(len(start))) * _SWEEPS:
+    for code in [code for code in range(len(start)) if code not in fixed] * _SWEEPS:
         trials = [decision * np.where(np.arange(len(start)) == code, f, 1) for f in _FACTORS]
         scores = [weighted_score(metric, *rows, trial) for trial in trials]
         if max(scores) > best + _WORTHWHILE:

@@ -1,22 +1,102 @@
 """The settings that "auto" stands for, as rules on the shape of the data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
-from vicinal.context import MultiScale
-from vicinal.features import Features, FilterBank
-from vicinal.labeling.labeler import Defaults
-from vicinal.labeling.scene import Scene
+import pandas as pd
+from numpy.typing import NDArray
+
+from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
+from vicinal.features import Features, FilterBank, Position
+from vicinal.labeling.smoothing import Smoothing
 from vicinal.labeling.targets import Targets
+from vicinal.lattice.geometry import compass
 from vicinal.learners._boosting import Boosting
+from vicinal.learners._extra_trees import ExtraTrees
+from vicinal.learners._learner import Learner
+
+# What sequences put on trial: rows each way, the sigmas of local means, and that of the baseline.
+NEIGHBORHOOD = 3, (2, 8), 128
+_FEW_VALUES = 16
+_SMOOTHINGS = (
+    Smoothing((2, 6), contrast=0.2, likeness=0.2, prior=0.25),
+    Smoothing((2,), contrast=0.2, likeness=0, prior=0),
+)
+_SCRIBBLED_SHARE = 0.1
+_MOST_SCRIBBLED = 30_000
+# The share of the error that these must remove in their trial. They tie a model to the framing,
+# gain or levels of its training data, so a narrow win isn't enough.
+_MARGINS = {"position": 0.04, "absolute intensity": 0.08, "local means": 0.02}
 
 
-def default_features(scenes: Sequence[Scene], targets: Targets) -> list[Features]:
-    return [FilterBank()]
+@dataclass(frozen=True)
+class Defaults:
+    """What a labeler chooses for the settings that are "auto".
+
+    ``learner`` takes a seed and a stage's index. ``trials`` holds the margins for planes on trial,
+    or is None to keep them all. ``reach`` is in samples; without it, context follows the scenes.
+    """
+
+    contexts: Sequence[Context]
+    learner: Callable[[int, int], Learner]
+    most_stages: int = 4
+    folds: int = 6
+    max_samples: int = 100_000
+    tuned: bool = False
+    trials: Mapping[str, float] | None = None
+    smoothings: Sequence[Smoothing] = ()
+    reach: float | None = None
 
 
-def pixel_defaults(scenes: Sequence[Scene], targets: Targets) -> Defaults:
-    return Defaults([MultiScale()], Boosting, 3, 100_000, tuned=True)
+def are_scribbles(targets: Targets) -> bool:
+    return targets.labeled_share < _SCRIBBLED_SHARE and targets.totals.sum() <= _MOST_SCRIBBLED
 
 
-def sequence_defaults(scenes: Sequence[Scene], targets: Targets) -> Defaults:
-    return Defaults([MultiScale()], Boosting, 3, 100_000)
+def _pixel_trees(seed: int, stage: int) -> Learner:
+    # A later stage starts from a good answer, and needs fewer trees.
+    return Boosting(seed, rounds=75, pace=13) if stage else Boosting(seed)
+
+
+def pixel_contexts(ndim: int) -> list[Context]:
+    displacements = compass(ndim).tolist() if ndim == 3 else None
+    return [MultiScale(displacements=displacements), EdgeAware(), Appearance(), Ridges()]
+
+
+def dense_defaults(ndim: int, on_trial: bool) -> tuple[list[Features], Defaults]:
+    """For masks. Features can be ``on_trial`` only with the default trees, which are quick."""
+    features = [FilterBank(), Position()] if on_trial else [FilterBank()]
+    trials = _MARGINS if on_trial else None
+    return features, Defaults(pixel_contexts(ndim), _pixel_trees, tuned=True, trials=trials)
+
+
+def scribble_defaults(ndim: int, smoothed: bool) -> tuple[list[Features], Defaults]:
+    """For strokes, which oriented and displaced taps would overfit. Smoothing replaces stages."""
+    features: list[Features] = [
+        FilterBank((1, 2, 4, 8), oriented=False, displaced=False),
+        # Trees pick their columns at random, so giving color twice gives it more say.
+        FilterBank((0.5, 1, 2), derivatives=False, displaced=False),
+    ]
+    return features, Defaults(
+        pixel_contexts(ndim),
+        lambda seed, stage: ExtraTrees(seed),
+        most_stages=1 if smoothed else 3,
+        folds=3,
+        smoothings=_SMOOTHINGS if smoothed else (),
+    )
+
+
+def are_measurements(values: NDArray) -> bool:
+    """Tell columns (n_columns, n) that are mostly continuous from flags, counts and categories."""
+    return sum(len(pd.unique(column)) > _FEW_VALUES for column in values) > len(values) * 2 / 3
+
+
+def sequence_defaults(continuous: bool, on_trial: bool, reach: float | None) -> Defaults:
+    def trees(seed: int, stage: int) -> Learner:
+        if continuous:
+            # Measurements differ from one subject to the next; small, very random trees carry over.
+            return Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
+        return Boosting(seed, 300, 15_000, random_thresholds=False)
+
+    return Defaults(
+        [MultiScale(radius=2)], trees, trials=_MARGINS if on_trial else None, reach=reach
+    )

@@ -1,6 +1,6 @@
 """Folds that keep neighbors together: by group, by scene, or by strokes or blocks of one scene."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -63,18 +63,15 @@ class Folds:
 def make_folds(
     scenes: Sequence[Scene],
     targets: Targets,
-    groups: Sequence[Any] | None,
+    units: Mapping[str, Any],
     wanted: int,
     reach: float,
-    noun: str,
     rng: np.random.Generator,
 ) -> Folds:
-    """Split by the largest unit of which at least two are labeled."""
+    """Split by the first of ``units``, each a value per scene, of which two are labeled."""
     labeled = np.flatnonzero(targets.counts.any(axis=1)).tolist()
-    candidates = [(noun, np.arange(len(scenes)))]
-    if groups is not None:
-        candidates.insert(0, ("group", pd.factorize(pd.Series(list(groups)))[0]))
-    for by, unit in candidates:
+    for by, values in units.items():
+        unit = pd.factorize(pd.Series(list(values)))[0]
         counts = np.zeros((unit.max() + 1, len(targets.classes)))
         np.add.at(counts, unit, targets.counts)
         count = min(wanted, int(counts.any(axis=1).sum()))

@@ -16,6 +16,7 @@ from vicinal.labeling.scene import Scene, View
 from vicinal.lattice.axes import Axes, Source
 from vicinal.lattice.fields import Field, Kept, Local, flat
 from vicinal.lattice.geometry import Geometry
+from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.scales import Filled, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace
@@ -56,11 +57,12 @@ def axes_from_mask(image: Raster, mask: Raster, given: str | None) -> Axes:
     return axes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ImageSchema:
     """The kind of image that a model was fitted to, and how such an image becomes planes.
 
     ``spacing`` is in the order ZYX. A ``color`` image is RGB, and any alpha channel is dropped.
+    With ``absolute``, there are also planes of the intensities as they were before scaling.
     """
 
     axes: str
@@ -68,6 +70,7 @@ class ImageSchema:
     color: bool
     spacing: tuple[float, ...] | None
     features: list[Features]
+    absolute: bool = False
 
     @property
     def ndim(self) -> int:
@@ -165,12 +168,18 @@ class ImageScene(Scene):
         channels: Field = Filled(self.source, self.geometry) if nodata else self.source
         values = sampled(self.source, work)
         if self.schema.color:
-            scale = partial(_lab, _white(self.source.raster.dtype, values))
+            scale = partial(_lab, _white(values))
         else:
             scale = partial(_standardized, *_mean_and_spread(values))
         inputs = ScaleSpace(Kept(Local(scale, [channels], channels.count), True), self.geometry)
         color = self.schema.color
         planes = [each for part in self.schema.features for each in part._planes(inputs, color)]
+        if self.schema.absolute:
+            name, raw = "absolute intensity", ScaleSpace(channels, self.geometry)
+            planes += [
+                Planes(f"{name}, sigma {sigma}", *raw.at(sigma), first_stage_only=True, trial=name)
+                for sigma in (1, 4)
+            ]
         return View(inputs, planes, nodata)
 
 
@@ -193,12 +202,12 @@ def _standardized(mean: NDArray, spread: NDArray, channels: NDArray) -> NDArray:
     return (channels - mean) / (4 * spread)
 
 
-def _white(dtype: np.dtype[Any], values: NDArray) -> float:
-    top = np.nanmax(values, initial=0)
-    if dtype == np.uint8:
-        return 255.0
-    return 1.0 if top <= 1.5 else 255.0 if top <= 255 else 65535.0
+def _white(values: NDArray) -> float:
+    """Return the level that is to count as white, so that exposure and bit depth don't matter."""
+    brightest = values.max(axis=0)
+    brightest = brightest[brightest > 0]
+    return float(np.quantile(brightest, 0.99)) if len(brightest) else 1.0
 
 
 def _lab(white: float, rgb: NDArray) -> NDArray:
-    return lab(flat(np.nan_to_num(rgb)), white).reshape(rgb.shape)
+    return lab(flat(rgb), white).reshape(rgb.shape)

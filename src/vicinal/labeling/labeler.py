@@ -1,8 +1,7 @@
 """What the two labelers share: their settings, and the way from scenes to answers."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -15,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from vicinal._errors import InputError
 from vicinal._settings import as_list, choice, is_auto, whole_number
 from vicinal.context import Context
+from vicinal.context._base import default_reach
 from vicinal.labeling.decision import Metric
+from vicinal.labeling.defaults import Defaults
 from vicinal.labeling.folds import make_folds
 from vicinal.labeling.scene import Scene, each_scene
 from vicinal.labeling.stack import Stack, labels_of
@@ -29,17 +30,6 @@ from vicinal.learners._learner import ClassifierLearner, Learner
 MOST_STAGES = 100
 
 
-@dataclass(frozen=True)
-class Defaults:
-    """What a labeler chooses, from its data, for the settings that are "auto"."""
-
-    contexts: Sequence[Context]
-    learner: Callable[[int], Learner]
-    most_stages: int
-    max_samples: int
-    tuned: bool = False
-
-
 def typical_size(scenes: Sequence[Scene]) -> float:
     """Return the longest side of the scene that a typical sample lies in."""
     sides = np.array([max(np.multiply(s.shape, s.geometry.aspect)) for s in scenes])
@@ -47,27 +37,26 @@ def typical_size(scenes: Sequence[Scene]) -> float:
     return float(np.quantile(sides, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def resolved(name: str, parts: Any, base: type, scenes: Sequence[Scene]) -> list[Any]:
-    """Return copies of contexts or features, with their open settings chosen for the scenes."""
+def resolved(name: str, parts: Any, base: type, ndim: int, size: float) -> list[Any]:
+    """Return copies of contexts or features, with their open settings chosen for such scenes."""
     parts = as_list(parts)
     if not parts or not all(isinstance(part, base) for part in parts):
         raise InputError(
             f"{name} must be 'auto', an instance of vicinal.{name}.{base.__name__} or a list of "
             f"them, not {parts!r}."
         )
-    return [part._resolved(scenes[0].geometry.ndim, typical_size(scenes)) for part in parts]
+    return [part._resolved(ndim, size) for part in parts]
 
 
 class Labeler(BaseEstimator):
     """The part of a labeler that doesn't depend on its kind of input."""
 
-    _noun: ClassVar[str]
     _metric: ClassVar[Metric]
 
     classifier: Any
     context: Any
     stages: int | str
-    folds: int
+    folds: int | str
     pass_on: str
     max_samples: int | str
     class_weight: Any
@@ -109,7 +98,7 @@ class Labeler(BaseEstimator):
         self,
         scenes: Sequence[Scene],
         targets: Targets,
-        groups: Sequence[Any] | None,
+        units: Mapping[str, Any],
         defaults: Defaults,
         work: Workspace,
         presenter: Presenter | None = None,
@@ -119,7 +108,9 @@ class Labeler(BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         wanted = defaults.contexts if is_auto(self.context) else self.context
         hard = choice("pass_on", self.pass_on, ["likelihoods", "labels"]) == "labels"
-        stack = Stack(resolved("context", wanted, Context, scenes), hard)
+        ndim = scenes[0].geometry.ndim
+        reach = defaults.reach or default_reach(ndim, typical_size(scenes))
+        stack = Stack(resolved("context", wanted, Context, ndim, reach), hard)
         weighted = self.class_weight is not None or targets.weights is not None
         budget = defaults.max_samples if is_auto(self.max_samples) else self.max_samples
         recipe = Recipe(
@@ -131,11 +122,13 @@ class Labeler(BaseEstimator):
             class_weights=class_weights(self.class_weight, targets),
             presenter=presenter,
             seed=seed,
+            smoothings=defaults.smoothings,
+            trials=defaults.trials,
         )
         reach = max(context.reach() for context in stack.contexts)
-        count = whole_number("folds", self.folds, 2, 100)
+        count = whole_number("folds", defaults.folds if is_auto(self.folds) else self.folds, 2, 100)
         rng = np.random.default_rng(seed)
-        folds = make_folds(scenes, targets, groups, count, reach, self._noun, rng)
+        folds = make_folds(scenes, targets, units, count, reach, rng)
         scores = Training(stack, recipe, scenes, targets, folds, work).run()
         self.classes_, self.class_counts_ = targets.classes, targets.totals
         self.stage_scores_ = np.array(scores)
@@ -153,14 +146,14 @@ class Labeler(BaseEstimator):
                 "Give one classifier, or one for each stage."
             )
         return [
-            defaults.learner(seed + stage)
+            defaults.learner(seed + stage, stage)
             if each is None
             else ClassifierLearner(each, seed + stage)
             for stage, each in enumerate(self.classifier if several else [self.classifier] * count)
         ]
 
     def _answers(
-        self, scenes: Sequence[Scene], values: NDArray | None, staged: bool = False
+        self, scenes: Sequence[Scene], values: NDArray | None, staged: bool, work: Workspace
     ) -> list[list[NDArray]]:
         """Return, per scene, the last or every stage's answer (z, y, x, n).
 
@@ -183,5 +176,5 @@ class Labeler(BaseEstimator):
             return answers
 
         foreign = any(stage.quantizers is None for stage in self._stack.stages)
-        with self._workspace() as work, single_threaded_libraries(foreign):
+        with single_threaded_libraries(foreign):
             return each_scene(of_scene, scenes, work, "" if task else "Labeling")

@@ -18,6 +18,8 @@ from vicinal.labeling.images import MOST_CHANNELS, ImageSchema
 from vicinal.labeling.labeler import MOST_STAGES
 from vicinal.labeling.pixels import PixelLabeler
 from vicinal.labeling.sequences import SequenceLabeler
+from vicinal.labeling.series import SeriesSchema
+from vicinal.labeling.smoothing import Smoothing
 from vicinal.labeling.stack import Stack, Stage
 from vicinal.labeling.summary import summarize
 from vicinal.labeling.tables import TableSchema
@@ -36,7 +38,18 @@ _STATE = {
 _CLASSES = [
     *_STATE,
     *(getattr(module, name) for module in (context, features) for name in module.__all__),
-    *(ImageSchema, TableSchema, Stack, Stage, Quantizer, Fitted, Forest, Foreign),
+    *(
+        ImageSchema,
+        SeriesSchema,
+        TableSchema,
+        Smoothing,
+        Stack,
+        Stage,
+        Quantizer,
+        Fitted,
+        Forest,
+        Foreign,
+    ),
     *TREE_CLASSIFIERS,
 ]
 

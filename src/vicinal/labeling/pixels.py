@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from vicinal._errors import InputError
 from vicinal._settings import as_list, is_auto, whole_number
 from vicinal.features import Features
-from vicinal.labeling.defaults import default_features, pixel_defaults
+from vicinal.labeling.canvas import Canvas
+from vicinal.labeling.defaults import are_scribbles, dense_defaults, scribble_defaults
 from vicinal.labeling.images import (
     MOST_CHANNELS,
     ImageScene,
@@ -20,7 +21,7 @@ from vicinal.labeling.images import (
     is_color,
     spacing_of,
 )
-from vicinal.labeling.labeler import Labeler, resolved
+from vicinal.labeling.labeler import Labeler, resolved, typical_size
 from vicinal.labeling.masks import mask_targets, nodata_value
 from vicinal.labeling.targets import is_labeled
 from vicinal.lattice.axes import as_raster
@@ -35,16 +36,21 @@ class PixelLabeler(Labeler):
     Parameters
     ----------
     classifier : scikit-learn classifier or list of them, optional
-        What learns each stage, or one per stage. By default, trees that suit the labels.
+        What learns each stage, or one per stage. By default, boosted trees, or extra trees for
+        scribbles.
         LightGBM and scikit-learn's forests run on the fast path.
     context : "auto", Context or list of them, default="auto"
         How class maps become features; see `vicinal.context`.
     stages : "auto" or int, default="auto"
-        The number of stages. "auto" adds stages while they win out of fold.
+        The number of stages. "auto" adds up to four while they win out of fold; scribbles get one,
+        smoothed along the image.
     features : "auto", Features or list of them, default="auto"
-        The planes that every stage sees; see `vicinal.features`.
-    folds : int, default=3
+        The image's own planes; see `vicinal.features`. With "auto" and the default
+        trees, quick out-of-fold trials decide on position, absolute intensity, wide filters and
+        mirroring.
+    folds : "auto" or int, default="auto"
         The number of inner folds, which give each stage unseen class maps to learn from.
+        "auto" is six, or three for scribbles.
     pass_on : {"likelihoods", "labels"}, default="likelihoods"
         What a stage's class maps hold.
     max_samples : "auto" or int, default="auto"
@@ -86,7 +92,6 @@ class PixelLabeler(Labeler):
     (64, 64)
     """
 
-    _noun = "image"
     _metric = mean_iou_of
 
     def __init__(
@@ -96,7 +101,7 @@ class PixelLabeler(Labeler):
         context: Any = "auto",
         stages: int | str = "auto",
         features: Any = "auto",
-        folds: int = 3,
+        folds: int | str = "auto",
         pass_on: str = "likelihoods",
         max_samples: int | str = "auto",
         class_weight: Any = None,
@@ -145,6 +150,9 @@ class PixelLabeler(Labeler):
     ) -> Self:
         """Learn from images and their masks.
 
+        After a fit to scribbles on one image of up to 4 million values, the estimator keeps that
+        image's planes, so that fitting it again with more strokes is quick.
+
         Parameters
         ----------
         X : array of shape (*spatial[, n_channels]), or a list of them
@@ -187,9 +195,30 @@ class PixelLabeler(Labeler):
         with self._workspace() as work:
             targets = mask_targets(scenes, masks, weights, self.ignore_label, work)
             nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
-            wanted = default_features(scenes, targets) if is_auto(self.features) else self.features
-            schema.features.extend(resolved("features", wanted, Features, scenes))
-            self._fit(scenes, targets, groups, pixel_defaults(scenes, targets), work)
+            own_trees, scribbled = self.classifier is None, are_scribbles(targets)
+            if scribbled:
+                smoothed = own_trees and is_auto(self.stages) and is_auto(self.context)
+                features, defaults = scribble_defaults(schema.ndim, smoothed)
+            else:
+                features, defaults = dense_defaults(
+                    schema.ndim, own_trees and is_auto(self.features)
+                )
+            schema.absolute = defaults.trials is not None and len(scenes) > 1
+            wanted = features if is_auto(self.features) else self.features
+            schema.features = resolved(
+                "features", wanted, Features, schema.ndim, typical_size(scenes)
+            )
+            units: dict[str, Any] = {"image": range(len(scenes))}
+            units = units if groups is None else {"group": groups, **units}
+            canvas = getattr(self, "_canvas", None)
+            if len(scenes) > 1 or not scribbled:
+                canvas = None
+                self._fit(scenes, targets, units, defaults, work)
+            else:
+                canvas = canvas or Canvas()
+                with canvas.reusing(scenes[0], work, hold=True) as scene:
+                    self._fit([scene], targets, units, defaults, work)
+        self._canvas = canvas
         self._schema, self.nodata_label_ = schema, nodata_label
         return self
 
@@ -260,8 +289,11 @@ class PixelLabeler(Labeler):
             own = self.classes_.dtype
             fits = own.kind != "b" and np.iinfo(own).min <= nodata[0] <= np.iinfo(own).max
             values = np.concatenate([self.classes_, nodata.astype(own) if fits else nodata])
+        canvas = getattr(self, "_canvas", None) or Canvas()
+        with self._workspace() as work, canvas.reusing(scenes[0], work, hold=False) as scenes[0]:
+            answers = self._answers(scenes, values, staged, work)
         results = []
-        for scene, stages in zip(scenes, self._answers(scenes, values, staged), strict=True):
+        for scene, stages in zip(scenes, answers, strict=True):
             restored = [scene.axes.restore(answer) for answer in stages]
             if labels:
                 # Only an image with gaps needs a type that also holds the label for no data.

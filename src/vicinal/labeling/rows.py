@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -87,15 +87,21 @@ class Rows:
         codes, names = pd.factorize(_complete(self.table, sequence), sort=True)
         return np.unique(numbers * len(names) + codes, return_inverse=True)[1]
 
-    def arranged(
-        self, sequence: Hashable | None, order: Hashable | None
-    ) -> tuple[NDArray, list[slice]]:
-        """Return the rows' positions in sorted order, and each sequence's part of that."""
+    def arranged(self, sequence: Hashable | None, order: Hashable | None) -> "Arrangement":
         numbers = self.sequence_numbers(sequence)
-        keys = [numbers] if order is None else [_positions(self.table, order), numbers]
-        rows = np.lexsort(keys)
+        positions = None if order is None else _positions(self.table, order)
+        rows = np.lexsort([numbers] if positions is None else [positions, numbers])
         bounds = [0, *(np.flatnonzero(np.diff(numbers[rows])) + 1).tolist(), len(rows)]
-        return rows, [slice(*pair) for pair in pairwise(bounds)]
+        sequences = [slice(*pair) for pair in pairwise(bounds)]
+        return Arrangement(rows, sequences, None if positions is None else positions[rows])
+
+
+class Arrangement(NamedTuple):
+    """The rows in sorted ``order``, each sequence's part of that, and the order column's values."""
+
+    order: NDArray
+    sequences: list[slice]
+    positions: NDArray | None
 
 
 def _vector(values: Any) -> NDArray:

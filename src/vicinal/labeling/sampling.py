@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.labeling.folds import Part
-from vicinal.labeling.scene import Scene, each_scene
+from vicinal.labeling.scene import Scene, each_scene, every_class
 from vicinal.labeling.targets import UNLABELED, Targets
 from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.geometry import Box, starts, tiles
@@ -75,8 +75,7 @@ def draw(
         chance = rate_of_code[drawn]
         if maps is not None and len(drawn):
             seen = flat(maps[index].read(box))[:, np.ravel_multi_index(where, codes.shape)]
-            seen = np.concatenate([1 - seen, seen]) if len(seen) == 1 else seen
-            chance = chance * emphasis(seen[drawn, np.arange(len(drawn))])
+            chance = chance * emphasis(every_class(seen)[drawn, np.arange(len(drawn))])
         weights = np.ones(len(drawn), np.float32)
         if targets.weights is not None:
             weights = targets.weights[part.scene].read(box)[0][where]

@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vicinal.lattice import geometry as lattice_geometry
 from vicinal.lattice.fields import Field, Kept
 from vicinal.lattice.geometry import Geometry, Shape
@@ -31,6 +34,9 @@ class Scene:
 
     def __init__(self, name: str, shape: Shape, geometry: Geometry) -> None:
         self.name, self.shape, self.geometry = name, shape, geometry
+        self.lasting = False  # whether later fits and predictions will use its planes too
+        self.calibration: list[Quantizer] | None = None  # made from this scene alone
+        self.answers: dict[object, Field] = {}  # by stack, where fitting has computed them
         self._view: View | None = None
         self._bytes: list[Planes] | None = None
 
@@ -41,8 +47,9 @@ class Scene:
         """Let go of whatever can be read again."""
 
     def forget(self) -> None:
-        """Let go of all planes too."""
-        self._view = self._bytes = None
+        """Let go of all planes too, unless they are to last."""
+        if not self.lasting:
+            self._view = self._bytes = None
 
     def view(self, work: Workspace) -> View:
         if self._view is None:
@@ -52,9 +59,21 @@ class Scene:
     def byte_planes(self, quantizers: Sequence[Quantizer], work: Workspace) -> list[Planes]:
         """Return the quantized feature planes, which all stages share while memory allows."""
         if self._bytes is None:
-            coded = [q.apply(p) for q, p in zip(quantizers, self.view(work).planes, strict=True)]
-            self._bytes = [replace(p, field=Kept(p.field, optional=True)) for p in coded]
+            coded = [
+                p.quantized(q) for q, p in zip(quantizers, self.view(work).planes, strict=True)
+            ]
+            self._bytes = [
+                p
+                if p.first_stage_only and not self.lasting
+                else replace(p, field=Kept(p.field, optional=True))
+                for p in coded
+            ]
         return self._bytes
+
+
+def every_class(maps: NDArray) -> NDArray:
+    """Return a plane per class from class maps, of which two classes have only one."""
+    return np.concatenate([1 - maps, maps]) if len(maps) == 1 else maps
 
 
 @contextmanager

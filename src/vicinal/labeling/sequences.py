@@ -11,36 +11,23 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
-from vicinal.labeling.defaults import sequence_defaults
+from vicinal._settings import is_auto
+from vicinal.labeling.defaults import NEIGHBORHOOD, are_measurements, sequence_defaults
 from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.rows import Rows
-from vicinal.labeling.scene import Scene, View
+from vicinal.labeling.scene import Scene
+from vicinal.labeling.series import (
+    SequenceScene,
+    SeriesSchema,
+    along_x,
+    distance,
+    largest_step,
+    median_step,
+)
 from vicinal.labeling.tables import TableSchema
 from vicinal.labeling.targets import UNLABELED, Targets, check_classes, checked_weights, is_labeled
-from vicinal.lattice.fields import Field, Given
-from vicinal.lattice.geometry import Geometry
-from vicinal.lattice.planes import Planes
-from vicinal.lattice.scales import ScaleSpace
-from vicinal.lattice.workspace import Workspace
 from vicinal.metrics import Confusion
 from vicinal.metrics._confusion import accuracy_of
-
-
-def _along_x(values: NDArray) -> Field:
-    return Given(values.reshape(-1, 1, 1, values.shape[-1]))
-
-
-class _SequenceScene(Scene):
-    def __init__(self, values: NDArray, schema: TableSchema) -> None:
-        super().__init__("The sequence", (1, 1, values.shape[1]), Geometry(1))
-        self.values, self.schema = values, schema
-
-    def _build(self, work: Workspace) -> View:
-        columns = _along_x(self.values)
-        planes = [Planes("columns", columns, kind="column")]
-        if len(recoded := self.schema.recoded(self.values)):
-            planes.append(Planes("categories", _along_x(recoded), kind="column", trees_only=True))
-        return View(ScaleSpace(columns, self.geometry), planes)
 
 
 class SequenceLabeler(ClassifierMixin, Labeler):
@@ -57,12 +44,23 @@ class SequenceLabeler(ClassifierMixin, Labeler):
     order : column name, optional
         The column of numbers or times to sort each sequence by. Without it, rows are in order.
         Neither this column nor ``sequence`` is a feature.
+    reach : number or duration, optional
+        How far context looks each way, in the units of ``order`` (seconds, or text such as "5min",
+        for times) or else in rows. It becomes rows by the median step, and sets the number of
+        scales of contexts that leave it open. By default it follows the sequences' length.
+    max_gap : "auto", number, duration or None, default="auto"
+        Context stops where ``order`` jumps by more than this. "auto" is ten median steps.
+    neighbors : "auto" or int, default="auto"
+        How many rows each way also lend a row their columns. "auto" lets the default trees try
+        three out of fold, along with the columns' local means and their deviations from a slow
+        baseline; other classifiers then get none.
     context : "auto", Context or list of them, default="auto"
         How class maps become features; see `vicinal.context`.
     stages : "auto" or int, default="auto"
-        The number of stages. "auto" adds stages while they win out of fold.
-    folds : int, default=3
+        The number of stages. "auto" adds up to four while they win out of fold.
+    folds : "auto" or int, default="auto"
         The number of inner folds, which give each stage unseen class maps to learn from.
+        "auto" is six.
     pass_on : {"likelihoods", "labels"}, default="likelihoods"
         What a stage's class maps hold.
     max_samples : "auto" or int, default="auto"
@@ -95,12 +93,11 @@ class SequenceLabeler(ClassifierMixin, Labeler):
     >>> labels = np.repeat(rng.choice(["rest", "walk"], 40), 50)
     >>> signal = (labels == "walk") + rng.normal(size=2000)
     >>> table = pd.DataFrame({"trip": np.arange(2000) // 200, "signal": signal})
-    >>> model = SequenceLabeler(sequence="trip").fit(table, labels)
+    >>> model = SequenceLabeler(sequence="trip", neighbors=0).fit(table, labels)
     >>> bool(model.stage_scores_[1] > model.stage_scores_[0])
     True
     """
 
-    _noun = "sequence"
     _metric = accuracy_of
 
     def __init__(
@@ -109,9 +106,12 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         *,
         sequence: Hashable | None = None,
         order: Hashable | None = None,
+        reach: Any = None,
+        max_gap: Any = "auto",
+        neighbors: int | str = "auto",
         context: Any = "auto",
         stages: int | str = "auto",
-        folds: int = 3,
+        folds: int | str = "auto",
         pass_on: str = "likelihoods",
         max_samples: int | str = "auto",
         class_weight: Any = None,
@@ -122,6 +122,9 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         self.classifier = classifier
         self.sequence = sequence
         self.order = order
+        self.reach = reach
+        self.max_gap = max_gap
+        self.neighbors = neighbors
         self.context = context
         self.stages = stages
         self.folds = folds
@@ -155,18 +158,34 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         if y is None:
             raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
         rows = Rows.of(X)
-        order, parts = rows.arranged(self.sequence, self.order)
+        order, sequences, positions = rows.arranged(self.sequence, self.order)
         columns = [name for name in rows.table.columns if name not in (self.sequence, self.order)]
         if not columns:
             raise InputError("The table has no feature columns, only its sequence and order.")
-        schema = TableSchema.fit(rows.table, columns, rows.named)
+        table = TableSchema.fit(rows.table, columns, rows.named)
+        step = median_step(positions, sequences)
+        on_trial = is_auto(self.neighbors) and self.classifier is None
+        around = (
+            NEIGHBORHOOD
+            if on_trial
+            else (0 if is_auto(self.neighbors) else self.neighbors, (), None)
+        )
+        continuous = are_measurements(table.values(rows.table))
+        schema = SeriesSchema(table, largest_step(self.max_gap, step), continuous, *around)
+        parts = schema.stretches(positions, sequences)
         scenes = _scenes(rows, schema, order, parts)
         targets = self._targets(rows, y, sample_weight, order, parts)
+        sequence_of = np.searchsorted(
+            [s.stop for s in sequences], [p.start for p in parts], "right"
+        )
+        units = {"sequence": sequence_of, "stretch": range(len(parts))}
         if groups is not None:
-            groups = _group_of_each(rows.per_row("groups", groups, True)[order], parts)
+            groups = _group_of_each(rows.per_row("groups", groups, True)[order], sequences)
+            units = {"group": groups[sequence_of], **units}
+        reach = None if self.reach is None else distance("reach", self.reach) / step
+        defaults = sequence_defaults(continuous, on_trial, reach)
         with self._workspace() as work:
-            defaults = sequence_defaults(scenes, targets)
-            self._fit(scenes, targets, groups, defaults, work, schema if rows.named else None)
+            self._fit(scenes, targets, units, defaults, work, table if rows.named else None)
         self._schema, self._table_columns = schema, list(rows.table.columns)
         self._label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
         return self
@@ -241,36 +260,39 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         weights = None
         if sample_weight is not None:
             each = checked_weights(rows.per_row("sample_weight", sample_weight, True))[order]
-            weights = [_along_x(each[part]) for part in parts]
-        fields = [_along_x(codes[part]) for part in parts]
+            weights = [along_x(each[part]) for part in parts]
+        fields = [along_x(codes[part]) for part in parts]
         return Targets(classes.astype(given.dtype), fields, np.array(counts), weights)
 
     def _scenes(self, X: Any) -> tuple[list[Scene], Rows, NDArray]:
         rows = Rows.of(X)
-        if not (rows.named and self._schema.named):
+        if not (rows.named and self._schema.table.named):
             if rows.table.shape[1] != self.n_features_in_:
                 raise InputError(
                     f"X has {rows.table.shape[1]} features, but SequenceLabeler is expecting "
                     f"{self.n_features_in_} features as input."
                 )
             rows = Rows(rows.table.set_axis(self._table_columns, axis=1), True, rows.lengths)
-        order, parts = rows.arranged(self.sequence, self.order)
+        order, sequences, positions = rows.arranged(self.sequence, self.order)
+        parts = self._schema.stretches(positions, sequences)
         return _scenes(rows, self._schema, order, parts), rows, order
 
     def _predict(self, X: Any, labels: bool, staged: bool = False) -> list[Any]:
         check_is_fitted(self)
         scenes, rows, order = self._scenes(X)
         codes = np.arange(len(self.classes_)) if labels else None
+        with self._workspace() as work:
+            answers = self._answers(scenes, codes, staged, work)
         results = []
-        for stage in zip(*self._answers(scenes, codes, staged), strict=True):
+        for stage in zip(*answers, strict=True):
             answer = np.concatenate([each[0, 0] for each in stage])[np.argsort(order)]
             results.append(rows.as_given(self.classes_[answer[:, 0]] if labels else answer))
         return results
 
 
-def _scenes(rows: Rows, schema: TableSchema, order: NDArray, parts: list[slice]) -> list[Scene]:
-    values = schema.values(rows.table)
-    return [_SequenceScene(values.take(order[part], axis=1), schema) for part in parts]
+def _scenes(rows: Rows, schema: SeriesSchema, order: NDArray, parts: list[slice]) -> list[Scene]:
+    values = schema.table.values(rows.table)
+    return [SequenceScene(values.take(order[part], axis=1), schema) for part in parts]
 
 
 def _labels(rows: Rows, y: Any) -> NDArray:
@@ -278,7 +300,7 @@ def _labels(rows: Rows, y: Any) -> NDArray:
     return rows.per_row("y", column_or_1d(y, warn=True) if is_column else y)
 
 
-def _group_of_each(groups: NDArray, parts: list[slice]) -> list[int]:
+def _group_of_each(groups: NDArray, parts: list[slice]) -> NDArray:
     codes = pd.factorize(groups)[0]
     if (codes < 0).any():
         raise InputError("Some rows have no group. Give each one a group.")
@@ -287,4 +309,4 @@ def _group_of_each(groups: NDArray, parts: list[slice]) -> list[int]:
             "A sequence has rows of several groups. Name the column that tells the sequences "
             "apart, which may be the group's own."
         )
-    return [codes[part.start] for part in parts]
+    return codes[[part.start for part in parts]]

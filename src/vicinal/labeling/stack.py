@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from vicinal.context import Context
 from vicinal.kernels.probabilities import likeliest, reweigh
-from vicinal.labeling.scene import Scene
+from vicinal.labeling.scene import Scene, every_class
+from vicinal.labeling.smoothing import Smoothing
 from vicinal.lattice.fields import Field, Kept, Local, flat
 from vicinal.lattice.geometry import Box, Geometry, extent
 from vicinal.lattice.planes import Planes, Taps
@@ -85,13 +86,19 @@ class Stack:
     """Stages that each see the features, and the contexts of the stage before.
 
     ``quantizers`` belong to the feature planes. With ``hard_labels``, a stage passes on its
-    decisions in place of its likelihoods.
+    decisions in place of its likelihoods. ``chosen`` names what won its trial.
+
+    The ``carried`` classes keep the first stage's likelihood. Each was labeled in just one fold, so
+    later stages never saw it in a class map, and would erase it.
     """
 
     contexts: list[Context]
     hard_labels: bool
     quantizers: list[Quantizer] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
+    smoothing: Smoothing | None = None
+    carried: list[int] = field(default_factory=list)
+    chosen: list[str] = field(default_factory=list)
 
     def maps(self, likelihoods: Field) -> Kept:
         """Return the class maps that a stage passes on. Two classes need only one."""
@@ -120,16 +127,22 @@ class Stack:
             own = [planes for planes in scene.view(work).planes if not planes.trees_only]
         else:
             own = scene.byte_planes(self.quantizers, work)
-            context = [each.apply(planes) for each, planes in zip(quantizers, context, strict=True)]
+            context = [
+                planes.quantized(each) for each, planes in zip(quantizers, context, strict=True)
+            ]
         return [planes for planes in own if maps is None or not planes.first_stage_only] + context
 
     def check(self, scene: Scene) -> None:
         """Raise unless each stage's planes can be laid out, and hold the taps that it reads."""
-        maps = None
+        if not set(self.carried) <= set(range(len(self.stages[0].decision))):
+            raise ValueError("its carried classes are inconsistent")
         with workspace(1) as work:
+            maps = None
             for stage in self.stages:
                 layout = self.layout(scene, maps, stage.quantizers, work)
                 maps = self.maps(Likelihoods(scene, layout, Reader(stage.classifier), work))
+            if self.smoothing is not None and maps is not None:
+                self.smoothing.apply(maps, scene.view(work))
 
     def readers(self) -> list[Reader]:
         return [Reader(stage.classifier) for stage in self.stages]
@@ -138,14 +151,32 @@ class Stack:
         self, scene: Scene, readers: Sequence[Reader], work: Workspace, task: str = ""
     ) -> Iterator[Field]:
         """Yield each stage's final probabilities, as a field that is yet to be prepared."""
+        if self in scene.answers:
+            yield scene.answers[self]  # only a stack of one stage leaves its answer there
+            return
         maps = None
         for index, stage in enumerate(self.stages):
             if maps is not None:
                 maps.prepare(work, task and f"{task}, stage {index}")
             layout = self.layout(scene, maps, stage.quantizers, work)
-            likelihoods = Likelihoods(scene, layout, readers[index], work)
-            yield Local(partial(_decided, stage.decision), [likelihoods], likelihoods.count)
+            likelihoods: Field = Likelihoods(scene, layout, readers[index], work)
+            if maps is not None and self.carried:
+                carry = partial(_carried, self.carried)
+                likelihoods = Local(carry, [likelihoods, maps], likelihoods.count)
             maps = self.maps(likelihoods)
+            answer = likelihoods
+            if self.smoothing is not None and stage is self.stages[-1]:
+                answer = self.smoothing.apply(maps, scene.view(work))
+            yield Local(partial(_decided, stage.decision), [answer], answer.count)
+
+
+def _carried(classes: list[int], likelihoods: NDArray, maps: NDArray) -> NDArray:
+    before, out = every_class(maps)[classes], likelihoods + np.float32(1e-9)
+    out[classes] = 0
+    # Python's sum adds plane by plane, in the same order for a tile of any size.
+    out *= np.maximum(1 - sum(before), 0) / np.maximum(sum(out), 1e-9)
+    out[classes] = before
+    return out
 
 
 def _decided(weights: NDArray, likelihoods: NDArray) -> NDArray:

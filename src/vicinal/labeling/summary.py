@@ -22,6 +22,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "n_stages": model.n_stages_,
         "folds": model._folds_used,
         "classifiers": [stage.learner for stage in model._stack.stages],
+        "chosen": model._stack.chosen + ["smoothing"] * (model._stack.smoothing is not None),
         "contexts": _spelled(model.context_),
     }
     if isinstance(model, PixelLabeler):
@@ -36,7 +37,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
             "spacing": images.spacing and list(images.spacing),
             "ignore_label": model.ignore_label,
         }
-    table = model._schema
+    table = model._schema.table
     return {
         "kind": "sequences",
         "metric": "accuracy",

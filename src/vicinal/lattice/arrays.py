@@ -65,4 +65,4 @@ def planes_from(
 
     corner = [min(length, 2 * margin + 8) for length in inputs[0].shape]
     trial = compute(*(np.full((field.count, *corner), 0.5, np.float32) for field in inputs))
-    return [Planes(name, Local(compute, inputs, len(trial), halo))]
+    return [Planes(name, Local(compute, inputs, len(trial), halo), directions=None)]

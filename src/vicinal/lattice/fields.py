@@ -133,6 +133,15 @@ def fill(values: Any, field: Field, work: Workspace, task: str = "") -> None:
     work.map(write, field.tiles(), task)
 
 
+def pointwise(kernel: Callable[..., NDArray], inputs: Sequence[Field], count: int) -> Field:
+    """Return the field of a ``kernel`` that takes and gives arrays (n_planes, n)."""
+
+    def apply(*values: NDArray) -> NDArray:
+        return kernel(*map(flat, values)).reshape(count, *values[0].shape[1:])
+
+    return Local(apply, inputs, count)
+
+
 def selected(field: Field, planes: slice) -> Field:
     count = len(range(field.count)[planes])
     return field if count == field.count else Local(lambda values: values[planes], [field], count)

@@ -49,6 +49,12 @@ class Geometry:
         return (np.sign(padded) * np.maximum(np.floor(size + 0.5), 1)).astype(np.int64)
 
 
+def compass(ndim: int) -> NDArray:
+    """Return the center and its neighbors (n, ndim); in 3-D, only the six across a face."""
+    cube = np.argwhere(np.ones((3,) * ndim)) - 1
+    return cube[np.abs(cube).sum(axis=1) <= 1] if ndim == 3 else cube
+
+
 def three_axes(shape: Shape) -> Shape:
     return (1,) * (3 - len(shape)) + tuple(shape)
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from vicinal.kernels.taps import gather_points
 from vicinal.kernels.vectors import CHUNK
-from vicinal.lattice.fields import Field
+from vicinal.lattice.fields import Field, Local
 from vicinal.lattice.geometry import Box, Shape, extent, grown, starts
+from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.scales import FULL, Grid
 from vicinal.lattice.workspace import Workspace
 
@@ -23,18 +24,38 @@ CENTER = np.zeros((1, 3), np.int64)
 class Planes:
     """Planes on one grid, each tapped at every one of ``offsets`` (n, 3).
 
-    ``name`` says what they measure, and ``kind`` how they are quantized: a "signal" has one hump,
-    a "probability" lies between 0 and 1, and a table's "column" can have any distribution.
-    ``trees_only`` planes recode others for the sake of byte trees.
+    Attributes
+    ----------
+    kind
+        How they are quantized: a "signal" has one hump, a "probability" lies between 0 and 1, a
+        "curvature" is that of a probability, and a table's "column" can have any distribution.
+    trees_only
+        They recode other planes, for the sake of byte trees.
+    trial
+        Default features keep the planes of this name only if they win out of fold.
+    directions
+        For each plane, in a pattern that repeats, the axes that it is a derivative along: that is
+        how it changes when the lattice is mirrored. None if that isn't known.
+    quantizer
+        What made them bytes, if they are.
     """
 
     name: str
     field: Field
     grid: Grid = FULL
     offsets: NDArray = dataclasses.field(default_factory=lambda: CENTER)
-    kind: Literal["signal", "probability", "column"] = "signal"
+    kind: Literal["signal", "probability", "curvature", "column"] = "signal"
     trees_only: bool = False
     first_stage_only: bool = False
+    trial: str = ""
+    directions: tuple[tuple[int, ...], ...] | None = ((),)
+    quantizer: Quantizer | None = None
+
+    def quantized(self, quantizer: Quantizer) -> "Planes":
+        if self.field.count != len(quantizer.table):
+            raise ValueError(f"the quantizer of {self.name} is for another number of planes")
+        coded = Local(quantizer.codes, [self.field], self.field.count, dtype=np.uint8)
+        return dataclasses.replace(self, field=coded, quantizer=quantizer)
 
     @property
     def n_taps(self) -> int:

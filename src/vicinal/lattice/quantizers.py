@@ -1,16 +1,17 @@
 """Stored mappings from float planes to bytes, in which zero means missing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.quantizing import bucket, compand
-from vicinal.lattice.fields import Local, flat
-from vicinal.lattice.planes import Planes
+from vicinal.lattice.fields import flat
 
 _CURVE = 4
 _EDGES = 255
+# Both have their finest steps near 0, where a rare class's blurred map lies.
+FIXED_CURVES = {"probability": (0, 1, 500, 2.5), "curvature": (0, 0.1, 127.5, 128.5)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +34,25 @@ class Quantizer:
         return cls(np.array([describe(row[np.isfinite(row)]) for row in values], np.float32))
 
     @classmethod
-    def for_probabilities(cls, count: int) -> "Quantizer":
-        """Cover 0 to 1 with finer steps near 0, where a rare class's blurred map lies."""
-        return cls(np.tile(np.array([0, 1, 500, 2.5], np.float32), (count, 1)))
+    def fixed(cls, kind: str, count: int) -> "Quantizer":
+        """Return the mapping for planes of a ``kind`` whose range is known."""
+        return cls(np.tile(np.array(FIXED_CURVES[kind], np.float32), (count, 1)))
 
     def codes(self, values: NDArray) -> NDArray:
         quantize = compand if self.table.shape[1] == _CURVE else bucket
         return quantize(flat(values), self.table).reshape(values.shape)
 
-    def apply(self, planes: Planes) -> Planes:
-        if planes.field.count != len(self.table):
-            raise ValueError(f"the quantizer of {planes.name} is for another number of planes")
-        coded = Local(self.codes, [planes.field], planes.field.count, dtype=np.uint8)
-        return replace(planes, field=coded)
+    def levels(self, plane: int) -> NDArray:
+        """Return the value that each of a curve's 256 codes stands for."""
+        center, spread, gain, offset = self.table[plane]
+        squashed = (np.arange(256, dtype=np.float32) + 0.5 - offset) / gain
+        values = center + spread * squashed / np.maximum(1 - np.abs(squashed), 1e-4)
+        values[0] = np.nan
+        return values
+
+    def recoding(self, source: int, sign: int, target: int) -> NDArray:
+        """Return a table from one plane's codes to another's for the same values times ``sign``."""
+        return compand(sign * self.levels(source)[None], self.table[target : target + 1])[0]
 
 
 def _curve(values: NDArray) -> tuple[float, ...]:

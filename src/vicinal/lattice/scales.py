@@ -1,8 +1,10 @@
 """Gaussian blurs at any scale, on grids that get coarser as the blur grows."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import floor, log2, sqrt
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,8 @@ from vicinal.kernels.resampling import interpolate
 from vicinal.lattice.fields import Field, Filtered, Kept, Local
 from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, starts
 from vicinal.lattice.workspace import Workspace
+
+T = TypeVar("T")
 
 _KEEP = np.ones(1, np.float32)
 _HALVE = np.array([1, 3, 3, 1], np.float32) / 8
@@ -109,6 +113,13 @@ class ScaleSpace:
     def __init__(self, field: Field, geometry: Geometry) -> None:
         self.field, self.geometry = field, geometry
         self._levels: dict[Shape, Field] = {_UNIT: field}
+        self._shared: dict[Hashable, Any] = {}
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what ``make`` derives from this field, which it does only once for a ``key``."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
 
     def _level(self, stride: Shape) -> Field:
         if stride not in self._levels:
@@ -116,15 +127,15 @@ class ScaleSpace:
             self._levels[stride] = Kept(_halved(self._level(finer), finer, stride))
         return self._levels[stride]
 
-    def at(self, sigma: float, cells_per_sigma: float = 1.0) -> tuple[Field, Grid]:
-        """Return the blur by ``sigma``, on the coarsest grid with that many cells to a sigma."""
-        stride, remaining = _plan(self.geometry.samples(sigma), cells_per_sigma)
+    def at(self, sigma: float) -> tuple[Field, Grid]:
+        """Return the blur by ``sigma``, on the coarsest grid with a stride of at most that."""
+        stride, remaining = _plan(self.geometry.samples(sigma))
         return blurred(self._level(stride), remaining, truncate=3.0), _halving_grid(stride)
 
 
 @lru_cache(maxsize=512)
-def _plan(sigmas: tuple[float, ...], cells_per_sigma: float) -> tuple[Shape, tuple[float, ...]]:
-    stride = tuple(2 ** floor(log2(max(sigma / cells_per_sigma, 1))) for sigma in sigmas)
+def _plan(sigmas: tuple[float, ...]) -> tuple[Shape, tuple[float, ...]]:
+    stride = tuple(2 ** floor(log2(max(sigma, 1))) for sigma in sigmas)
     # Halving blurs by a variance of (s² − 1) / 4, and interpolating back by about (s² − 1) / 6.
     remaining = tuple(
         sqrt(max(sigma**2 - (s**2 - 1) * 5 / 12, 0)) / s
@@ -143,7 +154,7 @@ class Filled(Field):
     _SIGMAS = (2, 8, 32, 128)
 
     def __init__(self, field: Field, geometry: Geometry) -> None:
-        self.weighted = Local(_with_weights, [field], 2 * field.count)
+        self.weighted = Local(with_weights, [field], 2 * field.count)
         space = ScaleSpace(self.weighted, geometry)
         means = [Expanded(*space.at(sigma), field.shape) for sigma in self._SIGMAS]
         super().__init__(field.count, field.shape, [field, *means])
@@ -170,7 +181,8 @@ class Filled(Field):
         return np.where(missing, guess, values)
 
 
-def _with_weights(values: NDArray) -> NDArray:
+def with_weights(values: NDArray) -> NDArray:
+    """Return the planes with 0 for NaN, followed by where each is valid."""
     valid = ~np.isnan(values)
     return np.concatenate([np.where(valid, values, 0), valid], dtype=np.float32)
 

@@ -54,6 +54,11 @@ class Workspace:
         self._names = count()
         self._pool = ThreadPoolExecutor(threads, "vicinal", self._mark_worker)
 
+    @property
+    def spilled(self) -> bool:
+        """Whether some array is in a scratch file, and so ends with this workspace."""
+        return self._scratch is not None
+
     def _mark_worker(self) -> None:
         self._in_worker.marked = True
 

@@ -1,5 +1,6 @@
 """The default learner: LightGBM, sized to the sample."""
 
+from dataclasses import dataclass
 from threading import Lock
 from typing import Any
 
@@ -10,23 +11,48 @@ from vicinal.learners._forest import Forest
 from vicinal.learners._learner import Examples, Learner, Trainer
 from vicinal.learners._lightgbm import forest_from_booster, import_lightgbm
 
+_MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
+_FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
 
+
+@dataclass(frozen=True)
 class Boosting(Learner):
-    """Gradient-boosted trees."""
+    """Gradient-boosted trees.
+
+    Attributes
+    ----------
+    rounds
+        For two classes and at least ``ample_rows`` rows. A round has a tree per class, so with
+        more classes the rounds are cut, to let the trees grow only as the classes' root.
+    pace
+        The learning rate times the rounds.
+    breadth
+        A tree sees this many times the root of the number of columns.
+    random_thresholds
+        They generalize better on continuous values, but are wasted on flags and counts.
+    fold_effort
+        The share of the rounds for a fold's classifier, which only gives class maps and a score.
+    """
+
+    seed: int
+    rounds: int = 150
+    ample_rows: int = 80_000
+    pace: float = 18
+    leaves: int = 31
+    breadth: float = 3
+    random_thresholds: bool = True
+    fold_effort: float = 0.5
 
     name = "boosted trees"
     quantized = True
 
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
         lightgbm = import_lightgbm()
-        n_columns = len(examples.columns)
+        n_columns, n = examples.columns.shape
         common = {
             "max_bin": 63,
             "min_data_in_bin": 1,
-            "bin_construct_sample_cnt": 20_000,
+            "bin_construct_sample_cnt": 10_000,
             "feature_pre_filter": False,
             "is_enable_sparse": False,
             "enable_bundle": False,
@@ -45,8 +71,13 @@ class Boosting(Learner):
         sharing = Lock()
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
-            n_classes = int(codes.max()) + 1
-            settings, rounds = _settings(len(rows), n_columns, n_classes)
+            effort = np.clip(np.sqrt(n / self.ample_rows), 0.3, 1)
+            if len(rows) < n:
+                effort *= self.fold_effort
+                if len(rows) > _FEW_ROWS:
+                    kept = _every_other(codes)
+                    rows, codes = rows[kept], codes[kept]
+            settings, rounds = self._settings(len(rows), n_columns, int(codes.max()) + 1, effort)
             with sharing:
                 part = everything.subset(rows.tolist()).construct()
             part.set_label(codes)
@@ -58,17 +89,24 @@ class Boosting(Learner):
 
         return train
 
+    def _settings(
+        self, n: int, n_columns: int, n_classes: int, effort: float
+    ) -> tuple[dict[str, Any], int]:
+        many = n_classes > 2
+        rounds = max(round(self.rounds * effort / (np.sqrt(n_classes) if many else 1)), 10)
+        return {
+            "objective": "multiclass" if many else "binary",
+            "num_class": n_classes if many else 1,
+            "learning_rate": min(self.pace * np.sqrt(effort) * (0.7 if many else 1) / rounds, 0.4),
+            "num_leaves": self.leaves,
+            "min_data_in_leaf": int(np.clip(n // 500, 1, 100)),
+            "lambda_l2": min(n / 3000, 15),
+            "max_delta_step": 3,
+            "feature_fraction": min(self.breadth / np.sqrt(n_columns), 1),
+            "extra_trees": self.random_thresholds and n_columns >= _MANY_COLUMNS,
+        }, rounds
 
-def _settings(n: int, n_columns: int, n_classes: int) -> tuple[dict[str, Any], int]:
-    many = n_classes > 2
-    rounds = round(100 * (2 / n_classes) ** 0.5 * (0.7 if many else 1))
-    return {
-        "objective": "multiclass" if many else "binary",
-        "num_class": n_classes if many else 1,
-        "learning_rate": min(10 / rounds * (0.7 if many else 1), 0.3),
-        "num_leaves": 31,
-        "min_data_in_leaf": int(np.clip(n // 200, 1, 20)),
-        "lambda_l2": min(n / 2000, 5),
-        "max_delta_step": 8,
-        "feature_fraction": min(3 / np.sqrt(n_columns), 1),
-    }, rounds
+
+def _every_other(codes: NDArray) -> NDArray:
+    """Return half of the positions, and at least one of each class."""
+    return np.union1d(np.arange(0, len(codes), 2), np.unique(codes, return_index=True)[1])

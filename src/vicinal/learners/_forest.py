@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.kernels.forest import ROUTED_LEAVES, boosted_scores, first_leaves, forest_scores
+from vicinal.kernels.forest import boosted_scores, first_leaves, forest_scores
 from vicinal.kernels.probabilities import sigmoid, softmax
 from vicinal.kernels.taps import PITCH
+from vicinal.kernels.vectors import FLIP, TABLE
 from vicinal.lattice.planes import Tile
 
 # A tree's columns, thresholds and left-leaf counts by split, and its values by leaf.
@@ -82,21 +83,39 @@ class Forest:
     @cached_property
     def _splits(self) -> NDArray:
         first = first_leaves(self.starts, self.left_leaves)
-        as_bytes = np.stack([self.thresholds, first, first + self.left_leaves], axis=1) & 255
+        as_bytes = np.stack([self.thresholds ^ FLIP, first, first + self.left_leaves], axis=1) & 255
         position = np.searchsorted(self.columns, self.split_columns) * PITCH
         return np.column_stack([position, as_bytes * 0x01010101]).astype(np.uint32)
 
     @cached_property
-    def _is_small_and_scalar(self) -> bool:
-        return self.values.shape[1] == 1 and bool((np.diff(self.starts) < ROUTED_LEAVES).all())
+    def _fixed_point(self) -> tuple[NDArray, float, NDArray] | None:
+        """For small trees with one value a leaf: byte tables, their unit, each output's base."""
+        sizes = np.diff(self.starts) + 1
+        if (
+            self.values.shape[1] > 1
+            or not len(sizes) > 0
+            or len(sizes) % self.n_outputs
+            or sizes.max() > TABLE
+        ):
+            return None
+        firsts = np.cumsum(sizes) - sizes
+        values = self.values[firsts[:, None] + np.minimum(np.arange(TABLE), sizes[:, None] - 1), 0]
+        lowest = values.min(axis=1, keepdims=True)
+        unit = float((values - lowest).max() / (2**32 - 1)) or 1.0
+        whole = np.rint((values - lowest) / unit).astype("<u4")
+        tables = whole.view(np.uint8).reshape(-1, self.n_outputs, TABLE, 4).transpose(1, 0, 3, 2)
+        return tables.copy(), unit, lowest.reshape(-1, self.n_outputs).sum(axis=0)[:, None]
 
     def _sums(self, tile: Tile) -> NDArray:
         out = np.empty((self.n_outputs, tile.size))
         shared = (tile.buffer, tile.taps, tile.shape, self.starts, self._splits)
-        if self._is_small_and_scalar:
-            boosted_scores(*shared, self.values.reshape(-1), out)
-        else:
+        if self._fixed_point is None:
             forest_scores(*shared, self.left_leaves, self.values, out)
+            return out
+        tables, unit, base = self._fixed_point
+        boosted_scores(*shared, tables, out)
+        out *= unit
+        out += base
         return out
 
     def scores(self, columns: NDArray) -> NDArray:

@@ -18,9 +18,12 @@ TREE_CLASSIFIERS = (
 
 def forest_from_sklearn(classifier: Any) -> Forest:
     """Convert one of `TREE_CLASSIFIERS` that was fitted to byte columns."""
-    members = getattr(classifier, "estimators_", [classifier])
+    return forest_from_trees(getattr(classifier, "estimators_", [classifier]))
+
+
+def forest_from_trees(members: list[Any]) -> Forest:
     trees = [_tree(member.tree_, 1 / len(members)) for member in members]
-    return Forest.of(trees, len(classifier.classes_), boosted=False)
+    return Forest.of(trees, members[0].n_classes_, boosted=False)
 
 
 def _tree(tree: Any, share: float) -> Tree:

@@ -36,9 +36,10 @@ def run_demo(folder: Path, *, n_jobs: int | None = None, seed: int = 0) -> Demo:
     random = np.random.default_rng(seed)
     # The regions are random, so far-reaching features would only memorize their layout.
     model = PixelLabeler(
-        features=FilterBank(sigmas=(0.5, 1, 2), oriented=False, displaced=False),
+        features=FilterBank(sigmas=(0.5, 1, 2), texture=False, oriented=False, displaced=False),
         context=MultiScale(scales=4),
         stages=3,
+        folds=3,
         max_samples=10_000,
         n_jobs=n_jobs,
         random_state=seed,

@@ -1,0 +1,35 @@
+"""Where in its image a pixel lies."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.features._base import BuiltInFeatures
+from vicinal.lattice.fields import Field
+from vicinal.lattice.geometry import Box, Geometry, Shape, extent
+from vicinal.lattice.planes import Planes
+from vicinal.lattice.scales import ScaleSpace
+
+
+class Position(BuiltInFeatures):
+    """A pixel's coordinates, from −1 to 1 across the image.
+
+    They help where all images are framed alike, and mislead elsewhere.
+    """
+
+    def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
+        coordinates = _Coordinates(image.field.shape, image.geometry)
+        directions = tuple((axis,) for axis in image.geometry.axes)
+        return [Planes("position", coordinates, directions=directions, trial="position")]
+
+
+class _Coordinates(Field):
+    def __init__(self, shape: Shape, geometry: Geometry) -> None:
+        super().__init__(geometry.ndim, shape)
+        self.axes = geometry.axes
+
+    def read(self, box: Box) -> NDArray:
+        out = np.empty((self.count, *extent(box)), np.float32)
+        for plane, axis in zip(out, self.axes, strict=True):
+            along = (2 * np.arange(box[axis].start, box[axis].stop) + 1) / self.shape[axis] - 1
+            plane[...] = along.reshape(-1, *[1] * (2 - axis))
+        return out

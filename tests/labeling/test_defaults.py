@@ -1,0 +1,141 @@
+"""What "auto" chooses, and that it does no harm."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from vicinal import PixelLabeler, SequenceLabeler
+from vicinal.labeling import summarize
+from vicinal.lattice import derivatives, geometry
+from vicinal.metrics import mean_iou
+
+
+def chosen(model):
+    return summarize(model)["chosen"]
+
+
+def test_a_stage_is_kept_only_if_it_wins(runs):
+    helped = SequenceLabeler(sequence="trip", neighbors=0).fit(*runs(16))
+    assert helped.n_stages_ > 1
+    assert (np.diff(helped.stage_scores_[: helped.n_stages_]) > 0).all()
+    table, _ = runs(16)
+    useless = SequenceLabeler(sequence="trip").fit(table, table.a.round() > 0)
+    assert (useless.n_stages_, len(useless.stage_scores_)) == (1, 2)
+
+
+def test_position_is_used_only_where_it_wins(blobs):
+    images, masks = zip(*(blobs((60, 60), seed, noise=0.5) for seed in range(9)), strict=True)
+    model = PixelLabeler(stages=1, max_samples=6000)
+    assert "position" not in chosen(model.fit(images, masks))
+    framed = [np.indices((60, 60))[0] // 20 % 2] * 9
+    assert "position" in chosen(model.fit(images, framed))
+    assert model.stage_scores_[0] > 0.9
+
+
+def test_absolute_intensity_is_used_only_where_it_wins(blobs):
+    rng = np.random.default_rng(0)
+    levels = [rng.normal(size=(40, 40)) * 0.1 + np.arange(40) / 40 + i % 6 / 3 for i in range(18)]
+    model = PixelLabeler(stages=1, max_samples=6000).fit(levels, [each > 1.3 for each in levels])
+    assert "absolute intensity" in chosen(model)
+    images, masks = zip(*(blobs((90, 90), seed, noise=0.5) for seed in range(6)), strict=True)
+    model.fit([image * 3**i for i, image in enumerate(images)], masks)
+    assert "absolute intensity" not in chosen(model)
+    np.testing.assert_array_equal(model.predict(images[0] * 4096), model.predict(images[0]))
+
+
+def test_color_survives_a_change_of_exposure_and_depth(blobs):
+    image, mask = blobs((80, 80), channels=3, noise=0.7)
+    rgb = np.clip(image * 30 + 90, 0, 255).astype(np.uint8)
+    model = PixelLabeler(stages=2, max_samples=3000).fit(rgb, mask)
+    for other in (rgb / 255, rgb.astype(np.uint16) * 150, rgb // 2):
+        assert (model.predict(other) == model.predict(rgb)).mean() > 0.98
+
+
+def hairlines(seed):
+    rng = np.random.default_rng(seed)
+    mask = (gaussian_filter(rng.normal(size=(120, 120)), 8) > 0).astype(np.uint8) + 1
+    mask[rng.integers(120), :] = mask[:, rng.integers(120)] = 3
+    return np.array([0, 0, 1, 2.5])[mask] + 0.4 * rng.normal(size=mask.shape), mask
+
+
+@pytest.mark.parametrize("scribbled", [False, True])
+def test_a_rare_class_one_pixel_wide_survives(scribbled):
+    images, masks = map(list, zip(*map(hairlines, range(5)), strict=True))
+    model = PixelLabeler(ignore_label=0, max_samples=8000)
+    if scribbled:
+        rows, columns = np.indices(masks[1].shape)
+        model.fit(images[1], masks[1] * ((rows % 20 == 5) | ((masks[1] == 3) & (columns < 60))))
+    else:
+        model.fit(images[1:], masks[1:])
+    assert mean_iou(masks[0] == 3, model.predict(images[0]) == 3) > 0.85
+
+
+@pytest.fixture
+def painted(blobs):
+    image, mask = blobs((120, 130), n_classes=3, noise=0.8)
+    rows, columns = np.indices(mask.shape)
+    return image, mask + 1, (mask + 1) * ((rows % 16 == 3) & (columns % 40 < 30))
+
+
+def test_smoothing_does_no_harm_to_scribbles_and_tiles_equal_whole(painted, monkeypatch):
+    image, truth, strokes = painted
+    model = PixelLabeler(ignore_label=0).fit(image, strokes)
+    assert chosen(model) == ["smoothing"]
+    assert model.score(image, truth) > PixelLabeler(ignore_label=0, stages=1).fit(
+        image, strokes
+    ).score(image, truth)
+    holed = np.where(np.eye(*image.shape), np.nan, image)
+    whole = model.predict_proba(holed)
+    np.testing.assert_array_equal(np.isnan(whole[..., 0]), np.isnan(holed))
+    monkeypatch.setattr(geometry, "TILE_SAMPLES", 999)
+    np.testing.assert_array_equal(model.predict_proba(holed), whole)
+
+
+def test_a_refit_reuses_the_planes_and_equals_a_fresh_fit(painted, monkeypatch):
+    image, _, strokes = painted
+    fresh = PixelLabeler(ignore_label=0).fit(image, strokes).predict_proba(image)
+    model = PixelLabeler(ignore_label=0).fit(image, strokes * (np.indices(image.shape)[0] < 70))
+    monkeypatch.setattr(derivatives.derivatives, "hessian", None)  # any filtering would now fail
+    np.testing.assert_array_equal(model.fit(image.copy(), strokes).predict_proba(image), fresh)
+
+
+def test_an_image_that_is_changed_in_place_is_not_mistaken(painted):
+    image, _, strokes = painted
+    model = PixelLabeler(ignore_label=0).fit(image, strokes)
+    without_planes = pickle.loads(pickle.dumps(model))
+    original = image.copy()
+    image[:] = original[::-1]
+    for each in (image, original):
+        np.testing.assert_array_equal(model.predict_proba(each), without_planes.predict_proba(each))
+
+
+def test_neighbors_inputs_reach_the_first_stage(runs):
+    table, _ = runs(10, 300)
+    labels = table.groupby("trip").b.shift(2, fill_value=0) > 0
+    model = SequenceLabeler(sequence="trip", stages=1)
+    assert model.fit(table, labels).stage_scores_[0] > 0.95
+    assert model.set_params(neighbors=1).fit(table, labels).stage_scores_[0] < 0.6
+
+
+@pytest.mark.parametrize(
+    ("time", "reach"),
+    [(np.arange(1200) * 0.25, 4), (pd.date_range("2020", periods=1200, freq="15s"), "4min")],
+)
+def test_reach_is_in_the_units_of_the_order(runs, time, reach):
+    table, labels = runs()
+    model = SequenceLabeler(sequence="trip", order="time", reach=reach, stages=1, neighbors=0)
+    assert model.fit(table.assign(time=time), labels).context_[0].reach() == 16
+
+
+def test_context_stops_at_gaps(runs):
+    table, labels = runs()
+    table["time"] = table.index + 500 * (table.index % 150 >= 60)
+    before = table[:60]
+    for max_gap, stops in [("auto", True), (400, True), (600, False), (None, False)]:
+        model = SequenceLabeler(sequence="trip", order="time", max_gap=max_gap, stages=2)
+        model.fit(table, labels)
+        assert np.array_equal(model.predict_proba(table)[:60], model.predict_proba(before)) == stops
+        assert summarize(model)["folds"] == "6 by sequence"
