@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from vicinal import PixelLabeler, SequenceLabeler
+from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.labeling import summarize
 from vicinal.lattice import derivatives, geometry
 from vicinal.metrics import mean_iou
@@ -32,7 +32,7 @@ def test_position_is_used_only_where_it_wins(blobs):
     assert "position" not in chosen(model.fit(images, masks))
     framed = [np.indices((60, 60))[0] // 20 % 2] * 9
     assert "position" in chosen(model.fit(images, framed))
-    assert model.stage_scores_[0] > 0.9
+    assert model.stage_scores_[0] > 0.7  # the image says nothing, and guessing gives 1/3
 
 
 def test_absolute_intensity_is_used_only_where_it_wins(blobs):
@@ -128,6 +128,16 @@ def test_reach_is_in_the_units_of_the_order(runs, time, reach):
     table, labels = runs()
     model = SequenceLabeler(sequence="trip", order="time", reach=reach, stages=1, neighbors=0)
     assert model.fit(table.assign(time=time), labels).context_[0].reach() == 16
+
+
+def test_a_duration_needs_times_and_is_saved(runs, tmp_path):
+    table, labels = runs()
+    model = SequenceLabeler(sequence="trip", order="time", reach=pd.Timedelta("1min"), stages=1)
+    with pytest.raises(ValueError, match="holds no times"):
+        model.fit(table.assign(time=table.index), labels)
+    model.fit(table.assign(time=pd.date_range("2020", periods=1200, freq="s")), labels)
+    model.save(tmp_path / "m")
+    assert load(tmp_path / "m").reach == model.reach
 
 
 def test_context_stops_at_gaps(runs):

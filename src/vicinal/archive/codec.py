@@ -7,6 +7,7 @@ stored by skops, and is opened only if the user trusts the file.
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ class _Encoder:
         return name
 
     def encode(self, value: Any) -> Any:
+        if isinstance(value, timedelta | np.timedelta64):
+            return {"seconds": float(value / np.timedelta64(1, "s"))}
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
@@ -85,6 +88,8 @@ class _Decoder:
                 return tuple(self.decode(items))
             case {"dict": pairs}:
                 return dict(self.decode(pairs))
+            case {"seconds": seconds}:
+                return timedelta(seconds=seconds)
             case {"random_state": state}:
                 generator = np.random.RandomState()
                 generator.set_state(self.decode(state))

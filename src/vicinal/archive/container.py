@@ -108,7 +108,7 @@ def read_header(path: Path) -> dict[str, Any]:
 
 def read_members(path: Path) -> dict[str, bytes]:
     with _opened(path) as (archive, header):
-        members = {name: _read(archive, name) for name in archive.namelist() if name != _HEADER}
+        members = {name: _read(archive, name) for name in set(archive.namelist()) - {_HEADER}}
         if _digest(members) != header["sha256"]:
             raise ValueError("its contents have changed since it was saved")
         return members

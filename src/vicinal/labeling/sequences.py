@@ -163,6 +163,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         if not columns:
             raise InputError("The table has no feature columns, only its sequence and order.")
         table = TableSchema.fit(rows.table, columns, rows.named)
+        timed = self.order is not None and rows.table[self.order].infer_objects().dtype.kind in "Mm"
         step = median_step(positions, sequences)
         on_trial = is_auto(self.neighbors) and self.classifier is None
         around = (
@@ -171,7 +172,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             else (0 if is_auto(self.neighbors) else self.neighbors, (), None)
         )
         continuous = are_measurements(table.values(rows.table))
-        schema = SeriesSchema(table, largest_step(self.max_gap, step), continuous, *around)
+        schema = SeriesSchema(table, largest_step(self.max_gap, step, timed), continuous, *around)
         parts = schema.stretches(positions, sequences)
         scenes = _scenes(rows, schema, order, parts)
         targets = self._targets(rows, y, sample_weight, order, parts)
@@ -182,7 +183,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         if groups is not None:
             groups = _group_of_each(rows.per_row("groups", groups, True)[order], sequences)
             units = {"group": groups[sequence_of], **units}
-        reach = None if self.reach is None else distance("reach", self.reach) / step
+        reach = None if self.reach is None else distance("reach", self.reach, timed) / step
         defaults = sequence_defaults(continuous, on_trial, reach)
         with self._workspace() as work:
             self._fit(scenes, targets, units, defaults, work, table if rows.named else None)

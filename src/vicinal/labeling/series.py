@@ -37,9 +37,11 @@ def median_step(positions: NDArray | None, sequences: list[slice]) -> float:
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
 
 
-def distance(name: str, value: Any) -> float:
-    """Read a setting that is in the order column's units. Times are in seconds."""
+def distance(name: str, value: Any, timed: bool) -> float:
+    """Read a setting that is in the order column's units. If it is ``timed``, those are seconds."""
     if isinstance(value, str | timedelta | np.timedelta64):
+        if not timed:
+            raise InputError(f"{name} must be a number, since `order` holds no times: {value!r}.")
         try:
             value = pd.Timedelta(value).total_seconds()
         except ValueError:
@@ -49,10 +51,10 @@ def distance(name: str, value: Any) -> float:
     return number(name, value, 1e-300)
 
 
-def largest_step(max_gap: Any, step: float) -> float:
+def largest_step(max_gap: Any, step: float, timed: bool) -> float:
     if is_auto(max_gap):
         return _GAP_STEPS * step
-    return inf if max_gap is None or max_gap == inf else distance("max_gap", max_gap)
+    return inf if max_gap is None or max_gap == inf else distance("max_gap", max_gap, timed)
 
 
 @dataclass(frozen=True, eq=False)
