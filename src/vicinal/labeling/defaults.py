@@ -69,8 +69,10 @@ def dense_defaults(ndim: int, on_trial: bool) -> tuple[list[Features], Defaults]
     return features, Defaults(pixel_contexts(ndim), _pixel_trees, tuned=True, trials=trials)
 
 
-def scribble_defaults(ndim: int, smoothed: bool) -> tuple[list[Features], Defaults]:
+def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> tuple[list[Features], Defaults]:
     """For strokes, which oriented and displaced taps would overfit. Smoothing replaces stages."""
+    # One channel is a poor guide: far-reaching smoothing by it blurs textures and thin classes.
+    smoothings = _SMOOTHINGS if channels > 1 else _SMOOTHINGS[1:]
     features: list[Features] = [
         FilterBank((1, 2, 4, 8), oriented=False, displaced=False),
         # Trees pick their columns at random, so giving color twice gives it more say.
@@ -81,7 +83,7 @@ def scribble_defaults(ndim: int, smoothed: bool) -> tuple[list[Features], Defaul
         lambda seed, stage: ExtraTrees(seed),
         most_stages=1 if smoothed else 3,
         folds=3,
-        smoothings=_SMOOTHINGS if smoothed else (),
+        smoothings=smoothings if smoothed else (),
     )
 
 

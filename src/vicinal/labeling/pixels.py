@@ -198,7 +198,7 @@ class PixelLabeler(Labeler):
             own_trees, scribbled = self.classifier is None, are_scribbles(targets)
             if scribbled:
                 smoothed = own_trees and is_auto(self.stages) and is_auto(self.context)
-                features, defaults = scribble_defaults(schema.ndim, smoothed)
+                features, defaults = scribble_defaults(schema.ndim, channels, smoothed)
             else:
                 features, defaults = dense_defaults(
                     schema.ndim, own_trees and is_auto(self.features)

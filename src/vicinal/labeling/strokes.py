@@ -13,7 +13,7 @@ from vicinal.lattice.fields import Field, Kept
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.workspace import Workspace
 
-_OF_EACH_CLASS = 0.85
+_OF_EACH_CLASS = 0.95
 _OF_ALL = 0.975
 
 
