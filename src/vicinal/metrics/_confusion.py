@@ -1,5 +1,6 @@
 """A confusion matrix that is added up piece by piece, and the scores that follow from it."""
 
+from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
@@ -92,6 +93,40 @@ class Confusion:
     def mean_iou(self) -> float:
         """Return the mean IoU of the classes that are true or predicted somewhere."""
         return mean_iou_of(self._filled())
+
+    def precision(self) -> dict[Any, float]:
+        """Return the share of each class's predictions that are right; 0 if there are none."""
+        return self._hits_over(self.counts.sum(axis=0))
+
+    def recall(self) -> dict[Any, float]:
+        """Return the share of each class's samples that are found; 0 if there are none."""
+        return self._hits_over(self.counts.sum(axis=1))
+
+    def f1(self) -> dict[Any, float]:
+        """Return the harmonic mean of each class's precision and recall."""
+        return self._hits_over((self.counts.sum(axis=0) + self.counts.sum(axis=1)) / 2)
+
+    def mean_precision(self) -> float:
+        """Return the mean precision of the classes that are true or predicted somewhere."""
+        return fmean(self.precision().values())
+
+    def mean_recall(self) -> float:
+        """Return the mean recall of the classes that are true or predicted somewhere."""
+        return fmean(self.recall().values())
+
+    def mean_f1(self) -> float:
+        """Return the mean F1 of the classes that are true or predicted somewhere."""
+        return fmean(self.f1().values())
+
+    def kappa(self) -> float:
+        """Return Cohen's kappa; NaN if truth and prediction are all of one class."""
+        shares = self._filled() / self.counts.sum()
+        chance = float(shares.sum(axis=0) @ shares.sum(axis=1))
+        return (self.accuracy() - chance) / (1 - chance) if chance < 1 else np.nan
+
+    def _hits_over(self, totals: NDArray) -> dict[Any, float]:
+        shares = self._filled().diagonal() / np.where(totals > 0, totals, 1)
+        return dict(zip(self.classes, shares.tolist(), strict=True))
 
 
 def mean_iou(truth: ArrayLike, predicted: ArrayLike) -> float:
