@@ -17,6 +17,13 @@ def box(width: float) -> NDArray:
     return (overlap / overlap.sum()).astype(np.float32)
 
 
+def tent(width: float) -> NDArray:
+    """Return weights that sum to 1, and fall linearly to zero across ``width`` samples in all."""
+    half = max(width / 2, 1)
+    heights = half - np.abs(np.arange(1 - ceil(half), ceil(half)))
+    return (heights / heights.sum()).astype(np.float32)
+
+
 def averaged(
     field: Field, widths: Sequence[float], window: Callable[[float], NDArray] = box
 ) -> Field:
