@@ -1,0 +1,78 @@
+"""What the MEMM and the CRF share: a row's scores are linear in the attributes around it."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.compose import make_column_transformer
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from vicinal.baselines._base import Lesson
+from vicinal.baselines._chains import Chains, checked_radius
+from vicinal.baselines._markov import MarkovBaseline
+
+_MOST_INDICATED = 256  # rarer categories of a column get no attribute
+_MOST_DEVIATIONS = 5  # a linear score would follow an outlier anywhere
+
+
+class LogLinearBaseline(MarkovBaseline):
+    """Flags stay flags, categories become them, and other numbers are standardized."""
+
+    _weights: NDArray  # (n_attributes, n_classes)
+
+    def __init__(
+        self,
+        *,
+        radius: int = 1,
+        sequence: Hashable | None = None,
+        order: Hashable | None = None,
+        text: Hashable | None = None,
+        ignore_label: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            sequence=sequence,
+            order=order,
+            text=text,
+            ignore_label=ignore_label,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.radius = radius
+
+    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> None:
+        """Set `_weights` and `_transitions` from the labeled rows."""
+        raise NotImplementedError
+
+    def _learn(self, lesson: Lesson) -> None:
+        self._radius = checked_radius(self.radius)
+        columns, labeled = self._indicated(lesson.values), lesson.labeled
+        flags = (np.isin(columns, (0, 1)) | np.isnan(columns)).all(axis=0)
+        self._encoder = make_column_transformer(
+            (SimpleImputer(keep_empty_features=True), flags),
+            (make_pipeline(StandardScaler(), SimpleImputer()), ~flags),
+            (MissingIndicator(error_on_new=False), np.ones_like(flags)),
+        ).fit(columns)
+        attributes = self._attributes(lesson.values, lesson.chains)[labeled]
+        self._learn_weights(attributes, lesson.codes[labeled], lesson.chains.among(labeled))
+
+    def _scores(self, values: NDArray, chains: Chains) -> NDArray:
+        return self._attributes(values, chains) @ self._weights
+
+    def _indicated(self, values: NDArray) -> NDArray:
+        """Return (n_rows, n) with a flag for each category."""
+        columns = [
+            column == np.arange(len(kinds))[:_MOST_INDICATED, None] if kinds else column
+            for column, kinds in zip(values, self._table.categories, strict=True)
+        ]
+        return np.vstack(columns, dtype=float).T
+
+    def _attributes(self, values: NDArray, chains: Chains) -> NDArray:
+        """Return (n_rows, n_attributes). The last is always one."""
+        own = self._encoder.transform(self._indicated(values))
+        windows = chains.windows(own.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).T, self._radius)
+        return np.column_stack([windows, np.ones(len(windows))])

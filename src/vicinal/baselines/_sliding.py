@@ -1,0 +1,79 @@
+"""The sliding window."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.baselines._base import Lesson, SequenceBaseline
+from vicinal.baselines._chains import Chains, checked_radius
+from vicinal.baselines._settings import threads_of
+from vicinal.baselines._window_classifier import classify, fit_classifier
+from vicinal.learners._fitted import Fitted
+
+
+class SlidingWindow(SequenceBaseline):
+    """Classify each row from its own columns and those of the rows around it.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier, optional
+        By default, boosted trees. It gets an array of numbers, with NaN for missing values.
+    radius : int, default=3
+        How many rows each way. With 0, this is the classifier alone.
+    sequence, order, text, ignore_label, n_jobs, random_state
+        As for `vicinal.SequenceLabeler`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> signal = np.random.default_rng(0).integers(2, size=(300, 1))
+    >>> delayed = np.append(0, signal[:-1])
+    >>> SlidingWindow(radius=1).fit(signal, delayed).score(signal, delayed) > 0.99
+    True
+    """
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        radius: int = 3,
+        sequence: Hashable | None = None,
+        order: Hashable | None = None,
+        text: Hashable | None = None,
+        ignore_label: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            sequence=sequence,
+            order=order,
+            text=text,
+            ignore_label=ignore_label,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.classifier = classifier
+        self.radius = radius
+
+    def _learn(self, lesson: Lesson) -> None:
+        self._radius = checked_radius(self.radius)
+        windows = self._windows(lesson.values, lesson.chains)
+        self._model = self._fitted(windows, lesson, lesson.labeled)
+
+    def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
+        return classify(self._model, self._windows(values, chains))
+
+    def _windows(self, values: NDArray, chains: Chains) -> NDArray:
+        return chains.windows(np.vstack([values, self._table.recoded(values)]), self._radius)
+
+    def _fitted(self, windows: NDArray, lesson: Lesson, rows: NDArray) -> Fitted:
+        codes, threads = lesson.codes[rows], threads_of(self.n_jobs)
+        return fit_classifier(
+            self.classifier, windows[rows], codes, self.classes_, lesson.seed, threads
+        )
