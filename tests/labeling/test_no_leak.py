@@ -5,7 +5,7 @@ import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.labeling import labeler
-from vicinal.labeling.folds import Folds, Part, make_folds
+from vicinal.labeling.folds import Folds, Holdout, make_folds
 
 
 def noise_scores(runs, n_sequences):
@@ -29,7 +29,7 @@ def test_folds_of_scattered_rows_would_leak(runs, monkeypatch):
     def scattered(scenes, *_):
         owner = np.random.default_rng(0).integers(3, size=scenes[0].shape)
         trainable = np.stack([owner != fold for fold in range(3)])
-        return Folds(3, "row", [Part(0, f, (1, 1, 1), owner == f, trainable) for f in range(3)])
+        return Folds(3, "row", [Holdout(0, f, (1, 1, 1), owner == f, trainable) for f in range(3)])
 
     monkeypatch.setattr(labeler, "make_folds", scattered)
     assert noise_scores(runs, 1)[0].max() > 0.7
@@ -72,14 +72,17 @@ def folds_of(monkeypatch):
 def test_groups_stay_together(blobs, folds_of):
     images, masks = zip(*(blobs((20, 20), seed) for seed in range(8)), strict=True)
     folds = folds_of(PixelLabeler(), images, masks, groups=list("abcdabcd"))
-    owners = [part.fold for part in folds.parts]
+    owners = [holdout.fold for holdout in folds.holdouts]
     assert (folds.by, owners[:4], set(owners)) == ("group", owners[4:], {0, 1, 2})
 
 
 def test_blocks_leave_a_buffer(runs, folds_of):
     folds = folds_of(SequenceLabeler(sequence="trip"), *runs(1, 1800))
-    for part in folds.parts:
-        held, learned = np.flatnonzero(part.held), np.flatnonzero(part.trainable[part.fold])
+    for holdout in folds.holdouts:
+        held, learned = (
+            np.flatnonzero(holdout.held),
+            np.flatnonzero(holdout.trainable[holdout.fold]),
+        )
         assert len(held) == 600
         assert np.abs(held[:, None] - learned).min() > 50
 
@@ -89,6 +92,6 @@ def test_strokes_stay_whole_but_a_class_never_vanishes(blobs, folds_of):
     strokes[5:60:10, 10:80], strokes[80, 10:80] = 1, 2
     folds = folds_of(PixelLabeler(ignore_label=0), blobs((90, 90))[0], strokes)
     assert folds.by == "stroke"
-    for part in folds.parts:
-        assert set(part.held[0, 5:60:10, 10:80].sum(axis=1)) == {0, 70}
-        assert part.trainable[part.fold, 0, 80, 10:80].any()
+    for holdout in folds.holdouts:
+        assert set(holdout.held[0, 5:60:10, 10:80].sum(axis=1)) == {0, 70}
+        assert holdout.trainable[holdout.fold, 0, 80, 10:80].any()

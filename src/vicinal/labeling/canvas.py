@@ -18,7 +18,7 @@ def _fingerprint(scene: ImageScene) -> Hashable | None:
     """Identify everything that the scene's planes depend on, if it is small enough to keep."""
     raster, schema = scene.source.raster, scene.schema
     built_in = all(type(part).__module__.startswith("vicinal.") for part in schema.features)
-    if prod(raster.shape) > _MOST_VALUES or not built_in:
+    if prod(raster.shape) > _MOST_VALUES or not built_in or scene.maps is not None:
         return None
     array = raster.read()
     if type(array) is not np.ndarray:

@@ -7,14 +7,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
-from vicinal.features import Features, FilterBank, Position
+from vicinal.features import Channels, Features, FilterBank, Haar, Position
 from vicinal.labeling.smoothing import Smoothing
 from vicinal.labeling.targets import Targets
 from vicinal.lattice.geometry import compass
 from vicinal.learners._boosting import Boosting
+from vicinal.learners._classifiers import AdaBoost, learner_for
 from vicinal.learners._extra_trees import ExtraTrees
 from vicinal.learners._learner import Learner
 
+PRESETS = ("default", "paper")
 # What sequences put on trial: rows each way, the sigmas of local means, and that of the baseline.
 NEIGHBORHOOD = 3, (2, 8), 128
 _FEW_VALUES = 16
@@ -35,17 +37,34 @@ class Defaults:
 
     ``learner`` takes a seed and a stage's index. ``trials`` holds the margins for planes on trial,
     or is None to keep them all. ``reach`` is in samples; without it, context follows the scenes.
+    A ``selective`` fit drops the stages that don't win.
     """
 
     contexts: Sequence[Context]
     learner: Callable[[int, int], Learner]
+    features: Sequence[Features] = ()
     most_stages: int = 4
+    selective: bool = True
     folds: int = 6
     max_samples: int = 100_000
     tuned: bool = False
     trials: Mapping[str, float] | None = None
     smoothings: Sequence[Smoothing] = ()
     reach: float | None = None
+
+
+def paper_defaults(reach: float | None = None) -> Defaults:
+    """The method as the thesis has it."""
+    return Defaults(
+        [MultiScale(blur=1, exact=True)],
+        lambda seed, stage: learner_for(AdaBoost(), seed),
+        [Channels(), Haar()],
+        most_stages=2,
+        selective=False,
+        folds=5,
+        max_samples=40_000,
+        reach=reach,
+    )
 
 
 def are_scribbles(targets: Targets) -> bool:
@@ -62,14 +81,14 @@ def pixel_contexts(ndim: int) -> list[Context]:
     return [MultiScale(displacements=displacements), EdgeAware(), Appearance(), Ridges()]
 
 
-def dense_defaults(ndim: int, on_trial: bool) -> tuple[list[Features], Defaults]:
+def dense_defaults(ndim: int, on_trial: bool) -> Defaults:
     """For masks. Features can be ``on_trial`` only with the default trees, which are quick."""
     features = [FilterBank(), Position()] if on_trial else [FilterBank()]
     trials = _MARGINS if on_trial else None
-    return features, Defaults(pixel_contexts(ndim), _pixel_trees, tuned=True, trials=trials)
+    return Defaults(pixel_contexts(ndim), _pixel_trees, features, tuned=True, trials=trials)
 
 
-def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> tuple[list[Features], Defaults]:
+def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
     """For strokes, which oriented and displaced taps would overfit. Smoothing replaces stages."""
     # One channel is a poor guide: far-reaching smoothing by it blurs textures and thin classes.
     smoothings = _SMOOTHINGS if channels > 1 else _SMOOTHINGS[1:]
@@ -78,9 +97,10 @@ def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> tuple[list[Fe
         # Trees pick their columns at random, so giving color twice gives it more say.
         FilterBank((0.5, 1, 2), derivatives=False, displaced=False),
     ]
-    return features, Defaults(
+    return Defaults(
         pixel_contexts(ndim),
         lambda seed, stage: ExtraTrees(seed),
+        features,
         most_stages=1 if smoothed else 3,
         folds=3,
         smoothings=smoothings if smoothed else (),

@@ -24,12 +24,12 @@ _BLOCKS_PER_FOLD = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Holdout:
     """What one ``fold`` holds out of one ``scene``, on a grid of cells of ``cell`` samples.
 
     ``held`` marks its cells, and ``trainable`` (n_folds, *cells) where each fold may learn.
 
-    A part's class maps come from its own fold's classifiers alone, over the whole scene. In a
+    A holdout's class maps come from its own fold's classifiers alone, over the whole scene. In a
     patchwork of several folds' maps, context would reach into a patch whose classifier had learned
     the very label in question.
     """
@@ -41,7 +41,7 @@ class Part:
     trainable: NDArray
 
     @classmethod
-    def whole(cls, scene: int, shape: Shape, fold: int, n_folds: int) -> "Part":
+    def whole(cls, scene: int, shape: Shape, fold: int, n_folds: int) -> "Holdout":
         others = np.arange(n_folds) != fold
         return cls(scene, int(fold), shape, np.ones((1, 1, 1), bool), others.reshape(-1, 1, 1, 1))
 
@@ -57,7 +57,7 @@ class Folds:
 
     count: int
     by: str
-    parts: list[Part]
+    holdouts: list[Holdout]
 
 
 def make_folds(
@@ -77,8 +77,8 @@ def make_folds(
         count = min(wanted, int(counts.any(axis=1).sum()))
         if count > 1:
             fold = _deal(counts, count, rng)[unit]
-            parts = [Part.whole(i, scenes[i].shape, fold[i], count) for i in labeled]
-            return Folds(count, by, parts)
+            holdouts = [Holdout.whole(i, scenes[i].shape, fold[i], count) for i in labeled]
+            return Folds(count, by, holdouts)
     (only,) = labeled
     return _split_scene(only, scenes[only], targets, wanted, reach, rng)
 
@@ -123,7 +123,7 @@ def _split_scene(
     for fold in range(count):
         if not trainable[fold][labeled].any():  # so few labels that all lie in the buffer
             trainable[fold] = distance[fold] > 0
-    return Folds(count, by, [Part(index, f, cell, held == f, trainable) for f in range(count)])
+    return Folds(count, by, [Holdout(index, f, cell, held == f, trainable) for f in range(count)])
 
 
 def _distance_to(cells: NDArray, size: NDArray) -> NDArray:

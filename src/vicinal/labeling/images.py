@@ -150,6 +150,8 @@ class ImageScene(Scene):
 
     def release(self) -> None:
         self.source.release()
+        if self.maps is not None:
+            self.maps.release()
 
     def nodata(self, work: Workspace) -> Field | None:
         """Return where some channel has no data, or None if that is nowhere."""

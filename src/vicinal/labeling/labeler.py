@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -12,22 +13,27 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
-from vicinal._settings import as_list, choice, is_auto, whole_number
+from vicinal._settings import as_list, choice, is_auto, number, whole_number
 from vicinal.context import Context
 from vicinal.context._base import default_reach
 from vicinal.labeling.decision import Metric
-from vicinal.labeling.defaults import Defaults
+from vicinal.labeling.defaults import PRESETS, Defaults
 from vicinal.labeling.folds import make_folds
+from vicinal.labeling.graph_cut import LARGEST_WEIGHT, graph_cut
 from vicinal.labeling.scene import Scene, each_scene
-from vicinal.labeling.stack import Stack, labels_of
+from vicinal.labeling.shifting import POOLINGS, Shifted, zooms_of
+from vicinal.labeling.stack import Stack, likeliest_classes
 from vicinal.labeling.targets import Targets, class_weights
 from vicinal.labeling.training import Recipe, Training
-from vicinal.lattice.fields import Field, fill
+from vicinal.lattice.fields import Field, Local, fill
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
+from vicinal.learners._classifiers import learner_for
 from vicinal.learners._fitted import Presenter
-from vicinal.learners._learner import ClassifierLearner, Learner
+from vicinal.learners._learner import Learner
 
 MOST_STAGES = 100
+# These take effect on a fitted model.
+PREDICTION_SETTINGS = ("graph_cut", "shifts", "shift_pooling", "shift_features")
 
 
 def typical_size(scenes: Sequence[Scene]) -> float:
@@ -54,10 +60,16 @@ class Labeler(BaseEstimator):
     _metric: ClassVar[Metric]
 
     classifier: Any
+    preset: str
     context: Any
     stages: int | str
     folds: int | str
     pass_on: str
+    compression: str | None
+    graph_cut: float | None
+    shifts: Sequence[float] | None
+    shift_pooling: str
+    shift_features: bool | str
     max_samples: int | str
     class_weight: Any
     n_jobs: int | None
@@ -89,6 +101,21 @@ class Labeler(BaseEstimator):
         check_is_fitted(self)
         save_labeler(self, path)
 
+    def _as_published(self) -> bool:
+        return choice("preset", self.preset, PRESETS) == "paper"
+
+    def _cut_weight(self) -> float:
+        weight = 0 if self.graph_cut is None else self.graph_cut
+        return number("graph_cut", weight, 0, LARGEST_WEIGHT)
+
+    def _shifted(self, stack: Stack, class_counts: NDArray) -> Shifted:
+        features = not self._as_published() if is_auto(self.shift_features) else self.shift_features
+        if not isinstance(features, bool | np.bool_):
+            raise InputError(f"shift_features must be 'auto', True or False, not {features!r}.")
+        pooling = choice("shift_pooling", self.shift_pooling, POOLINGS)
+        rarest = int(class_counts.argmin())
+        return Shifted(stack, zooms_of(self.shifts, stack), bool(features), pooling, rarest)
+
     def _workspace(self) -> Any:
         if self.n_jobs is not None and whole_number("n_jobs", self.n_jobs, -1024, 1024) == 0:
             raise InputError("n_jobs must not be 0. Give a number of threads, or None for all.")
@@ -110,12 +137,21 @@ class Labeler(BaseEstimator):
         hard = choice("pass_on", self.pass_on, ["likelihoods", "labels"]) == "labels"
         ndim = scenes[0].geometry.ndim
         reach = defaults.reach or default_reach(ndim, typical_size(scenes))
-        stack = Stack(resolved("context", wanted, Context, ndim, reach), hard)
+        stack = Stack(
+            resolved("context", wanted, Context, ndim, reach),
+            hard,
+            compression=self.compression,
+            parts=targets.parts.classes.tolist() if targets.parts else [],
+            given_maps=0 if scenes[0].maps is None else scenes[0].maps.count,
+        )
+        # A mistake in a prediction setting shouldn't show only after the fit.
+        self._cut_weight()
+        self._shifted(stack, targets.totals)
         weighted = self.class_weight is not None or targets.weights is not None
         budget = defaults.max_samples if is_auto(self.max_samples) else self.max_samples
         recipe = Recipe(
             self._learners(defaults, seed),
-            selective=is_auto(self.stages),
+            selective=is_auto(self.stages) and defaults.selective,
             metric=type(self)._metric,
             tuned=defaults.tuned and not weighted,
             max_samples=whole_number("max_samples", budget, 10),
@@ -148,7 +184,7 @@ class Labeler(BaseEstimator):
         return [
             defaults.learner(seed + stage, stage)
             if each is None
-            else ClassifierLearner(each, seed + stage)
+            else learner_for(each, seed + stage)
             for stage, each in enumerate(self.classifier if several else [self.classifier] * count)
         ]
 
@@ -157,22 +193,30 @@ class Labeler(BaseEstimator):
     ) -> list[list[NDArray]]:
         """Return, per scene, the last or every stage's answer (z, y, x, n).
 
-        That is ``values[class]`` with n = 1 or, without ``values``, the probabilities.
+        That is ``values[class]`` with n = 1 or, without ``values``, the probabilities. No data
+        takes the last of the values.
         """
-        readers = self._stack.readers()
+        shifted, weight = self._shifted(self._stack, self.class_counts_), self._cut_weight()
         task = "Labeling" if len(scenes) == 1 else ""
 
-        def answer(probabilities: Field) -> NDArray:
-            field = probabilities if values is None else labels_of(probabilities, values)
+        def answer(field: Field, scene: Scene) -> NDArray:
+            if values is not None:
+                codes = (
+                    graph_cut(field, scene.view(work).inputs, weight, work)
+                    if weight
+                    else likeliest_classes(field)
+                )
+                field = Local(partial(np.take, values), [codes], 1, dtype=values.dtype)
             field.prepare(work)
             out = np.empty((*field.shape, field.count), field.dtype)
             fill(np.moveaxis(out, -1, 0), field, work, task)
             return out
 
         def of_scene(index: int) -> list[NDArray]:
-            stages = self._stack.run(scenes[index], readers, work, task)
-            answers = [answer(each) for each in (stages if staged else deque(stages, maxlen=1))]
-            scenes[index].forget()
+            scene = scenes[index]
+            stages = shifted.run(scene, work, task)
+            answers = [answer(each, scene) for each in (stages if staged else deque(stages, 1))]
+            scene.forget()
             return answers
 
         foreign = any(stage.quantizers is None for stage in self._stack.stages)

@@ -38,6 +38,10 @@ def _encode(
     scene: ImageScene, mask: Raster, ignore_label: Any, work: Workspace
 ) -> tuple[Any, dict[int, int]]:
     """Return the mask as bytes that number its values as they are met, and each value's count."""
+    if mask.shape != scene.axes.spatial_shape:
+        raise InputError(
+            f"{mask.name} has shape {mask.shape}, but {scene.name} has {scene.axes.spatial_shape}."
+        )
     nodata, array, axes = scene.nodata(work), mask.read(), scene.axes.of_mask()
     codes = work.empty((1, *scene.shape), np.uint8)
     counts: dict[int, int] = {}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vicinal import context, features
+from vicinal import context, features, learners
 from vicinal.archive import codec
 from vicinal.labeling.images import MOST_CHANNELS, ImageSchema
 from vicinal.labeling.labeler import MOST_STAGES
@@ -25,6 +25,7 @@ from vicinal.labeling.summary import summarize
 from vicinal.labeling.tables import TableSchema
 from vicinal.labeling.targets import MOST_CLASSES
 from vicinal.lattice.quantizers import Quantizer
+from vicinal.learners._codes import Coded
 from vicinal.learners._fitted import Fitted, Foreign
 from vicinal.learners._forest import Forest
 from vicinal.learners._lightgbm import import_lightgbm
@@ -37,7 +38,7 @@ _STATE = {
 }
 _CLASSES = [
     *_STATE,
-    *(getattr(module, name) for module in (context, features) for name in module.__all__),
+    *(getattr(module, name) for module in (context, features, learners) for name in module.__all__),
     *(
         ImageSchema,
         SeriesSchema,
@@ -49,6 +50,7 @@ _CLASSES = [
         Fitted,
         Forest,
         Foreign,
+        Coded,
     ),
     *TREE_CLASSIFIERS,
 ]
@@ -103,7 +105,9 @@ def _try_out(model: Any) -> None:
         ):
             raise ValueError("its labels are no whole numbers")
         shape = [schema.channels if letter == "C" else 1 for letter in schema.axes]
-        (scene,) = model._scenes(np.zeros(shape, np.uint8), schema.axes, None)
+        count = model._stack.given_maps
+        maps = np.zeros((*[1] * schema.ndim, count)) if count else None
+        (scene,) = model._scenes(np.zeros(shape, np.uint8), schema.axes, None, maps)
     else:
         columns = model._table_columns
         (scene,) = model._scenes(pd.DataFrame([[0] * len(columns)], columns=columns))[0]

@@ -1,31 +1,38 @@
 """`PixelLabeler`: brings images and volumes to the stack."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
-from vicinal._settings import as_list, is_auto, whole_number
+from vicinal._settings import is_auto
 from vicinal.features import Features
 from vicinal.labeling.canvas import Canvas
-from vicinal.labeling.defaults import are_scribbles, dense_defaults, scribble_defaults
-from vicinal.labeling.images import (
-    MOST_CHANNELS,
-    ImageScene,
-    ImageSchema,
-    axes_from_mask,
-    is_color,
-    spacing_of,
+from vicinal.labeling.defaults import (
+    Defaults,
+    are_scribbles,
+    dense_defaults,
+    paper_defaults,
+    scribble_defaults,
 )
+from vicinal.labeling.image_sets import (
+    add_maps,
+    fold_units,
+    one_each,
+    one_per_image,
+    rasters,
+    scenes_to_label,
+    training_scenes,
+)
+from vicinal.labeling.images import ImageScene, ImageSchema
 from vicinal.labeling.labeler import Labeler, resolved, typical_size
 from vicinal.labeling.masks import mask_targets, nodata_value
-from vicinal.labeling.targets import is_labeled
-from vicinal.lattice.axes import as_raster
-from vicinal.lattice.raster import Raster
+from vicinal.labeling.targets import Targets, is_labeled
+from vicinal.lattice.workspace import Workspace
 from vicinal.metrics import Confusion
 from vicinal.metrics._confusion import mean_iou_of
 
@@ -39,6 +46,10 @@ class PixelLabeler(Labeler):
         What learns each stage, or one per stage. By default, boosted trees, or extra trees for
         scribbles.
         LightGBM and scikit-learn's forests run on the fast path.
+    preset : {"default", "paper"}, default="default"
+        What "auto" and no classifier stand for: the best that we know, or the thesis's method.
+        That is `vicinal.learners.AdaBoost`, five folds, two stages and the exact multi-resolution
+        context.
     context : "auto", Context or list of them, default="auto"
         How class maps become features; see `vicinal.context`.
     stages : "auto" or int, default="auto"
@@ -53,6 +64,17 @@ class PixelLabeler(Labeler):
         "auto" is six, or three for scribbles.
     pass_on : {"likelihoods", "labels"}, default="likelihoods"
         What a stage's class maps hold.
+    compression : {"binary", "ternary"}, optional
+        Give the contexts ⌈log₂ N⌉ mixtures of the N class maps, in place of all of them.
+    graph_cut : float, optional
+        The cost of a border between alike neighbors, in nats; try 1 to 8. `predict` then returns
+        the cheapest labeling. This and the shifts take effect without a new fit.
+    shifts : sequence of float, optional
+        Predict at these scales. Shift k suits things ``gamma ** k`` times their size in training.
+    shift_pooling : {"max", "mean"}, default="max"
+        How the shifts' likelihoods are joined. Of two classes, "max" keeps the rarer one's largest.
+    shift_features : "auto" or bool, default="auto"
+        Whether a shift scales the features too, or only the contexts, as with the paper's preset.
     max_samples : "auto" or int, default="auto"
         About how many labeled pixels each stage learns from.
     class_weight : dict or "balanced", optional
@@ -98,11 +120,17 @@ class PixelLabeler(Labeler):
         self,
         classifier: Any = None,
         *,
+        preset: str = "default",
         context: Any = "auto",
         stages: int | str = "auto",
         features: Any = "auto",
         folds: int | str = "auto",
         pass_on: str = "likelihoods",
+        compression: str | None = None,
+        graph_cut: float | None = None,
+        shifts: Sequence[float] | None = None,
+        shift_pooling: str = "max",
+        shift_features: bool | str = "auto",
         max_samples: int | str = "auto",
         class_weight: Any = None,
         ignore_label: int | None = None,
@@ -113,11 +141,17 @@ class PixelLabeler(Labeler):
         random_state: Any = 0,
     ) -> None:
         self.classifier = classifier
+        self.preset = preset
         self.context = context
         self.stages = stages
         self.features = features
         self.folds = folds
         self.pass_on = pass_on
+        self.compression = compression
+        self.graph_cut = graph_cut
+        self.shifts = shifts
+        self.shift_pooling = shift_pooling
+        self.shift_features = shift_features
         self.max_samples = max_samples
         self.class_weight = class_weight
         self.ignore_label = ignore_label
@@ -147,6 +181,8 @@ class PixelLabeler(Labeler):
         *,
         axes: str | None = None,
         spacing: Sequence[float] | None = None,
+        parts: Any = None,
+        maps: Any = None,
     ) -> Self:
         """Learn from images and their masks.
 
@@ -165,65 +201,69 @@ class PixelLabeler(Labeler):
             A weight per pixel, or one number per image.
         axes, spacing : optional
             In place of the constructor's.
+        parts : like ``y``, optional
+            Finer masks, such as of body parts and background. The first stage learns these, and
+            later ones learn ``y`` from their maps. ``ignore_label`` holds for them too.
+        maps : array of shape (*spatial[, n_maps]), or a list of them, optional
+            Another detector's likelihoods, from 0 to 1 or as 8 or 16 bits. The first stage sees
+            their contexts, and predicting needs them too. The detector must not have learned from
+            these images, or the stages will trust it too much.
         """
-        images, masks = _paired(X, y)
-        weights = None if sample_weight is None else _one_each("sample_weight", sample_weight, X)
-        groups = None if groups is None else _one_each("groups", groups, X)
-        if groups is not None and pd.isna(pd.Series(groups)).any():
-            raise InputError("Some images have no group. Give each one a group.")
+        images = rasters(X, "image")
+        masks = one_per_image(images, y)
+        weights = None if sample_weight is None else one_each("sample_weight", sample_weight, X)
+        units = fold_units(X, groups)
         if not isinstance(self.ignore_label, int | float | np.number | None):
             raise InputError(f"ignore_label must be a number, not {self.ignore_label!r}.")
         spacing = self.spacing if spacing is None else spacing
-        layouts = [
-            axes_from_mask(*pair, axes or self.axes) for pair in zip(images, masks, strict=True)
-        ]
-        color = is_color(images, layouts)
-        channels = 3 if color else layouts[0].channels
-        whole_number(f"The number of channels of {images[0].name}", channels, 1, MOST_CHANNELS)
-        spacings = [spacing_of(*pair, spacing) for pair in zip(images, layouts, strict=True)]
-        schema = ImageSchema(layouts[0].letters, channels, color, spacings[0], [])
-        scenes = []
-        for image, its, steps in zip(images, layouts, spacings, strict=True):
-            if len(its.spatial) != schema.ndim:
-                raise InputError(
-                    f"{image.name} is {len(its.spatial)}-D, but {images[0].name} is "
-                    f"{schema.ndim}-D. Fit one model for each kind."
-                )
-            schema.check_channels(image, its, f"{images[0].name} has")
-            scenes.append(ImageScene(image, its, schema, steps))
-
+        scenes = training_scenes(images, masks, axes or self.axes, spacing)
+        add_maps(scenes, maps)
+        schema = scenes[0].schema
         with self._workspace() as work:
             targets = mask_targets(scenes, masks, weights, self.ignore_label, work)
-            nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
-            own_trees, scribbled = self.classifier is None, are_scribbles(targets)
-            if scribbled:
-                smoothed = own_trees and is_auto(self.stages) and is_auto(self.context)
-                features, defaults = scribble_defaults(schema.ndim, channels, smoothed)
-            else:
-                features, defaults = dense_defaults(
-                    schema.ndim, own_trees and is_auto(self.features)
+            if parts is not None:
+                finer = one_per_image(images, parts, "part mask")
+                targets = replace(
+                    targets, parts=mask_targets(scenes, finer, None, self.ignore_label, work)
                 )
-            schema.absolute = defaults.trials is not None and len(scenes) > 1
-            wanted = features if is_auto(self.features) else self.features
-            schema.features = resolved(
-                "features", wanted, Features, schema.ndim, typical_size(scenes)
-            )
-            units: dict[str, Any] = {"image": range(len(scenes))}
-            units = units if groups is None else {"group": groups, **units}
-            canvas = getattr(self, "_canvas", None)
-            if len(scenes) > 1 or not scribbled:
-                canvas = None
-                self._fit(scenes, targets, units, defaults, work)
-            else:
-                canvas = canvas or Canvas()
-                with canvas.reusing(scenes[0], work, hold=True) as scene:
-                    self._fit([scene], targets, units, defaults, work)
-        self._canvas = canvas
+            nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
+            self._fit_images(scenes, targets, units, work)
         self._schema, self.nodata_label_ = schema, nodata_label
         return self
 
+    def _defaults(self, schema: ImageSchema, targets: Targets) -> Defaults:
+        own_trees = self.classifier is None
+        if self._as_published():
+            return paper_defaults()
+        if not are_scribbles(targets):
+            return dense_defaults(schema.ndim, own_trees and is_auto(self.features))
+        left_open = is_auto(self.stages) and is_auto(self.context) and targets.parts is None
+        return scribble_defaults(schema.ndim, schema.channels, own_trees and left_open)
+
+    def _fit_images(
+        self, scenes: list[ImageScene], targets: Targets, units: dict[str, Any], work: Workspace
+    ) -> None:
+        schema = scenes[0].schema
+        defaults = self._defaults(schema, targets)
+        schema.absolute = defaults.trials is not None and len(scenes) > 1
+        wanted = defaults.features if is_auto(self.features) else self.features
+        schema.features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
+        canvas = None
+        if len(scenes) > 1 or not are_scribbles(targets):
+            self._fit(scenes, targets, units, defaults, work)
+        else:
+            canvas = getattr(self, "_canvas", None) or Canvas()
+            with canvas.reusing(scenes[0], work, hold=True) as scene:
+                self._fit([scene], targets, units, defaults, work)
+        self._canvas = canvas
+
     def predict(
-        self, X: Any, *, axes: str | None = None, spacing: Sequence[float] | None = None
+        self,
+        X: Any,
+        *,
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+        maps: Any = None,
     ) -> Any:
         """Label an image, or each of a list.
 
@@ -232,37 +272,50 @@ class PixelLabeler(Labeler):
         X : array of shape (*spatial[, n_channels]), or a list of them
         axes, spacing : optional
             Where they differ from the training images'.
+        maps : array of shape (*spatial[, n_maps]), or a list of them, optional
+            If `fit` had them.
 
         Returns
         -------
         ndarray of shape (*spatial,), or a list of them
             The masks' own values, and ``nodata_label_`` where there is no data.
         """
-        return self._predict(X, axes, spacing, labels=True)[-1]
+        return self._predict(X, axes, spacing, maps, labels=True)[-1]
 
     def predict_proba(
-        self, X: Any, *, axes: str | None = None, spacing: Sequence[float] | None = None
+        self,
+        X: Any,
+        *,
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+        maps: Any = None,
     ) -> Any:
-        """Return class probabilities, whose largest is `predict`'s label.
+        """Return class probabilities. Without a graph cut, the largest is `predict`'s label.
 
         Returns
         -------
         ndarray of shape (*spatial, n_classes), or a list of them
             float32, in the order of ``classes_``; NaN where there is no data.
         """
-        return self._predict(X, axes, spacing, labels=False)[-1]
+        return self._predict(X, axes, spacing, maps, labels=False)[-1]
 
     def staged_predict(
-        self, X: Any, *, axes: str | None = None, spacing: Sequence[float] | None = None
+        self,
+        X: Any,
+        *,
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+        maps: Any = None,
     ) -> Iterator[Any]:
         """Iterate over what `predict` would return if the model ended at each stage."""
-        return iter(self._predict(X, axes, spacing, labels=True, staged=True))
+        return iter(self._predict(X, axes, spacing, maps, labels=True, staged=True))
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, *, maps: Any = None) -> float:
         """Return the IoU of each class, pooled over the labeled pixels, averaged over classes."""
-        confusion = Confusion()
-        for image, mask in zip(*_paired(X, y), strict=True):
-            predicted, truth = self.predict(image), mask.read()[...]
+        confusion, images = Confusion(), rasters(X, "image")
+        given = [None] * len(images) if maps is None else one_per_image(images, maps, "map array")
+        for image, mask, its_maps in zip(images, one_per_image(images, y), given, strict=True):
+            predicted, truth = self.predict(image, maps=its_maps), mask.read()[...]
             if predicted.shape != mask.shape:
                 raise InputError(
                     f"{mask.name} has shape {mask.shape}, but {image.name} has {predicted.shape}."
@@ -271,19 +324,18 @@ class PixelLabeler(Labeler):
             confusion.add(np.asarray(truth)[scored], predicted[scored])
         return confusion.mean_iou()
 
-    def _scenes(self, X: Any, axes: str | None, spacing: Any) -> list[ImageScene]:
-        schema, scenes = self._schema, []
-        for image in _rasters(X, "image"):
-            its = schema.axes_of(image, axes)
-            steps = spacing_of(image, its, spacing) or schema.spacing
-            scenes.append(ImageScene(image, its, schema, steps))
+    def _scenes(
+        self, X: Any, axes: str | None = None, spacing: Any = None, maps: Any = None
+    ) -> list[ImageScene]:
+        scenes = scenes_to_label(rasters(X, "image"), self._schema, axes, spacing)
+        add_maps(scenes, maps, self._stack.given_maps)
         return scenes
 
     def _predict(
-        self, X: Any, axes: str | None, spacing: Any, labels: bool, staged: bool = False
+        self, X: Any, axes: str | None, spacing: Any, maps: Any, labels: bool, staged: bool = False
     ) -> list[Any]:
         check_is_fitted(self)
-        scenes, values = self._scenes(X, axes, spacing), None
+        scenes, values = self._scenes(X, axes, spacing, maps), None
         if labels:
             nodata = np.array([self.nodata_label_], np.min_scalar_type(self.nodata_label_))
             own = self.classes_.dtype
@@ -302,29 +354,3 @@ class PixelLabeler(Labeler):
             results.append(restored)
         several = isinstance(X, list | tuple)
         return [list(stage) if several else stage[0] for stage in zip(*results, strict=True)]
-
-
-def _rasters(arrays: Any, noun: str) -> list[Raster]:
-    if not isinstance(arrays, list | tuple):
-        return [as_raster(arrays, f"The {noun}")]
-    if not arrays:
-        raise InputError(f"The list of {noun}s is empty.")
-    return [as_raster(array, f"{noun} {index}") for index, array in enumerate(arrays)]
-
-
-def _paired(X: Any, y: Any) -> tuple[list[Raster], list[Raster]]:
-    images, masks = _rasters(X, "image"), _rasters(y, "mask")
-    if len(images) != len(masks):
-        raise InputError(
-            f"There are {len(images)} image(s) and {len(masks)} mask(s). Give one mask per image: "
-            "a list is a collection, and an array is one image."
-        )
-    return images, masks
-
-
-def _one_each(name: str, values: Any, X: Any) -> list[Any]:
-    several = isinstance(X, list | tuple)
-    each = list(values) if several and np.iterable(values) else as_list(values)
-    if len(each) != len(as_list(X)):
-        raise InputError(f"{name} has {len(each)} entries for {len(as_list(X))} image(s).")
-    return each

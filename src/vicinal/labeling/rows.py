@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from vicinal._errors import InputError
+from vicinal.features import TextLines
 from vicinal.labeling.tables import column_of
 
 
@@ -47,6 +48,16 @@ class Rows:
             raise InputError("The table has no rows.")
         lengths = [len(frame) for frame in frames] if is_collection(X) else None
         return cls(table, isinstance(given[0], pd.DataFrame), lengths)
+
+    def with_text_attributes(self, text: Hashable | None) -> "Rows":
+        """Replace the column of raw lines, if there is one, by their layout attributes."""
+        if text is None:
+            return self
+        lines = column_of(self.table, text).astype(object).map(str, na_action="ignore")
+        attributes = TextLines().transform(lines).add_prefix(f"{text}: ")
+        others = self.table.drop(columns=text).reset_index(drop=True)
+        table = pd.concat([others, attributes.reset_index(drop=True)], axis=1)
+        return Rows(table, self.named, self.lengths)
 
     def per_row(self, name: str, values: Any, per_sequence: bool = False) -> NDArray:
         """Return one value per row from labels or the like, which are arranged as the rows are."""

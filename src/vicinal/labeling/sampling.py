@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.labeling.folds import Part
+from vicinal.labeling.folds import Holdout
 from vicinal.labeling.scene import Scene, each_scene, every_class
 from vicinal.labeling.targets import UNLABELED, Targets
 from vicinal.lattice.fields import Field, flat
@@ -23,21 +23,25 @@ _EASY = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Labeled positions. ``pieces[i]`` lists part i's points (n, 3), in spatial runs.
+    """Labeled positions. ``pieces[i]`` lists holdout i's points (n, 3), in spatial runs.
 
-    Each was drawn with probability ``chance``, and has the user's ``weights``.
+    Each was drawn with probability ``chance``, and has the user's ``weights``. ``codes`` are to
+    be learned, and ``truth`` to be scored; they differ only for a stage that learns parts.
     """
 
     pieces: list[list[NDArray]]
     codes: NDArray
+    truth: NDArray
     chance: NDArray
     weights: NDArray
     owner: NDArray
     trainable: NDArray
 
 
-def class_rates(totals: NDArray, budget: int) -> NDArray:
-    """Return the share of each class to draw: in proportion to its size's root, up to all."""
+def class_rates(totals: NDArray, budget: int, favor_rare: bool) -> NDArray:
+    """Return the share of each class to draw: the same, or by its size's root, up to all."""
+    if not favor_rare:
+        return np.full(len(totals), min(budget / totals.sum(), 1))
     quota = np.zeros(len(totals))
     left, root = float(budget), np.sqrt(totals)
     order = np.argsort(totals)
@@ -55,35 +59,37 @@ def emphasis(truth_likelihood: NDArray) -> NDArray:
 def draw(
     scenes: Sequence[Scene],
     targets: Targets,
-    parts: Sequence[Part],
+    taught: Targets,
+    holdouts: Sequence[Holdout],
     rates: NDArray,
     maps: Sequence[Field] | None,
     seed: int,
     work: Workspace,
 ) -> Sample:
-    """Draw each class at its rate, times the `emphasis` by the last stage's ``maps`` if given."""
+    """Draw each ``taught`` label at its rate, times the `emphasis` by the last stage's ``maps``."""
     rate_of_code = np.zeros(UNLABELED + 1, np.float32)
     rate_of_code[: len(rates)] = rates
 
     def from_tile(index: int, box: Box) -> tuple[NDArray, ...]:
-        part = parts[index]
-        codes = targets.codes[part.scene].read(box)[0]
-        rng = np.random.default_rng([seed, part.scene, *starts(box)])
+        holdout = holdouts[index]
+        codes = taught.codes[holdout.scene].read(box)[0]
+        rng = np.random.default_rng([seed, holdout.scene, *starts(box)])
         luck = rng.random(codes.shape, np.float32)
         where = np.nonzero(luck < rate_of_code[codes])
         drawn = codes[where]
+        truth = drawn if taught is targets else targets.codes[holdout.scene].read(box)[0][where]
         chance = rate_of_code[drawn]
         if maps is not None and len(drawn):
             seen = flat(maps[index].read(box))[:, np.ravel_multi_index(where, codes.shape)]
             chance = chance * emphasis(every_class(seen)[drawn, np.arange(len(drawn))])
         weights = np.ones(len(drawn), np.float32)
         if targets.weights is not None:
-            weights = targets.weights[part.scene].read(box)[0][where]
+            weights = targets.weights[holdout.scene].read(box)[0][where]
         points = np.stack(where, axis=1) + starts(box)
-        held, trainable = part.at(points)
-        kept = held & (luck[where] < chance) & (weights > 0)
-        owner = np.full(len(drawn), part.fold)
-        columns = drawn, np.minimum(chance, 1), weights, owner, trainable
+        held, trainable = holdout.at(points)
+        kept = held & (luck[where] < chance) & (weights > 0) & (truth != UNLABELED)
+        owner = np.full(len(drawn), holdout.fold)
+        columns = drawn, truth, np.minimum(chance, 1), weights, owner, trainable
         return points[kept], *(each[..., kept] for each in columns)
 
     def from_scene(index: int) -> list[tuple[NDArray, ...]]:
@@ -94,8 +100,7 @@ def draw(
     found = each_scene(from_scene, scenes, work)
     _, *columns = zip(*(tile for scene in found for tile in scene), strict=True)
     pieces = [[tile[0] for tile in scene if len(tile[0])] for scene in found]
-    codes, chance, weights, owner, trainable = (np.concatenate(c, axis=-1) for c in columns)
-    return Sample(pieces, codes, chance, weights, owner, trainable)
+    return Sample(pieces, *(np.concatenate(column, axis=-1) for column in columns))
 
 
 def gather(

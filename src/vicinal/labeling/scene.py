@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.lattice import geometry as lattice_geometry
+from vicinal.lattice.axes import Source
 from vicinal.lattice.fields import Field, Kept
 from vicinal.lattice.geometry import Geometry, Shape
 from vicinal.lattice.planes import Planes
@@ -34,6 +36,7 @@ class Scene:
 
     def __init__(self, name: str, shape: Shape, geometry: Geometry) -> None:
         self.name, self.shape, self.geometry = name, shape, geometry
+        self.maps: Source | None = None  # from an outside detector, for the first stage
         self.lasting = False  # whether later fits and predictions will use its planes too
         self.calibration: list[Quantizer] | None = None  # made from this scene alone
         self.answers: dict[object, Field] = {}  # by stack, where fitting has computed them
@@ -50,6 +53,15 @@ class Scene:
         """Let go of all planes too, unless they are to last."""
         if not self.lasting:
             self._view = self._bytes = None
+
+    def zoomed(self, zoom: float) -> Self:
+        """Return the scene with planes for objects ``zoom`` times the size."""
+        if zoom == 1:
+            return self
+        twin = copy(self)
+        twin.geometry, twin.lasting, twin.answers = self.geometry.zoomed(zoom), False, {}
+        twin.forget()
+        return twin
 
     def view(self, work: Workspace) -> View:
         if self._view is None:

@@ -1,31 +1,36 @@
 """`SequenceLabeler`: brings tables of sequences to the stack."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
 from vicinal._settings import is_auto
-from vicinal.labeling.defaults import NEIGHBORHOOD, are_measurements, sequence_defaults
+from vicinal.labeling.defaults import (
+    NEIGHBORHOOD,
+    are_measurements,
+    paper_defaults,
+    sequence_defaults,
+)
 from vicinal.labeling.labeler import Labeler
+from vicinal.labeling.row_labels import labels_of_rows, row_targets
 from vicinal.labeling.rows import Rows
 from vicinal.labeling.scene import Scene
 from vicinal.labeling.series import (
     SequenceScene,
     SeriesSchema,
-    along_x,
     distance,
     largest_step,
     median_step,
 )
 from vicinal.labeling.tables import TableSchema
-from vicinal.labeling.targets import UNLABELED, Targets, check_classes, checked_weights, is_labeled
+from vicinal.labeling.targets import checked_weights, is_labeled
 from vicinal.metrics import Confusion
 from vicinal.metrics._confusion import accuracy_of
 
@@ -39,11 +44,17 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         What learns each stage, or one per stage. By default, boosted trees. LightGBM and
         scikit-learn's forests run on the fast path. Any other gets the table's own columns, with
         their names and categories, followed by the context's.
+    preset : {"default", "paper"}, default="default"
+        What "auto" and no classifier stand for: the best that we know, or the thesis's method.
+        That is `vicinal.learners.AdaBoost`, five folds, two stages and the exact multi-resolution
+        context.
     sequence : column name, optional
         The column that says which sequence a row belongs to. Without it, a table is one sequence.
     order : column name, optional
         The column of numbers or times to sort each sequence by. Without it, rows are in order.
         Neither this column nor ``sequence`` is a feature.
+    text : column name, optional
+        A column of raw lines, which become `vicinal.features.TextLines`' layout attributes.
     reach : number or duration, optional
         How far context looks each way, in the units of ``order`` (seconds, or text such as "5min",
         for times) or else in rows. It becomes rows by the median step, and sets the number of
@@ -63,6 +74,17 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         "auto" is six.
     pass_on : {"likelihoods", "labels"}, default="likelihoods"
         What a stage's class maps hold.
+    compression : {"binary", "ternary"}, optional
+        Give the contexts ⌈log₂ N⌉ mixtures of the N class maps, in place of all of them.
+    graph_cut : float, optional
+        The cost of a border between alike neighbors, in nats; try 1 to 8. `predict` then returns
+        the cheapest labeling. This and the shifts take effect without a new fit.
+    shifts : sequence of float, optional
+        Predict at these scales. Shift k suits things ``gamma ** k`` times their size in training.
+    shift_pooling : {"max", "mean"}, default="max"
+        How the shifts' likelihoods are joined. Of two classes, "max" keeps the rarer one's largest.
+    shift_features : "auto" or bool, default="auto"
+        Whether a shift scales the features too, or only the contexts, as with the paper's preset.
     max_samples : "auto" or int, default="auto"
         About how many labeled rows each stage learns from.
     class_weight : dict or "balanced", optional
@@ -104,8 +126,10 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         self,
         classifier: Any = None,
         *,
+        preset: str = "default",
         sequence: Hashable | None = None,
         order: Hashable | None = None,
+        text: Hashable | None = None,
         reach: Any = None,
         max_gap: Any = "auto",
         neighbors: int | str = "auto",
@@ -113,6 +137,11 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         stages: int | str = "auto",
         folds: int | str = "auto",
         pass_on: str = "likelihoods",
+        compression: str | None = None,
+        graph_cut: float | None = None,
+        shifts: Sequence[float] | None = None,
+        shift_pooling: str = "max",
+        shift_features: bool | str = "auto",
         max_samples: int | str = "auto",
         class_weight: Any = None,
         ignore_label: Any = None,
@@ -120,8 +149,10 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         random_state: Any = 0,
     ) -> None:
         self.classifier = classifier
+        self.preset = preset
         self.sequence = sequence
         self.order = order
+        self.text = text
         self.reach = reach
         self.max_gap = max_gap
         self.neighbors = neighbors
@@ -129,6 +160,11 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         self.stages = stages
         self.folds = folds
         self.pass_on = pass_on
+        self.compression = compression
+        self.graph_cut = graph_cut
+        self.shifts = shifts
+        self.shift_pooling = shift_pooling
+        self.shift_features = shift_features
         self.max_samples = max_samples
         self.class_weight = class_weight
         self.ignore_label = ignore_label
@@ -157,7 +193,8 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         """
         if y is None:
             raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
-        rows = Rows.of(X)
+        given = Rows.of(X)
+        rows = given.with_text_attributes(self.text)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
         columns = [name for name in rows.table.columns if name not in (self.sequence, self.order)]
         if not columns:
@@ -165,17 +202,19 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         table = TableSchema.fit(rows.table, columns, rows.named)
         timed = self.order is not None and rows.table[self.order].infer_objects().dtype.kind in "Mm"
         step = median_step(positions, sequences)
-        on_trial = is_auto(self.neighbors) and self.classifier is None
+        on_trial = is_auto(self.neighbors) and self.classifier is None and not self._as_published()
         around = (
             NEIGHBORHOOD
             if on_trial
             else (0 if is_auto(self.neighbors) else self.neighbors, (), None)
         )
-        continuous = are_measurements(table.values(rows.table))
+        values = table.values(rows.table)
+        continuous = are_measurements(values)
         schema = SeriesSchema(table, largest_step(self.max_gap, step, timed), continuous, *around)
         parts = schema.stretches(positions, sequences)
-        scenes = _scenes(rows, schema, order, parts)
-        targets = self._targets(rows, y, sample_weight, order, parts)
+        scenes = _scenes(values, schema, order, parts)
+        weights = None if sample_weight is None else _weights(rows, sample_weight)[order]
+        targets = row_targets(labels_of_rows(rows, y)[order], weights, parts, self.ignore_label)
         sequence_of = np.searchsorted(
             [s.stop for s in sequences], [p.start for p in parts], "right"
         )
@@ -184,10 +223,14 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             groups = _group_of_each(rows.per_row("groups", groups, True)[order], sequences)
             units = {"group": groups[sequence_of], **units}
         reach = None if self.reach is None else distance("reach", self.reach, timed) / step
-        defaults = sequence_defaults(continuous, on_trial, reach)
+        defaults = (
+            paper_defaults(reach)
+            if self._as_published()
+            else sequence_defaults(continuous, on_trial, reach)
+        )
         with self._workspace() as work:
             self._fit(scenes, targets, units, defaults, work, table if rows.named else None)
-        self._schema, self._table_columns = schema, list(rows.table.columns)
+        self._schema, self._table_columns = schema, list(given.table.columns)
         self._label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
         return self
 
@@ -229,41 +272,11 @@ class SequenceLabeler(ClassifierMixin, Labeler):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
         rows = Rows.of(X)
-        truth, predicted = _labels(rows, y), rows.per_row("predicted", self.predict(X))
+        truth, predicted = labels_of_rows(rows, y), rows.per_row("predicted", self.predict(X))
         labeled = is_labeled(truth, self.ignore_label)
         if sample_weight is not None:
-            sample_weight = checked_weights(rows.per_row("sample_weight", sample_weight, True))
-            sample_weight = sample_weight[labeled]
+            sample_weight = _weights(rows, sample_weight)[labeled]
         return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
-
-    def _targets(
-        self, rows: Rows, y: Any, sample_weight: Any, order: NDArray, parts: list[slice]
-    ) -> Targets:
-        labels = _labels(rows, y)[order]
-        labeled = is_labeled(labels, self.ignore_label)
-        given = labels[labeled]
-        kind = pd.api.types.infer_dtype(given)
-        if given.dtype == object and kind != "string":
-            if kind.startswith("mixed") and kind != "mixed-integer-float":
-                raise InputError("The labels mix text and numbers. Convert them all to text.")
-            given = np.array(given.tolist())
-        if given.dtype.kind == "f" and not all(map(float.is_integer, np.unique(given).tolist())):
-            raise InputError(
-                "Unknown label type: continuous. Labels must be text or whole numbers."
-            )
-        codes = np.full(len(labels), UNLABELED, np.uint8)
-        found, classes = pd.factorize(given, sort=True)
-        check_classes(classes, "The labels")
-        codes[labeled] = found
-        counts = [
-            np.bincount(codes[part], minlength=UNLABELED + 1)[: len(classes)] for part in parts
-        ]
-        weights = None
-        if sample_weight is not None:
-            each = checked_weights(rows.per_row("sample_weight", sample_weight, True))[order]
-            weights = [along_x(each[part]) for part in parts]
-        fields = [along_x(codes[part]) for part in parts]
-        return Targets(classes.astype(given.dtype), fields, np.array(counts), weights)
 
     def _scenes(self, X: Any) -> tuple[list[Scene], Rows, NDArray]:
         rows = Rows.of(X)
@@ -274,9 +287,11 @@ class SequenceLabeler(ClassifierMixin, Labeler):
                     f"{self.n_features_in_} features as input."
                 )
             rows = Rows(rows.table.set_axis(self._table_columns, axis=1), True, rows.lengths)
+        rows = rows.with_text_attributes(self.text)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
         parts = self._schema.stretches(positions, sequences)
-        return _scenes(rows, self._schema, order, parts), rows, order
+        values = self._schema.table.values(rows.table)
+        return _scenes(values, self._schema, order, parts), rows, order
 
     def _predict(self, X: Any, labels: bool, staged: bool = False) -> list[Any]:
         check_is_fitted(self)
@@ -291,14 +306,14 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         return results
 
 
-def _scenes(rows: Rows, schema: SeriesSchema, order: NDArray, parts: list[slice]) -> list[Scene]:
-    values = schema.table.values(rows.table)
+def _scenes(
+    values: NDArray, schema: SeriesSchema, order: NDArray, parts: list[slice]
+) -> list[Scene]:
     return [SequenceScene(values.take(order[part], axis=1), schema) for part in parts]
 
 
-def _labels(rows: Rows, y: Any) -> NDArray:
-    is_column = rows.lengths is None and np.asarray(y).ndim == 2
-    return rows.per_row("y", column_or_1d(y, warn=True) if is_column else y)
+def _weights(rows: Rows, sample_weight: Any) -> NDArray:
+    return checked_weights(rows.per_row("sample_weight", sample_weight, True))
 
 
 def _group_of_each(groups: NDArray, parts: list[slice]) -> NDArray:

@@ -3,22 +3,25 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._settings import choice, whole_number
 from vicinal.context import Context
-from vicinal.kernels.probabilities import likeliest, reweigh
+from vicinal.kernels.probabilities import likeliest, mix, reweigh
+from vicinal.labeling.compression import COMPRESSIONS, compressed
 from vicinal.labeling.scene import Scene, every_class
 from vicinal.labeling.smoothing import Smoothing
-from vicinal.lattice.fields import Field, Kept, Local, flat
+from vicinal.labeling.targets import MOST_CLASSES
+from vicinal.lattice.fields import Field, Kept, Local, flat, pointwise
 from vicinal.lattice.geometry import Box, Geometry, extent
 from vicinal.lattice.planes import Planes, Taps
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.scales import Filled, ScaleSpace
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.learners._fitted import Fitted
-from vicinal.learners._forest import Forest
 
 
 class Reader:
@@ -61,24 +64,39 @@ class Likelihoods(Field):
 class Stage:
     """One classifier, and the ``quantizers`` of its context planes (None if it reads floats).
 
-    ``decision`` multiplies each class's probability when this stage gives the answer.
+    ``decision`` multiplies each class's probability when this stage gives the answer. A classifier
+    of parts has ``wholes`` (n_classes, n_parts): how much each part speaks for each class.
     """
 
     learner: str
     classifier: Fitted
     quantizers: list[Quantizer] | None
     decision: NDArray
+    wholes: NDArray | None = None
 
     def __post_init__(self) -> None:
-        weights = self.decision
-        if (
-            weights.shape != self.classifier.seen.shape
-            or not ((weights > 0) & (weights <= 1)).all()
-        ):
+        weights, shape = self.decision, self.classifier.seen.shape
+        if self.wholes is not None:
+            if self.wholes.shape[1:] != shape or not ((self.wholes > 0) & (self.wholes <= 1)).all():
+                raise ValueError("a stage's parts are inconsistent")
+            shape = self.wholes.shape[:1]
+        if weights.shape != shape or not ((weights > 0) & (weights <= 1)).all():
             raise ValueError("a stage's class weights are inconsistent")
-        model = self.classifier.model
-        if isinstance(model, Forest) and len(model.columns) and self.quantizers is None:
+        if self.classifier.model.reads_bytes and self.quantizers is None:
             raise ValueError("a stage's trees have no quantizers")
+
+    def of_classes(self, maps: Field) -> Field:
+        """Return the classes' likelihoods from this stage's own, which may be of parts."""
+        if self.wholes is None:
+            return maps
+        return pointwise(partial(joined, self.wholes), [maps], len(self.wholes))
+
+
+def joined(wholes: NDArray | None, likelihoods: NDArray) -> NDArray:
+    """Turn parts' likelihoods (n_parts, n) into the classes', by a `Stage`'s ``wholes``."""
+    if wholes is None:
+        return likelihoods
+    return reweigh(mix(wholes, every_class(likelihoods)), np.ones(len(wholes)))
 
 
 @dataclass(eq=False)
@@ -90,6 +108,9 @@ class Stack:
 
     The ``carried`` classes keep the first stage's likelihood. Each was labeled in just one fold, so
     later stages never saw it in a class map, and would erase it.
+
+    The first stage learns the labels ``parts`` if there are any, and sees the contexts of
+    ``given_maps`` maps from an outside detector.
     """
 
     contexts: list[Context]
@@ -99,6 +120,14 @@ class Stack:
     smoothing: Smoothing | None = None
     carried: list[int] = field(default_factory=list)
     chosen: list[str] = field(default_factory=list)
+    compression: str | None = None
+    parts: list[int] = field(default_factory=list)
+    given_maps: int = 0
+
+    def __post_init__(self) -> None:
+        if self.compression is not None:
+            choice("compression", self.compression, COMPRESSIONS)
+        whole_number("The number of maps", self.given_maps, 0, MOST_CLASSES)
 
     def maps(self, likelihoods: Field) -> Kept:
         """Return the class maps that a stage passes on. Two classes need only one."""
@@ -107,12 +136,16 @@ class Stack:
             likelihoods = Local(_one_hot, [likelihoods], likelihoods.count)
         return Kept(Local(lambda values: values[-count:], [likelihoods], count))
 
-    def context_planes(self, scene: Scene, maps: Field | None, work: Workspace) -> list[Planes]:
+    def context_planes(
+        self, scene: Scene, maps: Field | None, work: Workspace, zoom: float = 1
+    ) -> list[Planes]:
         if maps is None:
             return []
-        view = scene.view(work)
-        space = ScaleSpace(Filled(maps, scene.geometry) if view.nodata else maps, scene.geometry)
-        return [planes for each in self.contexts for planes in each._planes(space, view.inputs)]
+        view, geometry = scene.view(work), scene.geometry.zoomed(zoom)
+        maps = compressed(maps, self.compression)
+        space = ScaleSpace(Filled(maps, scene.geometry) if view.nodata else maps, geometry)
+        inputs = view.inputs if zoom == 1 else ScaleSpace(view.inputs.field, geometry)
+        return [planes for each in self.contexts for planes in each._planes(space, inputs)]
 
     def layout(
         self,
@@ -120,9 +153,10 @@ class Stack:
         maps: Field | None,
         quantizers: Sequence[Quantizer] | None,
         work: Workspace,
+        zoom: float = 1,
     ) -> list[Planes]:
         """Return a stage's planes: bytes if its context has ``quantizers``, and else floats."""
-        context = self.context_planes(scene, maps, work)
+        context = self.context_planes(scene, maps, work, zoom)
         if quantizers is None:
             own = [planes for planes in scene.view(work).planes if not planes.trees_only]
         else:
@@ -130,44 +164,67 @@ class Stack:
             context = [
                 planes.quantized(each) for each, planes in zip(quantizers, context, strict=True)
             ]
-        return [planes for planes in own if maps is None or not planes.first_stage_only] + context
+        is_first = maps is scene.maps
+        return [planes for planes in own if is_first or not planes.first_stage_only] + context
 
     def check(self, scene: Scene) -> None:
         """Raise unless each stage's planes can be laid out, and hold the taps that it reads."""
         if not set(self.carried) <= set(range(len(self.stages[0].decision))):
             raise ValueError("its carried classes are inconsistent")
+        if any(stage.wholes is not None for stage in self.stages) and (
+            self.carried or self.smoothing
+        ):
+            raise ValueError("its parts are inconsistent")
         with workspace(1) as work:
-            maps = None
-            for stage in self.stages:
-                layout = self.layout(scene, maps, stage.quantizers, work)
-                maps = self.maps(Likelihoods(scene, layout, Reader(stage.classifier), work))
-            if self.smoothing is not None and maps is not None:
-                self.smoothing.apply(maps, scene.view(work))
+            for _ in self.steps(scene, self.readers(), work):
+                pass
 
     def readers(self) -> list[Reader]:
         return [Reader(stage.classifier) for stage in self.stages]
 
+    def steps(
+        self, scene: Scene, readers: Sequence[Reader], work: Workspace, zoom: float = 1
+    ) -> Iterator["Step"]:
+        """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
+        maps: Field | None = scene.maps
+        for stage, reader in zip(self.stages, readers, strict=True):
+            layout = self.layout(scene, maps, stage.quantizers, work, zoom)
+            likelihoods: Field = Likelihoods(scene, layout, reader, work)
+            if maps is not None and maps is not scene.maps and self.carried:
+                carry = partial(_carried, self.carried)
+                likelihoods = Local(carry, [likelihoods, maps], likelihoods.count)
+            maps = kept = self.maps(likelihoods)
+            answer = stage.of_classes(likelihoods)
+            if self.smoothing is not None and stage is self.stages[-1]:
+                answer = self.smoothing.apply(maps, scene.view(work))
+            yield Step(
+                layout, kept, Local(partial(_decided, stage.decision), [answer], answer.count)
+            )
+
     def run(
-        self, scene: Scene, readers: Sequence[Reader], work: Workspace, task: str = ""
+        self,
+        scene: Scene,
+        readers: Sequence[Reader],
+        work: Workspace,
+        task: str = "",
+        zoom: float = 1,
     ) -> Iterator[Field]:
         """Yield each stage's final probabilities, as a field that is yet to be prepared."""
         if self in scene.answers:
             yield scene.answers[self]  # only a stack of one stage leaves its answer there
             return
-        maps = None
-        for index, stage in enumerate(self.stages):
-            if maps is not None:
-                maps.prepare(work, task and f"{task}, stage {index}")
-            layout = self.layout(scene, maps, stage.quantizers, work)
-            likelihoods: Field = Likelihoods(scene, layout, readers[index], work)
-            if maps is not None and self.carried:
-                carry = partial(_carried, self.carried)
-                likelihoods = Local(carry, [likelihoods, maps], likelihoods.count)
-            maps = self.maps(likelihoods)
-            answer = likelihoods
-            if self.smoothing is not None and stage is self.stages[-1]:
-                answer = self.smoothing.apply(maps, scene.view(work))
-            yield Local(partial(_decided, stage.decision), [answer], answer.count)
+        for number, step in enumerate(self.steps(scene, readers, work, zoom), 1):
+            yield step.answer
+            if number < len(self.stages):
+                step.maps.prepare(work, task and f"{task}, stage {number}")
+
+
+class Step(NamedTuple):
+    """What one stage reads on a scene, the maps that it passes on, and its probabilities."""
+
+    layout: list[Planes]
+    maps: Kept
+    answer: Field
 
 
 def _carried(classes: list[int], likelihoods: NDArray, maps: NDArray) -> NDArray:
@@ -189,10 +246,6 @@ def _one_hot(likelihoods: NDArray) -> NDArray:
     return hot.astype(np.float32).reshape(likelihoods.shape)
 
 
-def labels_of(probabilities: Field, values: NDArray) -> Field:
-    """Return the field of ``values[class]``; no data takes the last of the values."""
-
-    def choose(tile: NDArray) -> NDArray:
-        return values[likeliest(flat(tile))].reshape(1, *tile.shape[1:])
-
-    return Local(choose, [probabilities], 1, dtype=values.dtype)
+def likeliest_classes(probabilities: Field) -> Field:
+    """Return the field of class codes, with −1 for no data."""
+    return pointwise(likeliest, [probabilities], 1, np.int32)

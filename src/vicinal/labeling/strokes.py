@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.labeling.folds import Part
+from vicinal.labeling.folds import Holdout
 from vicinal.labeling.scene import Scene, each_scene
 from vicinal.labeling.stack import Stack
 from vicinal.labeling.targets import UNLABELED, Targets
@@ -18,10 +18,14 @@ _OF_ALL = 0.975
 
 
 def keeps_strokes(
-    stack: Stack, scenes: Sequence[Scene], parts: Sequence[Part], targets: Targets, work: Workspace
+    stack: Stack,
+    scenes: Sequence[Scene],
+    holdouts: Sequence[Holdout],
+    targets: Targets,
+    work: Workspace,
 ) -> bool:
     """Tell whether nearly all labeled pixels get their label. Smoothing may erase a thin class."""
-    numbers = {scene: part.scene for scene, part in zip(scenes, parts, strict=True)}
+    numbers = {scene: holdout.scene for scene, holdout in zip(scenes, holdouts, strict=True)}
     distinct, readers, n_classes = list(numbers), stack.readers(), len(targets.classes)
     lasting: dict[Scene, Field] = {}
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn import config_context
 
 from vicinal.labeling.pixels import PixelLabeler
@@ -24,6 +25,10 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "classifiers": [stage.learner for stage in model._stack.stages],
         "chosen": model._stack.chosen + ["smoothing"] * (model._stack.smoothing is not None),
         "contexts": _spelled(model.context_),
+        "preset": model.preset,
+        "compression": model._stack.compression,
+        "graph_cut": model._cut_weight() or None,
+        "shifts": None if model.shifts is None else np.ravel(model.shifts).tolist(),
     }
     if isinstance(model, PixelLabeler):
         images = model._schema
@@ -36,6 +41,8 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
             "channels": images.channels,
             "spacing": images.spacing and list(images.spacing),
             "ignore_label": model.ignore_label,
+            "parts": model._stack.parts or None,
+            "maps": model._stack.given_maps,
         }
     table = model._schema.table
     return {
@@ -45,8 +52,10 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "columns": {
             str(name): "numeric" if categories is None else "categorical"
             for name, categories in zip(table.columns, table.categories, strict=True)
+            if name in model._table_columns  # the others are attributes of the text
         },
         "sequence": model.sequence,
         "order": model.order,
+        "text": model.text,
         "label": model._label,
     }

@@ -19,12 +19,16 @@ MOST_CLASSES = 255
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """Per scene: a field of class ``codes``, their ``counts``, and the user's ``weights``."""
+    """Per scene: a field of class ``codes``, their ``counts``, and the user's ``weights``.
+
+    ``parts`` are finer labels, which the first stage learns in place of the classes.
+    """
 
     classes: NDArray
     codes: list[Field]
     counts: NDArray
     weights: list[Field] | None = None
+    parts: "Targets | None" = None
 
     @property
     def totals(self) -> NDArray:

@@ -14,7 +14,7 @@ from vicinal.labeling.jitter import jittered
 from vicinal.labeling.sampling import Sample, class_rates, draw, emphasis, gather
 from vicinal.labeling.scene import Scene, each_scene
 from vicinal.labeling.smoothing import Smoothing
-from vicinal.labeling.stack import Likelihoods, Reader, Stack, Stage
+from vicinal.labeling.stack import Likelihoods, Reader, Stack, Stage, joined
 from vicinal.labeling.strokes import keeps_strokes
 from vicinal.labeling.targets import Targets
 from vicinal.labeling.trials import Choices, choose
@@ -26,6 +26,7 @@ from vicinal.lattice.workspace import Workspace
 from vicinal.learners._boosting import Boosting
 from vicinal.learners._fitted import Fitted, Presenter
 from vicinal.learners._learner import Examples, Learner
+from vicinal.metrics._confusion import tally
 
 # The share of the remaining error that a stage must remove to be worth its time.
 _LEAST_GAIN = 0.005
@@ -53,6 +54,20 @@ class Recipe:
 
 
 @dataclass(frozen=True, eq=False)
+class _Lesson:
+    """One stage's sample, the ``weights`` for its learner, and the labels that it is ``taught``.
+
+    ``decision`` undoes the favor that rare classes had in the draw; for parts, ``wholes`` does.
+    """
+
+    taught: Targets
+    sample: Sample
+    weights: NDArray | None
+    decision: NDArray
+    wholes: NDArray | None
+
+
+@dataclass(frozen=True, eq=False)
 class _Attempt:
     stage: Stage
     score: float
@@ -73,10 +88,9 @@ class Training:
         work: Workspace,
     ) -> None:
         self.stack, self.recipe, self.work = stack, recipe, work
-        self.targets, self.parts = targets, folds.parts
-        self.scenes = [scenes[part.scene] for part in folds.parts]
-        self.rates = class_rates(targets.totals, recipe.max_samples)
-        self.maps: list[Field] | None = None
+        self.targets, self.holdouts = targets, folds.holdouts
+        self.scenes = [scenes[holdout.scene] for holdout in folds.holdouts]
+        self.maps: Sequence[Field | None] = [scene.maps for scene in self.scenes]
         self.choices = Choices()
 
     def run(self) -> list[float]:
@@ -97,7 +111,7 @@ class Training:
             last = attempt
         for smoothing in self.recipe.smoothings:
             self.stack.smoothing = smoothing
-            if keeps_strokes(self.stack, self.scenes, self.parts, self.targets, self.work):
+            if keeps_strokes(self.stack, self.scenes, self.holdouts, self.targets, self.work):
                 break
             self.stack.smoothing = None
         return scores
@@ -111,73 +125,68 @@ class Training:
             scenes[0].calibration = quantizers
         return quantizers
 
-    def _maps(self, index: int) -> Field | None:
-        return None if self.maps is None else self.maps[index]
-
     def _attempt(self, learner: Learner, last: _Attempt | None, task: str) -> _Attempt:
         stack, scenes, work = self.stack, self.scenes, self.work
         quantizers: list[Quantizer] | None = None
         if learner.quantized:
             quantizers = calibrate(
-                scenes, lambda i: stack.context_planes(scenes[i], self._maps(i), work), work
+                scenes, lambda i: stack.context_planes(scenes[i], self.maps[i], work), work
             )
-        sample, weights = self._sample(learner, last)
-        if last is None:
+        lesson = self._lesson(learner, last)
+        sample, n_classes = lesson.sample, len(self.targets.classes)
+        if last is None and lesson.wholes is None:
             stack.carried = [
                 code
-                for code in range(len(self.rates))
+                for code in range(n_classes)
                 if len(np.unique(sample.owner[sample.codes == code])) == 1
             ]
         columns = gather(
             scenes,
             sample,
-            lambda i: stack.layout(scenes[i], self._maps(i), quantizers, work),
+            lambda i: stack.layout(scenes[i], self.maps[i], quantizers, work),
             work,
             f"{task}: features",
         )
-        layout = stack.layout(scenes[0], self._maps(0), quantizers, work)
+        layout = stack.layout(scenes[0], self.maps[0], quantizers, work)
         training = columns
         if isinstance(learner, Boosting):
             if self.recipe.trials is not None:
                 if last is None:
-                    self.choices = self._choose(learner, columns, layout, sample, weights)
+                    self.choices = self._choose(learner, columns, layout, lesson)
                     stack.chosen = self.choices.names
                 training = self.choices.training_columns(columns, layout)
-            training = jittered(training, layout, self.recipe.seed)
+            training = training if last is None else jittered(training, layout, self.recipe.seed)
         examples = Examples(
-            training, sample.codes, weights, self.targets.classes, self.recipe.presenter
+            training, sample.codes, lesson.weights, lesson.taught.classes, self.recipe.presenter
         )
         subsets = [np.arange(len(sample.codes)), *map(np.flatnonzero, sample.trainable)]
         final, *by_fold = learner.fit(examples, subsets, work, f"{task}: classifiers")
-        held_out = self._held_out(by_fold, columns, sample)
-        score, decision = self._judge(held_out, sample)
-        favor = emphasis(held_out[sample.codes, np.arange(len(sample.codes))])
+        held_out = self._held_out(by_fold, columns, sample.owner, lesson)
+        score, decision = self._judge(held_out, lesson)
+        favor = emphasis(held_out[sample.truth, np.arange(len(sample.truth))])
         total, count = (
-            np.bincount(sample.codes, each / sample.chance, len(self.rates)) + 1e-9
-            for each in (favor, 1)
+            np.bincount(sample.truth, each / sample.chance, n_classes) + 1e-9 for each in (favor, 1)
         )
-        stage = Stage(learner.name, final, quantizers, decision)
+        stage = Stage(learner.name, final, quantizers, decision, lesson.wholes)
         return _Attempt(stage, score, by_fold, total / count)
 
-    def _held_out(self, by_fold: Sequence[Fitted], columns: NDArray, sample: Sample) -> NDArray:
-        held_out = np.zeros((len(self.rates), len(sample.codes)), np.float32)
+    def _held_out(
+        self, by_fold: Sequence[Fitted], columns: NDArray, owner: NDArray, lesson: _Lesson
+    ) -> NDArray:
+        held_out = np.zeros((len(lesson.taught.classes), len(owner)), np.float32)
 
         def predict_fold(fold: int) -> None:
-            rows = np.flatnonzero(sample.owner == fold)
+            rows = np.flatnonzero(owner == fold)
             held_out[:, rows] = by_fold[fold].probabilities_of(columns, rows)
 
-        self.work.map(predict_fold, np.unique(sample.owner).tolist())
-        return held_out
+        self.work.map(predict_fold, np.unique(owner).tolist())
+        return joined(lesson.wholes, held_out)
 
     def _choose(
-        self,
-        learner: Boosting,
-        columns: NDArray,
-        layout: Sequence[Planes],
-        sample: Sample,
-        weights: NDArray | None,
+        self, learner: Boosting, columns: NDArray, layout: Sequence[Planes], lesson: _Lesson
     ) -> Choices:
         assert self.recipe.trials is not None
+        sample = lesson.sample
         rows = slice(None, None, -(-len(sample.codes) // _TRIAL_ROWS))
         few = np.ascontiguousarray(columns[:, rows])
         # Trials merge the folds into three, to save time.
@@ -185,7 +194,6 @@ class Training:
         subsets = [
             np.flatnonzero(sample.trainable[i::count, rows].all(axis=0)) for i in range(count)
         ]
-        sample = replace(sample, owner=sample.owner % count)
         quick = replace(learner, rounds=150, ample_rows=80_000, fold_effort=0.5)
         if not all(map(len, subsets)):
             return Choices()
@@ -194,42 +202,53 @@ class Training:
             examples = Examples(
                 choices.training_columns(few, layout),
                 sample.codes[rows],
-                None if weights is None else weights[rows],
-                self.targets.classes,
+                None if lesson.weights is None else lesson.weights[rows],
+                lesson.taught.classes,
                 None,
             )
             by_fold = quick.fit(examples, subsets, self.work, "Trying features")
-            return self._judge(self._held_out(by_fold, columns, sample), sample)[0]
+            held_out = self._held_out(by_fold, columns, sample.owner % count, lesson)
+            return self._judge(held_out, lesson)[0]
 
         geometries = [scene.geometry for scene in self.scenes]
         turns = symmetries(geometries) if geometries[0].ndim > 1 else {}
         return choose(layout, turns, score, self.recipe.trials)
 
-    def _sample(self, learner: Learner, last: _Attempt | None) -> tuple[Sample, NDArray | None]:
-        """Draw the rows, and return them with the weights that the learner is to get."""
-        rates, maps = self.rates, None
+    def _lesson(self, learner: Learner, last: _Attempt | None) -> _Lesson:
+        recipe, targets = self.recipe, self.targets
+        taught = targets.parts if last is None and targets.parts else targets
+        favor_rare = all(each.calibrated for each in recipe.learners)
+        rates = drawn = class_rates(taught.totals, recipe.max_samples, favor_rare)
+        maps = None
         # Favoring hard samples takes weights to undo, which a user's classifier may not accept.
-        focused = last is not None and isinstance(learner, Boosting) and (rates < 1).any()
-        if focused and last is not None:
-            rates, maps = np.where(rates < 1, rates / last.mean_emphasis, 1e3), self.maps
+        if last is not None and isinstance(learner, Boosting) and (rates < 1).any():
+            drawn = np.where(rates < 1, rates / last.mean_emphasis, 1e3)
+            maps = [last.stage.of_classes(each) for each in self.maps if each is not None]
         sample = draw(
-            self.scenes, self.targets, self.parts, rates, maps, self.recipe.seed, self.work
+            self.scenes, targets, taught, self.holdouts, drawn, maps, recipe.seed, self.work
         )
         if not sample.trainable.any(axis=1).all():
             raise InputError(
                 "A fold has no samples to learn from. Raise max_samples, and check that "
                 "sample_weight isn't zero nearly everywhere."
             )
-        by_class = self.recipe.class_weights
-        if not focused and by_class is None and self.targets.weights is None:
-            return sample, None
-        weights = sample.weights * self.rates[sample.codes] / sample.chance
-        return sample, weights if by_class is None else weights * by_class[sample.codes]
+        weights = None
+        if maps is not None or recipe.class_weights is not None or targets.weights is not None:
+            weights = sample.weights * rates[sample.codes] / sample.chance
+            if recipe.class_weights is not None:
+                weights = weights * recipe.class_weights[sample.truth]
+        if taught is targets:
+            return _Lesson(taught, sample, weights, 1 / rates, None)
+        n_classes, n_parts = len(targets.classes), len(rates)
+        together = tally(sample.truth, sample.codes, max(n_classes, n_parts))
+        shares = together[:n_classes, :n_parts] + 1e-6
+        wholes = shares / shares.sum(axis=0) * rates.min() / rates
+        return _Lesson(taught, sample, weights, np.ones(n_classes), wholes)
 
-    def _judge(self, held_out: NDArray, sample: Sample) -> tuple[float, NDArray]:
+    def _judge(self, held_out: NDArray, lesson: _Lesson) -> tuple[float, NDArray]:
         """Return the score over all labeled samples, as the sample estimates it, and a decision."""
-        rows = held_out, sample.codes, sample.weights / sample.chance
-        decision = 1 / self.rates  # undoes the favor that rare classes had in the draw
+        sample, decision = lesson.sample, lesson.decision
+        rows = held_out, sample.truth, sample.weights / sample.chance
         if self.recipe.tuned:
             decision = tuned_decision(self.recipe.metric, *rows, decision, self.stack.carried)
         return weighted_score(self.recipe.metric, *rows, decision), decision / decision.max()
@@ -238,8 +257,8 @@ class Training:
         readers = [Reader(classifier) for classifier in last.by_fold]
 
         def of_scene(index: int) -> Field:
-            scene, reader = self.scenes[index], readers[self.parts[index].fold]
-            layout = self.stack.layout(scene, self._maps(index), last.stage.quantizers, self.work)
+            scene, reader = self.scenes[index], readers[self.holdouts[index].fold]
+            layout = self.stack.layout(scene, self.maps[index], last.stage.quantizers, self.work)
             maps = self.stack.maps(Likelihoods(scene, layout, reader, self.work))
             maps.prepare(self.work)
             return maps

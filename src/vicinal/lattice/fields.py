@@ -133,13 +133,18 @@ def fill(values: Any, field: Field, work: Workspace, task: str = "") -> None:
     work.map(write, field.tiles(), task)
 
 
-def pointwise(kernel: Callable[..., NDArray], inputs: Sequence[Field], count: int) -> Field:
+def pointwise(
+    kernel: Callable[..., NDArray],
+    inputs: Sequence[Field],
+    count: int,
+    dtype: DTypeLike = np.float32,
+) -> Field:
     """Return the field of a ``kernel`` that takes and gives arrays (n_planes, n)."""
 
     def apply(*values: NDArray) -> NDArray:
         return kernel(*map(flat, values)).reshape(count, *values[0].shape[1:])
 
-    return Local(apply, inputs, count)
+    return Local(apply, inputs, count, dtype=dtype)
 
 
 def selected(field: Field, planes: slice) -> Field:

@@ -37,6 +37,10 @@ class Geometry:
     def axes(self) -> range:
         return range(3 - self.ndim, 3)
 
+    def zoomed(self, zoom: float) -> "Geometry":
+        """Return the geometry on which every length spans ``zoom`` times as many samples."""
+        return Geometry(self.ndim, tuple(step / zoom for step in self.aspect))
+
     def samples(self, length: float) -> tuple[float, ...]:
         """Convert a length, in steps of the finest axis, to samples along each axis."""
         return tuple(length / self.aspect[axis] if axis in self.axes else 0.0 for axis in range(3))

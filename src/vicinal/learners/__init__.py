@@ -1,3 +1,5 @@
-"""What learns a stage: the default trees, or any scikit-learn classifier."""
+"""What learns a stage: the default trees, the thesis's classifiers, or any of scikit-learn's."""
 
-__all__: list[str] = []
+from vicinal.learners._classifiers import AdaBoost, OutputCodes
+
+__all__ = ["AdaBoost", "OutputCodes"]

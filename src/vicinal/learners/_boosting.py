@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vicinal.learners._forest import Forest
 from vicinal.learners._learner import Examples, Learner, Trainer
-from vicinal.learners._lightgbm import forest_from_booster, import_lightgbm
+from vicinal.learners._lightgbm import BYTE_COLUMNS, forest_from_booster, import_lightgbm
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
@@ -49,19 +49,7 @@ class Boosting(Learner):
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
         lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
-        common = {
-            "max_bin": 63,
-            "min_data_in_bin": 1,
-            "bin_construct_sample_cnt": 10_000,
-            "feature_pre_filter": False,
-            "is_enable_sparse": False,
-            "enable_bundle": False,
-            "use_missing": False,
-            "deterministic": True,
-            "force_col_wise": True,
-            "verbosity": -1,
-            "seed": self.seed,
-        }
+        common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
         # The folds share one binning, which sees no labels.
         everything = lightgbm.Dataset(
             examples.columns.T.astype(np.float32),

@@ -2,19 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.probabilities import sigmoid, softmax
 from vicinal.lattice.planes import Tile
-from vicinal.learners._forest import Forest
 
 _BLOCK_CELLS = 2**22
 
 # Turns a float32 matrix (n, n_columns) into what the user's classifier expects.
 Presenter = Callable[[NDArray], Any]
+
+
+class Model(Protocol):
+    """Gives probabilities (n_classes, n) for a tile that holds its ``columns``."""
+
+    @property
+    def columns(self) -> NDArray: ...
+
+    @property
+    def n_classes(self) -> int: ...
+
+    @property
+    def reads_bytes(self) -> bool: ...
+
+    def probabilities(self, tile: Tile) -> NDArray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +42,8 @@ class Foreign:
     n_columns: int
     presenter: Presenter | None
     sharpness: float = 1.0
+
+    reads_bytes = False
 
     @property
     def columns(self) -> NDArray:
@@ -63,7 +79,7 @@ def present(matrix: NDArray, presenter: Presenter | None) -> Any:
 class Fitted:
     """A classifier, and which of all the classes were ``seen`` in its training rows."""
 
-    model: Forest | Foreign
+    model: Model
     seen: NDArray
 
     def __post_init__(self) -> None:

@@ -71,6 +71,15 @@ class Forest:
             boosted,
         )
 
+    @classmethod
+    def constant(cls, value: float, boosted: bool) -> "Forest":
+        nothing = np.zeros(0)
+        return cls.of([(nothing, nothing, nothing, np.full((1, 1), value))], 1, boosted)
+
+    @property
+    def reads_bytes(self) -> bool:
+        return len(self.columns) > 0
+
     @cached_property
     def columns(self) -> NDArray:
         """The columns that some split reads. A tile holds just these, in this order."""

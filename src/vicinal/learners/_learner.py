@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from vicinal._errors import InputError
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
-from vicinal.learners._fitted import Fitted, Foreign, Presenter, present
+from vicinal.learners._fitted import Fitted, Foreign, Model, Presenter, present
 from vicinal.learners._forest import Forest
 from vicinal.learners._lightgbm import forest_from_booster, is_plain_lightgbm
 from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS, forest_from_sklearn
@@ -30,14 +30,18 @@ class Examples:
 
 
 # Fits (rows, their classes renumbered from zero, a thread count).
-Trainer = Callable[[NDArray, NDArray, int], Forest | Foreign]
+Trainer = Callable[[NDArray, NDArray, int], Model]
 
 
 class Learner:
-    """Fits classifiers. A ``quantized`` one gets bytes, and returns a `Forest`."""
+    """Fits classifiers. A ``quantized`` one gets bytes, and returns trees.
+
+    Only a ``calibrated`` one's likelihoods can be corrected for a draw that favors rare classes.
+    """
 
     name: str
     quantized: bool
+    calibrated = True
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
         raise NotImplementedError
@@ -52,9 +56,7 @@ class Learner:
             codes = examples.codes[rows]
             seen = np.bincount(codes, minlength=len(examples.classes)) > 0
             if seen.sum() == 1:
-                nothing = np.zeros(0)
-                only_leaf = (nothing, nothing, nothing, np.ones((1, 1)))
-                return Fitted(Forest.of([only_leaf], 1, boosted=False), seen)
+                return Fitted(Forest.constant(1, boosted=False), seen)
             threads = max(work.threads // len(subsets), 1)
             return Fitted(train(rows, (np.cumsum(seen) - 1)[codes], threads), seen)
 
@@ -77,7 +79,7 @@ class ClassifierLearner(Learner):
         self.quantized = type(classifier) in TREE_CLASSIFIERS or is_plain_lightgbm(classifier)
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
-        def train(rows: NDArray, codes: NDArray, threads: int) -> Forest | Foreign:
+        def train(rows: NDArray, codes: NDArray, threads: int) -> Model:
             estimator = self._copy(examples.classes[np.unique(examples.codes[rows])], threads)
             matrix = examples.columns.take(rows, axis=1).T.astype(np.float32, copy=False)
             given = matrix if self.quantized else present(matrix, examples.presenter)

@@ -11,6 +11,19 @@ from vicinal.learners._forest import Forest, Tree, in_preorder
 # The starts of the settings, and of their aliases, that change what a tree or its sum means.
 _UNUSUAL = ("linear_tree", "zero_as", "sigmoid", "cat", "app", "loss", "objective_")
 
+# With these, a split is a plain comparison of a byte, and a fit is repeatable.
+BYTE_COLUMNS = {
+    "min_data_in_bin": 1,
+    "bin_construct_sample_cnt": 10_000,
+    "feature_pre_filter": False,
+    "is_enable_sparse": False,
+    "enable_bundle": False,
+    "use_missing": False,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+
 
 def import_lightgbm() -> ModuleType:
     """Import it late: predicting doesn't need it, and it fails where OpenMP is missing."""
