@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal import labeling
 from vicinal._errors import InputError
 from vicinal._progress import report
 from vicinal._settings import as_list
@@ -24,9 +23,10 @@ from vicinal.evaluation._outcomes import (
     sequence_outcomes,
     stages_of,
 )
-from vicinal.labeling.pixels import _one_each, _paired
+from vicinal.labeling import influences
+from vicinal.labeling.image_sets import one_per_image, rasters
+from vicinal.labeling.row_labels import labels_of_rows
 from vicinal.labeling.rows import Rows
-from vicinal.labeling.sequences import _labels
 from vicinal.metrics import Confusion, Segments
 
 # The name of each kind's main score, and how it follows from a confusion matrix.
@@ -163,6 +163,7 @@ def assess(
 
     ``X``, ``y`` and ``maps`` are as for its ``score``. ``names`` has one per image or table.
     """
+    model = getattr(model, "labeler_", model)  # A `GraphCut` is the labeler that it fitted.
     if hasattr(model, "sequence"):
         if maps is not None:
             raise InputError("Only a model for pixels takes maps. Leave them out.")
@@ -174,22 +175,23 @@ def assess(
         options = {} if maps is None else {"maps": as_list(maps)[:IMAGES_FOR_INFLUENCES]}
     for outcome in outcomes:
         assessor.add(*outcome)
-    return assessor.result(labeling.influences(model, sample, **options) if with_influences else ())
+    return assessor.result(influences(model, sample, **options) if with_influences else ())
 
 
 def _of_sequences(model: Any, X: Any, y: Any, names: Sequence[Any] | None) -> Iterator[Outcome]:
     rows = Rows.of(X)
     predictions = [rows.per_row("predicted", stage) for stage in stages_of(model, X)]
     sequences = named_sequences(rows, model, names)
-    return sequence_outcomes(sequences, _labels(rows, y), predictions, model.ignore_label)
+    return sequence_outcomes(sequences, labels_of_rows(rows, y), predictions, model.ignore_label)
 
 
 def _of_images(
     model: Any, X: Any, y: Any, names: Sequence[Any] | None, maps: Any
 ) -> Iterator[Outcome]:
-    images, masks = _paired(X, y)
+    images = rasters(X, "image")
+    masks = one_per_image(images, y)
     names = checked_names(names, [image.name for image in images], "image")
-    maps = None if maps is None else _one_each("maps", maps, X)
+    maps = None if maps is None else one_per_image(images, maps, "map array")
     for index, each in enumerate(zip(names, images, masks, strict=True)):
         report("Scoring images", index, len(images))
         predict = partial(stages_of, model, **({} if maps is None else {"maps": maps[index]}))

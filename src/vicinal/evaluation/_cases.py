@@ -32,8 +32,8 @@ def small_case(
     scored: NDArray,
     picture: NDArray | None,
 ) -> Case:
-    """Return thinned copies, which don't keep the full arrays alive."""
-    step = -(-max(truth.shape[-2:]) // LONGEST_SIDE)
+    """Return copies, thinned unless of a sequence, which don't keep the full arrays alive."""
+    step = -(-max(truth.shape[-2:]) // LONGEST_SIDE) if truth.ndim > 1 else 1
     part: tuple[int | slice, ...] = (slice(None, None, step),) * min(truth.ndim, 2)
     if truth.ndim == 3:
         errors = (scored & (truth != predicted)).sum(axis=(1, 2))

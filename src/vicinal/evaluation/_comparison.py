@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isfinite
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +105,7 @@ class Comparison:
         """Write one self-contained HTML page."""
         from vicinal.evaluation._report import write_comparison  # it imports this module
 
-        write_comparison(Path(path), self, "Comparison of methods", {})
+        write_comparison(path, self, "Comparison of methods", {})
 
 
 def judge(

@@ -14,22 +14,24 @@ def verdict(
     others = table.drop(ours)
     if others.empty:
         return [f"No other method ran, so there is nothing to compare {ours} with."]
+    findings: dict[str, list[str]] = {"worse": [], "mixed": [], "unclear": [], "better": []}
+    for name in others.index:
+        findings[_finding(table, unit_scores, ours, name)].append(name)
     own, best = table.at[ours, "score"], others["score"].idxmax()
     rival = others.at[best, "score"]
     if own < rival:
         headline = f"{ours} loses: {best} has the best {metric}, {rival:.4f} against {own:.4f}."
     elif own == rival:
         headline = f"{ours} and {best} share the best {metric}, {own:.4f}."
+    elif findings["mixed"]:
+        headline = f"There is no clear winner: {ours} scores {own:.4f}, and {best} {rival:.4f}."
     else:
         headline = f"{ours} has the best {metric}, {own:.4f}; next is {best} with {rival:.4f}."
 
-    findings: dict[str, list[str]] = {"worse": [], "mixed": [], "unclear": [], "better": []}
-    for name in others.index:
-        findings[_finding(table, unit_scores, ours, name)].append(name)
     templates = {
         "worse": "{ours} is significantly worse than {names}.",
         "mixed": "Against {names} the evidence is mixed: the pooled {metric} and the ranks by "
-        "{unit} disagree, so there is no winner.",
+        "{unit} disagree.",
         "unclear": "{ours} doesn't differ significantly from {names}.",
         "better": "{ours} is significantly better than {names}.",
     }

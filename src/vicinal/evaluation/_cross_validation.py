@@ -1,0 +1,52 @@
+"""Runs one method through the folds of a problem."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from vicinal.evaluation._assessment import METRICS, Assessor
+from vicinal.evaluation._comparison import Record
+from vicinal.evaluation._outcomes import stages_of
+from vicinal.evaluation._problem import Problem
+from vicinal.evaluation._stopwatch import Stopwatch
+from vicinal.metrics import Confusion
+
+
+def cross_validate(
+    method: Any, problem: Problem, folds: list[NDArray], on_fold: Callable[[int], None]
+) -> Record:
+    """Fit a copy of the method without each fold, and score it on that fold."""
+    assessor, fit_seconds, predicting = Assessor(problem.kind), 0.0, Stopwatch()
+    by_fold: dict[int, Confusion] = defaultdict(Confusion)
+    by_unit: dict[int, Confusion] = defaultdict(Confusion)
+
+    def predict(model: Any, X: Any) -> list[Any]:
+        with predicting.running():
+            return stages_of(model, X)
+
+    for fold, held_out in enumerate(folds):
+        on_fold(fold)
+        model, seconds = problem.fitted(method, np.setdiff1d(np.concatenate(folds), held_out))
+        fit_seconds += seconds
+        outcomes = problem.outcomes(model, held_out, partial(predict, model))
+        for unit, outcome in zip(problem.unit_of[held_out], outcomes, strict=True):
+            assessor.add(*outcome)
+            if outcome.scored.any():
+                pair = outcome.truth[outcome.scored], outcome.predictions[-1][outcome.scored]
+                by_fold[fold].add(*pair)
+                by_unit[unit].add(*pair)
+
+    _, score_of = METRICS[problem.kind]
+    units = sorted(by_unit)
+    return Record(
+        assessor.result(),
+        [score_of(confusion) for confusion in by_fold.values()],
+        pd.Series([score_of(by_unit[u]) for u in units], [problem.unit_names[u] for u in units]),
+        fit_seconds / len(folds),
+        predicting.seconds / len(folds),
+    )

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from vicinal import PixelLabeler, SequenceLabeler
+from vicinal.evaluation._assessment import Assessor, assess
+from vicinal.features import FilterBank
+
+LIGHT = {"classifier": DecisionTreeClassifier(max_depth=4), "stages": 2, "folds": 2}
+
+
+def test_pixels_score_as_the_model_does(blobs):
+    images, masks = zip(*(blobs(seed=seed, channels=2) for seed in range(4)), strict=True)
+    images = [np.moveaxis(image, -1, 0) for image in images]
+    masks = [mask.astype(float) for mask in masks]
+    model = PixelLabeler(features=FilterBank((1,)), ignore_label=9, **LIGHT)
+    model.fit(images[:2], masks[:2])
+    images[0][:, :5] = np.nan
+    masks[1][:4], masks[2][:3], masks[3][:] = 9, np.nan, 9
+    result = assess(model, images, masks, list("abcd"), with_influences=True)
+    assert result.stage_scores[-1] == result.scores["IoU"] == model.score(images, masks)
+    assert result.by_class["samples"].sum() == (3 * 48 - 5 - 4 - 3) * 56
+    assert result.case_scores.to_dict() == {
+        name: model.score(images[i], masks[i]) for i, name in enumerate("abc")
+    }
+    assert len(result.stages) == len(result.influences) == 2
+    assert result.worst[0].picture.shape == (48, 56)
+
+
+def test_sequences_are_put_in_order_and_score_as_the_model_does(runs):
+    table, labels = runs(n_sequences=4)
+    table["time"], labels = np.arange(len(table)), labels.astype(object)
+    labels[::7] = None
+    model = SequenceLabeler(sequence="trip", order="time", **LIGHT).fit(table, labels)
+    shuffled = np.random.default_rng(0).permutation(len(table))
+    result = assess(model, table.iloc[shuffled], labels[shuffled])
+    assert result.scores["accuracy"] == model.score(table, labels)
+    assert result.scores == assess(model, table, labels).scores
+    assert result.case_scores["2"] == model.score(table[300:450], labels[300:450])
+    two = assess(model, [table[:150], table[:300]], [labels[:150], labels[:300]], ["x", "y"])
+    assert two.case_scores.index.tolist() == ["x: 0", "y: 0", "y: 1"]
+
+
+@pytest.mark.parametrize(
+    "errors, worst, best",
+    [([3, 9, 0, 5, 1, 8, 4, 7], "987", "013"), ([2, 1, 4], "42", "1"), ([1], "1", "")],
+)
+def test_the_extreme_cases_are_kept(errors, worst, best):
+    assessor = Assessor("sequences")
+    for count in errors:
+        assessor.add(str(count), np.zeros(10, bool), [np.arange(10) < count], np.ones(10, bool))
+    result = assessor.result()
+    assert [case.name for case in result.worst] == list(worst)
+    assert [case.name for case in result.best] == list(best)
+
+
+def test_a_model_with_fewer_stages_stays_with_its_last_answer():
+    assessor, right, wrong = Assessor("sequences"), np.ones(4, bool), np.zeros(4, bool)
+    for stages in ([right], [wrong, wrong, right], [wrong, right], [wrong]):
+        assessor.add("", right, stages, right)
+    assert assessor.result().stage_scores == [0.25, 0.5, 0.75]
+
+
+def test_a_volume_is_shown_by_its_worst_slice_made_small():
+    truth = np.zeros((3, 1100, 10), np.uint8)
+    predicted = truth.copy()
+    predicted[1, :550] = 1
+    assessor = Assessor("pixels")
+    assessor.add("", truth, [predicted], truth == 0, predicted * 1e4 - 3)
+    (case,) = assessor.result().worst
+    assert case.truth.shape == (367, 4)
+    np.testing.assert_array_equal(case.picture, 255 * predicted[1, ::3, ::3])
+
+
+def test_nothing_labeled():
+    with pytest.raises(ValueError, match="no labeled samples"):
+        Assessor("pixels").result()
