@@ -58,7 +58,7 @@ def critical_difference_diagram(
     rows = _BAR_PITCH * len(groups) + np.arange(1, len(ranks) + 1)
     depth = rows[-1] + 0.5
     if ax is None:
-        ax = Figure((5.5, 0.8 + _ROW_INCHES * depth), layout="constrained").add_subplot()
+        ax = Figure((5, 0.8 + _ROW_INCHES * depth), layout="constrained").add_subplot()
     first = min(1, ranks[0])
     last = max(len(ranks), ranks[-1], first + critical_difference)
     margin = 0.03 * (last - first)
