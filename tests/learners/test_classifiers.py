@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.datasets import make_blobs
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from vicinal.learners import AdaBoost, OutputCodes
+
+
+TIES = {"check_sample_weight_equivalence_on_dense_data": "rounding picks among equal stumps"}
+
+
+@parametrize_with_checks(
+    [AdaBoost(10), OutputCodes(AdaBoost(10), code="tree")], expected_failed_checks=lambda _: TIES
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_adaboost_has_the_margins_of_scikit_learns(weighted):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 200, (600, 6)).astype(float)
+    y = (X[:, 0] - 100) ** 2 / 50 + X[:, 1] + rng.normal(0, 40, 600) > 170
+    weights = rng.random(600) + 0.1 if weighted else None
+    peer = AdaBoostClassifier(n_estimators=30).fit(X, y, weights)
+    # scikit-learn's votes are twice the usual ones.
+    margins = sum(
+        vote / 2 * (2 * stump.predict(X) - 1)
+        for vote, stump in zip(peer.estimator_weights_, peer.estimators_, strict=True)
+    )
+    ours = AdaBoost(30, beta=0.7).fit(X, y, weights).predict_proba(X)[:, 1]
+    np.testing.assert_allclose(ours, (1 + np.tanh(0.7 * margins / 2)) / 2, atol=1e-5)
+
+
+def test_adaboost_on_constant_columns_gives_the_classes_shares():
+    model = AdaBoost().fit(np.ones((8, 2)), [0, 0, 1, 1, 1, 1, 1, 1])
+    np.testing.assert_allclose(model.predict_proba([[1, 1]]), [[0.25, 0.75]], atol=1e-6)
+
+
+CODE = np.array([[1, 1, 0, 1], [-1, 0, 1, 1], [0, -1, -1, 1], [-1, -1, 1, -1]])
+
+
+@pytest.mark.parametrize("decoding", ["euclidean", "hamming", "loss-weighted"])
+def test_decodings_follow_their_formulas(decoding):
+    X, y = make_blobs(300, centers=4, cluster_std=3, random_state=0)
+    X = X.astype(np.float32)
+    outputs, accuracies = [], []
+    for side in CODE.T:
+        used = side[y] != 0
+        member = LogisticRegression().fit(X[used], side[y][used])
+        outputs.append(2 * expit(member.decision_function(X)) - 1)
+        accuracies.append([np.mean(member.predict(X[y == c]) == side[c]) for c in range(4)])
+    outputs, accuracies = np.transpose(outputs)[:, None], np.transpose(accuracies)
+    distance = {
+        "euclidean": np.sqrt((abs(CODE) * (CODE - outputs) ** 2).sum(axis=2)) / 4,
+        "hamming": (CODE * outputs < 0).sum(axis=2) / 4,
+        "loss-weighted": (accuracies * (1 - CODE * outputs) / 2).sum(axis=2) / accuracies.sum(1),
+    }[decoding]
+    expected = 0.01**distance
+    model = OutputCodes(LogisticRegression(), code=CODE, decoding=decoding, epsilon=0.01)
+    np.testing.assert_allclose(
+        model.fit(X, y).predict_proba(X), expected / expected.sum(1, keepdims=True), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("classifier", [None, LinearSVC(), RandomForestClassifier(15)])
+@pytest.mark.parametrize(("code", "members"), [("one-vs-one", 10), ("one-vs-all", 5), ("tree", 4)])
+def test_each_code_separates_separate_classes(classifier, code, members):
+    X, y = make_blobs(300, centers=10 * np.eye(5), random_state=0)
+    model = OutputCodes(classifier, code=code).fit(X[:200], y[:200])
+    assert model._fitted.model.matrix.shape == (5, members)
+    assert model.score(X[200:], y[200:]) > 0.95
+
+
+def test_the_tree_first_splits_the_classes_that_differ_most():
+    X, y = make_blobs(200, centers=[[0], [100], [5], [105]], random_state=0)
+    root = OutputCodes(code="tree").fit(X, y)._fitted.model.matrix[:, 0]
+    assert (root * root[0]).tolist() == [1, -1, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"code": "random"}, "code must be one of"),
+        ({"code": [[1, 2], [0, 1]]}, "matrix of -1, 0 and 1"),
+        ({"code": [[1], [-1]]}, "2 rows, but there are 3 classes"),
+        ({"code": [[1], [-1], [-1]]}, "rows 1 and 2 apart"),
+        ({"code": [[1, 1], [-1, 1], [0, 1]]}, "Each column"),
+        ({"decoding": "nearest"}, "decoding must be"),
+    ],
+)
+def test_bad_codes_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        OutputCodes(**settings).fit(np.arange(6)[:, None], [0, 0, 1, 1, 2, 2])
