@@ -6,6 +6,14 @@ import pandas as pd
 
 from vicinal.evaluation._statistics import ALPHA, signed_rank_sum
 
+_SENTENCES = {
+    "worse": "{ours} is significantly worse than {names}.",
+    "mixed": "Against {names} the evidence is mixed: the pooled {metric} and the ranks by {unit} "
+    "disagree.",
+    "unclear": "{ours} doesn't differ significantly from {names}.",
+    "better": "{ours} is significantly better than {names}.",
+}
+
 
 def verdict(
     table: pd.DataFrame, unit_scores: pd.DataFrame, ours: str, metric: str, unit: str
@@ -14,51 +22,51 @@ def verdict(
     others = table.drop(ours)
     if others.empty:
         return [f"No other method ran, so there is nothing to compare {ours} with."]
-    findings: dict[str, list[str]] = {"worse": [], "mixed": [], "unclear": [], "better": []}
-    for name in others.index:
-        findings[_finding(table, unit_scores, ours, name)].append(name)
+    leads = {name: _leads(table, unit_scores, ours, name) for name in others.index}
     own, best = table.at[ours, "score"], others["score"].idxmax()
     rival = others.at[best, "score"]
+    outranking = [name for name, each in leads.items() if min(each) < 0]
     if own < rival:
         headline = f"{ours} loses: {best} has the best {metric}, {rival:.4f} against {own:.4f}."
     elif own == rival:
         headline = f"{ours} and {best} share the best {metric}, {own:.4f}."
-    elif findings["mixed"]:
-        headline = f"There is no clear winner: {ours} scores {own:.4f}, and {best} {rival:.4f}."
+    elif outranking:
+        headline = (
+            f"There is no clear winner: {ours} leads in pooled {metric}, {own:.4f} against "
+            f"{rival:.4f}, but the ranks by {unit} favor {_listed(outranking)}."
+        )
     else:
         headline = f"{ours} has the best {metric}, {own:.4f}; next is {best} with {rival:.4f}."
 
-    templates = {
-        "worse": "{ours} is significantly worse than {names}.",
-        "mixed": "Against {names} the evidence is mixed: the pooled {metric} and the ranks by "
-        "{unit} disagree.",
-        "unclear": "{ours} doesn't differ significantly from {names}.",
-        "better": "{ours} is significantly better than {names}.",
-    }
     needed = _units_needed(len(others))
-    too_few = []
     if len(unit_scores) < needed:
-        findings = {"mixed": findings["mixed"]}
-        too_few = [
-            f"There are too few {unit}s for a test to tell the methods apart: "
-            f"{len(unit_scores)}, where at least {needed} are needed. Any difference may be chance."
+        return [
+            headline,
+            f"There are too few {unit}s for a test to tell the methods apart: {len(unit_scores)}, "
+            f"where at least {needed} are needed. Any difference may be chance.",
         ]
-    sentences = [
-        templates[finding].format(ours=ours, names=_listed(names), metric=metric, unit=unit)
-        for finding, names in findings.items()
-        if names
-    ]
-    return [headline, *too_few, *sentences]
+    findings = {name: _finding(each, table.at[name, "p_value"]) for name, each in leads.items()}
+    sentences = [headline]
+    for finding, template in _SENTENCES.items():
+        if names := [name for name in findings if findings[name] == finding]:
+            sentences.append(
+                template.format(ours=ours, names=_listed(names), metric=metric, unit=unit)
+            )
+    return sentences
 
 
-def _finding(table: pd.DataFrame, unit_scores: pd.DataFrame, ours: str, other: str) -> str:
-    leads = [
+def _leads(table: pd.DataFrame, unit_scores: pd.DataFrame, ours: str, other: str) -> list[float]:
+    """Return three numbers, each positive if its view of the evidence favors ``ours``."""
+    return [
         table.at[ours, "score"] - table.at[other, "score"],
         table.at[other, "mean_rank"] - table.at[ours, "mean_rank"],
         signed_rank_sum(unit_scores[ours], unit_scores[other]),
     ]
-    if not table.at[other, "p_value"] < ALPHA:
-        return "mixed" if leads[0] * leads[1] < 0 else "unclear"
+
+
+def _finding(leads: list[float], p_value: float) -> str:
+    if p_value >= ALPHA:
+        return "unclear"
     return "better" if min(leads) > 0 else "worse" if max(leads) < 0 else "mixed"
 
 
