@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,9 @@ from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
 from benchmarks.methods.registry import METHODS, Method, installed, lacking, vicinal_variant
 from benchmarks.speed.cases import CASES
+from benchmarks.thesis.experiments import EXPERIMENTS
+from benchmarks.thesis.findings import Findings
+from benchmarks.thesis.tasks import read_task
 
 app = typer.Typer(help="Run Vicinal and its peers side by side.", add_completion=False)
 
@@ -105,6 +109,33 @@ def speed(cases: Names = None, jobs: Jobs = 2, json_file: JsonFile = None) -> No
         report.print_speeds(name, results[name])
         if json_file:
             report.write_json(json_file, results, jobs)
+
+
+@app.command()
+def thesis(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder of sets.")],
+    experiments: Names = None,
+    jobs: Jobs = 2,
+    json_file: JsonFile = None,
+) -> None:
+    """Run the thesis's experiments on public data, and judge its claims.
+
+    The experiments are contexts, sweep, features, classes, shifting and parts.
+    """
+    names = _select(experiments, EXPERIMENTS, "--experiments")
+    found = {dataset.name: dataset for dataset in find_sets(data.resolve())}
+    if missing := sorted({each for name in names for each in EXPERIMENTS[name].sets} - set(found)):
+        raise typer.BadParameter(f"{data} lacks these sets: {', '.join(missing)}")
+    task_named = cache(lambda name: read_task(found[name], jobs))  # Experiments share fits.
+    results: dict[str, list[Findings]] = {}
+    for name in names:
+        print(f"Running {name}", file=sys.stderr)
+        run, sets = EXPERIMENTS[name]
+        for findings in run(*map(task_named, sets)):
+            results.setdefault(name, []).append(findings)
+            report.print_findings(findings)
+            if json_file:
+                report.write_json(json_file, results, jobs)
 
 
 def _select(text: str | None, available: Iterable[str], option: str) -> list[str]:

@@ -18,6 +18,7 @@ from benchmarks.datasets.protocol import Dataset
 from benchmarks.measuring import processor_name
 from benchmarks.methods.registry import REFERENCE_PEER
 from benchmarks.speed.timing import Growth, Timing
+from benchmarks.thesis.findings import Findings
 
 _PACKAGES = (
     "vicinal",
@@ -90,13 +91,31 @@ def _print_growths(case: str, growths: list[Growth]) -> None:
     _print_table(case, ["small", "large", "small s", "large s", "time ratio"], rows)
 
 
+def print_findings(findings: Findings) -> None:
+    figures = list(dict.fromkeys(name for row in findings.rows.values() for name in row))
+    rows = [
+        [name, *(_figure(row[figure]) if figure in row else "" for figure in figures)]
+        for name, row in findings.rows.items()
+    ]
+    _print_table(findings.title, figures, rows, notes=False)
+    for note in findings.notes:
+        print(note)
+    for claim in findings.claims:
+        print(f"- {claim.statement}: **{claim.verdict}** ({claim.evidence})")
+    print(flush=True)
+
+
+def _figure(value: float) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.2f}"
+
+
 def print_environment(jobs: int) -> None:
     print(_notes(_environment(jobs)))
     print("Ratios under 'vs' are speeds: above 1× is faster.", flush=True)
 
 
 def write_json(
-    path: Path, results: Mapping[str, Sequence[Outcome | Timing | Growth]], jobs: int
+    path: Path, results: Mapping[str, Sequence[Outcome | Timing | Growth | Findings]], jobs: int
 ) -> None:
     records = {name: [asdict(row) for row in rows] for name, rows in results.items()}
     document = {"environment": _environment(jobs), "results": records}
@@ -123,9 +142,9 @@ def _version(package: str) -> str:
         return "not installed"
 
 
-def _print_table(name: str, figures: list[str], rows: list[list[str]]) -> None:
+def _print_table(name: str, figures: list[str], rows: list[list[str]], notes: bool = True) -> None:
     columns = [Column(figure, justify="right") for figure in figures]
-    table = Table(name, *columns, "notes", box=box.MARKDOWN)
+    table = Table(name, *columns, *(["notes"] if notes else []), box=box.MARKDOWN)
     for row in rows:
         table.add_row(*row)
     # Wider than any table, since a wrapped one is no longer Markdown.

@@ -71,6 +71,11 @@ class DenseSet:
     def score(self, truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
         return mean_iou(truth, predicted, self.facts.ignore_label)
 
+    def read_masks(self, split: str, folder: str) -> list[np.ndarray]:
+        """Read other masks of a split's images, such as their ``parts``."""
+        pairs = matched_files(self.folder / split / "images", self.folder / split / folder)
+        return [read_mask(path) for _, path in pairs]
+
     def _read_split(self, split: str, standardize: bool) -> LabeledImages:
         pairs = matched_files(self.folder / split / "images", self.folder / split / "labels")
         image_paths, mask_paths = zip(*pairs, strict=True)
