@@ -61,6 +61,25 @@ def test_a_broken_layout_is_refused(table_of, content, message):
         table_of(content)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        '\nline,label\n  a ,x\n,\n\n" ",y\n\tb,y\n',
+        'line\r\n  a \r\n\r\n \r\n"\tb"\r\n',
+    ],
+)
+def test_raw_lines_keep_their_indentation_and_blanks(tmp_path, content):
+    (tmp_path / "t.csv").write_bytes(content.encode())
+    table = read_table(tmp_path / "t.csv", holds_lines=True)
+    assert table.lines("Line").tolist() == ["  a ", "", " ", "\tb"]
+
+
+def test_spaces_after_separators_are_not_taken_for_indentation(tmp_path):
+    (tmp_path / "t.csv").write_text("label, line\nx, a\n")
+    with pytest.raises(InputError, match="line 1: spaces follow"):
+        read_table(tmp_path / "t.csv", holds_lines=True)
+
+
 def test_labels_stay_as_typed(column_of):
     labels = column_of("NA", "None", "007", "-1", "").text("x")
     assert labels.tolist() == ["NA", "None", "007", "-1", None]

@@ -21,18 +21,34 @@ _DELIMITERS = ",;\t"
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?\s*\Z))")
 
 
-def read_table(path: Path) -> Table:
-    """Read every cell as text. Rows without any text are left out."""
+def read_table(path: Path, *, holds_lines: bool = False) -> Table:
+    """Read every cell as text. Rows without any text are left out.
+
+    In a table that ``holds_lines`` of raw text, leading spaces and rows of empty cells are kept.
+    """
     with decoding(path, "CSV"), _open(path, "rt", "utf-8-sig") as file:
         try:
             delimiter = max(_DELIMITERS, key=next(filter(str.strip, file), "").count)
             file.seek(0)
-            rows = dict(_numbered_rows(file, delimiter, path))
+            rows = dict(_numbered_rows(file, delimiter, path, holds_lines))
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    if len(rows) < 2:
+    filled = {line: row for line, row in rows.items() if any(map(str.strip, row))}
+    start = min(filled, default=0)
+    header = filled.pop(start, [])
+    if not filled:
         raise InputError(f"{path} has no data. It needs a header line and a row for each sample.")
-    header = rows.pop(min(rows))
+    if holds_lines and any(name.startswith(" ") for name in header[1:]):
+        raise InputError(
+            f"{path}, line {start}: spaces follow the separators, and can't be told from the "
+            "text's indentation. Save the table without them."
+        )
+    # With only one column, an empty line is an empty cell.
+    rows = {
+        line: row or [""]
+        for line, row in rows.items()
+        if line in filled or (holds_lines and line > start and max(len(row), 1) == len(header))
+    }
     _check_layout(path, header, rows)
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
     return Table(str(path), cells, delimiter)
@@ -51,13 +67,14 @@ def _open(path: Path, mode: str, encoding: str) -> TextIO:
     return opener(path, mode, encoding=encoding, newline="")
 
 
-def _numbered_rows(file: TextIO, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(file, delimiter=delimiter, strict=True, skipinitialspace=True)
+def _numbered_rows(
+    file: TextIO, delimiter: str, path: Path, keeps_spaces: bool
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(file, delimiter=delimiter, strict=True, skipinitialspace=not keeps_spaces)
     line = 1
     try:
         for row in reader:
-            if any(map(str.strip, row)):
-                yield line, [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in row]
+            yield line, [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in row]
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Opens images and masks of any format, from their headers alone."""
+"""Opens images, masks and likelihood maps of any format, from their headers alone."""
 
 from dataclasses import replace
 from functools import partial
@@ -43,6 +43,24 @@ def open_mask(path: Path, image_axes: str | None = None) -> ImageFile:
         shape=mask.shape[:channel_axis] + mask.shape[channel_axis + 1 :],
         axes=mask.axes.replace("C", ""),
         read=partial(_read_gray, mask, channel_axis),
+    )
+
+
+def open_maps(path: Path, image: ImageFile) -> ImageFile:
+    """Describe a detector's likelihoods for ``image``, with the maps on the last axis.
+
+    Like a mask's, their spatial axes are in the image's stored order, whatever they are called.
+    """
+    maps = _describe(path, as_mask=False)
+    if maps.axes is None or "C" not in maps.axes:
+        return replace(maps, axes=None)
+    axis = maps.axes.index("C")
+    spatial = maps.shape[:axis] + maps.shape[axis + 1 :]
+    if spatial == (*image.shape, 1):  # NIfTI gives even a 2-D image's maps three spatial axes.
+        spatial = image.shape
+    shape = (*spatial, maps.shape[axis])
+    return replace(
+        maps, shape=shape, axes=None, read=lambda: np.moveaxis(maps.read(), axis, -1).reshape(shape)
     )
 
 

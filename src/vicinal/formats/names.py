@@ -8,6 +8,8 @@ TIFF_SUFFIXES = (*OME_SUFFIXES, ".tif", ".tiff")
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 IMAGE_SUFFIXES = (*PILLOW_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES)
 TABLE_SUFFIXES = (".csv", ".csv.gz")
+TEXT_SUFFIX = ".txt"
+_SUFFIXES = (*IMAGE_SUFFIXES, *TABLE_SUFFIXES, TEXT_SUFFIX)
 
 
 def suffix_of(path: Path) -> str:
@@ -17,7 +19,7 @@ def suffix_of(path: Path) -> str:
     ('.nii.gz', '')
     """
     name = path.name.lower()
-    return next((each for each in IMAGE_SUFFIXES + TABLE_SUFFIXES if name.endswith(each)), "")
+    return next((each for each in _SUFFIXES if name.endswith(each)), "")
 
 
 def stem_of(path: Path) -> str:

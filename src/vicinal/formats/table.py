@@ -1,6 +1,6 @@
 """A table of text, and the reading of its columns as numbers, dates, categories or labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ _NUMBER_LIKE = (
 class Table:
     """A file's cells as typed, indexed by their line numbers.
 
-    Columns are returned with the same index, and without the spaces around their values.
+    Columns are returned with the same index and, but for `lines`, without spaces around values.
     """
 
     name: str
@@ -30,6 +30,9 @@ class Table:
     def columns(self) -> list[str]:
         """The names of the columns that have one."""
         return [name.strip() for name in self.cells.columns if name.strip()]
+
+    def without_empty_rows(self) -> "Table":
+        return replace(self, cells=self.cells[self.cells.map(str.strip).ne("").any(axis=1)])
 
     def find(self, column: str) -> str | None:
         """Return the table's spelling of a column's name, which may differ in case."""
@@ -51,6 +54,12 @@ class Table:
         """Read labels or categories. Only an empty cell is missing."""
         cells = self._stripped(column)
         return cells.where(cells != "", None)
+
+    def lines(self, column: str) -> pd.Series:
+        """Read raw text, in which indentation and blank lines mean something."""
+        name = self.require(column)
+        position = [each.strip() for each in self.cells.columns].index(name)
+        return self.cells.iloc[:, position].rename(name)
 
     def identifiers(self, column: str) -> pd.Series:
         """Read text that every row must have."""
@@ -95,9 +104,7 @@ class Table:
         return values
 
     def _stripped(self, column: str) -> pd.Series:
-        name = self.require(column)
-        position = [each.strip() for each in self.cells.columns].index(name)
-        return self.cells.iloc[:, position].str.strip().astype(object).rename(name)
+        return self.lines(column).str.strip().astype(object)
 
     def _refuse_as_numbers(self, cells: pd.Series, wrong: pd.Series, advice: str = "") -> None:
         self._refuse(
