@@ -1,4 +1,5 @@
 import io
+import json
 from contextlib import redirect_stderr, redirect_stdout
 
 import pytest
@@ -13,6 +14,10 @@ class CommandLine:
         status, stdout, stderr = self._run(arguments)
         assert status == 0, stderr
         return stdout
+
+    def reports(self, *arguments):
+        """Return the JSON that a command prints, which must be valid: no NaN."""
+        return json.loads(self.succeeds(*arguments, "--json"), parse_constant=pytest.fail)
 
     def refuses(self, *arguments):
         status, stdout, stderr = self._run(arguments)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -103,6 +104,84 @@ def test_a_volume_from_nifti_to_nifti(vicinal):
     assert "Spacing: 3, 1, 1" in vicinal.succeeds("info", "volume")
 
 
+def test_evaluate_writes_a_report_and_further_metrics(vicinal):
+    scores = vicinal.reports("evaluate", "model", "images", "masks", "--report", "r.html")
+    counts = np.array(scores["confusion"]["counts"])
+    assert scores["by_class"]["300"]["precision"] == counts[1, 1] / counts[:, 1].sum()
+    page = Path("r.html").read_text("utf-8")
+    assert all(f"{stem}.png" in page for stem in "abcd")
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("--graph-cut 16", {"graph_cut": 16}),
+        (
+            "--shift -1 --shift 2 --set shift_pooling=mean",
+            {"shifts": [-1, 2], "shift_pooling": "mean"},
+        ),
+    ],
+)
+def test_settings_that_need_no_refit(vicinal, options, settings):
+    image = np.random.default_rng(0).normal(scene(0)[0], 60).astype(np.float32)
+    tifffile.imwrite("a.tif", image)
+    expected = load("model").set_params(**settings).predict(image)
+    assert (expected != load("model").predict(image)).any()
+    vicinal.succeeds(*f"predict model a.tif -o out.png --probabilities p.tif {options}".split())
+    np.testing.assert_array_equal(read("out.png"), expected)
+    scores = vicinal.reports(*f"evaluate model a.tif out.png {options}".split())
+    assert scores["score"] == 1
+
+
+def test_info_shows_the_optional_parts_only_when_they_are_in_use(vicinal):
+    Path("parts").mkdir()
+    for stem in "abcd":
+        parts = (read(f"masks/{stem}.png") == 300) * (1 + (np.arange(32)[:, None] > 16))
+        Image.fromarray(parts.astype(np.uint8)).save(f"parts/{stem}.png")
+    printed = vicinal.succeeds(
+        *("fit", "pixels", "images", "masks", "-o", "m", "--ignore-label", UNLABELED, *QUICK),
+        *("--preset", "paper", "--parts", "parts", "--set", "features=[Channels()]"),
+        *("--set", "classifier=OutputCodes(AdaBoost(5), code='one-vs-all')"),
+        *("--set", "classifier__decoding=hamming", "--set", "compression=binary"),
+        *("--set", "graph_cut=2", "--set", "shifts=[-1, 0]"),
+    )
+    lines = {"Preset: paper", "Parts: 0, 1, 2", "Compression: binary", "Shifts: -1, 0"}
+    for shown in (printed, vicinal.succeeds("info", "m")):
+        assert lines <= set(shown.splitlines())
+        assert "Graph cut: 2" in shown
+    assert "Preset" not in vicinal.succeeds("info", "model")
+    assert load("m").classifier.decoding == "hamming"
+
+
+def test_one_models_probabilities_are_maps_for_another(vicinal):
+    vicinal.succeeds("predict", "model", "images", "-o", "out", "--probabilities", "p")
+    fit = f"fit pixels images masks -o m --maps p --ignore-label {UNLABELED}"
+    assert "Maps from another detector: 2" in vicinal.succeeds(*fit.split(), *QUICK)
+    vicinal.succeeds("predict", "m", "images", "-o", "out", "--maps", "p", "--probabilities", "q")
+    image = read("images/c.png")
+    expected = load("m").predict_proba(image, maps=load("model").predict_proba(image))
+    np.testing.assert_array_equal(np.moveaxis(tifffile.imread("q/c.tif"), 0, -1), expected)
+    scores = vicinal.reports("evaluate", "m", "images", "masks", "--maps", "p")
+    assert scores["score"] > 0.9
+
+    predict = ("predict", "m", "images", "-o", "out")
+    assert "with --maps" in vicinal.refuses(*predict)
+    assert "is an input" in vicinal.refuses(*predict, "--maps", "p", "--probabilities", "p")
+    Path("p/b.tif").unlink()
+    assert "b.png has no map in p" in vicinal.refuses(*predict, "--maps", "p")
+
+
+def test_compare_keeps_groups_whole_and_writes_a_report(vicinal):
+    result = vicinal.reports(
+        *("compare", "pixels", "images", "masks", "--ignore-label", UNLABELED, *QUICK),
+        *("--group-file", "groups.csv", "--leave-one-out", "--report", "r.html"),
+        *("--methods", "base classifier", "--set", "features=Channels"),
+    )
+    assert (result["unit"], result["units"]) == ("group", ["x", "y"])
+    assert len(result["methods"]) == 2
+    assert result["ours"] in Path("r.html").read_text("utf-8")
+
+
 def test_a_mask_that_may_number_objects_gets_a_remark(vicinal):
     Image.fromarray((np.arange(32 * 40).reshape(32, 40) // 20).astype(np.uint8)).save("many.png")
     command = "fit pixels images/a.png many.png -o m --set stages=1 --set max_samples=200"
@@ -139,6 +218,17 @@ def test_a_mask_of_another_size_is_named(vicinal, command):
         ("predict model images/a.png -o a.png --probabilities p.png", "End it in .tif"),
         ("predict model groups.csv -o out.csv", ".png"),
         ("evaluate model images", "Give the masks"),
+        ("evaluate model images masks --report model", "is an input"),
+        ("evaluate model images masks --report r.pdf", "End it in .html"),
+        ("evaluate model images masks --maps masks", "without maps"),
+        ("evaluate model images masks --set stages=1", "can only change graph_cut"),
+        ("predict model images -o out --graph-cut -1", "graph_cut"),
+        ("predict model images -o out --shift nan", "shifts"),
+        ("fit pixels images masks -o m --preset thesis", "--preset"),
+        ("fit pixels images masks -o m --parts masks/a.png", "b.png has no part mask"),
+        ("compare pixels images masks --report masks/a.png", "is an input"),
+        ("compare pixels images masks --folds 2 --leave-one-out", "either"),
+        ("compare pixels images masks --methods magic", "magic"),
     ],
 )
 def test_mistakes(vicinal, command, message):

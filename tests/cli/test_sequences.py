@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 from vicinal import SequenceLabeler
 
@@ -91,6 +93,57 @@ def test_a_model_from_python_with_numbers_for_labels(vicinal):
     assert scores["unknown_classes"] == []
 
 
+def test_further_metrics_and_the_report(vicinal):
+    table = read("t.csv").sort_values("depth", key=pd.to_numeric)
+    table.iloc[1:13, -1] = "<b>granite"
+    table.to_csv("t.csv", index=False)
+    vicinal.succeeds("predict", "model", "t.csv", "-o", "out.csv")
+    scored = read("out.csv").query("rock != ''")[["rock", "predicted"]]
+    scores = vicinal.reports("evaluate", "model", "t.csv", "--report", "new/r.html")
+    names = [name.replace("=", "'=") for name in scores["confusion"]["classes"]]
+    expected = confusion_matrix(scored["rock"], scored["predicted"], labels=names)
+    assert scores["confusion"]["counts"] == expected.tolist()
+    assert scores["scores"]["kappa"] == pytest.approx(cohen_kappa_score(*scored.T.to_numpy()))
+    assert scores["scores"]["true segments"] == 24
+    assert scores["by_class"]["<b>granite"]["recall"] == 0
+    page = Path("new/r.html").read_text("utf-8")
+    assert "&lt;b&gt;granite" in page
+    assert "<b>granite" not in page
+    assert "Segmental F1" in vicinal.succeeds("evaluate", "model", "t.csv")
+
+
+def test_labels_that_are_truth_values(vicinal):
+    table = pd.DataFrame({"x": np.arange(200.0), "label": np.repeat([True, False], 100)})
+    SequenceLabeler(stages=1).fit(table[["x"]], table["label"]).save("python")
+    table.to_csv("truth.csv", index=False)
+    assert vicinal.reports("evaluate", "python", "truth.csv")["score"] > 0.95
+
+
+@pytest.mark.parametrize(
+    "command", ["info foreign", "evaluate foreign x.csv", "predict foreign x.csv -o out.csv"]
+)
+def test_another_librarys_estimator_needs_trust(vicinal, command):
+    table = pd.DataFrame({"x": np.arange(40.0), "label": np.repeat(["a", "b"], 20)})
+    table.to_csv("x.csv", index=False)
+    model = SequenceLabeler(LogisticRegression(), stages=1, folds=2)
+    model.fit(table[["x"]], table["label"]).save("foreign")
+    assert "--trust" in vicinal.refuses(*command.split())
+    assert vicinal.succeeds(*command.split(), "--trust")
+
+
+def test_compare_prints_the_table_the_protocol_and_the_verdict(vicinal):
+    command = (
+        *("compare", "sequences", "t.csv", "--label", "rock", "--order", "depth", "--folds", 2),
+        *("--drop", "note", "--methods", "HMM, MEMM", "--set", "stages=1", "--set", "folds=2"),
+    )
+    result, printed = vicinal.reports(*command), vicinal.succeeds(*command)
+    assert (len(result["methods"]), result["units"]) == (3, list("abcdef"))
+    for method, line in zip(result["methods"], printed.splitlines()[1:], strict=False):
+        assert line.startswith(method["name"])
+        assert f"{method['score']:.4f}  {method['spread']:.4f}" in line
+    assert all(sentence in printed for sentence in [result["protocol"], *result["verdict"]])
+
+
 def test_a_missing_feature_is_named_with_the_file(vicinal):
     read("t.csv").drop(columns="x").to_csv("new.csv", index=False)
     message = vicinal.refuses("predict", "model", "new.csv", "-o", "out.csv")
@@ -110,11 +163,13 @@ def test_a_single_class_is_named_with_the_file(vicinal):
         ("fit sequences t.csv -o m --label rock", "t.csv, line 2, column 'note': '1,5'"),
         ("fit sequences t.csv -o m --label stone", "t.csv has no column 'stone'"),
         ("fit sequences t.csv -o m --label rock --order rock", "their own column"),
-        ("fit sequences t.csv -o t.csv --label rock", "is an input"),
+        ("fit sequences t.csv -o t.csv --label rock --drop note", "is an input"),
         ("predict model t.csv -o t.csv", "is an input"),
         ("predict model t.csv -o out.xlsx", "End it in .csv"),
         ("predict model t.csv -o out.csv --axes YX", "labels tables"),
+        ("predict model t.csv -o out.csv --maps t.csv", "labels tables"),
         ("evaluate model t.csv t.csv", "their own labels"),
+        ("fit sequences t.csv -o m --label rock --text rock", "their own column"),
     ],
 )
 def test_mistakes(vicinal, command, message):

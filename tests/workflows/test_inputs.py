@@ -16,7 +16,7 @@ def folder_of(path, *names):
 def test_files_pair_by_stem_and_strays_are_skipped(tmp_path):
     images = folder_of(tmp_path / "i", "b.1.nii.gz", "a.JPG", "c.ome.tif", "._a.jpg", "Thumbs.db")
     masks = folder_of(tmp_path / "m", "a.png", "b.1.NII", "c.tiff", "spare.png")
-    assert [(image.name, mask.name) for image, mask in pair_files(images, masks)] == [
+    assert [(image.name, mask.name) for image, mask in pair_files(images, masks).items()] == [
         ("a.JPG", "a.png"),
         ("b.1.nii.gz", "b.1.NII"),
         ("c.ome.tif", "c.tiff"),
@@ -25,7 +25,7 @@ def test_files_pair_by_stem_and_strays_are_skipped(tmp_path):
 
 def test_two_single_files_pair_whatever_their_names(tmp_path):
     folder = folder_of(tmp_path / "f", "a.jpg", "b.png")
-    assert pair_files(folder / "a.jpg", folder / "b.png") == [(folder / "a.jpg", folder / "b.png")]
+    assert pair_files(folder / "a.jpg", folder / "b.png") == {folder / "a.jpg": folder / "b.png"}
 
 
 @pytest.mark.parametrize(

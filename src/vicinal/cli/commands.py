@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from vicinal import __version__
-from vicinal.cli import display, fit, options
+from vicinal.cli import compare, display, fit, options
 from vicinal.cli.progress import progress_bars
 
 app = Typer(
@@ -17,6 +17,7 @@ app = Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 app.add_typer(fit.app, name="fit")
+app.add_typer(compare.app, name="compare")
 
 
 def _show_version(is_asked: bool) -> None:
@@ -60,25 +61,33 @@ def predict(
     probabilities: Annotated[
         Path | None, Option(metavar="PATH", help="Also write each class's probability here.")
     ] = None,
+    maps: options.Maps = None,
+    shifts: options.Shifts = None,
+    graph_cut: options.GraphCut = None,
+    settings: options.PredictionSettings = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> None:
     """Label new images or tables."""
+    from vicinal.workflows.opening import Job
     from vicinal.workflows.prediction import predict_files
 
+    job = Job(
+        model,
+        source,
+        maps=maps,
+        axes=axes,
+        spacing=options.parse_spacing(spacing),
+        shifts=shifts,
+        graph_cut=graph_cut,
+        settings=settings or (),
+        n_jobs=jobs,
+        trust=trust,
+    )
     with progress_bars():
-        count = predict_files(
-            model,
-            source,
-            output,
-            probabilities=probabilities,
-            axes=axes,
-            spacing=options.parse_spacing(spacing),
-            n_jobs=jobs,
-            trust=trust,
-        )
+        count = predict_files(job, output, probabilities)
     display.show_prediction(count, output, probabilities)
 
 
@@ -90,25 +99,38 @@ def evaluate(
         Path | None, Argument(metavar="LABELS", help="The masks. A table holds its own labels.")
     ] = None,
     as_json: options.Json = False,
+    report: options.Report = None,
+    maps: options.Maps = None,
+    shifts: options.Shifts = None,
+    graph_cut: options.GraphCut = None,
+    settings: options.PredictionSettings = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> None:
     """Score a model, stage by stage, on labeled data that it hasn't seen."""
+    from vicinal.workflows.opening import Job
     from vicinal.workflows.scoring import evaluate_files
 
+    job = Job(
+        model,
+        source,
+        maps=maps,
+        axes=axes,
+        spacing=options.parse_spacing(spacing),
+        shifts=shifts,
+        graph_cut=graph_cut,
+        settings=settings or (),
+        n_jobs=jobs,
+        trust=trust,
+    )
     with progress_bars():
-        scores = evaluate_files(
-            model,
-            source,
-            labels,
-            axes=axes,
-            spacing=options.parse_spacing(spacing),
-            n_jobs=jobs,
-            trust=trust,
-        )
-    (display.show_json if as_json else display.show_scores)(scores)
+        scores = evaluate_files(job, labels, report)
+    if as_json:
+        display.show_json(scores)
+    else:
+        display.show_scores(scores, report)
 
 
 @app.command()

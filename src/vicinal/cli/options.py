@@ -2,7 +2,7 @@
 
 from math import inf
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -60,5 +60,78 @@ Trust = Annotated[
     Option(
         "--trust",
         help="Open a model that holds other libraries' estimators. Only for files you trust.",
+    ),
+]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Also write a page with tables and pictures.")
+]
+Maps = Annotated[
+    Path | None,
+    Option(
+        metavar="PATH",
+        help="Another detector's likelihoods: an image, or a folder with the same stems.",
+    ),
+]
+
+# What fit and compare share.
+Preset = Annotated[
+    Literal["default", "paper"], Option(help="paper is the method as it was published.")
+]
+Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
+Masks = Annotated[
+    Path, Argument(metavar="LABELS", help="Its mask, or a folder of masks with the same stems.")
+]
+Parts = Annotated[
+    Path | None,
+    Option(
+        "--parts",
+        metavar="PARTS",
+        help="Masks of the objects' parts, paired like LABELS, for stage 1 to learn.",
+    ),
+]
+IgnoreLabel = Annotated[
+    int | None, Option(metavar="V", help="The mask value that means unlabeled.")
+]
+GroupFile = Annotated[
+    Path | None,
+    Option(metavar="CSV", help="Columns file and group. A group's images share a fold."),
+]
+Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV file with a row a sample.")]
+LabelColumn = Annotated[str, Option(metavar="COL", help="The labels. An empty cell is unlabeled.")]
+TextColumn = Annotated[
+    str | None, Option(metavar="COL", help="Raw lines of text, to be labeled by their layout.")
+]
+SequenceColumn = Annotated[
+    str | None,
+    Option(metavar="COL", help="Tells sequences apart. Default: a column called sequence."),
+]
+OrderColumn = Annotated[
+    str | None,
+    Option(metavar="COL", help="Numbers or dates that order the rows. Default: as listed."),
+]
+GroupColumn = Annotated[str | None, Option(metavar="COL", help="A group's sequences share a fold.")]
+DroppedColumns = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column that is no feature. Repeatable.")
+]
+
+# What predict and evaluate share.
+Shifts = Annotated[
+    list[float] | None,
+    Option(
+        "--shift",
+        metavar="K",
+        help="Look for objects K scales larger, or smaller if negative. Repeatable.",
+    ),
+]
+GraphCut = Annotated[
+    float | None,
+    Option(metavar="WEIGHT", help="Smooth the labels with a graph cut. Try 0.5 to 16."),
+]
+PredictionSettings = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="A setting that needs no new fit, such as shift_pooling=mean. Repeatable.",
     ),
 ]

@@ -1,4 +1,4 @@
-"""Finds the input files, and pairs images with their masks and groups."""
+"""Finds the input files, and pairs images with their masks, maps and groups."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,23 +36,22 @@ def list_files(source: Path, suffixes: Sequence[str]) -> list[Path]:
     return [by_stem[stem] for stem in sorted(by_stem)]
 
 
-def pair_files(images: Path, labels: Path) -> list[tuple[Path, Path]]:
-    """Pair each image with the mask of the same stem. Two single files are always a pair."""
+def pair_files(images: Path, partners: Path, noun: str = "mask") -> dict[Path, Path]:
+    """Find each image's partner of the same stem. Two single files are always a pair."""
     image_files = list_files(images, IMAGE_SUFFIXES)
-    mask_files = list_files(labels, IMAGE_SUFFIXES)
-    if images.samefile(labels):
-        raise InputError(f"{images} is given as both images and labels. Keep the masks apart.")
-    if not images.is_dir() and not labels.is_dir():
-        return [(images, labels)]
-    masks = {stem_of(path): path for path in mask_files}
-    unpaired = [path for path in image_files if stem_of(path) not in masks]
+    by_stem = {stem_of(path): path for path in list_files(partners, IMAGE_SUFFIXES)}
+    if images.samefile(partners):
+        raise InputError(f"{images} is given as both images and {noun}s. Keep the {noun}s apart.")
+    if not images.is_dir() and not partners.is_dir():
+        return {images: partners}
+    unpaired = [path for path in image_files if stem_of(path) not in by_stem]
     if unpaired:
         others = f" (nor have {len(unpaired) - 1} more)" if len(unpaired) > 1 else ""
         raise InputError(
-            f"{unpaired[0]} has no mask in {labels}{others}. Add a mask with the stem "
+            f"{unpaired[0]} has no {noun} in {partners}{others}. Add a {noun} with the stem "
             f"{stem_of(unpaired[0])!r}, or move the image away."
         )
-    return [(path, masks[stem_of(path)]) for path in image_files]
+    return {path: by_stem[stem_of(path)] for path in image_files}
 
 
 def read_groups(group_file: Path, images: Sequence[Path]) -> list[str]:

@@ -1,27 +1,68 @@
 """Opens a model file for a job, or to describe it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vicinal._errors import InputError
 from vicinal.archive import read_header
+from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images import open_image, open_maps
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.workflows.inputs import pair_files
 from vicinal.workflows.models import load
+from vicinal.workflows.settings import apply_prediction_settings
 
 
-def open_model(
-    path: Path,
-    *,
-    n_jobs: int | None,
-    trust: bool,
-    axes: str | None,
-    spacing: tuple[float, ...] | None,
-) -> PixelLabeler | SequenceLabeler:
-    """Load a model to run on this machine's cores, and refuse options that it would ignore."""
-    model = load(path, trust=trust)
-    if not isinstance(model, PixelLabeler) and (axes or spacing):
-        raise InputError(f"{path} labels tables. Leave out --axes and --spacing.")
-    return model.set_params(n_jobs=n_jobs)
+@dataclass(frozen=True)
+class Job:
+    """A model file, its input, and how to run the one on the other."""
+
+    model_file: Path
+    source: Path
+    maps: Path | None = None
+    axes: str | None = None
+    spacing: tuple[float, ...] | None = None
+    shifts: Sequence[float] | None = None
+    graph_cut: float | None = None
+    settings: Sequence[str] = ()
+    n_jobs: int | None = None
+    trust: bool = False
+
+    def open_model(self) -> PixelLabeler | SequenceLabeler:
+        """Load the model to run on this machine's cores, and refuse options that don't suit it."""
+        model = load(self.model_file, trust=self.trust)
+        if isinstance(model, PixelLabeler):
+            self._check_maps(summarize(model)["maps"])
+        elif self.axes or self.spacing or self.maps:
+            raise InputError(
+                f"{self.model_file} labels tables. Leave out --axes, --spacing and --maps."
+            )
+        model.set_params(n_jobs=self.n_jobs)
+        if self.shifts:
+            model.set_params(shifts=list(self.shifts))
+        if self.graph_cut is not None:
+            model.set_params(graph_cut=self.graph_cut)
+        apply_prediction_settings(model, self.settings)
+        return model
+
+    def map_files(self) -> dict[Path, Path]:
+        """Return each image's file of maps, if there are any."""
+        return {} if self.maps is None else pair_files(self.source, self.maps, "map")
+
+    def open_input(self, path: Path, map_file: Path | None) -> tuple[ImageFile, ImageFile | None]:
+        image = open_image(path, self.axes, self.spacing)
+        return image, None if map_file is None else open_maps(map_file, image)
+
+    def _check_maps(self, expected: int) -> None:
+        if expected and self.maps is None:
+            raise InputError(
+                f"{self.model_file} was fitted with a detector's maps. "
+                f"Give that detector's maps of {self.source} with --maps."
+            )
+        if not expected and self.maps is not None:
+            raise InputError(f"{self.model_file} was fitted without maps. Leave out --maps.")
 
 
 def describe_model(path: Path, *, trust: bool = False) -> dict[str, Any]:

@@ -26,6 +26,12 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
         _check_writable(folder)
 
 
+def check_report(report: Path, inputs: Iterable[Path]) -> None:
+    check_outputs([report], inputs)
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{report} isn't named like a web page. End it in .html.")
+
+
 @contextmanager
 def drafting(outputs: Sequence[Path]) -> Iterator[list[Path]]:
     """Yield a draft for each file of one folder, and move them there if all were written."""

@@ -11,43 +11,35 @@ import pandas as pd
 from vicinal._errors import InputError
 from vicinal._progress import report
 from vicinal.formats import label_images
-from vicinal.formats.csv import read_table, write_table
-from vicinal.formats.images import open_image
-from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, stem_of, suffix_of
-from vicinal.labeling import PixelLabeler, SequenceLabeler
-from vicinal.workflows.columns import columns_for_model, naming
+from vicinal.formats.csv import write_table
+from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, TEXT_SUFFIX, stem_of, suffix_of
+from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.workflows.columns import naming, read_for_model
 from vicinal.workflows.inputs import list_files
-from vicinal.workflows.opening import open_model
+from vicinal.workflows.opening import Job
 from vicinal.workflows.outputs import check_outputs, drafting
 
 PREDICTED = "predicted"
 
 
-def predict_files(
-    model_file: Path,
-    source: Path,
-    output: Path,
-    *,
-    probabilities: Path | None = None,
-    axes: str | None = None,
-    spacing: tuple[float, ...] | None = None,
-    n_jobs: int | None = None,
-    trust: bool = False,
-) -> int:
-    """Write the labels of ``source``, all or none, and return the number of files labeled."""
-    model = open_model(model_file, n_jobs=n_jobs, trust=trust, axes=axes, spacing=spacing)
+def predict_files(job: Job, output: Path, probabilities: Path | None = None) -> int:
+    """Write the labels of the job's input, all or none, and return the number of files labeled."""
+    model, source = job.open_model(), job.source
+    map_files = job.map_files()
     label_file: Callable[..., None]
     if isinstance(model, PixelLabeler):
         files = list_files(source, IMAGE_SUFFIXES)
-        label_file = partial(_label_image, model, axes=axes, spacing=spacing)
+        label_file = partial(_label_image, model, job, map_files)
     else:
-        files = list_files(source, TABLE_SUFFIXES)
+        needs_only_text = not summarize(model)["columns"]
+        files = list_files(source, TABLE_SUFFIXES + (TEXT_SUFFIX,) * needs_only_text)
         label_file = partial(_label_table, model)
 
     batches = [_destinations(source, files, output, probabilities=False)]
     if probabilities is not None:
         batches.append(_destinations(source, files, probabilities, probabilities=True))
-    check_outputs([path for batch in batches for path in batch], [model_file, *files])
+    inputs = [job.model_file, *files, *map_files.values()]
+    check_outputs([path for batch in batches for path in batch], inputs)
 
     with ExitStack() as stack:
         drafts = [stack.enter_context(drafting(batch)) for batch in batches]
@@ -64,8 +56,7 @@ def _destinations(
     if source.is_dir() or output.is_dir():
         if output.is_dir() and output.samefile(files[0].parent):
             raise InputError(f"{output} holds the input. Choose another folder for the output.")
-        suffix_for = partial(label_images.default_suffix, probabilities=probabilities)
-        return [output / (stem_of(file) + suffix_for(file)) for file in files]
+        return [output / (stem_of(file) + _suffix_for(file, probabilities)) for file in files]
     if suffix_of(source) in IMAGE_SUFFIXES:
         label_images.check_format(output, source, probabilities=probabilities)
     elif suffix_of(output) not in TABLE_SUFFIXES:
@@ -73,22 +64,28 @@ def _destinations(
     return [output]
 
 
+def _suffix_for(source: Path, probabilities: bool) -> str:
+    if suffix_of(source) == TEXT_SUFFIX:
+        return ".csv"
+    return label_images.default_suffix(source, probabilities=probabilities)
+
+
 def _label_image(
     model: PixelLabeler,
+    job: Job,
+    map_files: dict[Path, Path],
     source: Path,
     output: Path,
     probabilities: Path | None = None,
-    *,
-    axes: str | None,
-    spacing: tuple[float, ...] | None,
 ) -> None:
-    image = open_image(source, axes, spacing)
-    if probabilities is None:
-        labels = model.predict(image)
-    else:
-        values = model.predict_proba(image)
+    image, maps = job.open_input(source, map_files.get(source))
+    if probabilities is not None:
+        values = model.predict_proba(image, maps=maps)
         classes = [str(each) for each in model.classes_]
         label_images.write_probabilities(probabilities, values, classes, image)
+    if probabilities is None or model.graph_cut is not None:
+        labels = model.predict(image, maps=maps)
+    else:
         # The same labels as `predict` gives, without running every stage again.
         likeliest = model.classes_[values.argmax(axis=-1)]
         labels = np.where(np.isnan(values[..., 0]), np.array(model.nodata_label_), likeliest)
@@ -98,11 +95,10 @@ def _label_image(
 def _label_table(
     model: SequenceLabeler, source: Path, output: Path, probabilities: Path | None = None
 ) -> None:
-    table = read_table(source)
+    table, columns = read_for_model(source, model)
     if PREDICTED in table.columns:
         raise InputError(f"{source} already has a column {PREDICTED!r}. Rename or remove it.")
-    columns = columns_for_model(table, model)
-    with naming(table):
+    with naming(source):
         predicted = [str(label) for label in model.predict(columns)]
     write_table(output, table.cells.assign(**{PREDICTED: predicted}), table.delimiter)
     if probabilities is not None:

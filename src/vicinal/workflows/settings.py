@@ -6,40 +6,60 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from vicinal import context
 from vicinal._errors import InputError
+from vicinal.labeling.labeler import PREDICTION_SETTINGS
+from vicinal.workflows.parts import CHOICES, build_part, check_classifiers
+
+_EXAMPLES = {"context": "Window", "features": "HOG", "classifier": "OutputCodes"}
 
 
 def apply_settings(model: BaseEstimator, settings: Sequence[str]) -> None:
     """Set parameters by their ``set_params`` names, each part before its own parameters."""
-    values = dict(map(_parse, settings))
-    for name in sorted(values, key=lambda name: name.count("__")):
+    texts = dict(map(_split, settings))
+    for name in sorted(texts, key=lambda name: name.count("__")):
         known = model.get_params()
         if name not in known:
             owner = name.partition("__")[0]
-            hint = " Choose one first, as in --set context=Window." if owner == "context" else ""
+            is_open = owner in known and not isinstance(known[owner], BaseEstimator)
+            example = _EXAMPLES.get(owner) if is_open else None
+            hint = f" Choose one first, as in --set {owner}={example}." if example else ""
             raise InputError(
                 f"--set {name}: there is no such setting.{hint} The settings are: "
                 f"{', '.join(known)}."
             )
-        model.set_params(**{name: values[name]})
+        model.set_params(**{name: _value(name, texts[name])})
+    if any(name.startswith("classifier") for name in texts):
+        check_classifiers(model.classifier)
 
 
-def _parse(setting: str) -> tuple[str, Any]:
+def apply_prediction_settings(model: BaseEstimator, settings: Sequence[str]) -> None:
+    """Set parameters of a fitted model, and refuse those that only a new fit would read."""
+    for name, _ in map(_split, settings):
+        if name not in PREDICTION_SETTINGS:
+            raise InputError(
+                f"--set {name}: a fitted model can only change {', '.join(PREDICTION_SETTINGS)}. "
+                "Give other settings to vicinal fit."
+            )
+    apply_settings(model, settings)
+
+
+def _split(setting: str) -> tuple[str, str]:
     name, equals, text = (part.strip() for part in setting.partition("="))
     if not equals:
         raise InputError(f"--set {setting} has no value. Write it like --set stages=3.")
+    return name, text
+
+
+def _value(name: str, text: str) -> Any:
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         value = text
-    if name == "context" and isinstance(value, str) and value != "auto":
-        value = _context_named(value)
-    return name, value
-
-
-def _context_named(name: str) -> Any:
-    choices = [each for each in context.__all__ if getattr(context, each) is not context.Context]
-    if name not in choices:
-        raise InputError(f"--set context={name}: no such context. Use auto, {', '.join(choices)}.")
-    return getattr(context, name)()
+    # Elsewhere a part's name is just text, as in order=Position.
+    setting = name.rpartition("__")[2]
+    if setting not in CHOICES or value == "auto":
+        return value
+    try:
+        return build_part(setting, value if isinstance(value, str) else text)
+    except InputError as error:
+        raise InputError(f"--set {name}={text}: {error}") from error

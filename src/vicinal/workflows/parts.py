@@ -1,0 +1,93 @@
+"""Builds contexts, features and classifiers from text such as ``[Channels(), Haar()]``.
+
+The text is parsed and never run: only literals and the classes listed here can come of it.
+"""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from vicinal import context, features, learners
+from vicinal._errors import InputError
+from vicinal._settings import as_list
+from vicinal.labeling.persistence import KNOWN
+from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS
+
+# The classes that each setting takes. A model file holds them all without needing trust.
+CHOICES = {
+    "context": [name for name in context.__all__ if name != "Context"],
+    "features": [name for name in features.__all__ if name not in ("Features", "TextLines")],
+    "classifier": [
+        *learners.__all__,
+        *(kind.__name__ for kind in TREE_CLASSIFIERS),
+        "LGBMClassifier",
+    ],
+}
+
+
+def build_part(setting: str, text: str) -> Any:
+    """Build what ``text`` spells for one of `CHOICES`: a name, a call, or a list of them.
+
+    >>> build_part("context", "[Window, Pyramid(scales=3)]")
+    [Window(), Pyramid(scales=3)]
+    """
+    try:
+        tree = ast.parse(text, mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise InputError(
+            f"can't be read. Write it like {CHOICES[setting][0]}(name=value), "
+            "with its brackets closed and text in quotes."
+        ) from error
+    if isinstance(tree, ast.List | ast.Tuple):
+        return [_part(setting, each) for each in tree.elts]
+    return _part(setting, tree)
+
+
+def check_classifiers(classifiers: Any) -> None:
+    """Refuse wrong values in other libraries' classifiers, which would fail deep inside a fit."""
+    for each in as_list(classifiers):
+        if isinstance(each, learners.OutputCodes):
+            check_classifiers(each.classifier)
+        name = type(each).__name__
+        try:
+            if isinstance(each, TREE_CLASSIFIERS):
+                each._validate_params()
+            elif name == "LGBMClassifier":  # It checks nothing until it is fitted.
+                trial = clone(each).set_params(class_weight=None, verbosity=-1, n_jobs=1)
+                trial.fit(np.eye(6), np.arange(6) % 3)
+        except Exception as error:  # LightGBM raises errors of several types.
+            raise InputError(f"--set: {name} has a wrong setting. {str(error).strip()}") from error
+
+
+def _part(setting: str, node: ast.expr) -> Any:
+    if isinstance(node, ast.Constant) and node.value is None:
+        return None
+    call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+    name = ast.unparse(call.func)
+    if name not in CHOICES[setting]:
+        raise InputError(
+            f"there is no such {setting} as {name}. Use one of {', '.join(CHOICES[setting])}."
+        )
+    kind: Callable[..., Any] = KNOWN[name]()
+    arguments = [_argument(setting, each) for each in call.args]
+    keywords = {each.arg or "**": _argument(setting, each.value) for each in call.keywords}
+    try:
+        return kind(*arguments, **keywords)
+    except TypeError as error:
+        known = ", ".join(kind().get_params(deep=False)) or "none"
+        reason = str(error).replace(".__init__", "")
+        raise InputError(f"{reason}. Its settings, best given by name, are: {known}.") from error
+
+
+def _argument(setting: str, node: ast.expr) -> Any:
+    if isinstance(node, ast.Call) or ast.unparse(node) in CHOICES[setting]:
+        return _part(setting, node)
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"{ast.unparse(node)} is no number, list or quoted text. Put text in quotes."
+        ) from error

@@ -1,0 +1,32 @@
+"""Writes the pages of ``--report``, headed by what was run on which files."""
+
+from pathlib import Path
+
+from vicinal.evaluation import Comparison
+from vicinal.evaluation._assessment import Assessment
+from vicinal.evaluation._report import write_assessment, write_comparison
+from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.workflows.opening import Job
+from vicinal.workflows.training_sets import TrainingSet
+
+
+def report_assessment(
+    path: Path,
+    assessment: Assessment,
+    model: PixelLabeler | SequenceLabeler,
+    job: Job,
+    labels: Path | None,
+) -> None:
+    facts = _facts(model, Model=job.model_file, Data=job.source, Labels=labels, Maps=job.maps)
+    write_assessment(path, assessment, f"{job.model_file.name} on {job.source}", facts)
+
+
+def report_comparison(path: Path, comparison: Comparison, training: TrainingSet) -> None:
+    labels = None if training.labels == training.source else training.labels
+    facts = _facts(training.model, Data=training.source, Labels=labels)
+    write_comparison(path, comparison, f"Methods compared on {training.source}", facts)
+
+
+def _facts(model: PixelLabeler | SequenceLabeler, **files: Path | None) -> dict[str, str]:
+    facts = {name: str(path) for name, path in files.items() if path is not None}
+    return {**facts, "Settings": " ".join(repr(model).split())}
