@@ -25,7 +25,9 @@ def number(name: str, value: Any, low: float, high: float = inf) -> float:
 
 
 def numbers(name: str, values: Any, low: float, high: float) -> list[float]:
-    listed = list(values) if isinstance(values, Iterable) else [values]
+    listed = (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
     if len(listed) > 64:
         raise InputError(f"{name} may hold up to 64 numbers, not {len(listed)}.")
     return [number(f"Each of {name}", value, low, high) for value in listed]

@@ -133,6 +133,7 @@ def figures(seed):
 @pytest.mark.parametrize("classifier", [None, LogisticRegression()])
 def test_parts_are_learned_first_and_the_whole_later(classifier, tmp_path):
     images, masks, parts = several(figures, range(5))
+    images[1][:2] = np.nan
     model = PixelLabeler(classifier, features=Channels(), context=MultiScale(), max_samples=3000)
     model.set_params(stages=2).fit(images[1:], masks[1:], parts=parts[1:])
     assert (model.classes_.tolist(), summarize(model)["parts"]) == ([0, 7], [0, 1, 2])

@@ -156,8 +156,9 @@ class ImageScene(Scene):
     def nodata(self, work: Workspace) -> Field | None:
         """Return where some channel has no data, or None if that is nowhere."""
         nodata = Local(_any_missing, [self.source], 1, dtype=bool)
-        if self.has_gaps is None:
+        if self.has_gaps is not False:
             self.source.prepare(work)
+        if self.has_gaps is None:
             possible = self.source.raster.dtype.kind == "f" or np.ma.isMA(self.source.array)
             self.has_gaps = possible and any(
                 work.map(lambda box: bool(nodata.read(box).any()), nodata.tiles())
