@@ -66,6 +66,9 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_learned", False)
+
     def _learn(self, lesson: Lesson) -> None:
         raise NotImplementedError
 
@@ -97,6 +100,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         columns = [name for name in rows.table.columns if name not in (self.sequence, self.order)]
         if not columns:
             raise InputError("The table has no feature columns, only its sequence and order.")
+        self._learned = False
         codes, self.classes_ = encoded_labels(labels_of_rows(rows, y)[order], self.ignore_label)
         self._table = TableSchema.fit(rows.table, columns, rows.named)
         self._max_gap = largest_step("auto", median_step(positions, sequences), timed=False)
@@ -105,6 +109,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         values, chains, _ = self._sorted(rows)
         with threadpool_limits(threads_of(self.n_jobs)):
             self._learn(Lesson(values, chains, codes, units, seed_of(self.random_state)))
+        self._learned = True
         return self
 
     def predict(self, X: Any) -> Any:

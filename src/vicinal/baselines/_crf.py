@@ -29,7 +29,7 @@ class LinearChainCRF(LogLinearBaseline):
 
     Parameters
     ----------
-    radius : int, default=1
+    radius : int, default=3
         How many rows each way also lend a row their columns.
     sequence, order, text, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.

@@ -11,6 +11,7 @@ from vicinal._errors import InputError
 from vicinal._settings import as_list, is_auto, number
 from vicinal.baselines._pilot import pixel_pilot, sequence_pilot
 from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.labeling.graph_cut import LARGEST_WEIGHT
 
 _WEIGHTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 
@@ -50,7 +51,7 @@ class GraphCut(BaseEstimator):
         given = PixelLabeler() if self.labeler is None else self.labeler
         if not isinstance(given, PixelLabeler | SequenceLabeler):
             raise InputError(f"labeler must be a PixelLabeler or a SequenceLabeler, not {given!r}.")
-        weight = None if is_auto(self.weight) else number("weight", self.weight, 0)
+        weight = None if is_auto(self.weight) else number("weight", self.weight, 0, LARGEST_WEIGHT)
         labeler = clone(given).set_params(stages=1, classifier=as_list(given.classifier)[0])
         labeler.fit(X, y, groups, **options)
         if weight is None:

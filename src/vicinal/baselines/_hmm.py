@@ -1,13 +1,20 @@
 """The supervised hidden Markov model."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._settings import is_auto, number
 from vicinal.baselines._base import Lesson
 from vicinal.baselines._chains import Chains
 from vicinal.baselines._markov import MarkovBaseline
+from vicinal.baselines._splits import dealt
 
 _BINS = 16
+_FOLDS = 3
+_WEIGHTS = tuple(0.5**power for power in range(6))
 
 
 class HMM(MarkovBaseline):
@@ -19,12 +26,16 @@ class HMM(MarkovBaseline):
 
     Parameters
     ----------
+    emission_weight : "auto" or float, default="auto"
+        The power to which emissions are raised; 1 is the textbook model. Correlated columns count
+        the same evidence many times, so "auto" chooses from 1 down to 1/32, out of fold.
     sequence, order, text, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    emission_weight_ : float
     n_features_in_ : int
 
     Examples
@@ -35,27 +46,68 @@ class HMM(MarkovBaseline):
     True
     """
 
+    def __init__(
+        self,
+        *,
+        emission_weight: float | str = "auto",
+        sequence: Hashable | None = None,
+        order: Hashable | None = None,
+        text: Hashable | None = None,
+        ignore_label: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            sequence=sequence,
+            order=order,
+            text=text,
+            ignore_label=ignore_label,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.emission_weight = emission_weight
+
     def _learn(self, lesson: Lesson) -> None:
-        labeled, n_classes = lesson.labeled, len(self.classes_)
-        codes, values = lesson.codes[labeled], lesson.values[:, labeled]
-        previous = lesson.chains.among(labeled).history(codes, 1)[:, 0]
+        self._edges = [
+            np.arange(1, len(categories)) if categories else _edges(column[~np.isnan(column)])
+            for column, categories in zip(lesson.values, self._table.categories, strict=True)
+        ]
+        if is_auto(self.emission_weight):
+            self.emission_weight_ = self._best_weight(lesson)
+        else:
+            self.emission_weight_ = number("emission_weight", self.emission_weight, 0)
+        self._count(lesson, lesson.labeled)
+
+    def _best_weight(self, lesson: Lesson) -> float:
+        folds = dealt(lesson.units, lesson.labeled, _FOLDS, lesson.seed)
+        correct = dict.fromkeys(_WEIGHTS, 0)
+        for held in (folds == fold for fold in np.unique(folds)):
+            self._count(lesson, lesson.labeled & ~held)
+            values, chains = lesson.values[:, held], lesson.chains.among(held)
+            for weight in _WEIGHTS:
+                self.emission_weight_ = weight
+                correct[weight] += (self._codes(values, chains) == lesson.codes[held]).sum()
+        return max(correct, key=correct.__getitem__)
+
+    def _count(self, lesson: Lesson, rows: NDArray) -> None:
+        codes, n_classes = lesson.codes[rows], len(self.classes_)
+        previous = lesson.chains.among(rows).history(codes, 1)[:, 0]
         # The -1 before a chain's first row counts into the last row of the table.
         moves = _log_shares(previous, codes, (n_classes + 1, n_classes))
         self._transitions, self._initial = moves[:-1], moves[-1]
-        self._edges, self._emissions = [], []
-        for column, categories in zip(values, self._table.categories, strict=True):
+        self._emissions = []
+        for column, edges in zip(lesson.values[:, rows], self._edges, strict=True):
             known = ~np.isnan(column)
-            edges = np.arange(1, len(categories)) if categories else _edges(column[known])
             symbols = np.digitize(column[known], edges)
-            self._edges.append(edges)
             self._emissions.append(_log_shares(codes[known], symbols, (n_classes, len(edges) + 1)))
 
     def _scores(self, values: NDArray, chains: Chains) -> NDArray:
         scores = np.zeros((values.shape[1], len(self.classes_)))
-        scores[chains.starts] = self._initial
         for column, edges, emissions in zip(values, self._edges, self._emissions, strict=True):
             known = ~np.isnan(column)
             scores[known] += emissions.T[np.digitize(column[known], edges)]
+        scores *= self.emission_weight_
+        scores[chains.starts] += self._initial
         return scores
 
 

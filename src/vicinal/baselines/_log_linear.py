@@ -26,7 +26,7 @@ class LogLinearBaseline(MarkovBaseline):
     def __init__(
         self,
         *,
-        radius: int = 1,
+        radius: int = 3,
         sequence: Hashable | None = None,
         order: Hashable | None = None,
         text: Hashable | None = None,

@@ -16,7 +16,7 @@ class MEMM(LogLinearBaseline):
 
     Parameters
     ----------
-    radius : int, default=1
+    radius : int, default=3
         How many rows each way also lend a row their columns.
     sequence, order, text, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.

@@ -60,12 +60,11 @@ def pixel_pilot(
             masks[index], truths[index] = _halves(masks[index], pilot.ignore_label)
 
     # Parts would give away the labels that are held out.
-    per_image = {name: options.get(name) for name in ("sample_weight", "maps")}
     several = isinstance(X, list | tuple)
     per_image = {
-        name: list(each) if several else [each]
-        for name, each in per_image.items()
-        if each is not None
+        name: list(options[name]) if several else [options[name]]
+        for name in ("sample_weight", "maps")
+        if options.get(name) is not None
     }
     layout = {name: options[name] for name in ("axes", "spacing") if options.get(name) is not None}
     pilot.set_params(max_samples=_MOST_SAMPLES, **layout).fit(

@@ -14,7 +14,7 @@ from vicinal.baselines._sliding import SlidingWindow
 from vicinal.baselines._splits import dealt
 from vicinal.baselines._window_classifier import classify
 
-_FOLDS = 3
+_FOLDS = 2
 
 History = tuple[int, ...]
 

@@ -33,7 +33,7 @@ def fit_classifier(
     if len(present) == 1:
         classifier = DummyClassifier()
     elif classifier is None:
-        classifier = _boosted_trees(*windows.shape, len(present))
+        classifier = _boosted_trees(len(windows), windows.shape[1], len(present))
     estimator = ClassifierLearner(classifier, seed)._copy(classes[present], threads)
     model = Foreign(estimator.fit(windows, renumbered), windows.shape[1], None)
     return Fitted(model, np.isin(np.arange(len(classes)), present))

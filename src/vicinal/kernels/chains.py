@@ -6,6 +6,7 @@ A labeling's score is the sum of ``scores`` (n_rows, n_classes) at its labels an
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from vicinal.kernels.compile import kernel
 
@@ -32,29 +33,27 @@ def viterbi(scores: NDArray, transitions: NDArray, bounds: NDArray) -> NDArray:
     return path
 
 
-@kernel
 def forward_backward(scores: NDArray, transitions: NDArray, bounds: NDArray) -> NDArray:
     """Return each row's marginals (n_rows, n_classes), if scores are log-probabilities."""
-    before, after = scores.copy(), np.zeros_like(scores)
-    for chain in range(len(bounds) - 1):
-        first, last = bounds[chain], bounds[chain + 1] - 1
-        for row in range(first + 1, last + 1):
-            _add_message(before[row - 1], transitions, before[row])
-        for row in range(last, first, -1):
-            _add_message(after[row] + scores[row], transitions.T, after[row - 1])
-    marginals = before + after
-    for row in marginals:
-        row[:] = np.exp(row - row.max())
-        row /= row.sum()
-    return marginals
+    factors = np.exp(transitions - transitions.max())
+    before = _forward(scores.copy(), factors, bounds)
+    after = _forward(scores[::-1].copy(), factors.T.copy(), len(scores) - bounds[::-1])[::-1]
+    return softmax(before + after - scores, axis=1)
 
 
 @kernel
-def _add_message(source: NDArray, transitions: NDArray, target: NDArray) -> None:
-    """Add the logarithm of ``exp(source) @ exp(transitions)``, but for a constant."""
-    top = source.max()
-    for label in range(len(target)):
-        total = 0.0
-        for other in range(len(source)):
-            total += np.exp(source[other] - top + transitions[other, label])
-        target[label] += np.log(total)
+def _forward(totals: NDArray, factors: NDArray, bounds: NDArray) -> NDArray:
+    """Add to each score the log of the sum over the paths that lead there, but for a constant."""
+    n_classes = totals.shape[1]
+    odds = np.empty(n_classes)
+    for chain in range(len(bounds) - 1):
+        for row in range(bounds[chain] + 1, bounds[chain + 1]):
+            top = totals[row - 1].max()
+            for previous in range(n_classes):
+                odds[previous] = np.exp(totals[row - 1, previous] - top)
+            for label in range(n_classes):
+                total = 0.0
+                for previous in range(n_classes):
+                    total += odds[previous] * factors[previous, label]
+                totals[row, label] += np.log(total)
+    return totals
