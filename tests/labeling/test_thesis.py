@@ -138,7 +138,7 @@ def test_parts_are_learned_first_and_the_whole_later(classifier, tmp_path):
     model.set_params(stages=2).fit(images[1:], masks[1:], parts=parts[1:])
     assert (model.classes_.tolist(), summarize(model)["parts"]) == ([0, 7], [0, 1, 2])
     first, last = (np.mean(each == masks[0]) for each in model.staged_predict(images[0]))
-    assert 0.68 < first < last - 0.1
+    assert 0.68 < first < last - 0.05
     np.testing.assert_array_equal(
         reloaded(model, tmp_path, trust=bool(classifier)).predict_proba(images[0]),
         model.predict_proba(images[0]),

@@ -9,7 +9,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from vicinal.learners import AdaBoost, OutputCodes
 
-
 TIES = {"check_sample_weight_equivalence_on_dense_data": "rounding picks among equal stumps"}
 
 

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from vicinal._errors import InputError
+from vicinal._runtime import seed_of, threads_of
 from vicinal.baselines._chains import Chains
-from vicinal.baselines._settings import seed_of, threads_of
 from vicinal.baselines._splits import row_units
 from vicinal.labeling.row_labels import encoded_labels, labels_of_rows
 from vicinal.labeling.rows import Rows
@@ -144,14 +144,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
 
     def _predict(self, X: Any, labels: bool) -> Any:
         check_is_fitted(self)
-        rows = Rows.of(X)
-        if not (rows.named and self._table.named):
-            if rows.table.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {rows.table.shape[1]} features, but {type(self).__name__} is "
-                    f"expecting {self.n_features_in_} features as input."
-                )
-            rows = Rows(rows.table.set_axis(self._given_columns, axis=1), True, rows.lengths)
+        rows = Rows.of(X).as_in_training(self._given_columns, self._table.named, self)
         values, chains, order = self._sorted(rows.with_text_attributes(self.text))
         with threadpool_limits(threads_of(self.n_jobs)):
             if labels:

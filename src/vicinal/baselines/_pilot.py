@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from vicinal._runtime import seed_of
 from vicinal._settings import as_list
-from vicinal.baselines._settings import seed_of
 from vicinal.baselines._splits import dealt, later_halves, row_units
 from vicinal.labeling.images import axes_from_mask
 from vicinal.labeling.row_labels import encoded_labels, labels_of_rows

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._runtime import threads_of
 from vicinal.baselines._base import Lesson, SequenceBaseline
 from vicinal.baselines._chains import Chains, checked_radius
-from vicinal.baselines._settings import threads_of
 from vicinal.baselines._window_classifier import classify, fit_classifier
 from vicinal.learners._fitted import Fitted
 

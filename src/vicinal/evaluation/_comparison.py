@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isfinite
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from vicinal.evaluation._assessment import Assessment
+from vicinal.evaluation._json import without_nan
 from vicinal.evaluation._statistics import Friedman, friedman, holm, nemenyi, wilcoxon
 from vicinal.evaluation._verdict import verdict
 
@@ -85,7 +85,7 @@ class Comparison:
             }
             for name, row in self.table.to_dict("index").items()
         ]
-        return _finite(
+        return without_nan(
             {
                 "kind": self.kind,
                 "metric": self.metric,
@@ -148,11 +148,3 @@ def judge(
         nemenyi(unit_scores).critical_difference if testable else None,
         sentences,
     )
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_finite(each) for each in value]
-    return None if isinstance(value, float) and not isfinite(value) else value

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
+from vicinal._runtime import seed_of, threads_of
 from vicinal._settings import as_list, choice, is_auto, number, whole_number
 from vicinal.context import Context
 from vicinal.context._base import default_reach
@@ -117,9 +117,7 @@ class Labeler(BaseEstimator):
         return Shifted(stack, zooms_of(self.shifts, stack), bool(features), pooling, rarest)
 
     def _workspace(self) -> Any:
-        if self.n_jobs is not None and whole_number("n_jobs", self.n_jobs, -1024, 1024) == 0:
-            raise InputError("n_jobs must not be 0. Give a number of threads, or None for all.")
-        return workspace(self.n_jobs)
+        return workspace(threads_of(self.n_jobs))
 
     def _fit(
         self,
@@ -130,9 +128,7 @@ class Labeler(BaseEstimator):
         work: Workspace,
         presenter: Presenter | None = None,
     ) -> None:
-        if not isinstance(self.random_state, np.random.RandomState | None):
-            whole_number("random_state", self.random_state, 0, 2**32 - 1)
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = seed_of(self.random_state)
         wanted = defaults.contexts if is_auto(self.context) else self.context
         hard = choice("pass_on", self.pass_on, ["likelihoods", "labels"]) == "labels"
         ndim = scenes[0].geometry.ndim

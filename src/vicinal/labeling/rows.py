@@ -1,6 +1,6 @@
 """Sorting the rows of a table, or of a list of tables, into sequences."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -48,6 +48,17 @@ class Rows:
             raise InputError("The table has no rows.")
         lengths = [len(frame) for frame in frames] if is_collection(X) else None
         return cls(table, isinstance(given[0], pd.DataFrame), lengths)
+
+    def as_in_training(self, columns: Sequence[Any], named: bool, estimator: object) -> "Rows":
+        """Name the columns by position, unless both tables have names of their own."""
+        if self.named and named:
+            return self
+        if self.table.shape[1] != len(columns):
+            raise InputError(
+                f"X has {self.table.shape[1]} features, but {type(estimator).__name__} is "
+                f"expecting {len(columns)} features as input."
+            )
+        return Rows(self.table.set_axis(columns, axis=1), True, self.lengths)
 
     def with_text_attributes(self, text: Hashable | None) -> "Rows":
         """Replace the column of raw lines, if there is one, by their layout attributes."""

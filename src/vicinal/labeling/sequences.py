@@ -279,14 +279,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
 
     def _scenes(self, X: Any) -> tuple[list[Scene], Rows, NDArray]:
-        rows = Rows.of(X)
-        if not (rows.named and self._schema.table.named):
-            if rows.table.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {rows.table.shape[1]} features, but SequenceLabeler is expecting "
-                    f"{self.n_features_in_} features as input."
-                )
-            rows = Rows(rows.table.set_axis(self._table_columns, axis=1), True, rows.lengths)
+        rows = Rows.of(X).as_in_training(self._table_columns, self._schema.table.named, self)
         rows = rows.with_text_attributes(self.text)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
         parts = self._schema.stretches(positions, sequences)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from vicinal._errors import InputError
 from vicinal.evaluation._assessment import Assessment, assess
-from vicinal.evaluation._comparison import _finite
+from vicinal.evaluation._json import without_nan
 from vicinal.formats.images import open_mask
 from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.formats.table import Table
@@ -94,4 +94,4 @@ def _as_json(assessment: Assessment, classes: list[Any], n_files: int) -> dict[s
         result["iou"] = by_class["IoU"].to_dict()
     else:
         result["error_percent"] = 100 * (1 - final.accuracy())
-    return _finite(result)
+    return without_nan(result)

@@ -1,4 +1,4 @@
-"""The seed and the threads that a baseline's settings stand for."""
+"""The seed and the threads that an estimator's settings stand for."""
 
 from typing import Any
 
