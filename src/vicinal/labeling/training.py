@@ -24,6 +24,7 @@ from vicinal.lattice.planes import Planes
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners._boosting import Boosting
+from vicinal.learners._codes import CodeLearner
 from vicinal.learners._fitted import Fitted, Presenter
 from vicinal.learners._learner import Examples, Learner
 from vicinal.metrics._confusion import tally
@@ -31,6 +32,7 @@ from vicinal.metrics._confusion import tally
 # The share of the remaining error that a stage must remove to be worth its time.
 _LEAST_GAIN = 0.005
 _TRIAL_ROWS = 25_000
+_REPORTING_ROWS = 8_000  # an output code is many classifiers, too slow to fit in full for a score
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,8 +161,13 @@ class Training:
         examples = Examples(
             training, sample.codes, lesson.weights, lesson.taught.classes, self.recipe.presenter
         )
-        subsets = [np.arange(len(sample.codes)), *map(np.flatnonzero, sample.trainable)]
-        final, *by_fold = learner.fit(examples, subsets, work, f"{task}: classifiers")
+        subsets = [np.flatnonzero(rows) for rows in sample.trainable]
+        if isinstance(learner, CodeLearner) and self._only_reports(learner):
+            subsets = [rows[:: -(-len(rows) // _REPORTING_ROWS)] for rows in subsets]
+        everything = np.arange(len(sample.codes))
+        final, *by_fold = learner.fit(
+            examples, [everything, *subsets], work, f"{task}: classifiers"
+        )
         held_out = self._held_out(by_fold, columns, sample.owner, lesson)
         score, decision = self._judge(held_out, lesson)
         favor = emphasis(held_out[sample.truth, np.arange(len(sample.truth))])
@@ -169,6 +176,11 @@ class Training:
         )
         stage = Stage(learner.name, final, quantizers, decision, lesson.wholes)
         return _Attempt(stage, score, by_fold, total / count)
+
+    def _only_reports(self, learner: Learner) -> bool:
+        """Tell whether nothing but its stage's score depends on this learner's folds."""
+        recipe = self.recipe
+        return learner is recipe.learners[-1] and not (recipe.selective or recipe.tuned)
 
     def _held_out(
         self, by_fold: Sequence[Fitted], columns: NDArray, owner: NDArray, lesson: _Lesson
