@@ -1,6 +1,7 @@
 """The multi-scale contexts against the base classifier, a CRF and a plain window."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from benchmarks.thesis.findings import Findings
 from benchmarks.thesis.scores import rows_of
@@ -45,7 +46,7 @@ def sweep(email: SequenceTask) -> Iterator[Findings]:
 
 def _ranked(
     task: Task,
-    crfs: dict[str, object],
+    crfs: dict[str, Any],
     radii: tuple[int, ...],
     scalings: tuple[tuple[int, int], ...],
 ) -> Findings:

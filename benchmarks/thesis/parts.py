@@ -45,7 +45,8 @@ def run(people: PixelTask) -> Iterator[Findings]:
 def _cut_weight(task: PixelTask, pilot: PixelLabeler, parts: Masks | None) -> float:
     """Choose on the first training group, with a model that learns from the other groups."""
     training = task.training
-    held = np.array(training.groups) == training.groups[0]
+    groups = np.array(training.groups)
+    held = groups == groups[0]
 
     def taught(values: list | None) -> list | None:
         return values and list(compress(values, ~held))

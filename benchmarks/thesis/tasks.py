@@ -62,7 +62,7 @@ class PixelTask(Task):
     training: LabeledImages
 
     def labeler(self, **settings: Any) -> PixelLabeler:
-        shared = {"ignore_label": self.training.ignore_label, "n_jobs": self.jobs}
+        shared: dict[str, Any] = {"ignore_label": self.training.ignore_label, "n_jobs": self.jobs}
         return PixelLabeler(**{"preset": "paper"} | shared | settings)
 
     def fit(self, model: Any, **options: Any) -> Any:
