@@ -150,6 +150,7 @@ def test_every_method_for_pixels_runs(blobs):
         "paper",
     }
     assert result.unit_scores.index.tolist() == list("abcd")
+    assert max(result.assessments["Vicinal"].influences[0].values()) > 0.05
     assert all(each.stages[-1].classes == [0, 1] for each in result.assessments.values())
     assert result.table.at["graph cut", "score"] > result.table.at["base classifier", "score"]
     # Sharing the base classifier's fit changes nothing.

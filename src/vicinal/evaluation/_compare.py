@@ -81,7 +81,9 @@ def compare(
     skipped: dict[str, str] = {}
     for index, (name, method) in enumerate(contenders.items()):
         try:
-            records[name] = cross_validate(method, problem, folds, partial(progress, index))
+            records[name] = cross_validate(
+                method, problem, folds, partial(progress, index), name == OURS
+            )
         except Exception as error:
             if name == OURS:
                 raise

@@ -18,9 +18,16 @@ from vicinal.metrics import Confusion
 
 
 def cross_validate(
-    method: Any, problem: Problem, folds: list[NDArray], on_fold: Callable[[int], None]
+    method: Any,
+    problem: Problem,
+    folds: list[NDArray],
+    on_fold: Callable[[int], None],
+    explained: bool = False,
 ) -> Record:
-    """Fit a copy of the method without each fold, and score it on that fold."""
+    """Fit a copy of the method without each fold, and score it on that fold.
+
+    If it is to be ``explained``, the last fold's model also shows which planes mattered.
+    """
     assessor, fit_seconds, predicting = Assessor(problem.kind), 0.0, Stopwatch()
     by_fold: dict[int, Confusion] = defaultdict(Confusion)
     by_unit: dict[int, Confusion] = defaultdict(Confusion)
@@ -44,7 +51,7 @@ def cross_validate(
     _, score_of = METRICS[problem.kind]
     units = sorted(by_unit)
     return Record(
-        assessor.result(),
+        assessor.result(problem.influences(model, held_out) if explained else ()),
         [score_of(confusion) for confusion in by_fold.values()],
         pd.Series([score_of(by_unit[u]) for u in units], [problem.unit_names[u] for u in units]),
         fit_seconds / len(folds),

@@ -10,11 +10,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from vicinal.baselines import GraphCut
 from vicinal.baselines._graph_cut import _best_weight
+from vicinal.evaluation._assessment import IMAGES_FOR_INFLUENCES
 from vicinal.evaluation._outcomes import Outcome, Predictor, checked_names, image_outcome
 from vicinal.evaluation._problem import Problem
 from vicinal.evaluation._rivals import BASE, base_classifier, published_stacks
 from vicinal.evaluation._stopwatch import Stopwatch
-from vicinal.labeling import PixelLabeler
+from vicinal.labeling import PixelLabeler, influences
 from vicinal.labeling.image_sets import one_each, one_per_image, rasters
 from vicinal.lattice.raster import Raster
 
@@ -81,6 +82,9 @@ class PixelProblem(Problem):
         for case in cases:
             given = self._names[case], self._images[case], self._masks[case]
             yield image_outcome(*given, of_image, model.classes_, self._model.ignore_label)
+
+    def influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
+        return influences(model, [self._images[case] for case in cases[:IMAGES_FOR_INFLUENCES]])
 
 
 def _for(model: Any, raster: Raster) -> Any:

@@ -64,3 +64,7 @@ class Problem(ABC):
     @abstractmethod
     def outcomes(self, model: Any, cases: NDArray, predict: Predictor) -> Iterator[Outcome]:
         """Yield what ``predict``, which stands for the fitted model, makes of each case."""
+
+    @abstractmethod
+    def influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
+        """Return what mattered to each stage of our fitted labeler on these cases."""

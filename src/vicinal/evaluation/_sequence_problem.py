@@ -18,7 +18,7 @@ from vicinal.evaluation._rivals import (
     for_data_of,
     published_stacks,
 )
-from vicinal.labeling import SequenceLabeler
+from vicinal.labeling import SequenceLabeler, influences
 from vicinal.labeling.row_labels import labels_of_rows
 from vicinal.labeling.rows import Rows
 
@@ -84,6 +84,9 @@ class SequenceProblem(Problem):
         places = np.split(np.arange(len(truth)), np.cumsum(np.take(self.sizes, cases[:-1])))
         sequences = list(zip(names, places, strict=True))
         return sequence_outcomes(sequences, truth, predictions, self._model.ignore_label)
+
+    def influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
+        return influences(model, self._tables(cases))
 
     def _tables(self, cases: NDArray) -> Any:
         table = self._rows.table
