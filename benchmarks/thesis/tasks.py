@@ -62,8 +62,8 @@ class PixelTask(Task):
     training: LabeledImages
 
     def labeler(self, **settings: Any) -> PixelLabeler:
-        shared: dict[str, Any] = {"ignore_label": self.training.ignore_label, "n_jobs": self.jobs}
-        return PixelLabeler(**{"preset": "paper"} | shared | settings)
+        model = PixelLabeler(preset="paper", ignore_label=self.training.ignore_label)
+        return model.set_params(n_jobs=self.jobs, **settings)
 
     def fit(self, model: Any, **options: Any) -> Any:
         return model.fit(self.training.images, self.training.masks, self.training.groups, **options)
