@@ -31,10 +31,10 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     method : {"multiscale", "leading"}, default="multiscale"
-        "multiscale" describes texture by all terms at four scales, and adds the coarse layout. Its
-        columns are weighted for Euclidean distance, so don't standardize them. "leading" is the
-        paper's descriptor, the pattern B of the first term; its handling of color and of mixed
-        sizes is a reconstruction.
+        "multiscale" describes texture by all terms at four scales, and adds the coarse layout of
+        edges and color. Its 6,012 columns are weighted for Euclidean distance, so don't
+        standardize them. "leading" is the paper's descriptor, the pattern B of the first term; its
+        handling of color and of mixed sizes is a reconstruction.
     size : int, default=12
         The side of B for "leading", which gives ``3 * size**2`` features. A shorter side of an
         image is stretched to it. "multiscale" doesn't use it.

@@ -72,7 +72,10 @@ def kronecker_decomposition(
     matrix = blocks.astype(np.float64, order="C").reshape(rows * columns, -1)
     most = min(matrix.shape)
     count = most if n_terms is None else whole_number("n_terms", n_terms, 1, most)
+    peak = max(matrix.max(), -matrix.min()) or 1.0
+    matrix /= peak  # so that squares neither overflow nor vanish
     layouts, values, patterns = _leading_triples(matrix, count)
+    values *= peak
     # Rounding must not choose between entries that are equally large.
     sizes = np.abs(patterns)
     first = np.argmax(sizes >= (1 - 1e-9) * sizes.max(axis=1, keepdims=True), axis=1)
@@ -110,8 +113,6 @@ def _leading_triples(matrix: NDArray, count: int) -> tuple[NDArray, NDArray, NDA
     """Return left vectors, singular values and right vectors, by the smaller Gram matrix."""
     if matrix.shape[0] > matrix.shape[1]:
         return _leading_triples(matrix.T, count)[::-1]
-    peak = max(matrix.max(), -matrix.min()) or 1.0
-    matrix = matrix / peak  # so that squares neither overflow nor vanish
     side = len(matrix)
     left = eigh(matrix @ matrix.T, subset_by_index=(side - count, side - 1))[1].T
     right = left @ matrix
@@ -119,4 +120,4 @@ def _leading_triples(matrix: NDArray, count: int) -> tuple[NDArray, NDArray, NDA
     values = np.linalg.norm(right, axis=1)
     right /= np.where(values > 0, values, 1)[:, None]
     order = np.argsort(-values, kind="stable")
-    return left[order], peak * values[order], right[order]
+    return left[order], values[order], right[order]
