@@ -1,19 +1,21 @@
-"""Label images, volumes and sequences by their context."""
+"""Label images, volumes and sequences by their context, and tag whole images."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vicinal.labeling import PixelLabeler, SequenceLabeler
+    from vicinal.tagging import Tagger
     from vicinal.workflows.models import load
 
 __version__ = "0.1.0"
-__all__ = ["PixelLabeler", "SequenceLabeler", "load"]
+__all__ = ["PixelLabeler", "SequenceLabeler", "Tagger", "load"]
 
 # Imported on first use, so that `vicinal --help` doesn't wait for scikit-learn and Numba.
 _HOMES = {
     "PixelLabeler": "vicinal.labeling",
     "SequenceLabeler": "vicinal.labeling",
+    "Tagger": "vicinal.tagging",
     "load": "vicinal.workflows.models",
 }
 

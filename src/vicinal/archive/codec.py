@@ -28,6 +28,13 @@ _MODEL = "model.json"
 Known = Mapping[str, Callable[[], type]]
 
 
+def by_name(*classes: type) -> dict[str, Callable[[], type]]:
+    def constant(kind: type) -> Callable[[], type]:
+        return lambda: kind
+
+    return {kind.__name__: constant(kind) for kind in classes}
+
+
 class _Encoder:
     def __init__(self, known: Known) -> None:
         self.known = known

@@ -15,10 +15,10 @@ from vicinal._errors import InputError
 from vicinal._runtime import seed_of, threads_of
 from vicinal.baselines._chains import Chains
 from vicinal.baselines._splits import row_units
+from vicinal.features._tables import TableSchema
 from vicinal.labeling.row_labels import encoded_labels, labels_of_rows
 from vicinal.labeling.rows import Rows
 from vicinal.labeling.series import SeriesSchema, largest_step, median_step
-from vicinal.labeling.tables import TableSchema
 from vicinal.labeling.targets import UNLABELED, is_labeled
 from vicinal.metrics import Confusion
 

@@ -3,7 +3,6 @@
 The names of these classes and of their fields are the file format: see docs/model-file.md.
 """
 
-from collections.abc import Callable
 from operator import index
 from os import PathLike
 from pathlib import Path
@@ -14,6 +13,7 @@ import pandas as pd
 
 from vicinal import context, features, learners
 from vicinal.archive import codec
+from vicinal.features._tables import TableSchema
 from vicinal.labeling.images import MOST_CHANNELS, ImageSchema
 from vicinal.labeling.labeler import MOST_STAGES
 from vicinal.labeling.pixels import PixelLabeler
@@ -22,7 +22,6 @@ from vicinal.labeling.series import SeriesSchema
 from vicinal.labeling.smoothing import Smoothing
 from vicinal.labeling.stack import Stack, Stage
 from vicinal.labeling.summary import summarize
-from vicinal.labeling.tables import TableSchema
 from vicinal.labeling.targets import MOST_CLASSES
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.learners._codes import Coded
@@ -56,13 +55,7 @@ _CLASSES = [
 ]
 
 
-def _constant(kind: type) -> Callable[[], type]:
-    return lambda: kind
-
-
-KNOWN = {kind.__name__: _constant(kind) for kind in _CLASSES} | {
-    "LGBMClassifier": lambda: import_lightgbm().LGBMClassifier
-}
+KNOWN = codec.by_name(*_CLASSES) | {"LGBMClassifier": lambda: import_lightgbm().LGBMClassifier}
 
 
 def save_labeler(model: Any, path: str | PathLike[str]) -> None:

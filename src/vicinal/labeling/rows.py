@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 
 from vicinal._errors import InputError
 from vicinal.features import TextLines
-from vicinal.labeling.tables import column_of
+from vicinal.features._tables import column_of
 
 
 def is_collection(X: Any) -> bool:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
 from vicinal._settings import is_auto
+from vicinal.features._tables import TableSchema
 from vicinal.labeling.defaults import (
     NEIGHBORHOOD,
     are_measurements,
@@ -29,7 +30,6 @@ from vicinal.labeling.series import (
     largest_step,
     median_step,
 )
-from vicinal.labeling.tables import TableSchema
 from vicinal.labeling.targets import checked_weights, is_labeled
 from vicinal.metrics import Confusion
 from vicinal.metrics._confusion import accuracy_of

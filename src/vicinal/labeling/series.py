@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from vicinal._errors import InputError
 from vicinal._settings import is_auto, number, numbers, whole_number
+from vicinal.features._tables import TableSchema
 from vicinal.labeling.scene import Scene, View
-from vicinal.labeling.tables import TableSchema
 from vicinal.lattice.fields import Field, Given, Local
 from vicinal.lattice.geometry import Geometry, compass
 from vicinal.lattice.planes import Planes

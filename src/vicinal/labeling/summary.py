@@ -44,16 +44,13 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
             "parts": model._stack.parts or None,
             "maps": model._stack.given_maps,
         }
-    table = model._schema.table
+    table, given = model._schema.table, set(map(str, model._table_columns))
     return {
         "kind": "sequences",
         "metric": "accuracy",
         **shared,
-        "columns": {
-            str(name): "numeric" if categories is None else "categorical"
-            for name, categories in zip(table.columns, table.categories, strict=True)
-            if name in model._table_columns  # the others are attributes of the text
-        },
+        # The others are attributes of the text.
+        "columns": {name: kind for name, kind in table.kinds().items() if name in given},
         "sequence": model.sequence,
         "order": model.order,
         "text": model.text,

@@ -6,7 +6,9 @@ from typing import Any
 
 from vicinal.archive import codec
 from vicinal.archive.container import reporting_damage
-from vicinal.labeling.persistence import KNOWN, restore_labeler
+from vicinal.labeling import persistence as labelers
+from vicinal.tagging import Tagger
+from vicinal.tagging import persistence as taggers
 
 
 def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
@@ -21,13 +23,15 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
 
     Returns
     -------
-    PixelLabeler or SequenceLabeler
+    PixelLabeler, SequenceLabeler or Tagger
 
     Raises
     ------
     ValueError
         If the file is damaged, too large, from a newer version, or needs ``trust``.
     """
-    saved = codec.read(Path(path), KNOWN, trust)
+    saved = codec.read(Path(path), labelers.KNOWN | taggers.KNOWN, trust)
     with reporting_damage(Path(path)):
-        return restore_labeler(saved)
+        if isinstance(saved["estimator"], Tagger):
+            return taggers.restore_tagger(saved)
+        return labelers.restore_labeler(saved)

@@ -85,6 +85,10 @@ class TableSchema:
                 categories.append(counts.sort_values(ascending=False, kind="stable").index.tolist())
         return cls(list(columns), categories, named)
 
+    def kinds(self) -> dict[str, str]:
+        pairs = zip(self.columns, self.categories, strict=True)
+        return {str(name): "numeric" if known is None else "categorical" for name, known in pairs}
+
     def values(self, table: pd.DataFrame) -> NDArray:
         """Return (n_columns, n_rows) float32. Missing values and unknown categories are NaN."""
         out = np.empty((len(self.columns), len(table)), np.float32)

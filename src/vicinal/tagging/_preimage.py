@@ -1,0 +1,90 @@
+"""From a regression's outputs back to tags."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from vicinal.tagging._kernel import Basis, Expansion, Kernel, row_blocks, squared_lengths
+
+PREIMAGES = ("learned", "nearest")
+_LANDMARKS = 2000
+_RIDGE = 0.5
+_MOST_CELLS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Nearest:
+    """The paper's: of the training sets of ``tags`` (k, n_tags), that whose ``psi`` fits best."""
+
+    psi: NDArray
+    tags: NDArray
+
+    @classmethod
+    def fit(cls, psi: NDArray, indicator: NDArray) -> "Nearest":
+        packed = np.ascontiguousarray(np.packbits(indicator, axis=1))
+        first = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True)[1]
+        return cls(psi[first], indicator[first])
+
+    def probabilities(self, outputs: list[NDArray]) -> NDArray:
+        (only,) = outputs
+        blocks = row_blocks(len(only), len(self.psi))
+        best = [(only[rows] @ self.psi.T).argmax(axis=1) for rows in blocks]
+        return self.tags[np.concatenate(best)].astype(float)
+
+
+def directions(outputs: list[NDArray]) -> NDArray:
+    """Join several regressions' outputs, each at unit length.
+
+    An output's length says only how near the training rows are, and spans many powers of ten.
+    """
+    parts = [each.astype(np.float64) for each in outputs]
+    return np.hstack([p / np.sqrt(squared_lengths(p) + 1e-200)[:, None] for p in parts])
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """A kernel ridge regression from `directions` to all tags' log-odds, in one solve."""
+
+    basis: Basis
+    expansion: Expansion
+
+    @classmethod
+    def fit(
+        cls, outputs: list[NDArray], indicator: NDArray, seed: int
+    ) -> tuple["Decoder", NDArray]:
+        """Also return each row's probabilities from a decoder that hasn't seen it."""
+        inputs, rng = directions(outputs), np.random.default_rng(seed)
+        basis = Basis.of(inputs[rng.permutation(len(inputs))[:_LANDMARKS]], centered=True)
+        kernel = Kernel("gaussian", max(float(np.sqrt(squared_lengths(basis.rows).mean())), 1e-3))
+        values = np.vstack([each for _, each in basis.blocks(inputs, kernel, None, np.float32)])
+        values = values.astype(np.float64)
+        penalty = _RIDGE * (
+            kernel.matrix(basis.products(), False)[0] + 1e-3 * np.eye(values.shape[1])
+        )
+        spread = cho_solve(cho_factor(values.T @ values + penalty), values.T)
+        shares = indicator.mean(axis=0)
+        weights = spread @ (indicator - shares)
+        leverage = np.einsum("ij,ji->i", values, spread)[:, None]
+        left_out = (values @ weights + shares - leverage * indicator) / (1 - leverage)
+        slope, offset = _log_odds_line(left_out, indicator, rng)
+        expansion = Expansion(kernel, None, slope * weights, slope * shares + offset)
+        return cls(basis, expansion), expit(slope * left_out + offset)
+
+    def probabilities(self, outputs: list[NDArray]) -> NDArray:
+        return expit(self.basis.apply(self.expansion, directions(outputs)))
+
+
+def _log_odds_line(
+    scores: NDArray, truth: NDArray, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Return the slope and offset from scores to log-odds. Sharing them suits rare tags too."""
+    cells = rng.choice(truth.size, min(truth.size, _MOST_CELLS), replace=False)
+    # A sure yes and a sure no keep the line defined where the cells show only one of them.
+    x, y = np.append(scores.ravel()[cells], [0, 1]), np.append(truth.ravel()[cells], [False, True])
+    line = LogisticRegression(C=10).fit(x[:, None], y)
+    slope = max(float(line.coef_[0, 0]), 1.0)  # on a handful of rows, it may even come out negative
+    return slope, float(line.intercept_[0] + (line.coef_[0, 0] - slope) * x.mean())

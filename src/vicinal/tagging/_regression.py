@@ -1,0 +1,110 @@
+"""A fitted regression with its pre-image, and the decision for or against each tag."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.tagging._dual import Outputs, Solution
+from vicinal.tagging._kernel import Basis, Expansion, Kernel
+from vicinal.tagging._preimage import Decoder, Nearest
+from vicinal.tagging._solver import Solver
+
+# Where tags are easy, all thresholds in a wide gap tie, and the edges of the gap are fragile.
+_THRESHOLDS = 0.1, 0.6
+
+
+def micro_f1(truth: NDArray, predicted: NDArray) -> float:
+    total = np.count_nonzero(truth) + np.count_nonzero(predicted)
+    return 2 * np.count_nonzero(truth & predicted) / total if total else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """A tag is given above ``threshold``; with ``at_least_one``, the likeliest one always is."""
+
+    threshold: float
+    at_least_one: bool
+
+    @classmethod
+    def tuned(cls, scores: NDArray, truth: NDArray) -> "Decision":
+        """Return the one with the best micro-F1, smoothed over nearby thresholds."""
+        shares = np.clip(truth.mean() * np.linspace(0.6, 1.5, 19), 0, 1)
+        some = scores[:: max(scores.size // 500_000, 1)]
+        options = [
+            cls(float(t), bool(truth.any(axis=1).all())) for t in np.quantile(some, 1 - shares)
+        ]
+        f1 = [micro_f1(truth, option.tags(scores)) for option in options]
+        smoothed = np.convolve(np.pad(f1, 1, "edge"), [1, 2, 1], "valid")
+        return options[int(smoothed.argmax())]
+
+    def tags(self, scores: NDArray) -> NDArray:
+        chosen = scores > self.threshold
+        if self.at_least_one:
+            # Among equals the first is the ancestor, so a child never comes without it.
+            chosen[np.arange(len(scores)), scores.argmax(axis=1)] = True
+        return chosen
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """One of ``expansions`` per kernel. ``parents`` (n_tags,) is −1 for a tag without one."""
+
+    basis: Basis
+    expansions: list[Expansion]
+    preimage: Nearest | Decoder
+    parents: NDArray
+    decision: Decision
+
+    def probabilities(self, table: NDArray) -> NDArray:
+        outputs = [self.basis.apply(each, table) for each in self.expansions]
+        return _below_parents(self.preimage.probabilities(outputs), self.parents)
+
+
+def _below_parents(probabilities: NDArray, parents: NDArray) -> NDArray:
+    for node in np.flatnonzero(parents >= 0):  # each parent comes before its children
+        np.minimum(
+            probabilities[:, node], probabilities[:, parents[node]], out=probabilities[:, node]
+        )
+    return probabilities
+
+
+class Trained(NamedTuple):
+    """A regression, its first kernel's solution, and its out-of-fold micro-F1 if it had folds."""
+
+    regression: Regression
+    solution: Solution
+    score: float | None
+
+
+def train(
+    table: NDArray,
+    indicator: NDArray,
+    outputs: Outputs,
+    parents: NDArray,
+    kernels: Sequence[Kernel],
+    solver: Solver,
+    folds: Sequence[NDArray],
+    learned: bool,
+) -> Trained:
+    """Fit each kernel, and a pre-image: ``learned`` from the folds' outputs, or the nearest."""
+    basis = solver.basis(table, kernels[0])
+    fits = [
+        solver.fit(table, outputs, kernel, basis, folds, f"Kernel {number} of {len(kernels)}")
+        for number, kernel in enumerate(kernels, 1)
+    ]
+    held_out = [fit.held_out for fit in fits]
+    truth = indicator[np.concatenate([np.zeros(0, int), *folds])]
+    preimage: Nearest | Decoder
+    if learned:
+        preimage, probabilities = Decoder.fit(held_out, truth, solver.seed)
+        decision = Decision.tuned(_below_parents(probabilities, parents), truth)
+        decision = replace(decision, threshold=float(np.clip(decision.threshold, *_THRESHOLDS)))
+    else:
+        preimage, decision = Nearest.fit(outputs.psi, indicator), Decision(0.5, False)
+        probabilities = preimage.probabilities(held_out) if folds else truth
+    score = micro_f1(truth, decision.tags(probabilities)) if folds else None
+    regression = Regression(basis, [fit.expansion for fit in fits], preimage, parents, decision)
+    return Trained(regression, fits[0].solution, score)

@@ -1,0 +1,104 @@
+"""Choosing the scaling, the kernel and C by cross-validated micro-F1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._progress import report
+from vicinal.tagging._dual import MatrixDual, Outputs
+from vicinal.tagging._kernel import Basis, Kernel
+from vicinal.tagging._preimage import Nearest, directions
+from vicinal.tagging._regression import Decision, micro_f1
+from vicinal.tagging._scaling import Scaling
+from vicinal.tagging._solver import Solver, held_out_rows
+
+_MOST_ROWS = 2000
+_FOLDS = 5
+_MOST_SWEEPS = 100
+_RIDGE = 1e-3
+_TASK = "Trying kernels"
+
+
+class Choice(NamedTuple):
+    scaling: Scaling
+    kernel: Kernel
+    solver: Solver
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """What to try. Each kernel is tried with the first of ``costs``, and the best with the rest."""
+
+    scalings: Sequence[str]
+    kernels: Sequence[Kernel]
+    costs: Sequence[float]
+    learned: bool
+    seed: int
+
+    def solver(self, kernel: Kernel, cost: float) -> Solver:
+        # Centering a narrow Gaussian drowns its tiny values, whose direction the decoder reads.
+        return Solver(cost, normalize=kernel.name != "gaussian" or not self.learned, seed=self.seed)
+
+    def best(
+        self, table: NDArray, indicator: NDArray, outputs: Outputs, groups: NDArray | None
+    ) -> Choice:
+        scalings = [Scaling.fit(name, table) for name in self.scalings]
+        total = len(scalings) * len(self.kernels) + len(self.costs) - 1
+        if total == 1:
+            return Choice(scalings[0], self.kernels[0], self.solver(self.kernels[0], self.costs[0]))
+        rows = np.sort(np.random.default_rng(self.seed).permutation(len(table))[:_MOST_ROWS])
+        few_groups = None if groups is None or np.ptp(groups[rows]) == 0 else groups[rows]
+        folds = held_out_rows(len(rows), few_groups, self.seed, _FOLDS)
+        trial = _Trial(indicator[rows], Outputs(outputs.vectors[rows]), folds, self.learned)
+        # Every kernel follows from the same inner products.
+        products = {s.name: Basis.of(s.apply(table[rows]), True).products() for s in scalings}
+        tried: list[tuple[float, Choice]] = []
+
+        def attempt(scaling: Scaling, kernel: Kernel, cost: float) -> None:
+            choice = Choice(scaling, kernel, self.solver(kernel, cost))
+            tried.append((trial.score(products[scaling.name], kernel, choice.solver), choice))
+            report(_TASK, len(tried), total)
+
+        for scaling in scalings:
+            for kernel in self.kernels:
+                attempt(scaling, kernel, self.costs[0])
+        _, leader = max(tried, key=lambda each: each[0])
+        for cost in self.costs[1:]:
+            attempt(leader.scaling, leader.kernel, cost)
+        return max(tried, key=lambda each: each[0])[1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    truth: NDArray
+    outputs: Outputs
+    folds: list[NDArray]
+    learned: bool
+
+    def score(self, products: NDArray, kernel: Kernel, solver: Solver) -> float:
+        matrix, psi = kernel.matrix(products.copy(), solver.normalize)[0], self.outputs.psi
+        dual, solver = (
+            MatrixDual(matrix.copy(), self.outputs, False),
+            replace(solver, max_iter=_MOST_SWEEPS),
+        )
+        held_out, solution = np.empty_like(psi), None
+        for held in self.folds:
+            solution = solver.solve(dual, held, solution)
+            held_out[held] = matrix[held] @ (psi * solution.alpha.astype(np.float32)[:, None])
+        if not self.learned:
+            nearest = Nearest.fit(psi, self.truth)
+            return micro_f1(self.truth, nearest.probabilities([held_out]) > 0)
+        scores = _left_out_ridge(directions([held_out]), self.truth)
+        return micro_f1(self.truth, Decision.tuned(scores, self.truth).tags(scores))
+
+
+def _left_out_ridge(inputs: NDArray, targets: NDArray) -> NDArray:
+    """A quick, linear stand-in for the decoder. Each row's scores come from the other rows."""
+    inputs = np.column_stack([inputs, np.ones(len(inputs))])
+    penalty = _RIDGE * len(inputs) / inputs.shape[1] * np.eye(inputs.shape[1])
+    spread = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T)
+    leverage = np.einsum("ij,ji->i", inputs, spread)[:, None]
+    return (inputs @ (spread @ targets) - leverage * targets) / (1 - leverage)

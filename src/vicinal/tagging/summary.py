@@ -1,0 +1,31 @@
+"""What a fitted tagger is, as plain data."""
+
+from typing import Any
+
+from vicinal.tagging._preimage import Decoder
+from vicinal.tagging._tagger import Tagger
+
+
+def summarize(model: Tagger) -> dict[str, Any]:
+    """Describe the model in a dict that JSON can hold."""
+    regression, table = model._regression, model._items.table
+    kernel = regression.expansions[0].kernel
+    own = {"gaussian": {"sigma": kernel.sigma}, "polynomial": {"degree": kernel.degree}}
+    return {
+        "kind": "tags",
+        "metric": "micro-F1",
+        "preset": model.preset,
+        "input": "images" if table is None else "table",
+        "columns": {} if table is None else table.kinds(),
+        "features": " ".join(repr(model._items.features).split()) if table is None else None,
+        "classes": model.classes_.tolist(),
+        "class_counts": model.class_counts_.tolist(),
+        "items": model._n_items,
+        "untagged": model._n_untagged,
+        "rare": model.classes_[model.class_counts_ == 1].tolist(),
+        "cv_score": model.cv_score_,
+        "scaling": model._scaling.name,
+        "kernel": {"kernel": kernel.name, **own.get(kernel.name, {}), "C": model._cost},
+        "preimage": "learned" if isinstance(regression.preimage, Decoder) else "nearest",
+        "solver": "exact" if len(regression.basis.rows) == model._n_items else "Nyström",
+    }
