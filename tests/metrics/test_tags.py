@@ -54,5 +54,5 @@ def test_no_tags_predicted_for_no_tags_is_right():
 
 @pytest.mark.parametrize("arguments", [([{"a"}], []), ([], []), (["ab"], ["ab"])])
 def test_refuses_what_is_not_a_set_for_each_item(arguments):
-    with pytest.raises(ValueError, match="each item|every item"):
+    with pytest.raises(ValueError, match=r"each item|every item"):
         TagScores(*arguments)

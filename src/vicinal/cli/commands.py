@@ -32,7 +32,7 @@ def vicinal(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Label images, volumes and sequences by their context."""
+    """Label images, volumes and sequences by their context, and tag whole items."""
 
 
 @app.command()
@@ -61,6 +61,7 @@ def predict(
     probabilities: Annotated[
         Path | None, Option(metavar="PATH", help="Also write each class's probability here.")
     ] = None,
+    images: options.ImageFolder = None,
     maps: options.Maps = None,
     shifts: options.Shifts = None,
     graph_cut: options.GraphCut = None,
@@ -70,13 +71,14 @@ def predict(
     jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> None:
-    """Label new images or tables."""
+    """Label or tag new images or tables."""
     from vicinal.workflows.opening import Job
     from vicinal.workflows.prediction import predict_files
 
     job = Job(
         model,
         source,
+        images=images,
         maps=maps,
         axes=axes,
         spacing=options.parse_spacing(spacing),
@@ -100,6 +102,8 @@ def evaluate(
     ] = None,
     as_json: options.Json = False,
     report: options.Report = None,
+    images: options.ImageFolder = None,
+    keep_untagged: options.KeepUntagged = False,
     maps: options.Maps = None,
     shifts: options.Shifts = None,
     graph_cut: options.GraphCut = None,
@@ -116,6 +120,8 @@ def evaluate(
     job = Job(
         model,
         source,
+        keep_untagged=keep_untagged,
+        images=images,
         maps=maps,
         axes=axes,
         spacing=options.parse_spacing(spacing),

@@ -15,7 +15,7 @@ app = Typer(help="Cross-validate several methods side by side.", no_args_is_help
 
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="The number of folds. Default: 3.")]
 LeaveOneOut = Annotated[
-    bool, Option("--leave-one-out", help="Make a fold of each image, sequence or group.")
+    bool, Option("--leave-one-out", help="Make a fold of each image, sequence, item or group.")
 ]
 Methods = Annotated[
     str | None, Option(metavar="A,B", help="The methods to try. Default: all that suit the data.")
@@ -92,6 +92,46 @@ def sequences(
         text=text,
         sequence=sequence,
         order=order,
+        n_jobs=jobs,
+        random_state=seed,
+    )
+    _compare(training, folds, leave_one_out, methods, as_json, report)
+
+
+@app.command()
+def tags(
+    table: options.TagTable,
+    folds: Folds = None,
+    leave_one_out: LeaveOneOut = False,
+    methods: Methods = None,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    images: options.ImageFolder = None,
+    label: options.TagColumn = "tags",
+    file: options.FileColumn = None,
+    hierarchy: options.HierarchyFile = None,
+    group: options.GroupColumn = None,
+    drop: options.DroppedColumns = None,
+    keep_untagged: options.KeepUntagged = False,
+    preset: options.Preset = "default",
+    jobs: options.Jobs = None,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+) -> None:
+    """Find out which method tags these images or rows best."""
+    from vicinal.workflows.tag_training import read_tagged
+
+    training = read_tagged(
+        table,
+        label=label,
+        images=images,
+        file=file,
+        hierarchy=hierarchy,
+        group=group,
+        drop=drop or (),
+        keep_untagged=keep_untagged,
+        settings=settings or (),
+        preset=preset,
         n_jobs=jobs,
         random_state=seed,
     )

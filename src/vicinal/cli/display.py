@@ -1,10 +1,19 @@
 """Prints results on stdout, as plain text that can be piped and is never read as markup."""
 
 import json
-from collections.abc import Iterable, Sequence
-from math import isfinite
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from vicinal.cli.printing import (
+    capitalized,
+    count,
+    number,
+    print_columns,
+    print_scores,
+    print_table,
+)
+from vicinal.cli.tag_display import show_tag_scores, show_tagger
 
 if TYPE_CHECKING:
     from vicinal.evaluation import Comparison
@@ -15,6 +24,11 @@ def show_json(result: dict[str, Any]) -> None:
 
 
 def show_fit(summary: dict[str, Any], notes: list[str], output: Path) -> None:
+    (show_tagger if summary["kind"] == "tags" else _show_fitted_labeler)(summary)
+    print(*notes, f"Saved {output}", sep="\n")
+
+
+def _show_fitted_labeler(summary: dict[str, Any]) -> None:
     if summary["kind"] == "sequences":
         _print_features(summary)
     if settings := _special_settings(summary):
@@ -22,13 +36,17 @@ def show_fit(summary: dict[str, Any], notes: list[str], output: Path) -> None:
     if settings or summary["kind"] == "sequences":
         print()
     _print_training(summary)
-    print(*notes, f"Saved {output}", sep="\n")
 
 
 def show_model(summary: dict[str, Any]) -> None:
-    print(f"Labels {summary['kind']}. Vicinal {summary['vicinal']}, format {summary['format']}.")
+    version = f"Vicinal {summary['vicinal']}, format {summary['format']}."
+    if summary["kind"] == "tags":
+        print(f"Tags {'images' if summary['input'] == 'images' else 'rows'}. {version}")
+        show_tagger(summary)
+        return
+    print(f"Labels {summary['kind']}. {version}")
     if summary["kind"] == "pixels":
-        print(f"Input: {summary['dimensions']}-D, {_count(summary['channels'], 'channel')}")
+        print(f"Input: {summary['dimensions']}-D, {count(summary['channels'], 'channel')}")
         if summary["spacing"] is not None:
             print("Spacing:", ", ".join(f"{size:g}" for size in summary["spacing"]))
         if summary["ignore_label"] is not None:
@@ -49,42 +67,38 @@ def show_model(summary: dict[str, Any]) -> None:
 
 
 def show_scores(scores: dict[str, Any], report: Path | None) -> None:
+    if scores["kind"] == "tags":
+        show_tag_scores(scores, report)
+        return
     _print_stages(scores["stage_scores"], scores["metric"])
-    _print_table(
-        ["Class", *map(_capitalized, next(iter(scores["by_class"].values())))],
-        [(name, *map(_number, row.values())) for name, row in scores["by_class"].items()],
-    )
-    _print_table(
-        ["Metric", "Score"],
-        [(_capitalized(name), _number(value)) for name, value in scores["scores"].items()],
-    )
+    print_scores(scores, "Class")
     if scores["kind"] == "pixels":
         result = f"Mean IoU {scores['score']:.4f}, accuracy {scores['accuracy']:.4f}"
-        samples = _count(scores["samples"], "labeled pixel")
+        samples = count(scores["samples"], "labeled pixel")
     else:
         result = f"Accuracy {scores['accuracy']:.4f}, error {scores['error_percent']:.2f} %"
-        samples = _count(scores["samples"], "labeled row")
+        samples = count(scores["samples"], "labeled row")
     if scores["unknown_classes"]:
         unknown = ", ".join(scores["unknown_classes"])
         print(f"Labels that the model never saw count as errors: {unknown}")
-    print(f"{result}, on {samples} in {_count(scores['files'], 'file')}")
+    print(f"{result}, on {samples} in {count(scores['files'], 'file')}")
     if report is not None:
         print(f"Report: {report}")
 
 
 def show_comparison(comparison: "Comparison", notes: list[str], report: Path | None) -> None:
-    metric = _capitalized(comparison.metric)
-    _print_table(
+    metric = capitalized(comparison.metric)
+    print_table(
         ["Method", metric, "Spread", "Fit (s)", "Predict (s)", "Rank", "p"],
         [
             (
                 str(method),
-                _number(row["score"]),
-                _number(row["spread"]),
-                _number(row["fit_seconds"], ".1f"),
-                _number(row["predict_seconds"], ".1f"),
-                _number(row["mean_rank"], ".2f"),
-                _number(row["p_value"], ".2g"),
+                number(row["score"]),
+                number(row["spread"]),
+                number(row["fit_seconds"], ".1f"),
+                number(row["predict_seconds"], ".1f"),
+                number(row["mean_rank"], ".2f"),
+                number(row["p_value"], ".2g"),
             )
             for method, row in comparison.table.iterrows()
         ],
@@ -101,8 +115,8 @@ def show_comparison(comparison: "Comparison", notes: list[str], report: Path | N
         print(f"Report: {report}")
 
 
-def show_prediction(count: int, output: Path, probabilities: Path | None) -> None:
-    print(f"Labeled {_count(count, 'file')}: {output}")
+def show_prediction(n_files: int, output: Path, probabilities: Path | None) -> None:
+    print(f"Labeled {count(n_files, 'file')}: {output}")
     if probabilities is not None:
         print(f"Probabilities: {probabilities}")
 
@@ -128,25 +142,22 @@ def _special_settings(summary: dict[str, Any]) -> list[str]:
 
 
 def _print_features(summary: dict[str, Any]) -> None:
-    columns = summary["columns"]
     if summary["text"] is not None:
         print(f"Text column: {summary['text']}")
-    for kind in ("numeric", "categorical"):
-        if names := [name for name in columns if columns[name] == kind]:
-            print(f"{kind.capitalize()} features: {', '.join(names)}")
+    print_columns(summary["columns"])
 
 
 def _print_training(summary: dict[str, Any]) -> None:
     total = sum(summary["class_counts"])
     classes = zip(summary["classes"], summary["class_counts"], strict=True)
-    _print_table(
+    print_table(
         ["Class", "Pixels" if summary["kind"] == "pixels" else "Rows", "Share"],
-        [(str(name), f"{count:,}", f"{100 * count / total:.1f} %") for name, count in classes],
+        [(str(name), f"{n:,}", f"{100 * n / total:.1f} %") for name, n in classes],
     )
     scores = summary["stage_scores"]
     _print_stages(scores, f"out-of-fold {summary['metric']}")
     print(
-        f"Kept {summary['n_stages']} of {_count(len(scores), 'stage')}. Folds: {summary['folds']}."
+        f"Kept {summary['n_stages']} of {count(len(scores), 'stage')}. Folds: {summary['folds']}."
     )
     if summary["chosen"]:
         print(f"Also helped: {', '.join(summary['chosen'])}.")
@@ -157,27 +168,4 @@ def _print_stages(scores: Sequence[float], metric: str) -> None:
     for stage, (score, before) in enumerate(zip(scores, [None, *scores], strict=False), 1):
         gain = "" if before is None else f"{score - before:+.4f}"
         rows.append((str(stage), f"{score:.4f}", gain))
-    _print_table(["Stage", _capitalized(metric), "Gain"], rows)
-
-
-def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print names on the left and numbers on the right, never cut to the terminal's width."""
-    lines = [header, *rows]
-    name_width, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    for name, *numbers in lines:
-        print("  ".join([name.ljust(name_width), *map(str.rjust, numbers, widths)]).rstrip())
-    print()
-
-
-def _capitalized(name: str) -> str:
-    return name[0].upper() + name[1:]  # Not `capitalize`, which would spoil IoU.
-
-
-def _number(value: float | None, form: str = ".4f") -> str:
-    if value is None or not isfinite(value):
-        return "-"
-    return format(value, "," if isinstance(value, int) else form)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    print_table(["Stage", capitalized(metric), "Gain"], rows)

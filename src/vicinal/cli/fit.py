@@ -82,3 +82,42 @@ def sequences(
         )
         fit = fit_and_save(training, output)
     display.show_fit(fit.summary, fit.notes, output)
+
+
+@app.command()
+def tags(
+    table: options.TagTable,
+    output: options.NewModel,
+    images: options.ImageFolder = None,
+    label: options.TagColumn = "tags",
+    file: options.FileColumn = None,
+    hierarchy: options.HierarchyFile = None,
+    group: options.GroupColumn = None,
+    drop: options.DroppedColumns = None,
+    keep_untagged: options.KeepUntagged = False,
+    preset: options.Preset = "default",
+    jobs: options.Jobs = None,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+) -> None:
+    """Learn to give whole images, or rows of features, any number of tags."""
+    from vicinal.workflows.fitting import fit_and_save
+    from vicinal.workflows.tag_training import read_tagged
+
+    with progress_bars():
+        training = read_tagged(
+            table,
+            label=label,
+            images=images,
+            file=file,
+            hierarchy=hierarchy,
+            group=group,
+            drop=drop or (),
+            keep_untagged=keep_untagged,
+            settings=settings or (),
+            preset=preset,
+            n_jobs=jobs,
+            random_state=seed,
+        )
+        fit = fit_and_save(training, output)
+    display.show_fit(fit.summary, fit.notes, output)

@@ -52,7 +52,9 @@ Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Threads. Default: 
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The random seed.")]
 Settings = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Any other setting, such as stages=2. Repeatable."),
+    Option(
+        "--set", metavar="NAME=VALUE", help="Any other setting, by its name in Python. Repeatable."
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Trust = Annotated[
@@ -109,9 +111,30 @@ OrderColumn = Annotated[
     str | None,
     Option(metavar="COL", help="Numbers or dates that order the rows. Default: as listed."),
 ]
-GroupColumn = Annotated[str | None, Option(metavar="COL", help="A group's sequences share a fold.")]
+GroupColumn = Annotated[str | None, Option(metavar="COL", help="A group's rows share a fold.")]
 DroppedColumns = Annotated[
     list[str] | None, Option(metavar="COL", help="A column that is no feature. Repeatable.")
+]
+
+# For tags.
+TagTable = Annotated[Path, Argument(metavar="TABLE", help="A CSV file with a row an item.")]
+TagColumn = Annotated[
+    str, Option(metavar="COL", help="The tags: paths such as chart/bar, joined by |.")
+]
+ImageFolder = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="For tags: the folder of the images that a table names."),
+]
+FileColumn = Annotated[
+    str | None, Option(metavar="COL", help="The images' names. Default: a column called file.")
+]
+HierarchyFile = Annotated[
+    Path | None,
+    Option(metavar="CSV", help="Columns code and parent. Default: the tree that the paths spell."),
+]
+KeepUntagged = Annotated[
+    bool,
+    Option("--keep-untagged", help="An empty cell of tags means that none applies, not unlabeled."),
 ]
 
 # What predict and evaluate share.

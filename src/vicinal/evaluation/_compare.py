@@ -1,6 +1,6 @@
-"""`compare`: cross-validates a labeler and its rivals on the same folds."""
+"""`compare`: cross-validates a model and its rivals on the same folds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -9,19 +9,21 @@ from vicinal._errors import InputError, MissingDependencyError
 from vicinal._progress import report
 from vicinal._settings import choice, whole_number
 from vicinal.evaluation._comparison import Comparison, Record, judge
-from vicinal.evaluation._cross_validation import cross_validate
+from vicinal.evaluation._cross_validation import cross_validate, cross_validate_tags
 from vicinal.evaluation._pixel_problem import PixelProblem
 from vicinal.evaluation._problem import Problem
 from vicinal.evaluation._sequence_problem import SequenceProblem
+from vicinal.evaluation._tag_problem import TagProblem
 from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.learners._lightgbm import import_lightgbm
+from vicinal.tagging import Tagger
 
 OURS = "Vicinal"
 _TASK = "Comparing methods"
 
 
 def compare(
-    model: PixelLabeler | SequenceLabeler,
+    model: PixelLabeler | SequenceLabeler | Tagger,
     X: Any,
     y: Any,
     groups: Any = None,
@@ -35,7 +37,7 @@ def compare(
 
     Parameters
     ----------
-    model : PixelLabeler or SequenceLabeler
+    model : PixelLabeler, SequenceLabeler or Tagger
         The method that the others are tested against, called "Vicinal" in the result. The
         built-in methods share its data settings, such as ``ignore_label`` and ``sequence``. Only
         copies of it are fitted.
@@ -45,11 +47,12 @@ def compare(
     methods : list of str, or dict of estimators by name, optional
         By default "base classifier", "plain SSL" and "paper"; for pixels also "graph cut"; for
         sequences also "sliding window", "recurrent sliding window", "HMM", "MEMM" and "CRF".
+        For tags, "paper", "one-vs-rest SVC", "random forest" and "most frequent tags".
         One that fails on the data is listed in the result's ``skipped``.
     cv : int or "leave-one-out", default=3
-        The number of folds, at most one per group, image or sequence.
+        The number of folds, at most one per group, image, sequence or item.
     names : sequence, optional
-        What to call each image, or each table of a list.
+        What to call each image or tagged item, or each table of a list.
     parts : like ``y``, optional
         Part labels, for every `PixelLabeler` of more than one stage.
 
@@ -77,13 +80,12 @@ def compare(
 
     with suppress(MissingDependencyError):
         import_lightgbm()  # or the first method's time would include loading it
+    run: Callable[..., Record] = cross_validate_tags if problem.kind == "tags" else cross_validate
     records: dict[str, Record] = {}
     skipped: dict[str, str] = {}
     for index, (name, method) in enumerate(contenders.items()):
         try:
-            records[name] = cross_validate(
-                method, problem, folds, partial(progress, index), name == OURS
-            )
+            records[name] = run(method, problem, folds, partial(progress, index), name == OURS)
         except Exception as error:
             if name == OURS:
                 raise
@@ -98,13 +100,15 @@ def _problem(
 ) -> Problem:
     if isinstance(model, PixelLabeler):
         return PixelProblem(model, X, y, groups, names, parts)
-    if not isinstance(model, SequenceLabeler):
+    if not isinstance(model, SequenceLabeler | Tagger):
         raise InputError(
-            f"model must be a PixelLabeler or a SequenceLabeler, not {type(model).__name__}. "
-            "Pass other estimators in `methods`."
+            f"model must be a Tagger, a PixelLabeler or a SequenceLabeler, not "
+            f"{type(model).__name__}. Pass other estimators in `methods`."
         )
     if parts is not None:
         raise InputError("Only images have parts. Leave them out.")
+    if isinstance(model, Tagger):
+        return TagProblem(model, X, y, groups, names)
     return SequenceProblem(model, X, y, groups, names)
 
 
@@ -128,6 +132,8 @@ def _fold_count(cv: Any, n_units: int) -> int:
 def _protocol(problem: Problem, n_folds: int) -> str:
     count, unit = len(problem.unit_names), problem.unit
     scheme = "Leave-one-out" if n_folds == count else f"{n_folds}-fold"
+    if unit == "item":
+        return f"{scheme} cross-validation over {count} shuffled items."
     if unit == "block":
         return f"{scheme} cross-validation over {count} contiguous blocks of the only sequence."
     return f"{scheme} cross-validation over {count} {unit}s, none of which is split."

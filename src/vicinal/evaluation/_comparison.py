@@ -11,13 +11,14 @@ import pandas as pd
 from vicinal.evaluation._assessment import Assessment
 from vicinal.evaluation._json import without_nan
 from vicinal.evaluation._statistics import Friedman, friedman, holm, nemenyi, wilcoxon
+from vicinal.evaluation._tag_assessment import TagAssessment
 from vicinal.evaluation._verdict import verdict
 
 
 class Record(NamedTuple):
     """What cross-validation found for one method. Times are per fold."""
 
-    assessment: Assessment
+    assessment: Assessment | TagAssessment
     fold_scores: list[float]
     unit_scores: pd.Series
     fit_seconds: float
@@ -36,7 +37,7 @@ class Comparison:
         The name of the method that the others are tested against.
     protocol : str
         How the data was split.
-    unit : {"image", "sequence", "group", "block"}
+    unit : {"image", "sequence", "item", "group", "block"}
         What the tests take as one observation.
     table : DataFrame
         By method, best first. ``score`` is pooled over all held-out samples, and ``spread`` is
@@ -62,7 +63,7 @@ class Comparison:
     unit: str
     table: pd.DataFrame
     unit_scores: pd.DataFrame
-    assessments: dict[str, Assessment]
+    assessments: dict[str, Assessment | TagAssessment]
     skipped: dict[str, str]
     friedman: Friedman | None
     critical_difference: float | None

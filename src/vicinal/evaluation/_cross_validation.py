@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 from vicinal.evaluation._assessment import METRICS, Assessor
 from vicinal.evaluation._comparison import Record
 from vicinal.evaluation._outcomes import stages_of
-from vicinal.evaluation._problem import Problem
+from vicinal.evaluation._problem import LabelingProblem
 from vicinal.evaluation._stopwatch import Stopwatch
-from vicinal.metrics import Confusion
+from vicinal.evaluation._tag_assessment import assess_tags
+from vicinal.evaluation._tag_problem import TagProblem
+from vicinal.metrics import Confusion, TagScores
 
 
 def cross_validate(
     method: Any,
-    problem: Problem,
+    problem: LabelingProblem,
     folds: list[NDArray],
     on_fold: Callable[[int], None],
     explained: bool = False,
@@ -56,4 +58,37 @@ def cross_validate(
         pd.Series([score_of(by_unit[u]) for u in units], [problem.unit_names[u] for u in units]),
         fit_seconds / len(folds),
         predicting.seconds / len(folds),
+    )
+
+
+def cross_validate_tags(
+    method: Any,
+    problem: TagProblem,
+    folds: list[NDArray],
+    on_fold: Callable[[int], None],
+    explained: bool = False,
+) -> Record:
+    """Do the same for tags. To be ``explained`` is to get curves and examples."""
+    truth, predicted = problem.truth, np.empty(len(problem.truth), object)
+    fit_seconds, predict_seconds, probabilities = 0.0, 0.0, []
+    for fold, held_out in enumerate(folds):
+        on_fold(fold)
+        model, seconds = problem.fitted(method, np.setdiff1d(np.concatenate(folds), held_out))
+        fit_seconds += seconds
+        predicted[held_out], values, seconds = problem.tagged(model, held_out)
+        predict_seconds += seconds
+        if explained:
+            probabilities.append(pd.DataFrame(values, held_out, model.classes_))
+
+    def score_of(cases: NDArray) -> float:
+        return TagScores(truth[cases], predicted[cases]).micro_f1()
+
+    details = (pd.concat(probabilities).sort_index(), problem.images) if explained else ()
+    units = pd.Series(problem.unit_of).groupby(problem.unit_of).indices.values()
+    return Record(
+        assess_tags(truth.tolist(), predicted.tolist(), problem.tags, problem.names, *details),
+        [score_of(held_out) for held_out in folds],
+        pd.Series([score_of(cases) for cases in units], problem.unit_names),
+        fit_seconds / len(folds),
+        predict_seconds / len(folds),
     )

@@ -12,7 +12,7 @@ from vicinal.baselines import GraphCut
 from vicinal.baselines._graph_cut import _best_weight
 from vicinal.evaluation._assessment import IMAGES_FOR_INFLUENCES
 from vicinal.evaluation._outcomes import Outcome, Predictor, checked_names, image_outcome
-from vicinal.evaluation._problem import Problem
+from vicinal.evaluation._problem import LabelingProblem
 from vicinal.evaluation._rivals import BASE, base_classifier, published_stacks
 from vicinal.evaluation._stopwatch import Stopwatch
 from vicinal.labeling import PixelLabeler, influences
@@ -20,7 +20,7 @@ from vicinal.labeling.image_sets import one_each, one_per_image, rasters
 from vicinal.lattice.raster import Raster
 
 
-class PixelProblem(Problem):
+class PixelProblem(LabelingProblem):
     """A case is an image. ``parts`` go to every labeler that has a later stage to use them."""
 
     kind = "pixels"

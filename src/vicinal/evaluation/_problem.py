@@ -61,6 +61,10 @@ class Problem(ABC):
     def _fit(self, model: Any, cases: NDArray) -> None:
         """Fit the model to these cases."""
 
+
+class LabelingProblem(Problem):
+    """A problem whose cases have a label for each of their samples."""
+
     @abstractmethod
     def outcomes(self, model: Any, cases: NDArray, predict: Predictor) -> Iterator[Outcome]:
         """Yield what ``predict``, which stands for the fitted model, makes of each case."""

@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 from vicinal._errors import InputError
 from vicinal.baselines import HMM, MEMM, LinearChainCRF, RecurrentSlidingWindow, SlidingWindow
 from vicinal.evaluation._outcomes import Outcome, Predictor, named_sequences, sequence_outcomes
-from vicinal.evaluation._problem import Problem
+from vicinal.evaluation._problem import LabelingProblem
 from vicinal.evaluation._rivals import (
     BASE,
     base_classifier,
@@ -26,7 +26,7 @@ from vicinal.labeling.rows import Rows
 BLOCKS = 12
 
 
-class SequenceProblem(Problem):
+class SequenceProblem(LabelingProblem):
     """A case is a sequence or, if there is only one, a contiguous block of it."""
 
     kind = "sequences"

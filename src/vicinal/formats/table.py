@@ -32,7 +32,10 @@ class Table:
         return [name.strip() for name in self.cells.columns if name.strip()]
 
     def without_empty_rows(self) -> "Table":
-        return replace(self, cells=self.cells[self.cells.map(str.strip).ne("").any(axis=1)])
+        return self.with_rows(self.cells.map(str.strip).ne("").any(axis=1))
+
+    def with_rows(self, is_kept: pd.Series) -> "Table":
+        return replace(self, cells=self.cells[is_kept])
 
     def find(self, column: str) -> str | None:
         """Return the table's spelling of a column's name, which may differ in case."""

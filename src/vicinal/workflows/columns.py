@@ -1,4 +1,4 @@
-"""Brings a table of text into the form that `SequenceLabeler` takes."""
+"""Brings a table of text into the form that the models take."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,8 @@ from vicinal.formats.names import TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table
 from vicinal.formats.text import LINE, read_lines
 from vicinal.labeling import SequenceLabeler, summarize
+
+PREDICTED = "predicted"
 
 
 def columns_for_fit(
@@ -32,11 +34,23 @@ def read_for_model(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFr
         constants = {name: 0 for name in (sequence, order) if name is not None}
         return table, pd.DataFrame({text: table.lines(LINE), **constants})
     table = without_padding(read_table(path, holds_lines=text is not None), text, sequence, order)
-    columns = {
-        name: table.numbers(name) if kind == "numeric" else table.text(name)
-        for name, kind in summary["columns"].items()
-    }
+    columns = dict(known_features(table, summary["columns"]).items())
     return table, _with_roles(columns, table, text, sequence, order)
+
+
+def known_features(table: Table, kinds: dict[str, str]) -> pd.DataFrame:
+    """Read each of these columns as "numeric" or "categorical"."""
+    return pd.DataFrame(
+        {
+            name: table.numbers(name) if kind == "numeric" else table.text(name)
+            for name, kind in kinds.items()
+        }
+    )
+
+
+def check_unpredicted(table: Table) -> None:
+    if PREDICTED in table.columns:
+        raise InputError(f"{table.name} already has a column {PREDICTED!r}. Rename or remove it.")
 
 
 def without_padding(

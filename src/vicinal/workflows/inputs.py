@@ -8,8 +8,8 @@ from vicinal.formats.csv import read_table
 from vicinal.formats.names import IMAGE_SUFFIXES, stem_of, suffix_of
 
 
-def list_files(source: Path, suffixes: Sequence[str]) -> list[Path]:
-    """Return the file itself, or a folder's visible files of these formats, sorted by stem."""
+def files_in(source: Path, suffixes: Sequence[str]) -> list[Path]:
+    """Return the file itself, or a folder's visible files of these formats, sorted by name."""
     if not source.exists():
         raise InputError(f"{source} doesn't exist. Check the path.")
     if not source.is_dir():
@@ -18,21 +18,29 @@ def list_files(source: Path, suffixes: Sequence[str]) -> list[Path]:
                 f"{source} is not in a format that fits here. Give one of: {' '.join(suffixes)}"
             )
         return [source]
+    files = [
+        path
+        for path in sorted(source.iterdir())
+        if not path.name.startswith(".") and suffix_of(path) in suffixes and not path.is_dir()
+    ]
+    if not files:
+        raise InputError(
+            f"{source} has no files of these formats: {' '.join(suffixes)}. "
+            "Give the folder that holds them; subfolders aren't searched."
+        )
+    return files
+
+
+def list_files(source: Path, suffixes: Sequence[str]) -> list[Path]:
+    """Return `files_in` the source, sorted by their stems, which must differ."""
     by_stem: dict[str, Path] = {}
-    for path in sorted(source.iterdir()):
-        if path.name.startswith(".") or suffix_of(path) not in suffixes or path.is_dir():
-            continue
+    for path in files_in(source, suffixes):
         first = by_stem.setdefault(stem_of(path), path)
         if first != path:
             raise InputError(
                 f"{first} and {path} have the same stem, which is how files are told apart. "
                 "Move or rename one."
             )
-    if not by_stem:
-        raise InputError(
-            f"{source} has no files of these formats: {' '.join(suffixes)}. "
-            "Give the folder that holds them; subfolders aren't searched."
-        )
     return [by_stem[stem] for stem in sorted(by_stem)]
 
 

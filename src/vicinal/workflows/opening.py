@@ -10,6 +10,8 @@ from vicinal.archive import read_header
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_image, open_maps
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.tagging import Tagger
+from vicinal.tagging import summary as tagging
 from vicinal.workflows.inputs import pair_files
 from vicinal.workflows.models import load
 from vicinal.workflows.settings import apply_prediction_settings
@@ -21,6 +23,8 @@ class Job:
 
     model_file: Path
     source: Path
+    images: Path | None = None
+    keep_untagged: bool = False
     maps: Path | None = None
     axes: str | None = None
     spacing: tuple[float, ...] | None = None
@@ -30,10 +34,16 @@ class Job:
     n_jobs: int | None = None
     trust: bool = False
 
-    def open_model(self) -> PixelLabeler | SequenceLabeler:
+    def open_model(self) -> PixelLabeler | SequenceLabeler | Tagger:
         """Load the model to run on this machine's cores, and refuse options that don't suit it."""
         model = load(self.model_file, trust=self.trust)
-        if isinstance(model, PixelLabeler):
+        if isinstance(model, Tagger):
+            self._check_for_tagger(summary_of(model)["input"])
+        elif self.images or self.keep_untagged:
+            raise InputError(
+                f"{self.model_file} doesn't give tags. Leave out --images and --keep-untagged."
+            )
+        elif isinstance(model, PixelLabeler):
             self._check_maps(summarize(model)["maps"])
         elif self.axes or self.spacing or self.maps:
             raise InputError(
@@ -55,6 +65,20 @@ class Job:
         image = open_image(path, self.axes, self.spacing)
         return image, None if map_file is None else open_maps(map_file, image)
 
+    def _check_for_tagger(self, takes: str) -> None:
+        options = {
+            "--images": self.images if takes == "table" else None,
+            "--maps": self.maps,
+            "--axes": self.axes,
+            "--spacing": self.spacing,
+            "--shift": self.shifts or None,
+            "--graph-cut": self.graph_cut,
+            "--set": self.settings or None,
+        }
+        if given := [name for name, value in options.items() if value is not None]:
+            items = "the rows of a table" if takes == "table" else "whole images"
+            raise InputError(f"{self.model_file} tags {items}. Leave out {', '.join(given)}.")
+
     def _check_maps(self, expected: int) -> None:
         if expected and self.maps is None:
             raise InputError(
@@ -65,5 +89,9 @@ class Job:
             raise InputError(f"{self.model_file} was fitted without maps. Leave out --maps.")
 
 
+def summary_of(model: PixelLabeler | SequenceLabeler | Tagger) -> dict[str, Any]:
+    return tagging.summarize(model) if isinstance(model, Tagger) else summarize(model)
+
+
 def describe_model(path: Path, *, trust: bool = False) -> dict[str, Any]:
-    return {**summarize(load(path, trust=trust)), **read_header(path)}
+    return {**summary_of(load(path, trust=trust)), **read_header(path)}

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from vicinal._errors import InputError
+from vicinal.formats.names import TABLE_SUFFIXES, suffix_of
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
@@ -30,6 +31,11 @@ def check_report(report: Path, inputs: Iterable[Path]) -> None:
     check_outputs([report], inputs)
     if report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report} isn't named like a web page. End it in .html.")
+
+
+def check_table_name(output: Path) -> None:
+    if suffix_of(output) not in TABLE_SUFFIXES:
+        raise InputError(f"{output} doesn't name a table's format. End it in .csv or .csv.gz.")
 
 
 @contextmanager

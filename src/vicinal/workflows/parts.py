@@ -15,6 +15,7 @@ from vicinal._errors import InputError
 from vicinal._settings import as_list
 from vicinal.labeling.persistence import KNOWN
 from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS
+from vicinal.tagging import KroneckerFeatures
 
 # The classes that each setting takes. A model file holds them all without needing trust.
 CHOICES = {
@@ -26,10 +27,12 @@ CHOICES = {
         "LGBMClassifier",
     ],
 }
+TAGGER_CHOICES = {"features": ["KroneckerFeatures"]}
+_CLASSES = {**KNOWN, "KroneckerFeatures": lambda: KroneckerFeatures}
 
 
-def build_part(setting: str, text: str) -> Any:
-    """Build what ``text`` spells for one of `CHOICES`: a name, a call, or a list of them.
+def build_part(setting: str, text: str, choices: dict[str, list[str]] = CHOICES) -> Any:
+    """Build what ``text`` spells for one of ``choices``: a name, a call, or a list of them.
 
     >>> build_part("context", "[Window, Pyramid(scales=3)]")
     [Window(), Pyramid(scales=3)]
@@ -38,12 +41,12 @@ def build_part(setting: str, text: str) -> Any:
         tree = ast.parse(text, mode="eval").body
     except (SyntaxError, RecursionError, MemoryError) as error:
         raise InputError(
-            f"can't be read. Write it like {CHOICES[setting][0]}(name=value), "
+            f"can't be read. Write it like {choices[setting][0]}(name=value), "
             "with its brackets closed and text in quotes."
         ) from error
     if isinstance(tree, ast.List | ast.Tuple):
-        return [_part(setting, each) for each in tree.elts]
-    return _part(setting, tree)
+        return [_part(setting, each, choices) for each in tree.elts]
+    return _part(setting, tree, choices)
 
 
 def check_classifiers(classifiers: Any) -> None:
@@ -62,18 +65,18 @@ def check_classifiers(classifiers: Any) -> None:
             raise InputError(f"--set: {name} has a wrong setting. {str(error).strip()}") from error
 
 
-def _part(setting: str, node: ast.expr) -> Any:
+def _part(setting: str, node: ast.expr, choices: dict[str, list[str]]) -> Any:
     if isinstance(node, ast.Constant) and node.value is None:
         return None
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     name = ast.unparse(call.func)
-    if name not in CHOICES[setting]:
+    if name not in choices[setting]:
         raise InputError(
-            f"there is no such {setting} as {name}. Use one of {', '.join(CHOICES[setting])}."
+            f"there is no such {setting} as {name}. Use one of {', '.join(choices[setting])}."
         )
-    kind: Callable[..., Any] = KNOWN[name]()
-    arguments = [_argument(setting, each) for each in call.args]
-    keywords = {each.arg or "**": _argument(setting, each.value) for each in call.keywords}
+    kind: Callable[..., Any] = _CLASSES[name]()
+    arguments = [_argument(setting, each, choices) for each in call.args]
+    keywords = {each.arg or "**": _argument(setting, each.value, choices) for each in call.keywords}
     try:
         return kind(*arguments, **keywords)
     except TypeError as error:
@@ -82,9 +85,9 @@ def _part(setting: str, node: ast.expr) -> Any:
         raise InputError(f"{reason}. Its settings, best given by name, are: {known}.") from error
 
 
-def _argument(setting: str, node: ast.expr) -> Any:
-    if isinstance(node, ast.Call) or ast.unparse(node) in CHOICES[setting]:
-        return _part(setting, node)
+def _argument(setting: str, node: ast.expr, choices: dict[str, list[str]]) -> Any:
+    if isinstance(node, ast.Call) or ast.unparse(node) in choices[setting]:
+        return _part(setting, node, choices)
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError) as error:

@@ -14,17 +14,19 @@ from vicinal.formats import label_images
 from vicinal.formats.csv import write_table
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, TEXT_SUFFIX, stem_of, suffix_of
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
-from vicinal.workflows.columns import naming, read_for_model
+from vicinal.tagging import Tagger
+from vicinal.workflows.columns import PREDICTED, check_unpredicted, naming, read_for_model
 from vicinal.workflows.inputs import list_files
 from vicinal.workflows.opening import Job
-from vicinal.workflows.outputs import check_outputs, drafting
-
-PREDICTED = "predicted"
+from vicinal.workflows.outputs import check_outputs, check_table_name, drafting
+from vicinal.workflows.tag_jobs import predict_tags
 
 
 def predict_files(job: Job, output: Path, probabilities: Path | None = None) -> int:
     """Write the labels of the job's input, all or none, and return the number of files labeled."""
     model, source = job.open_model(), job.source
+    if isinstance(model, Tagger):
+        return predict_tags(model, job, output, probabilities)
     map_files = job.map_files()
     label_file: Callable[..., None]
     if isinstance(model, PixelLabeler):
@@ -59,8 +61,8 @@ def _destinations(
         return [output / (stem_of(file) + _suffix_for(file, probabilities)) for file in files]
     if suffix_of(source) in IMAGE_SUFFIXES:
         label_images.check_format(output, source, probabilities=probabilities)
-    elif suffix_of(output) not in TABLE_SUFFIXES:
-        raise InputError(f"{output} doesn't name a table's format. End it in .csv or .csv.gz.")
+    else:
+        check_table_name(output)
     return [output]
 
 
@@ -96,8 +98,7 @@ def _label_table(
     model: SequenceLabeler, source: Path, output: Path, probabilities: Path | None = None
 ) -> None:
     table, columns = read_for_model(source, model)
-    if PREDICTED in table.columns:
-        raise InputError(f"{source} already has a column {PREDICTED!r}. Rename or remove it.")
+    check_unpredicted(table)
     with naming(source):
         predicted = [str(label) for label in model.predict(columns)]
     write_table(output, table.cells.assign(**{PREDICTED: predicted}), table.delimiter)

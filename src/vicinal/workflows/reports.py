@@ -2,22 +2,31 @@
 
 from pathlib import Path
 
+from sklearn.base import BaseEstimator
+
 from vicinal.evaluation import Comparison
 from vicinal.evaluation._assessment import Assessment
 from vicinal.evaluation._report import write_assessment, write_comparison
-from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.evaluation._tag_assessment import TagAssessment
 from vicinal.workflows.opening import Job
 from vicinal.workflows.training_sets import TrainingSet
 
 
 def report_assessment(
     path: Path,
-    assessment: Assessment,
-    model: PixelLabeler | SequenceLabeler,
+    assessment: Assessment | TagAssessment,
+    model: BaseEstimator,
     job: Job,
     labels: Path | None,
 ) -> None:
-    facts = _facts(model, Model=job.model_file, Data=job.source, Labels=labels, Maps=job.maps)
+    facts = _facts(
+        model,
+        Model=job.model_file,
+        Data=job.source,
+        Images=job.images,
+        Labels=labels,
+        Maps=job.maps,
+    )
     write_assessment(path, assessment, f"{job.model_file.name} on {job.source}", facts)
 
 
@@ -27,6 +36,6 @@ def report_comparison(path: Path, comparison: Comparison, training: TrainingSet)
     write_comparison(path, comparison, f"Methods compared on {training.source}", facts)
 
 
-def _facts(model: PixelLabeler | SequenceLabeler, **files: Path | None) -> dict[str, str]:
+def _facts(model: BaseEstimator, **files: Path | None) -> dict[str, str]:
     facts = {name: str(path) for name, path in files.items() if path is not None}
     return {**facts, "Settings": " ".join(repr(model).split())}

@@ -12,11 +12,13 @@ from vicinal.formats.images import open_mask
 from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.tagging import Tagger
 from vicinal.workflows.columns import read_for_model
 from vicinal.workflows.inputs import list_files, pair_files
 from vicinal.workflows.opening import Job
 from vicinal.workflows.outputs import check_report
 from vicinal.workflows.reports import report_assessment
+from vicinal.workflows.tag_jobs import evaluate_tags
 
 # The arguments of `assess` by name, and the files that they come from.
 TestSet = tuple[dict[str, Any], list[Path]]
@@ -27,6 +29,8 @@ def evaluate_files(
 ) -> dict[str, Any]:
     """Return JSON-ready scores, pooled over all labeled samples."""
     model = job.open_model()
+    if isinstance(model, Tagger):
+        return evaluate_tags(model, job, labels, report)
     if isinstance(model, PixelLabeler):
         arguments, files = _images(job, labels)
     else:

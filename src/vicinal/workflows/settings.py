@@ -8,26 +8,30 @@ from sklearn.base import BaseEstimator
 
 from vicinal._errors import InputError
 from vicinal.labeling.labeler import PREDICTION_SETTINGS
-from vicinal.workflows.parts import CHOICES, build_part, check_classifiers
+from vicinal.tagging import Tagger
+from vicinal.workflows.parts import CHOICES, TAGGER_CHOICES, build_part, check_classifiers
 
 _EXAMPLES = {"context": "Window", "features": "HOG", "classifier": "OutputCodes"}
 
 
 def apply_settings(model: BaseEstimator, settings: Sequence[str]) -> None:
     """Set parameters by their ``set_params`` names, each part before its own parameters."""
+    choices, examples = CHOICES, _EXAMPLES
+    if isinstance(model, Tagger):
+        choices, examples = TAGGER_CHOICES, {"features": "KroneckerFeatures"}
     texts = dict(map(_split, settings))
     for name in sorted(texts, key=lambda name: name.count("__")):
         known = model.get_params()
         if name not in known:
             owner = name.partition("__")[0]
             is_open = owner in known and not isinstance(known[owner], BaseEstimator)
-            example = _EXAMPLES.get(owner) if is_open else None
+            example = examples.get(owner) if is_open else None
             hint = f" Choose one first, as in --set {owner}={example}." if example else ""
             raise InputError(
                 f"--set {name}: there is no such setting.{hint} The settings are: "
                 f"{', '.join(known)}."
             )
-        model.set_params(**{name: _value(name, texts[name])})
+        model.set_params(**{name: _value(name, texts[name], choices)})
     if any(name.startswith("classifier") for name in texts):
         check_classifiers(model.classifier)
 
@@ -50,16 +54,16 @@ def _split(setting: str) -> tuple[str, str]:
     return name, text
 
 
-def _value(name: str, text: str) -> Any:
+def _value(name: str, text: str, choices: dict[str, list[str]]) -> Any:
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         value = text
     # Elsewhere a part's name is just text, as in order=Position.
     setting = name.rpartition("__")[2]
-    if setting not in CHOICES or value == "auto":
+    if setting not in choices or value == "auto":
         return value
     try:
-        return build_part(setting, value if isinstance(value, str) else text)
+        return build_part(setting, value if isinstance(value, str) else text, choices)
     except InputError as error:
         raise InputError(f"--set {name}={text}: {error}") from error

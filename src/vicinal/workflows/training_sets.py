@@ -12,6 +12,7 @@ from vicinal.formats.csv import read_table
 from vicinal.formats.images import open_image, open_maps, open_mask
 from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.tagging import Tagger
 from vicinal.workflows.columns import columns_for_fit, naming, without_padding
 from vicinal.workflows.inputs import list_files, pair_files, read_groups
 from vicinal.workflows.settings import apply_settings
@@ -33,9 +34,11 @@ class TrainingSet:
         Remarks on how the input was read.
     naming : callable
         Returns a context in which the model's complaints name the file.
+    columns : dict
+        The table's ``label`` and ``file`` columns, which a tagger's file remembers.
     """
 
-    model: PixelLabeler | SequenceLabeler
+    model: PixelLabeler | SequenceLabeler | Tagger
     arguments: dict[str, Any]
     source: Path
     labels: Path
@@ -43,6 +46,7 @@ class TrainingSet:
     names: list[str] | None = None
     notes: list[str] = field(default_factory=list)
     naming: Callable[[], AbstractContextManager[None]] = nullcontext
+    columns: dict[str, str] = field(default_factory=dict)
 
 
 def read_pixels(

@@ -10,12 +10,25 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from vicinal._atomic import replacing
 from vicinal.evaluation._assessment import Assessment
 from vicinal.evaluation._comparison import Comparison
-from vicinal.evaluation._report import figures, influences, notation, overlays, palette, ribbons
+from vicinal.evaluation._report import (
+    curves,
+    figures,
+    influences,
+    notation,
+    overlays,
+    palette,
+    ribbons,
+    thumbnails,
+)
 from vicinal.evaluation._statistics import ALPHA
+from vicinal.evaluation._tag_assessment import TagAssessment
 
 
 def write_assessment(
-    path: str | PathLike, assessment: Assessment, title: str, facts: Mapping[str, str]
+    path: str | PathLike,
+    assessment: Assessment | TagAssessment,
+    title: str,
+    facts: Mapping[str, str],
 ) -> None:
     """Write the page about one method. ``facts`` are listed under the title."""
     _write(path, "assessment.html", assessment=assessment, title=title, facts=facts)
@@ -58,6 +71,8 @@ def _environment() -> Environment:
         overlays_of=overlays.overlays_of,
         ribbons_of=ribbons.ribbons_of,
         rank_diagram=figures.rank_diagram,
+        steps_of=curves.steps_of,
+        thumbnail=thumbnails.thumbnail,
         zip=zip,
     )
     return environment

@@ -1,0 +1,45 @@
+"""Plain-text tables and numbers, for every kind of result."""
+
+from collections.abc import Iterable, Sequence
+from math import isfinite
+from typing import Any
+
+
+def print_scores(scores: dict[str, Any], noun: str) -> None:
+    print_table(
+        [noun, *map(capitalized, next(iter(scores["by_class"].values())))],
+        [(name, *map(number, row.values())) for name, row in scores["by_class"].items()],
+    )
+    print_table(
+        ["Metric", "Score"],
+        [(capitalized(name), number(value)) for name, value in scores["scores"].items()],
+    )
+
+
+def print_columns(columns: dict[str, str]) -> None:
+    for kind in ("numeric", "categorical"):
+        if names := [name for name in columns if columns[name] == kind]:
+            print(f"{kind.capitalize()} features: {', '.join(names)}")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print names on the left and numbers on the right, never cut to the terminal's width."""
+    lines = [header, *rows]
+    name_width, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for name, *numbers in lines:
+        print("  ".join([name.ljust(name_width), *map(str.rjust, numbers, widths)]).rstrip())
+    print()
+
+
+def capitalized(name: str) -> str:
+    return name[0].upper() + name[1:]  # Not `capitalize`, which would spoil IoU.
+
+
+def number(value: float | None, form: str = ".4f") -> str:
+    if value is None or not isfinite(value):
+        return "-"
+    return format(value, "," if isinstance(value, int) else form)
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
