@@ -12,8 +12,11 @@ import typer
 from benchmarks import report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
+from benchmarks.datasets.tags import TagSet
+from benchmarks.measuring import in_fresh_process
 from benchmarks.methods.registry import METHODS, Method, installed, lacking, vicinal_variant
 from benchmarks.speed.cases import CASES
+from benchmarks.tagging.cases import TAGGING_CASES
 from benchmarks.thesis.experiments import EXPERIMENTS
 from benchmarks.thesis.findings import Findings
 from benchmarks.thesis.tasks import read_task
@@ -60,7 +63,8 @@ def accuracy(
     if not found:
         raise typer.BadParameter(
             f"{data} holds no set. A set has train|test/images and train|test/labels; "
-            "or images, strokes and truth; or train|test.csv with columns sequence and label."
+            "or images, strokes and truth; or train|test.csv with columns sequence and label, "
+            "or with a column tags."
         )
     set_names = _select(sets, found, "--sets")
     variants = [method for text in variant or () for method in _parse_variant(text)]
@@ -136,6 +140,39 @@ def thesis(
             report.print_findings(findings)
             if json_file:
                 report.write_json(json_file, results, jobs)
+
+
+@app.command()
+def tagging(
+    data: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="A set, or a folder of sets.")
+    ],
+    cases: Names = None,
+    jobs: Jobs = 2,
+    json_file: JsonFile = None,
+) -> None:
+    """Time the tagger and its parts, and repeat the paper's sweep.
+
+    The cases are solve, rows, features and sweep.
+    """
+    names = _select(cases, TAGGING_CASES, "--cases")
+    found = [dataset for dataset in find_sets(data.resolve()) if isinstance(dataset, TagSet)]
+    images = [dataset for dataset in found if dataset.has_images]
+    sets = {"images": images, "features": [each for each in found if each not in images]}
+    for name in names:
+        if (needs := TAGGING_CASES[name].needs) and not sets[needs]:
+            raise typer.BadParameter(f"{name} needs a set of tagged {needs}, and {data} has none")
+    report.print_environment(jobs)
+    results: dict[str, list[Findings]] = {}
+    for name in names:
+        print(f"Running {name}", file=sys.stderr)
+        run, needs = TAGGING_CASES[name]
+        arguments = (sets[needs], jobs) if needs else (jobs,)
+        results[name] = in_fresh_process(run, *arguments, jobs=jobs)
+        for findings in results[name]:
+            report.print_findings(findings, digits=3)
+        if json_file:
+            report.write_json(json_file, results, jobs)
 
 
 def _select(text: str | None, available: Iterable[str], option: str) -> list[str]:

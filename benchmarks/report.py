@@ -30,11 +30,12 @@ _PACKAGES = (
     "pydensecrf2",
     "torch",
 )
+_RATE_UNITS = {"pixels": ("Mpx/s", 1e6), "sequences": ("krows/s", 1e3), "tags": ("kitems/s", 1e3)}
 
 
 def print_outcomes(dataset: Dataset, outcomes: list[Outcome]) -> None:
     peer = next((outcome for outcome in outcomes if outcome.method == REFERENCE_PEER), None)
-    unit, per_unit = ("Mpx/s", 1e6) if dataset.kind == "pixels" else ("krows/s", 1e3)
+    unit, per_unit = _RATE_UNITS[dataset.kind]
     rows = [
         [
             outcome.method,
@@ -91,10 +92,10 @@ def _print_growths(case: str, growths: list[Growth]) -> None:
     _print_table(case, ["small", "large", "small s", "large s", "time ratio"], rows)
 
 
-def print_findings(findings: Findings) -> None:
+def print_findings(findings: Findings, digits: int = 2) -> None:
     figures = list(dict.fromkeys(name for row in findings.rows.values() for name in row))
     rows = [
-        [name, *(_figure(row[figure]) if figure in row else "" for figure in figures)]
+        [name, *(_figure(row[figure], digits) if figure in row else "" for figure in figures)]
         for name, row in findings.rows.items()
     ]
     _print_table(findings.title, figures, rows, notes=False)
@@ -105,8 +106,8 @@ def print_findings(findings: Findings) -> None:
     print(flush=True)
 
 
-def _figure(value: float) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.2f}"
+def _figure(value: float, digits: int) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.{digits}f}"
 
 
 def print_environment(jobs: int) -> None:

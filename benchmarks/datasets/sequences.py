@@ -9,6 +9,7 @@ import pandas as pd
 
 from benchmarks.datasets.facts import Facts
 from benchmarks.datasets.protocol import Kind, Metric, Trait, Trial
+from benchmarks.datasets.table_files import has_tables, table_path
 
 SEQUENCE_COLUMN = "sequence"
 _LABEL_COLUMN = "label"
@@ -45,11 +46,7 @@ class SequenceSet:
 
     @staticmethod
     def recognizes(folder: Path) -> bool:
-        paths = [_table_path(folder, split) for split in ("train", "test")]
-        return all(
-            path.is_file() and {SEQUENCE_COLUMN, _LABEL_COLUMN} <= set(pd.read_csv(path, nrows=0))
-            for path in paths
-        )
+        return has_tables(folder, {SEQUENCE_COLUMN, _LABEL_COLUMN})
 
     @property
     def traits(self) -> set[Trait]:
@@ -64,15 +61,10 @@ class SequenceSet:
         return 100 * float(wrong[truth.notna()].mean())
 
     def _read_split(self, split: str) -> LabeledTable:
-        table = pd.read_csv(_table_path(self.folder, split))
+        table = pd.read_csv(table_path(self.folder, split))
         order, group = self.facts.order_column, self.facts.group_column
         if order is not None:
             table = table.sort_values([SEQUENCE_COLUMN, order], ignore_index=True)
         labels = table.pop(_LABEL_COLUMN)
         groups = None if group is None else table.pop(group).to_numpy()
         return LabeledTable(table, labels, order, groups)
-
-
-def _table_path(folder: Path, split: str) -> Path:
-    plain = folder / f"{split}.csv"
-    return plain if plain.is_file() else folder / f"{split}.csv.gz"

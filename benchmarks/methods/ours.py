@@ -10,12 +10,14 @@ from benchmarks.datasets.pixels import LabeledImages
 from benchmarks.datasets.sequences import SEQUENCE_COLUMN, LabeledTable
 from vicinal import PixelLabeler, SequenceLabeler
 
+_LABELING_PACKAGES = ("context", "features", "learners")
+
 
 class _Vicinal:
     labeler: PixelLabeler | SequenceLabeler
 
     def __init__(self, jobs: int, arguments: str = "") -> None:
-        self._settings = {"n_jobs": jobs} | _evaluate(arguments)
+        self._settings = {"n_jobs": jobs} | evaluate(arguments)
 
     def predict(self, inputs: list[np.ndarray] | pd.DataFrame) -> list[np.ndarray] | np.ndarray:
         return self.labeler.predict(inputs)
@@ -53,10 +55,10 @@ class VicinalSequences(_Vicinal):
         return self
 
 
-def _evaluate(arguments: str) -> dict[str, Any]:
+def evaluate(arguments: str, packages: tuple[str, ...] = _LABELING_PACKAGES) -> dict[str, Any]:
     """Run the user's own Python keyword arguments, with Vicinal's public parts in scope."""
     if not arguments:
         return {}
-    modules = [import_module(f"vicinal.{name}") for name in ("context", "features", "learners")]
+    modules = [import_module(f"vicinal.{name}") for name in packages]
     scope = {name: getattr(module, name) for module in modules for name in module.__all__}
     return eval(f"dict({arguments})", scope)

@@ -17,7 +17,7 @@ class Model(Protocol):
     """
 
     def fit(self, training: Any) -> Self:
-        """Learn from `LabeledImages` or a `LabeledTable`."""
+        """Learn from `LabeledImages`, a `LabeledTable` or `TaggedItems`."""
 
     def predict(self, inputs: Any) -> Any:
         """Label a list of images or a table."""
@@ -63,6 +63,8 @@ _COLOR_KERNELS = (
     {"reach": 20, "weight": 5},
     {"reach": 50, "weight": 5},
 )
+_MARGINS = tuple({"C": C, "threshold": threshold} for C in (1, 10) for threshold in (0, -0.25))
+_VOTE_SHARES = ({"threshold": 0.5}, {"threshold": 0.4}, {"threshold": 0.3})
 
 METHODS = (
     Method("vicinal", "pixels", "ours:VicinalPixels", is_peer=False, compiles=True),
@@ -81,6 +83,17 @@ METHODS = (
     Method("forest", "sequences", "row_forest:RowForest", _WINDOWS),
     Method("forest-hmm", "sequences", "forest_hmm:ForestHmm", _WINDOWS, compiles=True),
     Method("crfsuite", "sequences", "chain_crf:ChainCrf", _WINDOWS, requires="pycrfsuite"),
+    Method("vicinal", "tags", "our_tagger:VicinalTags", is_peer=False, compiles=True),
+    Method(
+        "vicinal-paper",
+        "tags",
+        "our_tagger:VicinalTags",
+        ({"arguments": "preset='paper'"},),
+        is_peer=False,
+        compiles=True,
+    ),
+    Method("svc", "tags", "tag_peers:TagSvc", _MARGINS),
+    Method("forest", "tags", "tag_peers:TagForest", _VOTE_SHARES),
 )
 
 # Speed ratios are relative to this peer, which every kind of set has.

@@ -1,0 +1,1 @@
+"""What tagging costs, and the paper's sweep."""
