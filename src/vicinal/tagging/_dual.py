@@ -13,7 +13,6 @@ from vicinal.tagging._hierarchy import Hierarchy
 # The augmented Lagrangian's penalty, relative to the kernel's mean diagonal. It amounts to adding
 # that constant to the kernel.
 _PENALTY = 0.3
-_SWEEPS_PER_BIAS = 5
 _ROWS = 256
 
 
@@ -62,12 +61,14 @@ class Dual:
         alpha = np.zeros(len(psi)) if start is None else np.minimum(start, upper)
         state, used = self._state(alpha), np.flatnonzero(upper)
         bias, goals = np.zeros(psi.shape[1]), np.ones(len(psi))
+        enough = 0.5  # the bias moves once the sweeps are well ahead of its last step
         for sweep in range(1, max_sweeps + 1):
             worst = self._sweep(goals, upper, rng.permutation(used), tol, alpha, state)
-            if self.penalty and (worst <= tol or sweep % _SWEEPS_PER_BIAS == 0):
+            if self.penalty and worst <= max(enough, tol):
                 change = self.penalty * (alpha @ psi)
                 bias += change
-                goals, worst = 1 - psi @ bias, max(worst, float(np.linalg.norm(change)))
+                step = float(np.linalg.norm(change))
+                goals, worst, enough = 1 - psi @ bias, max(worst, step), min(enough, step / 2)
             if worst <= tol:
                 return Solution(alpha, bias, sweep, True)
         return Solution(alpha, bias, max_sweeps, False)

@@ -213,14 +213,14 @@ class MaxMarginRegression(ClassifierMixin, BaseEstimator):
             return self._regression.decision.tags(probabilities).astype(self._indicator_type)
         return self.classes_[probabilities.argmax(axis=1)]
 
-    def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: ArrayLike, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose answer is right in full."""
         predicted = self.predict(X)
         if self._tree is None:
             return super().score(X, y, sample_weight)
         truth = (with_ancestors(self._tree.resolved(tags) or ()) for tags in y)
         right = [tags == with_ancestors(ours) for tags, ours in zip(truth, predicted, strict=True)]
-        return float(np.average(right, weights=sample_weight))
+        return float(np.average(np.array(right), weights=sample_weight))
 
 
 def _are_sets(y: Any) -> bool:

@@ -1,5 +1,6 @@
 """From a regression's outputs back to tags."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,28 +55,35 @@ class Decoder:
 
     @classmethod
     def fit(
-        cls, outputs: list[NDArray], indicator: NDArray, seed: int
+        cls, outputs: list[NDArray], indicator: NDArray, folds: Sequence[NDArray], seed: int
     ) -> tuple["Decoder", NDArray]:
-        """Also return each row's probabilities from a decoder that hasn't seen it."""
+        """Also return each row's probabilities from a decoder that hasn't seen its fold."""
         inputs, rng = directions(outputs), np.random.default_rng(seed)
         basis = Basis.of(inputs[rng.permutation(len(inputs))[:_LANDMARKS]], centered=True)
         kernel = Kernel("gaussian", max(float(np.sqrt(squared_lengths(basis.rows).mean())), 1e-3))
         values = np.vstack([each for _, each in basis.blocks(inputs, kernel, None, np.float32)])
-        values = values.astype(np.float64)
-        penalty = _RIDGE * (
-            kernel.matrix(basis.products(), False)[0] + 1e-3 * np.eye(values.shape[1])
-        )
-        spread = cho_solve(cho_factor(values.T @ values + penalty), values.T)
+        penalty = kernel.matrix(basis.products(), False)[0] + 1e-3 * np.eye(len(basis.rows))
         shares = indicator.mean(axis=0)
-        weights = spread @ (indicator - shares)
-        leverage = np.einsum("ij,ji->i", values, spread)[:, None]
-        left_out = (values @ weights + shares - leverage * indicator) / (1 - leverage)
-        slope, offset = _log_odds_line(left_out, indicator, rng)
+        weights, held_out = ridge(values, indicator - shares, _RIDGE * penalty, folds)
+        slope, offset = _log_odds_line(held_out + shares, indicator, rng)
         expansion = Expansion(kernel, None, slope * weights, slope * shares + offset)
-        return cls(basis, expansion), expit(slope * left_out + offset)
+        return cls(basis, expansion), expit(slope * held_out + expansion.intercept)
 
     def probabilities(self, outputs: list[NDArray]) -> NDArray:
         return expit(self.basis.apply(self.expansion, directions(outputs)))
+
+
+def ridge(
+    inputs: NDArray, targets: NDArray, penalty: NDArray, folds: Sequence[NDArray]
+) -> tuple[NDArray, NDArray]:
+    """Return the weights for all rows, and each fold's predictions from the other folds."""
+    inputs, held_out = inputs.astype(np.float64), np.empty(targets.shape)
+    gram, moments = inputs.T @ inputs + penalty, inputs.T @ targets
+    for held in folds:
+        own = inputs[held]
+        others = cho_factor(gram - own.T @ own, overwrite_a=True)
+        held_out[held] = own @ cho_solve(others, moments - own.T @ targets[held])
+    return cho_solve(cho_factor(gram), moments), held_out
 
 
 def _log_odds_line(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ _THRESHOLDS = 0.1, 0.6
 
 def micro_f1(truth: NDArray, predicted: NDArray) -> float:
     total = np.count_nonzero(truth) + np.count_nonzero(predicted)
-    return 2 * np.count_nonzero(truth & predicted) / total if total else 1.0
+    return float(2 * np.count_nonzero(truth & predicted) / total) if total else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,10 @@ def train(
     truth = indicator[np.concatenate([np.zeros(0, int), *folds])]
     preimage: Nearest | Decoder
     if learned:
-        preimage, probabilities = Decoder.fit(held_out, truth, solver.seed)
+        # A lone fold, of very many rows, is cut up again.
+        cuts: Any = np.cumsum([len(held) for held in folds[:-1]]) if len(folds) > 1 else 5
+        places = np.array_split(np.arange(len(truth)), cuts)
+        preimage, probabilities = Decoder.fit(held_out, truth, places, solver.seed)
         decision = Decision.tuned(_below_parents(probabilities, parents), truth)
         decision = replace(decision, threshold=float(np.clip(decision.threshold, *_THRESHOLDS)))
     else:

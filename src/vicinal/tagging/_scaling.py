@@ -31,7 +31,8 @@ class Scaling:
             levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
             quantiles = np.nanquantile(table, levels, axis=0, method="nearest").T.copy()
             table = _ranks(table, quantiles)
-        center, spread = (f(table, axis=0, dtype=np.float64) for f in (np.nanmean, np.nanstd))
+        center = np.asarray(np.nanmean(table, axis=0, dtype=np.float64))
+        spread = np.nanstd(table, axis=0, dtype=np.float64)
         varying = spread > 1e-7 * np.abs(center)
         factor = varying / (np.where(varying, spread, 1) if name == "standardized" else 1)
         return cls(name, quantiles, center, factor / (np.linalg.norm(factor * spread) or 1))

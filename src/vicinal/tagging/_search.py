@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vicinal._progress import report
 from vicinal.tagging._dual import MatrixDual, Outputs
 from vicinal.tagging._kernel import Basis, Kernel
-from vicinal.tagging._preimage import Nearest, directions
+from vicinal.tagging._preimage import Nearest, directions, ridge
 from vicinal.tagging._regression import Decision, micro_f1
 from vicinal.tagging._scaling import Scaling
 from vicinal.tagging._solver import Solver, held_out_rows
@@ -91,14 +91,8 @@ class _Trial:
         if not self.learned:
             nearest = Nearest.fit(psi, self.truth)
             return micro_f1(self.truth, nearest.probabilities([held_out]) > 0)
-        scores = _left_out_ridge(directions([held_out]), self.truth)
+        # A linear stand-in for the decoder is much quicker.
+        inputs = np.column_stack([directions([held_out]), np.ones(len(psi))])
+        penalty = _RIDGE * len(inputs) / inputs.shape[1] * np.eye(inputs.shape[1])
+        scores = ridge(inputs, self.truth, penalty, self.folds)[1]
         return micro_f1(self.truth, Decision.tuned(scores, self.truth).tags(scores))
-
-
-def _left_out_ridge(inputs: NDArray, targets: NDArray) -> NDArray:
-    """A quick, linear stand-in for the decoder. Each row's scores come from the other rows."""
-    inputs = np.column_stack([inputs, np.ones(len(inputs))])
-    penalty = _RIDGE * len(inputs) / inputs.shape[1] * np.eye(inputs.shape[1])
-    spread = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T)
-    leverage = np.einsum("ij,ji->i", inputs, spread)[:, None]
-    return (inputs @ (spread @ targets) - leverage * targets) / (1 - leverage)

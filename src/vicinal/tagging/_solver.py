@@ -113,7 +113,8 @@ class Solver:
     def solve(self, dual: Dual, left_out: NDArray, last: Solution | None) -> Solution:
         upper = np.full(len(dual.outputs.psi), self.C)
         upper[left_out] = 0
-        return dual.solve(upper, self.tol, self.max_iter, self.seed, last and last.alpha)
+        start = None if last is None else last.alpha
+        return dual.solve(upper, self.tol, self.max_iter, self.seed, start)
 
 
 def _inverse_root(matrix: NDArray) -> NDArray:

@@ -10,7 +10,10 @@ def summarize(model: Tagger) -> dict[str, Any]:
     """Describe the model in a dict that JSON can hold."""
     regression, table = model._regression, model._items.table
     kernel = regression.expansions[0].kernel
-    own = {"gaussian": {"sigma": kernel.sigma}, "polynomial": {"degree": kernel.degree}}
+    own: dict[str, dict[str, float]] = {
+        "gaussian": {"sigma": kernel.sigma},
+        "polynomial": {"degree": kernel.degree},
+    }
     return {
         "kind": "tags",
         "metric": "micro-F1",
