@@ -54,6 +54,12 @@ def test_each_kind_of_features_is_computed_once(monkeypatch):
     assert result.skipped == {}
 
 
+def test_two_groups_are_enough():
+    X = np.arange(24.0)[:, None] % 2
+    result = compare(Tagger(), X, ["a", "b"] * 12, ["p"] * 12 + ["q"] * 12, methods=[])
+    assert result.unit_scores["Vicinal"].to_dict() == {"p": 1, "q": 1}
+
+
 def test_lengths_must_agree():
     with pytest.raises(ValueError, match="3 sets of tags for 4 items"):
         compare(Tagger(), np.eye(4), ["a", "b", "a"])

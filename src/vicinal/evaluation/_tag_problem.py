@@ -80,8 +80,10 @@ class TagProblem(Problem):
         return tags, values, stopwatch.seconds + self._describing_seconds(model, cases)
 
     def _fit(self, model: Any, cases: NDArray) -> None:
-        is_grouped = self.unit == "group" and has_fit_parameter(model, "groups")
-        options = {"groups": self.unit_of[cases]} if is_grouped else {}
+        units = self.unit_of[cases]
+        # A lone training group has to be split for the model's own, inner folds.
+        is_grouped = self.unit == "group" and len(set(units)) > 1
+        options = {"groups": units} if is_grouped and has_fit_parameter(model, "groups") else {}
         model.fit(self._items(model, cases), self.truth[cases].tolist(), **options)
 
     def _items(self, model: Any, cases: NDArray) -> Any:
