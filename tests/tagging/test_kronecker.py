@@ -50,6 +50,15 @@ def test_the_error_is_that_of_the_discarded_singular_values(shape, block, n_term
     assert_allclose((error**2).sum(), (values[n_terms:] ** 2).sum(), atol=1e-9)
 
 
+@pytest.mark.parametrize("kind", ["noise", "flat", "black"])
+def test_the_first_term_of_a_large_image_is_that_of_all_terms(kind):
+    noise = np.random.default_rng(3).normal(size=(150, 160))
+    image = {"noise": noise, "flat": np.ones_like(noise), "black": 0 * noise}[kind]
+    first, every = (kronecker_decomposition(image, 12, n_terms) for n_terms in (1, None))
+    assert_allclose(first.patterns[0], every.patterns[0], atol=1e-9)
+    assert_allclose(first.layouts[0], every.layouts[0], atol=1e-9)
+
+
 @pytest.mark.parametrize("block", [1, 2, 6])
 def test_a_black_image_has_zero_factors(block):
     found = kronecker_decomposition(np.zeros((6, 6)), block, None)

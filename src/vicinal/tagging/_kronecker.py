@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
 
 from vicinal._errors import InputError
 from vicinal._settings import as_list, whole_number
@@ -113,11 +114,18 @@ def _leading_triples(matrix: NDArray, count: int) -> tuple[NDArray, NDArray, NDA
     """Return left vectors, singular values and right vectors, by the smaller Gram matrix."""
     if matrix.shape[0] > matrix.shape[1]:
         return _leading_triples(matrix.T, count)[::-1]
-    side = len(matrix)
-    left = eigh(matrix @ matrix.T, subset_by_index=(side - count, side - 1))[1].T
+    left = _leading_eigenvectors(matrix @ matrix.T, count).T
     right = left @ matrix
     # Unlike the roots of the eigenvalues, these norms stay accurate near zero.
     values = np.linalg.norm(right, axis=1)
     right /= np.where(values > 0, values, 1)[:, None]
     order = np.argsort(-values, kind="stable")
     return left[order], values[order], right[order]
+
+
+def _leading_eigenvectors(gram: NDArray, count: int) -> NDArray:
+    side = len(gram)
+    # Lanczos finds one vector of a large matrix several times as fast, but fails on zeros.
+    if count == 1 and side > 128 and gram.any():
+        return eigsh(gram, 1, v0=np.random.default_rng(0).random(side), ncv=8)[1]
+    return eigh(gram, subset_by_index=(side - count, side - 1))[1]
