@@ -21,7 +21,7 @@ _OPPONENTS = np.array([[1, 1, 1], [2, -2, 0], [1, 1, -2]], np.float32) / 3
 
 def _resized(planes: NDArray, height: int, width: int) -> NDArray:
     bilinear = Image.Resampling.BILINEAR
-    return np.stack([Image.fromarray(each).resize((width, height), bilinear) for each in planes])
+    return np.array([Image.fromarray(each).resize((width, height), bilinear) for each in planes])
 
 
 def leading_factor(planes: NDArray, size: int) -> NDArray:

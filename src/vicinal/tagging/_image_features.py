@@ -111,7 +111,7 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
 
 def _batches(images: Any, size: int) -> Iterator[list[Raster]]:
     """Yield what is in memory already as one batch, and anything else ``size`` at a time."""
-    shape = getattr(images, "shape", ())
+    shape: tuple[int, ...] = getattr(images, "shape", ())
     is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] in (3, 4) and shape[1] > 4)
     if is_one_image or isinstance(images, str) or not isinstance(images, Iterable):
         given = f"one array of shape {shape}" if shape else f"a {type(images).__name__}"
