@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from vicinal._errors import InputError
 from vicinal._runtime import seed_of
 from vicinal._settings import choice, is_auto, number, numbers, whole_number
+from vicinal.metrics._tags import with_ancestors
 from vicinal.tagging._dual import Outputs
-from vicinal.tagging._hierarchy import Hierarchy, with_ancestors
+from vicinal.tagging._hierarchy import Hierarchy
 from vicinal.tagging._kernel import Kernel
 from vicinal.tagging._preimage import PREIMAGES
 from vicinal.tagging._regression import train
@@ -51,7 +52,7 @@ class MaxMarginRegression(ClassifierMixin, BaseEstimator):
     embedding : (r, s, q), default=(0, 1, 0.5)
         For sets of tags; see `Hierarchy.embedding`.
     preimage : {"learned", "nearest"}, default="learned"
-        A decoder that learns from out-of-fold outputs, which takes ten more solves; or the
+        A decoder that learns from out-of-fold outputs, which takes up to ten more solves; or the
         training output that fits best, as published.
     memory : int, default=2**30
         Bytes for the n × n matrix, which suffices for 16,384 rows. Past that, Nyström features of
@@ -192,7 +193,7 @@ class MaxMarginRegression(ClassifierMixin, BaseEstimator):
     def project(self, X: ArrayLike) -> NDArray:
         """Return W·φ(x) + b, of shape (n, n_classes)."""
         table = self._table(X)
-        return self._regression.basis.apply(self._regression.expansions[0], table)
+        return self._regression.outputs(table)[0]
 
     @available_if(lambda self: self.preimage == "learned")
     def predict_proba(self, X: ArrayLike) -> NDArray:

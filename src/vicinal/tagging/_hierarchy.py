@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal._errors import InputError
+from vicinal.metrics._tags import with_ancestors
 
 MOST_TAGS = 5000
-
-
-def lineage(path: str) -> list[str]:
-    """Return the path's ancestors from the top, and the path."""
-    return list(accumulate(path.split("/"), "{}/{}".format))
-
-
-def with_ancestors(paths: Iterable[str]) -> set[str]:
-    return {node for path in paths for node in lineage(path)}
 
 
 def _is_missing(value: Any) -> bool:
@@ -154,7 +145,7 @@ class Hierarchy:
                     raise InputError(
                         f"The tag {path!r} is not in the hierarchy. Add it there, or correct it."
                     )
-                row[[self._index[node] for node in lineage(path)]] = True
+                row[[self._index[node] for node in with_ancestors([path])]] = True
         return out
 
     def most_specific(self, indicator: NDArray) -> NDArray:
@@ -177,6 +168,8 @@ class Hierarchy:
         """
         out = np.full((len(self.nodes),) * 2, r, np.float32)
         for row, node in zip(out, self.nodes, strict=True):
-            above = [self._index[each] for each in reversed(lineage(node))]
+            above = [
+                self._index[each] for each in sorted(with_ancestors([node]), key=len, reverse=True)
+            ]
             row[above] = s * float(q) ** np.arange(len(above))
         return out

@@ -104,15 +104,28 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The ``rows`` (m, d) that a kernel compares with, relative to ``origin`` (d,)."""
+    """The ``rows`` (m, d) that a kernel compares with, relative to ``origin`` (d,).
+
+    Rows are compared after they are multiplied by ``mixing`` (d, d), if there is one.
+    """
 
     origin: NDArray
     rows: NDArray
+    mixing: NDArray | None = None
 
     @classmethod
     def of(cls, rows: NDArray, centered: bool) -> "Basis":
         origin = rows.mean(axis=0, dtype=np.float64) * centered
         return cls(origin, (rows - origin).astype(np.float32))
+
+    def decorrelated(self) -> "Basis":
+        """Go half of the way to uncorrelated columns; all of it would magnify noise."""
+        rows = self.rows.astype(np.float64)
+        variances, directions = np.linalg.eigh(rows.T @ rows / len(rows))
+        variances = np.abs(variances) + 1e-12
+        gains = (variances + 0.1 * variances.mean()) ** -0.25
+        mixing = directions * gains * np.sqrt(variances.sum() / (variances @ gains**2))
+        return Basis(self.origin, (rows @ mixing).astype(np.float32), mixing)
 
     def products(self) -> NDArray:
         return self.rows @ self.rows.T.copy()  # a plain product is quicker than a symmetric one
@@ -124,7 +137,8 @@ class Basis:
         rows = self.rows.astype(dtype, copy=False)
         theirs = squared_lengths(rows)
         for part in row_blocks(len(table), len(rows)):
-            own = (table[part] - self.origin).astype(dtype)
+            own = table[part] - self.origin
+            own = (own if self.mixing is None else own @ self.mixing).astype(dtype)
             if kernel.name == "precomputed":
                 yield part, own
                 continue

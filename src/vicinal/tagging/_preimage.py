@@ -13,7 +13,8 @@ from vicinal.tagging._kernel import Basis, Expansion, Kernel, row_blocks, square
 
 PREIMAGES = ("learned", "nearest")
 _LANDMARKS = 2000
-_RIDGE = 0.5
+_WIDTH = 0.7
+_RIDGES = (0.1, 0.5, 2.5)
 _MOST_CELLS = 200_000
 
 
@@ -60,11 +61,14 @@ class Decoder:
         """Also return each row's probabilities from a decoder that hasn't seen its fold."""
         inputs, rng = directions(outputs), np.random.default_rng(seed)
         basis = Basis.of(inputs[rng.permutation(len(inputs))[:_LANDMARKS]], centered=True)
-        kernel = Kernel("gaussian", max(float(np.sqrt(squared_lengths(basis.rows).mean())), 1e-3))
+        radius = float(np.sqrt(squared_lengths(basis.rows).mean()))
+        kernel = Kernel("gaussian", max(_WIDTH * radius, 1e-3))
         values = np.vstack([each for _, each in basis.blocks(inputs, kernel, None, np.float32)])
         penalty = kernel.matrix(basis.products(), False)[0] + 1e-3 * np.eye(len(basis.rows))
         shares = indicator.mean(axis=0)
-        weights, held_out = ridge(values, indicator - shares, _RIDGE * penalty, folds)
+        weights, held_out = ridge(
+            values, indicator - shares, [by * penalty for by in _RIDGES], folds
+        )
         slope, offset = _log_odds_line(held_out + shares, indicator, rng)
         expansion = Expansion(kernel, None, slope * weights, slope * shares + offset)
         return cls(basis, expansion), expit(slope * held_out + expansion.intercept)
@@ -74,16 +78,25 @@ class Decoder:
 
 
 def ridge(
-    inputs: NDArray, targets: NDArray, penalty: NDArray, folds: Sequence[NDArray]
+    inputs: NDArray, targets: NDArray, penalties: Sequence[NDArray], folds: Sequence[NDArray]
 ) -> tuple[NDArray, NDArray]:
-    """Return the weights for all rows, and each fold's predictions from the other folds."""
-    inputs, held_out = inputs.astype(np.float64), np.empty(targets.shape)
-    gram, moments = inputs.T @ inputs + penalty, inputs.T @ targets
+    """Return the weights for all rows, and each fold's predictions from the other folds.
+
+    Of the ``penalties``, it takes that with which those predictions err least.
+    """
+    inputs, held_out = inputs.astype(np.float64), np.empty((len(penalties), *targets.shape))
+    gram, moments = inputs.T @ inputs, inputs.T @ targets
     for held in folds:
         own = inputs[held]
-        others = cho_factor(gram - own.T @ own, overwrite_a=True)
-        held_out[held] = own @ cho_solve(others, moments - own.T @ targets[held])
-    return cho_solve(cho_factor(gram), moments), held_out
+        others, wanted = gram - own.T @ own, moments - own.T @ targets[held]
+        for out, penalty in zip(held_out, penalties, strict=True):
+            out[held] = own @ _solved(others + penalty, wanted)
+    best = int(np.argmin([np.square(each - targets).sum() for each in held_out]))
+    return _solved(gram + penalties[best], moments), held_out[best]
+
+
+def _solved(matrix: NDArray, wanted: NDArray) -> NDArray:
+    return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), wanted)
 
 
 def _log_odds_line(

@@ -12,7 +12,6 @@ from vicinal.tagging._kernel import Basis, Expansion, Kernel
 from vicinal.tagging._preimage import Decoder, Nearest
 from vicinal.tagging._solver import Solver
 
-# Where tags are easy, all thresholds in a wide gap tie, and the edges of the gap are fragile.
 _THRESHOLDS = 0.1, 0.6
 
 
@@ -50,17 +49,23 @@ class Decision:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """One of ``expansions`` per kernel. ``parents`` (n_tags,) is −1 for a tag without one."""
+    """For each of the ``bases``, one of ``expansions`` per kernel.
 
-    basis: Basis
-    expansions: list[Expansion]
+    ``parents`` (n_tags,) is −1 for a tag without one.
+    """
+
+    bases: list[Basis]
+    expansions: list[list[Expansion]]
     preimage: Nearest | Decoder
     parents: NDArray
     decision: Decision
 
+    def outputs(self, table: NDArray) -> list[NDArray]:
+        pairs = zip(self.bases, self.expansions, strict=True)
+        return [basis.apply(each, table) for basis, its in pairs for each in its]
+
     def probabilities(self, table: NDArray) -> NDArray:
-        outputs = [self.basis.apply(each, table) for each in self.expansions]
-        return _below_parents(self.preimage.probabilities(outputs), self.parents)
+        return _below_parents(self.preimage.probabilities(self.outputs(table)), self.parents)
 
 
 def _below_parents(probabilities: NDArray, parents: NDArray) -> NDArray:
@@ -88,14 +93,16 @@ def train(
     solver: Solver,
     folds: Sequence[NDArray],
     learned: bool,
+    decorrelated: Sequence[Kernel] = (),
 ) -> Trained:
-    """Fit each kernel, and a pre-image: ``learned`` from the folds' outputs, or the nearest."""
+    """Fit each kernel, and a pre-image: ``learned`` from the folds' outputs, or the nearest.
+
+    The ``decorrelated`` kernels see the columns with half of their correlation taken out.
+    """
     basis = solver.basis(table, kernels[0])
-    fits = [
-        solver.fit(table, outputs, kernel, basis, folds, f"Kernel {number} of {len(kernels)}")
-        for number, kernel in enumerate(kernels, 1)
-    ]
-    held_out = [fit.held_out for fit in fits]
+    views = [(basis, kernels)] + ([(basis.decorrelated(), decorrelated)] if decorrelated else [])
+    fits = [[solver.fit(table, outputs, each, view, folds) for each in its] for view, its in views]
+    held_out = [fit.held_out for its in fits for fit in its]
     truth = indicator[np.concatenate([np.zeros(0, int), *folds])]
     preimage: Nearest | Decoder
     if learned:
@@ -104,10 +111,14 @@ def train(
         places = np.array_split(np.arange(len(truth)), cuts)
         preimage, probabilities = Decoder.fit(held_out, truth, places, solver.seed)
         decision = Decision.tuned(_below_parents(probabilities, parents), truth)
-        decision = replace(decision, threshold=float(np.clip(decision.threshold, *_THRESHOLDS)))
+        # The best threshold on a flat curve is noise. For true probabilities it is half the F1.
+        ideal = micro_f1(truth, decision.tags(probabilities)) / 2
+        tuned = float(np.clip(decision.threshold, *_THRESHOLDS))
+        decision = replace(decision, threshold=(tuned + ideal) / 2)
     else:
         preimage, decision = Nearest.fit(outputs.psi, indicator), Decision(0.5, False)
         probabilities = preimage.probabilities(held_out) if folds else truth
     score = micro_f1(truth, decision.tags(probabilities)) if folds else None
-    regression = Regression(basis, [fit.expansion for fit in fits], preimage, parents, decision)
-    return Trained(regression, fits[0].solution, score)
+    expansions = [[fit.expansion for fit in its] for its in fits]
+    regression = Regression([view for view, _ in views], expansions, preimage, parents, decision)
+    return Trained(regression, fits[0][0].solution, score)

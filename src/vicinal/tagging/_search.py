@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import log2
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ _MOST_ROWS = 2000
 _FOLDS = 5
 _MOST_SWEEPS = 100
 _RIDGE = 1e-3
+# Near-ties go to the smoother model. The decoder will see a narrower kernel anyway.
+_NARROW = 0.35
+_PER_OCTAVE_NARROWER = 0.02
+_PER_OCTAVE_OF_C = 0.002
 _TASK = "Trying kernels"
 
 
@@ -59,7 +64,11 @@ class Grid:
 
         def attempt(scaling: Scaling, kernel: Kernel, cost: float) -> None:
             choice = Choice(scaling, kernel, self.solver(kernel, cost))
-            tried.append((trial.score(products[scaling.name], kernel, choice.solver), choice))
+            score = trial.score(products[scaling.name], kernel, choice.solver)
+            if self.learned:
+                narrowness = max(log2(_NARROW / kernel.sigma), 0)
+                score -= _PER_OCTAVE_NARROWER * narrowness + _PER_OCTAVE_OF_C * log2(cost)
+            tried.append((score, choice))
             report(_TASK, len(tried), total)
 
         for scaling in scalings:
@@ -94,5 +103,5 @@ class _Trial:
         # A linear stand-in for the decoder is much quicker.
         inputs = np.column_stack([directions([held_out]), np.ones(len(psi))])
         penalty = _RIDGE * len(inputs) / inputs.shape[1] * np.eye(inputs.shape[1])
-        scores = ridge(inputs, self.truth, penalty, self.folds)[1]
+        scores = ridge(inputs, self.truth, [penalty], self.folds)[1]
         return micro_f1(self.truth, Decision.tuned(scores, self.truth).tags(scores))

@@ -17,11 +17,13 @@ from vicinal.tagging._kernel import Basis, Expansion, Kernel
 
 _MOST_LANDMARKS = 2048
 _FOLDS = 10
+_MANY_ROWS = 5000  # beyond this, five folds are enough
 _ENOUGH_HELD_OUT = 10_000
 
 
 def held_out_rows(n: int, groups: Any, seed: int, count: int = _FOLDS) -> list[NDArray]:
     """Return the rows of each fold, but only as many folds as a decoder needs."""
+    count = min(count, 5) if n > _MANY_ROWS else count
     if groups is None:
         splitter = KFold(min(count, n), shuffle=True, random_state=seed)
     elif (n_groups := len(np.unique(groups))) < 2:
@@ -74,8 +76,8 @@ class Solver:
         kernel: Kernel,
         basis: Basis,
         folds: Sequence[NDArray],
-        task: str = "Solving",
     ) -> Fit:
+        task = f"Solving, {kernel.name} kernel"
         report(task, 0, len(folds) + 1)
         given = kernel.name == "precomputed"
         products = table.astype(np.float32) if given else basis.products()

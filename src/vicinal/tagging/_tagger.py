@@ -16,9 +16,10 @@ from threadpoolctl import threadpool_limits
 from vicinal._errors import InputError
 from vicinal._runtime import seed_of, threads_of
 from vicinal._settings import choice, is_auto, numbers
+from vicinal.metrics import TagScores
 from vicinal.tagging._dual import Outputs
 from vicinal.tagging._estimator import EMBEDDING
-from vicinal.tagging._hierarchy import Hierarchy, with_ancestors
+from vicinal.tagging._hierarchy import Hierarchy
 from vicinal.tagging._image_features import KroneckerFeatures
 from vicinal.tagging._items import Items, are_images
 from vicinal.tagging._kernel import Kernel
@@ -30,10 +31,13 @@ from vicinal.tagging._solver import held_out_rows
 from vicinal.tagging._targets import TagTargets, tags_by_item
 
 # Among equals the first wins, so these start from the middle.
-_SIGMAS = (0.5, 0.35, 0.7, 0.25, 1.0, 0.18, 1.4)
+_SIGMAS = (0.5, 0.35, 0.7, 0.25, 1.0, 0.15, 1.4)
 _DEGREES = (3, 2, 4, 1, 5, 7, 10)
 _COSTS = (1.0, 4.0)
+# The widths, relative to the best, of the other Gaussians that the decoder gets.
 _COMPANIONS = (0.5, 2.0)
+_DECORRELATED = (0.7, 1.4)
+_MOST_DECORRELATED = 1000
 _LARGE_TOLERANCE = 0.1
 
 
@@ -53,7 +57,7 @@ class Tagger(BaseEstimator):
     sigma, degree, C : "auto", a number or a list of them, default="auto"
         The values to choose from by cross-validation. ``sigma`` is in units of the items'
         root-mean-square distance from their mean. With "auto", the learned pre-image also gets
-        Gaussians of half and twice the best width.
+        Gaussians from half to twice the best width.
     preimage : {"auto", "learned", "nearest"}, default="auto"
         See `vicinal.tagging.MaxMarginRegression`.
     n_jobs : int, optional
@@ -142,14 +146,18 @@ class Tagger(BaseEstimator):
         )
         with threadpool_limits(threads_of(self.n_jobs)):
             scaling, kernel, solver = grid.best(table, indicator, outputs, units)
-            kernels = [kernel]
+            kernels, decorrelated = [kernel], []
             if not solver.is_exact(len(table)):
                 solver = replace(solver, tol=_LARGE_TOLERANCE)
             elif grid.learned and kernel.name == "gaussian" and is_auto(self.sigma):
                 kernels += [replace(kernel, sigma=kernel.sigma * by) for by in _COMPANIONS]
+                if table.shape[1] <= _MOST_DECORRELATED:
+                    decorrelated = [
+                        replace(kernel, sigma=kernel.sigma * by) for by in _DECORRELATED
+                    ]
             given = scaling.apply(table), indicator, outputs, tree.parents
             self._regression, _, self.cv_score_ = train(
-                *given, kernels, solver, folds, grid.learned
+                *given, kernels, solver, folds, grid.learned, decorrelated
             )
         self._items, self._scaling, self._cost = items, scaling, solver.C
         self.hierarchy_, self.class_counts_ = tree, indicator.sum(axis=0)
@@ -192,7 +200,7 @@ class Tagger(BaseEstimator):
             paper or not is_auto(self.degree)
         )
         return Grid(
-            SCALINGS[-1:] if items.table is None else SCALINGS[1:2] if paper else SCALINGS,
+            ["as given"] if items.table is None else ["standardized"] if paper else SCALINGS,
             kernels[name],
             _options("C", self.C, _COSTS),
             not paper if is_auto(preimage) else preimage == "learned",
@@ -226,15 +234,12 @@ class Tagger(BaseEstimator):
         predicted, truth = self.predict(X), tags_by_item(y)
         if len(truth) != len(predicted):
             raise InputError(f"There are {len(predicted)} items, but tags for {len(truth)}.")
-        pairs = [
-            (with_ancestors(self.hierarchy_.resolved(tags) or ()), with_ancestors(ours))
+        known = [
+            (self.hierarchy_.resolved(tags) or set(), ours)
             for tags, ours in zip(truth, predicted, strict=True)
             if tags is not None
         ]
-        if not pairs:
-            raise InputError("There are no labeled items to score.")
-        total = sum(len(true) + len(ours) for true, ours in pairs)
-        return 2 * sum(len(true & ours) for true, ours in pairs) / total if total else 1.0
+        return TagScores([true for true, _ in known], [ours for _, ours in known]).micro_f1()
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that `vicinal.load` opens."""

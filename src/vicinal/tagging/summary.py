@@ -9,7 +9,7 @@ from vicinal.tagging._tagger import Tagger
 def summarize(model: Tagger) -> dict[str, Any]:
     """Describe the model in a dict that JSON can hold."""
     regression, table = model._regression, model._items.table
-    kernel = regression.expansions[0].kernel
+    kernel = regression.expansions[0][0].kernel
     own: dict[str, dict[str, float]] = {
         "gaussian": {"sigma": kernel.sigma},
         "polynomial": {"degree": kernel.degree},
@@ -30,5 +30,5 @@ def summarize(model: Tagger) -> dict[str, Any]:
         "scaling": model._scaling.name,
         "kernel": {"kernel": kernel.name, **own.get(kernel.name, {}), "C": model._cost},
         "preimage": "learned" if isinstance(regression.preimage, Decoder) else "nearest",
-        "solver": "exact" if len(regression.basis.rows) == model._n_items else "Nyström",
+        "solver": "exact" if len(regression.bases[0].rows) == model._n_items else "Nyström",
     }
