@@ -24,7 +24,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def fixture_input(path):
-    if path.stem == "sequences":
+    if path.with_suffix(".csv").exists():
         return pd.read_csv(path.with_suffix(".csv"))
     return np.load(path.with_suffix(".npz"))["input"]
 
@@ -37,7 +37,9 @@ def test_files_of_every_format_give_their_old_answers(path):
     np.testing.assert_allclose(
         model.predict_proba(fixture_input(path)), expected["probabilities"], atol=1e-5
     )
-    assert model.predict(fixture_input(path)).tolist() == expected["labels"].tolist()
+    labels = model.predict(fixture_input(path))
+    labels = ["|".join(sorted(tags)) for tags in labels] if isinstance(labels, list) else labels
+    np.testing.assert_array_equal(labels, expected["labels"])
 
 
 def test_the_current_format_has_fixtures():
@@ -145,7 +147,7 @@ def slots(node):
             yield from slots(node[key])
 
 
-@pytest.mark.parametrize("name", ["color", "volume", "sequences"])
+@pytest.mark.parametrize("name", ["color", "volume", "sequences", "thesis", "tagged_rows"])
 def test_edits_with_a_matching_digest_never_crash(name, tmp_path):
     source, path, rng = FIXTURES / f"format1/{name}.vicinal", tmp_path / "m", random.Random(0)
     refused = 0

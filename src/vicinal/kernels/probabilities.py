@@ -11,7 +11,7 @@ DECODINGS = ("euclidean", "hamming", "loss-weighted")
 
 
 @inline
-def _exp_of_negative(x: float) -> float:
+def exp_of_negative(x: float) -> float:
     # A short series, squared eight times. Unlike the C library's exp, it vectorizes.
     t = max(x, -60.0) / 256.0
     y = 1.0 + t * (1.0 + t * (0.5 + t * (1.0 / 6.0 + t * (1.0 / 24.0 + t * (1.0 / 120.0)))))
@@ -25,7 +25,7 @@ def sigmoid(margins: NDArray) -> NDArray:
     """Return both classes' probabilities (2, n) for ``margins`` (n,)."""
     out = np.empty((2, len(margins)), f32)
     for i in range(len(margins)):
-        odds = _exp_of_negative(-abs(margins[i]))
+        odds = exp_of_negative(-abs(margins[i]))
         likelier = 1.0 / (1.0 + odds)
         out[0, i] = odds * likelier if margins[i] > 0 else likelier
         out[1, i] = likelier if margins[i] > 0 else odds * likelier
@@ -55,7 +55,7 @@ def softmax(scores: NDArray) -> NDArray:
             top[i] = max(top[i], scores[k, i])
     for k in range(n_classes):
         for i in range(n):
-            out[k, i] = _exp_of_negative(scores[k, i] - top[i])
+            out[k, i] = exp_of_negative(scores[k, i] - top[i])
     return _normalized(out)
 
 
@@ -108,7 +108,7 @@ def decode(
                 out[k, i] += weight * _loss(side * outputs[member, i], decoding)
         for i in range(n):
             distance = np.sqrt(out[k, i]) if decoding == 0 else out[k, i]
-            out[k, i] = _exp_of_negative(np.log(epsilon) * distance)
+            out[k, i] = exp_of_negative(np.log(epsilon) * distance)
     return out
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from vicinal.kernels.kernel_matrix import multiply_rows
 from vicinal.kernels.margins import sweep_features, sweep_matrix
 from vicinal.tagging._hierarchy import Hierarchy
 
@@ -17,12 +19,17 @@ _ROWS = 256
 
 
 class Outputs:
-    """ψ for each sample: the sparse ``vectors`` (n, n_outputs), centered and normalized."""
+    """ψ for each sample: the sparse ``vectors`` (n, n_outputs), centered and normalized.
+
+    ``kinds`` (n,) numbers the distinct ones, and ``firsts`` has a sample of each.
+    """
 
     def __init__(self, vectors: sparse.csr_array) -> None:
         self.vectors = vectors.astype(np.float32)
         self.mean = np.asarray(vectors.mean(axis=0, dtype=np.float64), np.float32)
         self.psi = self.vectors.toarray()
+        self.kinds = pd.factorize(np.array([row.tobytes() for row in self.psi], object))[0]
+        self.firsts = np.unique(self.kinds, return_index=True)[1]
         self.psi -= self.mean
         lengths = np.sqrt(np.einsum("ij,ij->i", self.psi, self.psi))
         self.scales = np.where(lengths > 1e-6, 1 / np.maximum(lengths, 1e-6), 0).astype(np.float32)
@@ -93,15 +100,16 @@ class MatrixDual(Dual):
 
     def __init__(self, kernel: NDArray, outputs: Outputs, bias: bool) -> None:
         super().__init__(outputs, bias * _PENALTY * (float(kernel.diagonal().mean()) or 1))
-        for start in range(0, len(kernel), _ROWS):
-            rows = kernel[start : start + _ROWS]
-            if bias:
-                rows += self.penalty
-            rows *= outputs.psi[start : start + _ROWS] @ outputs.psi.T
+        if bias:
+            kernel += self.penalty
+        # Samples with the same tags share their row of Ky.
+        for start in range(0, len(outputs.firsts), _ROWS):
+            shared = outputs.psi[outputs.firsts[start : start + _ROWS]] @ outputs.psi.T
+            multiply_rows(kernel, shared, outputs.kinds - start)
         self.q = kernel
 
     def _state(self, alpha: NDArray) -> NDArray:
-        return (self.q @ alpha.astype(np.float32)).astype(np.float64)
+        return (self.q @ alpha.astype(np.float32)).astype(float) if alpha.any() else alpha.copy()
 
     def _sweep(
         self,

@@ -137,16 +137,16 @@ class Hierarchy:
 
     def indicator(self, tag_sets: Iterable[Any]) -> NDArray:
         """Return which nodes (n_items, n_nodes) each item has, its tags' ancestors included."""
-        items = [self.resolved(tags) or set() for tags in tag_sets]
-        out = np.zeros((len(items), len(self.nodes)), bool)
-        for row, paths in zip(out, items, strict=True):
-            for path in paths:
-                if path not in self._index:
-                    raise InputError(
-                        f"The tag {path!r} is not in the hierarchy. Add it there, or correct it."
-                    )
-                row[[self._index[node] for node in with_ancestors([path])]] = True
-        return out
+        items = [frozenset(self.resolved(tags) or ()) for tags in tag_sets]
+        distinct = {paths: number for number, paths in enumerate(dict.fromkeys(items))}
+        rows = np.zeros((len(distinct), len(self.nodes)), bool)
+        for row, paths in zip(rows, distinct, strict=True):
+            if unknown := paths - self._index.keys():
+                raise InputError(
+                    f"The tag {min(unknown)!r} is not in the hierarchy. Add it, or correct it."
+                )
+            row[[self._index[node] for node in with_ancestors(paths)]] = True
+        return rows[[distinct[paths] for paths in items]]
 
     def most_specific(self, indicator: NDArray) -> NDArray:
         """Clear, in an ``indicator`` (n_items, n_nodes), the nodes that have a child set."""

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal._settings import choice, number, whole_number
+from vicinal.kernels.kernel_matrix import center_and_scale, gaussian
 
 KERNELS = ("linear", "polynomial", "gaussian", "precomputed")
 _BLOCK_CELLS = 2**20
-_LEAST_EXPONENT = -60  # lower ones give denormal numbers, which are slow
 
 
 def squared_lengths(rows: NDArray) -> NDArray:
@@ -37,21 +37,19 @@ class Kernel:
 
     def of_products(self, products: NDArray, left: NDArray, right: NDArray) -> NDArray:
         """Turn inner products into the kernel in place, given both sides' squared lengths."""
-        scale = float(self.sigma) ** -2
         if self.name == "gaussian":
-            products -= left / 2
-            products -= right / 2
-            products *= scale
-            np.exp(np.clip(products, _LEAST_EXPONENT, 0, out=products), out=products)
+            gaussian(products, left, right, float(self.sigma))
         elif self.name == "polynomial":
             largest = 1e30 ** (1 / self.degree)  # so that a far outlier's power fits float32
-            base = np.clip(products * scale + 1, -largest, largest)
+            base = np.clip(products / float(self.sigma) ** 2 + 1, -largest, largest)
             products[...] = base
             for _ in range(self.degree - 1):
                 products *= base
         return products
 
     def diagonal(self, squares: NDArray) -> NDArray:
+        if self.name == "gaussian":
+            return np.ones_like(squares)
         return self.of_products(squares.copy(), squares, squares)
 
     def matrix(self, products: NDArray, normalize: bool) -> tuple[NDArray, NDArray | None]:
@@ -62,11 +60,11 @@ class Kernel:
         if self.name == "precomputed":
             return products, None
         squares, blocks = products.diagonal().copy(), row_blocks(*products.shape)
-        means = np.concatenate(
-            [self.of_products(products[b], squares[b, None], squares).mean(axis=1) for b in blocks]
-        )
+        for rows in blocks:
+            self.of_products(products[rows], squares[rows], squares)
         if not normalize:
             return products, None
+        means = products @ np.full(len(products), 1 / len(products), products.dtype)
         own = self.diagonal(squares)
         for rows in blocks:
             _normalize(products[rows], means[rows], own[rows], means, own)
@@ -78,10 +76,11 @@ def _normalize(
 ) -> None:
     """Center ``values`` (n, m) on the mean of the m columns' rows, and give all unit length."""
     overall = means.mean()
-    values -= row_means[:, None]
-    values -= means - overall
-    values *= _inverse_lengths(row_own, row_means, overall)[:, None]
-    values *= _inverse_lengths(own, means, overall)
+    left, right = (
+        _inverse_lengths(row_own, row_means, overall),
+        _inverse_lengths(own, means, overall),
+    )
+    center_and_scale(values, row_means, means - overall, left, right)
 
 
 def _inverse_lengths(own: NDArray, means: NDArray, overall: float) -> NDArray:
@@ -143,7 +142,7 @@ class Basis:
                 yield part, own
                 continue
             squares = squared_lengths(own)
-            values = kernel.of_products(own @ rows.T, squares[:, None], theirs)
+            values = kernel.of_products(own @ rows.T, squares, theirs)
             if means is not None:
                 diagonals = kernel.diagonal(squares), kernel.diagonal(theirs)
                 _normalize(values, values.mean(axis=1), diagonals[0], means, diagonals[1])

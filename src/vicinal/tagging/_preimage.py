@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from vicinal.tagging._dual import Outputs
 from vicinal.tagging._kernel import Basis, Expansion, Kernel, row_blocks, squared_lengths
 
 PREIMAGES = ("learned", "nearest")
-_LANDMARKS = 2000
+_LANDMARKS = 1500
 _WIDTH = 0.7
 _RIDGES = (0.1, 0.5, 2.5)
 _MOST_CELLS = 200_000
@@ -26,10 +26,8 @@ class Nearest:
     tags: NDArray
 
     @classmethod
-    def fit(cls, psi: NDArray, indicator: NDArray) -> "Nearest":
-        packed = np.ascontiguousarray(np.packbits(indicator, axis=1))
-        first = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True)[1]
-        return cls(psi[first], indicator[first])
+    def fit(cls, outputs: Outputs, indicator: NDArray) -> "Nearest":
+        return cls(outputs.psi[outputs.firsts], indicator[outputs.firsts])
 
     def probabilities(self, outputs: list[NDArray]) -> NDArray:
         (only,) = outputs
@@ -90,13 +88,9 @@ def ridge(
         own = inputs[held]
         others, wanted = gram - own.T @ own, moments - own.T @ targets[held]
         for out, penalty in zip(held_out, penalties, strict=True):
-            out[held] = own @ _solved(others + penalty, wanted)
+            out[held] = own @ np.linalg.solve(others + penalty, wanted)
     best = int(np.argmin([np.square(each - targets).sum() for each in held_out]))
-    return _solved(gram + penalties[best], moments), held_out[best]
-
-
-def _solved(matrix: NDArray, wanted: NDArray) -> NDArray:
-    return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), wanted)
+    return np.linalg.solve(gram + penalties[best], moments), held_out[best]
 
 
 def _log_odds_line(

@@ -116,7 +116,7 @@ def train(
         tuned = float(np.clip(decision.threshold, *_THRESHOLDS))
         decision = replace(decision, threshold=(tuned + ideal) / 2)
     else:
-        preimage, decision = Nearest.fit(outputs.psi, indicator), Decision(0.5, False)
+        preimage, decision = Nearest.fit(outputs, indicator), Decision(0.5, False)
         probabilities = preimage.probabilities(held_out) if folds else truth
     score = micro_f1(truth, decision.tags(probabilities)) if folds else None
     expansions = [[fit.expansion for fit in its] for its in fits]

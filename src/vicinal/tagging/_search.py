@@ -98,7 +98,7 @@ class _Trial:
             solution = solver.solve(dual, held, solution)
             held_out[held] = matrix[held] @ (psi * solution.alpha.astype(np.float32)[:, None])
         if not self.learned:
-            nearest = Nearest.fit(psi, self.truth)
+            nearest = Nearest.fit(self.outputs, self.truth)
             return micro_f1(self.truth, nearest.probabilities([held_out]) > 0)
         # A linear stand-in for the decoder is much quicker.
         inputs = np.column_stack([directions([held_out]), np.ones(len(psi))])
