@@ -6,10 +6,12 @@ PILLOW_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
 OME_SUFFIXES = (".ome.tif", ".ome.tiff")
 TIFF_SUFFIXES = (*OME_SUFFIXES, ".tif", ".tiff")
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
-IMAGE_SUFFIXES = (*PILLOW_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES)
-TABLE_SUFFIXES = (".csv", ".csv.gz")
+ZARR_SUFFIXES = (".ome.zarr", ".zarr")
+IMAGE_SUFFIXES = (*PILLOW_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES, *ZARR_SUFFIXES, ".npy")
+VECTOR_SUFFIXES = (".shp", ".gpkg", ".geojson")
+TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet", ".xlsx")
 TEXT_SUFFIX = ".txt"
-_SUFFIXES = (*IMAGE_SUFFIXES, *TABLE_SUFFIXES, TEXT_SUFFIX)
+_SUFFIXES = (*IMAGE_SUFFIXES, *VECTOR_SUFFIXES, *TABLE_SUFFIXES, TEXT_SUFFIX)
 
 
 def suffix_of(path: Path) -> str:
