@@ -93,9 +93,9 @@ def test_spilling_to_disk_changes_nothing_and_leaves_nothing(
     collection, reference, monkeypatch, tmp_path
 ):
     files = []
-    create = workspace._DiskArray.__init__
+    create = workspace.ChunkedArray.__init__
     monkeypatch.setattr(
-        workspace._DiskArray, "__init__", lambda *a: files.append(a[1]) or create(*a)
+        workspace.ChunkedArray, "__init__", lambda *a: files.append(a[1]) or create(*a)
     )
     monkeypatch.setattr(workspace, "MEMORY", 0)
     model = PixelLabeler(stages=3, max_samples=3000).fit(*collection)

@@ -9,8 +9,9 @@ from typer import Argument, BadParameter, Option
 
 def parse_axes(text: str) -> str:
     axes = text.upper()
-    if sorted(axes.replace("C", "", 1)) not in (["X", "Y"], ["X", "Y", "Z"]):
-        raise BadParameter("give Y and X, and Z and C if present, once each, as in ZYX or YXC.")
+    spatial = axes.replace("C", "", 1).replace("T", "", 1)
+    if sorted(spatial) not in (["X", "Y"], ["X", "Y", "Z"]):
+        raise BadParameter("give Y and X, and Z, C and T if present, once each, as in ZYX or YXC.")
     return axes
 
 
@@ -38,7 +39,7 @@ Axes = Annotated[
     Option(
         metavar="ZYX",
         parser=parse_axes,
-        help="The images' axes in stored order, C for channels. Default: what the files say.",
+        help="The axes in stored order; C is channels, T is time. Default: what the files say.",
     ),
 ]
 Spacing = Annotated[
@@ -49,6 +50,9 @@ Spacing = Annotated[
     ),
 ]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Threads. Default: all cores.")]
+Memory = Annotated[
+    str | None, Option(metavar="2GB", help="A bound on the peak for images. The rest goes to disk.")
+]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The random seed.")]
 Settings = Annotated[
     list[str] | None,

@@ -1,7 +1,6 @@
 """What the samples that look alike, anywhere in the same input, were taken for."""
 
 from functools import partial
-from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,9 @@ from vicinal.lattice.fields import Field, Kept, Local, flat
 from vicinal.lattice.geometry import Box, extent
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import Expanded, ScaleSpace, sampled
-from vicinal.lattice.workspace import Workspace
+from vicinal.lattice.workspace import Workspace, batched
+
+_MOST_BATCHES = 128
 
 
 class Appearance(BuiltInContext):
@@ -90,15 +91,13 @@ class _MeanByBin(Field):
         super().prepare(work)
         if self.means is not None:
             return
-        totals, adding = np.zeros((1 + self.count, self.bins**3), np.int64), Lock()
 
-        def add(box: Box) -> None:
+        def sums(box: Box) -> NDArray:
             numbers, maps = (flat(np.ascontiguousarray(field.read(box))) for field in self.inputs)
-            sums = bin_sums(numbers[0], maps, self.bins**3)
-            with adding:
-                np.add(totals, sums, out=totals)
+            return bin_sums(numbers[0], maps, self.bins**3)
 
-        work.map(add, self.tiles())
+        batches = batched(self.tiles(), _MOST_BATCHES)
+        totals = np.sum(work.spread(lambda boxes: sum(map(sums, boxes)), batches), axis=0)
         cube = totals.reshape(-1, *(self.bins,) * 3).astype(np.float64)
         pooled = flat(gaussian_filter(cube, 0.6, mode="constant", axes=(1, 2, 3)))
         self.means = (pooled[1:] / np.maximum(pooled[0], 1)).astype(np.float32)

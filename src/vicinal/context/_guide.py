@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.guidance import project
-from vicinal.lattice.fields import Field, Kept, flat
+from vicinal.lattice.fields import NO_HALO, Field, Revisited, flat
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.scales import ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace
@@ -52,5 +52,5 @@ def guide_of(inputs: ScaleSpace) -> Field:
     # An image's channels have been scaled to match. A table's columns have any units.
     is_image = inputs.geometry.ndim > 1
     return inputs.shared(
-        "guide", lambda: Kept(_PrincipalComponents(inputs.field, is_image), optional=True)
+        "guide", lambda: Revisited(_PrincipalComponents(inputs.field, is_image), NO_HALO)
     )

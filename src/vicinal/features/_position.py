@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.features._base import BuiltInFeatures
-from vicinal.lattice.fields import Field
+from vicinal.lattice.fields import Cropped, Field
 from vicinal.lattice.geometry import Box, Geometry, Shape, extent
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import ScaleSpace
@@ -17,7 +17,9 @@ class Position(BuiltInFeatures):
     """
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
-        coordinates = _Coordinates(image.field.shape, image.geometry)
+        corner, shape = image.frame
+        box = tuple(slice(at, at + n) for at, n in zip(corner, image.field.shape, strict=True))
+        coordinates = Cropped(_Coordinates(shape, image.geometry), box)
         directions = tuple((axis,) for axis in image.geometry.axes)
         return [Planes("position", coordinates, directions=directions, trial="position")]
 

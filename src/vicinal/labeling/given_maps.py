@@ -19,6 +19,8 @@ class GivenMaps(Source):
     Unsigned integers span their type's range, unless they are only 0 and 1.
     """
 
+    role = "maps"
+
     def __init__(self, maps: Raster, of_image: Axes) -> None:
         several = len(maps.shape) > len(of_image.spatial)
         axes = Axes.checked(maps.axes or of_image.spatial + "C" * several, maps)
@@ -36,7 +38,7 @@ class GivenMaps(Source):
         super().prepare(work)
         if self.certain is not None:
             return
-        ranges = work.map(self._range, self.tiles())
+        ranges = work.spread(self._range, self.tiles())
         low, high = np.min(ranges), np.max(ranges)
         scaled = self.raster.dtype.kind == "u" and self.raster.dtype.itemsize <= 2 and high > 1
         if not scaled and not -_ROUNDING <= low <= high <= 1 + _ROUNDING:

@@ -8,10 +8,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from vicinal.context._guide import guide_of
-from vicinal.lattice.fields import Field, Given, flat
+from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.geometry import Box, Geometry, grown, tiles, within
 from vicinal.lattice.scales import ScaleSpace
-from vicinal.lattice.workspace import Workspace
 
 # SciPy takes 32-bit capacities and silently wraps larger ones. These bounds keep them below 2**25.
 LARGEST_WEIGHT = 1000
@@ -23,24 +22,25 @@ _BLOCK = 2**20
 _OVERLAP = {1: 1024, 2: 48, 3: 8}
 
 
-def graph_cut(probabilities: Field, inputs: ScaleSpace, weight: float, work: Workspace) -> Field:
-    """Return the field of class codes, with −1 for no data."""
-    guide, shape, geometry = guide_of(inputs), probabilities.shape, inputs.geometry
-    probabilities.prepare(work)
-    guide.prepare(work)
-    codes, margin = work.empty((1, *shape), np.int16), (_OVERLAP[geometry.ndim],) * 3
+class GraphCut(Field):
+    """The class codes, with −1 for no data. It may be read only in its own `tiles`."""
 
-    def cut_block(box: Box) -> None:
-        around = grown(box, margin, margin, shape)
-        values = probabilities.read(around)
+    def __init__(self, probabilities: Field, inputs: ScaleSpace, weight: float) -> None:
+        super().__init__(1, probabilities.shape, [probabilities, guide_of(inputs)], np.int16)
+        self.geometry, self.weight = inputs.geometry, weight
+
+    def tiles(self) -> list[Box]:
+        return tiles(self.shape, _BLOCK)
+
+    def read(self, box: Box) -> NDArray:
+        margin = (_OVERLAP[self.geometry.ndim],) * 3
+        around = grown(box, margin, margin, self.shape)
+        values, guide = (field.read(around) for field in self.inputs)
         valid = ~np.isnan(values[0])
         costs = -np.log(np.fmax(flat(values), _LEAST_PROBABILITY))
-        pairs, likeness = neighbors(guide.read(around), valid, geometry)
-        labels = cheapest_labels(costs, pairs, weight * likeness).reshape(valid.shape)
-        codes[0, *box] = np.where(valid, labels, -1)[within(box, around)]
-
-    work.map(cut_block, tiles(shape, _BLOCK))
-    return Given(codes)
+        pairs, likeness = neighbors(guide, valid, self.geometry)
+        labels = cheapest_labels(costs, pairs, self.weight * likeness).reshape(valid.shape)
+        return np.where(valid, labels, -1)[None, *within(box, around)]
 
 
 def neighbors(guide: NDArray, valid: NDArray, geometry: Geometry) -> tuple[NDArray, NDArray]:

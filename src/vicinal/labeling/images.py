@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,15 @@ from vicinal.features import Features
 from vicinal.kernels.color import lab
 from vicinal.labeling.scene import Scene, View
 from vicinal.lattice.axes import Axes, Source
-from vicinal.lattice.fields import Field, Kept, Local, flat
-from vicinal.lattice.geometry import Geometry
+from vicinal.lattice.fields import Cropped, Field, Kept, Local, Revisited, flat
+from vicinal.lattice.geometry import Box, Geometry, Shape, extent, starts
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.scales import Filled, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace
 
 MOST_CHANNELS = 1024
+LARGE_SCENE = 2**24
 _PLAIN_AXES = {2: "YX", 3: "ZYX"}
 
 
@@ -63,6 +65,7 @@ class ImageSchema:
 
     ``spacing`` is in the order ZYX. A ``color`` image is RGB, and any alpha channel is dropped.
     With ``absolute``, there are also planes of the intensities as they were before scaling.
+    ``levels`` are the range of the training images' intensities; see `drift`.
     """
 
     axes: str
@@ -71,6 +74,11 @@ class ImageSchema:
     spacing: tuple[float, ...] | None
     features: list[Features]
     absolute: bool = False
+    levels: NDArray | None = None
+
+    def __post_init__(self) -> None:
+        if self.levels is not None and self.levels.shape != (2, 2, self.channels):
+            raise ValueError("its levels are inconsistent")
 
     @property
     def ndim(self) -> int:
@@ -131,7 +139,10 @@ def is_color(images: Sequence[Raster], axes: Sequence[Axes]) -> bool:
             return False
         if its.channels == 3:
             return True
-        alpha = np.asarray(image.read()[(*[slice(None)] * its.letters.index("C"), 3)])
+        half = 2048 if len(its.spatial) == 2 else 128
+        middle = [slice(max(n // 2 - half, 0), n // 2 + half) for n in image.shape]
+        middle[its.letters.index("C")] = slice(3, 4)
+        alpha = np.asarray(image.read()[tuple(middle)])
         return bool(np.isin(alpha, (0, 255)).mean() > 0.9 and (alpha == 255).mean() > 0.25)
 
     return all(map(is_rgb, images, axes))
@@ -144,46 +155,88 @@ class ImageScene(Scene):
         self, image: Raster, axes: Axes, schema: ImageSchema, spacing: tuple[float, ...] | None
     ) -> None:
         super().__init__(image.name, axes.lattice, Geometry.of(len(axes.spatial), spacing))
-        self.axes, self.schema = axes, schema
+        self.axes, self.schema, self.spacing = axes, schema, spacing
         self.source = Source(image, axes, schema.channels)
         self.has_gaps: bool | None = None
+        self.levels: NDArray | None = None  # each channel's mean and spread
+        self._white = 1.0
+
+    @property
+    def is_large(self) -> bool:
+        return prod(self.shape) > LARGE_SCENE
 
     def release(self) -> None:
-        self.source.release()
-        if self.maps is not None:
-            self.maps.release()
+        for source in self.source, self.maps:
+            if isinstance(source, Source):
+                source.release()
 
     def nodata(self, work: Workspace) -> Field | None:
         """Return where some channel has no data, or None if that is nowhere."""
-        nodata = Local(_any_missing, [self.source], 1, dtype=bool)
-        if self.has_gaps is not False:
-            self.source.prepare(work)
-        if self.has_gaps is None:
-            possible = self.source.raster.dtype.kind == "f" or np.ma.isMA(self.source.array)
-            self.has_gaps = possible and any(
-                work.map(lambda box: bool(nodata.read(box).any()), nodata.tiles())
-            )
+        if self.has_gaps is False:
+            return None
+        self.source.prepare(work)
+        possible = self.source.array.dtype.kind == "f" or np.ma.isMA(self.source.array)
+        nodata = _nodata(self.source)
+        self.has_gaps = self.has_gaps or (possible and _is_anywhere(nodata, work))
         return nodata if self.has_gaps else None
 
-    def _build(self, work: Workspace) -> View:
-        nodata = self.nodata(work)
+    def _measure(self, work: Workspace) -> None:
         self.source.prepare(work)
-        channels: Field = Filled(self.source, self.geometry) if nodata else self.source
-        values = sampled(self.source, work)
-        if self.schema.color:
-            scale = partial(_lab, _white(values))
-        else:
-            scale = partial(_standardized, *_mean_and_spread(values))
-        inputs = ScaleSpace(Kept(Local(scale, [channels], channels.count), True), self.geometry)
-        color = self.schema.color
+        if self.levels is None:
+            values = sampled(self.source, work)
+            self.levels = _mean_and_spread(values)
+            self._white = _white(values) if self.schema.color else 1.0
+
+    def _build(self, work: Workspace) -> View:
+        self._measure(work)
+        return self.view_of(self.source, self.nodata(work), (0, 0, 0))
+
+    def view_of(self, values: Field, nodata: Field | None, corner: Shape) -> View:
+        """Return the planes of all of its ``values``, or of a crop, scaled as the whole is."""
+        assert self.levels is not None
+        geometry, color = self.geometry, self.schema.color
+        channels = Filled(values, geometry) if nodata else values
+        scale = partial(_lab, self._white) if color else partial(_standardized, *self.levels)
+        scaled = Revisited(Local(scale, [channels], channels.count), geometry.usual_margin)
+        inputs = ScaleSpace(scaled, geometry, (corner, self.shape))
         planes = [each for part in self.schema.features for each in part._planes(inputs, color)]
         if self.schema.absolute:
-            name, raw = "absolute intensity", ScaleSpace(channels, self.geometry)
+            name, raw = "absolute intensity", ScaleSpace(channels, geometry)
             planes += [
                 Planes(f"{name}, sigma {sigma}", *raw.at(sigma), first_stage_only=True, trial=name)
                 for sigma in (1, 4)
             ]
         return View(inputs, planes, nodata)
+
+    def cropped(self, box: Box, work: Workspace) -> Scene:
+        self._measure(work)
+        return _Crop(self, box, work)
+
+
+class _Crop(Scene):
+    """A part of an image, copied out while that is open."""
+
+    def __init__(self, image: ImageScene, box: Box, work: Workspace) -> None:
+        super().__init__(image.name, extent(box), image.geometry)
+        self.image, self.corner = image, starts(box)
+        self.values = Kept(Cropped(image.source, box))
+        self.values.prepare(work)
+        if image.maps is not None:
+            self.maps = Kept(Cropped(image.maps, box))
+            self.maps.prepare(work)
+
+    def _build(self, work: Workspace) -> View:
+        nodata = _nodata(self.values)
+        has_gaps = self.image.has_gaps and _is_anywhere(nodata, work)
+        return self.image.view_of(self.values, nodata if has_gaps else None, self.corner)
+
+
+def _nodata(values: Field) -> Field:
+    return Local(_any_missing, [values], 1, dtype=bool)
+
+
+def _is_anywhere(flags: Field, work: Workspace) -> bool:
+    return any(work.spread(lambda box: bool(flags.read(box).any()), flags.tiles()))
 
 
 def _any_missing(channels: NDArray) -> NDArray:

@@ -1,7 +1,7 @@
 """What the two labelers share: their settings, and the way from scenes to answers."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar
@@ -16,16 +16,17 @@ from vicinal._runtime import seed_of, threads_of
 from vicinal._settings import as_list, choice, is_auto, number, whole_number
 from vicinal.context import Context
 from vicinal.context._base import default_reach
+from vicinal.labeling.crops import around_labels
 from vicinal.labeling.decision import Metric
 from vicinal.labeling.defaults import PRESETS, Defaults
 from vicinal.labeling.folds import make_folds
-from vicinal.labeling.graph_cut import LARGEST_WEIGHT, graph_cut
+from vicinal.labeling.graph_cut import LARGEST_WEIGHT, GraphCut
 from vicinal.labeling.scene import Scene, each_scene
 from vicinal.labeling.shifting import POOLINGS, Shifted, zooms_of
 from vicinal.labeling.stack import Stack, likeliest_classes
 from vicinal.labeling.targets import Targets, class_weights
 from vicinal.labeling.training import Recipe, Training
-from vicinal.lattice.fields import Field, Local, fill
+from vicinal.lattice.fields import Field, Kept, Local, fill
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
 from vicinal.learners._classifiers import learner_for
 from vicinal.learners._fitted import Presenter
@@ -161,7 +162,8 @@ class Labeler(BaseEstimator):
         count = whole_number("folds", defaults.folds if is_auto(self.folds) else self.folds, 2, 100)
         rng = np.random.default_rng(seed)
         folds = make_folds(scenes, targets, units, count, reach, rng)
-        scores = Training(stack, recipe, scenes, targets, folds, work).run()
+        lessons = around_labels(scenes, targets, folds.holdouts, rng, work)
+        scores = Training(stack, recipe, *lessons, work).run()
         self.classes_, self.class_counts_ = targets.classes, targets.totals
         self.stage_scores_ = np.array(scores)
         self._folds_used, self._stack = f"{folds.count} by {folds.by}", stack
@@ -192,17 +194,11 @@ class Labeler(BaseEstimator):
         That is ``values[class]`` with n = 1 or, without ``values``, the probabilities. No data
         takes the last of the values.
         """
-        shifted, weight = self._shifted(self._stack, self.class_counts_), self._cut_weight()
+        shifted = self._shifted_stack()
         task = "Labeling" if len(scenes) == 1 else ""
 
         def answer(field: Field, scene: Scene) -> NDArray:
-            if values is not None:
-                codes = (
-                    graph_cut(field, scene.view(work).inputs, weight, work)
-                    if weight
-                    else likeliest_classes(field)
-                )
-                field = Local(partial(np.take, values), [codes], 1, dtype=values.dtype)
+            field = field if values is None else self._labels(field, scene, values, work)
             field.prepare(work)
             out = np.empty((*field.shape, field.count), field.dtype)
             fill(np.moveaxis(out, -1, 0), field, work, task)
@@ -210,11 +206,30 @@ class Labeler(BaseEstimator):
 
         def of_scene(index: int) -> list[NDArray]:
             scene = scenes[index]
-            stages = shifted.run(scene, work, task)
+            stages = self._stages(shifted, scene, work, task)
             answers = [answer(each, scene) for each in (stages if staged else deque(stages, 1))]
             scene.forget()
             return answers
 
-        foreign = any(stage.quantizers is None for stage in self._stack.stages)
-        with single_threaded_libraries(foreign):
+        with self._predicting():
             return each_scene(of_scene, scenes, work, "" if task else "Labeling")
+
+    def _shifted_stack(self) -> Shifted:
+        return self._shifted(self._stack, self.class_counts_)
+
+    def _predicting(self) -> Any:
+        foreign = any(stage.quantizers is None for stage in self._stack.stages)
+        return single_threaded_libraries(foreign)
+
+    def _stages(self, shifted: Shifted, scene: Any, work: Workspace, task: str) -> Iterator[Field]:
+        return shifted.run(scene, work, task)
+
+    def _labels(
+        self, probabilities: Field, scene: Scene, values: NDArray, work: Workspace
+    ) -> Field:
+        """Return the field of ``values[class]``. No data takes the last of the values."""
+        codes = likeliest_classes(probabilities)
+        if weight := self._cut_weight():
+            cut = GraphCut(probabilities, scene.view(work).inputs, weight)
+            codes = Kept(cut, name="cut")
+        return Local(partial(np.take, values), [codes], 1, dtype=values.dtype)

@@ -32,7 +32,7 @@ from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS
 
 _SHARED = ["classes_", "class_counts_", "stage_scores_", "_folds_used", "_stack", "_schema"]
 _STATE = {
-    PixelLabeler: [*_SHARED, "nodata_label_"],
+    PixelLabeler: [*_SHARED, "nodata_label_", "_legend"],
     SequenceLabeler: [*_SHARED, "_table_columns", "_label"],
 }
 _CLASSES = [
@@ -70,8 +70,9 @@ def restore_labeler(saved: dict[str, Any]) -> PixelLabeler | SequenceLabeler:
     kind = next((kind for kind in _STATE if isinstance(model, kind)), None)
     if kind is None:
         raise ValueError("it holds no labeler")
+    state = {"legend": {}, **saved["state"]}
     for name in _STATE[kind]:
-        setattr(model, name, saved["state"][name.strip("_")])
+        setattr(model, name, state[name.strip("_")])
     classes, stages = model.classes_, model._stack.stages
     if not (
         classes.ndim == 1
@@ -97,6 +98,12 @@ def _try_out(model: Any) -> None:
             or not -(2**63) <= index(model.nodata_label_) < 2**64
         ):
             raise ValueError("its labels are no whole numbers")
+        colors, names = (model._legend.get(key, {}) for key in ("colors", "names"))
+        if not (
+            all(len(color) == 3 and bytes(color) for color in colors.values())
+            and all(isinstance(name, str) for name in names.values())
+        ):
+            raise ValueError("its legend is inconsistent")
         shape = [schema.channels if letter == "C" else 1 for letter in schema.axes]
         count = model._stack.given_maps
         maps = np.zeros((*[1] * schema.ndim, count)) if count else None

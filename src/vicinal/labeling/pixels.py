@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
-from vicinal._settings import is_auto
+from vicinal._runtime import threads_of
+from vicinal._settings import as_list, is_auto
 from vicinal.features import Features
+from vicinal.labeling.budget import shared_out
 from vicinal.labeling.canvas import Canvas
 from vicinal.labeling.defaults import (
     Defaults,
@@ -19,6 +22,7 @@ from vicinal.labeling.defaults import (
     paper_defaults,
     scribble_defaults,
 )
+from vicinal.labeling.drift import range_of_levels, warn_of_drift
 from vicinal.labeling.image_sets import (
     add_maps,
     fold_units,
@@ -31,10 +35,16 @@ from vicinal.labeling.image_sets import (
 from vicinal.labeling.images import ImageScene, ImageSchema
 from vicinal.labeling.labeler import Labeler, resolved, typical_size
 from vicinal.labeling.masks import mask_targets, nodata_value
+from vicinal.labeling.shifting import Shifted
+from vicinal.labeling.streaming import dask_answer
 from vicinal.labeling.targets import Targets, is_labeled
-from vicinal.lattice.workspace import Workspace
+from vicinal.lattice.fields import Field
+from vicinal.lattice.staging import is_dask
+from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.metrics import Confusion
 from vicinal.metrics._confusion import mean_iou_of
+
+_USUAL_CLASSES = 4  # to plan memory with, before the masks are read
 
 
 class PixelLabeler(Labeler):
@@ -89,6 +99,9 @@ class PixelLabeler(Labeler):
         One letter of "ZYXC" per axis of an image. Needed only where the shapes leave a doubt.
     spacing : sequence of float, optional
         The distance between pixels along each spatial axis. Only the ratios matter.
+    memory : int or str, optional
+        A bound on the process's peak, such as "2GB", beside the arrays that you pass and get back.
+        What doesn't fit goes to scratch files. It doesn't change the result.
     n_jobs : int, optional
         The number of threads; by default, all cores. It doesn't change the result.
     random_state : int, RandomState or None, default=0
@@ -137,6 +150,7 @@ class PixelLabeler(Labeler):
         nodata_label: int | None = None,
         axes: str | None = None,
         spacing: Sequence[float] | None = None,
+        memory: int | str | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -158,6 +172,7 @@ class PixelLabeler(Labeler):
         self.nodata_label = nodata_label
         self.axes = axes
         self.spacing = spacing
+        self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -219,7 +234,9 @@ class PixelLabeler(Labeler):
         scenes = training_scenes(images, masks, axes or self.axes, spacing)
         add_maps(scenes, maps)
         schema = scenes[0].schema
-        with self._workspace() as work:
+        for scene in scenes:  # only crops of a large one are read more than once or twice
+            scene.source.is_staged = not scene.is_large
+        with self._workspace(schema) as work:
             targets = mask_targets(scenes, masks, weights, self.ignore_label, work)
             if parts is not None:
                 finer = one_per_image(images, parts, "part mask")
@@ -229,7 +246,13 @@ class PixelLabeler(Labeler):
             nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
             self._fit_images(scenes, targets, units, work)
         self._schema, self.nodata_label_ = schema, nodata_label
+        self._legend: dict[str, dict[int, Any]] = {}  # the classes' colors and names, from files
         return self
+
+    def _workspace(self, fitting: ImageSchema | None = None, **places: Any) -> Any:
+        n_classes = _USUAL_CLASSES if fitting else len(self.classes_)
+        sizes = n_classes, (fitting or self._schema).channels, fitting is not None
+        return workspace(*shared_out(self.memory, threads_of(self.n_jobs), *sizes), **places)
 
     def _defaults(self, schema: ImageSchema, targets: Targets) -> Defaults:
         own_trees = self.classifier is None
@@ -254,7 +277,10 @@ class PixelLabeler(Labeler):
         else:
             canvas = getattr(self, "_canvas", None) or Canvas()
             with canvas.reusing(scenes[0], work, hold=True) as scene:
+                scene.schema = schema
                 self._fit([scene], targets, units, defaults, work)
+            scenes = [scene]
+        schema.levels = range_of_levels(scenes)
         self._canvas = canvas
 
     def predict(
@@ -270,6 +296,8 @@ class PixelLabeler(Labeler):
         Parameters
         ----------
         X : array of shape (*spatial[, n_channels]), or a list of them
+            A Dask array gives a Dask array. It is labeled at once, on the current
+            ``distributed.Client`` if there is one, and the answer waits in scratch files.
         axes, spacing : optional
             Where they differ from the training images'.
         maps : array of shape (*spatial[, n_maps]), or a list of them, optional
@@ -335,12 +363,11 @@ class PixelLabeler(Labeler):
         self, X: Any, axes: str | None, spacing: Any, maps: Any, labels: bool, staged: bool = False
     ) -> list[Any]:
         check_is_fitted(self)
-        scenes, values = self._scenes(X, axes, spacing, maps), None
-        if labels:
-            nodata = np.array([self.nodata_label_], np.min_scalar_type(self.nodata_label_))
-            own = self.classes_.dtype
-            fits = own.kind != "b" and np.iinfo(own).min <= nodata[0] <= np.iinfo(own).max
-            values = np.concatenate([self.classes_, nodata.astype(own) if fits else nodata])
+        scenes, several = self._scenes(X, axes, spacing, maps), isinstance(X, list | tuple)
+        if not staged and all(map(is_dask, as_list(X))):
+            lazy = [dask_answer(self, scene, labels) for scene in scenes]
+            return [lazy if several else lazy[0]]
+        values = self._label_values(has_gaps=True) if labels else None
         canvas = getattr(self, "_canvas", None) or Canvas()
         with self._workspace() as work, canvas.reusing(scenes[0], work, hold=False) as scenes[0]:
             answers = self._answers(scenes, values, staged, work)
@@ -352,5 +379,18 @@ class PixelLabeler(Labeler):
                 dtype = None if scene.has_gaps else self.classes_.dtype
                 restored = [np.ascontiguousarray(each[..., 0], dtype) for each in restored]
             results.append(restored)
-        several = isinstance(X, list | tuple)
         return [list(stage) if several else stage[0] for stage in zip(*results, strict=True)]
+
+    def _label_values(self, has_gaps: bool) -> NDArray:
+        """Return the classes and, where it may be needed, the label for no data after them."""
+        if not has_gaps:
+            return self.classes_
+        nodata = np.array([self.nodata_label_], np.min_scalar_type(self.nodata_label_))
+        own = self.classes_.dtype
+        fits = own.kind != "b" and np.iinfo(own).min <= nodata[0] <= np.iinfo(own).max
+        return np.concatenate([self.classes_, nodata.astype(own) if fits else nodata])
+
+    def _stages(self, shifted: Shifted, scene: Any, work: Workspace, task: str) -> Iterator[Field]:
+        scene.view(work)
+        warn_of_drift(scene, self.shifts is not None)
+        return super()._stages(shifted, scene, work, task)

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.lattice import geometry as lattice_geometry
-from vicinal.lattice.axes import Source
 from vicinal.lattice.fields import Field, Kept
-from vicinal.lattice.geometry import Geometry, Shape
+from vicinal.lattice.geometry import Box, Geometry, Shape
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.scales import ScaleSpace
@@ -36,7 +35,7 @@ class Scene:
 
     def __init__(self, name: str, shape: Shape, geometry: Geometry) -> None:
         self.name, self.shape, self.geometry = name, shape, geometry
-        self.maps: Source | None = None  # from an outside detector, for the first stage
+        self.maps: Field | None = None  # from an outside detector, for the first stage
         self.lasting = False  # whether later fits and predictions will use its planes too
         self.calibration: list[Quantizer] | None = None  # made from this scene alone
         self.answers: dict[object, Field] = {}  # by stack, where fitting has computed them
@@ -44,6 +43,14 @@ class Scene:
         self._bytes: list[Planes] | None = None
 
     def _build(self, work: Workspace) -> View:
+        raise NotImplementedError
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a fit should work on crops of it."""
+        return False
+
+    def cropped(self, box: Box, work: Workspace) -> "Scene":
         raise NotImplementedError
 
     def release(self) -> None:

@@ -129,12 +129,12 @@ class Stack:
             choice("compression", self.compression, COMPRESSIONS)
         whole_number("The number of maps", self.given_maps, 0, MOST_CLASSES)
 
-    def maps(self, likelihoods: Field) -> Kept:
+    def maps(self, likelihoods: Field, name: str = "") -> Kept:
         """Return the class maps that a stage passes on. Two classes need only one."""
         count = 1 if likelihoods.count == 2 else likelihoods.count
         if self.hard_labels:
             likelihoods = Local(_one_hot, [likelihoods], likelihoods.count)
-        return Kept(Local(lambda values: values[-count:], [likelihoods], count))
+        return Kept(Local(lambda values: values[-count:], [likelihoods], count), name=name)
 
     def context_planes(
         self, scene: Scene, maps: Field | None, work: Workspace, zoom: float = 1
@@ -187,13 +187,15 @@ class Stack:
     ) -> Iterator["Step"]:
         """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
         maps: Field | None = scene.maps
-        for stage, reader in zip(self.stages, readers, strict=True):
+        for number, (stage, reader) in enumerate(zip(self.stages, readers, strict=True), 1):
             layout = self.layout(scene, maps, stage.quantizers, work, zoom)
             likelihoods: Field = Likelihoods(scene, layout, reader, work)
             if maps is not None and maps is not scene.maps and self.carried:
                 carry = partial(_carried, self.carried)
                 likelihoods = Local(carry, [likelihoods, maps], likelihoods.count)
-            maps = kept = self.maps(likelihoods)
+            maps = kept = self.maps(
+                likelihoods, f"stage {number} at {zoom / scene.geometry.aspect[2]}"
+            )
             answer = stage.of_classes(likelihoods)
             if self.smoothing is not None and stage is self.stages[-1]:
                 answer = self.smoothing.apply(maps, scene.view(work))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vicinal._errors import InputError
 from vicinal.labeling.calibration import calibrate
 from vicinal.labeling.decision import Metric, tuned_decision, weighted_score
-from vicinal.labeling.folds import Folds
+from vicinal.labeling.folds import Holdout
 from vicinal.labeling.jitter import jittered
 from vicinal.labeling.sampling import Sample, class_rates, draw, emphasis, gather
 from vicinal.labeling.scene import Scene, each_scene
@@ -86,12 +86,12 @@ class Training:
         recipe: Recipe,
         scenes: Sequence[Scene],
         targets: Targets,
-        folds: Folds,
+        holdouts: Sequence[Holdout],
         work: Workspace,
     ) -> None:
         self.stack, self.recipe, self.work = stack, recipe, work
-        self.targets, self.holdouts = targets, folds.holdouts
-        self.scenes = [scenes[holdout.scene] for holdout in folds.holdouts]
+        self.targets, self.holdouts = targets, holdouts
+        self.scenes = [scenes[holdout.scene] for holdout in holdouts]
         self.maps: Sequence[Field | None] = [scene.maps for scene in self.scenes]
         self.choices = Choices()
 

@@ -10,6 +10,7 @@ from vicinal._errors import InputError
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, Shape, extent, three_axes
 from vicinal.lattice.raster import Raster
+from vicinal.lattice.staging import staged
 from vicinal.lattice.workspace import Workspace
 
 
@@ -86,16 +87,26 @@ class Axes:
 
 
 class Source(Field):
-    """A raster's first ``count`` channels as float32, with NaN for no data."""
+    """A raster's first ``count`` channels as float32, with NaN for no data.
+
+    If it ``is_staged``, an array that isn't in memory is first copied to the workspace.
+    """
+
+    role = "input"
 
     def __init__(self, raster: Raster, axes: Axes, count: int) -> None:
         super().__init__(count, axes.lattice)
         self.raster, self.axes = raster, axes
+        self.is_staged = True
         self.array: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "raster": None}  # a cluster's workers read the staged copy
 
     def prepare(self, work: Workspace) -> None:
         if self.array is None:
-            self.array = self.raster.read()
+            array = self.raster.read()
+            self.array = staged(array, work, self.role) if self.is_staged else array
 
     def release(self) -> None:
         self.array = None

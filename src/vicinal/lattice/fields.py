@@ -4,20 +4,25 @@ A field's value at a sample never depends on the box that it is read through. Th
 and whole results are equal, and why keeping a field in memory is only a matter of speed.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from math import ceil, prod
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal.kernels.resampling import correlate
 from vicinal.lattice import geometry
+from vicinal.lattice.chunks import ChunkedArray
 from vicinal.lattice.geometry import Box, Shape, clipped, extent, grown, starts, tiles, within
 from vicinal.lattice.workspace import Workspace
 
 ALL = slice(None)
 NO_HALO = (0, 0, 0)
+_REMEMBERED = 3
+_recent = threading.local()
 
 
 class Field:
@@ -57,26 +62,76 @@ class Given(Field):
 
 
 class Kept(Field):
-    """A field that is computed once and stored. An ``optional`` one is stored only if it fits."""
+    """A field that is computed once and stored. An ``optional`` one is stored only if it fits.
 
-    def __init__(self, field: Field, optional: bool = False) -> None:
+    One with a ``name`` picks up where an earlier run in the same scratch folder ended.
+    """
+
+    def __init__(self, field: Field, optional: bool = False, name: str = "") -> None:
         super().__init__(field.count, field.shape, [field], field.dtype)
-        self.optional = optional
+        self.optional, self.name = optional, name
         self.values: Any = None
 
     def prepare(self, work: Workspace, task: str = "") -> None:
         if self.values is not None:
             return
         (field,) = self.inputs
-        field.prepare(work)
-        allocate = work.in_memory if self.optional else work.empty
-        values = allocate((self.count, *self.shape), self.dtype)
-        if values is not None:
-            fill(values, field, work, task)
-            self.values, self.inputs = values, ()  # lets go of everything that it was made from
+        shape, boxes = (self.count, *self.shape), field.tiles()
+        if self.optional:
+            field.prepare(work)
+            values = work.in_memory(shape, self.dtype)
+            if values is None:
+                return
+        else:
+            values = work.empty(shape, self.dtype, (self.count, *extent(boxes[0])), self.name)
+            if self.name and isinstance(values, ChunkedArray):
+                boxes = [box for box in boxes if not values.has((ALL, *box))]
+            if boxes:
+                field.prepare(work)
+        fill(values, field, work, task, boxes)
+        self.values, self.inputs = values, ()  # lets go of everything that it was made from
 
     def read(self, box: Box) -> NDArray:
         return self.inputs[0].read(box) if self.values is None else self.values[ALL, *box]
+
+
+class Revisited(Kept):
+    """An optional field that each tile reads many times, with margins of up to ``margin``.
+
+    Where it can't be stored, each thread remembers the last box of the last few such fields.
+    """
+
+    def __init__(self, field: Field, margin: Shape) -> None:
+        super().__init__(field, optional=True)
+        self.margin, self._key = margin, uuid4()
+
+    def read(self, box: Box) -> NDArray:
+        if self.values is not None:
+            return self.values[ALL, *box]
+        recent = vars(_recent)
+        around, values = recent.pop(self._key, (None, None))
+        if around is None or any(
+            side.start < held.start or side.stop > held.stop
+            for side, held in zip(box, around, strict=True)
+        ):
+            around = grown(box, self.margin, self.margin, self.shape)
+            values = self.inputs[0].read(around)
+        recent[self._key] = around, values
+        if len(recent) > _REMEMBERED:
+            del recent[next(iter(recent))]
+        return values[ALL, *within(box, around)]
+
+
+class Cropped(Field):
+    """The part of a field in ``box``."""
+
+    def __init__(self, field: Field, box: Box) -> None:
+        super().__init__(field.count, extent(box), [field], field.dtype)
+        self.corner = starts(box)
+
+    def read(self, box: Box) -> NDArray:
+        moved = zip(box, self.corner, strict=True)
+        return self.inputs[0].read(tuple(slice(s.start + by, s.stop + by) for s, by in moved))
 
 
 class Local(Field):
@@ -124,13 +179,15 @@ class Filtered(Field):
         return tiles(self.shape, ceil(geometry.TILE_SAMPLES / prod(self.step)))
 
 
-def fill(values: Any, field: Field, work: Workspace, task: str = "") -> None:
+def fill(
+    values: Any, field: Field, work: Workspace, task: str = "", boxes: list[Box] | None = None
+) -> None:
     """Write a prepared field into ``values`` (count, z, y, x), tile by tile."""
 
     def write(box: Box) -> None:
         values[ALL, *box] = field.read(box)
 
-    work.map(write, field.tiles(), task)
+    work.spread(write, field.tiles() if boxes is None else boxes, task)
 
 
 def pointwise(

@@ -45,6 +45,11 @@ class Geometry:
         """Convert a length, in steps of the finest axis, to samples along each axis."""
         return tuple(length / self.aspect[axis] if axis in self.axes else 0.0 for axis in range(3))
 
+    @property
+    def usual_margin(self) -> Shape:
+        """How far beyond a tile the finest filters read."""
+        return tuple({1: 0, 2: 12, 3: 4}[self.ndim] * (axis in self.axes) for axis in range(3))
+
     def offsets(self, displacements: NDArray, length: float) -> NDArray:
         """Scale ``displacements`` (n, ndim) to whole offsets (n, 3). None shrinks to zero."""
         padded = np.zeros((len(displacements), 3))

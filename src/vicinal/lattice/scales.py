@@ -108,10 +108,16 @@ def _halving_grid(stride: Shape) -> Grid:
 
 
 class ScaleSpace:
-    """A field and its repeated halvings, on grids fixed to the lattice's origin."""
+    """A field and its repeated halvings, on grids fixed to the lattice's origin.
 
-    def __init__(self, field: Field, geometry: Geometry) -> None:
+    For a crop, ``frame`` is its corner and the shape of the whole.
+    """
+
+    def __init__(
+        self, field: Field, geometry: Geometry, frame: tuple[Shape, Shape] | None = None
+    ) -> None:
         self.field, self.geometry = field, geometry
+        self.frame = frame or ((0, 0, 0), field.shape)
         self._levels: dict[Shape, Field] = {_UNIT: field}
         self._shared: dict[Hashable, Any] = {}
 
@@ -194,10 +200,14 @@ def sampled(field: Field, work: Workspace, limit: int = 2**16) -> NDArray:
         step[int(np.argmax(counts))] += 1
     out = np.empty((field.count, *counts), field.dtype)
 
-    def take(box: Box) -> None:
-        to = [slice(-(-box[a].start // step[a]), -(-box[a].stop // step[a])) for a in range(3)]
+    def take(box: Box) -> NDArray:
         picked = [slice(-box[a].start % step[a], None, step[a]) for a in range(3)]
-        out[:, *to] = field.read(box)[:, *picked]
+        return field.read(box)[:, *picked].copy()
 
-    work.map(take, field.tiles())
+    def places(box: Box) -> list[slice]:
+        return [slice(-(-box[a].start // step[a]), -(-box[a].stop // step[a])) for a in range(3)]
+
+    boxes = [box for box in field.tiles() if out[:, *places(box)].size]
+    for box, values in zip(boxes, work.spread(take, boxes), strict=True):
+        out[:, *places(box)] = values
     return out.reshape(field.count, -1)

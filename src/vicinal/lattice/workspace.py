@@ -1,5 +1,6 @@
 """The threads and the storage that one fit or prediction works with."""
 
+import shutil
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -17,39 +18,44 @@ from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from vicinal._progress import report
+from vicinal.lattice.chunks import ChunkedArray
+from vicinal.lattice.cluster import Cluster
+from vicinal.lattice.geometry import Shape, extent, tiles
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 MEMORY = 512 * 2**20  # bytes of whole-lattice arrays to hold before spilling to disk
 _SMALL = 2**12  # an array of fewer bytes isn't worth a file
-
-
-class _DiskArray:
-    """An array in a scratch file, mapped only during an access so that it never stays resident."""
-
-    def __init__(self, path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self.path, self.shape, self.dtype = path, shape, np.dtype(dtype)
-        with path.open("wb") as file:
-            file.truncate(prod(shape) * self.dtype.itemsize)
-        weakref.finalize(self, path.unlink, missing_ok=True)
-
-    def __getitem__(self, index: Any) -> NDArray:
-        return np.array(np.memmap(self.path, self.dtype, "r", shape=self.shape)[index])
-
-    def __setitem__(self, index: Any, values: NDArray) -> None:
-        np.memmap(self.path, self.dtype, "r+", shape=self.shape)[index] = values
+_MOST_BATCHES = 1024
 
 
 class Workspace:
-    """One thread pool, and arrays that live in memory while they fit and on disk after that."""
+    """One thread pool, and arrays that live in ``memory`` while they fit and on disk after that.
 
-    def __init__(self, threads: int, cleanup: ExitStack) -> None:
-        self.threads = threads
+    Attributes
+    ----------
+    folder
+        Where scratch files go. Arrays that have a name are left there for a later run to finish,
+        under ``scope``; removing it is up to the caller. Without it, all goes to a temporary one.
+    cluster
+        What runs the passes over a lattice. With one, every array is on disk, where it can reach.
+    """
+
+    def __init__(
+        self,
+        threads: int,
+        cleanup: ExitStack,
+        memory: int | None = None,
+        folder: Path | None = None,
+        cluster: Cluster | None = None,
+    ) -> None:
+        self.threads, self.folder, self.cluster = threads, folder, cluster
+        self.scope = ""
         self._cleanup = cleanup
         self._in_worker = threading.local()
         self._lock = threading.RLock()  # a finalizer may fire while it is held
-        self._free = MEMORY
+        self.memory = self._free = 0 if cluster else MEMORY if memory is None else memory
         self._scratch: Path | None = None
         self._names = count()
         self._pool = ThreadPoolExecutor(threads, "vicinal", self._mark_worker)
@@ -76,23 +82,46 @@ class Workspace:
             return _collect(map(function, items), len(items), task)
         return self.map(function, items, task)
 
-    def in_memory(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray | None:
-        """Return an empty array for an optional cache, or None if memory is running short."""
-        return self._allocate(shape, dtype, reserve=MEMORY // 4)
+    def spread(self, function: Callable[[T], R], items: Sequence[T], task: str = "") -> list[R]:
+        """Like `map`, but on the cluster if there is one. Only scratch arrays may be written to."""
+        if self.cluster is None:
+            return self.map(function, items, task)
+        batches = batched(items, _MOST_BATCHES)
+        results = self.cluster.map(lambda batch: [function(item) for item in batch], batches)
+        return [result for batch in _collect(results, len(batches), task) for result in batch]
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
-        array = self._allocate(shape, dtype, reserve=0)
-        if array is not None:
-            return array
-        if prod(shape) * np.dtype(dtype).itemsize < _SMALL:
-            return np.empty(shape, dtype)
+    def in_memory(self, shape: Shape, dtype: DTypeLike) -> NDArray | None:
+        """Return an empty array for an optional cache, or None if memory is running short."""
+        return self._allocate(shape, dtype, reserve=self.memory // 4)
+
+    def empty(
+        self, shape: Shape, dtype: DTypeLike, chunks: Shape | None = None, name: str = ""
+    ) -> Any:
+        """Return an array to write in whole ``chunks``; by default (count, z, y, x) in tiles.
+
+        One with a ``name`` may already hold chunks from an earlier run.
+        """
+        chunks = chunks or (shape[0], *extent(tiles(shape[1:])[0]))
+        lasting = None
+        if self.folder is not None and name:
+            lasting = self.folder / self.scope / f"{name} {'x'.join(map(str, chunks))}"
+        if lasting is None or not lasting.exists():
+            array = self._allocate(shape, dtype, reserve=0)
+            if array is not None:
+                return array
+            if prod(shape) * np.dtype(dtype).itemsize < _SMALL and self.cluster is None:
+                return np.empty(shape, dtype)
+        if lasting is not None:
+            return ChunkedArray(lasting, shape, dtype, chunks)
         with self._lock:
             if self._scratch is None:
-                folder = TemporaryDirectory(prefix="vicinal-")
+                folder = TemporaryDirectory(prefix="vicinal-", dir=self.folder)
                 self._scratch = Path(self._cleanup.enter_context(folder))
-            return _DiskArray(self._scratch / str(next(self._names)), shape, dtype)
+            passing = ChunkedArray(self._scratch / str(next(self._names)), shape, dtype, chunks)
+        weakref.finalize(passing, shutil.rmtree, passing.folder, ignore_errors=True)
+        return passing
 
-    def _allocate(self, shape: tuple[int, ...], dtype: DTypeLike, reserve: int) -> NDArray | None:
+    def _allocate(self, shape: Shape, dtype: DTypeLike, reserve: int) -> NDArray | None:
         size = prod(shape) * np.dtype(dtype).itemsize
         with self._lock:
             if size > self._free - reserve:
@@ -110,6 +139,11 @@ class Workspace:
         self._pool.shutdown(cancel_futures=True)
 
 
+def batched(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    size = max(-(-len(items) // most), 1)
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def _collect(results: Iterator[R], total: int, task: str) -> list[R]:
     done: list[R] = []
     if task:
@@ -122,10 +156,21 @@ def _collect(results: Iterator[R], total: int, task: str) -> list[R]:
 
 
 @contextmanager
-def workspace(n_jobs: int | None) -> Iterator[Workspace]:
+def workspace(
+    n_jobs: int | None,
+    memory: int | None = None,
+    folder: Path | None = None,
+    cluster: Cluster | None = None,
+) -> Iterator[Workspace]:
     """Open a workspace with ``n_jobs`` threads; None means all cores."""
+    if folder is not None:
+        for left_over in folder.glob("vicinal-*"):  # by a run that was killed
+            shutil.rmtree(left_over)
+        if cluster is not None:
+            cluster.check(folder)
     with ExitStack() as cleanup:
-        work = Workspace(effective_n_jobs(-1 if n_jobs is None else n_jobs), cleanup)
+        threads = effective_n_jobs(-1 if n_jobs is None else n_jobs)
+        work = Workspace(threads, cleanup, memory, folder, cluster)
         try:
             yield work
         finally:

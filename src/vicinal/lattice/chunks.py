@@ -1,0 +1,70 @@
+"""An array in scratch files, one a chunk."""
+
+import mmap
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vicinal.lattice.geometry import Shape
+
+
+class ChunkedArray:
+    """It is written a whole chunk at a time, and read in any box.
+
+    A chunk's file appears whole or not at all. So writers on several machines can't collide, one
+    may die or repeat its work, and a later run can tell what is done. Nothing stays mapped.
+    """
+
+    def __init__(self, folder: Path, shape: Shape, dtype: DTypeLike, chunks: Shape) -> None:
+        self.folder, self.shape, self.dtype, self.chunks = folder, shape, np.dtype(dtype), chunks
+        self.ndim = len(shape)
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def _sides(self, box: Any) -> list[range]:
+        return [range(*side.indices(n)) for side, n in zip(box, self.shape, strict=True)]
+
+    def _chunk(self, corner: Shape) -> tuple[Path, Shape]:
+        ends = np.minimum(np.add(corner, self.chunks), self.shape)
+        return self.folder / "-".join(map(str, corner)), tuple((ends - corner).tolist())
+
+    def has(self, box: Any) -> bool:
+        """Tell whether the chunk that fills this box is stored."""
+        path, shape = self._chunk(tuple(side.start for side in self._sides(box)))
+        sizes = self.dtype.itemsize, prod(shape) * self.dtype.itemsize
+        return path.exists() and path.stat().st_size in sizes
+
+    def __setitem__(self, box: Any, values: NDArray) -> None:
+        path, shape = self._chunk(tuple(side.start for side in self._sides(box)))
+        values = np.ascontiguousarray(values, self.dtype).reshape(shape)
+        # Masks and labels are often one value throughout, which is then all that is stored.
+        if self.dtype.kind != "f" and values.min() == values.max():
+            values = values.ravel()[:1]
+        draft = path.with_suffix(f".{uuid4().hex}")
+        with draft.open("wb") as file:
+            file.write(values.data)
+        draft.replace(path)
+
+    def __getitem__(self, box: Any) -> NDArray:
+        sides = self._sides(box)
+        out = np.empty([len(side) for side in sides], self.dtype)
+        for overlaps in product(*map(_overlaps, sides, self.chunks)):
+            corner, inside, outside = zip(*overlaps, strict=True)
+            path, shape = self._chunk(corner)
+            with path.open("rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            values = np.frombuffer(mapped, self.dtype)
+            out[outside] = values[0] if len(values) == 1 else values.reshape(shape)[inside]
+        return out
+
+
+def _overlaps(side: range, chunk: int) -> Iterator[tuple[int, slice, slice]]:
+    """Along one axis, yield each chunk's start, and the shared part in it and in the side."""
+    for start in range(side.start - side.start % chunk, side.stop, chunk):
+        low, high = max(side.start, start), min(side.stop, start + chunk)
+        yield start, slice(low - start, high - start), slice(low - side.start, high - side.start)

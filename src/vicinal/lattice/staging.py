@@ -1,0 +1,62 @@
+"""Copying an array that is slow to read, such as a compressed file's, to where it is quick."""
+
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from vicinal.lattice.chunks import ChunkedArray
+from vicinal.lattice.geometry import Shape
+from vicinal.lattice.workspace import Workspace
+
+_SLAB_BYTES = 2**24
+
+
+def is_dask(array: Any) -> bool:
+    return hasattr(array, "__dask_graph__") and hasattr(array, "rechunk")
+
+
+def staged(array: Any, work: Workspace, name: str) -> Any:
+    """Return the array in memory or in scratch files, having read each part of it once."""
+    is_here = isinstance(array, np.ndarray)
+    if is_here and work.cluster is None:
+        return array
+    masked = np.ma.isMA(getattr(array, "_meta", array))
+    dtype = np.dtype(np.float32 if masked else array.dtype)
+    chunks = _slab(array)
+    copy = work.empty(tuple(array.shape), dtype, chunks, name)
+    sides = [
+        [slice(start, min(start + step, length)) for start in range(0, length, step)]
+        for length, step in zip(array.shape, chunks, strict=True)
+    ]
+    boxes = [
+        box for box in product(*sides) if not (isinstance(copy, ChunkedArray) and copy.has(box))
+    ]
+
+    def plain(part: Any) -> Any:
+        return np.ma.filled(part.astype(dtype), np.nan) if masked else part
+
+    def write(box: tuple[slice, ...]) -> None:
+        copy[box] = plain(array[box])
+
+    if is_dask(array):
+        blocks = array.rechunk(chunks).map_blocks(plain, meta=np.empty((0,) * len(chunks), dtype))
+        here = {} if work.cluster else {"scheduler": "threads", "num_workers": work.threads}
+        blocks.store(copy, lock=False, **here)
+    else:
+        (work.map if is_here else work.spread)(write, boxes, "Reading" * (len(boxes) > 4))
+    return copy
+
+
+def _slab(array: Any) -> Shape:
+    """Grow the array's own chunk, from its last axis on, since that is how files are laid out."""
+    own = getattr(array, "chunksize", None) or getattr(array, "chunks", None)
+    sides = np.minimum(own or [1] * len(array.shape), array.shape).tolist()
+    most = _SLAB_BYTES // np.dtype(array.dtype).itemsize
+    for axis in reversed(range(len(sides))):
+        sides[axis] = min(sides[axis] * max(most // prod(sides), 1), array.shape[axis])
+    while prod(sides) > 4 * most:
+        longest = int(np.argmax(sides))
+        sides[longest] = -(-sides[longest] // 2)
+    return tuple(sides)
