@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from vicinal._errors import InputError
 from vicinal.baselines import GraphCut
 from vicinal.baselines._graph_cut import _best_weight
 from vicinal.evaluation._assessment import IMAGES_FOR_INFLUENCES
@@ -16,7 +17,7 @@ from vicinal.evaluation._problem import LabelingProblem
 from vicinal.evaluation._rivals import BASE, base_classifier, published_stacks
 from vicinal.evaluation._stopwatch import Stopwatch
 from vicinal.labeling import PixelLabeler, influences
-from vicinal.labeling.image_sets import one_each, one_per_image, rasters
+from vicinal.labeling.image_sets import are_by_pixel, one_each, one_per_image, rasters
 from vicinal.lattice.raster import Raster
 
 
@@ -39,6 +40,8 @@ class PixelProblem(LabelingProblem):
         self._masks = one_per_image(self._images, y)
         self._names = checked_names(names, [image.name for image in self._images], "image")
         self._parts = None if parts is None else one_each("parts", parts, X)
+        if are_by_pixel(groups):
+            raise InputError("compare holds out whole images. Give one group per image.")
         groups = None if groups is None else one_each("groups", groups, X)
         super().__init__("image", self._names, [1] * len(self._images), groups)
         self._base = base_classifier(model)

@@ -1,7 +1,8 @@
 """Folds that keep neighbors together: by group, by scene, or by strokes or blocks of one scene."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy.ndimage import distance_transform_edt
 from skimage.measure import label as connected_components
 
 from vicinal._errors import InputError
+from vicinal.labeling.pixel_groups import PixelGroups
 from vicinal.labeling.scene import Scene
 from vicinal.labeling.targets import UNLABELED, Targets
 from vicinal.lattice.fields import Field
@@ -52,6 +54,17 @@ class Holdout:
 
 
 @dataclass(frozen=True, eq=False)
+class GroupHoldout(Holdout):
+    """A holdout whose cells are groups of pixels. ``group_at`` numbers points (n, 3) by theirs."""
+
+    group_at: Callable[[NDArray], NDArray]
+
+    def at(self, points: NDArray) -> tuple[NDArray, NDArray]:
+        groups = self.group_at(points)
+        return self.held[groups], self.trainable[:, groups]
+
+
+@dataclass(frozen=True, eq=False)
 class Folds:
     """``count`` folds, which hold out whole units of the kind that ``by`` names."""
 
@@ -68,9 +81,13 @@ def make_folds(
     reach: float,
     rng: np.random.Generator,
 ) -> Folds:
-    """Split by the first of ``units``, each a value per scene, of which two are labeled."""
+    """Split by the first of ``units``, given by scene or by pixel, of which two are labeled."""
     labeled = np.flatnonzero(targets.counts.any(axis=1)).tolist()
     for by, values in units.items():
+        if isinstance(values, PixelGroups):
+            if folds := _split_groups(by, values, scenes, targets, wanted, rng):
+                return folds
+            continue
         unit = pd.factorize(pd.Series(list(values)))[0]
         counts = np.zeros((unit.max() + 1, len(targets.classes)))
         np.add.at(counts, unit, targets.counts)
@@ -94,6 +111,32 @@ def _deal(counts: NDArray, n_folds: int, rng: np.random.Generator) -> NDArray:
         fold[unit] = np.argmin(held @ (shares[unit] + 1e-6))
         held[fold[unit]] += shares[unit]
     return fold
+
+
+def _split_groups(
+    by: str,
+    groups: PixelGroups,
+    scenes: Sequence[Scene],
+    targets: Targets,
+    wanted: int,
+    rng: np.random.Generator,
+) -> Folds | None:
+    counts = groups.class_counts(scenes, targets)
+    totals = counts.groupby("group").sum()
+    count = min(wanted, len(totals))
+    if count < 2:
+        return None
+    fold = _deal(totals.to_numpy(), count, rng)
+    trainable = np.arange(count)[:, None] != fold
+    holdouts: list[Holdout] = []
+    for index, its in counts.groupby("scene"):
+        group_at = partial(groups.positions, index, scenes[index], totals.index)
+        present = np.unique(fold[totals.index.isin(its.index.get_level_values("group"))])
+        holdouts += [
+            GroupHoldout(index, each, (1, 1, 1), fold == each, trainable, group_at)
+            for each in present.tolist()
+        ]
+    return Folds(count, by, holdouts)
 
 
 def _split_scene(

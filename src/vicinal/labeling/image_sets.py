@@ -16,6 +16,7 @@ from vicinal.labeling.images import (
     is_color,
     spacing_of,
 )
+from vicinal.labeling.pixel_groups import PixelGroups
 from vicinal.lattice.axes import as_raster
 from vicinal.lattice.raster import Raster
 
@@ -46,11 +47,20 @@ def one_each(name: str, values: Any, X: Any) -> list[Any]:
     return each
 
 
+def are_by_pixel(groups: Any) -> bool:
+    """Tell groups that are arrays like the masks from those that are one value an image."""
+    each = groups if isinstance(groups, list | tuple) else [groups]
+    return any(len(getattr(array, "shape", ())) > 1 for array in each)
+
+
 def fold_units(X: Any, groups: Any) -> dict[str, Any]:
     """Return what a fold may hold out, by preference."""
     units: dict[str, Any] = {"image": range(len(as_list(X)))}
     if groups is None:
         return units
+    if are_by_pixel(groups):
+        by_pixel = PixelGroups(one_per_image(rasters(X, "image"), groups, "group array"))
+        return {"group": by_pixel, **units}
     groups = one_each("groups", groups, X)
     if pd.isna(pd.Series(groups)).any():
         raise InputError("Some images have no group. Give each one a group.")
