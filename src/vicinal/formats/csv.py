@@ -3,7 +3,7 @@
 import csv
 import gzip
 import re
-from collections import Counter
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,7 @@ import pandas as pd
 
 from vicinal._errors import InputError
 from vicinal.formats.decoding import decoding
-from vicinal.formats.table import Table
+from vicinal.formats.table import Table, check_names, check_not_title
 
 _DELIMITERS = ",;\t"
 # Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
@@ -33,11 +33,14 @@ def read_table(path: Path, *, holds_lines: bool = False) -> Table:
             rows = dict(_numbered_rows(file, delimiter, path, holds_lines))
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+        file.buffer.seek(0)
+        has_bom = file.buffer.read(len(BOM_UTF8)) == BOM_UTF8
     filled = {line: row for line, row in rows.items() if any(map(str.strip, row))}
     start = min(filled, default=0)
     header = filled.pop(start, [])
     if not filled:
         raise InputError(f"{path} has no data. It needs a header line and a row for each sample.")
+    check_not_title(path, start, header, filled.values())
     if holds_lines and any(name.startswith(" ") for name in header[1:]):
         raise InputError(
             f"{path}, line {start}: spaces follow the separators, and can't be told from the "
@@ -51,12 +54,14 @@ def read_table(path: Path, *, holds_lines: bool = False) -> Table:
     }
     _check_layout(path, header, rows)
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
-    return Table(str(path), cells, delimiter)
+    return Table(str(path), cells, delimiter, has_bom)
 
 
-def write_table(path: Path, cells: pd.DataFrame, delimiter: str = ",") -> None:
+def write_table(
+    path: Path, cells: pd.DataFrame, delimiter: str = ",", *, has_bom: bool = False
+) -> None:
     """Write cells of text so that no spreadsheet runs them."""
-    with _open(path, "wt", "utf-8") as file:
+    with _open(path, "wt", "utf-8-sig" if has_bom else "utf-8") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         for row in chain([cells.columns], cells.to_numpy()):
             writer.writerow("'" + cell if _FORMULA.match(cell) else cell for cell in row)
@@ -90,9 +95,4 @@ def _check_layout(path: Path, header: list[str], rows: dict[int, list[str]]) -> 
                 f"{header[0][:40]!r}, has {len(header)}. Remove any title or notes around the "
                 "table, give each row a cell for every column, and quote cells that hold a comma."
             )
-    for name, count in Counter(map(str.strip, header)).items():
-        if name and count > 1:
-            raise InputError(
-                f"{path} has {count} columns called {name!r}. "
-                "The first line must give each column a name of its own."
-            )
+    check_names(path, header)

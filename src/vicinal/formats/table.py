@@ -1,6 +1,10 @@
 """A table of text, and the reading of its columns as numbers, dates, categories or labels."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +17,8 @@ _NUMBER_LIKE = (
     r"[-+−–('$€£¥<>~\s]*[.,]?\d[\d.,'’\s\xa0\u202f]*(?:[eE][-+]?\d+)?(?:[-%)$€£¥°]|\s\S+)?"
     r"|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*|\d{1,2}:\d\d.*"
 )
+# A comma that can't be setting off thousands, as that of 1,234 may.
+_DECIMAL_COMMA = r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,28 @@ class Table:
     name: str
     cells: pd.DataFrame
     delimiter: str = ","
+    has_bom: bool = False
+    values: pd.DataFrame | None = None  # in the file's own types, if it has any
+
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """Whether a cell can only be a number with a decimal comma."""
+        return self.delimiter != "," and any(
+            cells.str.strip().str.fullmatch(_DECIMAL_COMMA).any() for _, cells in self.cells.items()
+        )
+
+    def typed(self) -> pd.DataFrame:
+        """Return the cells in the file's types. Of text, columns of plain numbers are numbers."""
+        if self.values is not None:
+            return self.values.loc[self.cells.index]
+        columns = []
+        for _, cells in self.cells.items():
+            plain = self._with_points(cells.str.strip())
+            # Codes such as 007, and those too long for a float, stay text.
+            if plain.str.fullmatch(r"|-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d+)?").all():
+                cells = pd.to_numeric(plain)
+            columns.append(cells)
+        return pd.concat(columns, axis=1)
 
     @property
     def columns(self) -> list[str]:
@@ -72,14 +100,14 @@ class Table:
 
     def numbers(self, column: str) -> pd.Series:
         cells = self._stripped(column)
-        values, unreadable = _parse_numbers(cells)
+        values, unreadable = _parse_numbers(self._with_points(cells))
         self._refuse_as_numbers(cells, unreadable)
         return values
 
     def feature(self, column: str) -> pd.Series:
         """Read numbers if the column is mostly that, else categories."""
         cells = self._stripped(column)
-        values, unreadable = _parse_numbers(cells)
+        values, unreadable = _parse_numbers(self._with_points(cells))
         if unreadable.any():
             is_number = values.notna() | cells.str.fullmatch(_NUMBER_LIKE)
             numeric, words = cells[is_number], cells[unreadable & ~is_number]
@@ -91,12 +119,14 @@ class Table:
         return values
 
     def positions(self, column: str) -> pd.Series:
-        """Read numbers or ISO dates that put the rows in order."""
+        """Read numbers or dates that put the rows in order."""
         cells = self.identifiers(column)
         # Not through floats, which would merge timestamps in nanoseconds.
-        values = pd.to_numeric(cells, errors="coerce")
+        values = pd.to_numeric(self._with_points(cells), errors="coerce")
         if values.isna().mean() > 0.5:
             dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+            if dates.isna().all():
+                dates = _local_dates(cells)
             values = dates.dt.tz_localize(None)
         self._refuse(
             cells,
@@ -106,6 +136,13 @@ class Table:
         )
         return values
 
+    def _with_points(self, cells: pd.Series) -> pd.Series:
+        if not self.has_decimal_commas:
+            return cells
+        # Next to decimal commas, the point of 1.234 may set off thousands: it must not parse.
+        doubtful = cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+        return cells.str.replace(",", ".").mask(doubtful, cells.str.replace(".", " "))
+
     def _stripped(self, column: str) -> pd.Series:
         return self.lines(column).str.strip().astype(object)
 
@@ -113,8 +150,8 @@ class Table:
         self._refuse(
             cells,
             wrong,
-            "is not a plain, finite number. Write numbers like 1234.5, with a decimal point and "
-            f"no units, and leave missing ones empty{advice}",
+            "is not a plain, finite number. Write numbers like 1234.5, with one kind of decimal mark "
+            f"and no thousands separators or units, and leave missing ones empty{advice}",
         )
 
     def _refuse(self, cells: pd.Series, wrong: pd.Series, problem: str) -> None:
@@ -122,6 +159,37 @@ class Table:
             line = wrong.idxmax()
             value = repr(cells[line]) if cells[line] else "the cell"
             raise InputError(f"{self.name}, line {line}, column {cells.name!r}: {value} {problem}.")
+
+
+def check_not_title(
+    path: Path, line: int, header: list[str], rows: Iterable[Iterable[str]]
+) -> None:
+    """Refuse a first row that a spreadsheet has padded to the table's width."""
+    if sum(bool(name.strip()) for name in header) == 1 and any(
+        sum(bool(cell.strip()) for cell in row) > 2 for row in rows
+    ):
+        raise InputError(f"{path}, line {line} looks like a title. Remove it, or name all columns.")
+
+
+def check_names(path: Path, header: list[str]) -> None:
+    for name, count in Counter(map(str.strip, header)).items():
+        if name and count > 1:
+            raise InputError(
+                f"{path} has {count} columns called {name!r}. "
+                "The first line must give each column a name of its own."
+            )
+
+
+def _local_dates(cells: pd.Series) -> pd.Series:
+    """Read dates such as 31.01.2024, if only one order of day and month fits them all."""
+    cells = cells.str.replace(r"^(\d+)[-./](\d+)[-./]", r"\1/\2/", regex=True)
+    readings = (
+        pd.to_datetime(cells, format=day + time, errors="coerce", utc=True)
+        for day in ("%d/%m/%Y", "%m/%d/%Y")
+        for time in ("", " %H:%M", " %H:%M:%S")
+    )
+    whole = [dates for dates in readings if dates.notna().all()]
+    return whole[0] if len(whole) == 1 else pd.Series(pd.NaT, cells.index, "datetime64[s, UTC]")
 
 
 def _parse_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from vicinal._errors import InputError
-from vicinal.formats.csv import read_table
 from vicinal.formats.names import TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table
+from vicinal.formats.tables import read_table
 from vicinal.formats.text import LINE, read_lines
 from vicinal.labeling import SequenceLabeler, summarize
 

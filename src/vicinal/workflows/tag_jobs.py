@@ -9,16 +9,16 @@ import pandas as pd
 from vicinal._errors import InputError
 from vicinal.evaluation._json import without_nan
 from vicinal.evaluation._tag_assessment import assess_tags
-from vicinal.formats.csv import write_table
 from vicinal.formats.images import open_image
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, suffix_of
 from vicinal.formats.table import Table
+from vicinal.formats.tables import write_table
 from vicinal.tagging import Tagger
 from vicinal.tagging.summary import summarize
 from vicinal.workflows.columns import PREDICTED, check_unpredicted, known_features
 from vicinal.workflows.inputs import files_in
 from vicinal.workflows.opening import Job
-from vicinal.workflows.outputs import check_outputs, check_report, check_table_name, drafting
+from vicinal.workflows.outputs import Batch, check_outputs, check_report, check_table_name, drafting
 from vicinal.workflows.reports import report_assessment
 from vicinal.workflows.tag_tables import (
     FILE,
@@ -30,7 +30,7 @@ from vicinal.workflows.tag_tables import (
 )
 
 
-def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | None) -> int:
+def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | None) -> Batch:
     """Write a table of the input's tags, and return the number of files tagged."""
     table, paths = _items_to_tag(model, job)
     check_unpredicted(table)
@@ -41,17 +41,17 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
     X = list(map(open_image, paths)) or known_features(table, summarize(model)["columns"])
     values = model.predict_proba(X)
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
-    results = [table.cells.assign(**{PREDICTED: predicted})]
+    results = [pd.DataFrame({PREDICTED: predicted})]
     if probabilities is not None:
-        results.append(pd.DataFrame(values, columns=model.classes_).map("{:.6g}".format))
+        results.append(pd.DataFrame(values, columns=model.classes_))
         if paths:
             names = table.identifiers(_file_column(model, job)).tolist()
             results[-1].insert(0, FILE, names, allow_duplicates=True)
     with ExitStack() as stack:
         for path, cells in zip(outputs, results, strict=True):
             (draft,) = stack.enter_context(drafting([path]))
-            write_table(draft, cells, table.delimiter)
-    return len(paths) or 1
+            write_table(draft, table, cells, alone=path is not output)
+    return Batch(len(paths) or 1, [])
 
 
 def evaluate_tags(
@@ -106,7 +106,7 @@ def _items_to_tag(model: Tagger, job: Job) -> tuple[Table, list[Path]]:
     is_table = suffix_of(job.source) in TABLE_SUFFIXES
     if summarize(model)["input"] == "table":
         if not is_table:
-            raise InputError(f"{job.model_file} tags the rows of a table. Give one CSV file.")
+            raise InputError(f"{job.model_file} tags the rows of a table. Give one table.")
         return read_one_table(job.source), []
     if is_table:
         table = read_one_table(job.source)

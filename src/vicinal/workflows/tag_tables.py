@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from vicinal._errors import InputError
-from vicinal.formats.csv import read_table
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_image
 from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.formats.table import Table
+from vicinal.formats.tables import read_table
 from vicinal.metrics._tags import with_ancestors
 from vicinal.tagging._hierarchy import Hierarchy, paths_of
 from vicinal.workflows.columns import naming

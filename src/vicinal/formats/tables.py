@@ -1,0 +1,36 @@
+"""Reads and writes a table in the format that its name asks for."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from vicinal.formats import csv, typed_tables
+from vicinal.formats.names import suffix_of
+from vicinal.formats.table import Table
+
+
+def read_table(path: Path, *, holds_lines: bool = False) -> Table:
+    """Read every cell as text. Only a table that ``holds_lines`` of text keeps its empty rows."""
+    if suffix_of(path) == ".parquet":
+        return typed_tables.read_parquet(path, holds_lines)
+    if suffix_of(path) == ".xlsx":
+        return typed_tables.read_xlsx(path, holds_lines)
+    return csv.read_table(path, holds_lines=holds_lines)
+
+
+def write_table(path: Path, source: Table, results: pd.DataFrame, *, alone: bool = False) -> None:
+    """Write a row of ``results`` for each of the source's, after its columns or ``alone``."""
+    suffix, results = suffix_of(path), results.set_axis(source.cells.index)
+    if suffix in (".parquet", ".xlsx"):
+        write = typed_tables.write_parquet if suffix == ".parquet" else typed_tables.write_xlsx
+        write(path, results if alone else pd.concat([source.typed(), results], axis=1))
+        return
+    mark = "," if source.has_decimal_commas else "."
+    cells = results.map(lambda x: f"{x:.6g}".replace(".", mark) if isinstance(x, float) else str(x))
+    delimiter = source.delimiter
+    if suffix.startswith(".tsv"):
+        delimiter = "\t"
+    elif suffix_of(Path(source.name)).startswith(".tsv"):
+        delimiter = ";" if source.has_decimal_commas else ","
+    cells = cells if alone else pd.concat([source.cells, cells], axis=1)
+    csv.write_table(path, cells, delimiter, has_bom=source.has_bom)

@@ -1,0 +1,105 @@
+"""Parquet and xlsx, whose cells have types."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from vicinal._errors import InputError, import_extra
+from vicinal.formats.decoding import decoding
+from vicinal.formats.table import Table, check_names, check_not_title
+
+_SHEET_ROWS = 1_048_576
+
+
+def read_parquet(path: Path, holds_lines: bool) -> Table:
+    parquet = import_extra("pyarrow.parquet", "tables", "Reading Parquet")
+    with decoding(path, "Parquet"):
+        values = parquet.read_table(path).to_pandas(
+            types_mapper=pd.ArrowDtype, ignore_metadata=True
+        )
+    # The row numbers that pandas saves along would pass for a feature.
+    values = values.drop(columns="__index_level_0__", errors="ignore")
+    return _table(path, values.set_axis(range(1, len(values) + 1)), holds_lines)
+
+
+def read_xlsx(path: Path, holds_lines: bool) -> Table:
+    openpyxl = import_extra("openpyxl", "tables", "Reading xlsx")
+    with decoding(path, "xlsx"):
+        as_typed, computed = (openpyxl.load_workbook(path, data_only=x) for x in (False, True))
+    filled = [each for each in as_typed.worksheets if any(map(_count, each.values))]
+    if len(filled) != 1:
+        raise InputError(
+            f"{path} has {len(filled)} filled sheets {[each.title for each in filled]}. "
+            "Save the table in a workbook of its own."
+        )
+    sheet = computed[filled[0].title]
+    for cell in (cell for row in filled[0].iter_rows() for cell in row if cell.data_type == "f"):
+        result = sheet[cell.coordinate]
+        if result.value is None and result.data_type != "str":
+            raise InputError(
+                f"{path}, cell {cell.coordinate}: the formula has no saved value. "
+                "Open the file in a spreadsheet program and save it again."
+            )
+    rows = dict(enumerate(sheet.values, 1))
+    start = next((line for line, row in rows.items() if _count(row)), 1)
+    body = {line: row for line, row in rows.items() if line > start}
+    header = list(map(_text, rows[start]))
+    check_not_title(path, start, header, (map(_text, row) for row in body.values()))
+    return _table(path, pd.DataFrame([*body.values()], [*body], header, dtype=object), holds_lines)
+
+
+def write_parquet(path: Path, values: pd.DataFrame) -> None:
+    arrow = import_extra("pyarrow", "tables", "Writing Parquet")
+    columns = []
+    for _, column in values.items():
+        try:
+            columns.append(arrow.array(column))
+        except (arrow.ArrowException, OverflowError):  # A sheet's column may mix types.
+            columns.append(arrow.array([_text(x) or None for x in column]))
+    table = arrow.table(columns, names=list(map(str, values.columns)))
+    import_extra("pyarrow.parquet", "tables", "Writing Parquet").write_table(table, path)
+
+
+def write_xlsx(path: Path, values: pd.DataFrame) -> None:
+    openpyxl = import_extra("openpyxl", "tables", "Writing xlsx")
+    if len(values) >= _SHEET_ROWS:
+        raise InputError(f"{path.name}: no sheet holds {len(values):,} rows. Write CSV or Parquet.")
+    book = openpyxl.Workbook()
+    for line, row in enumerate([values.columns, *values.astype(object).to_numpy()], 1):
+        for column, value in enumerate(row, 1):
+            if not _text(value):
+                continue
+            cell = book.active.cell(line, column)
+            try:
+                # A sheet has no time zones, and rounds integers to 15 digits.
+                is_lossy = getattr(value, "tzinfo", None) or (
+                    isinstance(value, int) and abs(value) >= 10**15
+                )
+                cell.value = str(value) if is_lossy else value
+            except (ValueError, openpyxl.utils.exceptions.IllegalCharacterError) as error:
+                raise InputError(
+                    f"{path.name}: a sheet can't hold {value!r:.40}. Write CSV or Parquet."
+                ) from error
+            if isinstance(value, str):
+                cell.data_type, cell.quotePrefix = "s", cell.data_type == "f"
+    book.save(path)
+
+
+def _table(path: Path, values: pd.DataFrame, holds_lines: bool) -> Table:
+    check_names(path, list(values.columns))
+    cells = values.astype(object).map(_text).astype(object)
+    table = Table(str(path), cells, values=values)
+    if values.empty or (filled := table.without_empty_rows()).cells.empty:
+        raise InputError(f"{path} has no data. It needs column names and a row for each sample.")
+    return table if holds_lines else filled
+
+
+def _count(row: tuple[Any, ...]) -> int:
+    return sum(bool(_text(value).strip()) for value in row)
+
+
+def _text(value: Any) -> str:
+    if pd.isna(value) is True:
+        return ""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
