@@ -150,8 +150,9 @@ class Table:
         self._refuse(
             cells,
             wrong,
-            "is not a plain, finite number. Write numbers like 1234.5, with one kind of decimal mark "
-            f"and no thousands separators or units, and leave missing ones empty{advice}",
+            "is not a plain, finite number. Write numbers like 1234.5, with one decimal mark "
+            "throughout, no thousands separators and no units, "
+            f"and leave missing ones empty{advice}",
         )
 
     def _refuse(self, cells: pd.Series, wrong: pd.Series, problem: str) -> None:
