@@ -165,7 +165,7 @@ def test_a_single_class_is_named_with_the_file(vicinal):
         ("fit sequences t.csv -o m --label rock --order rock", "their own column"),
         ("fit sequences t.csv -o t.csv --label rock --drop note", "is an input"),
         ("predict model t.csv -o t.csv", "is an input"),
-        ("predict model t.csv -o out.xlsx", "End it in .csv"),
+        ("predict model t.csv -o out.ods", "End it in .csv"),
         ("predict model t.csv -o out.csv --axes YX", "labels tables"),
         ("predict model t.csv -o out.csv --maps t.csv", "labels tables"),
         ("evaluate model t.csv t.csv", "their own labels"),
