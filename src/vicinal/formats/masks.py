@@ -1,0 +1,113 @@
+"""Opens masks, and turns what they store, be it values or colors, into classes."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from vicinal._errors import InputError, import_extra
+from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images import open_frames
+from vicinal.formats.windowed import Window, Windowed
+
+GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
+_GRID_TOLERANCE = 0.25  # pixels
+
+
+def open_masks(path: Path, image_axes: str | None = None) -> list[ImageFile]:
+    """Describe each time point of a mask. It has the ``image_axes`` but for C, if they fit."""
+    if image_axes is not None:
+        with suppress(InputError):
+            return open_frames(path, image_axes.replace("C", ""), as_mask=True)
+    return open_frames(path, as_mask=True)
+
+
+def has_channels(mask: ImageFile) -> bool:
+    return "C" in (mask.axes or "")
+
+
+def holds_colors(mask: ImageFile) -> bool:
+    """Tell whether its `stored_values` are colors, though perhaps only gray ones."""
+    if not has_channels(mask) or mask.dtype != np.uint8:
+        return False
+    return mask.shape[str(mask.axes).index("C")] > 1
+
+
+def stored_values(mask: ImageFile) -> ImageFile:
+    """Return the mask with one value a pixel: 0xRRGGBB for a color, and masked if transparent."""
+    if not has_channels(mask):
+        return mask
+    axes = str(mask.axes)
+    axis = axes.index("C")
+    dtype = np.dtype(np.int32) if holds_colors(mask) else mask.dtype
+
+    def merge(array: Any, window: Window) -> NDArray:
+        part = array[(*window[:axis], slice(None), *window[axis:])]
+        channels = np.moveaxis(part, axis, 0)
+        colors = channels[:3].astype(dtype)
+        is_clear = channels[3] == 0 if len(channels) == 4 else False
+        if len(channels) in (3, 4) and holds_colors(mask):
+            return np.ma.array(colors[0] << 16 | colors[1] << 8 | colors[2], mask=is_clear)
+        if len(channels) in (1, 3, 4) and (colors[1:] == colors[0]).all():
+            return np.ma.array(colors[0], mask=is_clear)
+        raise InputError(
+            f"{mask.name} has {len(channels)} channels of {mask.dtype}. Save it with one value a "
+            "pixel, or as 8-bit RGB with one color a class."
+        )
+
+    shape = mask.shape[:axis] + mask.shape[axis + 1 :]
+    return _derived(replace(mask, shape=shape, dtype=dtype, axes=axes.replace("C", "")), merge)
+
+
+def recoded(mask: ImageFile, classes: Mapping[int, int], dtype: np.dtype[Any]) -> ImageFile:
+    """Replace `stored_values` by their ``classes``. Any other value is masked."""
+    values, table = pd.Index(list(classes)), np.array([*classes.values(), 0], dtype)
+
+    def look_up(array: Any, window: Window) -> NDArray:
+        stored = array[window]
+        found = values.get_indexer(np.asarray(stored, float).ravel()).reshape(stored.shape)
+        return np.ma.array(table[found], mask=(found < 0) | np.ma.getmaskarray(stored))
+
+    return _derived(replace(mask, dtype=dtype), look_up)
+
+
+def _derived(mask: ImageFile, compute: Callable[[Any, Window], NDArray]) -> ImageFile:
+    return replace(
+        mask, read=lambda: Windowed(mask.shape, mask.dtype, partial(compute, mask.read()))
+    )
+
+
+def check_grid(mask: ImageFile, image: ImageFile) -> None:
+    """Refuse a georeferenced mask whose pixels aren't the image's. The CRS's name may differ."""
+    ours, theirs = mask.georeference, image.georeference
+    if ours is None or theirs is None:
+        return
+    (height, width), size = _plane(mask), _plane(image)
+    corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
+    places = np.reshape(ours.transform, (2, 3)) @ corners
+    if ours.crs and theirs.crs and ours.crs != theirs.crs:
+        warp = import_extra("rasterio.warp", "geo", "Comparing two map projections")
+        places = np.array(warp.transform(ours.crs, theirs.crs, *places))
+    grid = np.reshape(theirs.transform, (2, 3))
+    shift = np.abs(np.linalg.solve(grid[:, :2], places - grid[:, 2:]) - corners[:2]).max()
+    if (height, width) != size:
+        cause = f"it has {height} x {width} pixels, not {size[0]} x {size[1]}"
+    elif not shift <= _GRID_TOLERANCE:
+        cause = f"its corners lie up to {shift:,.1f} pixels away"
+    else:
+        return
+    raise InputError(
+        f"{mask.name} is on another grid than {image.name}: {cause}. Resample it to the image's "
+        "grid by nearest neighbor, for instance with: rio warp LABELS NEW.tif --like IMAGE"
+    )
+
+
+def _plane(file: ImageFile) -> tuple[int, int]:
+    sides = dict(zip(file.axes or "YX", file.shape, strict=False))
+    return sides["Y"], sides["X"]
