@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks import large as large_data
 from benchmarks import report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
@@ -173,6 +174,19 @@ def tagging(
             report.print_findings(findings, digits=3)
         if json_file:
             report.write_json(json_file, results, jobs)
+
+
+@app.command()
+def large(
+    cases: Names = None,
+    interrupt: Annotated[bool, typer.Option(help="Also kill a run half-way, and resume.")] = True,
+    jobs: Jobs = 2,
+) -> None:
+    """Label files of many times the memory limit. The cases are image and volume."""
+    names = _select(cases, large_data.CASES, "--cases")
+    report.print_environment(jobs)
+    for name in names:
+        report.print_findings(large_data.run(name, jobs, interrupt))
 
 
 def _select(text: str | None, available: Iterable[str], option: str) -> list[str]:

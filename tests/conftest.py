@@ -45,3 +45,15 @@ def runs():
         return table, np.array(names)[codes]
 
     return make
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A client of two worker processes on loopback. One that dies is started again."""
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, **settings) as workers,
+        distributed.Client(workers, set_as_default=False) as client,
+    ):
+        yield client

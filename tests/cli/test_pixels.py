@@ -182,10 +182,11 @@ def test_compare_keeps_groups_whole_and_writes_a_report(vicinal):
     assert result["ours"] in Path("r.html").read_text("utf-8")
 
 
-def test_a_mask_that_may_number_objects_gets_a_remark(vicinal):
+def test_a_mask_that_may_number_objects_needs_a_flag(vicinal):
     Image.fromarray((np.arange(32 * 40).reshape(32, 40) // 20).astype(np.uint8)).save("many.png")
     command = "fit pixels images/a.png many.png -o m --set stages=1 --set max_samples=200"
-    assert "many.png has 64 values" in vicinal.succeeds(*command.split())
+    assert "many.png has 64 values" in vicinal.refuses(*command.split())
+    vicinal.succeeds(*command.split(), "--many-classes")
 
 
 def test_one_bad_file_leaves_no_output(vicinal, tmp_path):

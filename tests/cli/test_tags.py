@@ -139,6 +139,17 @@ def test_features_can_be_set(vicinal, pictures, tmp_path):
     assert "Use one of KroneckerFeatures" in vicinal.refuses(*fit, "features=HOG")
 
 
+def test_a_folder_is_tagged_past_a_bad_image(vicinal, pictures, tmp_path):
+    folder = shutil.copytree(pictures, tmp_path / "copy")
+    vicinal.succeeds("fit", "tags", *picture_inputs(folder), "-o", tmp_path / "m")
+    (folder / "images" / "03.png").write_text("no picture")
+    output = tmp_path / "tags.csv"
+    status, _, stderr = vicinal._run(["predict", tmp_path / "m", folder / "images", "-o", output])
+    assert (status, "03.png can't be read" in stderr) == (2, True)
+    assert "05.png" in output.read_text()
+    assert "03.png" not in output.read_text()
+
+
 def test_bad_images_are_named(vicinal, pictures, tmp_path):
     folder = shutil.copytree(pictures, tmp_path / "copy")
     fit = "fit", "tags", *picture_inputs(folder), "-o", tmp_path / "m"

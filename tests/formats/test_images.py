@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 from vicinal._errors import InputError
-from vicinal.formats.images import open_image, open_mask
+from vicinal.formats.images import open_image
 from vicinal.formats.label_images import check_format, write_labels
+from vicinal.formats.masks import open_masks
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def photograph(tmp_path):
     return tmp_path / "photograph.png"
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.nii", "a.nii.gz"])
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.nii", "a.nii.gz", "a.npy"])
 @pytest.mark.parametrize("content", [b"", b"not an image" * 50])
 def test_a_damaged_file_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
@@ -31,17 +32,24 @@ def test_damage_past_the_header_is_named_on_reading(photograph):
 
 
 @pytest.mark.parametrize(("top", "dtype"), [(255, np.uint8), (256, np.uint16)])
-def test_png_depth_follows_the_classes_not_one_image(tmp_path, photograph, top, dtype):
+def test_png_depth_follows_the_classes_not_one_image(tmp_path, photograph, top, dtype, legend_of):
     labels = np.array([[0, 3]])
-    write_labels(tmp_path / "a.png", labels, np.array([0, 3, top]), open_image(photograph))
-    written = open_mask(tmp_path / "a.png").read()
+    write_labels(
+        tmp_path / "a.png", [labels], legend_of(np.array([0, 3, top])), open_image(photograph)
+    )
+    written = open_masks(tmp_path / "a.png")[0].read()
     assert (written.tolist(), written.dtype) == ([[0, 3]], dtype)
 
 
 @pytest.mark.parametrize("labels", [[[0, -1]], [[0, 70_000]], [[[0, 1]]]])
-def test_what_png_cannot_hold_is_refused(tmp_path, photograph, labels):
+def test_what_png_cannot_hold_is_refused(tmp_path, photograph, labels, legend_of):
     with pytest.raises(InputError, match=r"\.tif"):
-        write_labels(tmp_path / "a.png", np.array(labels), np.array([0]), open_image(photograph))
+        write_labels(
+            tmp_path / "a.png",
+            [np.array(labels)],
+            legend_of(np.unique(labels)),
+            open_image(photograph),
+        )
 
 
 @pytest.mark.parametrize("name", ["labels.jpg", "labels", "labels.nii"])
@@ -50,25 +58,6 @@ def test_an_unfit_output_format_is_refused(name):
         check_format(Path(name), Path("photograph.jpg"))
 
 
-@pytest.mark.parametrize(
-    ("name", "axes", "shape", "dtype"),
-    [
-        ("imagej_cyx.tif", "CYX", (6, 200, 200), np.uint8),
-        ("imagej_zcyx.tif", "ZCYX", (8, 3, 78, 100), np.uint8),
-        ("multi_channel_z.ome.tif", "CZYX", (3, 5, 167, 439), np.int8),
-        ("real_microscope.ome.tif", "YX", (1024, 1024), np.uint16),
-        ("geotiff_int16_nodata.tif", "YX", (443, 489), np.float32),
-        ("mri.nii.gz", "ZYX", (35, 51, 35), np.uint8),
-        ("exif5_landscape.jpg", "YXC", (450, 600, 3), np.uint8),
-    ],
-)
-def test_files_from_other_software(shared_data, name, axes, shape, dtype):
-    image = open_image(shared_data / "formats" / name)
-    values = image.read()
-    assert image.axes == axes
-    assert (image.shape, image.dtype) == (values.shape, values.dtype) == (shape, dtype)
-
-
 def test_a_labelme_mask(shared_data):
-    mask = open_mask(shared_data / "formats" / "palette_mask.png")
+    mask = open_masks(shared_data / "formats" / "palette_mask.png")[0]
     assert np.unique(mask.read()).tolist() == [0, 5, 15, 255]

@@ -31,11 +31,11 @@ def test_a_fourth_axis_is_channels(tmp_path, extra, axes):
     assert (image.axes, image.read().shape) == (axes, image.shape)
 
 
-def test_output_keeps_the_affine_but_not_the_scaling(tmp_path, scaled_scan):
+def test_output_keeps_the_affine_but_not_the_scaling(tmp_path, scaled_scan, legend_of):
     source, labels = open_image(scaled_scan), (VALUES > 0) * 7
     probabilities = np.stack([VALUES < 0, VALUES > 0], axis=-1).astype(np.float32)
-    write_labels(tmp_path / "labels.nii.gz", labels, np.array([0, 7]), source)
-    write_probabilities(tmp_path / "p.nii", probabilities, ["0", "7"], source)
+    write_labels(tmp_path / "labels.nii.gz", [labels], legend_of(np.array([0, 7])), source)
+    write_probabilities(tmp_path / "p.nii", [probabilities], legend_of([0, 7]), source)
     for name, expected in [("labels.nii.gz", labels), ("p.nii", probabilities)]:
         written = nibabel.load(tmp_path / name)
         np.testing.assert_array_equal(written.affine, AFFINE)

@@ -3,7 +3,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from vicinal._errors import InputError
-from vicinal.formats.images import open_image, open_mask
+from vicinal.formats.images import open_image
+from vicinal.formats.masks import open_masks
 
 LABELS = np.array([[0, 1, 2], [2, 1, 0]], np.uint8)
 PALETTE = np.array([[10, 20, 30], [200, 0, 0], [0, 0, 99]], np.uint8)
@@ -37,12 +38,12 @@ def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path
     picture = Image.fromarray(LABELS)
     picture.putpalette(PALETTE.tobytes())
     picture.save(tmp_path / "a.png", transparency=bytes([0, 128, 255]))
-    np.testing.assert_array_equal(open_mask(tmp_path / "a.png").read(), LABELS)
+    np.testing.assert_array_equal(open_masks(tmp_path / "a.png")[0].read(), LABELS)
     np.testing.assert_array_equal(open_image(tmp_path / "a.png").read(), PALETTE[LABELS])
 
 
 def test_a_one_bit_mask_has_the_classes_zero_and_one(tmp_path):
-    mask = open_mask(save(tmp_path / "a.png", LABELS > 0)).read()
+    mask = open_masks(save(tmp_path / "a.png", LABELS > 0))[0].read()
     assert mask.tolist() == [[0, 1, 1], [1, 1, 0]]
 
 
@@ -54,22 +55,9 @@ def test_exif_orientation_is_applied(tmp_path):
     np.testing.assert_array_equal(image.read(), np.rot90(LABELS, -1))
 
 
-@pytest.mark.parametrize("alpha", [[], [np.full_like(LABELS, 255)]])
-def test_a_mask_with_equal_channels_is_gray(tmp_path, alpha):
-    mask = open_mask(save(tmp_path / "a.png", np.dstack([LABELS] * 3 + alpha)))
-    assert (mask.shape, mask.axes) == (LABELS.shape, "YX")
-    np.testing.assert_array_equal(mask.read(), LABELS)
-
-
-@pytest.mark.parametrize("values", [PALETTE[LABELS], np.dstack([0 * LABELS] * 3 + [LABELS])])
-def test_a_mask_in_colors_or_in_alpha_is_refused(tmp_path, values):
-    with pytest.raises(InputError, match=r"a\.png has colors.*palette"):
-        open_mask(save(tmp_path / "a.png", values)).read()
-
-
 def test_a_jpeg_mask_is_refused(tmp_path):
     with pytest.raises(InputError, match="smears"):
-        open_mask(save(tmp_path / "a.jpg", LABELS))
+        open_masks(save(tmp_path / "a.jpg", LABELS))[0]
 
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):

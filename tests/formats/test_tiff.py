@@ -3,8 +3,9 @@ import pytest
 import tifffile
 
 from vicinal._errors import InputError
-from vicinal.formats.images import open_image, open_mask
+from vicinal.formats.images import open_frames, open_image
 from vicinal.formats.label_images import write_labels, write_probabilities
+from vicinal.formats.masks import open_masks
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.uint8).reshape(5, 6, 7)
 
@@ -24,18 +25,18 @@ def test_imagej_spacing_is_in_array_order_and_one_unit(stack):
 
 
 @pytest.mark.parametrize(("name", "shift"), [("a.tif", 0), ("a.ome.tif", 0), ("a.tif", -70_000)])
-def test_labels_keep_values_axes_and_spacing(tmp_path, stack, name, shift):
+def test_labels_keep_values_axes_and_spacing(tmp_path, stack, name, shift, legend_of):
     labels = VOLUME.astype(int) + shift
-    write_labels(tmp_path / name, labels, np.unique(labels), open_image(stack))
-    written = open_mask(tmp_path / name)
+    write_labels(tmp_path / name, [labels], legend_of(np.unique(labels)), open_image(stack))
+    written = open_masks(tmp_path / name)[0]
     np.testing.assert_array_equal(written.read(), labels)
     assert (written.axes, written.unit) == ("ZYX", "µm")
     assert written.spacing == pytest.approx((2, 0.5, 0.25))
 
 
-def test_probabilities_are_named_channels(tmp_path, stack):
+def test_probabilities_are_named_channels(tmp_path, stack, legend_of):
     values = np.random.default_rng(0).random((*VOLUME.shape, 2), np.float32)
-    write_probabilities(tmp_path / "p.tif", values, ["0", "255"], open_image(stack))
+    write_probabilities(tmp_path / "p.tif", [values], legend_of([0, 255]), open_image(stack))
     with tifffile.TiffFile(tmp_path / "p.tif") as file:
         assert file.series[0].axes == "ZCYX"
         assert file.imagej_metadata["Labels"][:3] == ["0", "255", "0"]
@@ -48,12 +49,11 @@ def test_a_plain_stack_claims_neither_axes_nor_spacing(tmp_path):
     assert (image.axes, image.spacing) == (None, None)
 
 
-def test_time_is_refused_unless_it_is_called_depth(tmp_path):
+def test_time_points_are_frames_unless_time_is_called_depth(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", VOLUME, imagej=True, metadata={"axes": "TYX"})
-    with pytest.raises(InputError, match=r"time axis.*--axes ZYX"):
-        open_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal([each.read() for each in open_frames(tmp_path / "a.tif")], VOLUME)
     assert open_image(tmp_path / "a.tif", "ZYX").axes == "ZYX"
-    assert open_mask(tmp_path / "a.tif", "ZCYX").axes == "ZYX"
+    assert open_masks(tmp_path / "a.tif", "ZCYX")[0].axes == "ZYX"
 
 
 def test_axes_of_the_wrong_length_are_refused(stack):
@@ -64,7 +64,7 @@ def test_axes_of_the_wrong_length_are_refused(stack):
 def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path):
     colors = np.random.default_rng(0).integers(256, size=(3, 256), dtype=np.uint16)
     tifffile.imwrite(tmp_path / "a.tif", VOLUME[0], colormap=colors * 257)
-    np.testing.assert_array_equal(open_mask(tmp_path / "a.tif").read(), VOLUME[0])
+    np.testing.assert_array_equal(open_masks(tmp_path / "a.tif")[0].read(), VOLUME[0])
     np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), colors.T[VOLUME[0]])
 
 

@@ -53,3 +53,37 @@ def test_an_image_in_two_groups_is_refused(tmp_path):
     (tmp_path / "groups.csv").write_text("file,group\na.png,x\na.png,y\n")
     with pytest.raises(InputError, match="line 3"):
         read_groups(tmp_path / "groups.csv", [Path("a.png")])
+
+
+def paired(images, masks):
+    return {image.name: mask.name for image, mask in pair_files(images, masks).items()}
+
+
+def test_masks_may_have_an_ending_but_an_equal_stem_comes_first(tmp_path):
+    images = folder_of(tmp_path / "i", "a.jpg", "b.jpg", "c.jpg", "c_seg.jpg")
+    masks = folder_of(
+        tmp_path / "m", "a_Mask.PNG", "b.png", "b_gt.png", "c-labels.tif", "c_seg.png"
+    )
+    assert paired(images, masks) == {
+        "a.jpg": "a_Mask.PNG",
+        "b.jpg": "b.png",
+        "c.jpg": "c-labels.tif",
+        "c_seg.jpg": "c_seg.png",
+    }
+    (masks / "a_seg.png").touch()
+    with pytest.raises(InputError, match="could both be the mask"):
+        pair_files(images, masks)
+
+
+def test_endings_tell_masks_from_images_in_one_folder(tmp_path):
+    folder = folder_of(tmp_path / "f", "a.jpg")
+    with pytest.raises(InputError, match="both images and masks"):
+        pair_files(folder, folder)
+    (folder / "a_mask.png").touch()
+    assert paired(folder, folder) == {"a.jpg": "a_mask.png"}
+
+
+def test_a_zarr_store_is_an_image(tmp_path):
+    images, masks = folder_of(tmp_path / "i"), folder_of(tmp_path / "m", "a_seg.tif")
+    store = folder_of(images / "a.ome.zarr", "zarr.json")
+    assert paired(images, masks) == paired(store, masks / "a_seg.tif") == {store.name: "a_seg.tif"}

@@ -3,8 +3,9 @@
 import io
 import logging
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from vicinal._errors import InputError, MissingDependencyError
 from vicinal.cli.commands import app
@@ -17,12 +18,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Class names may be in any script.
     try:
-        app(args=arguments, prog_name="vicinal")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(args=arguments, prog_name="vicinal")
     except (InputError, MissingDependencyError) as error:
         _fail(str(error))
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}. Check the path, its permissions and free space.")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
 
 
 def _fail(message: str) -> NoReturn:

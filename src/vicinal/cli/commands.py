@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from vicinal import __version__
-from vicinal.cli import compare, display, fit, options
+from vicinal._errors import InputError
+from vicinal.cli import compare, display, fit, mask_options, options
 from vicinal.cli.progress import progress_bars
 
 app = Typer(
@@ -68,6 +69,10 @@ def predict(
     settings: options.PredictionSettings = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
+    memory: options.Memory = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Label images on this Dask cluster.")
+    ] = None,
     jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> None:
@@ -85,12 +90,17 @@ def predict(
         shifts=shifts,
         graph_cut=graph_cut,
         settings=settings or (),
+        memory=memory,
+        scheduler=scheduler,
         n_jobs=jobs,
         trust=trust,
     )
     with progress_bars():
-        count = predict_files(job, output, probabilities)
-    display.show_prediction(count, output, probabilities)
+        count, failures = predict_files(job, output, probabilities)
+    if count:
+        display.show_prediction(count, output, probabilities)
+    if failures:
+        raise InputError("\n  ".join([f"{len(failures)} file(s) could not be labeled:", *failures]))
 
 
 @app.command()
@@ -100,6 +110,7 @@ def evaluate(
     labels: Annotated[
         Path | None, Argument(metavar="LABELS", help="The masks. A table holds its own labels.")
     ] = None,
+    label: mask_options.Field = None,
     as_json: options.Json = False,
     report: options.Report = None,
     images: options.ImageFolder = None,
@@ -132,7 +143,7 @@ def evaluate(
         trust=trust,
     )
     with progress_bars():
-        scores = evaluate_files(job, labels, report)
+        scores = evaluate_files(job, labels, report, label)
     if as_json:
         display.show_json(scores)
     else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option, Typer
 
-from vicinal.cli import display, options
+from vicinal.cli import display, mask_options, options
 from vicinal.cli.progress import progress_bars
 
 if TYPE_CHECKING:
@@ -25,19 +25,22 @@ Methods = Annotated[
 @app.command()
 def pixels(
     images: options.Images,
-    labels: options.Masks,
+    labels: mask_options.Labels,
     folds: Folds = None,
     leave_one_out: LeaveOneOut = False,
     methods: Methods = None,
     as_json: options.Json = False,
     report: options.Report = None,
     parts: options.Parts = None,
-    ignore_label: options.IgnoreLabel = None,
+    label: mask_options.Field = None,
+    ignore_label: mask_options.IgnoreLabel = None,
+    many_classes: mask_options.ManyClasses = False,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: options.GroupFile = None,
     preset: options.Preset = "default",
     jobs: options.Jobs = None,
+    memory: options.Memory = None,
     seed: options.Seed = 0,
     settings: options.Settings = None,
 ) -> None:
@@ -51,10 +54,13 @@ def pixels(
         group_file=group_file,
         settings=settings or (),
         preset=preset,
-        ignore_label=ignore_label,
+        label=label,
+        ignore_label=mask_options.parse_ignored(ignore_label),
+        many_classes=many_classes,
         axes=axes,
         spacing=options.parse_spacing(spacing),
         n_jobs=jobs,
+        memory=memory,
         random_state=seed,
     )
     _compare(training, folds, leave_one_out, methods, as_json, report)

@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from vicinal.cli import display, options
+from vicinal.cli import display, mask_options, options
 from vicinal.cli.progress import progress_bars
 
 app = Typer(help="Train a model on labeled data.", no_args_is_help=True)
@@ -11,16 +11,19 @@ app = Typer(help="Train a model on labeled data.", no_args_is_help=True)
 @app.command()
 def pixels(
     images: options.Images,
-    labels: options.Masks,
+    labels: mask_options.Labels,
     output: options.NewModel,
     parts: options.Parts = None,
     maps: options.Maps = None,
-    ignore_label: options.IgnoreLabel = None,
+    label: mask_options.Field = None,
+    ignore_label: mask_options.IgnoreLabel = None,
+    many_classes: mask_options.ManyClasses = False,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: options.GroupFile = None,
     preset: options.Preset = "default",
     jobs: options.Jobs = None,
+    memory: options.Memory = None,
     seed: options.Seed = 0,
     settings: options.Settings = None,
 ) -> None:
@@ -37,10 +40,13 @@ def pixels(
             group_file=group_file,
             settings=settings or (),
             preset=preset,
-            ignore_label=ignore_label,
+            label=label,
+            ignore_label=mask_options.parse_ignored(ignore_label),
+            many_classes=many_classes,
             axes=axes,
             spacing=options.parse_spacing(spacing),
             n_jobs=jobs,
+            memory=memory,
             random_state=seed,
         )
         fit = fit_and_save(training, output)

@@ -84,9 +84,6 @@ Preset = Annotated[
     Literal["default", "paper"], Option(help="paper is the method as it was published.")
 ]
 Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
-Masks = Annotated[
-    Path, Argument(metavar="LABELS", help="Its mask, or a folder of masks with the same stems.")
-]
 Parts = Annotated[
     Path | None,
     Option(
@@ -95,14 +92,13 @@ Parts = Annotated[
         help="Masks of the objects' parts, paired like LABELS, for stage 1 to learn.",
     ),
 ]
-IgnoreLabel = Annotated[
-    int | None, Option(metavar="V", help="The mask value that means unlabeled.")
-]
 GroupFile = Annotated[
     Path | None,
     Option(metavar="CSV", help="Columns file and group. A group's images share a fold."),
 ]
-Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV file with a row a sample.")]
+Table = Annotated[
+    Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file with a row a sample.")
+]
 LabelColumn = Annotated[str, Option(metavar="COL", help="The labels. An empty cell is unlabeled.")]
 TextColumn = Annotated[
     str | None, Option(metavar="COL", help="Raw lines of text, to be labeled by their layout.")

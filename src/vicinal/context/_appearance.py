@@ -1,6 +1,6 @@
 """What the samples that look alike, anywhere in the same input, were taken for."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from vicinal.lattice.scales import Expanded, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace, batched
 
 _MOST_BATCHES = 128
+_FEW_TILES = 16
 
 
 class Appearance(BuiltInContext):
@@ -52,7 +53,8 @@ def _numbered_looks(inputs: ScaleSpace, bins: int) -> Field:
         moments, grid = ScaleSpace(powers, inputs.geometry).at(2)
         texture = Expanded(Local(_mean_and_contrast, [moments], 2), grid, guide.shape)
         looks = Local(lambda *parts: np.concatenate(parts), [guide, texture], 3)
-    return Kept(_Binned(looks, bins), optional=True)
+    # Each stage reads it twice, so for a large scene it is worth a scratch file.
+    return Kept(_Binned(looks, bins), optional=len(looks.tiles()) <= _FEW_TILES)
 
 
 def _mean_and_contrast(moments: NDArray) -> NDArray:
@@ -97,7 +99,9 @@ class _MeanByBin(Field):
             return bin_sums(numbers[0], maps, self.bins**3)
 
         batches = batched(self.tiles(), _MOST_BATCHES)
-        totals = np.sum(work.spread(lambda boxes: sum(map(sums, boxes)), batches), axis=0)
+        totals = reduce(
+            np.add, work.spread(lambda boxes: reduce(np.add, map(sums, boxes)), batches)
+        )
         cube = totals.reshape(-1, *(self.bins,) * 3).astype(np.float64)
         pooled = flat(gaussian_filter(cube, 0.6, mode="constant", axes=(1, 2, 3)))
         self.means = (pooled[1:] / np.maximum(pooled[0], 1)).astype(np.float32)

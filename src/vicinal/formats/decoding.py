@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vicinal._errors import InputError
+from vicinal._errors import InputError, MissingDependencyError
 
 
 @contextmanager
 def decoding(path: Path, format_name: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, FileNotFoundError, PermissionError, MemoryError):
+    except (InputError, MissingDependencyError, FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as error:  # On a damaged file, decoders raise errors of every type.
         raise InputError(

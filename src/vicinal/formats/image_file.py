@@ -1,24 +1,61 @@
 """What every image format tells about a file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.formats.windowed import Window, Windowed
 from vicinal.lattice.raster import Raster
+
+READ_WHOLE = 2**25  # bytes; a larger file is read in windows
+Color = tuple[int, int, int]
+
+
+class Georeference(NamedTuple):
+    """The CRS as WKT or nothing, and the affine transform from pixels to it, row by row."""
+
+    crs: str
+    transform: tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class ImageFile(Raster):
     """A `Raster` with the metadata that its output should carry too.
 
-    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `images.open_image` has checked it.
+    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `images.open_frames` has checked it.
 
     Attributes
     ----------
     unit : str or None
-        The unit of ``spacing``.
+        The unit of ``spacing`` and ``origin``.
     nifti_header : nibabel header or None
         Where the volume lies in the world.
+    palette : dict or None
+        A mask's color for each value.
+    is_timed : bool
+        Whether it is one time point of a series.
     """
 
     unit: str | None = None
     nifti_header: Any = None
+    georeference: Georeference | None = None
+    palette: dict[int, Color] | None = None
+    origin: tuple[float, ...] | None = None
+    zarr_format: int = 3
+    is_timed: bool = False
+
+
+def reader(
+    shape: tuple[int, ...], dtype: np.dtype[Any], fetch: Callable[[Window], NDArray]
+) -> Callable[[], Any]:
+    """Return an `ImageFile`'s ``read``: the whole array if it is small, and else a lazy one."""
+    return partial(_read, Windowed(shape, dtype, fetch))
+
+
+def _read(array: Windowed) -> Any:
+    return array[...] if prod(array.shape) * array.dtype.itemsize <= READ_WHOLE else array

@@ -2,48 +2,65 @@
 
 from dataclasses import replace
 from functools import partial
+from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._errors import InputError
-from vicinal.formats import names, nifti, pillow, tiff
-from vicinal.formats.image_file import ImageFile
+from vicinal.formats import names, nifti, npy, ome_zarr, pillow, tiff
+from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.windowed import Window, Windowed
 
+MOST_VALUES = 2**42
 _DESCRIBERS = {
     **dict.fromkeys(names.PILLOW_SUFFIXES, pillow.describe),
     **dict.fromkeys(names.TIFF_SUFFIXES, tiff.describe),
     **dict.fromkeys(names.NIFTI_SUFFIXES, nifti.describe),
+    **dict.fromkeys(names.ZARR_SUFFIXES, ome_zarr.describe),
+    ".npy": npy.describe,
 }
+
+
+def open_frames(
+    path: Path,
+    axes: str | None = None,
+    spacing: tuple[float, ...] | None = None,
+    *,
+    as_mask: bool = False,
+) -> list[ImageFile]:
+    """Describe each time point. ``axes`` and ``spacing`` override what the file says."""
+    image = _describe(path, as_mask)
+    if axes is None or len(axes) != len(image.shape):
+        image = _squeezed(image)
+    if axes is not None:
+        image = _with_axes(image, axes)
+    letters = image.axes or ""
+    if set(letters) - set("TZYXC") or len(set(letters)) < len(letters):
+        raise InputError(
+            f"{image.name} has the axes {letters}, but only T, Z, Y, X and C can be labeled, once "
+            "each. Split the file, or name its axes with --axes."
+        )
+    if spacing is not None:
+        image = replace(image, spacing=spacing, unit=None, origin=None)
+    if "T" not in letters:
+        return [image]
+    return [
+        replace(_taken(image, {"T": time}), name=f"{image.name}, time {time + 1}", is_timed=True)
+        for time in range(image.shape[letters.index("T")])
+    ]
 
 
 def open_image(
     path: Path, axes: str | None = None, spacing: tuple[float, ...] | None = None
 ) -> ImageFile:
-    """Describe an image. ``axes`` and ``spacing`` override what the file says."""
-    image = _describe(path, as_mask=False)
-    if axes is not None:
-        image = _with_axes(image, axes)
-    _check_axes(image)
-    return image if spacing is None else replace(image, spacing=spacing, unit=None)
-
-
-def open_mask(path: Path, image_axes: str | None = None) -> ImageFile:
-    """Describe a mask, with one value a pixel. ``image_axes`` is the override of its image."""
-    mask = _describe(path, as_mask=True)
-    axes = (image_axes or "").replace("C", "")
-    if len(axes) == len(mask.shape):
-        mask = _with_axes(mask, axes)
-    _check_axes(mask)
-    if mask.axes is None or "C" not in mask.axes:
-        return mask
-    channel_axis = mask.axes.index("C")
-    return replace(
-        mask,
-        shape=mask.shape[:channel_axis] + mask.shape[channel_axis + 1 :],
-        axes=mask.axes.replace("C", ""),
-        read=partial(_read_gray, mask, channel_axis),
-    )
+    """Describe an image that must not be a time series."""
+    frames = open_frames(path, axes, spacing)
+    if len(frames) > 1:
+        raise InputError(f"{path} has {len(frames)} time points. Save each as a file.")
+    return frames[0]
 
 
 def open_maps(path: Path, image: ImageFile) -> ImageFile:
@@ -51,62 +68,89 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
 
     Like a mask's, their spatial axes are in the image's stored order, whatever they are called.
     """
-    maps = _describe(path, as_mask=False)
+    maps = open_image(path)
     if maps.axes is None or "C" not in maps.axes:
         return replace(maps, axes=None)
     axis = maps.axes.index("C")
-    spatial = maps.shape[:axis] + maps.shape[axis + 1 :]
-    if spatial == (*image.shape, 1):  # NIfTI gives even a 2-D image's maps three spatial axes.
-        spatial = image.shape
-    shape = (*spatial, maps.shape[axis])
+    shape = (*maps.shape[:axis], *maps.shape[axis + 1 :], maps.shape[axis])
+    if shape[:-1] == (*image.shape, 1):  # NIfTI gives even a 2-D image's maps three spatial axes.
+        shape = (*image.shape, shape[-1])
+        return replace(maps, shape=shape, axes=None, read=lambda: maps.read()[...].reshape(shape))
     return replace(
-        maps, shape=shape, axes=None, read=lambda: np.moveaxis(maps.read(), axis, -1).reshape(shape)
+        maps, shape=shape, axes=None, read=partial(_read_channels_last, maps, axis, shape)
     )
 
 
-def _describe(path: Path, *, as_mask: bool) -> ImageFile:
+def _read_channels_last(maps: ImageFile, axis: int, shape: tuple[int, ...]) -> Any:
+    return Windowed(shape, maps.dtype, partial(_channels_last, maps.read(), axis))
+
+
+def _channels_last(array: Any, axis: int, window: Window) -> NDArray:
+    return np.moveaxis(array[(*window[:axis], window[-1], *window[axis:-1])], axis, -1)
+
+
+def _describe(path: Path, as_mask: bool) -> ImageFile:
     describe = _DESCRIBERS.get(names.suffix_of(path))
     if describe is None:
-        raise InputError(f"{path} is not a PNG, JPEG, BMP, TIFF or NIfTI file. Convert it to one.")
+        raise InputError(
+            f"{path} is not a PNG, JPEG, BMP, TIFF, NIfTI, Zarr or .npy file. Convert it to one."
+        )
     image = describe(path, as_mask=as_mask)
     if image.dtype.kind not in "biuf":
         raise InputError(
             f"{path} holds values of type {image.dtype}. Save it with integers or real numbers."
         )
+    if not 0 < prod(image.shape) <= MOST_VALUES:
+        raise InputError(
+            f"{path} has the shape {image.shape}, but an image needs from 1 to 2**42 values. "
+            "Check the file, or split it."
+        )
     return image
+
+
+def _squeezed(image: ImageFile) -> ImageFile:
+    """Drop named axes of length one, so that a single slice isn't taken for a volume."""
+    if image.axes is None or image.nifti_header is not None:
+        return image
+    single = [a for a, n in zip(image.axes, image.shape, strict=False) if n == 1 and a not in "YX"]
+    return _taken(image, dict.fromkeys(single, 0)) if single else image
+
+
+def _taken(image: ImageFile, indices: dict[str, int]) -> ImageFile:
+    """Return the image at these ``indices`` of some of its axes."""
+    axes = str(image.axes)
+    shape = tuple(n for letter, n in zip(axes, image.shape, strict=True) if letter not in indices)
+    spatial = [letter for letter in axes if letter in "ZYX"]
+    spacing, origin = (
+        sizes and tuple(s for a, s in zip(spatial, sizes, strict=False) if a not in indices)
+        for sizes in (image.spacing, image.origin)
+    )
+    return replace(
+        image,
+        shape=shape,
+        axes="".join(letter for letter in axes if letter not in indices),
+        spacing=spacing,
+        origin=origin,
+        read=partial(_read_part, image, [indices.get(letter) for letter in axes], shape),
+    )
+
+
+def _read_part(image: ImageFile, indices: list[int | None], shape: tuple[int, ...]) -> Any:
+    return reader(shape, image.dtype, partial(_part, image.read(), indices))()
+
+
+def _part(array: Any, indices: list[int | None], window: Window) -> NDArray:
+    sides = iter(window)
+    values = array[tuple(next(sides) if at is None else slice(at, at + 1) for at in indices)]
+    return values[tuple(slice(None) if at is None else 0 for at in indices)]
 
 
 def _with_axes(image: ImageFile, axes: str) -> ImageFile:
     if len(axes) != len(image.shape):
         raise InputError(
             f"{image.name} has the shape {image.shape}, which the axes {axes} don't fit. "
-            "Give --axes one of Z, Y, X and C for each axis."
+            "Give --axes one of T, Z, Y, X and C for each axis."
         )
-    if image.spacing is not None and len(image.spacing) != len(axes.replace("C", "")):
-        return replace(image, axes=axes, spacing=None, unit=None)
+    if image.spacing is not None and len(image.spacing) != sum(a in "ZYX" for a in axes):
+        return replace(image, axes=axes, spacing=None, unit=None, origin=None)
     return replace(image, axes=axes)
-
-
-def _check_axes(image: ImageFile) -> None:
-    axes = image.axes or ""
-    if "T" in axes:
-        remedy = "Save each time point as a file"
-        if "Z" not in axes:
-            remedy += f", or treat time as depth with --axes {axes.replace('T', 'Z')}"
-        raise InputError(f"{image.name} has a time axis (its axes are {axes}). {remedy}.")
-    if set(axes) - set("ZYXC") or len(set(axes)) < len(axes):
-        raise InputError(
-            f"{image.name} has the axes {axes}, but only Z, Y, X and C can be labeled, once each. "
-            "Split the file, or name its axes with --axes."
-        )
-
-
-def _read_gray(mask: ImageFile, channel_axis: int) -> np.ndarray:
-    channels = np.moveaxis(mask.read(), channel_axis, 0)
-    colors, alpha = channels[:3], channels[3:]
-    if len(channels) > 4 or (colors != colors[0]).any() or (alpha != alpha.max(initial=0)).any():
-        raise InputError(
-            f"{mask.name} has colors, transparency or several channels, but a mask needs one "
-            "value a pixel. Save it as a gray or palette (indexed) image, one value a class."
-        )
-    return colors[0].copy()

@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from vicinal._errors import InputError
-from vicinal.formats import names, nifti, pillow, tiff
+from vicinal.formats import geotiff, names, nifti, npy, ome_zarr, pillow, tiff_output
 from vicinal.formats.image_file import ImageFile
+from vicinal.formats.legend import Legend
+from vicinal.formats.results import Result
 
 _LABEL_DTYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32)
+_WRITERS = {
+    ".png": pillow.write,
+    ".npy": npy.write,
+    **dict.fromkeys(names.TIFF_SUFFIXES, tiff_output.write),
+    **dict.fromkeys(names.NIFTI_SUFFIXES, nifti.write),
+    **dict.fromkeys(names.ZARR_SUFFIXES, ome_zarr.write),
+}
 
 
 def default_suffix(source: Path, *, probabilities: bool = False) -> str:
@@ -22,10 +32,10 @@ def default_suffix(source: Path, *, probabilities: bool = False) -> str:
 def check_format(path: Path, source: Path, *, probabilities: bool = False) -> None:
     """Refuse a name whose format can't hold what is predicted for ``source``."""
     suffix = names.suffix_of(path)
-    if not (
-        suffix in names.TIFF_SUFFIXES
-        or (suffix == ".png" and not probabilities)
-        or (suffix in names.NIFTI_SUFFIXES and names.suffix_of(source) in names.NIFTI_SUFFIXES)
+    if (
+        suffix not in _WRITERS
+        or (suffix == ".png" and probabilities)
+        or (suffix in names.NIFTI_SUFFIXES and names.suffix_of(source) not in names.NIFTI_SUFFIXES)
     ):
         raise InputError(
             f"{path} doesn't name a format for the {'probabilities' if probabilities else 'labels'}"
@@ -33,38 +43,30 @@ def check_format(path: Path, source: Path, *, probabilities: bool = False) -> No
         )
 
 
-def write_labels(path: Path, labels: np.ndarray, classes: np.ndarray, source: ImageFile) -> None:
+def write_labels(
+    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile, *, has_gaps: bool = False
+) -> None:
     """Write labels in the smallest type that holds all classes, so that a batch has one type."""
-    if labels.dtype.kind not in "biuf":
-        raise InputError(f"The labels of {source.name} are not numbers, which an image needs.")
-    low = int(min(labels.min(), classes.min()))
-    high = int(max(labels.max(), classes.max()))
+    values = legend.classes.astype(int).tolist()
+    values += [legend.nodata] * (has_gaps or source.georeference is not None)
+    low, high = min(values), max(values)
     fitting = [t for t in _LABEL_DTYPES if np.iinfo(t).min <= low and high <= np.iinfo(t).max]
     if not fitting:
         raise InputError(
             f"The labels of {source.name} run from {low} to {high}, beyond 32 bits. "
             "Fit on masks with smaller values, and with a small --set nodata_label=VALUE."
         )
-    labels = labels.astype(fitting[0], copy=False)
-    suffix = names.suffix_of(path)
-    if suffix in names.TIFF_SUFFIXES:
-        tiff.write_labels(path, labels, source)
-    elif suffix in names.NIFTI_SUFFIXES:
-        nifti.write_labels(path, labels, source)
-    elif labels.ndim == 2 and labels.dtype in (np.uint8, np.uint16):
-        pillow.write_labels(path, labels)
-    else:
-        raise InputError(
-            f"{path.name}: PNG holds 2-D labels from 0 to 65535, but those of {source.name} are "
-            f"{labels.ndim}-D and run from {low} to {high}. Predict that file to a .tif name."
-        )
+    _write(path, Result(frames, np.dtype(fitting[0]), legend, source, has_classes=False))
 
 
 def write_probabilities(
-    path: Path, probabilities: np.ndarray, classes: Sequence[str], source: ImageFile
+    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile
 ) -> None:
-    """Write one channel a class, from an array with the class axis last."""
-    if names.suffix_of(path) in names.NIFTI_SUFFIXES:
-        nifti.write_probabilities(path, probabilities, source)
-    else:
-        tiff.write_probabilities(path, probabilities, classes, source)
+    """Write one channel a class, from arrays with the class axis last."""
+    _write(path, Result(frames, np.dtype(np.float32), legend, source, has_classes=True))
+
+
+def _write(path: Path, result: Result) -> None:
+    suffix = names.suffix_of(path)
+    is_map = result.source.georeference is not None and suffix in (".tif", ".tiff")
+    (geotiff.write if is_map else _WRITERS[suffix])(path, result)

@@ -17,11 +17,29 @@ _SUFFIXES = (*IMAGE_SUFFIXES, *VECTOR_SUFFIXES, *TABLE_SUFFIXES, TEXT_SUFFIX)
 def suffix_of(path: Path) -> str:
     """Return the format's whole suffix in lower case, or nothing for an unknown format.
 
+    A folder inside a Zarr store has the store's.
+
     >>> suffix_of(Path("scan.1.NII.GZ")), suffix_of(Path("Thumbs.db"))
     ('.nii.gz', '')
     """
+    own = _own_suffix(path)
+    if own or not path.is_dir():
+        return own
+    return next((s for s in map(_own_suffix, path.absolute().parents) if s in ZARR_SUFFIXES), "")
+
+
+def _own_suffix(path: Path) -> str:
     name = path.name.lower()
     return next((each for each in _SUFFIXES if name.endswith(each)), "")
+
+
+def is_image(path: Path) -> bool:
+    return suffix_of(path) in IMAGE_SUFFIXES and not is_folder(path)
+
+
+def is_folder(path: Path) -> bool:
+    """A Zarr store, or a group or array in one, is an image and not a folder of them."""
+    return path.is_dir() and suffix_of(path) not in ZARR_SUFFIXES
 
 
 def stem_of(path: Path) -> str:
@@ -30,4 +48,4 @@ def stem_of(path: Path) -> str:
     >>> stem_of(Path("scan.1.NII.GZ"))
     'scan.1'
     """
-    return path.name[: len(path.name) - len(suffix_of(path))]
+    return path.name[: len(path.name) - len(_own_suffix(path))]

@@ -1,14 +1,19 @@
 """NIfTI. Arrays keep the file's voxel order, so that its affine stays true."""
 
+import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from vicinal._errors import import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import ImageFile
+from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.results import Result
+from vicinal.formats.windowed import Window
 
 _AXES = {2: "YX", 3: "ZYX", 4: "ZYXC"}
 _UNITS = {"meter": "m", "mm": "mm", "micron": "µm"}
@@ -25,18 +30,10 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         dtype = np.dtype(np.float32 if is_scaled else header.get_data_dtype()).newbyteorder("=")
         spacing = tuple(float(size) for size in header.get_zooms()[:3])
         unit = _UNITS.get(header.get_xyzt_units()[0])
-    read = partial(_read, path, shape, dtype)
+    read: Callable[[], Any] = partial(_read, path.absolute(), shape, dtype)
+    if path.suffix.lower() == ".nii" and shape == volume.shape:  # gzip can't skip ahead
+        read = reader(shape, dtype, partial(_fetch, path.absolute(), dtype))
     return ImageFile(str(path), shape, dtype, read, _AXES.get(len(shape)), spacing, unit, header)
-
-
-def write_labels(path: Path, labels: np.ndarray, source: ImageFile) -> None:
-    _write(path, labels, source, intent="label")
-
-
-def write_probabilities(path: Path, probabilities: np.ndarray, source: ImageFile) -> None:
-    if probabilities.ndim == 3:
-        probabilities = probabilities[:, :, np.newaxis]  # The first three axes are always space.
-    _write(path, probabilities, source, intent="none")
 
 
 def _nibabel(path: Path) -> ModuleType:
@@ -49,12 +46,23 @@ def _read(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return np.ascontiguousarray(stored, dtype).reshape(shape)
 
 
-def _write(path: Path, values: np.ndarray, source: ImageFile, intent: str) -> None:
-    nibabel = _nibabel(path)
+def _fetch(path: Path, dtype: np.dtype, window: Window) -> np.ndarray:
+    with decoding(path, "NIfTI"):
+        return np.array(_nibabel(path).load(path, mmap=False).dataobj[window], dtype, order="C")
+
+
+def write(path: Path, result: Result) -> None:
+    nibabel, source = _nibabel(path), result.source
+    values = result.whole(result.axes("ZYXTC"))
+    if len(result.spatial) == 2 and values.ndim > 2:
+        values = values[:, :, np.newaxis]  # The first three axes are always space.
     is_nifti2 = isinstance(source.nifti_header, nibabel.Nifti2Header)
     image_type = nibabel.Nifti2Image if is_nifti2 else nibabel.Nifti1Image
     volume = image_type(values, None, source.nifti_header, dtype=values.dtype)
-    volume.header.set_intent(intent)
+    volume.header.set_intent("none" if result.has_classes else "label")
+    if result.has_classes:
+        titles = json.dumps({"classes": result.legend.titles}).encode()
+        volume.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", titles))
     # The input's display range would hide the labels in a viewer.
     volume.header["cal_min"] = volume.header["cal_max"] = 0
     volume.to_filename(path)

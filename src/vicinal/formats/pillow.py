@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, ImageMode, ImageOps
 from vicinal._errors import InputError
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import ImageFile
+from vicinal.formats.results import Result
 
 _IMAGE_MODES = {"1": "L", "LA": "L", "P": "RGB", "CMYK": "RGB"}
 _MASK_MODES = {"LA": "RGBA"}
@@ -25,25 +26,40 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
             )
         mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
         width, height = picture.size
+        palette = None
+        if mode == "P":
+            colors = np.reshape(picture.getpalette() or [], (-1, 3)).tolist()
+            palette = dict(enumerate(map(tuple, colors)))
         if picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS:
             width, height = height, width
     layout = ImageMode.getmode(mode)
     dtype = np.dtype(np.uint8 if mode == "1" else layout.typestr).newbyteorder("=")
-    read = partial(_read, path, mode, dtype)
+    read = partial(_read, path.absolute(), mode, dtype)
     if len(layout.bands) == 1:
-        return ImageFile(str(path), (height, width), dtype, read, "YX")
+        return ImageFile(str(path), (height, width), dtype, read, "YX", palette=palette)
     return ImageFile(str(path), (height, width, len(layout.bands)), dtype, read, "YXC")
 
 
-def write_labels(path: Path, labels: np.ndarray) -> None:
-    Image.fromarray(labels).save(path, format="PNG")
+def write(path: Path, result: Result) -> None:
+    if result.sizes.keys() != {"Y", "X"} or result.dtype not in (np.uint8, np.uint16):
+        raise InputError(
+            f"{path.name}: PNG holds one 2-D image of labels from 0 to 65535, and those of "
+            f"{result.source.name} aren't. Predict that file to a .tif name."
+        )
+    picture = Image.fromarray(result.whole("YX"))
+    if (palette := result.legend.palette(result.dtype)) is not None:
+        picture.putpalette(palette.tobytes())
+    picture.save(path, format="PNG")
 
 
 def _open(path: Path) -> Image.Image:
     try:
         return Image.open(path, formats=["PNG", "JPEG", "BMP"])
     except Image.DecompressionBombError as error:
-        raise InputError(f"{path} has too many pixels for {_NAME}. Save it as TIFF.") from error
+        raise InputError(
+            f"{path} has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels, too many for {_NAME}. "
+            "Save it as TIFF."
+        ) from error
 
 
 def _read(path: Path, mode: str, dtype: np.dtype) -> np.ndarray:

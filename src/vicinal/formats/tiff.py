@@ -1,7 +1,7 @@
-"""TIFF: plain, ImageJ and OME."""
+"""Reads TIFF: plain, ImageJ and OME."""
 
-from collections.abc import Sequence
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -9,48 +9,42 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from vicinal._errors import InputError
+from vicinal._errors import InputError, import_extra
+from vicinal.formats import geotiff
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.names import OME_SUFFIXES, suffix_of
+from vicinal.formats.image_file import READ_WHOLE, ImageFile, reader
+from vicinal.formats.units import Length, in_unit
+from vicinal.formats.windowed import Window
 
-_IMAGEJ_DTYPES = (np.uint8, np.uint16, np.float32)
+_GEO_TAGS = "GeoKeyDirectoryTag", "ModelPixelScaleTag", "ModelTransformationTag"
 _UNNAMED_AXES = set("QI")
-_MICROMETERS = {"Å": 1e-4, "nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _MICROMETER_SPELLINGS = ("um", "micron", "microns", "μm", "\\u00B5m")
-
-Length = tuple[float, str | None]
 
 
 def describe(path: Path, *, as_mask: bool) -> ImageFile:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
+        if any(tag in file.pages.first.tags for tag in _GEO_TAGS):
+            return geotiff.describe(path, as_mask=as_mask)
         series = _only_series(file, path)
         page = series.keyframe
         shape, dtype, axes = series.shape, series.dtype, series.axes.replace("S", "C")
         spacing, unit = _spacing(file, axes)
+        colors = palette = nodata = None
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
+            colors = (page.colormap.T >> 8).astype(np.uint8)
+        if as_mask and colors is not None:
+            palette = dict(enumerate(map(tuple, colors.tolist())))
         # In ImageJ and OME files a palette only tints measured values.
-        is_tinted = file.is_imagej or file.is_ome
-        palette = nodata = None
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (as_mask or is_tinted):
-            palette = (page.colormap.T >> 8).astype(np.uint8)
-            shape, dtype, axes = (*shape, 3), palette.dtype, axes + "C"
+        if as_mask or file.is_imagej or file.is_ome:
+            colors = None
+        if colors is not None:
+            shape, dtype, axes = (*shape, 3), colors.dtype, axes + "C"
         elif "GDAL_NODATA" in page.tags:
             nodata = page.nodata
             dtype = np.result_type(dtype, np.float32)
-    read = partial(_read, path, dtype, palette, nodata)
+    read = reader(shape, dtype, partial(_fetch, path.absolute(), dtype, colors, nodata))
     known_axes = None if _UNNAMED_AXES & set(axes) else axes
-    return ImageFile(str(path), shape, dtype, read, known_axes, spacing, unit)
-
-
-def write_labels(path: Path, labels: np.ndarray, source: ImageFile) -> None:
-    _write(path, labels, "ZYX"[-labels.ndim :], source, [])
-
-
-def write_probabilities(
-    path: Path, probabilities: np.ndarray, classes: Sequence[str], source: ImageFile
-) -> None:
-    axes = "CYX" if probabilities.ndim == 3 else "ZCYX"
-    _write(path, np.moveaxis(probabilities, -1, -3), axes, source, list(classes))
+    return ImageFile(str(path), shape, dtype, read, known_axes, spacing, unit, palette=palette)
 
 
 def _only_series(file: tifffile.TiffFile, path: Path) -> Any:
@@ -65,17 +59,29 @@ def _only_series(file: tifffile.TiffFile, path: Path) -> Any:
     return file.series[0]
 
 
-def _read(
-    path: Path, dtype: np.dtype, palette: np.ndarray | None, nodata: float | None
+def _fetch(
+    path: Path, dtype: np.dtype, colors: np.ndarray | None, nodata: float | None, window: Window
 ) -> np.ndarray:
-    with decoding(path, "TIFF"):
-        stored = tifffile.imread(path)
-    if palette is not None:
-        return palette[stored]
-    values = stored.astype(dtype, copy=False)
+    with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
+        stored = _stored(file, path, window if colors is None else window[:-1])
+    if colors is not None:
+        return colors[stored][..., window[-1]]
+    values = np.array(stored, dtype)
     if nodata is not None:
         values[stored == nodata] = np.nan
     return values
+
+
+def _stored(file: tifffile.TiffFile, path: Path, window: Window) -> np.ndarray:
+    series = file.series[0]
+    if prod(series.shape) * series.dtype.itemsize <= READ_WHOLE:
+        return series.asarray()[window]
+    if series.dataoffset is not None:
+        dtype = series.dtype.newbyteorder(file.byteorder)
+        return np.memmap(path, dtype, "r", series.dataoffset, series.shape)[window]
+    zarr = import_extra("zarr", "zarr", f"Reading parts of the large TIFF {path}")
+    with series.aszarr(level=0) as store:
+        return zarr.open_array(store, mode="r")[window]
 
 
 def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | None, str | None]:
@@ -85,14 +91,7 @@ def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | No
     if not all(axis in lengths and lengths[axis][0] > 0 for axis in spatial):
         return None, None
     unit = lengths["X"][1]
-    return tuple(_in_unit(lengths[axis], unit) for axis in spatial), unit
-
-
-def _in_unit(length: Length, unit: str | None) -> float:
-    size, own_unit = length
-    if own_unit in _MICROMETERS and unit in _MICROMETERS:
-        return size * (_MICROMETERS[own_unit] / _MICROMETERS[unit])
-    return size
+    return tuple(in_unit(lengths[axis], unit) for axis in spatial), unit
 
 
 def _ome_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
@@ -115,48 +114,3 @@ def _imagej_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
         unit = stated.get(f"{axis.lower()}unit", stated.get("unit"))
         lengths[axis] = (abs(float(size)), "µm" if unit in _MICROMETER_SPELLINGS else unit)
     return lengths
-
-
-def _write(
-    path: Path, values: np.ndarray, axes: str, source: ImageFile, channels: list[str]
-) -> None:
-    sizes = dict(zip("XYZ", reversed(source.spacing or ()), strict=False))
-    is_ome = suffix_of(path) in OME_SUFFIXES or values.dtype not in _IMAGEJ_DTYPES
-    if is_ome:
-        metadata = _ome_metadata(sizes, source.unit, channels)
-    else:
-        metadata = _imagej_metadata(sizes, source.unit, channels * _depth(values, axes))
-    tifffile.imwrite(
-        path,
-        values,
-        ome=is_ome,
-        imagej=not is_ome,
-        photometric="minisblack",
-        resolution=(1 / sizes["X"], 1 / sizes["Y"]) if sizes else None,
-        metadata={"axes": axes, **metadata},
-    )
-
-
-def _depth(values: np.ndarray, axes: str) -> int:
-    return len(values) if axes.startswith("Z") else 1
-
-
-def _ome_metadata(sizes: dict[str, float], unit: str | None, channels: list[str]) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"Channel": {"Name": channels}} if channels else {}
-    for axis, size in sizes.items():
-        metadata[f"PhysicalSize{axis}"] = size
-        metadata[f"PhysicalSize{axis}Unit"] = unit if unit in _MICROMETERS else "pixel"
-    return metadata
-
-
-def _imagej_metadata(
-    sizes: dict[str, float], unit: str | None, page_names: list[str]
-) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"Labels": page_names} if page_names else {}
-    if sizes:
-        # ImageJ's header is ASCII, with other characters escaped.
-        name = "um" if unit == "µm" else unit or "pixel"
-        metadata["unit"] = "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in name)
-    if "Z" in sizes:
-        metadata["spacing"] = sizes["Z"]
-    return metadata

@@ -30,7 +30,7 @@ def shared_out(
     if memory is None:
         return threads, None
     fixed = _LIBRARIES + fitting * _LEARNING
-    per_thread = geometry.TILE_SAMPLES * (200 + 60 * n_classes + 40 * n_channels)
+    per_thread = geometry.TILE_SAMPLES * (350 + 60 * n_classes + 40 * n_channels)
     left = bytes_of(memory) - fixed
     if left < per_thread:
         raise InputError(
@@ -41,8 +41,10 @@ def shared_out(
     return threads, left - threads * per_thread
 
 
-def scratch_bytes(stack: Stack, scene: ImageScene, n_zooms: int, probabilities: bool) -> int:
-    """Estimate what labeling a scene stores at its peak, the answer and a copy of it included."""
+def scratch_bytes(
+    stack: Stack, scene: ImageScene, n_zooms: int, probabilities: bool
+) -> tuple[int, int]:
+    """Estimate what labeling a scene stores: in passing, and until the output is written too."""
     raster, channels = scene.source.raster, scene.source.count
     n_classes = len(stack.stages[-1].decision)
     maps = 1 if n_classes == 2 else n_classes
@@ -53,8 +55,7 @@ def scratch_bytes(stack: Stack, scene: ImageScene, n_zooms: int, probabilities: 
     if raster.dtype.kind == "f":  # gaps are filled from such scales too
         halved += 2 * (channels + maps)
     is_cubic = scene.geometry.ndim == 3 and max(scene.geometry.aspect) < 2
-    floats = n_zooms * ((len(stack.stages) - 1) * maps + halved / (7 if is_cubic else 3))
-    answer = 2 * (1 + 4 * n_classes * probabilities)
-    return int(
-        prod(raster.shape) * raster.dtype.itemsize + prod(scene.shape) * (4 * floats + answer)
-    )
+    passing = n_zooms * (2 + 4 * halved / (7 if is_cubic else 3))
+    lasting = n_zooms * 4 * (len(stack.stages) - 1) * maps + 2 * (1 + 4 * n_classes * probabilities)
+    samples, copy = prod(scene.shape), prod(raster.shape) * raster.dtype.itemsize
+    return int(samples * passing), copy + samples * lasting

@@ -210,8 +210,9 @@ class PixelLabeler(Labeler):
             One image, or a collection of any sizes.
         y : array of shape (*spatial,), or a list of them
             Dense masks or scribbles.
-        groups : sequence of length n_images, optional
-            Images of one group, such as one patient's, stay in one fold.
+        groups : sequence of length n_images, or like ``y``, optional
+            Images of one group, such as one patient's, stay in one fold. So do the pixels of one
+            group, such as a polygon's.
         sample_weight : like ``y``, optional
             A weight per pixel, or one number per image.
         axes, spacing : optional
@@ -246,13 +247,16 @@ class PixelLabeler(Labeler):
             nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
             self._fit_images(scenes, targets, units, work)
         self._schema, self.nodata_label_ = schema, nodata_label
-        self._legend: dict[str, dict[int, Any]] = {}  # the classes' colors and names, from files
+        self._legend: dict[str, Any] = {}  # the classes' colors and names, from files
         return self
 
     def _workspace(self, fitting: ImageSchema | None = None, **places: Any) -> Any:
+        return workspace(*self._allowance(fitting), **places)
+
+    def _allowance(self, fitting: ImageSchema | None = None) -> tuple[int, int | None]:
         n_classes = _USUAL_CLASSES if fitting else len(self.classes_)
-        sizes = n_classes, (fitting or self._schema).channels, fitting is not None
-        return workspace(*shared_out(self.memory, threads_of(self.n_jobs), *sizes), **places)
+        channels = (fitting or self._schema).channels
+        return shared_out(self.memory, threads_of(self.n_jobs), n_classes, channels, bool(fitting))
 
     def _defaults(self, schema: ImageSchema, targets: Targets) -> Defaults:
         own_trees = self.classifier is None

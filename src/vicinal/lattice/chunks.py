@@ -1,6 +1,7 @@
 """An array in scratch files, one a chunk."""
 
 import mmap
+import threading
 from collections.abc import Iterator
 from itertools import product
 from math import prod
@@ -13,25 +14,58 @@ from numpy.typing import DTypeLike, NDArray
 
 from vicinal.lattice.geometry import Shape
 
+# For each thread. Mapped pages count as resident memory, and each file holds a descriptor.
+_MAPPED_BYTES = 48 * 2**20
+_MAPPED_FILES = 48
+_recent = threading.local()
+
+
+class _Recent(dict[Any, NDArray]):
+    size = 0
+
+
+def unmap() -> None:
+    """Let go of this thread's chunks, so that their files can be removed."""
+    vars(_recent).clear()
+
 
 class ChunkedArray:
     """It is written a whole chunk at a time, and read in any box.
 
     A chunk's file appears whole or not at all. So writers on several machines can't collide, one
-    may die or repeat its work, and a later run can tell what is done. Nothing stays mapped.
+    may die or repeat its work, and a later run can tell what is done.
     """
 
     def __init__(self, folder: Path, shape: Shape, dtype: DTypeLike, chunks: Shape) -> None:
         self.folder, self.shape, self.dtype, self.chunks = folder, shape, np.dtype(dtype), chunks
-        self.ndim = len(shape)
+        self.ndim, self._key = len(shape), uuid4().int
         folder.mkdir(parents=True, exist_ok=True)
 
     def _sides(self, box: Any) -> list[range]:
         return [range(*side.indices(n)) for side, n in zip(box, self.shape, strict=True)]
 
     def _chunk(self, corner: Shape) -> tuple[Path, Shape]:
-        ends = np.minimum(np.add(corner, self.chunks), self.shape)
-        return self.folder / "-".join(map(str, corner)), tuple((ends - corner).tolist())
+        shape = tuple(
+            min(n, end - at) for at, n, end in zip(corner, self.chunks, self.shape, strict=True)
+        )
+        return self.folder / "-".join(map(str, corner)), shape
+
+    def _mapped(self, corner: Shape) -> NDArray:
+        """Return a chunk. Each thread keeps a few mapped, since the next tile reads them too."""
+        recent = vars(_recent).setdefault("chunks", _Recent())
+        values = recent.pop((self._key, corner), None)
+        if values is None:
+            path, shape = self._chunk(corner)
+            with path.open("rb") as file:
+                stored = np.frombuffer(
+                    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype
+                )
+            values = np.broadcast_to(stored, shape) if len(stored) == 1 else stored.reshape(shape)
+            recent.size += values.nbytes
+            while recent and (recent.size > _MAPPED_BYTES or len(recent) >= _MAPPED_FILES):
+                recent.size -= recent.pop(next(iter(recent))).nbytes
+        recent[self._key, corner] = values
+        return values
 
     def has(self, box: Any) -> bool:
         """Tell whether the chunk that fills this box is stored."""
@@ -55,11 +89,7 @@ class ChunkedArray:
         out = np.empty([len(side) for side in sides], self.dtype)
         for overlaps in product(*map(_overlaps, sides, self.chunks)):
             corner, inside, outside = zip(*overlaps, strict=True)
-            path, shape = self._chunk(corner)
-            with path.open("rb") as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            values = np.frombuffer(mapped, self.dtype)
-            out[outside] = values[0] if len(values) == 1 else values.reshape(shape)[inside]
+            out[outside] = self._mapped(corner)[inside]
         return out
 
 

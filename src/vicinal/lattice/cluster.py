@@ -26,7 +26,7 @@ class Cluster:
         """Return the cluster that Dask would compute on, if there is one."""
         distributed = sys.modules.get("distributed")
         try:
-            return None if distributed is None else cls(distributed.default_client())
+            return None if distributed is None else cls(distributed.Client.current())
         except ValueError:
             return None
 

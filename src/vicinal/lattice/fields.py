@@ -103,7 +103,7 @@ class Revisited(Kept):
 
     def __init__(self, field: Field, margin: Shape) -> None:
         super().__init__(field, optional=True)
-        self.margin, self._key = margin, uuid4()
+        self.margin, self._key = margin, uuid4().hex
 
     def read(self, box: Box) -> NDArray:
         if self.values is not None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vicinal.kernels.resampling import interpolate
 from vicinal.lattice.fields import Field, Filtered, Kept, Local
-from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, starts
+from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, starts, tiles
 from vicinal.lattice.workspace import Workspace
 
 T = TypeVar("T")
@@ -22,6 +22,8 @@ _HALVE = np.array([1, 3, 3, 1], np.float32) / 8
 # at every level, so repeating a coarse grid's edge equals repeating the lattice's.
 _MARGIN = 2
 _UNIT = (1, 1, 1)
+_MANY_TILES = 64
+_SPARSE_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -207,7 +209,15 @@ def sampled(field: Field, work: Workspace, limit: int = 2**16) -> NDArray:
     def places(box: Box) -> list[slice]:
         return [slice(-(-box[a].start // step[a]), -(-box[a].stop // step[a])) for a in range(3)]
 
-    boxes = [box for box in field.tiles() if out[:, *places(box)].size]
+    boxes = field.tiles()
+    if (
+        len(boxes) > _MANY_TILES and max(step[:2]) >= _SPARSE_STEP
+    ):  # then whole tiles would be computed for a few values
+        axis = 0 if field.shape[0] > 1 else 1
+        sides = [slice(at, at + 1) for at in range(0, field.shape[axis], step[axis])]
+        flat_tiles = tiles((*[1] * (axis + 1), *field.shape[axis + 1 :]))
+        boxes = [(*box[:axis], side, *box[axis + 1 :]) for side in sides for box in flat_tiles]
+    boxes = [box for box in boxes if out[:, *places(box)].size]
     for box, values in zip(boxes, work.spread(take, boxes), strict=True):
         out[:, *places(box)] = values
     return out.reshape(field.count, -1)

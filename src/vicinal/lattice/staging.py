@@ -10,7 +10,7 @@ from vicinal.lattice.chunks import ChunkedArray
 from vicinal.lattice.geometry import Shape
 from vicinal.lattice.workspace import Workspace
 
-_SLAB_BYTES = 2**24
+_SLAB_BYTES = 2**23
 
 
 def is_dask(array: Any) -> bool:
@@ -22,7 +22,7 @@ def staged(array: Any, work: Workspace, name: str) -> Any:
     is_here = isinstance(array, np.ndarray)
     if is_here and work.cluster is None:
         return array
-    masked = np.ma.isMA(getattr(array, "_meta", array))
+    masked = np.ma.isMA(array._meta if is_dask(array) else array[(slice(0, 1),) * len(array.shape)])
     dtype = np.dtype(np.float32 if masked else array.dtype)
     chunks = _slab(array)
     copy = work.empty(tuple(array.shape), dtype, chunks, name)

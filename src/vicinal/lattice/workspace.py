@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from vicinal._progress import report
-from vicinal.lattice.chunks import ChunkedArray
+from vicinal.lattice.chunks import ChunkedArray, unmap
 from vicinal.lattice.cluster import Cluster
 from vicinal.lattice.geometry import Shape, extent, tiles
 
@@ -137,6 +137,7 @@ class Workspace:
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+        unmap()
 
 
 def batched(items: Sequence[T], most: int) -> list[Sequence[T]]:

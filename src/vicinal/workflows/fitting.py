@@ -6,13 +6,14 @@ from typing import Any
 
 from vicinal._errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, suffix_of
+from vicinal.labeling import PixelLabeler
 from vicinal.tagging import Tagger
 from vicinal.workflows.opening import summary_of
 from vicinal.workflows.outputs import check_outputs
 from vicinal.workflows.tag_tables import listed
 from vicinal.workflows.training_sets import TrainingSet
 
-_MANY_CLASSES = 50
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,24 @@ def fit_and_save(training: TrainingSet, output: Path) -> Fit:
     check_outputs([output], training.files)
     if suffix_of(output) in IMAGE_SUFFIXES + TABLE_SUFFIXES:
         raise InputError(f"{output} is named like data, not a model. End it in .vicinal.")
+    arguments = dict(training.arguments)
+    if polygons := training.polygons_to_hold_out:
+        arguments["groups"] = [drawing.group_array() for drawing in polygons]
     with training.naming():
-        training.model.fit(**training.arguments)
+        training.model.fit(**arguments)
+    if isinstance(training.model, PixelLabeler) and training.labeled is not None:
+        training.model._legend = training.labeled.labels.legend
     if isinstance(training.model, Tagger):
         training.model._names = training.columns
     training.model.save(output)
     summary, notes = summary_of(training.model), list(training.notes)
-    if summary["kind"] == "pixels" and len(summary["classes"]) > _MANY_CLASSES:
-        notes.append(
-            f"{training.labels} has {len(summary['classes'])} values, and each was learned as a "
-            "class. If they number objects, give all objects of a kind one value and fit again."
-        )
+    if summary["kind"] == "pixels" and summary["ignore_label"] is None:
+        counts = dict(zip(summary["classes"], summary["class_counts"], strict=True))
+        if (share := counts.get(0, 0) / sum(counts.values())) >= _NEARLY_ALL:
+            notes.append(
+                f"Class 0 fills {100 * share:.1f} % of the masks. If 0 means unlabeled, as around "
+                "scribbles, fit again with --ignore-label 0."
+            )
     if summary.get("rare"):
         notes.append(
             f"Seen only once, so hardly learned: {listed(summary['rare'])}. "

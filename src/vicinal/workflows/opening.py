@@ -7,8 +7,6 @@ from typing import Any
 
 from vicinal._errors import InputError
 from vicinal.archive import read_header
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_image, open_maps
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.tagging import Tagger
 from vicinal.tagging import summary as tagging
@@ -31,12 +29,21 @@ class Job:
     shifts: Sequence[float] | None = None
     graph_cut: float | None = None
     settings: Sequence[str] = ()
+    memory: str | None = None
+    scheduler: str | None = None
     n_jobs: int | None = None
     trust: bool = False
 
     def open_model(self) -> PixelLabeler | SequenceLabeler | Tagger:
         """Load the model to run on this machine's cores, and refuse options that don't suit it."""
         model = load(self.model_file, trust=self.trust)
+        if isinstance(model, PixelLabeler):
+            model.set_params(memory=self.memory)
+            model._allowance()  # a bad value is refused once, not for each file
+        elif self.memory or self.scheduler:
+            raise InputError(
+                f"{self.model_file} doesn't label pixels. Leave out --memory and --scheduler."
+            )
         if isinstance(model, Tagger):
             self._check_for_tagger(summary_of(model)["input"])
         elif self.images or self.keep_untagged:
@@ -60,10 +67,6 @@ class Job:
     def map_files(self) -> dict[Path, Path]:
         """Return each image's file of maps, if there are any."""
         return {} if self.maps is None else pair_files(self.source, self.maps, "map")
-
-    def open_input(self, path: Path, map_file: Path | None) -> tuple[ImageFile, ImageFile | None]:
-        image = open_image(path, self.axes, self.spacing)
-        return image, None if map_file is None else open_maps(map_file, image)
 
     def _check_for_tagger(self, takes: str) -> None:
         options = {

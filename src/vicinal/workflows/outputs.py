@@ -4,19 +4,34 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from typing import NamedTuple
 
 from vicinal._errors import InputError
-from vicinal.formats.names import TABLE_SUFFIXES, suffix_of
+from vicinal.formats.names import TABLE_SUFFIXES, ZARR_SUFFIXES, suffix_of
+
+_ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
+
+
+class Batch(NamedTuple):
+    """How many files were labeled, and what was wrong with each of the others."""
+
+    labeled: int
+    failures: list[str]
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
     """Refuse files that would replace an input or each other, or that can't be written."""
+    inputs = list(inputs)
     protected = {_identity(path) for path in inputs}
+    stores = {path.resolve() for path in inputs if path.is_dir() and suffix_of(path)}
+    around_inputs = {folder for path in inputs for folder in path.resolve().parents}
     planned: set[Path] = set()
     for output in outputs:
-        if output.is_dir():
+        if output.resolve() in around_inputs or stores.intersection(output.resolve().parents):
+            raise InputError(f"{output} holds an input, or lies in one. Choose another output.")
+        if output.is_dir() and not _is_zarr_store(output):
             raise InputError(f"{output} is a folder. Give the output a file's name.")
-        if output.exists() and not output.is_file():
+        if output.exists() and not (output.is_file() or output.is_dir()):
             raise InputError(f"{output} is not an ordinary file. Choose another output.")
         if output.exists() and _identity(output) in protected:
             raise InputError(f"{output} is an input, and would be replaced. Choose another output.")
@@ -35,19 +50,31 @@ def check_report(report: Path, inputs: Iterable[Path]) -> None:
 
 def check_table_name(output: Path) -> None:
     if suffix_of(output) not in TABLE_SUFFIXES:
-        raise InputError(f"{output} doesn't name a table's format. End it in .csv or .csv.gz.")
+        raise InputError(
+            f"{output} doesn't name a table's format. End it in {', '.join(TABLE_SUFFIXES)}."
+        )
 
 
 @contextmanager
 def drafting(outputs: Sequence[Path]) -> Iterator[list[Path]]:
     """Yield a draft for each file of one folder, and move them there if all were written."""
     folder = outputs[0].parent
-    with TemporaryDirectory(prefix=".vicinal-", dir=_nearest_existing(folder)) as scratch:
+    with TemporaryDirectory(prefix=".vicinal-", dir=nearest_existing(folder)) as scratch:
         drafts = [Path(scratch) / output.name for output in outputs]
         yield drafts
-        folder.mkdir(parents=True, exist_ok=True)
         for draft, output in zip(drafts, outputs, strict=True):
-            draft.replace(output)
+            deliver(draft, output)
+
+
+def deliver(draft: Path, output: Path) -> None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if output.is_dir():  # an earlier Zarr store, which goes when the drafts' folder does
+        output.rename(draft.with_name(f"{draft.name}.replaced"))
+    draft.replace(output)
+
+
+def _is_zarr_store(folder: Path) -> bool:
+    return suffix_of(folder) in ZARR_SUFFIXES and any((folder / n).exists() for n in _ZARR_METADATA)
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -56,13 +83,13 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _nearest_existing(folder: Path) -> Path:
+def nearest_existing(folder: Path) -> Path:
     return next(path for path in (folder, *folder.absolute().parents) if path.exists())
 
 
 def _check_writable(folder: Path) -> None:
     try:
-        TemporaryFile(dir=_nearest_existing(folder)).close()
+        TemporaryFile(dir=nearest_existing(folder)).close()
     except OSError as error:
         raise InputError(
             f"Can't write in {folder}: {error.strerror}. Choose another place for the output."

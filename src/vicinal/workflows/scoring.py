@@ -8,13 +8,14 @@ import pandas as pd
 from vicinal._errors import InputError
 from vicinal.evaluation._assessment import Assessment, assess
 from vicinal.evaluation._json import without_nan
-from vicinal.formats.images import open_mask
 from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.tagging import Tagger
 from vicinal.workflows.columns import read_for_model
 from vicinal.workflows.inputs import list_files, pair_files
+from vicinal.workflows.labeled_images import open_labeled
+from vicinal.workflows.mask_classes import hex_code
 from vicinal.workflows.opening import Job
 from vicinal.workflows.outputs import check_report
 from vicinal.workflows.reports import report_assessment
@@ -25,14 +26,18 @@ TestSet = tuple[dict[str, Any], list[Path]]
 
 
 def evaluate_files(
-    job: Job, labels: Path | None = None, report: Path | None = None
+    job: Job, labels: Path | None = None, report: Path | None = None, label: str | None = None
 ) -> dict[str, Any]:
-    """Return JSON-ready scores, pooled over all labeled samples."""
+    """Return JSON-ready scores, pooled over all labeled samples.
+
+    ``label`` is the field of polygons that holds their classes, if not the one of the fit.
+    """
     model = job.open_model()
+    legend: dict[str, Any] = {}
     if isinstance(model, Tagger):
         return evaluate_tags(model, job, labels, report)
     if isinstance(model, PixelLabeler):
-        arguments, files = _images(job, labels)
+        (arguments, files), legend = _images(job, labels, model, label)
     else:
         arguments, files = _tables(job, labels, model)
     if report is not None:
@@ -40,21 +45,41 @@ def evaluate_files(
     assessment = assess(model, **arguments, with_influences=report is not None)
     if report is not None:
         report_assessment(report, assessment, model, job, labels)
-    return _as_json(assessment, model.classes_.tolist(), len(arguments["names"]))
+    scores = _as_json(assessment, model.classes_.tolist(), len(arguments["names"]))
+    meanings = {str(value): hex_code(color) for value, color in legend.get("colors", {}).items()}
+    meanings |= {str(value): name for value, name in legend.get("names", {}).items()}
+    scores["unknown_classes"] = [
+        f"{each} ({meanings[each]})" if each in meanings else each
+        for each in scores["unknown_classes"]
+    ]
+    return scores
 
 
-def _images(job: Job, labels: Path | None) -> TestSet:
+def _images(
+    job: Job, labels: Path | None, model: PixelLabeler, field: str | None
+) -> tuple[TestSet, dict[str, Any]]:
+    """Also return the model's legend, with the colors and names that are new to it."""
     if labels is None:
         raise InputError(f"{job.model_file} labels pixels. Give the masks after {job.source}.")
-    masks, map_files = pair_files(job.source, labels), job.map_files()
-    images, maps = zip(*(job.open_input(path, map_files.get(path)) for path in masks), strict=True)
+    classes = [int(each) for each in model.classes_]
+    labeled = open_labeled(
+        job.source,
+        labels,
+        job.axes,
+        job.spacing,
+        field=field,
+        legend=model._legend,
+        classes=classes,
+    )
+    paths = [frame.path for frame in labeled.frames]
+    map_files = {} if job.maps is None else pair_files(job.source, job.maps, "map", among=paths)
     arguments = {
-        "X": images,
-        "y": [open_mask(path, job.axes) for path in masks.values()],
-        "names": [path.name for path in masks],
-        "maps": maps if map_files else None,
+        "X": labeled.images,
+        "y": labeled.labels.masks,
+        "names": labeled.names,
+        "maps": labeled.maps(map_files) if map_files else None,
     }
-    return arguments, [*masks, *masks.values(), *map_files.values()]
+    return (arguments, [*labeled.files, *map_files.values()]), labeled.labels.legend
 
 
 def _tables(job: Job, labels: Path | None, model: SequenceLabeler) -> TestSet:

@@ -31,15 +31,23 @@ from vicinal.workflows.tag_tables import (
 
 
 def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | None) -> Batch:
-    """Write a table of the input's tags, and return the number of files tagged."""
+    """Write a table of the input's tags. A folder's bad images are left out, and listed."""
     table, paths = _items_to_tag(model, job)
     check_unpredicted(table)
     outputs = [output] if probabilities is None else [output, probabilities]
     check_outputs(outputs, [job.model_file, job.source, *paths])
     for each in outputs:
         check_table_name(each)
-    X = list(map(open_image, paths)) or known_features(table, summarize(model)["columns"])
-    values = model.predict_proba(X)
+    failures: dict[Path, str] = {}
+    try:
+        X = list(map(open_image, paths)) or known_features(table, summarize(model)["columns"])
+        values = model.predict_proba(X)
+    except InputError:
+        failures = _bad_images(model, paths) if job.source.is_dir() else {}
+        if len(failures) in (0, len(paths)):
+            raise
+        paths = [path for path in paths if path not in failures]
+        table, values = _listing(job, paths), model.predict_proba(list(map(open_image, paths)))
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
     if probabilities is not None:
@@ -51,7 +59,21 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
         for path, cells in zip(outputs, results, strict=True):
             (draft,) = stack.enter_context(drafting([path]))
             write_table(draft, table, cells, alone=path is not output)
-    return Batch(len(paths) or 1, [])
+    return Batch(len(paths) or 1, list(failures.values()))
+
+
+def _bad_images(model: Tagger, paths: list[Path]) -> dict[Path, str]:
+    failures = {}
+    for path in paths:
+        try:
+            model._items.rows([open_image(path)], 1)
+        except InputError as error:
+            failures[path] = str(error)
+    return failures
+
+
+def _listing(job: Job, paths: list[Path]) -> Table:
+    return Table(str(job.source), pd.DataFrame({FILE: [path.name for path in paths]}))
 
 
 def evaluate_tags(
@@ -114,7 +136,7 @@ def _items_to_tag(model: Tagger, job: Job) -> tuple[Table, list[Path]]:
     if job.images is not None:
         raise InputError(f"--images goes with a table, and {job.source} is none. Leave it out.")
     paths = files_in(job.source, IMAGE_SUFFIXES)
-    return Table(str(job.source), pd.DataFrame({FILE: [path.name for path in paths]})), paths
+    return _listing(job, paths), paths
 
 
 def _file_column(model: Tagger, job: Job) -> str:

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from vicinal._errors import InputError
-from vicinal.formats.csv import read_table
-from vicinal.formats.images import open_image, open_maps, open_mask
 from vicinal.formats.names import TABLE_SUFFIXES
+from vicinal.formats.tables import read_table
 from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.tagging import Tagger
 from vicinal.workflows.columns import columns_for_fit, naming, without_padding
 from vicinal.workflows.inputs import list_files, pair_files, read_groups
+from vicinal.workflows.labeled_images import LabeledImages, masks_of, open_labeled
+from vicinal.workflows.mask_classes import read_classes
+from vicinal.workflows.polygon_labels import Drawing
 from vicinal.workflows.settings import apply_settings
 
 
@@ -36,6 +38,8 @@ class TrainingSet:
         Returns a context in which the model's complaints name the file.
     columns : dict
         The table's ``label`` and ``file`` columns, which a tagger's file remembers.
+    labeled : LabeledImages or None
+        For pixels, the images with their masks' legend, and with their polygons if any.
     """
 
     model: PixelLabeler | SequenceLabeler | Tagger
@@ -47,38 +51,70 @@ class TrainingSet:
     notes: list[str] = field(default_factory=list)
     naming: Callable[[], AbstractContextManager[None]] = nullcontext
     columns: dict[str, str] = field(default_factory=dict)
+    labeled: LabeledImages | None = None
+
+    @property
+    def polygons_to_hold_out(self) -> list[Drawing]:
+        """The polygons, if folds must hold those out because all images belong together."""
+        if self.labeled is None or len(set(self.arguments["groups"] or self.labeled.names)) > 1:
+            return []
+        return self.labeled.drawings
 
 
 def read_pixels(
     images: Path,
     labels: Path,
     *,
+    label: str | None = None,
+    ignore_label: int | tuple[int, ...] | None = None,
+    many_classes: bool = False,
     parts: Path | None = None,
     maps: Path | None = None,
     group_file: Path | None = None,
     settings: Sequence[str] = (),
     **parameters: Any,
 ) -> TrainingSet:
-    """Pair files or folders for a `PixelLabeler` with these ``parameters``, then ``settings``."""
-    model = PixelLabeler(**parameters)
+    """Pair files or folders for a `PixelLabeler` with these ``parameters``, then ``settings``.
+
+    ``ignore_label`` is a value, or a color as red, green and blue.
+    """
+    legend = {"ignored_color": ignore_label} if isinstance(ignore_label, tuple) else {}
+    model = PixelLabeler(
+        ignore_label=None if isinstance(ignore_label, tuple) else ignore_label, **parameters
+    )
     apply_settings(model, settings)
     axes = None if model.axes is None else str(model.axes).upper()
-    masks = pair_files(images, labels)
-    files = [*masks, *masks.values()]
-    opened = [open_image(path, axes) for path in masks]
-    arguments: dict[str, Any] = {"X": opened, "y": [open_mask(m, axes) for m in masks.values()]}
+    if axes is not None:
+        model.set_params(axes=axes.replace("T", ""))
+    labeled = open_labeled(
+        images, labels, axes, field=label, legend=legend, many_classes=many_classes
+    )
+    files, given = list(labeled.files), None
+    arguments: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks}
+    paths = [frame.path for frame in labeled.frames]
     if parts is not None:
-        part_files = pair_files(images, parts, "part mask").values()
-        arguments["parts"] = [open_mask(path, axes) for path in part_files]
-        files += part_files
+        part_files = pair_files(images, parts, "part mask", among=paths)
+        part_masks = masks_of(labeled.frames, part_files, axes)
+        arguments["parts"] = read_classes(part_masks, legend, many_classes=many_classes).masks
+        files += part_files.values()
     if maps is not None:
-        map_files = pair_files(images, maps, "map").values()
-        arguments["maps"] = list(map(open_maps, map_files, opened))
-        files += map_files
+        map_files = pair_files(images, maps, "map", among=paths)
+        arguments["maps"] = labeled.maps(map_files)
+        files += map_files.values()
     if group_file is not None:
-        arguments["groups"] = read_groups(group_file, list(masks))
+        given = read_groups(group_file, paths)
         files.append(group_file)
-    return TrainingSet(model, arguments, images, labels, files, [path.name for path in masks])
+    arguments["groups"] = labeled.groups(given)
+    return TrainingSet(
+        model,
+        arguments,
+        images,
+        labels,
+        files,
+        labeled.names,
+        labeled.labels.notes,
+        labeled=labeled,
+    )
 
 
 def read_sequences(

@@ -1,0 +1,72 @@
+"""Labels or probabilities on their way to a file, which may not fit in memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.formats.image_file import ImageFile
+from vicinal.formats.legend import Legend
+from vicinal.formats.windowed import Window
+
+_SLAB_BYTES = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One array-like per time point, with the source's spatial axes and any classes last."""
+
+    frames: Sequence[Any]
+    dtype: np.dtype[Any]
+    legend: Legend
+    source: ImageFile
+    has_classes: bool
+
+    @property
+    def spatial(self) -> str:
+        ndim = len(self.frames[0].shape) - self.has_classes
+        return "ZYX"[-ndim:]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Each axis's length by its letter, with T first and C last."""
+        own = dict(zip(self.spatial + "C", self.frames[0].shape, strict=False))
+        return {"T": len(self.frames), **own} if self.source.is_timed else own
+
+    def axes(self, order: str) -> str:
+        """Return those letters of ``order`` that it has."""
+        return "".join(letter for letter in order if letter in self.sizes)
+
+    def shape(self, axes: str) -> tuple[int, ...]:
+        return tuple(self.sizes[letter] for letter in axes)
+
+    def read(self, axes: str, window: Window) -> NDArray:
+        """Return a window of the array whose axes are in this order."""
+        sides, own = dict(zip(axes, window, strict=True)), self.axes(self.spatial + "C")
+        frames = self.frames[sides.get("T", slice(1))]
+        values = np.array([frame[tuple(map(sides.get, own))] for frame in frames], self.dtype)
+        if "T" not in axes:
+            return values[0].transpose([own.index(letter) for letter in axes])
+        return values.transpose([f"T{own}".index(letter) for letter in axes])
+
+    def whole(self, axes: str) -> NDArray:
+        return self.read(axes, (slice(None),) * len(axes))
+
+    def pieces(self, axes: str, piece: Sequence[int]) -> Iterator[tuple[Window, NDArray]]:
+        """Yield windows of this shape in C order, each with its values."""
+        shape = self.shape(axes)
+        sides = [
+            [slice(at, min(at + step, length)) for at in range(0, length, step)]
+            for length, step in zip(shape, piece, strict=True)
+        ]
+        return ((window, self.read(axes, window)) for window in product(*sides))
+
+    def slabs(self, axes: str) -> Iterator[tuple[Window, NDArray]]:
+        """Like `pieces`, for runs that are contiguous in C order."""
+        shape = self.shape(axes)
+        most = _SLAB_BYTES // self.dtype.itemsize
+        return self.pieces(axes, [max(most // prod(shape[a + 1 :]), 1) for a in range(len(shape))])

@@ -1,0 +1,9 @@
+import numpy as np
+import pytest
+
+from vicinal.formats.legend import Legend
+
+
+@pytest.fixture(scope="session")
+def legend_of():
+    return lambda classes: Legend(np.array(classes), 255, {}, {})
