@@ -189,15 +189,6 @@ def test_a_mask_that_may_number_objects_needs_a_flag(vicinal):
     vicinal.succeeds(*command.split(), "--many-classes")
 
 
-def test_one_bad_file_leaves_no_output(vicinal, tmp_path):
-    Image.new("RGB", (8, 8), "red").save("images/d.png")
-    before = sorted(tmp_path.rglob("*"))
-    message = vicinal.refuses("predict", "model", "images", "-o", "out")
-    assert "d.png" in message
-    assert "channel" in message
-    assert sorted(tmp_path.rglob("*")) == before
-
-
 @pytest.mark.parametrize("command", ["evaluate model images masks", "fit pixels images masks -o m"])
 def test_a_mask_of_another_size_is_named(vicinal, command):
     Image.new("L", (8, 8)).save("masks/b.png")

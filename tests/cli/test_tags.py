@@ -173,7 +173,7 @@ def test_mistakes_name_the_remedy(vicinal, tables, pictures, tmp_path):
         "Leave out --shift, --graph-cut": (*of_rows, "--graph-cut", 0, "--shift", 1),
         "End it in .csv": (*of_rows, "--probabilities", tmp_path / "p.tif"),
         "is an input": (*of_rows, "--probabilities", tables / "test.csv"),
-        "Give one CSV": ("predict", tables / "m", pictures / "images", "-o", tmp_path / "o.csv"),
+        "Give one table": ("predict", tables / "m", pictures / "images", "-o", tmp_path / "o.csv"),
         "names with --images": ("evaluate", pictures / "m", pictures / "tags.csv"),
         "one table": ("evaluate", pictures / "m", pictures / "images", pictures / "tags.csv"),
     }.items():

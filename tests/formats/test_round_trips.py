@@ -133,12 +133,18 @@ def test_a_huge_header_and_a_pickle_are_refused(tmp_path):
         open_image(tmp_path / "a.zarr")
     zarr.create_array(tmp_path / "b.zarr", shape=(9, 9), dtype="u1", zarr_format=2)
     header = tmp_path / "b.zarr" / ".zarray"
-    header.write_text(json.dumps(json.loads(header.read_text()) | {"filters": [{"id": "pickle"}]}))
-    with pytest.raises(InputError, match="stored with pickle"):
-        open_image(tmp_path / "b.zarr")
+    stated = json.loads(header.read_text())
+    for change in {"filters": [{"id": "pickle"}]}, {"compressor": {"id": "pickle"}}:
+        header.write_text(json.dumps(stated | change))
+        with pytest.raises(InputError, match=r"can't be read as Zarr.*pickle"):
+            open_image(tmp_path / "b.zarr")
     np.save(tmp_path / "a.npy", np.array([{}, {}]))
     with pytest.raises(InputError, match="can't be read as a NumPy array"):
         open_image(tmp_path / "a.npy")
+
+
+def only_slice(path):
+    return zarr.open_array(path / "0", mode="r")[...].squeeze(-3)
 
 
 def masked_band(path):
@@ -164,13 +170,8 @@ def masked_band(path):
         ("exif6_landscape.jpg", "YXC", 1, lambda path: np.rot90(Image.open(path), -1)),
         ("palette_mask_image.jpg", "YXC", 1, Image.open),
         ("rgba_colour_mask_image.jpg", "YXC", 1, Image.open),
-        ("plate.ome.zarr/B/03/0", "CZYX", 1, lambda path: zarr.open_array(path / "0", mode="r")),
-        (
-            "plate.ome.zarr/B/03/0/labels/organoids",
-            "ZYX",
-            1,
-            lambda path: zarr.open_array(path / "0", mode="r"),
-        ),
+        ("plate.ome.zarr/B/03/0", "CYX", 1, only_slice),
+        ("plate.ome.zarr/B/03/0/labels/organoids", "YX", 1, only_slice),
     ],
 )
 def test_files_from_other_software(shared_data, reading, name, axes, n_frames, expected):
@@ -187,4 +188,4 @@ def test_a_plate_is_refused_with_the_path_of_an_image(shared_data):
     with pytest.raises(InputError, match=r"not an image.*plate\.ome\.zarr.B.03.0\.$"):
         open_image(plate)
     image = open_image(plate / "B/03/0")
-    assert (image.spacing, image.unit, image.zarr_format) == ((1, 0.1625, 0.1625), "µm", 2)
+    assert (image.spacing, image.unit, image.zarr_format) == ((0.1625, 0.1625), "µm", 2)

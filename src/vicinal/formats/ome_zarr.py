@@ -48,8 +48,6 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
             facts["palette"] = {
                 c["label-value"]: tuple(c["rgba"][:3]) for c in colors if "rgba" in c
             } or None
-        if "pickle" in repr((node.filters, node.compressors)).lower():
-            raise InputError(f"{path} is stored with pickle, which can run code. Save it without.")
         dtype = np.dtype(node.dtype).newbyteorder("=")
         read = reader(node.shape, dtype, partial(_fetch, place, dtype))
         return ImageFile(
