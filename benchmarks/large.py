@@ -1,4 +1,4 @@
-"""Labeling Zarr to Zarr within a memory limit, beside the same model on an array that fits."""
+"""Labeling Zarr to Zarr within a memory limit, beside ample memory and a small array."""
 
 from itertools import product
 from math import prod
@@ -15,7 +15,7 @@ from benchmarks.speed.mosaics import MosaicTask
 from benchmarks.speed.saved_models import SavedModel, saved_model
 from benchmarks.thesis.findings import Findings
 
-_MEMORY = "1GB"
+_MEMORY, _AMPLE = "1GB", "16GB"
 # The mosaic that fits in memory, the size that it is repeated to, and the Zarr's chunks.
 CASES = {
     "image": (MosaicTask((2048, 2048), (512, 512), 2), (20_000, 20_000), (1024, 1024)),
@@ -33,12 +33,14 @@ def run(name: str, jobs: int, interrupt: bool) -> Findings:
         _fill(zarr.create_array(source, shape=shape, chunks=chunks, dtype=piece.dtype), piece)
         seconds, peak = in_fresh_process(_in_memory, saved, piece, jobs, jobs=jobs)
         rate = piece.size / seconds
-        rows = {"in memory": _figures(piece.size, seconds, peak, rate)}
-        seconds, peak = in_fresh_process(_from_file, saved, source, whole, jobs, jobs=jobs)
-        rows[f"--memory {_MEMORY}"] = _figures(prod(shape), seconds, peak, rate)
+        rows = {"a small array": _figures(piece.size, seconds, peak, rate)}
+        for memory in _AMPLE, _MEMORY:
+            given = saved, source, whole, jobs, memory
+            seconds, peak = in_fresh_process(_from_file, *given, jobs=jobs)
+            rows[f"--memory {memory}"] = _figures(prod(shape), seconds, peak, rate)
         notes = [f"{shape} against {piece.shape}; {saved.details['stages']} stages."]
         if interrupt:
-            arguments = saved, source, resumed, jobs
+            arguments = saved, source, resumed, jobs, _MEMORY
             process = get_context("spawn").Process(target=_from_file, args=arguments)
             process.start()
             process.join(seconds / 2)
@@ -59,7 +61,7 @@ def _figures(size: int, seconds: float, peak: float, rate: float) -> dict[str, f
     return {
         "seconds": seconds,
         "s a gigapixel": seconds / size * 1e9,
-        "of in-memory speed": size / seconds / rate,
+        "of the small array's speed": size / seconds / rate,
         "peak MB": round(peak),
     }
 
@@ -81,9 +83,11 @@ def _in_memory(saved: SavedModel, image: np.ndarray, jobs: int) -> tuple[float, 
     return best_timed(model.predict, image, repeats=4)[1], peak_memory_mb()
 
 
-def _from_file(saved: SavedModel, source: Path, output: Path, jobs: int) -> tuple[float, float]:
+def _from_file(
+    saved: SavedModel, source: Path, output: Path, jobs: int, memory: str
+) -> tuple[float, float]:
     from vicinal.workflows.opening import Job
     from vicinal.workflows.prediction import predict_files
 
-    job = Job(saved.path, source, memory=_MEMORY, n_jobs=jobs)
+    job = Job(saved.path, source, memory=memory, n_jobs=jobs)
     return timed(predict_files, job, output)[1], peak_memory_mb()

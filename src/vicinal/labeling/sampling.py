@@ -48,7 +48,8 @@ def class_rates(totals: NDArray, budget: int, favor_rare: bool) -> NDArray:
     for rank, code in enumerate(order):
         quota[code] = min(totals[code], left * root[code] / root[order[rank:]].sum())
         left -= quota[code]
-    return quota / totals
+    # The crops of a large scene may lack one of the parts.
+    return np.where(totals > 0, quota / np.maximum(totals, 1), 1)
 
 
 def emphasis(truth_likelihood: NDArray) -> NDArray:
