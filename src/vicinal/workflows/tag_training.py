@@ -14,6 +14,7 @@ from vicinal.formats.table import Table
 from vicinal.tagging import Tagger
 from vicinal.workflows.columns import naming
 from vicinal.workflows.settings import apply_settings
+from vicinal.workflows.spellings import spelling_notes
 from vicinal.workflows.tag_tables import (
     FILE,
     open_tagged_images,
@@ -57,6 +58,7 @@ def read_tagged(
         files += [Path(image.name) for image in X]
     else:
         X = _features(table, [name for name in table.columns if name not in taken], file)
+        notes += spelling_notes(X)
         if file is not None:
             notes.append(f"The column {file!r} is no feature. To learn from images, give --images.")
         if len(table.columns) < table.cells.shape[1]:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from vicinal._errors import InputError
 from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.formats.tables import read_table
@@ -18,6 +20,7 @@ from vicinal.workflows.labeled_images import LabeledImages, masks_of, open_label
 from vicinal.workflows.mask_classes import read_classes
 from vicinal.workflows.polygon_labels import Drawing
 from vicinal.workflows.settings import apply_settings
+from vicinal.workflows.spellings import spelling_notes
 
 
 @dataclass(frozen=True)
@@ -156,9 +159,11 @@ def read_sequences(
 
     table = without_padding(table, text, sequence, order)
     features = [name for name in table.columns if name not in {group, *roles, *dropped}]
+    X, y = columns_for_fit(table, features, text, sequence, order), table.text(label)
+    notes += spelling_notes(pd.concat([X[features], y], axis=1))
     arguments = {
-        "X": columns_for_fit(table, features, text, sequence, order),
-        "y": table.text(label),
+        "X": X,
+        "y": y,
         "groups": None if group is None else table.identifiers(group),
     }
     model.set_params(text=text, sequence=sequence, order=order)
