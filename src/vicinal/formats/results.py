@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 from math import prod
 from typing import Any
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.legend import Legend
 from vicinal.formats.windowed import Window
+from vicinal.lattice.geometry import grid_of_boxes
 
 _SLAB_BYTES = 2**24
 
@@ -58,12 +58,8 @@ class Result:
 
     def pieces(self, axes: str, piece: Sequence[int]) -> Iterator[tuple[Window, NDArray]]:
         """Yield windows of this shape in C order, each with its values."""
-        shape = self.shape(axes)
-        sides = [
-            [slice(at, min(at + step, length)) for at in range(0, length, step)]
-            for length, step in zip(shape, piece, strict=True)
-        ]
-        return ((window, self.read(axes, window)) for window in product(*sides))
+        windows = grid_of_boxes(self.shape(axes), piece)
+        return ((window, self.read(axes, window)) for window in windows)
 
     def slabs(self, axes: str) -> Iterator[tuple[Window, NDArray]]:
         """Like `pieces`, for runs that are contiguous in C order."""

@@ -115,11 +115,13 @@ def tiles(shape: Shape, samples: int | None = None) -> list[Box]:
         axis = axis if sides[axis] > 1 else 2
         counts[axis] += 1
         sides[axis] = -(-shape[axis] // counts[axis])
-    return list(
-        product(
-            *(
-                [slice(start, min(start + side, length)) for start in range(0, length, side)]
-                for side, length in zip(sides, shape, strict=True)
-            )
-        )
-    )
+    return grid_of_boxes(shape, sides)
+
+
+def grid_of_boxes(shape: Shape, sides: Iterable[int]) -> list[Box]:
+    """Cover any number of axes with boxes of these ``sides`` in C order, cut at the far ends."""
+    by_axis = [
+        [slice(start, min(start + side, length)) for start in range(0, length, side)]
+        for side, length in zip(sides, shape, strict=True)
+    ]
+    return list(product(*by_axis))

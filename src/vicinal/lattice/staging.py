@@ -1,13 +1,12 @@
 """Copying an array that is slow to read, such as a compressed file's, to where it is quick."""
 
-from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from vicinal.lattice.chunks import ChunkedArray
-from vicinal.lattice.geometry import Shape
+from vicinal.lattice.geometry import Shape, grid_of_boxes
 from vicinal.lattice.workspace import Workspace
 
 _SLAB_BYTES = 2**23
@@ -26,13 +25,9 @@ def staged(array: Any, work: Workspace, name: str) -> Any:
     dtype = np.dtype(np.float32 if masked else array.dtype)
     chunks = _slab(array)
     copy = work.empty(tuple(array.shape), dtype, chunks, name)
-    sides = [
-        [slice(start, min(start + step, length)) for start in range(0, length, step)]
-        for length, step in zip(array.shape, chunks, strict=True)
-    ]
-    boxes = [
-        box for box in product(*sides) if not (isinstance(copy, ChunkedArray) and copy.has(box))
-    ]
+    boxes = grid_of_boxes(array.shape, chunks)
+    if isinstance(copy, ChunkedArray):
+        boxes = [box for box in boxes if not copy.has(box)]
 
     def plain(part: Any) -> Any:
         return np.ma.filled(part.astype(dtype), np.nan) if masked else part
