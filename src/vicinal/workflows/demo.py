@@ -12,8 +12,8 @@ from vicinal.context import MultiScale
 from vicinal.features import FilterBank
 from vicinal.labeling import PixelLabeler
 from vicinal.metrics import Confusion
-from vicinal.workflows.mosaics import TEXTURES, make_mosaics
 from vicinal.workflows.outputs import check_outputs, drafting
+from vicinal.workflows.samples.mosaics import TEXTURES, make_mosaics
 
 _TRAINING_MOSAICS = 36
 _HELD_OUT_MOSAICS = 12

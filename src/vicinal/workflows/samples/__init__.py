@@ -1,0 +1,1 @@
+"""Simulated practice data, a module for each kind."""
