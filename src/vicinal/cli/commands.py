@@ -9,6 +9,7 @@ from vicinal import __version__
 from vicinal._errors import InputError
 from vicinal.cli import compare, display, fit, mask_options, options
 from vicinal.cli.progress import progress_bars
+from vicinal.cli.sample import sample
 
 app = Typer(
     add_completion=False,
@@ -19,6 +20,7 @@ app = Typer(
 )
 app.add_typer(fit.app, name="fit")
 app.add_typer(compare.app, name="compare")
+app.command()(sample)
 
 
 def _show_version(is_asked: bool) -> None:

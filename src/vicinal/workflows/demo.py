@@ -17,7 +17,7 @@ from vicinal.workflows.samples.mosaics import TEXTURES, make_mosaics
 
 _TRAINING_MOSAICS = 36
 _HELD_OUT_MOSAICS = 12
-_SHOWN_MOSAICS = 3
+_SHOWN_MOSAICS = 2
 _COLORS = ("#d55e00", "#009e73", "#56b4e9")
 
 
@@ -66,7 +66,7 @@ def _draw(
 ) -> Figure:
     titles = ["Held-out input", "Truth"]
     titles += [f"Stage {stage}: IoU {score:.3f}" for stage, score in enumerate(scores, 1)]
-    figure = Figure(figsize=(2.2 * len(titles), 2.2 * _SHOWN_MOSAICS + 0.6), layout="constrained")
+    figure = Figure(figsize=(2.2 * len(titles), 2.2 * _SHOWN_MOSAICS + 0.7), layout="constrained")
     panels = figure.subplots(_SHOWN_MOSAICS, len(titles), subplot_kw={"xticks": [], "yticks": []})
     colors = ListedColormap(_COLORS)
     for index, row in enumerate(panels):

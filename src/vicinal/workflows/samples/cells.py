@@ -1,16 +1,43 @@
 """Simulated fluorescence stacks of cells, with a membrane stain and a nuclear stain."""
 
+from pathlib import Path
+
 import numpy as np
+import tifffile
 from scipy.ndimage import gaussian_filter
 
 from vicinal.workflows.samples.noise import smooth_noise
+from vicinal.workflows.samples.strokes import draw_strokes
 
 SPACING = (1.0, 0.5, 0.5)  # micrometers
 CHANNELS = ("membranes", "nuclei")
 CLASSES = ("background", "cytoplasm", "nucleus")
+CONTENTS = {
+    "train/images": "two ImageJ stacks; channel 1 shows membranes, and channel 2 nuclei",
+    "train/strokes": "strokes on them: 1 background, 2 cytoplasm, 3 nucleus, and 0 unpainted",
+    "test/images": "two other stacks",
+    "test/masks": "their true classes, for every voxel",
+}
 _SHAPE = (16, 128, 128)
 _CELLS_A_SIDE = 3
 _NUCLEUS = 0.55  # of a cell's radius
+
+
+def write(folder: Path, random: np.random.Generator) -> None:
+    for name in ("a.tif", "b.tif"):
+        image, mask = make_cells(random)
+        _write_stack(folder / "train/images" / name, image.swapaxes(0, 1), "ZCYX")
+        _write_stack(folder / "train/strokes" / name, draw_strokes(mask, random), "ZYX")
+    for name in ("c.tif", "d.tif"):
+        image, mask = make_cells(random)
+        _write_stack(folder / "test/images" / name, image.swapaxes(0, 1), "ZCYX")
+        _write_stack(folder / "test/masks" / name, mask, "ZYX")
+
+
+def _write_stack(path: Path, values: np.ndarray, axes: str) -> None:
+    z, y, x = SPACING
+    metadata = {"axes": axes, "spacing": z, "unit": "um"}
+    tifffile.imwrite(path, values, imagej=True, resolution=(1 / x, 1 / y), metadata=metadata)
 
 
 def make_cells(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,13 +1,31 @@
-"""Labeled images for the demo, made of the texture photographs that ship with scikit-image."""
+"""The demo's labeled images, made of the texture photographs that ship with scikit-image."""
+
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 from skimage import data
 from skimage.transform import downscale_local_mean
 
 TEXTURES = ("brick", "grass", "gravel")
+CONTENTS = {
+    "train/images": "gray mosaics of three photographs",
+    "train/masks": "their classes: 0 brick, 1 grass, 2 gravel",
+    "test/images": "mosaics of other parts of the photographs",
+    "test/masks": "their classes",
+}
 _SIZE = 128
 _REGION_SCALE = 22
+
+
+def write(folder: Path, random: np.random.Generator) -> None:
+    for part, count in (("train", 24), ("test", 8)):
+        images, masks = make_mosaics(count, random, held_out=part == "test")
+        for kind, arrays in (("images", images), ("masks", masks)):
+            for number, values in enumerate(arrays, 1):
+                picture = Image.fromarray(values.round().astype(np.uint8))
+                picture.save(folder / part / kind / f"{number:02}.png")
 
 
 def make_mosaics(
