@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-napari lint benchmark
 
 demo: .venv/.with-nifti
 	$(BIN)/vicinal demo
 
+# OpenMP's idle threads would else spin on the cores of the other test processes.
 test: .venv/.with-dev
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+# All tests, with the plugin's on a virtual screen. See .ci/run for the system packages.
+test-napari: .venv/.with-dev .venv/.with-napari
+	VICINAL_REQUIRE_QT=1 xvfb-run --auto-servernum --server-args "-screen 0 1400x900x24" $(MAKE) test
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

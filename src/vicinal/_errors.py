@@ -20,3 +20,16 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise MissingDependencyError(
             f'{purpose} needs {module}. In Vicinal\'s source folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+USERS_ERRORS = (InputError, MissingDependencyError, OSError, MemoryError)
+
+
+def explained(error: Exception) -> str:
+    """Return the message for one of `USERS_ERRORS`."""
+    if isinstance(error, MemoryError):
+        return "There isn't enough memory. Close other programs, or work on less at a time."
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path, its permissions and free space."
+    return str(error)

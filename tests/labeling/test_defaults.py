@@ -1,6 +1,7 @@
 """What "auto" chooses, and that it does no harm."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,26 @@ def test_a_refit_reuses_the_planes_and_equals_a_fresh_fit(painted, monkeypatch):
     model = PixelLabeler(ignore_label=0).fit(image, strokes * (np.indices(image.shape)[0] < 70))
     monkeypatch.setattr(derivatives.derivatives, "hessian", None)  # any filtering would now fail
     np.testing.assert_array_equal(model.fit(image.copy(), strokes).predict_proba(image), fresh)
+
+
+def test_a_refit_at_another_spacing_forgets_the_old_one(painted):
+    image, _, strokes = painted
+    model = PixelLabeler(ignore_label=0).fit(image, strokes, spacing=(1, 1))
+    with warnings.catch_warnings(action="error"):
+        model.fit(image, strokes, spacing=(5, 5)).predict(image)
+
+
+def test_a_preset_overrules_the_labeled_share(painted):
+    image, mask, strokes = painted
+
+    def first_classifier(labels, **settings):
+        model = PixelLabeler(ignore_label=0, stages=1, **settings).fit(image, labels)
+        return summarize(model)["classifiers"][0]
+
+    assert first_classifier(strokes) == first_classifier(mask, preset="scribbles") == "extra trees"
+    assert first_classifier(mask) == first_classifier(strokes, preset="masks") == "boosted trees"
+    with pytest.raises(ValueError, match="preset must be one of 'default', 'paper',"):
+        SequenceLabeler(preset="masks").fit(image, mask[:, 0])
 
 
 def test_an_image_that_is_changed_in_place_is_not_mistaken(painted):

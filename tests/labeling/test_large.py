@@ -143,3 +143,12 @@ def test_it_warns_of_other_intensities_and_spacings(blobs, tmp_path):
             model.predict(far)
     with pytest.warns(UserWarning, match=r"spacing 1 × 1.*shift of 1\.0"):
         model.predict(image, spacing=(1, 1))
+
+
+def test_it_warns_of_uneven_voxels_if_it_learned_without_a_spacing(blobs):
+    image, mask = blobs((12, 24, 24))
+    model = PixelLabeler(features=Channels(), stages=1).fit(image, mask)
+    with warnings.catch_warnings(action="error"):
+        model.predict(image, spacing=(0.3, 0.3, 0.3))
+    with pytest.warns(UserWarning, match="spacing 4 × 1 × 1, but the model learned without any"):
+        model.predict(image, spacing=(4, 1, 1))

@@ -5,9 +5,9 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-from vicinal._errors import InputError, MissingDependencyError
+from vicinal._errors import USERS_ERRORS, explained
 from vicinal.cli.commands import app
 
 
@@ -21,17 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             app(args=arguments, prog_name="vicinal")
-    except (InputError, MissingDependencyError) as error:
-        _fail(str(error))
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        _fail(f"{place}{error.strerror or error}. Check the path, its permissions and free space.")
+    except USERS_ERRORS as error:
+        print(f"Error: {explained(error)}", file=sys.stderr)
+        sys.exit(2)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"Warning: {message}", file=sys.stderr)
-
-
-def _fail(message: str) -> NoReturn:
-    print(f"Error: {message}", file=sys.stderr)
-    sys.exit(2)

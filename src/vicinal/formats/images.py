@@ -45,11 +45,15 @@ def open_frames(
         )
     if spacing is not None:
         image = replace(image, spacing=spacing, unit=None, origin=None)
-    if "T" not in letters:
+    return time_points(image)
+
+
+def time_points(image: ImageFile) -> list[ImageFile]:
+    if "T" not in (image.axes or ""):
         return [image]
     return [
         replace(_taken(image, {"T": time}), name=f"{image.name}, time {time + 1}", is_timed=True)
-        for time in range(image.shape[letters.index("T")])
+        for time in range(image.shape[str(image.axes).index("T")])
     ]
 
 

@@ -44,6 +44,7 @@ class Canvas:
         held = self._held.pop(key, None)
         if held is not None:
             held.source.raster = scene.source.raster  # the old array may have been changed since
+            held.name, held.spacing = scene.name, scene.spacing
             scene = held
         scene.lasting = key is not None and (hold or held is not None)
         yield scene

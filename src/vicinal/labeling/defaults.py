@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
 from vicinal.features import Channels, Features, FilterBank, Haar, Position
 from vicinal.labeling.smoothing import Smoothing
-from vicinal.labeling.targets import Targets
+from vicinal.labeling.targets import SCRIBBLED_SHARE, Targets
 from vicinal.lattice.geometry import compass
 from vicinal.learners._boosting import Boosting
 from vicinal.learners._classifiers import AdaBoost, learner_for
 from vicinal.learners._extra_trees import ExtraTrees
 from vicinal.learners._learner import Learner
 
-PRESETS = ("default", "paper")
 # What sequences put on trial: rows each way, the sigmas of local means, and that of the baseline.
 NEIGHBORHOOD = 3, (2, 8), 128
 _FEW_VALUES = 16
@@ -24,7 +23,6 @@ _SMOOTHINGS = (
     Smoothing((2, 6), contrast=0.2, likeness=0.2, prior=0.25),
     Smoothing((2,), contrast=0.2, likeness=0, prior=0),
 )
-_SCRIBBLED_SHARE = 0.1
 _MOST_SCRIBBLED = 30_000
 # The share of the error that these must remove in their trial. They tie a model to the framing,
 # gain or levels of its training data, so a narrow win isn't enough.
@@ -68,7 +66,7 @@ def paper_defaults(reach: float | None = None) -> Defaults:
 
 
 def are_scribbles(targets: Targets) -> bool:
-    return targets.labeled_share < _SCRIBBLED_SHARE and targets.totals.sum() <= _MOST_SCRIBBLED
+    return targets.labeled_share < SCRIBBLED_SHARE and targets.totals.sum() <= _MOST_SCRIBBLED
 
 
 def _pixel_trees(seed: int, stage: int) -> Learner:

@@ -30,6 +30,12 @@ def warn_of_drift(scene: ImageScene, shifted: bool) -> None:
                 f"{_listed(schema.spacing)}. If those are in one unit, things are of another size "
                 f"here: resample the image, or try a shift of {-np.log2(ratios[-1]):.1f}."
             )
+    if schema.spacing is None and max(scene.geometry.aspect) > _SPACING_RATIO:
+        _warn(
+            f"{scene.name} has the spacing {_listed(scene.spacing or ())}, but the model learned "
+            "without any, as if all axes were alike. Fit again with the spacing, or give this "
+            f"image the spacing {','.join('1' * schema.ndim)}."
+        )
     if schema.levels is None or scene.levels is None:
         return
     (low_mean, low_spread), (high_mean, high_spread) = schema.levels

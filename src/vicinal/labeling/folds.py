@@ -15,12 +15,11 @@ from skimage.measure import label as connected_components
 from vicinal._errors import InputError
 from vicinal.labeling.pixel_groups import PixelGroups
 from vicinal.labeling.scene import Scene
-from vicinal.labeling.targets import UNLABELED, Targets
+from vicinal.labeling.targets import SCRIBBLED_SHARE, UNLABELED, Targets
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Shape, starts
 
 _MOST_CELLS = 2**16
-_STROKES_BELOW = 0.1  # the labeled share under which labels are taken to be strokes
 _STROKE_BUFFER = 4
 _BLOCKS_PER_FOLD = 3
 
@@ -146,7 +145,7 @@ def _split_scene(
     share = targets.counts[index].sum() / prod(scene.shape)
     size = np.multiply(cell, scene.geometry.aspect)
     labeled = classes != UNLABELED
-    if scene.geometry.ndim > 1 and share < _STROKES_BELOW:
+    if scene.geometry.ndim > 1 and share < SCRIBBLED_SHARE:
         by, buffer = "stroke", float(_STROKE_BUFFER)
         units = _strokes(classes, size, wanted)
     else:

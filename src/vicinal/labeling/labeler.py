@@ -18,7 +18,7 @@ from vicinal.context import Context
 from vicinal.context._base import default_reach
 from vicinal.labeling.crops import around_labels
 from vicinal.labeling.decision import Metric
-from vicinal.labeling.defaults import PRESETS, Defaults
+from vicinal.labeling.defaults import Defaults
 from vicinal.labeling.folds import make_folds
 from vicinal.labeling.graph_cut import LARGEST_WEIGHT, GraphCut
 from vicinal.labeling.scene import Scene, each_scene
@@ -59,6 +59,7 @@ class Labeler(BaseEstimator):
     """The part of a labeler that doesn't depend on its kind of input."""
 
     _metric: ClassVar[Metric]
+    _presets: ClassVar[tuple[str, ...]] = ("default", "paper")
 
     classifier: Any
     preset: str
@@ -103,7 +104,7 @@ class Labeler(BaseEstimator):
         save_labeler(self, path)
 
     def _as_published(self) -> bool:
-        return choice("preset", self.preset, PRESETS) == "paper"
+        return choice("preset", self.preset, self._presets) == "paper"
 
     def _cut_weight(self) -> float:
         weight = 0 if self.graph_cut is None else self.graph_cut

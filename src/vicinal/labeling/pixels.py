@@ -56,10 +56,11 @@ class PixelLabeler(Labeler):
         What learns each stage, or one per stage. By default, boosted trees, or extra trees for
         scribbles.
         LightGBM and scikit-learn's forests run on the fast path.
-    preset : {"default", "paper"}, default="default"
-        What "auto" and no classifier stand for: the best that we know, or the thesis's method.
-        That is `vicinal.learners.AdaBoost`, five folds, two stages and the exact multi-resolution
-        context.
+    preset : {"default", "scribbles", "masks", "paper"}, default="default"
+        What "auto" and no classifier stand for. "scribbles" is one quick stage that is smoothed,
+        and "masks" learns its context; the default picks one of these by how much is labeled.
+        "paper" is the thesis's method: `vicinal.learners.AdaBoost`, five folds, two stages and the
+        exact multi-resolution context.
     context : "auto", Context or list of them, default="auto"
         How class maps become features; see `vicinal.context`.
     stages : "auto" or int, default="auto"
@@ -128,6 +129,8 @@ class PixelLabeler(Labeler):
     """
 
     _metric = mean_iou_of
+    _presets = ("default", "scribbles", "masks", "paper")
+    _canvas: Canvas | None = None
 
     def __init__(
         self,
@@ -258,11 +261,14 @@ class PixelLabeler(Labeler):
         channels = (fitting or self._schema).channels
         return shared_out(self.memory, threads_of(self.n_jobs), n_classes, channels, bool(fitting))
 
+    def _are_scribbles(self, targets: Targets) -> bool:
+        return self.preset == "scribbles" or (self.preset != "masks" and are_scribbles(targets))
+
     def _defaults(self, schema: ImageSchema, targets: Targets) -> Defaults:
         own_trees = self.classifier is None
         if self._as_published():
             return paper_defaults()
-        if not are_scribbles(targets):
+        if not self._are_scribbles(targets):
             return dense_defaults(schema.ndim, own_trees and is_auto(self.features))
         left_open = is_auto(self.stages) and is_auto(self.context) and targets.parts is None
         return scribble_defaults(schema.ndim, schema.channels, own_trees and left_open)
@@ -276,10 +282,10 @@ class PixelLabeler(Labeler):
         wanted = defaults.features if is_auto(self.features) else self.features
         schema.features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
         canvas = None
-        if len(scenes) > 1 or not are_scribbles(targets):
+        if len(scenes) > 1 or not self._are_scribbles(targets):
             self._fit(scenes, targets, units, defaults, work)
         else:
-            canvas = getattr(self, "_canvas", None) or Canvas()
+            canvas = self._canvas or Canvas()
             with canvas.reusing(scenes[0], work, hold=True) as scene:
                 scene.schema = schema
                 self._fit([scene], targets, units, defaults, work)
@@ -372,7 +378,7 @@ class PixelLabeler(Labeler):
             lazy = [dask_answer(self, scene, labels) for scene in scenes]
             return [lazy if several else lazy[0]]
         values = self._label_values(has_gaps=True) if labels else None
-        canvas = getattr(self, "_canvas", None) or Canvas()
+        canvas = self._canvas or Canvas()
         with self._workspace() as work, canvas.reusing(scenes[0], work, hold=False) as scenes[0]:
             answers = self._answers(scenes, values, staged, work)
         results = []

@@ -15,6 +15,7 @@ from vicinal.lattice.fields import Field
 
 UNLABELED = 255
 MOST_CLASSES = 255
+SCRIBBLED_SHARE = 0.1  # labels on less of an image than this are taken to be strokes
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vicinal._errors import InputError
-from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, suffix_of
 from vicinal.labeling import PixelLabeler
 from vicinal.tagging import Tagger
 from vicinal.workflows.opening import summary_of
-from vicinal.workflows.outputs import check_outputs
+from vicinal.workflows.outputs import check_model_file
 from vicinal.workflows.tag_tables import listed
 from vicinal.workflows.training_sets import TrainingSet
 
@@ -25,9 +23,7 @@ class Fit:
 
 
 def fit_and_save(training: TrainingSet, output: Path) -> Fit:
-    check_outputs([output], training.files)
-    if suffix_of(output) in IMAGE_SUFFIXES + TABLE_SUFFIXES:
-        raise InputError(f"{output} is named like data, not a model. End it in .vicinal.")
+    check_model_file(output, training.files)
     arguments = dict(training.arguments)
     if polygons := training.polygons_to_hold_out:
         arguments["groups"] = [drawing.group_array() for drawing in polygons]

@@ -31,7 +31,7 @@ class Frame:
 
     @property
     def name(self) -> str:
-        return self.path.name + f", time {self.time}" * (self.count > 1)
+        return self.path.name + f", time {self.time + 1}" * (self.count > 1)
 
 
 @dataclass(frozen=True)

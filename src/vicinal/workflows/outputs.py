@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
 from vicinal._errors import InputError
-from vicinal.formats.names import TABLE_SUFFIXES, ZARR_SUFFIXES, suffix_of
+from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, ZARR_SUFFIXES, suffix_of
 
 _ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
 
@@ -40,6 +40,12 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
         planned.add(output.resolve())
     for folder in {output.parent for output in outputs}:
         _check_writable(folder)
+
+
+def check_model_file(output: Path, inputs: Iterable[Path]) -> None:
+    check_outputs([output], inputs)
+    if suffix_of(output) in IMAGE_SUFFIXES + TABLE_SUFFIXES:
+        raise InputError(f"{output} is named like data, not a model. End it in .vicinal.")
 
 
 def check_report(report: Path, inputs: Iterable[Path]) -> None:

@@ -14,7 +14,7 @@ def draw_strokes(mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Return a few strokes of each class of a 2-D or 3-D mask, whose values start at 1, on 0."""
     strokes = np.zeros_like(mask)
     if mask.ndim == 3:
-        for z in np.linspace(0, len(mask), _SLICES + 2, dtype=int)[1:-1]:
+        for z in np.linspace(0, len(mask) - 1, _SLICES + 2, dtype=int)[1:-1]:
             strokes[z] = draw_strokes(mask[z], random)
         return strokes
     for label in np.unique(mask):

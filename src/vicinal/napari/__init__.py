@@ -1,0 +1,1 @@
+"""The napari plugin. All private; nothing else in Vicinal imports it, or Qt."""

@@ -1,0 +1,160 @@
+"""Image layers as the channels of one image, and other layers on its grid."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer
+from numpy.typing import NDArray
+
+from vicinal._errors import InputError
+from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.windowed import Window
+from vicinal.workflows.painting.rounds import check_size
+
+_AXES = {
+    2: ["YX"],
+    3: ["ZYX", "TYX", "CYX"],
+    4: ["TZYX", "CZYX", "ZCYX", "TCYX", "CTYX"],
+    5: ["TCZYX", "TZCYX", "CTZYX"],
+}
+_FEW_CHANNELS = 4
+
+
+def shape_of(layer: Image | Labels) -> tuple[int, ...]:
+    """Return the shape at full resolution, without the colors of an RGB layer."""
+    return tuple(layer.data.shape[: layer.ndim])
+
+
+def possible_axes(layer: Image) -> list[str]:
+    """Return what a layer's axes may be, the likeliest first: by their labels, or their lengths."""
+    labeled = "".join(str(label)[:1].upper() for label in layer.axis_labels)
+
+    def unlikeliness(axes: str) -> float:
+        channels = shape_of(layer)[axes.index("C")] if "C" in axes else _FEW_CHANNELS + 0.5
+        return 0 if axes == labeled else channels
+
+    options = [axes for axes in _AXES.get(layer.ndim, []) if not (layer.rgb and "C" in axes)]
+    return sorted(options, key=unlikeliness)
+
+
+def spacing_of(layer: Image, axes: str) -> tuple[float, ...] | None:
+    """Return the scale of the spatial axes. All ones are napari's default, and so say nothing."""
+    scales = zip(axes, layer.scale.tolist(), strict=True)
+    steps = tuple(abs(step) for letter, step in scales if letter in "ZYX")
+    return None if set(steps) == {1} else steps
+
+
+class Channels:
+    """Image ``layers`` of one shape, whose axes are ``axes``.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        That of the image without its channels, which strokes and results have too.
+    """
+
+    def __init__(self, layers: Sequence[Image], axes: str) -> None:
+        if not layers:
+            raise InputError("Open an image, and tick its layer.")
+        self.layers, self.first, self.axes = layers, layers[0], axes
+        if not axes:
+            raise InputError(
+                f"“{self.first.name}” has too many axes. Split it into several layers."
+            )
+        for other in layers[1:]:
+            if shape_of(other) != shape_of(self.first):
+                raise InputError(
+                    f"“{other.name}” and “{self.first.name}” differ in size, so they can't be "
+                    "channels of one image. Untick one."
+                )
+        self.shape = tuple(n for a, n in zip(axes, shape_of(self.first), strict=True) if a != "C")
+        check_size(f"“{self.first.name}”", self.shape)
+        # A layer that lacks a leading axis shows at every position of it.
+        self._skipped = int(axes.startswith("C"))
+
+    def image(self) -> ImageFile:
+        """Describe the image. Its values are read later, on any thread."""
+        arrays = [layer.data[0] if layer.multiscale else layer.data for layer in self.layers]
+        spelled = [self.axes + "C" * layer.rgb for layer in self.layers]
+        counts = [
+            dict(zip(its, array.shape, strict=True)).get("C", 1)
+            for its, array in zip(spelled, arrays, strict=True)
+        ]
+        axes, shape, fetch = spelled[0], arrays[0].shape, partial(_window_of, arrays[0])
+        if len(arrays) > 1:
+            axes, shape = "C" + self.axes.replace("C", ""), (sum(counts), *self.shape)
+            fetch = partial(_window_of_all, arrays, spelled)
+        dtype = np.result_type(*(array.dtype for array in arrays))
+        read, spacing = reader(shape, dtype, fetch), spacing_of(self.first, self.axes)
+        return ImageFile(f"“{self.first.name}”", shape, dtype, read, axes, spacing)
+
+    def strokes(self, layer: Labels) -> NDArray:
+        """Return a copy of a layer's labels, joined over any channels that they were painted on."""
+        if shape_of(layer) not in (self.shape, shape_of(self.first)):
+            raise InputError(
+                f"“{layer.name}” has the size {sized(shape_of(layer))}, but “{self.first.name}” "
+                f"has {sized(self.shape)}. Check the axes, or click New for a layer that fits."
+            )
+        if not self._lies_under(layer):
+            raise InputError(
+                f"“{layer.name}” doesn't lie on “{self.first.name}”: its scale or position "
+                "differs. Click New for a layer that fits, or Open to read saved strokes."
+            )
+        values = np.array(layer.data[0] if layer.multiscale else layer.data)
+        return values if values.shape == self.shape else values.max(axis=self.axes.index("C"))
+
+    def _lies_under(self, layer: Layer) -> bool:
+        count = len(self.axes.rpartition("C")[2])
+        ours, theirs = (
+            np.array([each.data_to_world(np.multiply(shape_of(each), end)) for end in (0, 1)])
+            for each in (self.first, layer)
+        )
+        apart = np.abs(ours[:, -count:] - theirs[:, -count:])
+        return bool((apart <= np.abs(self.first.scale[-count:]) / 2).all())
+
+    def as_layer(self, values: NDArray) -> NDArray:
+        """Give an array of `shape` the axes of a layer that shows on every channel."""
+        if "C" not in self.axes[self._skipped :]:
+            return values
+        return np.broadcast_to(np.expand_dims(values, self.axes.index("C")), shape_of(self.first))
+
+    def placement(self) -> dict[str, Any]:
+        """Return the arguments that put such a layer on the image."""
+        first, start = self.first, self._skipped
+        shear = np.asarray(first.shear)  # the upper triangle by rows, or a matrix
+        return {
+            "scale": first.scale[start:],
+            "translate": first.translate[start:],
+            "rotate": first.rotate[start:, start:],
+            "shear": shear[start * (first.ndim - 1) :]
+            if shear.ndim == 1
+            else shear[start:, start:],
+            "affine": first.affine.affine_matrix[start:, start:],
+            "units": first.units[start:],
+            "axis_labels": first.axis_labels[start:],
+        }
+
+    def index(self, place: NDArray, world: Sequence[float]) -> NDArray:
+        """Return an index into `shape` as the image layer's, on the channel shown at ``world``."""
+        index = np.rint(self.first.world_to_data(world))
+        index[[letter != "C" for letter in self.axes]] = place
+        return index
+
+
+def sized(lengths: Sequence[float]) -> str:
+    return " × ".join(f"{length:g}" for length in lengths)
+
+
+def _window_of(array: Any, window: Window) -> NDArray:
+    return np.asanyarray(array[window])
+
+
+def _window_of_all(arrays: Sequence[Any], spelled: Sequence[str], window: Window) -> NDArray:
+    channels = []
+    for array, axes in zip(arrays, spelled, strict=True):
+        sides = iter(window[1:])
+        part = np.asarray(array[tuple(slice(None) if a == "C" else next(sides) for a in axes)])
+        channels += list(np.moveaxis(part, axes.index("C"), 0)) if "C" in axes else [part]
+    return np.stack(channels[window[0]])

@@ -1,0 +1,34 @@
+"""Images with a few simulated strokes, for File > Open Sample."""
+
+from typing import Any
+
+import numpy as np
+from skimage import data
+from skimage.color import rgb2lab
+from skimage.filters import gaussian
+
+from vicinal.napari.new_layers import LayerData, image_layers
+from vicinal.workflows.painting.files import Picture
+from vicinal.workflows.samples.cells import CHANNELS, SPACING, make_cells
+from vicinal.workflows.samples.strokes import draw_strokes
+
+
+def tissue() -> list[LayerData]:
+    """Colonic glands, stained by the Center for Microscopy and Molecular Imaging."""
+    image = data.immunohistochemistry()
+    # The strokes follow thresholds on the color: brown stain, the counterstain, and no tissue.
+    lightness, _, yellowness = np.moveaxis(rgb2lab(gaussian(image, 3, channel_axis=-1)), -1, 0)
+    mask = np.select([yellowness > 12, lightness < 80], [2, 1], 3).astype(np.uint8)
+    strokes = _strokes(mask, np.random.default_rng(0))
+    return [*image_layers(Picture("tissue", image, "YXC", {})), strokes]
+
+
+def cells() -> list[LayerData]:
+    random = np.random.default_rng(0)
+    image, mask = make_cells(random)
+    picture = Picture("cells", image, "CZYX", dict(zip("ZYX", SPACING, strict=True)))
+    return [*image_layers(picture, CHANNELS), _strokes(mask, random, scale=SPACING)]
+
+
+def _strokes(mask: np.ndarray, random: np.random.Generator, **placement: Any) -> LayerData:
+    return draw_strokes(mask, random), {"name": "strokes", "opacity": 1, **placement}, "labels"

@@ -1,0 +1,1 @@
+"""The loop of painting strokes, training and looking, without any viewer."""

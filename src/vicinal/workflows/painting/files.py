@@ -1,0 +1,50 @@
+"""Reads an image or its strokes whole, with the axes and spacing that the commands would see."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images import open_frames
+from vicinal.formats.masks import open_masks
+from vicinal.formats.names import stem_of
+from vicinal.workflows.mask_classes import read_classes
+from vicinal.workflows.painting.rounds import UNPAINTED, check_size
+
+
+class Picture(NamedTuple):
+    """An image's ``values``, and its ``axes`` and ``spacing`` by letter where the file says."""
+
+    name: str
+    values: NDArray
+    axes: str | None
+    spacing: dict[str, float]
+
+
+def read_picture(path: Path) -> Picture:
+    frames = open_frames(path)
+    first = frames[0]
+    sizes = [n for letter, n in zip(_letters(first), first.shape, strict=True) if letter != "C"]
+    check_size(path.name, (len(frames), *sizes))
+    values = _joined([np.asarray(frame.read()[...]) for frame in frames], first)
+    spacing = dict(zip(_letters(first).replace("C", ""), first.spacing or (), strict=False))
+    return Picture(stem_of(path), values, first.axes and "T" * first.is_timed + first.axes, spacing)
+
+
+def read_strokes(path: Path, image_axes: str) -> NDArray:
+    """Return a mask's classes, with the image's axes but for C."""
+    files = open_masks(path, image_axes)
+    check_size(path.name, (len(files), *files[0].shape))
+    masks = [np.ma.masked_invalid(mask.read()[...]) for mask in read_classes(files, {}).masks]
+    values = _joined([mask.filled(UNPAINTED) for mask in masks], files[0])
+    return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def _letters(image: ImageFile) -> str:
+    return image.axes or "?" * len(image.shape)
+
+
+def _joined(frames: list[NDArray], first: ImageFile) -> NDArray:
+    return np.stack(frames) if first.is_timed else frames[0]

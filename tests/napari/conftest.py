@@ -1,0 +1,113 @@
+import os
+import sys
+import time
+
+import numpy as np
+import pytest
+
+PATIENCE = 300  # seconds; the first job may have to compile the kernels
+
+
+def _what_is_missing():
+    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        return "a display"
+    try:
+        import napari.qt  # noqa: F401
+    except ImportError as error:
+        return f"napari with Qt ({error})"
+    return None
+
+
+@pytest.fixture(scope="session")
+def window():
+    """One real viewer for all tests, since opening one takes seconds."""
+    if missing := _what_is_missing():
+        (pytest.fail if os.environ.get("VICINAL_REQUIRE_QT") else pytest.skip)(f"needs {missing}")
+    import napari
+
+    viewer = napari.Viewer()
+    viewer.window.resize(1200, 800)
+    yield viewer
+    viewer.close()
+
+
+@pytest.fixture
+def user(window, monkeypatch):
+    """Someone at the plugin's widget. An error in a Qt slot fails the test."""
+    escaped = []
+    monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: escaped.append(error))
+    dock, widget = window.window.add_plugin_dock_widget("vicinal", "Label pixels")
+    yield User(window, widget, escaped)
+    window.window.remove_dock_widget(dock)
+    window.layers.clear()
+    assert not escaped
+
+
+class User:
+    def __init__(self, viewer, widget, escaped):
+        self.viewer, self.widget, self.escaped = viewer, widget, escaped
+
+    @property
+    def message(self):
+        return self.widget.runner.message.text()
+
+    def layer(self, name):
+        return self.viewer.layers[name]
+
+    def waits_until(self, condition):
+        from qtpy.QtWidgets import QApplication
+
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            QApplication.processEvents()
+            if condition():
+                return
+            assert time.monotonic() < deadline and not self.escaped, self.message
+            time.sleep(0.005)
+
+    def waits(self):
+        self.waits_until(lambda: not self.widget.runner.is_busy)
+        return self.message
+
+    def presses(self, text):
+        from qtpy.QtCore import QPoint, Qt
+        from qtpy.QtTest import QTest
+        from qtpy.QtWidgets import QAbstractButton
+
+        (button,) = [b for b in self.widget.findChildren(QAbstractButton) if b.text() == text]
+        assert button.isEnabled(), text
+        QTest.mouseClick(button, Qt.MouseButton.LeftButton, pos=QPoint(8, button.height() // 2))
+
+    def clicks(self, text, file=None):
+        """Click a button, name a file if it asks for one, and return the message at the end."""
+        from qtpy.QtWidgets import QFileDialog, QLineEdit
+
+        self.presses(text)
+        if file is not None:
+            (dialog,) = [d for d in self.widget.findChildren(QFileDialog) if d.isVisible()]
+            dialog.findChild(QLineEdit, "fileNameEdit").setText(str(file))
+            dialog.accept()
+        return self.waits()
+
+    def drags(self, label, start, end):
+        """Paint with the mouse, between two places (y, x) of the world."""
+        from qtpy.QtCore import QPoint, Qt
+        from qtpy.QtTest import QTest
+
+        self.waits()
+        self.viewer.layers.selection.active.selected_label = label
+        canvas, camera = self.viewer.window._qt_viewer.canvas.native, self.viewer.scene.camera
+        middle = np.array([canvas.height(), canvas.width()]) / 2
+        path = middle + (np.linspace(start, end, 4) - camera.center[-2:]) * camera.zoom
+        points = [QPoint(round(x), round(y)) for y, x in path]
+        QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=points[0])
+        for point in points[1:]:
+            QTest.qWait(30)  # napari drops moves that come too fast
+            QTest.mouseMove(canvas, point)
+        QTest.qWait(30)
+        QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=points[-1])
+
+    def picks_axes(self, axes):
+        box = self.widget.inputs.axes_box
+        assert box.findData(axes) >= 0
+        box.setCurrentIndex(box.findData(axes))

@@ -1,0 +1,257 @@
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+
+from vicinal import PixelLabeler, SequenceLabeler, load
+from vicinal.workflows.painting import rounds
+
+pytestmark = pytest.mark.xdist_group("napari")
+
+LABELS = "Vicinal labels"
+
+
+def bands(shape=(64, 96)):
+    """Return a noisy image of three ever brighter upright bands, and their numbers."""
+    truth = np.broadcast_to(1 + 3 * np.arange(shape[-1]) // shape[-1], shape).astype(np.uint8)
+    noise = np.random.default_rng(0).normal(0, 0.3, shape)
+    return (truth + noise).astype(np.float32), truth
+
+
+def strokes_on(truth):
+    strokes = np.zeros_like(truth)
+    strokes[..., 8::16, :] = truth[..., 8::16, :]
+    return strokes
+
+
+@pytest.fixture
+def trained(user):
+    image, truth = bands()
+    user.viewer.add_image(image, name="bands")
+    user.viewer.add_labels(strokes_on(truth), name="strokes")
+    assert user.clicks("Train").startswith("Trained")
+    return user
+
+
+def test_painting_correcting_and_saving_gives_the_commands_labels(user, vicinal, tmp_path):
+    image, truth = bands()
+    tifffile.imwrite(tmp_path / "bands.tif", image)
+    user.clicks("Open image…", tmp_path / "bands.tif")
+    user.clicks("New")
+    user.drags(1, (10, 12), (54, 20))
+    user.drags(2, (10, 44), (54, 52))
+    assert user.clicks("Train").startswith("Trained")
+    labels = user.layer(LABELS)
+    assert (labels.data == np.minimum(truth, 2)).mean() > 0.95
+    assert f"{user.widget.model.stage_scores_[0]:.3f}" in user.widget.scores.text()
+    assert "Vicinal probability 3" not in user.viewer.layers
+
+    user.drags(3, (10, 76), (54, 84))  # the brush is still in hand
+    user.clicks("Train")
+    labels = user.layer(LABELS).data
+    assert (labels == truth).mean() > 0.95
+    probabilities = np.stack([user.layer(f"Vicinal probability {n}").data for n in (1, 2, 3)])
+    np.testing.assert_array_equal(1 + probabilities.argmax(axis=0), labels)
+    _, second, best = np.sort(probabilities, axis=0)
+    np.testing.assert_allclose(user.layer("Vicinal uncertainty").data, 1 - best + second, atol=1e-6)
+    for value in 1, 2, 3:
+        colors = [user.layer(name).get_color(value) for name in (LABELS, "strokes")]
+        np.testing.assert_allclose(*colors, atol=0.003)
+
+    user.clicks("Save model…", tmp_path / "bands")
+    files = [tmp_path / name for name in ("bands.vicinal", "bands.tif", "labels.tif")]
+    vicinal.succeeds("predict", files[0], files[1], "-o", files[2])
+    np.testing.assert_array_equal(tifffile.imread(files[2]), labels)
+
+
+@pytest.mark.parametrize("axes", ["ZCYX", "TCYX", "YXS"])
+def test_a_files_channels_and_spacing_are_those_of_the_command(user, vicinal, tmp_path, axes):
+    image, truth = bands((32, 48) if axes == "YXS" else (4, 32, 48))
+    channels = [image, image[..., ::-1, :] ** 2, -image][: 3 if axes == "YXS" else 2]
+    stored = np.stack(channels, -1 if axes == "YXS" else 1)
+    stored = np.abs(20 * stored).astype(np.uint8) if axes == "YXS" else stored
+    files = [tmp_path / name for name in ("m.vicinal", "image.tif", "strokes.tif", "labels.tif")]
+    metadata = {"axes": axes, "spacing": 2, "unit": "um"}
+    tifffile.imwrite(files[1], stored, imagej=True, resolution=(2, 2), metadata=metadata)
+    tifffile.imwrite(files[2], strokes_on(truth), photometric="minisblack")
+    user.clicks("Open image…", files[1])
+    user.clicks("Open…", files[2])
+    assert user.clicks("Train").startswith("Trained")
+    user.clicks("Save model…", files[0])
+
+    described = vicinal.reports("info", files[0])
+    assert described["spacing"] == ([2, 0.5, 0.5] if "Z" in axes else [0.5, 0.5])
+    assert described["channels"] == len(channels)
+    vicinal.succeeds("predict", files[0], files[1], "-o", files[3])
+    np.testing.assert_array_equal(tifffile.imread(files[3]), user.layer(LABELS).data)
+    np.testing.assert_array_equal(user.layer(LABELS).scale, user.viewer.layers[0].scale)
+    assert (user.layer(LABELS).data == truth).mean() > 0.9
+
+
+@pytest.mark.parametrize("axes", ["CZYX", "ZCYX"])
+def test_channels_on_a_slider_give_what_python_gives(user, axes):
+    image, truth = bands((6, 32, 48))
+    stack = np.stack([image, image[:, ::-1]], axes.index("C"))
+    scale = [{"C": 1, "Z": 3}.get(letter, 0.5) for letter in axes]
+    user.viewer.add_image(stack, scale=scale, translate=(0, 0, 7, -5), rgb=False)
+    assert user.widget.inputs.axes_box.currentData() == axes
+    user.clicks("New")
+    layer, strokes = user.layer("strokes"), strokes_on(truth)
+    layer.data[(slice(None), 1) if axes == "ZCYX" else ...] = strokes
+    user.clicks("Train")
+
+    model = PixelLabeler(preset="scribbles", ignore_label=0, axes=axes, spacing=(3, 0.5, 0.5))
+    expected = model.fit(stack, strokes).predict_proba(stack)[..., 0]
+    shown = user.layer("Vicinal probability 1")
+    np.testing.assert_array_equal(shown.data[:, 0] if axes == "ZCYX" else shown.data, expected)
+    np.testing.assert_array_equal(shown.extent.world[:, -2:], layer.extent.world[:, -2:])
+    assert user.clicks("Where to paint next").startswith("Uncertain region 1")
+
+
+def test_a_lazy_pyramid_is_read_at_full_resolution(user):
+    from dask.array import from_array
+
+    image, truth = bands()
+    user.viewer.add_image([from_array(image, 32), from_array(image[::2, ::2])], multiscale=True)
+    user.viewer.add_labels(strokes_on(truth))
+    user.clicks("Train")
+    np.testing.assert_array_equal(user.layer(LABELS).data, user.widget.model.predict(image))
+
+
+def test_only_painted_time_points_teach_and_all_are_labeled(user):
+    image, truth = bands((5, 32, 48))
+    strokes = strokes_on(truth) * (np.arange(5) == 3)[:, None, None]
+    user.viewer.add_image(image)
+    user.viewer.add_labels(strokes.astype(np.uint8))
+    user.picks_axes("TYX")
+    user.clicks("Train")
+    model = PixelLabeler(preset="scribbles", ignore_label=0).fit(image[3], strokes[3])
+    np.testing.assert_array_equal(user.layer(LABELS).data, model.predict(list(image)))
+
+
+def test_live_update_follows_strokes_and_undo(trained):
+    def classes():
+        return trained.widget.model.classes_.tolist()
+
+    strokes, first = trained.layer("strokes"), trained.layer(LABELS).data
+    trained.presses("Live update")
+    strokes.paint((16, 16), 4)
+    trained.waits_until(lambda: 4 in classes())
+    assert trained.layer(LABELS).data[16, 16] == 4
+    strokes.undo()
+    trained.waits_until(lambda: 4 not in classes())
+    np.testing.assert_array_equal(trained.layer(LABELS).data, first)
+    assert "Vicinal probability 4" not in trained.viewer.layers
+
+
+def test_work_is_off_the_gui_thread_shows_progress_and_can_be_cancelled(trained, monkeypatch):
+    model, labels, clicked, ended = trained.widget.model, trained.layer(LABELS).data, [], []
+    may_go_on, label = threading.Event(), rounds.label
+
+    def held_up(*arguments):
+        assert threading.current_thread() is not threading.main_thread()
+        clicked.append(may_go_on.wait(60))
+        ended.append(label(*arguments))
+
+    monkeypatch.setattr(rounds, "label", held_up)
+    trained.presses("Train")
+    trained.waits_until(lambda: trained.widget.runner.bar.maximum() > 0)
+    assert not trained.widget.train_button.isEnabled()
+    trained.waits_until(lambda: "strokes" in trained.message)
+    trained.presses("Cancel")
+    may_go_on.set()
+    assert trained.waits() == "Cancelled."
+    assert not ended
+    assert trained.widget.model is model and trained.layer(LABELS).data is labels
+    monkeypatch.setattr(rounds, "label", label)
+    assert trained.clicks("Train").startswith("Trained")
+
+
+def test_the_suggestion_goes_to_what_is_unlike_any_stroke(user):
+    truth = np.ones((12, 64, 64), np.uint8)
+    truth[..., 32:] = 2
+    image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
+    odd = np.s_[8:, 40:58, 4:22]
+    image[odd] += 0.5
+    strokes = strokes_on(truth) * (np.arange(12) < 3)[:, None, None]
+    user.viewer.add_image(image, scale=(2, 1, 1))
+    user.viewer.add_labels(strokes.astype(np.uint8), scale=(2, 1, 1), name="strokes")
+    user.clicks("Train")
+    user.viewer.scene.camera.zoom *= 8
+    user.clicks("Where to paint next")
+    place = user.viewer.dims.current_step[0], *user.viewer.scene.camera.center[1:]
+    assert all(side.start <= at < (side.stop or 12) for at, side in zip(place, odd, strict=True))
+    np.testing.assert_array_equal(user.layer("Paint here").data, [place])
+    assert user.viewer.layers.selection.active is user.layer("strokes")
+    assert user.clicks("Where to paint next").startswith("Uncertain region 2")
+    assert not np.array_equal(user.layer("Paint here").data, [place])
+
+
+def test_a_loaded_model_labels_the_image_and_shows_each_stage(user, blobs, tmp_path):
+    images, masks = zip(*(blobs(seed=seed) for seed in range(3)), strict=True)
+    PixelLabeler(stages=2, folds=2, graph_cut=4).fit(images, masks).save(tmp_path / "m.vicinal")
+    model, image = load(tmp_path / "m.vicinal"), blobs(seed=9)[0]
+    image[:4, :4] = np.nan
+    user.viewer.add_image(image)
+    user.clicks("Load model…", tmp_path / "m.vicinal")
+    user.clicks("Apply")
+    np.testing.assert_array_equal(user.layer(LABELS).data, model.predict(image))
+    scores = user.widget.scores
+    assert all(f"{score:.3f}" in scores.text() for score in model.stage_scores_)
+    assert scores.height() >= scores.sizeHint().height()
+
+
+@pytest.mark.parametrize("sample", ["tissue", "cells"])
+def test_a_sample_trains_as_it_opens(user, sample):
+    user.viewer.open_sample("vicinal", sample)
+    assert user.layer("strokes").data[user.viewer.dims.current_step[:-2]].any()
+    user.clicks("Train")
+    assert user.widget.model.stage_scores_[0] > 0.7
+    assert user.widget.model._schema.channels == len(user.widget.inputs.channels().layers)
+
+
+def test_mistakes_are_explained_in_the_widget(user, tmp_path):
+    from qtpy.QtCore import Qt
+
+    image, truth = bands()
+    assert "Open an image" in user.clicks("Train")
+    user.viewer.add_image(image, name="<b>bands")
+    assert "no strokes yet" in user.clicks("Train")
+    strokes = user.viewer.add_labels(np.zeros((64, 95), int), name="strokes")
+    assert "64 × 95, but “<b>bands” has 64 × 96" in user.clicks("Train")
+    assert user.widget.runner.message.textFormat() == Qt.TextFormat.PlainText
+    strokes.data = np.minimum(strokes_on(truth), 1)
+    assert "only one label" in user.clicks("Train")
+    strokes.data, strokes.scale = strokes_on(truth), (2, 2)
+    assert "doesn't lie on" in user.clicks("Train")
+    strokes.scale = (1, 1)
+    user.clicks("Train")
+
+    assert "named like data" in user.clicks("Save model…", tmp_path / "m.tif")
+    (tmp_path / "cut.tif").write_bytes(b"II*\0")
+    assert "cut.tif can't be read" in user.clicks("Open image…", tmp_path / "cut.tif")
+    assert "cut.tif" in user.clicks("Load model…", tmp_path / "cut.tif")
+    rows = pd.DataFrame({"x": np.arange(60.0)})
+    SequenceLabeler(stages=1, neighbors=0).fit(rows, rows.x // 10 % 2).save(tmp_path / "s.vicinal")
+    assert "doesn't label pixels" in user.clicks("Load model…", tmp_path / "s.vicinal")
+
+    user.viewer.add_image(image[:10], name="other")
+    user.widget.inputs.image_list.item(1).setCheckState(Qt.CheckState.Checked)
+    assert "differ in size" in user.clicks("Apply")
+    user.layer("other").data = image
+    assert "has 2 channel(s)" in user.clicks("Apply")
+    user.viewer.layers.remove("<b>bands")
+    assert "is closed" in user.clicks("Where to paint next")
+    assert user.clicks("Apply").startswith("Labeled")
+
+
+def test_deleted_results_come_back_and_are_never_offered_as_input(trained):
+    trained.viewer.layers.remove(LABELS)
+    trained.layer("Vicinal uncertainty").visible = True
+    trained.clicks("Train")
+    assert LABELS in trained.viewer.layers and trained.layer("Vicinal uncertainty").visible
+    assert (
+        trained.widget.inputs.image_list.count() == trained.widget.inputs.strokes_box.count() == 1
+    )
