@@ -86,7 +86,7 @@ def _in_memory(saved: SavedModel, image: np.ndarray, jobs: int) -> tuple[float, 
 def _from_file(
     saved: SavedModel, source: Path, output: Path, jobs: int, memory: str
 ) -> tuple[float, float]:
-    from vicinal.workflows.opening import Job
+    from vicinal.workflows.job import Job
     from vicinal.workflows.prediction import predict_files
 
     job = Job(saved.path, source, memory=memory, n_jobs=jobs)

@@ -45,3 +45,8 @@ def is_auto(value: Any) -> bool:
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def spelled(estimator: Any) -> str:
+    """Return an estimator and its settings on one line."""
+    return " ".join(repr(estimator).split())

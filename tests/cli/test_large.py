@@ -12,9 +12,9 @@ from vicinal._progress import listening
 from vicinal.context import MultiScale
 from vicinal.features import FilterBank
 from vicinal.formats.images import open_frames, open_image
-from vicinal.labeling.stack import Likelihoods
+from vicinal.labeling.stack.stages import Likelihoods
 from vicinal.lattice import geometry, workspace
-from vicinal.workflows.opening import Job
+from vicinal.workflows.job import Job
 from vicinal.workflows.prediction import predict_files
 
 zarr = pytest.importorskip("zarr")
@@ -25,7 +25,7 @@ import os, sys
 from pathlib import Path
 from vicinal._progress import listening
 from vicinal.lattice import geometry, workspace
-from vicinal.workflows.opening import Job
+from vicinal.workflows.job import Job
 from vicinal.workflows.prediction import predict_files
 
 def die(task, done, total):

@@ -10,8 +10,8 @@ from vicinal._errors import InputError
 from vicinal.formats.images import open_image
 from vicinal.formats.masks import check_grid, open_masks
 from vicinal.lattice.geometry import tiles
-from vicinal.workflows import mask_survey
-from vicinal.workflows.mask_classes import read_classes
+from vicinal.workflows.pixels import mask_survey
+from vicinal.workflows.pixels.mask_classes import read_classes
 
 LABELS = np.array([[0, 1, 2], [2, 1, 0]], np.uint8)
 COLORS = np.array([[0, 0, 0], [0, 0, 99], [200, 0, 0]], np.uint8)

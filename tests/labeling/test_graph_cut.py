@@ -5,7 +5,7 @@ import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.features import Channels
-from vicinal.labeling import graph_cut
+from vicinal.labeling.stack import graph_cut
 from vicinal.lattice.geometry import Geometry
 
 

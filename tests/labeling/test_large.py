@@ -11,8 +11,9 @@ from vicinal import PixelLabeler, load
 from vicinal._progress import listening
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid, Ridges, Window
 from vicinal.features import Channels, Features, FilterBank, Position
-from vicinal.labeling import crops, images
-from vicinal.labeling.budget import bytes_of, shared_out
+from vicinal.labeling.pixels import images
+from vicinal.labeling.pixels.budget import bytes_of, shared_out
+from vicinal.labeling.training import crops
 from vicinal.lattice import geometry
 
 da = pytest.importorskip("dask.array")

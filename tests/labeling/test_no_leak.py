@@ -5,7 +5,7 @@ import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.labeling import labeler
-from vicinal.labeling.folds import Folds, Holdout, make_folds
+from vicinal.labeling.training.folds import Folds, Holdout, make_folds
 
 
 def noise_scores(runs, n_sequences):

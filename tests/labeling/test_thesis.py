@@ -8,7 +8,7 @@ from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.context import MultiScale
 from vicinal.features import Channels, FilterBank
 from vicinal.labeling import influences, summarize
-from vicinal.labeling.compression import compressed
+from vicinal.labeling.stack.compression import compressed
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Given
 from vicinal.learners import AdaBoost, OutputCodes

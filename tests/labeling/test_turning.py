@@ -4,7 +4,7 @@ from scipy.ndimage import gaussian_filter
 
 from vicinal.context import MultiScale, Window
 from vicinal.features import FilterBank, Position
-from vicinal.labeling.turning import Turn, can_turn, symmetries, turned
+from vicinal.labeling.training.turning import Turn, can_turn, symmetries, turned
 from vicinal.lattice.arrays import all_taps, space_of
 from vicinal.lattice.geometry import Geometry, whole
 from vicinal.lattice.quantizers import Quantizer

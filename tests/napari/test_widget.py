@@ -203,13 +203,13 @@ def test_a_loaded_model_labels_the_image_and_shows_each_stage(user, blobs, tmp_p
     assert scores.height() >= scores.sizeHint().height()
 
 
-@pytest.mark.parametrize("sample", ["tissue", "cells"])
-def test_a_sample_trains_as_it_opens(user, sample):
+@pytest.mark.parametrize(("sample", "channels"), [("tissue", 3), ("cells", 2)])
+def test_a_sample_trains_as_it_opens(user, sample, channels):
     user.viewer.open_sample("vicinal", sample)
     assert user.layer("strokes").data[user.viewer.dims.current_step[:-2]].any()
     user.clicks("Train")
     assert user.widget.model.stage_scores_[0] > 0.7
-    assert user.widget.model._schema.channels == len(user.widget.inputs.channels().layers)
+    assert user.widget.model._schema.channels == channels
 
 
 def test_mistakes_are_explained_in_the_widget(user, tmp_path):

@@ -45,6 +45,13 @@ def model():
     return Tagger().fit(*animals(400))
 
 
+def test_a_masked_cell_is_missing_whatever_lies_under_it():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = Tagger(sigma=0.5, C=1).fit(X, [{"a"} if x > 0 else {"b"} for x in X[:, 0]])
+    masked = np.ma.array([[9.0, 1.0]], mask=[[True, False]])
+    np.testing.assert_array_equal(model.predict_proba(masked), model.predict_proba([[np.nan, 1]]))
+
+
 def test_it_tags_a_table_of_any_units_and_categories(model):
     table, tags = animals(300, seed=1)
     truth, predicted = map(model.hierarchy_.indicator, (tags, model.predict(table)))

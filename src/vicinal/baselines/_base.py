@@ -15,11 +15,10 @@ from vicinal._errors import InputError
 from vicinal._runtime import seed_of, threads_of
 from vicinal.baselines._chains import Chains
 from vicinal.baselines._splits import row_units
-from vicinal.features._tables import TableSchema
-from vicinal.labeling.row_labels import encoded_labels, labels_of_rows
-from vicinal.labeling.rows import Rows
-from vicinal.labeling.series import SeriesSchema, largest_step, median_step
-from vicinal.labeling.targets import UNLABELED, is_labeled
+from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows
+from vicinal.labeling.sequences.rows import Rows
+from vicinal.labeling.sequences.series import largest_step, median_step, stretches
+from vicinal.labeling.stack.targets import UNLABELED, is_labeled
 from vicinal.metrics import Confusion
 
 
@@ -41,25 +40,19 @@ class Lesson:
         return self.codes != UNLABELED
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SequenceBaseline(ClassifierMixin, BaseEstimator):
-    """The interface of `vicinal.SequenceLabeler` around an algorithm on sorted rows."""
+    """The interface of `vicinal.SequenceLabeler` around an algorithm on sorted rows.
 
-    def __init__(
-        self,
-        *,
-        sequence: Hashable | None = None,
-        order: Hashable | None = None,
-        text: Hashable | None = None,
-        ignore_label: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.sequence = sequence
-        self.order = order
-        self.text = text
-        self.ignore_label = ignore_label
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    Its fields, and those that a subclass adds, are the constructor's parameters.
+    """
+
+    sequence: Hashable | None = None
+    order: Hashable | None = None
+    text: Hashable | None = None
+    ignore_label: Any = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -97,12 +90,10 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         given = Rows.of(X)
         rows = given.with_text_attributes(self.text)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
-        columns = [name for name in rows.table.columns if name not in (self.sequence, self.order)]
-        if not columns:
-            raise InputError("The table has no feature columns, only its sequence and order.")
+        table = rows.feature_schema(self.sequence, self.order)
         self._learned = False
         codes, self.classes_ = encoded_labels(labels_of_rows(rows, y)[order], self.ignore_label)
-        self._table = TableSchema.fit(rows.table, columns, rows.named)
+        self._table = table
         self._max_gap = largest_step("auto", median_step(positions, sequences), timed=False)
         self._given_columns, self.n_features_in_ = given.table.columns, given.table.shape[1]
         units = row_units(rows, self.sequence, groups, order, codes != UNLABELED)
@@ -136,9 +127,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
     def _sorted(self, rows: Rows) -> tuple[NDArray, Chains, NDArray]:
         """Return the sorted values (n_columns, n_rows), their chains, and the order of the rows."""
         order, sequences, positions = rows.arranged(self.sequence, self.order)
-        parts = SeriesSchema(self._table, self._max_gap, False, 0, (), None).stretches(
-            positions, sequences
-        )
+        parts = stretches(positions, sequences, self._max_gap)
         chains = Chains(np.array([*(part.start for part in parts), len(order)]))
         return self._table.values(rows.table)[:, order], chains, order
 

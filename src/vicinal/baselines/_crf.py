@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vicinal._errors import import_extra
 from vicinal.baselines._chains import Chains
-from vicinal.baselines._log_linear import LogLinearBaseline
+from vicinal.baselines._log_linear import LogLinearBaseline, Weights
 
 _TRAINER_SETTINGS = {
     "c2": 1.0,
@@ -40,7 +40,7 @@ class LinearChainCRF(LogLinearBaseline):
     n_features_in_ : int
     """
 
-    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> None:
+    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> Weights:
         crfsuite = import_extra("pycrfsuite", "crf", "LinearChainCRF")
         trainer = crfsuite.Trainer("lbfgs", _TRAINER_SETTINGS, verbose=False)
         for start, stop in pairwise(chains.bounds):
@@ -51,8 +51,9 @@ class LinearChainCRF(LogLinearBaseline):
             with crfsuite.Tagger().open(path) as tagger:
                 learned = tagger.info()
         # Plain arrays can be pickled, and score all rows at once.
-        self._weights = _table(learned.state_features, attributes.shape[1], len(self.classes_))
-        self._transitions = _table(learned.transitions, len(self.classes_), len(self.classes_))
+        n_classes = len(self.classes_)
+        weights = _table(learned.state_features, attributes.shape[1], n_classes)
+        return weights, _table(learned.transitions, n_classes, n_classes)
 
 
 def _items(attributes: NDArray) -> list[dict[str, float]]:

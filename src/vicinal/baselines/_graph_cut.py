@@ -11,7 +11,7 @@ from vicinal._errors import InputError
 from vicinal._settings import as_list, is_auto, number
 from vicinal.baselines._pilot import pixel_pilot, sequence_pilot
 from vicinal.labeling import PixelLabeler, SequenceLabeler
-from vicinal.labeling.graph_cut import LARGEST_WEIGHT
+from vicinal.labeling.stack.graph_cut import LARGEST_WEIGHT
 
 _WEIGHTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 
@@ -55,7 +55,7 @@ class GraphCut(BaseEstimator):
         labeler = clone(given).set_params(stages=1, classifier=as_list(given.classifier)[0])
         labeler.fit(X, y, groups, **options)
         if weight is None:
-            weight = _best_weight(clone(labeler).set_params(folds=2), X, y, groups, options)
+            weight = best_weight(labeler, X, y, groups, options)
         self.weight_, self.labeler_ = weight, labeler.set_params(graph_cut=weight)
         return self
 
@@ -80,7 +80,8 @@ class GraphCut(BaseEstimator):
         return self.labeler_
 
 
-def _best_weight(pilot: Any, X: Any, y: Any, groups: Any, options: dict[str, Any]) -> float:
+def best_weight(labeler: Any, X: Any, y: Any, groups: Any, options: dict[str, Any]) -> float:
+    pilot = clone(labeler).set_params(folds=2)
     fit_pilot = pixel_pilot if isinstance(pilot, PixelLabeler) else sequence_pilot
     held_out_score = fit_pilot(pilot, X, y, groups, options)
     scores: dict[float, float] = {}

@@ -1,7 +1,6 @@
 """The supervised hidden Markov model."""
 
-from collections.abc import Hashable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ _FOLDS = 3
 _WEIGHTS = tuple(0.5**power for power in range(6))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class HMM(MarkovBaseline):
     """A hidden Markov model whose states are the classes, fitted by counting.
 
@@ -46,26 +46,7 @@ class HMM(MarkovBaseline):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        emission_weight: float | str = "auto",
-        sequence: Hashable | None = None,
-        order: Hashable | None = None,
-        text: Hashable | None = None,
-        ignore_label: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            sequence=sequence,
-            order=order,
-            text=text,
-            ignore_label=ignore_label,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.emission_weight = emission_weight
+    emission_weight: float | str = "auto"
 
     def _learn(self, lesson: Lesson) -> None:
         self._edges = [

@@ -1,7 +1,6 @@
 """What the MEMM and the CRF share: a row's scores are linear in the attributes around it."""
 
-from collections.abc import Hashable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,38 +13,20 @@ from vicinal.baselines._base import Lesson
 from vicinal.baselines._chains import Chains, checked_radius
 from vicinal.baselines._markov import MarkovBaseline
 
+Weights = tuple[NDArray, NDArray]
+
 _MOST_INDICATED = 256  # rarer categories of a column get no attribute
 _MOST_DEVIATIONS = 5  # a linear score would follow an outlier anywhere
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LogLinearBaseline(MarkovBaseline):
     """Flags stay flags, categories become them, and other numbers are standardized."""
 
-    _weights: NDArray  # (n_attributes, n_classes)
+    radius: int = 3
 
-    def __init__(
-        self,
-        *,
-        radius: int = 3,
-        sequence: Hashable | None = None,
-        order: Hashable | None = None,
-        text: Hashable | None = None,
-        ignore_label: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            sequence=sequence,
-            order=order,
-            text=text,
-            ignore_label=ignore_label,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.radius = radius
-
-    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> None:
-        """Set `_weights` and `_transitions` from the labeled rows."""
+    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> Weights:
+        """Return the weights (n_attributes, n_classes) and transitions from the labeled rows."""
         raise NotImplementedError
 
     def _learn(self, lesson: Lesson) -> None:
@@ -58,7 +39,9 @@ class LogLinearBaseline(MarkovBaseline):
             (MissingIndicator(error_on_new=False), np.ones_like(flags)),
         ).fit(columns)
         attributes = self._attributes(lesson.values, lesson.chains)[labeled]
-        self._learn_weights(attributes, lesson.codes[labeled], lesson.chains.among(labeled))
+        self._weights, self._transitions = self._learn_weights(
+            attributes, lesson.codes[labeled], lesson.chains.among(labeled)
+        )
 
     def _scores(self, values: NDArray, chains: Chains) -> NDArray:
         return self._attributes(values, chains) @ self._weights

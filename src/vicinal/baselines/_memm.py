@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from vicinal.baselines._chains import Chains, indicators
-from vicinal.baselines._log_linear import LogLinearBaseline
+from vicinal.baselines._log_linear import LogLinearBaseline, Weights
 
 
 class MEMM(LogLinearBaseline):
@@ -27,13 +27,13 @@ class MEMM(LogLinearBaseline):
     n_features_in_ : int
     """
 
-    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> None:
+    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> Weights:
         n_classes = len(self.classes_)
         inputs = np.hstack([attributes, indicators(chains.history(codes, 1), n_classes)])
         regression = LogisticRegression(fit_intercept=False, max_iter=1000).fit(inputs, codes)
         # With two classes, there are only the second one's weights.
         weights = np.pad(regression.coef_.T, [(0, 0), (n_classes - len(regression.coef_), 0)])
-        self._weights, self._transitions = weights[:-n_classes], weights[-n_classes:].copy()
+        return weights[:-n_classes], weights[-n_classes:].copy()
 
     def _scores(self, values: NDArray, chains: Chains) -> NDArray:
         scores = super()._scores(values, chains)

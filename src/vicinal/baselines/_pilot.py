@@ -14,12 +14,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal._runtime import seed_of
-from vicinal._settings import as_list
 from vicinal.baselines._splits import dealt, later_halves, row_units
-from vicinal.labeling.images import axes_from_mask
-from vicinal.labeling.row_labels import encoded_labels, labels_of_rows
-from vicinal.labeling.rows import Rows
-from vicinal.labeling.targets import UNLABELED, is_labeled
+from vicinal.labeling.pixels.image_sets import rasters
+from vicinal.labeling.pixels.images import axes_from_mask
+from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows
+from vicinal.labeling.sequences.rows import Rows
+from vicinal.labeling.stack.targets import UNLABELED, is_labeled
 from vicinal.lattice.axes import as_raster
 from vicinal.lattice.raster import Raster
 
@@ -46,7 +46,7 @@ def sequence_pilot(
 def pixel_pilot(
     pilot: Any, X: Any, y: Any, groups: Any, options: dict[str, Any]
 ) -> Callable[[], float]:
-    images, masks = _rasters(X, "image"), _rasters(y, "mask")
+    images, masks = rasters(X, "image"), rasters(y, "mask")
     classes = [_classes_in(mask, pilot.ignore_label) for mask in masks]
     labeled = np.array([len(each) > 0 for each in classes])
     units = np.arange(len(masks)) if groups is None else pd.factorize(pd.Series(groups))[0]
@@ -86,10 +86,6 @@ def pixel_pilot(
         cases.append(case)
     crops, crops_truths, *maps = map(list, zip(*cases, strict=True))
     return partial(pilot.score, crops, crops_truths, **({"maps": maps[0]} if maps else {}))
-
-
-def _rasters(arrays: Any, noun: str) -> list[Raster]:
-    return [as_raster(array, f"{noun} {index}") for index, array in enumerate(as_list(arrays))]
 
 
 def _read(mask: Raster, ignore_label: Any) -> tuple[NDArray, NDArray]:

@@ -1,6 +1,7 @@
 """The recurrent sliding window."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +20,7 @@ _FOLDS = 2
 History = tuple[int, ...]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RecurrentSlidingWindow(SlidingWindow):
     """A sliding window that also sees the labels that it gave to the rows just before.
 
@@ -40,30 +42,7 @@ class RecurrentSlidingWindow(SlidingWindow):
     n_features_in_ : int
     """
 
-    def __init__(
-        self,
-        classifier: Any = None,
-        *,
-        radius: int = 3,
-        history: str = "predicted",
-        sequence: Hashable | None = None,
-        order: Hashable | None = None,
-        text: Hashable | None = None,
-        ignore_label: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            sequence=sequence,
-            order=order,
-            text=text,
-            ignore_label=ignore_label,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.classifier = classifier
-        self.radius = radius
-        self.history = history
+    history: str = "predicted"
 
     def _learn(self, lesson: Lesson) -> None:
         self._radius = radius = checked_radius(self.radius, least=1)

@@ -1,6 +1,6 @@
 """The sliding window."""
 
-from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from vicinal.baselines._window_classifier import classify, fit_classifier
 from vicinal.learners._fitted import Fitted
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SlidingWindow(SequenceBaseline):
     """Classify each row from its own columns and those of the rows around it.
 
@@ -38,28 +39,8 @@ class SlidingWindow(SequenceBaseline):
     True
     """
 
-    def __init__(
-        self,
-        classifier: Any = None,
-        *,
-        radius: int = 3,
-        sequence: Hashable | None = None,
-        order: Hashable | None = None,
-        text: Hashable | None = None,
-        ignore_label: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            sequence=sequence,
-            order=order,
-            text=text,
-            ignore_label=ignore_label,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.classifier = classifier
-        self.radius = radius
+    classifier: Any = field(default=None, kw_only=False)
+    radius: int = 3
 
     def _learn(self, lesson: Lesson) -> None:
         self._radius = checked_radius(self.radius)

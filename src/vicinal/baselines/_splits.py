@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
-from vicinal.labeling.rows import Rows
+from vicinal.labeling.sequences.rows import Rows
 
 _BLOCKS = 12
 
@@ -19,9 +18,7 @@ def row_units(
     """Number the sorted rows by group, sequence or block: the first of which two are labeled."""
     candidates = [rows.sequence_numbers(sequence)[order]]
     if groups is not None:
-        candidates.insert(0, pd.factorize(rows.per_row("groups", groups, True)[order])[0])
-        if (candidates[0] < 0).any():
-            raise InputError("Some rows have no group. Give each one a group.")
+        candidates.insert(0, pd.factorize(rows.group_numbers(groups)[order])[0])
     blocks = (np.cumsum(labeled) - labeled) * _BLOCKS // labeled.sum()
     return next((units for units in candidates if np.ptp(units[labeled])), blocks)
 

@@ -83,6 +83,13 @@ Maps = Annotated[
 Preset = Annotated[
     Literal["default", "paper"], Option(help="paper is the method as it was published.")
 ]
+PixelPreset = Annotated[
+    Literal["default", "scribbles", "masks", "paper"],
+    Option(
+        help="default picks scribbles or masks by how much is labeled. paper is the method as it "
+        "was published."
+    ),
+]
 Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
 Parts = Annotated[
     Path | None,

@@ -24,9 +24,9 @@ from vicinal.evaluation._outcomes import (
     stages_of,
 )
 from vicinal.labeling import influences
-from vicinal.labeling.image_sets import one_per_image, rasters
-from vicinal.labeling.row_labels import labels_of_rows
-from vicinal.labeling.rows import Rows
+from vicinal.labeling.pixels.image_sets import one_per_image, rasters
+from vicinal.labeling.sequences.row_labels import labels_of_rows
+from vicinal.labeling.sequences.rows import Rows
 from vicinal.metrics import Confusion, Segments
 
 # The name of each kind's main score, and how it follows from a confusion matrix.

@@ -24,7 +24,7 @@ def cross_validate(
     problem: LabelingProblem,
     folds: list[NDArray],
     on_fold: Callable[[int], None],
-    explained: bool = False,
+    explained: bool,
 ) -> Record:
     """Fit a copy of the method without each fold, and score it on that fold.
 
@@ -66,7 +66,7 @@ def cross_validate_tags(
     problem: TagProblem,
     folds: list[NDArray],
     on_fold: Callable[[int], None],
-    explained: bool = False,
+    explained: bool,
 ) -> Record:
     """Do the same for tags. To be ``explained`` is to get curves and examples."""
     truth, predicted = problem.truth, np.empty(len(problem.truth), object)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._errors import InputError
-from vicinal.labeling.rows import Rows
-from vicinal.labeling.targets import is_labeled
+from vicinal.labeling.sequences.rows import Rows
+from vicinal.labeling.stack.targets import is_labeled
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.raster import Raster
 

@@ -5,19 +5,18 @@ from copy import copy
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from vicinal._errors import InputError
 from vicinal.baselines import GraphCut
-from vicinal.baselines._graph_cut import _best_weight
+from vicinal.baselines._graph_cut import best_weight
 from vicinal.evaluation._assessment import IMAGES_FOR_INFLUENCES
 from vicinal.evaluation._outcomes import Outcome, Predictor, checked_names, image_outcome
 from vicinal.evaluation._problem import LabelingProblem
 from vicinal.evaluation._rivals import BASE, base_classifier, published_stacks
 from vicinal.evaluation._stopwatch import Stopwatch
 from vicinal.labeling import PixelLabeler, influences
-from vicinal.labeling.image_sets import are_by_pixel, one_each, one_per_image, rasters
+from vicinal.labeling.pixels.image_sets import are_by_pixel, one_each, one_per_image, rasters
 from vicinal.lattice.raster import Raster
 
 
@@ -62,7 +61,7 @@ class PixelProblem(LabelingProblem):
             return base, seconds
         stopwatch = Stopwatch()
         with stopwatch.running():
-            weight = _best_weight(clone(base).set_params(folds=2), *self._taken(cases), {})
+            weight = best_weight(base, *self._taken(cases), {})
         return copy(base).set_params(graph_cut=weight), seconds + stopwatch.seconds
 
     def _fit(self, model: Any, cases: NDArray) -> None:

@@ -12,7 +12,7 @@ BASE = "base classifier"
 _DATA_SETTINGS = (
     *("ignore_label", "nodata_label", "axes", "spacing"),
     *("sequence", "order", "max_gap", "text"),
-    *("n_jobs", "random_state"),
+    *("memory", "n_jobs", "random_state"),
 )
 
 

@@ -19,8 +19,8 @@ from vicinal.evaluation._rivals import (
     published_stacks,
 )
 from vicinal.labeling import SequenceLabeler, influences
-from vicinal.labeling.row_labels import labels_of_rows
-from vicinal.labeling.rows import Rows
+from vicinal.labeling.sequences.row_labels import labels_of_rows
+from vicinal.labeling.sequences.rows import Rows
 
 # Enough for a test to tell methods apart, and few enough to leave each block its context.
 BLOCKS = 12

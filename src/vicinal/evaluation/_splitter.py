@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator, GroupKFold
 
-from vicinal.labeling.rows import Rows, is_collection
+from vicinal.labeling.sequences.rows import Rows, is_collection
 
 
 class SequenceKFold(BaseCrossValidator):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils import check_array
 
 from vicinal._errors import InputError
 
@@ -40,6 +41,15 @@ def _as_numbers(column: pd.Series) -> NDArray:
     with np.errstate(over="ignore"):
         values = numbers.to_numpy(np.float32, na_value=np.nan)
     return np.where(np.isinf(values), np.float32(np.nan), values)
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """Take a data frame as it is, and a numeric array with NaN for its masked elements."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if np.ma.isMA(table):
+        table = np.ma.filled(table.astype(float), np.nan)
+    return pd.DataFrame(check_array(table, ensure_all_finite=False, input_name="X"))
 
 
 def column_of(table: pd.DataFrame, name: Hashable) -> pd.Series:

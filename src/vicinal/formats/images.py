@@ -72,6 +72,11 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
 
     Like a mask's, their spatial axes are in the image's stored order, whatever they are called.
     """
+    if image.is_timed:
+        raise InputError(
+            f"{image.name} is part of a time series, but --maps needs a file for each time point. "
+            "Split the series and its maps."
+        )
     maps = open_image(path)
     if maps.axes is None or "C" not in maps.axes:
         return replace(maps, axes=None)

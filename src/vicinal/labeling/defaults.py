@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
 from vicinal.features import Channels, Features, FilterBank, Haar, Position
-from vicinal.labeling.smoothing import Smoothing
-from vicinal.labeling.targets import SCRIBBLED_SHARE, Targets
+from vicinal.labeling.stack.smoothing import Smoothing
+from vicinal.labeling.stack.targets import SCRIBBLED_SHARE, Targets
 from vicinal.lattice.geometry import compass
 from vicinal.learners._boosting import Boosting
 from vicinal.learners._classifiers import AdaBoost, learner_for

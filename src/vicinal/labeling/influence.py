@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.labeling.pixels import PixelLabeler
-from vicinal.labeling.scene import Scene, each_scene
-from vicinal.labeling.sequences import SequenceLabeler
+from vicinal.labeling.pixels.labeler import PixelLabeler
+from vicinal.labeling.sequences.labeler import SequenceLabeler
+from vicinal.labeling.stack.scene import Scene, each_scene
 from vicinal.lattice.geometry import extent, tiles
 from vicinal.lattice.planes import Planes, Tile
 from vicinal.learners._fitted import Model

@@ -16,16 +16,16 @@ from vicinal._runtime import seed_of, threads_of
 from vicinal._settings import as_list, choice, is_auto, number, whole_number
 from vicinal.context import Context
 from vicinal.context._base import default_reach
-from vicinal.labeling.crops import around_labels
-from vicinal.labeling.decision import Metric
 from vicinal.labeling.defaults import Defaults
-from vicinal.labeling.folds import make_folds
-from vicinal.labeling.graph_cut import LARGEST_WEIGHT, GraphCut
-from vicinal.labeling.scene import Scene, each_scene
-from vicinal.labeling.shifting import POOLINGS, Shifted, zooms_of
-from vicinal.labeling.stack import Stack, likeliest_classes
-from vicinal.labeling.targets import Targets, class_weights
-from vicinal.labeling.training import Recipe, Training
+from vicinal.labeling.stack.graph_cut import LARGEST_WEIGHT, CutCodes
+from vicinal.labeling.stack.scene import Scene, each_scene
+from vicinal.labeling.stack.shifting import POOLINGS, Shifted, zooms_of
+from vicinal.labeling.stack.stages import Stack, likeliest_classes
+from vicinal.labeling.stack.targets import Targets, class_weights
+from vicinal.labeling.training.crops import around_labels
+from vicinal.labeling.training.decision import Metric
+from vicinal.labeling.training.folds import make_folds
+from vicinal.labeling.training.stagewise import Recipe, Training
 from vicinal.lattice.fields import Field, Kept, Local, fill
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
 from vicinal.learners._classifiers import learner_for
@@ -231,6 +231,6 @@ class Labeler(BaseEstimator):
         """Return the field of ``values[class]``. No data takes the last of the values."""
         codes = likeliest_classes(probabilities)
         if weight := self._cut_weight():
-            cut = GraphCut(probabilities, scene.view(work).inputs, weight)
+            cut = CutCodes(probabilities, scene.view(work).inputs, weight)
             codes = Kept(cut, name="cut")
         return Local(partial(np.take, values), [codes], 1, dtype=values.dtype)

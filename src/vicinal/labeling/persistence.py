@@ -14,15 +14,15 @@ import pandas as pd
 from vicinal import context, features, learners
 from vicinal.archive import codec
 from vicinal.features._tables import TableSchema
-from vicinal.labeling.images import MOST_CHANNELS, ImageSchema
 from vicinal.labeling.labeler import MOST_STAGES
-from vicinal.labeling.pixels import PixelLabeler
-from vicinal.labeling.sequences import SequenceLabeler
-from vicinal.labeling.series import SeriesSchema
-from vicinal.labeling.smoothing import Smoothing
-from vicinal.labeling.stack import Stack, Stage
+from vicinal.labeling.pixels.images import MOST_CHANNELS, ImageSchema
+from vicinal.labeling.pixels.labeler import PixelLabeler
+from vicinal.labeling.sequences.labeler import SequenceLabeler
+from vicinal.labeling.sequences.series import SeriesSchema
+from vicinal.labeling.stack.smoothing import Smoothing
+from vicinal.labeling.stack.stages import Stack, Stage
+from vicinal.labeling.stack.targets import MOST_CLASSES
 from vicinal.labeling.summary import summarize
-from vicinal.labeling.targets import MOST_CLASSES
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.learners._codes import Coded
 from vicinal.learners._fitted import Fitted, Foreign

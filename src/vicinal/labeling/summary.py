@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from vicinal.labeling.pixels import PixelLabeler
-from vicinal.labeling.sequences import SequenceLabeler
+from vicinal._settings import spelled
+from vicinal.labeling.pixels.labeler import PixelLabeler
+from vicinal.labeling.sequences.labeler import SequenceLabeler
 
 
 def _spelled(parts: list[Any]) -> list[str]:
     with config_context(print_changed_only=True):
-        return [" ".join(repr(part).split()) for part in parts]
+        return list(map(spelled, parts))
 
 
 def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:

@@ -25,6 +25,11 @@ def as_raster(array: Any, name: str) -> Raster:
     return Raster(name, tuple(array.shape), np.dtype(array.dtype), lambda: array)
 
 
+def check_real(image: Raster) -> None:
+    if image.dtype.kind not in "buif":
+        raise InputError(f"{image.name} holds {image.dtype}, not real numbers.")
+
+
 @dataclass(frozen=True)
 class Axes:
     """One letter of ZYXC for each axis of an array of ``shape``."""
@@ -34,6 +39,8 @@ class Axes:
 
     @classmethod
     def checked(cls, letters: Any, image: Raster) -> "Axes":
+        """Return the axes of an image that has them, and that holds real numbers."""
+        check_real(image)
         spelled = str(letters).upper()
         if "".join(sorted(spelled.replace("C", "", 1))) not in ("XY", "XYZ"):
             raise InputError(

@@ -80,6 +80,10 @@ def extent(box: Box) -> Shape:
     return box[0].stop - box[0].start, box[1].stop - box[1].start, box[2].stop - box[2].start
 
 
+def bounding_box(points: NDArray) -> Box:
+    return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
+
+
 def clipped(firsts: Iterable[int], lasts: Iterable[int], shape: Shape) -> Box:
     """Return the box that reads from ``firsts`` to ``lasts`` touch when edges repeat."""
     return tuple(

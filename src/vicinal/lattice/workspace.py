@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
@@ -158,19 +157,17 @@ def _collect(results: Iterator[R], total: int, task: str) -> list[R]:
 
 @contextmanager
 def workspace(
-    n_jobs: int | None,
+    threads: int,
     memory: int | None = None,
     folder: Path | None = None,
     cluster: Cluster | None = None,
 ) -> Iterator[Workspace]:
-    """Open a workspace with ``n_jobs`` threads; None means all cores."""
     if folder is not None:
         for left_over in folder.glob("vicinal-*"):  # by a run that was killed
             shutil.rmtree(left_over)
         if cluster is not None:
             cluster.check(folder)
     with ExitStack() as cleanup:
-        threads = effective_n_jobs(-1 if n_jobs is None else n_jobs)
         work = Workspace(threads, cleanup, memory, folder, cluster)
         try:
             yield work

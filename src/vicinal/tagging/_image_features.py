@@ -13,13 +13,12 @@ from sklearn.utils import Tags
 from vicinal._errors import InputError
 from vicinal._runtime import threads_of
 from vicinal._settings import choice, whole_number
-from vicinal.lattice.axes import Axes, Source, as_raster
-from vicinal.lattice.geometry import whole
+from vicinal.lattice.axes import as_raster
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import single_threaded_libraries, workspace
 from vicinal.tagging._descriptors import leading_factor, multiscale
+from vicinal.tagging._pictures import opaque_planes
 
-_WHITES = (1, 255, 4095, 65535)
 _BATCH = 16  # images to draw at once from an iterator, for each thread
 
 
@@ -84,7 +83,7 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
         descriptor, threads = self._descriptor(), threads_of(self.n_jobs)
 
         def describe(image: Raster) -> NDArray:
-            return descriptor(_planes(image)).astype(np.float32)
+            return descriptor(opaque_planes(image)).astype(np.float32)
 
         rows: list[NDArray] = []
         with workspace(threads) as work, single_threaded_libraries():
@@ -129,43 +128,3 @@ def _raster(image: Any, name: str) -> Raster:
         raise
     except ValueError as error:
         raise InputError(f"{name} is not an array. Give rows of equal length.") from error
-
-
-def _axes(image: Raster) -> Axes:
-    if image.dtype.kind not in "buif":
-        raise InputError(f"{image.name} holds {image.dtype}, not real numbers.")
-    letters = image.axes or {2: "YX", 3: "YXC"}.get(len(image.shape))
-    axes = None if letters is None else Axes.checked(letters, image)
-    if axes is None or axes.lattice[0] > 1 or axes.channels > 4:
-        raise InputError(
-            f"{image.name} has shape {image.shape}, but a gray or color image is (height, width) "
-            "or (height, width, 1 to 4 channels). Give one slice or a projection of a volume, and "
-            "three of many bands."
-        )
-    return axes
-
-
-def _planes(image: Raster) -> NDArray:
-    """Read an image as float32 (1 or 3, height, width), finite, opaque and with white at 1."""
-    axes = _axes(image)
-    source = Source(image, axes, axes.channels)
-    source.array = image.read()
-    planes = source.read(whole(axes.lattice))[:, 0]
-    colors, alpha = np.split(planes, [1 if len(planes) < 3 else 3])
-    if np.isnan(colors).all():
-        raise InputError(f"{image.name} has only missing values. Leave it out.")
-    for plane in planes:
-        missing = np.isnan(plane)
-        if missing.any():
-            plane[missing] = 0 if missing.all() else plane[~missing].mean(dtype=np.float64)
-    colors /= _white(colors, image.dtype)
-    return 1 + (colors - 1) * (alpha / _white(alpha, image.dtype)) if len(alpha) else colors
-
-
-def _white(values: NDArray, dtype: np.dtype[Any]) -> float:
-    """Tell the range from the values, since floats and wide integers come in several."""
-    if dtype == np.uint8:
-        return 255
-    peak = float(max(values.max(), -values.min()))
-    # The slack keeps noise or overshoot from moving an image to the next range.
-    return next((white for white in _WHITES if peak <= 2 * white), peak)

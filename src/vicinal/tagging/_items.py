@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.utils import check_array
 
 from vicinal._errors import InputError
-from vicinal.features._tables import TableSchema
+from vicinal.features._tables import TableSchema, as_frame
 from vicinal.tagging._image_features import KroneckerFeatures
 
 _MOST_CATEGORIES = 200
@@ -26,12 +25,6 @@ def are_images(X: Any) -> bool:
     return getattr(X, "ndim", 2) > 2
 
 
-def _frame(X: Any) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame):
-        return X
-    return pd.DataFrame(check_array(X, ensure_all_finite=False, input_name="X"))
-
-
 @dataclass(frozen=True, eq=False)
 class Items:
     """What a tagger takes: images, described by their ``features``, or a ``table``'s rows."""
@@ -41,7 +34,7 @@ class Items:
 
     @classmethod
     def of_table(cls, X: Any) -> "Items":
-        frame = _frame(X)
+        frame = as_frame(X)
         if 0 in frame.shape:
             raise InputError("The table has no rows, or no feature columns.")
         return cls(None, TableSchema.fit(frame, list(frame.columns), isinstance(X, pd.DataFrame)))
@@ -53,7 +46,7 @@ class Items:
             raise InputError(f"This model was fitted to {wanted}. Give it one, also for one item.")
         if self.table is None:
             return clone(self.features).set_params(n_jobs=n_jobs).transform(X)
-        frame, columns = _frame(X), self.table.columns
+        frame, columns = as_frame(X), self.table.columns
         if not (self.table.named and frame is X):
             if frame.shape[1] != len(columns):
                 raise InputError(

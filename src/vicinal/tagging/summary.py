@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vicinal._settings import spelled
 from vicinal.tagging._preimage import Decoder
 from vicinal.tagging._tagger import Tagger
 
@@ -20,7 +21,7 @@ def summarize(model: Tagger) -> dict[str, Any]:
         "preset": model.preset,
         "input": "images" if table is None else "table",
         "columns": {} if table is None else table.kinds(),
-        "features": " ".join(repr(model._items.features).split()) if table is None else None,
+        "features": spelled(model._items.features) if table is None else None,
         "classes": model.classes_.tolist(),
         "class_counts": model.class_counts_.tolist(),
         "items": model._n_items,

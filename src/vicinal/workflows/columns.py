@@ -1,41 +1,11 @@
-"""Brings a table of text into the form that the models take."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+"""The columns that any fitted model reads from a table, and the one that it adds."""
 
 import pandas as pd
 
 from vicinal._errors import InputError
-from vicinal.formats.names import TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table
-from vicinal.formats.tables import read_table
-from vicinal.formats.text import LINE, read_lines
-from vicinal.labeling import SequenceLabeler, summarize
 
 PREDICTED = "predicted"
-
-
-def columns_for_fit(
-    table: Table, features: list[str], text: str | None, sequence: str | None, order: str | None
-) -> pd.DataFrame:
-    """Read the features as whatever they turn out to be."""
-    columns = {name: table.feature(name) for name in features}
-    return _with_roles(columns, table, text, sequence, order)
-
-
-def read_for_model(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
-    """Read a file, and the model's features as it knows them, whatever they look like there."""
-    summary = summarize(model)
-    text, sequence, order = summary["text"], summary["sequence"], summary["order"]
-    if suffix_of(path) == TEXT_SUFFIX:
-        table = read_lines(path)
-        # The file is one sequence without gaps, and rows at one position stay in their order.
-        constants = {name: 0 for name in (sequence, order) if name is not None}
-        return table, pd.DataFrame({text: table.lines(LINE), **constants})
-    table = without_padding(read_table(path, holds_lines=text is not None), text, sequence, order)
-    columns = dict(known_features(table, summary["columns"]).items())
-    return table, _with_roles(columns, table, text, sequence, order)
 
 
 def known_features(table: Table, kinds: dict[str, str]) -> pd.DataFrame:
@@ -51,35 +21,3 @@ def known_features(table: Table, kinds: dict[str, str]) -> pd.DataFrame:
 def check_unpredicted(table: Table) -> None:
     if PREDICTED in table.columns:
         raise InputError(f"{table.name} already has a column {PREDICTED!r}. Rename or remove it.")
-
-
-def without_padding(
-    table: Table, text: str | None, sequence: str | None, order: str | None
-) -> Table:
-    """Drop rows of empty cells, where a blank line of text would have had a sequence or order."""
-    return table.without_empty_rows() if text and (sequence or order) else table
-
-
-@contextmanager
-def naming(source: Path) -> Iterator[None]:
-    """Add the file's name to the labeler's complaints, since it only sees columns."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
-
-
-def _with_roles(
-    columns: dict[str, pd.Series],
-    table: Table,
-    text: str | None,
-    sequence: str | None,
-    order: str | None,
-) -> pd.DataFrame:
-    if text is not None:
-        columns[text] = table.lines(text)
-    if sequence is not None:
-        columns[sequence] = table.identifiers(sequence)
-    if order is not None:
-        columns[order] = table.positions(order)
-    return pd.DataFrame(columns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from vicinal.evaluation import Comparison, compare
 from vicinal.workflows.outputs import check_report
-from vicinal.workflows.polygon_labels import deal_polygons
+from vicinal.workflows.pixels.polygon_labels import deal_polygons
 from vicinal.workflows.reports import report_comparison
 from vicinal.workflows.training_sets import TrainingSet
 

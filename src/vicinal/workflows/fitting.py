@@ -6,9 +6,9 @@ from typing import Any
 
 from vicinal.labeling import PixelLabeler
 from vicinal.tagging import Tagger
-from vicinal.workflows.opening import summary_of
+from vicinal.workflows.messages import listed
+from vicinal.workflows.models import summary_of
 from vicinal.workflows.outputs import check_model_file
-from vicinal.workflows.tag_tables import listed
 from vicinal.workflows.training_sets import TrainingSet
 
 _NEARLY_ALL = 0.9

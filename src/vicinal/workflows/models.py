@@ -1,14 +1,16 @@
-"""Opening a model file of any kind."""
+"""Opening and describing a model file of any kind."""
 
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from vicinal.archive import codec
+from vicinal.archive import codec, read_header
 from vicinal.archive.container import reporting_damage
+from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.labeling import persistence as labelers
 from vicinal.tagging import Tagger
 from vicinal.tagging import persistence as taggers
+from vicinal.tagging import summary as tagging
 
 
 def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
@@ -35,3 +37,11 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
         if isinstance(saved["estimator"], Tagger):
             return taggers.restore_tagger(saved)
         return labelers.restore_labeler(saved)
+
+
+def summary_of(model: PixelLabeler | SequenceLabeler | Tagger) -> dict[str, Any]:
+    return tagging.summarize(model) if isinstance(model, Tagger) else summarize(model)
+
+
+def describe_model(path: Path, *, trust: bool = False) -> dict[str, Any]:
+    return {**summary_of(load(path, trust=trust)), **read_header(path)}

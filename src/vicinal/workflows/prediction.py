@@ -20,9 +20,8 @@ from vicinal.formats.names import (
 )
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.tagging import Tagger
-from vicinal.workflows.image_prediction import connected, label_image
 from vicinal.workflows.inputs import list_files
-from vicinal.workflows.opening import Job
+from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import (
     Batch,
     check_outputs,
@@ -30,8 +29,9 @@ from vicinal.workflows.outputs import (
     deliver,
     nearest_existing,
 )
-from vicinal.workflows.table_prediction import label_table
-from vicinal.workflows.tag_jobs import predict_tags
+from vicinal.workflows.pixels.prediction import connected, label_image
+from vicinal.workflows.sequences.prediction import label_table
+from vicinal.workflows.tags.jobs import predict_tags
 from vicinal.workflows.unfinished import fingerprint, unfinished
 
 # Takes a file, a folder for scratch files, and the paths for its labels and any probabilities.

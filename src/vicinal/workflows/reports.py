@@ -4,11 +4,12 @@ from pathlib import Path
 
 from sklearn.base import BaseEstimator
 
+from vicinal._settings import spelled
 from vicinal.evaluation import Comparison
 from vicinal.evaluation._assessment import Assessment
 from vicinal.evaluation._report import write_assessment, write_comparison
 from vicinal.evaluation._tag_assessment import TagAssessment
-from vicinal.workflows.opening import Job
+from vicinal.workflows.job import Job
 from vicinal.workflows.training_sets import TrainingSet
 
 
@@ -38,4 +39,4 @@ def report_comparison(path: Path, comparison: Comparison, training: TrainingSet)
 
 def _facts(model: BaseEstimator, **files: Path | None) -> dict[str, str]:
     facts = {name: str(path) for name, path in files.items() if path is not None}
-    return {**facts, "Settings": " ".join(repr(model).split())}
+    return {**facts, "Settings": spelled(model)}

@@ -12,14 +12,14 @@ from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.tagging import Tagger
-from vicinal.workflows.columns import read_for_model
 from vicinal.workflows.inputs import list_files, pair_files
-from vicinal.workflows.labeled_images import open_labeled
-from vicinal.workflows.mask_classes import hex_code
-from vicinal.workflows.opening import Job
+from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import check_report
+from vicinal.workflows.pixels.labeled_images import open_labeled
+from vicinal.workflows.pixels.mask_classes import hex_code
 from vicinal.workflows.reports import report_assessment
-from vicinal.workflows.tag_jobs import evaluate_tags
+from vicinal.workflows.sequences.columns import read_for_model
+from vicinal.workflows.tags.jobs import evaluate_tags
 
 # The arguments of `assess` by name, and the files that they come from.
 TestSet = tuple[dict[str, Any], list[Path]]

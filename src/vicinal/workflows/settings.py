@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from vicinal._errors import InputError
 from vicinal.labeling.labeler import PREDICTION_SETTINGS
 from vicinal.tagging import Tagger
-from vicinal.workflows.parts import CHOICES, TAGGER_CHOICES, build_part, check_classifiers
+from vicinal.workflows.expressions import CHOICES, TAGGER_CHOICES, build_part, check_classifiers
 
 _EXAMPLES = {"context": "Window", "features": "HOG", "classifier": "OutputCodes"}
 

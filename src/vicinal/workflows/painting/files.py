@@ -10,8 +10,8 @@ from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames
 from vicinal.formats.masks import open_masks
 from vicinal.formats.names import stem_of
-from vicinal.workflows.mask_classes import read_classes
 from vicinal.workflows.painting.rounds import UNPAINTED, check_size
+from vicinal.workflows.pixels.mask_classes import read_classes
 
 
 class Picture(NamedTuple):

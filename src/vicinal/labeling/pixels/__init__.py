@@ -1,0 +1,1 @@
+"""`PixelLabeler`, and how images and masks reach the stack."""

@@ -1,0 +1,61 @@
+"""What a limit on memory leaves for threads and arrays, and what spills to disk."""
+
+import re
+from math import prod
+from typing import Any
+
+from vicinal._errors import InputError
+from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.stack.stages import Stack
+from vicinal.lattice import geometry
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_LIBRARIES = 350 * 10**6
+_LEARNING = 250 * 10**6
+
+
+def bytes_of(memory: Any) -> int:
+    """Read a number of bytes, or text such as "2GB" or "512 MiB"."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower())
+    if found is None:
+        raise InputError(f"memory must be a size such as '2GB' or '800MB', not {memory!r}.")
+    unit = found[2] or ""
+    return int(float(found[1]) * (1024 ** list(_UNITS).index(unit) if found[3] else _UNITS[unit]))
+
+
+def shared_out(
+    memory: Any, threads: int, n_classes: int, n_channels: int, fitting: bool
+) -> tuple[int, int | None]:
+    """Return the threads that ``memory`` allows, and the bytes that are left for whole arrays."""
+    if memory is None:
+        return threads, None
+    fixed = _LIBRARIES + fitting * _LEARNING
+    per_thread = geometry.TILE_SAMPLES * (350 + 60 * n_classes + 40 * n_channels)
+    left = bytes_of(memory) - fixed
+    if left < per_thread:
+        raise InputError(
+            f"memory={memory} is too little for this job. Allow at least "
+            f"{(fixed + per_thread) // 10**6 + 1}MB."
+        )
+    threads = min(threads, left // per_thread)
+    return threads, left - threads * per_thread
+
+
+def scratch_bytes(
+    stack: Stack, scene: ImageScene, n_zooms: int, probabilities: bool
+) -> tuple[int, int]:
+    """Estimate what labeling a scene stores: in passing, and until the output is written too."""
+    raster, channels = scene.source.raster, scene.source.count
+    n_classes = len(stack.stages[-1].decision)
+    maps = 1 if n_classes == 2 else n_classes
+    guide = 1 if channels == 1 else 3
+    textured = 1 if scene.schema.color else channels
+    # These planes are also kept at every coarser scale.
+    halved = channels + 3 * textured + (guide + maps) * (1 + guide) + maps + 2
+    if raster.dtype.kind == "f":  # gaps are filled from such scales too
+        halved += 2 * (channels + maps)
+    is_cubic = scene.geometry.ndim == 3 and max(scene.geometry.aspect) < 2
+    passing = n_zooms * (2 + 4 * halved / (7 if is_cubic else 3))
+    lasting = n_zooms * 4 * (len(stack.stages) - 1) * maps + 2 * (1 + 4 * n_classes * probabilities)
+    samples, copy = prod(scene.shape), prod(raster.shape) * raster.dtype.itemsize
+    return int(samples * passing), copy + samples * lasting

@@ -1,0 +1,117 @@
+"""One image or a list of them, with what belongs to each, as checked scenes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vicinal._errors import InputError
+from vicinal._settings import as_list, whole_number
+from vicinal.labeling.pixels.given_maps import GivenMaps
+from vicinal.labeling.pixels.images import (
+    MOST_CHANNELS,
+    ImageScene,
+    ImageSchema,
+    axes_from_mask,
+    is_color,
+    spacing_of,
+)
+from vicinal.labeling.training.pixel_groups import PixelGroups
+from vicinal.lattice.axes import as_raster
+from vicinal.lattice.raster import Raster
+
+
+def rasters(arrays: Any, noun: str) -> list[Raster]:
+    if not isinstance(arrays, list | tuple):
+        return [as_raster(arrays, f"The {noun}")]
+    if not arrays:
+        raise InputError(f"The list of {noun}s is empty.")
+    return [as_raster(array, f"{noun} {index}") for index, array in enumerate(arrays)]
+
+
+def one_per_image(images: list[Raster], arrays: Any, noun: str = "mask") -> list[Raster]:
+    found = rasters(arrays, noun)
+    if len(images) != len(found):
+        raise InputError(
+            f"There are {len(images)} image(s) and {len(found)} {noun}(s). Give one {noun} per "
+            "image: a list is a collection, and an array is one image."
+        )
+    return found
+
+
+def one_each(name: str, values: Any, X: Any) -> list[Any]:
+    several = isinstance(X, list | tuple)
+    each = list(values) if several and np.iterable(values) else as_list(values)
+    if len(each) != len(as_list(X)):
+        raise InputError(f"{name} has {len(each)} entries for {len(as_list(X))} image(s).")
+    return each
+
+
+def are_by_pixel(groups: Any) -> bool:
+    """Tell groups that are arrays like the masks from those that are one value an image."""
+    each = groups if isinstance(groups, list | tuple) else [groups]
+    return any(len(getattr(array, "shape", ())) > 1 for array in each)
+
+
+def fold_units(X: Any, groups: Any) -> dict[str, Any]:
+    """Return what a fold may hold out, by preference."""
+    units: dict[str, Any] = {"image": range(len(as_list(X)))}
+    if groups is None:
+        return units
+    if are_by_pixel(groups):
+        by_pixel = PixelGroups(one_per_image(rasters(X, "image"), groups, "group array"))
+        return {"group": by_pixel, **units}
+    groups = one_each("groups", groups, X)
+    if pd.isna(pd.Series(groups)).any():
+        raise InputError("Some images have no group. Give each one a group.")
+    return {"group": groups, **units}
+
+
+def training_scenes(
+    images: list[Raster], masks: list[Raster], axes: str | None, spacing: Any
+) -> list[ImageScene]:
+    """Return scenes that share a new schema, which has no features yet."""
+    layouts = [axes_from_mask(*pair, axes) for pair in zip(images, masks, strict=True)]
+    color = is_color(images, layouts)
+    channels = 3 if color else layouts[0].channels
+    whole_number(f"The number of channels of {images[0].name}", channels, 1, MOST_CHANNELS)
+    spacings = [spacing_of(*pair, spacing) for pair in zip(images, layouts, strict=True)]
+    schema = ImageSchema(layouts[0].letters, channels, color, spacings[0], [])
+    scenes = []
+    for image, its, steps in zip(images, layouts, spacings, strict=True):
+        if len(its.spatial) != schema.ndim:
+            raise InputError(
+                f"{image.name} is {len(its.spatial)}-D, but {images[0].name} is "
+                f"{schema.ndim}-D. Fit one model for each kind."
+            )
+        schema.check_channels(image, its, f"{images[0].name} has")
+        scenes.append(ImageScene(image, its, schema, steps))
+    return scenes
+
+
+def scenes_to_label(
+    images: list[Raster], schema: ImageSchema, axes: str | None, spacing: Any
+) -> list[ImageScene]:
+    layouts = [schema.axes_of(image, axes) for image in images]
+    return [
+        ImageScene(image, its, schema, spacing_of(image, its, spacing) or schema.spacing)
+        for image, its in zip(images, layouts, strict=True)
+    ]
+
+
+def add_maps(scenes: list[ImageScene], maps: Any, count: int | None = None) -> None:
+    """Give each scene its outside maps: ``count`` of them, or as many as the first has."""
+    if maps is None:
+        if count:
+            raise InputError(
+                f"This model was fitted with {count} map(s) from another detector. Give those too."
+            )
+        return
+    if count == 0:
+        raise InputError("This model was fitted without another detector's maps. Leave them out.")
+    images = [scene.source.raster for scene in scenes]
+    for scene, raster in zip(scenes, one_per_image(images, maps, "map array"), strict=True):
+        scene.maps = GivenMaps(raster, scene.axes)
+        count = count or scene.maps.count
+        if scene.maps.count != count:
+            raise InputError(f"{raster.name} holds {scene.maps.count} map(s), not {count}.")

@@ -1,0 +1,1 @@
+"""`SequenceLabeler`, and how tables reach the stack."""

@@ -1,0 +1,315 @@
+"""`SequenceLabeler`: brings tables of sequences to the stack."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal._errors import InputError
+from vicinal._settings import is_auto
+from vicinal.labeling.defaults import (
+    NEIGHBORHOOD,
+    are_measurements,
+    paper_defaults,
+    sequence_defaults,
+)
+from vicinal.labeling.labeler import Labeler
+from vicinal.labeling.sequences.row_labels import labels_of_rows, row_targets
+from vicinal.labeling.sequences.rows import Rows
+from vicinal.labeling.sequences.series import (
+    SequenceScene,
+    SeriesSchema,
+    distance,
+    largest_step,
+    median_step,
+    stretches,
+)
+from vicinal.labeling.stack.scene import Scene
+from vicinal.labeling.stack.targets import checked_weights, is_labeled
+from vicinal.metrics import Confusion
+from vicinal.metrics._confusion import accuracy_of
+
+
+class SequenceLabeler(ClassifierMixin, Labeler):
+    """Label every row of sequences, in stages that each see the last one's result.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier or list of them, optional
+        What learns each stage, or one per stage. By default, boosted trees. LightGBM and
+        scikit-learn's forests run on the fast path. Any other gets the table's own columns, with
+        their names and categories, followed by the context's.
+    preset : {"default", "paper"}, default="default"
+        What "auto" and no classifier stand for: the best that we know, or the thesis's method.
+        That is `vicinal.learners.AdaBoost`, five folds, two stages and the exact multi-resolution
+        context.
+    sequence : column name, optional
+        The column that says which sequence a row belongs to. Without it, a table is one sequence.
+    order : column name, optional
+        The column of numbers or times to sort each sequence by. Without it, rows are in order.
+        Neither this column nor ``sequence`` is a feature.
+    text : column name, optional
+        A column of raw lines, which become `vicinal.features.TextLines`' layout attributes.
+    reach : number or duration, optional
+        How far context looks each way, in the units of ``order`` (seconds, or text such as "5min",
+        for times) or else in rows. It becomes rows by the median step, and sets the number of
+        scales of contexts that leave it open. By default it follows the sequences' length.
+    max_gap : "auto", number, duration or None, default="auto"
+        Context stops where ``order`` jumps by more than this. "auto" is ten median steps.
+    neighbors : "auto" or int, default="auto"
+        How many rows each way also lend a row their columns. "auto" lets the default trees try
+        three out of fold, along with the columns' local means and their deviations from a slow
+        baseline; other classifiers then get none.
+    context : "auto", Context or list of them, default="auto"
+        How class maps become features; see `vicinal.context`.
+    stages : "auto" or int, default="auto"
+        The number of stages. "auto" adds up to four while they win out of fold.
+    folds : "auto" or int, default="auto"
+        The number of inner folds, which give each stage unseen class maps to learn from.
+        "auto" is six.
+    pass_on : {"likelihoods", "labels"}, default="likelihoods"
+        What a stage's class maps hold.
+    compression : {"binary", "ternary"}, optional
+        Give the contexts ⌈log₂ N⌉ mixtures of the N class maps, in place of all of them.
+    graph_cut : float, optional
+        The cost of a border between alike neighbors, in nats; try 1 to 8. `predict` then returns
+        the cheapest labeling. This and the shifts take effect without a new fit.
+    shifts : sequence of float, optional
+        Predict at these scales. Shift k suits things ``gamma ** k`` times their size in training.
+    shift_pooling : {"max", "mean"}, default="max"
+        How the shifts' likelihoods are joined. Of two classes, "max" keeps the rarer one's largest.
+    shift_features : "auto" or bool, default="auto"
+        Whether a shift scales the features too, or only the contexts, as with the paper's preset.
+    max_samples : "auto" or int, default="auto"
+        About how many labeled rows each stage learns from.
+    class_weight : dict or "balanced", optional
+        Weights of the classes in the learner's loss.
+    ignore_label : optional
+        A label that means unlabeled, as do None, NaN, empty text and masked elements.
+    n_jobs : int, optional
+        The number of threads; by default, all cores. It doesn't change the result.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_counts_ : ndarray of shape (n_classes,)
+        The number of labeled training rows of each class.
+    stage_scores_ : ndarray of shape (n_stages_tried,)
+        Each stage's out-of-fold accuracy. It chose the stages, so it is not a test score.
+    n_stages_ : int
+    context_ : list
+        The contexts in use, with every setting resolved.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The training table's column names, if it had any.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> labels = np.repeat(rng.choice(["rest", "walk"], 40), 50)
+    >>> signal = (labels == "walk") + rng.normal(size=2000)
+    >>> table = pd.DataFrame({"trip": np.arange(2000) // 200, "signal": signal})
+    >>> model = SequenceLabeler(sequence="trip", neighbors=0).fit(table, labels)
+    >>> bool(model.stage_scores_[1] > model.stage_scores_[0])
+    True
+    """
+
+    _metric = accuracy_of
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        preset: str = "default",
+        sequence: Hashable | None = None,
+        order: Hashable | None = None,
+        text: Hashable | None = None,
+        reach: Any = None,
+        max_gap: Any = "auto",
+        neighbors: int | str = "auto",
+        context: Any = "auto",
+        stages: int | str = "auto",
+        folds: int | str = "auto",
+        pass_on: str = "likelihoods",
+        compression: str | None = None,
+        graph_cut: float | None = None,
+        shifts: Sequence[float] | None = None,
+        shift_pooling: str = "max",
+        shift_features: bool | str = "auto",
+        max_samples: int | str = "auto",
+        class_weight: Any = None,
+        ignore_label: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.classifier = classifier
+        self.preset = preset
+        self.sequence = sequence
+        self.order = order
+        self.text = text
+        self.reach = reach
+        self.max_gap = max_gap
+        self.neighbors = neighbors
+        self.context = context
+        self.stages = stages
+        self.folds = folds
+        self.pass_on = pass_on
+        self.compression = compression
+        self.graph_cut = graph_cut
+        self.shifts = shifts
+        self.shift_pooling = shift_pooling
+        self.shift_features = shift_features
+        self.max_samples = max_samples
+        self.class_weight = class_weight
+        self.ignore_label = ignore_label
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from sequences and their labels.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), or a list of them
+            A data frame or numeric array, or one per sequence. Columns that aren't numeric are
+            categories. Values may be missing.
+        y : array-like of shape (n_rows,), or a list of them
+            Numbers or text. Unlabeled rows still serve as context.
+        groups : like ``y``, optional
+            Sequences of one group, such as one person's, stay in one fold. For a list of
+            sequences, one value each will do.
+        sample_weight : like ``groups``, optional
+        """
+        if y is None:
+            raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
+        given = Rows.of(X)
+        rows = given.with_text_attributes(self.text)
+        order, sequences, positions = rows.arranged(self.sequence, self.order)
+        table = rows.feature_schema(self.sequence, self.order)
+        timed = self.order is not None and rows.table[self.order].infer_objects().dtype.kind in "Mm"
+        step = median_step(positions, sequences)
+        on_trial = is_auto(self.neighbors) and self.classifier is None and not self._as_published()
+        around = (
+            NEIGHBORHOOD
+            if on_trial
+            else (0 if is_auto(self.neighbors) else self.neighbors, (), None)
+        )
+        values = table.values(rows.table)
+        continuous = are_measurements(values)
+        schema = SeriesSchema(table, largest_step(self.max_gap, step, timed), continuous, *around)
+        parts = stretches(positions, sequences, schema.max_gap)
+        scenes = _scenes(values, schema, order, parts)
+        weights = None if sample_weight is None else _weights(rows, sample_weight)[order]
+        targets = row_targets(labels_of_rows(rows, y)[order], weights, parts, self.ignore_label)
+        sequence_of = np.searchsorted(
+            [s.stop for s in sequences], [p.start for p in parts], "right"
+        )
+        units = {"sequence": sequence_of, "stretch": range(len(parts))}
+        if groups is not None:
+            groups = _group_of_each(rows.group_numbers(groups)[order], sequences)
+            units = {"group": groups[sequence_of], **units}
+        reach = None if self.reach is None else distance("reach", self.reach, timed) / step
+        defaults = (
+            paper_defaults(reach)
+            if self._as_published()
+            else sequence_defaults(continuous, on_trial, reach)
+        )
+        with self._workspace() as work:
+            self._fit(scenes, targets, units, defaults, work, table if rows.named else None)
+        self._schema, self._table_columns = schema, list(given.table.columns)
+        self._label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of the training table."""
+        return len(self._table_columns)
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        """The names of the training table's columns."""
+        if not all(isinstance(name, str) for name in self._table_columns):
+            raise AttributeError("The training table's columns had no names.")
+        return np.array(self._table_columns, object)
+
+    def predict(self, X: Any) -> Any:
+        """Label every row.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), or a list of them
+            A data frame's columns are found by name, and others are ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or a list of them
+            In the table's own order.
+        """
+        return self._predict(X, labels=True)[-1]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return class probabilities (n_rows, n_classes), in the order of ``classes_``."""
+        return self._predict(X, labels=False)[-1]
+
+    def staged_predict(self, X: Any) -> Iterator[Any]:
+        """Iterate over what `predict` would return if the model ended at each stage."""
+        return iter(self._predict(X, labels=True, staged=True))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the labeled rows."""
+        rows = Rows.of(X)
+        truth, predicted = labels_of_rows(rows, y), rows.per_row("predicted", self.predict(X))
+        labeled = is_labeled(truth, self.ignore_label)
+        if sample_weight is not None:
+            sample_weight = _weights(rows, sample_weight)[labeled]
+        return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
+
+    def _scenes(self, X: Any) -> tuple[list[Scene], Rows, NDArray]:
+        rows = Rows.of(X).as_in_training(self._table_columns, self._schema.table.named, self)
+        rows = rows.with_text_attributes(self.text)
+        order, sequences, positions = rows.arranged(self.sequence, self.order)
+        parts = stretches(positions, sequences, self._schema.max_gap)
+        values = self._schema.table.values(rows.table)
+        return _scenes(values, self._schema, order, parts), rows, order
+
+    def _predict(self, X: Any, labels: bool, staged: bool = False) -> list[Any]:
+        check_is_fitted(self)
+        scenes, rows, order = self._scenes(X)
+        codes = np.arange(len(self.classes_)) if labels else None
+        with self._workspace() as work:
+            answers = self._answers(scenes, codes, staged, work)
+        results = []
+        for stage in zip(*answers, strict=True):
+            answer = np.concatenate([each[0, 0] for each in stage])[np.argsort(order)]
+            results.append(rows.as_given(self.classes_[answer[:, 0]] if labels else answer))
+        return results
+
+
+def _scenes(
+    values: NDArray, schema: SeriesSchema, order: NDArray, parts: list[slice]
+) -> list[Scene]:
+    return [SequenceScene(values.take(order[part], axis=1), schema) for part in parts]
+
+
+def _weights(rows: Rows, sample_weight: Any) -> NDArray:
+    return checked_weights(rows.per_row("sample_weight", sample_weight, True))
+
+
+def _group_of_each(codes: NDArray, parts: list[slice]) -> NDArray:
+    if any(np.ptp(codes[part]) for part in parts):
+        raise InputError(
+            "A sequence has rows of several groups. Name the column that tells the sequences "
+            "apart, which may be the group's own."
+        )
+    return codes[[part.start for part in parts]]

@@ -1,0 +1,1 @@
+"""A fitted stack of stages, and the scenes that it labels."""

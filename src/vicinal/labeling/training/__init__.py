@@ -1,0 +1,1 @@
+"""Fitting a stack: folds, samples, trials and the stages in turn."""

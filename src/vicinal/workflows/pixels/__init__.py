@@ -1,0 +1,1 @@
+"""Images with their masks or polygons, from files and back."""

@@ -1,0 +1,138 @@
+"""Opens images with their masks or polygons, a time point at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from vicinal._errors import InputError
+from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images import open_frames, open_maps
+from vicinal.formats.masks import check_grid, open_masks
+from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
+from vicinal.workflows.inputs import list_files, pair_files
+from vicinal.workflows.pixels.mask_classes import Labels, read_classes
+from vicinal.workflows.pixels.polygon_labels import Drawing, draw_polygons
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An ``image``, which is the time point ``time`` of ``count`` in the file at ``path``."""
+
+    path: Path
+    image: ImageFile
+    time: int
+    count: int
+
+    @property
+    def name(self) -> str:
+        return self.path.name + f", time {self.time + 1}" * (self.count > 1)
+
+
+@dataclass(frozen=True)
+class LabeledImages:
+    """``frames`` and their ``labels``, which are ``drawings`` if they were polygons."""
+
+    frames: list[Frame]
+    labels: Labels
+    drawings: list[Drawing]
+    files: list[Path]
+
+    @property
+    def images(self) -> list[ImageFile]:
+        return [frame.image for frame in self.frames]
+
+    @property
+    def names(self) -> list[str]:
+        return [frame.name for frame in self.frames]
+
+    def maps(self, files: Mapping[Path, Path]) -> list[ImageFile]:
+        """Open each image's maps from another detector."""
+        return [open_maps(files[frame.path], frame.image) for frame in self.frames]
+
+    def groups(self, given: Sequence[str] | None) -> list[str] | None:
+        """Join the frames that share a ``given`` group, one of several files, or a polygon.
+
+        Returns None if that leaves each on its own, with no groups given.
+        """
+        paths = [str(frame.path) for frame in self.frames]
+        own = given or (paths if len(set(paths)) > 1 else self.names)
+        links: list[tuple[int, Any]] = list(enumerate(own))
+        links += [(i, group) for i, each in enumerate(self.drawings) for group in each.own_groups]
+        frames, keys = zip(*links, strict=True)
+        shares = coo_array((np.ones(len(links)), (frames, pd.factorize(pd.Series(keys))[0])))
+        count, joined = connected_components(shares @ shares.T)
+        if given is None and count == len(self.frames):
+            return None
+        firsts = np.unique(joined, return_index=True)[1]
+        return [own[first] for first in firsts[joined]]
+
+
+def open_labeled(
+    source: Path,
+    labels: Path,
+    axes: str | None,
+    spacing: tuple[float, ...] | None = None,
+    *,
+    field: str | None = None,
+    legend: Mapping[str, Any],
+    classes: Sequence[int] = (),
+    many_classes: bool = False,
+) -> LabeledImages:
+    """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``."""
+    if suffix_of(labels) in VECTOR_SUFFIXES:
+        (polygons,) = list_files(labels, VECTOR_SUFFIXES)
+        pairs = dict.fromkeys(list_files(source, IMAGE_SUFFIXES), polygons)
+    else:
+        pairs = pair_files(source, labels, suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES)
+    frames: list[Frame] = []
+    for path in pairs:
+        images = open_frames(path, axes, spacing)
+        frames += [Frame(path, image, time, len(images)) for time, image in enumerate(images)]
+    files = [*pairs, *pairs.values()]
+
+    are_vectors = [suffix_of(path) in VECTOR_SUFFIXES for path in pairs.values()]
+    if not any(are_vectors):
+        if field is not None:
+            raise InputError(f"--label picks a field of polygons, but {labels} has none. Omit it.")
+        masks = masks_of(frames, pairs, axes)
+        read = read_classes(masks, legend, classes, many_classes=many_classes)
+        return LabeledImages(frames, read, [], files)
+    if not all(are_vectors):
+        raise InputError(f"{labels} holds both masks and polygons. Give only one kind.")
+    if "ignored_color" in legend and not classes:
+        raise InputError("Polygons have no colors. Give --ignore-label the number of a class.")
+    images, paths = [frame.image for frame in frames], [pairs[frame.path] for frame in frames]
+    read, drawings = draw_polygons(images, paths, field, legend, classes)
+    kept = [i for i, drawing in enumerate(drawings) if len(drawing.own_groups)]
+    notes = [f"Left out {len(frames) - len(kept)} image(s) that no polygon overlaps."]
+    read = replace(
+        read,
+        masks=[read.masks[i] for i in kept],
+        notes=read.notes + notes * (len(kept) < len(frames)),
+    )
+    return LabeledImages([frames[i] for i in kept], read, [drawings[i] for i in kept], files)
+
+
+def masks_of(
+    frames: Sequence[Frame], pairs: Mapping[Path, Path], axes: str | None
+) -> list[ImageFile]:
+    """Open each frame's mask, from the file that ``pairs`` gives for its own."""
+    opened: dict[Path, list[ImageFile]] = {}
+    for frame in frames:
+        if frame.path in opened:
+            continue
+        its_axes = frame.image.axes and "T" * (frame.count > 1) + frame.image.axes
+        masks = opened[frame.path] = open_masks(pairs[frame.path], axes or its_axes)
+        if len(masks) != frame.count:
+            raise InputError(
+                f"{pairs[frame.path]} has {len(masks)} time point(s), but {frame.path} has "
+                f"{frame.count}. Give a mask for each; one that is all --ignore-label is skipped."
+            )
+        check_grid(masks[0], frame.image)
+    return [opened[frame.path][frame.time] for frame in frames]

@@ -1,0 +1,99 @@
+"""Looks through a mask, tile by tile, for its values and for signs that they are no classes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from skimage.measure import label as connected_components
+
+from vicinal._errors import InputError
+from vicinal.labeling.stack.targets import MOST_CLASSES, is_labeled
+from vicinal.lattice.geometry import three_axes, tiles
+from vicinal.lattice.raster import Raster
+
+_SPECK = 3  # the most pixels of a speck
+_SMEARED_VALUES = 6
+_INSTANCES = 16
+_INSTANCE_SHARE = 0.1  # of the mask, at most
+_OVERRIDE = "If every value really is a class, fit with --many-classes."
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A mask's ``table``, with a row a value. It stops once there are too many for classes.
+
+    The columns count ``pixels``, connected ``blobs``, and the pixels of ``specks`` that touch
+    other specks, as noise does and labeled points don't.
+    """
+
+    name: str
+    size: int
+    table: pd.DataFrame
+
+    @property
+    def values(self) -> list[int]:
+        return self.table.index.tolist()
+
+
+def survey(mask: Raster) -> Survey:
+    array, ndim = mask.read(), len(mask.shape)
+    table = pd.DataFrame(columns=["pixels", "blobs", "specks"], dtype=int)
+    for box in tiles(three_axes(mask.shape)):
+        window = box[3 - ndim :]
+        table = table.add(_count(array[window], window), fill_value=0)
+        if len(table) > MOST_CLASSES + 1:  # One may be ignored.
+            break
+    if fractions := [value for value in table.index if not float(value).is_integer()]:
+        raise InputError(
+            f"{mask.name} holds the fractional value {fractions[0]:g}. A mask needs a whole number "
+            "for each class; if it was resized, do that again with nearest-neighbor interpolation."
+        )
+    return Survey(mask.name, prod(mask.shape), table.rename(index=int))
+
+
+def _count(tile: NDArray, window: Sequence[slice]) -> pd.DataFrame:
+    labeled = is_labeled(tile, None)
+    found, values = pd.factorize(np.asarray(tile)[labeled].astype(float))
+    codes = np.zeros(tile.shape, np.intp)
+    codes[labeled] = found + 1
+    blobs = connected_components(codes)
+    sizes = np.bincount(blobs.ravel())
+    code_of_blob = np.zeros(len(sizes), np.intp)
+    code_of_blob[blobs] = codes
+    for axis, side in enumerate(window):
+        if side.start:  # A blob that comes in from an earlier tile was counted there.
+            code_of_blob[blobs.take(0, axis)] = 0
+    specks = labeled & (sizes <= _SPECK)[blobs]
+    crowded = specks[..., 1:] & specks[..., :-1] & (codes[..., 1:] != codes[..., :-1])
+    columns = {"pixels": codes.ravel(), "blobs": code_of_blob, "specks": codes[..., 1:][crowded]}
+    return pd.DataFrame(
+        {name: np.bincount(of, minlength=len(values) + 1)[1:] for name, of in columns.items()},
+        index=values,
+    )
+
+
+def check_values(surveys: Sequence[Survey], known: Sequence[Collection[int]]) -> None:
+    """Refuse smeared masks and instance numbers. Each mask's ``known`` values are classes."""
+    # The regions of an atlas are single blobs too, but every mask has the same ones.
+    is_atlas = len(surveys) > 1 and len({frozenset(each.values) for each in surveys}) == 1
+    for mask, classes in zip(surveys, known, strict=True):
+        table = mask.table[~mask.table.index.isin(classes)]
+        count = f"{len(mask.table):,}{' or more' * (len(mask.table) > MOST_CLASSES + 1)}"
+        noise = (table["specks"] >= table["pixels"] / 4).sum()
+        if noise >= max(_SMEARED_VALUES, len(table) / 3):
+            raise InputError(
+                f"{mask.name} has {count} values or colors, many of them only in specks. JPEG "
+                "compression smears a mask like that, even if it is saved as PNG later, and so "
+                "do soft brushes and smooth resizing. Export it again from its source, as PNG or "
+                f"TIFF with hard edges. {_OVERRIDE}"
+            )
+        single = ((table["blobs"] <= 1) & (table["pixels"] <= _INSTANCE_SHARE * mask.size)).sum()
+        if not is_atlas and single >= max(_INSTANCES, 0.8 * len(table)):
+            raise InputError(
+                f"{mask.name} has {count} values, and nearly each is one small blob: they look "
+                "like instance numbers, not classes. Give all objects of a kind one value, for "
+                f"instance by saving mask > 0. {_OVERRIDE}"
+            )

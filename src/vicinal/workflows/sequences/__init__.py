@@ -1,0 +1,1 @@
+"""Tables of sequences, from files and back."""

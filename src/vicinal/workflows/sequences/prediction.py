@@ -1,0 +1,25 @@
+"""Labels the rows of a table, or the lines of a text."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from vicinal.formats.tables import write_table
+from vicinal.labeling import SequenceLabeler
+from vicinal.workflows.columns import PREDICTED, check_unpredicted
+from vicinal.workflows.messages import naming
+from vicinal.workflows.sequences.columns import read_for_model
+
+
+def label_table(
+    model: SequenceLabeler, source: Path, output: Path, probabilities: Path | None = None
+) -> None:
+    table, columns = read_for_model(source, model)
+    check_unpredicted(table)
+    with naming(source):
+        predicted = [str(label) for label in model.predict(columns)]
+    write_table(output, table, pd.DataFrame({PREDICTED: predicted}))
+    if probabilities is not None:
+        names = [str(each) for each in model.classes_]
+        values = pd.DataFrame(model.predict_proba(columns), columns=names, dtype=float)
+        write_table(probabilities, table, values, alone=True)

@@ -1,0 +1,1 @@
+"""Tagged images and rows, from files and back."""

@@ -1,0 +1,152 @@
+"""Runs a fitted `Tagger` on files: to write their tags, or to score them."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from vicinal._errors import InputError
+from vicinal.evaluation._json import without_nan
+from vicinal.evaluation._tag_assessment import assess_tags
+from vicinal.formats.images import open_image
+from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, suffix_of
+from vicinal.formats.table import Table
+from vicinal.formats.tables import write_table
+from vicinal.tagging import Tagger
+from vicinal.tagging.summary import summarize
+from vicinal.workflows.columns import PREDICTED, check_unpredicted, known_features
+from vicinal.workflows.inputs import files_in
+from vicinal.workflows.job import Job
+from vicinal.workflows.outputs import Batch, check_outputs, check_report, check_table_name, drafting
+from vicinal.workflows.reports import report_assessment
+from vicinal.workflows.tags.tables import (
+    FILE,
+    TAGS,
+    image_paths,
+    open_tagged_images,
+    read_one_table,
+    read_tags,
+)
+
+
+def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | None) -> Batch:
+    """Write a table of the input's tags. A folder's bad images are left out, and listed."""
+    table, paths = _items_to_tag(model, job)
+    check_unpredicted(table)
+    outputs = [output] if probabilities is None else [output, probabilities]
+    check_outputs(outputs, [job.model_file, job.source, *paths])
+    for each in outputs:
+        check_table_name(each)
+    failures: dict[Path, str] = {}
+    try:
+        X = list(map(open_image, paths)) or known_features(table, summarize(model)["columns"])
+        values = model.predict_proba(X)
+    except InputError:
+        failures = _bad_images(model, paths) if job.source.is_dir() else {}
+        if len(failures) in (0, len(paths)):
+            raise
+        paths = [path for path in paths if path not in failures]
+        table, values = _listing(job, paths), model.predict_proba(list(map(open_image, paths)))
+    predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
+    results = [pd.DataFrame({PREDICTED: predicted})]
+    if probabilities is not None:
+        results.append(pd.DataFrame(values, columns=model.classes_))
+        if paths:
+            names = table.identifiers(_file_column(model, job)).tolist()
+            results[-1].insert(0, FILE, names, allow_duplicates=True)
+    with ExitStack() as stack:
+        for path, cells in zip(outputs, results, strict=True):
+            (draft,) = stack.enter_context(drafting([path]))
+            write_table(draft, table, cells, alone=path is not output)
+    return Batch(len(paths) or 1, list(failures.values()))
+
+
+def _bad_images(model: Tagger, paths: list[Path]) -> dict[Path, str]:
+    failures = {}
+    for path in paths:
+        try:
+            model._items.rows([open_image(path)], 1)
+        except InputError as error:
+            failures[path] = str(error)
+    return failures
+
+
+def _listing(job: Job, paths: list[Path]) -> Table:
+    return Table(str(job.source), pd.DataFrame({FILE: [path.name for path in paths]}))
+
+
+def evaluate_tags(
+    model: Tagger, job: Job, labels: Path | None, report: Path | None
+) -> dict[str, Any]:
+    """Return JSON-ready scores on the job's table."""
+    if labels is not None or job.source.is_dir():
+        raise InputError(
+            f"{job.model_file} is scored on one table, which holds the tags. "
+            "Give only that, and any folder of images with --images DIR."
+        )
+    summary = summarize(model)
+    table, tags, notes = read_tags(
+        read_one_table(job.source),
+        model._names.get("label", TAGS),
+        job.keep_untagged or summary["untagged"] > 0,
+    )
+    images, names = None, [f"line {line}" for line in table.cells.index]
+    if summary["input"] == "images":
+        images = open_tagged_images(table, _file_column(model, job), _folder(job))
+        names = table.identifiers(_file_column(model, job)).tolist()
+    if report is not None:
+        check_report(report, [job.model_file, job.source, *(Path(x.name) for x in images or ())])
+    values = model.predict_proba(images or known_features(table, summary["columns"]))
+    assessment = assess_tags(
+        [model.hierarchy_.resolved(each) or set() for each in tags],
+        model.decide(values),
+        summary["classes"],
+        names,
+        None if report is None else pd.DataFrame(values, columns=summary["classes"]),
+        images,
+    )
+    if report is not None:
+        report_assessment(report, assessment, model, job, None)
+    counts = dict(zip(summary["classes"], summary["class_counts"], strict=True))
+    by_class = assessment.by_class
+    result = {
+        "kind": assessment.kind,
+        "metric": assessment.metric,
+        "score": assessment.scores[assessment.metric],
+        "samples": len(tags),
+        "unknown_classes": [t for t, n in by_class["items"].items() if n and not counts.get(t)],
+        "scores": assessment.scores,
+        "by_class": by_class.to_dict("index"),
+        "notes": notes,
+    }
+    return without_nan(result)
+
+
+def _items_to_tag(model: Tagger, job: Job) -> tuple[Table, list[Path]]:
+    """Return the table that gets the predictions, and its images if the model takes any."""
+    is_table = suffix_of(job.source) in TABLE_SUFFIXES
+    if summarize(model)["input"] == "table":
+        if not is_table:
+            raise InputError(f"{job.model_file} tags the rows of a table. Give one table.")
+        return read_one_table(job.source), []
+    if is_table:
+        table = read_one_table(job.source)
+        return table, image_paths(table, _file_column(model, job), _folder(job)).tolist()
+    if job.images is not None:
+        raise InputError(f"--images goes with a table, and {job.source} is none. Leave it out.")
+    paths = files_in(job.source, IMAGE_SUFFIXES)
+    return _listing(job, paths), paths
+
+
+def _file_column(model: Tagger, job: Job) -> str:
+    return FILE if job.images is None else model._names.get("file", FILE)
+
+
+def _folder(job: Job) -> Path:
+    if job.images is None:
+        raise InputError(
+            f"{job.model_file} tags images. Give the folder of those that {job.source} names "
+            "with --images DIR."
+        )
+    return job.images

@@ -1,0 +1,104 @@
+"""Reads what a table says about tagged items: their tags, their images, and the tags' tree."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from vicinal._errors import InputError
+from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images import open_image
+from vicinal.formats.names import TABLE_SUFFIXES
+from vicinal.formats.table import Table
+from vicinal.formats.tables import read_table
+from vicinal.metrics._tags import with_ancestors
+from vicinal.tagging._hierarchy import Hierarchy, paths_of
+from vicinal.workflows.inputs import list_files
+from vicinal.workflows.messages import listed, naming
+
+FILE, TAGS = "file", "tags"
+
+
+def read_one_table(path: Path) -> Table:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give one table, with a row for each item.")
+    return read_table(*list_files(path, TABLE_SUFFIXES))
+
+
+def read_hierarchy(path: Path) -> Hierarchy:
+    """Read a column ``parent``, and the nodes in ``code`` or else the first other column."""
+    table = read_one_table(path)
+    parent = table.require("parent")
+    node = table.find("code") or next((name for name in table.columns if name != parent), "code")
+    pairs = list(zip(table.identifiers(node), table.text(parent), strict=True))
+    with naming(path):
+        return Hierarchy.from_parents(pairs)
+
+
+def read_tags(
+    table: Table, label: str, keep_untagged: bool, hierarchy: Hierarchy | None = None
+) -> tuple[Table, list[set[str]], list[str]]:
+    """Return the labeled rows, their tags, and notes. Tags must be in the ``hierarchy``, if any."""
+    cells = table.text(label).fillna("")
+    parsed: dict[str, set[str]] = {}
+    for line, cell in cells.drop_duplicates().items():
+        try:
+            parsed[cell] = paths_of(cell) or set()
+            if hierarchy is not None:
+                hierarchy.indicator([cell])
+        except InputError as error:
+            raise InputError(f"{table.name}, line {line}, column {label!r}: {error}") from error
+    is_tagged = cells.map(lambda cell: bool(parsed[cell]))
+    if not is_tagged.any():
+        raise InputError(f"{table.name} has no tags in its column {label!r}. Fill them in.")
+    notes = _doubts({path for paths in parsed.values() for path in paths})
+    if not is_tagged.all() and not keep_untagged:
+        lines = cells.index[~is_tagged]
+        notes.append(
+            f"Left out as unlabeled: line{'s' * (len(lines) > 1)} {listed(lines)}. "
+            "If an empty cell means that no tag applies, give --keep-untagged."
+        )
+        table, cells = table.with_rows(is_tagged), cells[is_tagged]
+    return table, [parsed[cell] for cell in cells], notes
+
+
+def image_paths(table: Table, column: str, folder: Path) -> pd.Series:
+    """Return each line's image, having checked that they all exist."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give --images the folder of the images.")
+    names = table.identifiers(column)
+    paths = names.map(folder.joinpath)
+    missing = names[~paths.map(Path.is_file)]
+    if len(missing):
+        every = ", ".join(f"{name} (line {line})" for line, name in missing.items())
+        raise InputError(
+            f"{folder} lacks {len(missing):,} of the {len(names):,} images in {table.name}: "
+            f"{every}. Check --images, add the files, or remove the rows."
+        )
+    return paths
+
+
+def open_tagged_images(table: Table, column: str, folder: Path) -> list[ImageFile]:
+    """Open each row's image. A row for each tag would teach that the other tags are absent."""
+    paths = image_paths(table, column, folder)
+    if paths.duplicated().any():
+        path = paths[paths.duplicated()].iloc[0]
+        raise InputError(
+            f"{table.name} has {path.name} on lines {listed(paths.index[paths == path])}. "
+            "Give each image one row, with its tags joined by |."
+        )
+    return [open_image(path) for path in paths]
+
+
+def _doubts(paths: Iterable[str]) -> list[str]:
+    """Remark on tags that are valid, but may not be what was meant."""
+    spellings = defaultdict(list)
+    for tag in sorted(with_ancestors(paths)):
+        spellings[tag.casefold()].append(tag)
+    notes = []
+    if joined := sorted(repr(path) for path in paths if set(path) & set(",;\n")):
+        notes.append(f"Only | separates tags, so each of these is one tag: {listed(joined)}.")
+    if alike := [" and ".join(each) for each in spellings.values() if len(each) > 1]:
+        notes.append(f"These differ only in case, and count as different tags: {listed(alike)}.")
+    return notes

@@ -1,0 +1,96 @@
+"""Reads a table of tagged items, and sets up the `Tagger` for it."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from vicinal._errors import InputError
+from vicinal.formats.names import IMAGE_SUFFIXES
+from vicinal.formats.table import Table
+from vicinal.tagging import Tagger
+from vicinal.workflows.messages import naming
+from vicinal.workflows.settings import apply_settings
+from vicinal.workflows.spellings import spelling_notes
+from vicinal.workflows.tags.tables import (
+    FILE,
+    open_tagged_images,
+    read_hierarchy,
+    read_one_table,
+    read_tags,
+)
+from vicinal.workflows.training_sets import TrainingSet
+
+
+def read_tagged(
+    source: Path,
+    *,
+    label: str,
+    images: Path | None = None,
+    file: str | None = None,
+    hierarchy: Path | None = None,
+    group: str | None = None,
+    drop: Sequence[str] = (),
+    keep_untagged: bool = False,
+    settings: Sequence[str] = (),
+    **parameters: Any,
+) -> TrainingSet:
+    """Read items that are ``images``, or else the table's columns without another role."""
+    tree = None if hierarchy is None else read_hierarchy(hierarchy)
+    model = Tagger(hierarchy=tree, **parameters)
+    apply_settings(model, settings)
+    table = read_one_table(source)
+    label = table.require(label)
+    group = None if group is None else table.require(group)
+    file = table.require(file or FILE) if file or images else table.find(FILE)
+    if label in (file, group):
+        raise InputError(f"{source}: --label needs a column of its own.")
+    taken = {label, file, group, *map(table.require, drop)}
+    table, tags, notes = read_tags(table, label, keep_untagged, tree)
+
+    files = [source] if hierarchy is None else [source, hierarchy]
+    X: Any
+    if images is not None:
+        X = open_tagged_images(table, file or FILE, images)
+        files += [Path(image.name) for image in X]
+    else:
+        X = _features(table, [name for name in table.columns if name not in taken], file)
+        notes += spelling_notes(X)
+        if file is not None:
+            notes.append(f"The column {file!r} is no feature. To learn from images, give --images.")
+        if len(table.columns) < table.cells.shape[1]:
+            notes.append("Columns without a name are left out.")
+    groups = None if group is None else table.identifiers(group).tolist()
+    lines = [f"line {line}" for line in table.cells.index]
+    return TrainingSet(
+        model,
+        {"X": X, "y": tags, "groups": groups},
+        source,
+        source,
+        files,
+        names=lines if images is None else table.identifiers(file or FILE).tolist(),
+        notes=notes,
+        naming=partial(naming, source) if images is None else nullcontext,
+        columns={"label": label, "file": file or FILE},
+    )
+
+
+def _features(table: Table, names: list[str], file: str | None) -> pd.DataFrame:
+    features = pd.DataFrame({name: table.feature(name) for name in names})
+    if features.select_dtypes("number").empty:
+        for name in names if file is None else [file]:
+            if table.text(name).fillna("").str.lower().str.endswith(IMAGE_SUFFIXES).any():
+                option = "" if name == file else f" --file {name}"
+                raise InputError(
+                    f"{table.name} names images in its column {name!r}, and has no numeric "
+                    f"features. Give their folder with --images DIR{option}."
+                )
+    if features.empty:
+        raise InputError(
+            f"{table.name} has no feature columns. Add some, or name images in a column "
+            f"{file or FILE!r} and give their folder with --images DIR."
+        )
+    return features
