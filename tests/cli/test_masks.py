@@ -97,7 +97,7 @@ def test_polygons_on_neighboring_images(vicinal):
     printed = vicinal.succeeds(*fit)
     assert "2 by group" in printed  # Polygons join the first two images.
     assert "Left out 1 image" in printed
-    assert "1 is sand, 2 is sea" in printed
+    assert "\n1 sand " in printed and "\n2 sea " in printed
 
     table.iloc[1::2].to_file("sea.gpkg")
     scores = vicinal.reports("evaluate", "m", "i", "sea.gpkg")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from vicinal.cli.printing import (
     capitalized,
     count,
+    named,
     number,
     print_columns,
     print_scores,
@@ -152,7 +153,7 @@ def _print_training(summary: dict[str, Any]) -> None:
     classes = zip(summary["classes"], summary["class_counts"], strict=True)
     print_table(
         ["Class", "Pixels" if summary["kind"] == "pixels" else "Rows", "Share"],
-        [(str(name), f"{n:,}", f"{100 * n / total:.1f} %") for name, n in classes],
+        [(named(label, summary), f"{n:,}", f"{100 * n / total:.1f} %") for label, n in classes],
     )
     scores = summary["stage_scores"]
     _print_stages(scores, f"out-of-fold {summary['metric']}")

@@ -8,7 +8,10 @@ from typing import Any
 def print_scores(scores: dict[str, Any], noun: str) -> None:
     print_table(
         [noun, *map(capitalized, next(iter(scores["by_class"].values())))],
-        [(name, *map(number, row.values())) for name, row in scores["by_class"].items()],
+        [
+            (named(label, scores), *map(number, row.values()))
+            for label, row in scores["by_class"].items()
+        ],
     )
     print_table(
         ["Metric", "Score"],
@@ -29,6 +32,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for name, *numbers in lines:
         print("  ".join([name.ljust(name_width), *map(str.rjust, numbers, widths)]).rstrip())
     print()
+
+
+def named(label: Any, result: dict[str, Any]) -> str:
+    """Follow a class's value by its name, if polygons gave it one."""
+    name = result.get("names", {}).get(str(label))
+    return str(label) if name is None else f"{label} {name}"
 
 
 def capitalized(name: str) -> str:

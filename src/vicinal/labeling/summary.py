@@ -17,6 +17,7 @@ def _spelled(parts: list[Any]) -> list[str]:
 
 def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
     """Describe the model in a dict that JSON can hold."""
+    uses_context = model.n_stages_ > 1 or model._stack.given_maps
     shared = {
         "classes": model.classes_.tolist(),
         "class_counts": model.class_counts_.tolist(),
@@ -25,7 +26,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "folds": model._folds_used,
         "classifiers": [stage.learner for stage in model._stack.stages],
         "chosen": model._stack.chosen + ["smoothing"] * (model._stack.smoothing is not None),
-        "contexts": _spelled(model.context_),
+        "contexts": _spelled(model.context_) if uses_context else [],
         "preset": model.preset,
         "compression": model._stack.compression,
         "graph_cut": model._cut_weight() or None,
@@ -44,6 +45,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
             "ignore_label": model.ignore_label,
             "parts": model._stack.parts or None,
             "maps": model._stack.given_maps,
+            "names": {str(value): name for value, name in model._legend.get("names", {}).items()},
         }
     table, given = model._schema.table, set(map(str, model._table_columns))
     return {

@@ -47,7 +47,9 @@ def evaluate_files(
         report_assessment(report, assessment, model, job, labels)
     scores = _as_json(assessment, model.classes_.tolist(), len(arguments["names"]))
     meanings = {str(value): hex_code(color) for value, color in legend.get("colors", {}).items()}
-    meanings |= {str(value): name for value, name in legend.get("names", {}).items()}
+    if isinstance(model, PixelLabeler):
+        scores["names"] = {str(value): name for value, name in legend.get("names", {}).items()}
+        meanings |= scores["names"]
     scores["unknown_classes"] = [
         f"{each} ({meanings[each]})" if each in meanings else each
         for each in scores["unknown_classes"]

@@ -89,8 +89,6 @@ def draw_polygons(
     result = {**legend, "field": first.field}
     if names:
         result["names"] = names
-        listed = ", ".join(f"{value} is {name}" for value, name in names.items())
-        notes.append(f"The classes' names: {listed}.")
     return Labels([drawing.mask() for drawing in drawings], result, notes), drawings
 
 
