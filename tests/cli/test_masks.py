@@ -100,7 +100,9 @@ def test_polygons_on_neighboring_images(vicinal):
     assert "\n1 sand " in printed and "\n2 sea " in printed
 
     table.iloc[1::2].to_file("sea.gpkg")
-    scores = vicinal.reports("evaluate", "m", "i", "sea.gpkg")
+    scores = vicinal.reports("evaluate", "m", "i", "sea.gpkg", "--report", "r.html")
+    assert scores["names"] == {"1": "sand", "2": "sea"}
+    assert "1 sand, 2 sea" in Path("r.html").read_text("utf-8")
     assert (scores["samples"], scores["iou"]["2"]) == (3 * 48, 1)
     compare = ("compare", "pixels", "i/0.tif", "p.gpkg", "--label", "kind", "--folds", "2")
     result = vicinal.reports(*compare, "--methods", "base classifier", *QUICK)

@@ -52,13 +52,13 @@ def test_a_plain_stack_claims_neither_axes_nor_spacing(tmp_path):
 def test_time_points_are_frames_unless_time_is_called_depth(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", VOLUME, imagej=True, metadata={"axes": "TYX"})
     np.testing.assert_array_equal([each.read() for each in open_frames(tmp_path / "a.tif")], VOLUME)
-    assert open_image(tmp_path / "a.tif", "ZYX").axes == "ZYX"
+    assert open_frames(tmp_path / "a.tif", "ZYX")[0].axes == "ZYX"
     assert open_masks(tmp_path / "a.tif", "ZCYX")[0].axes == "ZYX"
 
 
 def test_axes_of_the_wrong_length_are_refused(stack):
     with pytest.raises(InputError, match=r"stack\.tif has the shape"):
-        open_image(stack, "YX")
+        open_frames(stack, "YX")
 
 
 def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path):

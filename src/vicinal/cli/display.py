@@ -160,8 +160,10 @@ def _print_training(summary: dict[str, Any]) -> None:
     print(
         f"Kept {summary['n_stages']} of {count(len(scores), 'stage')}. Folds: {summary['folds']}."
     )
-    if summary["chosen"]:
-        print(f"Also helped: {', '.join(summary['chosen'])}.")
+    if trials := [name for name in summary["chosen"] if name != "smoothing"]:
+        print(f"Also helped: {', '.join(trials)}.")
+    if "smoothing" in summary["chosen"]:
+        print("The labels are smoothed along the image. The score is from before that.")
 
 
 def _print_stages(scores: Sequence[float], metric: str) -> None:

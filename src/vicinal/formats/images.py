@@ -57,11 +57,9 @@ def time_points(image: ImageFile) -> list[ImageFile]:
     ]
 
 
-def open_image(
-    path: Path, axes: str | None = None, spacing: tuple[float, ...] | None = None
-) -> ImageFile:
+def open_image(path: Path) -> ImageFile:
     """Describe an image that must not be a time series."""
-    frames = open_frames(path, axes, spacing)
+    frames = open_frames(path)
     if len(frames) > 1:
         raise InputError(f"{path} has {len(frames)} time points. Save each as a file.")
     return frames[0]

@@ -10,6 +10,7 @@ from vicinal.evaluation._assessment import Assessment
 from vicinal.evaluation._report import write_assessment, write_comparison
 from vicinal.evaluation._tag_assessment import TagAssessment
 from vicinal.workflows.job import Job
+from vicinal.workflows.models import summary_of
 from vicinal.workflows.training_sets import TrainingSet
 
 
@@ -28,6 +29,8 @@ def report_assessment(
         Labels=labels,
         Maps=job.maps,
     )
+    if names := summary_of(model).get("names"):
+        facts["Classes"] = ", ".join(f"{value} {name}" for value, name in names.items())
     write_assessment(path, assessment, f"{job.model_file.name} on {job.source}", facts)
 
 
