@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install
+# Never from the environment, where xvfb-run leaves a variable of this name.
+ARGS :=
 
 .PHONY: demo test test-napari lint benchmark
 
@@ -28,5 +31,5 @@ $(BIN)/python:
 
 # One stamp per extra, so that each target installs only what it needs.
 .venv/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(INSTALL) --quiet --editable ".[$*]"
 	touch $@

@@ -41,7 +41,10 @@ CONTEXTS = {
 @pytest.mark.parametrize("shape", [(61, 75), (13, 22, 25)])
 def test_tiled_equals_whole(blobs, monkeypatch, shape, context):
     image, mask = blobs(shape, n_classes=3)
-    model = PixelLabeler(context=CONTEXTS[context], stages=2, max_samples=1500).fit(image, mask)
+    model = PixelLabeler(context=CONTEXTS[context], stages=2, max_samples=1500)
+    if context != "default":  # whose slow features need checking only once
+        model.set_params(features=FilterBank([1]), folds=2)
+    model.fit(image, mask)
     holed = image.copy()
     holed[..., 3:9, 10:20] = np.nan
     whole = model.predict_proba([image, holed])

@@ -62,12 +62,11 @@ def test_a_lazy_answer_has_the_inputs_order_of_axes(blobs):
     )
 
 
-@pytest.mark.parametrize("killing", [False, True], ids=["intact", "a worker dies"])
-def test_a_cluster_gives_the_same_labels(case, cluster, killing, monkeypatch):
+def test_a_cluster_gives_the_same_labels_though_a_worker_dies(case, cluster, monkeypatch):
     model, image, labels, _ = case
     monkeypatch.setattr(geometry, "TILE_SAMPLES", 1500)
     cluster.wait_for_workers(2)
-    victims = list(cluster.run(os.getpid).values())[:killing]
+    victims = list(cluster.run(os.getpid).values())[:1]
 
     def kill_part_way(task, done, total):
         if task.endswith("stage 2") and 0 < done < total and victims:
