@@ -191,15 +191,9 @@ def test_a_plate_is_refused_with_the_path_of_an_image(shared_data):
     assert (image.spacing, image.unit, image.zarr_format) == ((0.1625, 0.1625), "µm", 2)
 
 
-@pytest.mark.parametrize("classes", [range(64), [0, 255]])
-def test_dim_labels_in_a_tiff_get_distinct_colors_and_keep_their_values(tmp_path, classes):
-    labels = np.resize(np.array(classes, np.uint8), (8, 8))
+def test_labels_without_colors_are_gray_to_other_readers(tmp_path, legend_of):
+    labels = np.resize(np.arange(3, dtype=np.uint8), (8, 8))
     np.save(tmp_path / "image.npy", labels)
-    legend = Legend(np.array(classes), 99, {}, {})
-    write_labels(tmp_path / "out.tif", [labels], legend, open_frames(tmp_path / "image.npy")[0])
-    (written,) = open_frames(tmp_path / "out.tif", as_mask=True)
-    np.testing.assert_array_equal(written.read(), labels)
-    if 255 in classes:
-        assert written.palette is None
-    else:
-        assert len({written.palette[value] for value in classes}) == len(classes)
+    source = open_image(tmp_path / "image.npy")
+    write_labels(tmp_path / "out.tif", [labels], legend_of(range(3)), source)
+    np.testing.assert_array_equal(Image.open(tmp_path / "out.tif").convert("L"), labels)

@@ -61,8 +61,9 @@ def show_model(summary: dict[str, Any]) -> None:
         print(setting)
     for stage, classifier in enumerate(summary["classifiers"], 1):
         print(f"Stage {stage} classifier: {classifier}")
-    for context in summary["contexts"]:
-        print(f"Context: {context}")
+    if summary["n_stages"] > 1 or summary.get("maps"):  # else no stage reads them
+        for context in summary["contexts"]:
+            print(f"Context: {context}")
     print()
     _print_training(summary)
 

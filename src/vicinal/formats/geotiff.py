@@ -94,7 +94,7 @@ def write(path: Path, result: Result) -> None:
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path, "w", **profile) as file:
         if result.has_classes:
             file.descriptions = tuple(result.legend.titles)
-        elif (palette := result.legend.visible().palette(result.dtype)) is not None:
+        elif (palette := result.legend.palette(result.dtype)) is not None:
             file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
         if not result.has_classes:
             file.update_tags(1, **{f"CLASS_{v}": name for v, name in result.legend.names.items()})

@@ -30,7 +30,7 @@ def write(path: Path, result: Result) -> None:
     else:
         pages = channels * (prod(shape[:-2]) // (len(channels) or 1))
         metadata = _imagej_metadata(sizes, source.unit, pages)
-    palette = result.legend.visible().palette(dtype)
+    palette = result.legend.palette(dtype)
     pieces = result.pieces(axes, (*[1] * (len(axes) - 2), *(_TILE if is_tiled else shape[-2:])))
     tifffile.imwrite(
         path,

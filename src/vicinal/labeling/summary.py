@@ -17,7 +17,6 @@ def _spelled(parts: list[Any]) -> list[str]:
 
 def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
     """Describe the model in a dict that JSON can hold."""
-    uses_context = model.n_stages_ > 1 or model._stack.given_maps
     shared = {
         "classes": model.classes_.tolist(),
         "class_counts": model.class_counts_.tolist(),
@@ -26,7 +25,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "folds": model._folds_used,
         "classifiers": [stage.learner for stage in model._stack.stages],
         "chosen": model._stack.chosen + ["smoothing"] * (model._stack.smoothing is not None),
-        "contexts": _spelled(model.context_) if uses_context else [],
+        "contexts": _spelled(model.context_),
         "preset": model.preset,
         "compression": model._stack.compression,
         "graph_cut": model._cut_weight() or None,
