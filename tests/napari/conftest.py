@@ -36,16 +36,22 @@ def user(window, monkeypatch):
     """Someone at the plugin's widget. An error in a Qt slot fails the test."""
     escaped = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: escaped.append(error))
-    dock, widget = window.window.add_plugin_dock_widget("vicinal", "Label pixels")
-    yield User(window, widget, escaped)
-    window.window.remove_dock_widget(dock)
+    user = User(window, escaped)
+    yield user
+    window.window.remove_dock_widget(user.dock)
     window.layers.clear()
     assert not escaped
 
 
 class User:
-    def __init__(self, viewer, widget, escaped):
-        self.viewer, self.widget, self.escaped = viewer, widget, escaped
+    def __init__(self, viewer, escaped):
+        self.viewer, self.escaped = viewer, escaped
+        self.opens_the_widget()
+
+    def opens_the_widget(self):
+        self.dock, self.widget = self.viewer.window.add_plugin_dock_widget(
+            "vicinal", "Label pixels"
+        )
 
     @property
     def message(self):
@@ -110,4 +116,19 @@ class User:
     def picks_axes(self, axes):
         box = self.widget.inputs.axes_box
         assert box.findData(axes) >= 0
-        box.setCurrentIndex(box.findData(axes))
+        box.activated.emit(box.findData(axes))
+
+    def ticks(self, *names):
+        """Tick the images of these names, and then untick all others."""
+        from qtpy.QtCore import Qt
+
+        rows, images = self.widget.inputs.image_list, self.widget.inputs.selection.images
+        for row, layer in sorted(enumerate(images), key=lambda pair: pair[1].name not in names):
+            is_wanted = layer.name in names
+            rows.item(row).setCheckState(
+                Qt.CheckState.Checked if is_wanted else Qt.CheckState.Unchecked
+            )
+
+    def reopens_the_widget(self):
+        self.viewer.window.remove_dock_widget(self.dock)
+        self.opens_the_widget()

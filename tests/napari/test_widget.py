@@ -60,7 +60,7 @@ def test_painting_correcting_and_saving_gives_the_commands_labels(user, vicinal,
         colors = [user.layer(name).get_color(value) for name in (LABELS, "strokes")]
         np.testing.assert_allclose(*colors, atol=0.003)
 
-    user.clicks("Save model…", tmp_path / "bands")
+    assert user.clicks("Save model…", tmp_path / "bands").startswith("Saved. ")
     files = [tmp_path / name for name in ("bands.vicinal", "bands.tif", "labels.tif")]
     vicinal.succeeds("predict", files[0], files[1], "-o", files[2])
     np.testing.assert_array_equal(tifffile.imread(files[2]), labels)
@@ -91,7 +91,7 @@ def test_a_files_channels_and_spacing_are_those_of_the_command(user, vicinal, tm
 
 
 @pytest.mark.parametrize("axes", ["CZYX", "ZCYX"])
-def test_channels_on_a_slider_give_what_python_gives(user, axes):
+def test_channels_on_a_slider_give_what_python_gives(user, axes, tmp_path):
     image, truth = bands((6, 32, 48))
     stack = np.stack([image, image[:, ::-1]], axes.index("C"))
     scale = [{"C": 1, "Z": 3}.get(letter, 0.5) for letter in axes]
@@ -108,6 +108,12 @@ def test_channels_on_a_slider_give_what_python_gives(user, axes):
     np.testing.assert_array_equal(shown.data[:, 0] if axes == "ZCYX" else shown.data, expected)
     np.testing.assert_array_equal(shown.extent.world[:, -2:], layer.extent.world[:, -2:])
     assert user.clicks("Where to paint next").startswith("Uncertain region 1")
+
+    layer.save(str(tmp_path / "saved.tif"))
+    user.clicks("Open…", tmp_path / "saved.tif")
+    np.testing.assert_array_equal(
+        user.widget.inputs.channels().strokes(user.layer("saved")), strokes
+    )
 
 
 def test_a_lazy_pyramid_is_read_at_full_resolution(user):
@@ -203,13 +209,15 @@ def test_a_loaded_model_labels_the_image_and_shows_each_stage(user, blobs, tmp_p
     assert scores.height() >= scores.sizeHint().height()
 
 
-@pytest.mark.parametrize(("sample", "channels"), [("tissue", 3), ("cells", 2)])
-def test_a_sample_trains_as_it_opens(user, sample, channels):
-    user.viewer.open_sample("vicinal", sample)
-    assert user.layer("strokes").data[user.viewer.dims.current_step[:-2]].any()
-    user.clicks("Train")
-    assert user.widget.model.stage_scores_[0] > 0.7
-    assert user.widget.model._schema.channels == channels
+def test_each_sample_trains_as_it_opens(user):
+    for sample, channels in ("tissue", 3), ("cells", 2):
+        strokes = user.viewer.open_sample("vicinal", sample)[-1]
+        assert strokes.data[user.viewer.dims.current_step[:-2]].any() and strokes.mode == "paint"
+        assert user.clicks("Train").startswith("Trained in")
+        assert user.widget.model.stage_scores_[0] > 0.7
+        assert user.widget.model._schema.channels == channels
+    user.ticks("membranes")
+    assert "needs 2 channels, but the image has 1" in user.clicks("Apply")
 
 
 def test_mistakes_are_explained_in_the_widget(user, tmp_path):
@@ -223,7 +231,7 @@ def test_mistakes_are_explained_in_the_widget(user, tmp_path):
     assert "64 × 95, but “<b>bands” has 64 × 96" in user.clicks("Train")
     assert user.widget.runner.message.textFormat() == Qt.TextFormat.PlainText
     strokes.data = np.minimum(strokes_on(truth), 1)
-    assert "only one label" in user.clicks("Train")
+    assert "Only one label" in user.clicks("Train")
     strokes.data, strokes.scale = strokes_on(truth), (2, 2)
     assert "doesn't lie on" in user.clicks("Train")
     strokes.scale = (1, 1)
@@ -238,12 +246,13 @@ def test_mistakes_are_explained_in_the_widget(user, tmp_path):
     assert "doesn't label pixels" in user.clicks("Load model…", tmp_path / "s.vicinal")
 
     user.viewer.add_image(image[:10], name="other")
-    user.widget.inputs.image_list.item(1).setCheckState(Qt.CheckState.Checked)
+    assert not user.message  # the last error may no longer hold
+    user.ticks("<b>bands", "other")
     assert "differ in size" in user.clicks("Apply")
     user.layer("other").data = image
     assert "has 2 channel(s)" in user.clicks("Apply")
     user.viewer.layers.remove("<b>bands")
-    assert "is closed" in user.clicks("Where to paint next")
+    assert "of another image" in user.clicks("Where to paint next")
     assert user.clicks("Apply").startswith("Labeled")
 
 
@@ -255,3 +264,86 @@ def test_deleted_results_come_back_and_are_never_offered_as_input(trained):
     assert (
         trained.widget.inputs.image_list.count() == trained.widget.inputs.strokes_box.count() == 1
     )
+
+
+def test_results_are_known_again_after_reopening_but_a_renamed_one_is_kept(trained):
+    kept, labels = trained.layer(LABELS), trained.layer(LABELS).data
+    kept.name = "kept"
+    trained.layer("strokes").paint((16, 16), 4)
+    trained.reopens_the_widget()
+    trained.clicks("Train")
+    assert kept.data is labels and trained.layer(LABELS).data[16, 16] == 4
+    assert not [layer.name for layer in trained.viewer.layers if "[" in layer.name]
+    assert trained.widget.inputs.strokes_box.currentText() == "strokes"
+
+
+def test_saving_keeps_hidden_colors_and_tells_of_strokes_that_were_not_learned(trained, tmp_path):
+    strokes, colors = trained.layer("strokes"), trained.widget.model._legend["colors"]
+    strokes.show_selected_label = True
+    trained.clicks("Train")
+    strokes.paint((16, 16), 1)
+    assert "without the latest strokes" in trained.clicks("Save model…", tmp_path / "m.vicinal")
+    assert load(tmp_path / "m.vicinal")._legend["colors"] == colors
+
+
+def test_each_image_keeps_its_own_strokes_and_all_teach(user, tmp_path):
+    image, truth = bands()
+    images = {"a": image, "b": image[:, ::-1]}
+    strokes = {"a": strokes_on(truth), "b": strokes_on(truth[:, ::-1] == 3) * np.uint8(3)}
+    for name, values in images.items():
+        tifffile.imwrite(tmp_path / f"{name}.tif", values)
+
+    def assert_learned(names, shown):
+        model = PixelLabeler(preset="scribbles", ignore_label=0)
+        model.fit([images[name] for name in names], [strokes[name] for name in names])
+        expected = model.predict_proba(images[shown])[..., 0]
+        np.testing.assert_array_equal(user.layer("Vicinal probability 1").data, expected)
+        order = user.viewer.layers.index
+        assert max(map(order, images.keys() & set(names))) <= order(shown) < order(LABELS)
+
+    user.clicks("Open image…", tmp_path / "a.tif")
+    user.clicks("New")
+    user.layer("strokes").data = strokes["a"]
+    user.clicks("Train")
+    user.clicks("Open image…", tmp_path / "b.tif")
+    for button in "Apply", "Train":
+        user.clicks(button)
+        assert_learned("a", shown="b")
+
+    user.clicks("Where to paint next")
+    brush = user.viewer.layers.selection.active
+    assert brush is user.viewer.layers[-1] and not brush.data.any()
+    brush.data = strokes["b"]
+    assert user.clicks("Train").startswith("Trained on 2 images")
+    assert_learned("ab", shown="b")
+
+    user.ticks("a")
+    assert user.viewer.layers.selection.active is user.layer("strokes")
+    user.presses("Learn from all painted images")
+    user.clicks("Train")
+    assert_learned("a", shown="a")
+    assert user.viewer.layers.index("b") < user.viewer.layers.index("a")
+
+
+def test_each_image_keeps_its_own_axes_and_spacing(user, tmp_path):
+    volume, inputs = bands((6, 32, 48))[0], user.widget.inputs
+    metadata = {"axes": "ZYX", "spacing": 1, "unit": "um"}
+    tifffile.imwrite(tmp_path / "z.tif", volume, imagej=True, resolution=(1, 1), metadata=metadata)
+    user.viewer.add_image(volume, name="movie")
+    user.picks_axes("TYX")
+    user.clicks("Open image…", tmp_path / "z.tif")
+    assert (inputs.axes_box.currentData(), inputs.spacing_label.text()) == ("ZYX", "1 × 1 × 1")
+    user.ticks("movie")
+    assert (inputs.axes_box.currentData(), inputs.spacing_label.text()) == ("TYX", "not known")
+
+
+def test_an_array_with_its_channels_last_gives_the_commands_labels(user, vicinal, tmp_path):
+    image, truth = bands()
+    files = [tmp_path / name for name in ("m.vicinal", "image.npy", "labels.npy")]
+    np.save(files[1], np.stack([image[::-1], image**2], -1))
+    user.clicks("Open image…", files[1])
+    user.viewer.add_labels(strokes_on(truth))
+    user.clicks("Train")
+    user.clicks("Save model…", files[0])
+    vicinal.succeeds("predict", files[0], files[1], "-o", files[2])
+    np.testing.assert_array_equal(np.load(files[2]), user.layer(LABELS).data)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from vicinal._errors import InputError
 from vicinal.formats.image_file import ImageFile, reader
 from vicinal.formats.windowed import Window
+from vicinal.napari.notes import notes
 from vicinal.workflows.painting.rounds import check_size
 
 _AXES = {
@@ -39,26 +41,35 @@ def possible_axes(layer: Image) -> list[str]:
     return sorted(options, key=unlikeliness)
 
 
+def axes_of(layer: Image) -> str:
+    """Return the axes that were picked, or else the likeliest, or "" if there are too many."""
+    options = possible_axes(layer)
+    return notes(layer).axes if notes(layer).axes in options else next(iter(options), "")
+
+
 def spacing_of(layer: Image, axes: str) -> tuple[float, ...] | None:
-    """Return the scale of the spatial axes. All ones are napari's default, and so say nothing."""
+    """Return the scale of the spatial axes. All ones, napari's default, count only from a file."""
     scales = zip(axes, layer.scale.tolist(), strict=True)
     steps = tuple(abs(step) for letter, step in scales if letter in "ZYX")
-    return None if set(steps) == {1} else steps
+    return None if set(steps) == {1} and not notes(layer).has_spacing else steps
 
 
 class Channels:
-    """Image ``layers`` of one shape, whose axes are ``axes``.
+    """Image ``layers`` of one shape.
 
     Attributes
     ----------
     shape : tuple of int
         That of the image without its channels, which strokes and results have too.
+    count : int
+        The number of channels.
     """
 
-    def __init__(self, layers: Sequence[Image], axes: str) -> None:
+    def __init__(self, layers: Sequence[Image]) -> None:
         if not layers:
             raise InputError("Open an image, and tick its layer.")
-        self.layers, self.first, self.axes = layers, layers[0], axes
+        self.layers, self.first = layers, layers[0]
+        self.axes = axes = axes_of(self.first)
         if not axes:
             raise InputError(
                 f"“{self.first.name}” has too many axes. Split it into several layers."
@@ -71,21 +82,27 @@ class Channels:
                 )
         self.shape = tuple(n for a, n in zip(axes, shape_of(self.first), strict=True) if a != "C")
         check_size(f"“{self.first.name}”", self.shape)
+        self.count = sum(prod(layer.data.shape) for layer in layers) // prod(self.shape)
         # A layer that lacks a leading axis shows at every position of it.
         self._skipped = int(axes.startswith("C"))
+
+    def is_like(self, other: "Channels") -> bool:
+        """Tell whether one model can serve both."""
+        return (self.count, "Z" in self.axes) == (other.count, "Z" in other.axes)
 
     def image(self) -> ImageFile:
         """Describe the image. Its values are read later, on any thread."""
         arrays = [layer.data[0] if layer.multiscale else layer.data for layer in self.layers]
         spelled = [self.axes + "C" * layer.rgb for layer in self.layers]
-        counts = [
-            dict(zip(its, array.shape, strict=True)).get("C", 1)
-            for its, array in zip(spelled, arrays, strict=True)
-        ]
         axes, shape, fetch = spelled[0], arrays[0].shape, partial(_window_of, arrays[0])
-        if len(arrays) > 1:
-            axes, shape = "C" + self.axes.replace("C", ""), (sum(counts), *self.shape)
-            fetch = partial(_window_of_all, arrays, spelled)
+        others = self.axes.replace("C", "")
+        # The model reads files that name no axes in the order that it learned from.
+        if notes(self.first).ends_in_channels and not self.first.rgb:
+            axes, shape = others + "C", (*self.shape, self.count)
+            fetch = partial(_window_of_all, arrays, spelled, len(others))
+        elif len(arrays) > 1:
+            axes, shape = "C" + others, (self.count, *self.shape)
+            fetch = partial(_window_of_all, arrays, spelled, 0)
         dtype = np.result_type(*(array.dtype for array in arrays))
         read, spacing = reader(shape, dtype, fetch), spacing_of(self.first, self.axes)
         return ImageFile(f"“{self.first.name}”", shape, dtype, read, axes, spacing)
@@ -151,10 +168,13 @@ def _window_of(array: Any, window: Window) -> NDArray:
     return np.asanyarray(array[window])
 
 
-def _window_of_all(arrays: Sequence[Any], spelled: Sequence[str], window: Window) -> NDArray:
+def _window_of_all(
+    arrays: Sequence[Any], spelled: Sequence[str], at: int, window: Window
+) -> NDArray:
+    """Read several arrays as one, whose channels are on the axis ``at``."""
     channels = []
     for array, axes in zip(arrays, spelled, strict=True):
-        sides = iter(window[1:])
+        sides = iter(window[:at] + window[at + 1 :])
         part = np.asarray(array[tuple(slice(None) if a == "C" else next(sides) for a in axes)])
         channels += list(np.moveaxis(part, axes.index("C"), 0)) if "C" in axes else [part]
-    return np.stack(channels[window[0]])
+    return np.stack(channels[window[at]], at)

@@ -1,6 +1,5 @@
 """The part of the widget that says which layers are the image and its strokes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from napari.layers import Image, Labels, Layer
 from numpy.typing import NDArray
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import (
+    QCheckBox,
     QComboBox,
     QFormLayout,
     QHBoxLayout,
@@ -20,8 +20,11 @@ from qtpy.QtWidgets import (
 )
 
 from vicinal._errors import InputError
-from vicinal.napari.channels import Channels, possible_axes, shape_of, sized, spacing_of
-from vicinal.napari.new_layers import image_layers
+from vicinal.napari.channels import Channels, axes_of, possible_axes, sized, spacing_of
+from vicinal.napari.new_layers import image_layers, strokes_looks
+from vicinal.napari.notes import is_result, notes
+from vicinal.napari.results import bring_to_top
+from vicinal.napari.selection import Selection
 from vicinal.workflows.painting.files import Picture
 
 _MEANINGS = {"T": "time", "C": "channels", "Z": "slices"}
@@ -30,19 +33,14 @@ _VISIBLE_ROWS = 3
 
 
 class Inputs(QWidget):
-    """Lists the viewer's layers, but for those that ``is_result`` names."""
+    """Lists the viewer's layers, but for the plugin's results."""
 
     changed = Signal()
     painted = Signal()  # the strokes may have changed
 
-    def __init__(self, viewer: Viewer, is_result: Callable[[Layer], bool]) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
-        self.viewer, self._is_result = viewer, is_result
-        # In the order of arrival, so that moving a layer doesn't change the channels' order.
-        self._images: list[Image] = []
-        self._ticked: set[Image] = set()
-        self._labels: list[Labels] = []
-        self._options: list[str] = []
+        self.viewer = viewer
 
         self.image_list = QListWidget(toolTip="Tick one layer, or each channel of one image.")
         self.image_list.setFixedHeight(_VISIBLE_ROWS * (self.fontMetrics().height() + 8))
@@ -50,13 +48,20 @@ class Inputs(QWidget):
             "Open image…", toolTip="Reads a file's channels and spacing as vicinal predict does."
         )
         self.axes_box, self.spacing_label = QComboBox(), QLabel()
-        self.spacing_label.setToolTip("The layer's scale. Only the ratios count.")
-        self.strokes_box = QComboBox(toolTip="A labels layer. Label 0 means unpainted.")
+        self.spacing_label.setToolTip(
+            "The layer's scale; only its ratios count. Where it isn't known,\n"
+            "Train takes all axes alike, and Apply takes the model's."
+        )
+        self.strokes_box = QComboBox(
+            toolTip="A labels layer. Label 0 means unpainted.", placeholderText="none yet"
+        )
         self.strokes_box.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
         self.new_strokes_button = QPushButton("New", toolTip="Adds a layer that fits the image.")
         self.open_strokes_button = QPushButton("Open…", toolTip="Reads saved strokes or a mask.")
+        self.all_box = QCheckBox("Learn from all painted images", checked=True)
+        self.all_box.setToolTip("All open ones with as many channels and dimensions as this one.")
         strokes = QHBoxLayout()
         strokes.addWidget(self.strokes_box, stretch=1)
         strokes.addWidget(self.new_strokes_button)
@@ -69,31 +74,52 @@ class Inputs(QWidget):
         self.form.addRow("Axes", self.axes_box)
         self.form.addRow("Spacing", self.spacing_label)
         self.form.addRow("Strokes", strokes)
+        self.form.addRow("", self.all_box)
 
         self.image_list.itemChanged.connect(self._tick)
-        self.axes_box.activated.connect(self._refresh)
-        viewer.layers.events.inserted.connect(self._on_inserted)
-        viewer.layers.events.removed.connect(self._on_removed)
-        for layer in viewer.layers:
+        self.axes_box.activated.connect(self._pick_axes)
+        self.strokes_box.activated.connect(self._pick_strokes)
+        self.follow_viewer()
+
+    def follow_viewer(self) -> None:
+        layers = self.viewer.layers
+        layers.events.inserted.connect(self._on_inserted)
+        layers.events.removed.connect(self._on_removed)
+        self.selection = Selection()
+        for layer in layers:
             self._take(layer)
+        self.selection.resume()
         self._refresh()
 
+    def leave_viewer(self) -> None:
+        """A closed widget lives on, and would pair new strokes with its own image."""
+        self.viewer.layers.events.inserted.disconnect(self._on_inserted)
+        self.viewer.layers.events.removed.disconnect(self._on_removed)
+
     def channels(self) -> Channels:
-        return Channels(self._ticked_layers(), self.axes_box.currentData())
+        return Channels(self.selection.ticked)
 
-    @property
-    def has_image(self) -> bool:
-        return bool(self._ticked)
-
-    @property
-    def strokes_layer(self) -> Labels | None:
-        return self._labels[self.strokes_box.currentIndex()] if self._labels else None
+    def lessons(self) -> list[tuple[Channels, Labels]]:
+        """Return the images to learn from, with their strokes."""
+        current = self.channels()
+        if self.selection.strokes is not None:
+            self.selection.pick(self.selection.strokes)  # for the channels that are ticked by now
+        found = [(Channels(layers), strokes) for layers, strokes in self.selection.painted()]
+        if self.all_box.isChecked():
+            return [(channels, strokes) for channels, strokes in found if channels.is_like(current)]
+        return [
+            (channels, strokes) for channels, strokes in found if channels.first is current.first
+        ]
 
     def add_image(self, picture: Picture) -> None:
-        self._ticked.clear()
+        self.selection.tick([])
         for data, arguments, _ in image_layers(picture):
-            self.viewer.add_image(data, **arguments)
+            known = notes(self.viewer.add_image(data, **arguments))
+            known.has_spacing = bool(picture.spacing)
+            known.ends_in_channels = (picture.axes or "").endswith("C")
         self.viewer.reset_view()
+        self._refresh()
+        self.image_list.scrollToBottom()
 
     def add_strokes(self, values: NDArray | None = None, name: str = "strokes") -> None:
         """Add a labels layer on the image, and pick up the brush."""
@@ -105,86 +131,99 @@ class Inputs(QWidget):
                 f"{sized(channels.shape)}. Check the axes, or open this image's own strokes."
             )
         data = np.array(channels.as_layer(values))
-        layer = self.viewer.add_labels(data, name=name, opacity=1, **channels.placement())
+        layer = self.viewer.add_labels(data, name=name, **strokes_looks(), **channels.placement())
         layer.brush_size = _BRUSH_SIZE
-        self.strokes_box.setCurrentIndex(self._labels.index(layer))
+        self.selection.pick(layer)
+        self._refresh()
         self.pick_up_brush()
 
     def pick_up_brush(self) -> None:
-        if (layer := self.strokes_layer) is not None:
+        if (layer := self.selection.strokes) is not None:
             self.viewer.layers.selection.active, layer.mode = layer, "paint"
 
-    def _ticked_layers(self) -> list[Image]:
-        return [layer for layer in self._images if layer in self._ticked]
-
     def _on_inserted(self, event: Any) -> None:
-        self._take(event.value)
+        layer = event.value
+        self._take(layer)
         self._refresh()
+        if layer in self.selection.ticked:
+            self.image_list.scrollToBottom()
+        if isinstance(layer, Labels) and layer.source.sample:  # it can't set these itself
+            layer.brush_size, layer.mode = _BRUSH_SIZE, "paint"
+            middle = layer.data_to_world((np.array(layer.data.shape) - 1) // 2)
+            self.viewer.dims.set_point(range(-layer.ndim, 0), middle)
 
     def _take(self, layer: Layer) -> None:
-        if self._is_result(layer):
+        if is_result(layer) or not isinstance(layer, Image | Labels):
             return
+        self.selection.add(layer)
         layer.events.name.connect(self._refresh)
         if isinstance(layer, Labels):
-            self._labels.append(layer)
-            self.strokes_box.addItem(layer.name)
-            if layer.source.sample:  # samples are small, and can't set their own brush
-                layer.brush_size = _BRUSH_SIZE
             layer.events.paint.connect(self._on_paint)
             layer.events.set_data.connect(self._on_paint)  # undo and redo send only this
-        elif isinstance(layer, Image):
-            # napari blends the further channels of an image additively.
-            is_channel = layer.blending == "additive" and self._images[-1:] == [
-                each for each in self._ticked_layers()[-1:] if shape_of(each) == shape_of(layer)
-            ]
-            if is_channel or not self._ticked:
-                self._ticked.add(layer)
-            self._images.append(layer)
-            self.image_list.addItem(QListWidgetItem())
+        else:
             layer.events.scale.connect(self._refresh)
             layer.events.data.connect(self._refresh)
 
     def _on_removed(self, event: Any) -> None:
-        layer = event.value
-        if layer in self._labels:
-            self.strokes_box.removeItem(self._labels.index(layer))
-            self._labels.remove(layer)
-        elif layer in self._images:
-            self.image_list.takeItem(self._images.index(layer))
-            self._images.remove(layer)
-            self._ticked.discard(layer)
+        self.selection.remove(event.value)
         self._refresh()
 
     def _on_paint(self) -> None:
         self.painted.emit()
 
     def _tick(self, item: QListWidgetItem) -> None:
-        layer = self._images[self.image_list.row(item)]
-        is_ticked = item.checkState() == Qt.CheckState.Checked
-        (self._ticked.add if is_ticked else self._ticked.discard)(layer)
+        selection, before = self.selection, self.selection.strokes
+        layer = selection.images[self.image_list.row(item)]
+        others = [each for each in selection.ticked if each is not layer]
+        selection.tick([*others, layer] if item.checkState() == Qt.CheckState.Checked else others)
+        self._refresh()
+        if selection.strokes not in (before, None):  # back at an image that others may cover
+            bring_to_top(self.viewer, [*selection.ticked, selection.strokes])
+            self.pick_up_brush()
+
+    def _pick_strokes(self, row: int) -> None:
+        self.selection.pick(self.selection.labels[row])
+        self._refresh()
+
+    def _pick_axes(self, row: int) -> None:
+        for layer in self.selection.ticked:
+            notes(layer).axes = self.axes_box.itemData(row)
         self._refresh()
 
     def _refresh(self) -> None:
-        ticked = self._ticked_layers()
-        self.image_list.blockSignals(True)
-        for row, layer in enumerate(self._images):
-            item, is_numbered = self.image_list.item(row), len(ticked) > 1 and layer in ticked
+        selection = self.selection
+        self._list_images()
+        self.strokes_box.clear()
+        self.strokes_box.addItems([layer.name for layer in selection.labels])
+        row = -1 if selection.strokes is None else selection.labels.index(selection.strokes)
+        self.strokes_box.setCurrentIndex(row)
+        n_others = len(selection.painted()) - (selection.strokes is not None)
+        self.form.setRowVisible(self.all_box, n_others > 0)
+
+        self.axes_box.clear()
+        spacing = None
+        if ticked := selection.ticked:
+            for axes in possible_axes(ticked[0]):
+                meanings = ", ".join(_MEANINGS[letter] for letter in axes[:-2])
+                self.axes_box.addItem(f"{axes}: {meanings}", axes)
+            if axes := axes_of(ticked[0]):
+                self.axes_box.setCurrentIndex(self.axes_box.findData(axes))
+                spacing = spacing_of(ticked[0], axes)
+        self.form.setRowVisible(self.axes_box, self.axes_box.count() > 1)
+        self.spacing_label.setText("not known" if spacing is None else sized(spacing))
+        self.changed.emit()
+
+    def _list_images(self) -> None:
+        """Change the rows in place, since one of them may be handling a click."""
+        rows, images, ticked = self.image_list, self.selection.images, self.selection.ticked
+        rows.blockSignals(True)
+        while rows.count() > len(images):
+            rows.takeItem(rows.count() - 1)
+        rows.addItems([""] * (len(images) - rows.count()))
+        for row, layer in enumerate(images):
+            item, is_numbered = rows.item(row), len(ticked) > 1 and layer in ticked
             item.setText(f"{ticked.index(layer) + 1}. {layer.name}" if is_numbered else layer.name)
             item.setCheckState(
                 Qt.CheckState.Checked if layer in ticked else Qt.CheckState.Unchecked
             )
-        self.image_list.blockSignals(False)
-        for row, layer in enumerate(self._labels):
-            self.strokes_box.setItemText(row, layer.name)
-
-        options = possible_axes(ticked[0]) if ticked else []
-        if options != self._options:
-            self._options = options
-            self.axes_box.clear()
-            for axes in options:
-                meanings = ", ".join(_MEANINGS[letter] for letter in axes[:-2])
-                self.axes_box.addItem(f"{axes}: {meanings}", axes)
-        self.form.setRowVisible(self.axes_box, len(options) > 1)
-        spacing = spacing_of(ticked[0], self.axes_box.currentData()) if options else None
-        self.spacing_label.setText("none: all axes alike" if spacing is None else sized(spacing))
-        self.changed.emit()
+        rows.blockSignals(False)

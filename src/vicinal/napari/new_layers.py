@@ -1,9 +1,10 @@
-"""The layers that show an image from a file: one a channel, with its spacing as their scale."""
+"""How a file's image, and strokes on it, become layers."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from napari.utils.colormaps import CyclicLabelColormap, label_colormap
 from numpy.typing import NDArray
 
 from vicinal.workflows.painting.files import Picture
@@ -11,6 +12,14 @@ from vicinal.workflows.painting.files import Picture
 LayerData = tuple[NDArray, dict[str, Any], str]
 
 _COLORMAPS = ("magenta", "green", "cyan", "yellow", "red", "blue")
+# napari's own first labels are brown and lilac, which vanish on stains and on magenta.
+_FIRST_LABELS = ((1, 0.85, 0, 1), (0, 0.4, 1, 1), (1, 0.1, 0.1, 1))
+
+
+def strokes_looks() -> dict[str, Any]:
+    colors = np.array(label_colormap(49).colors)
+    colors[1 : 1 + len(_FIRST_LABELS)] = _FIRST_LABELS
+    return {"opacity": 1, "colormap": CyclicLabelColormap(colors=colors)}
 
 
 def image_layers(picture: Picture, channel_names: Sequence[str] = ()) -> list[LayerData]:

@@ -1,6 +1,6 @@
 """Shows a model's answer as layers, and points at where to paint next."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,17 +13,27 @@ from numpy.typing import NDArray
 
 from vicinal.formats.image_file import Color
 from vicinal.napari.channels import Channels
+from vicinal.napari.new_layers import strokes_looks
+from vicinal.napari.notes import is_result, notes
 from vicinal.workflows.painting.rounds import Labeling
 
 LABELS, UNCERTAINTY, MARKER = "Vicinal labels", "Vicinal uncertainty", "Paint here"
-_RING = {"face_color": "transparent", "border_color": "yellow", "border_width": 0.04}
+_RING = {"face_color": "transparent", "border_color": "white", "border_width": 0.04}
 _IN_VIEW = 0.9  # a place in this middle part of the canvas leaves the view as it is
 _MARKER_SHARE = 0.12  # of the image's longer side
 
 
-def color_of(layer: Labels, value: int) -> Color:
-    red, green, blue, _ = np.rint(255 * np.ravel(layer.colormap.map(value))).astype(int).tolist()
-    return red, green, blue
+def color_of(value: int, layer: Labels | None = None) -> Color:
+    """Return a label's color in a layer, even if it is hidden there, or else in new strokes."""
+    colormap = strokes_looks()["colormap"] if layer is None else layer.colormap
+    shares = np.ravel(colormap.model_copy(update={"use_selection": False}).map(value))
+    red, green, blue, alpha = np.rint(255 * shares).astype(int).tolist()
+    return (red, green, blue) if alpha or layer is None else color_of(value)
+
+
+def bring_to_top(viewer: Viewer, layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
 
 
 def _fading(color: Color) -> Colormap:
@@ -37,25 +47,22 @@ def _palette(colors: Mapping[int, Color]) -> DirectLabelColormap:
     return DirectLabelColormap(color_dict=shown | {None: [0, 0, 0, 0]})
 
 
+def _grid_of(channels: Channels) -> str:
+    return repr((channels.axes, channels.shape, channels.placement()))
+
+
 class Results:
     """The layers that the plugin adds. They are updated in place, and so keep the user's looks."""
 
     def __init__(self, viewer: Viewer) -> None:
         self.viewer = viewer
-        self._layers: dict[str, Layer] = {}
-        self._grid = ""
         self._colors: dict[int, Color] = {}
-
-    def __contains__(self, layer: Layer) -> bool:
-        return layer in self._layers.values()
 
     def show(
         self, labeling: Labeling, channels: Channels, classes: list[int], known: Mapping[int, Color]
     ) -> None:
-        """Show the classes in the ``known`` colors, or else in those of a new labels layer."""
-        self._move_to(channels)
-        plain = Labels(np.zeros((1, 1), int))
-        colors = {value: known.get(value) or color_of(plain, value) for value in classes}
+        """Show the classes in the ``known`` colors, or else in those of new strokes."""
+        colors = {value: known.get(value) or color_of(value) for value in classes}
         hidden = partial(Image, contrast_limits=(0, 1), rgb=False, visible=False)
         wanted: dict[str, tuple[NDArray, Callable[..., Layer], Any]] = {
             f"Vicinal probability {value}": (values, hidden, _fading(colors[value]))
@@ -64,20 +71,26 @@ class Results:
         wanted[UNCERTAINTY] = labeling.uncertainty, partial(hidden, opacity=0.7), "inferno"
         wanted[LABELS] = labeling.labels, partial(Labels, opacity=0.35), _palette(colors)
         with self._keeping_the_brush():
-            for name in self._layers.keys() - {*wanted, MARKER}:
-                self._remove(name)
-            for name, (values, make, colormap) in wanted.items():
+            for role, layer in self._layers().items():
+                # Removing is slow, so the layers stay unless they lie on another grid.
+                if role not in {*wanted, MARKER} or notes(layer).grid != _grid_of(channels):
+                    self.viewer.layers.remove(layer)
+            for role, (values, make, colormap) in wanted.items():
                 data = channels.as_layer(values)
-                if (layer := self._present(name)) is None:
-                    self._add(make(data, name=name, colormap=colormap, **channels.placement()))
+                if (layer := self._layers().get(role)) is None:
+                    layer = make(data, name=role, colormap=colormap, **channels.placement())
+                    self._add(layer, channels)
                     continue
                 layer.data = data
-                if colors != self._colors and name != UNCERTAINTY:
+                if colors != self._colors and role != UNCERTAINTY:
                     layer.colormap = colormap
+            layers, place = self._layers(), self.viewer.layers.index
+            if min(map(place, layers.values())) < max(map(place, channels.layers)):
+                bring_to_top(self.viewer, list(layers.values()))
         self._colors = colors
-        self._layers[LABELS].editable = False  # the next round would lose what was painted on it
-        if (marker := self._present(MARKER)) is not None:
-            marker.visible = False
+        layers[LABELS].editable = False  # the next round would lose what was painted on it
+        if MARKER in layers:
+            layers[MARKER].visible = False
 
     def point_at(self, channels: Channels, place: NDArray) -> None:
         """Move the sliders and the view to an index of the image, and draw a ring around it."""
@@ -91,32 +104,22 @@ class Results:
             camera.center = tuple(center)
         placement = channels.placement()
         center = [index[-len(placement["scale"]) :]]
-        if (marker := self._present(MARKER)) is not None:
+        if (marker := self._layers().get(MARKER)) is not None:
             marker.data, marker.visible = center, True
             return
         size = _MARKER_SHARE * max(channels.shape[-2:])
         with self._keeping_the_brush():
-            self._add(Points(center, name=MARKER, size=size, **_RING, **placement))
+            self._add(Points(center, name=MARKER, size=size, **_RING, **placement), channels)
 
-    def _move_to(self, channels: Channels) -> None:
-        """Remove the layers if they lie on another grid. That is slow, so else they stay."""
-        grid = repr((channels.axes, channels.shape, channels.placement()))
-        if grid != self._grid:
-            for name in list(self._layers):
-                self._remove(name)
-        self._grid = grid
+    def _layers(self) -> dict[str, Layer]:
+        """Return the results in the viewer by their roles, from the bottom up."""
+        return {notes(layer).role: layer for layer in self.viewer.layers if is_result(layer)}
 
-    def _present(self, name: str) -> Layer | None:
-        layer = self._layers.get(name)
-        return layer if layer in self.viewer.layers else None
-
-    def _add(self, layer: Layer) -> None:
-        self._layers[layer.name] = layer
+    def _add(self, layer: Layer, channels: Channels) -> None:
+        known = notes(layer)
+        known.role, known.grid = layer.name, _grid_of(channels)
         self.viewer.layers.append(layer)
-
-    def _remove(self, name: str) -> None:
-        if (layer := self._layers.pop(name, None)) in self.viewer.layers:
-            self.viewer.layers.remove(layer)
+        known.name = layer.name  # with a number, if another layer had it
 
     @contextmanager
     def _keeping_the_brush(self) -> Iterator[None]:
@@ -124,7 +127,9 @@ class Results:
         layers = self.viewer.layers
         active = layers.selection.active
         yield
-        if active in layers and layers.selection.active is not active:
-            if isinstance(active, Labels) and active not in self:
-                layers.move(layers.index(active), len(layers))
-            layers.selection.active = active
+        if active not in layers:
+            return
+        is_strokes = isinstance(active, Labels) and not notes(active).role
+        if is_strokes and any(is_result(each) for each in layers[layers.index(active) :]):
+            bring_to_top(self.viewer, [active])
+        layers.selection.active = active

@@ -81,6 +81,10 @@ class Runner(QWidget):
         self.message.setStyleSheet("")
         self.message.setText(text)
 
+    def clear_error(self) -> None:
+        if self.message.styleSheet():
+            self.say("")
+
     def fail(self, error: Exception) -> None:
         """Show the cause. An error that is no user's doing also goes on to napari's log."""
         if isinstance(error, _Cancelled):

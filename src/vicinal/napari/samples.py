@@ -7,7 +7,7 @@ from skimage import data
 from skimage.color import rgb2lab
 from skimage.filters import gaussian
 
-from vicinal.napari.new_layers import LayerData, image_layers
+from vicinal.napari.new_layers import LayerData, image_layers, strokes_looks
 from vicinal.workflows.painting.files import Picture
 from vicinal.workflows.samples.cells import CHANNELS, SPACING, make_cells
 from vicinal.workflows.samples.strokes import draw_strokes
@@ -31,4 +31,4 @@ def cells() -> list[LayerData]:
 
 
 def _strokes(mask: np.ndarray, random: np.random.Generator, **placement: Any) -> LayerData:
-    return draw_strokes(mask, random), {"name": "strokes", "opacity": 1, **placement}, "labels"
+    return draw_strokes(mask, random), {"name": "strokes", **strokes_looks(), **placement}, "labels"

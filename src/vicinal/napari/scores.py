@@ -13,4 +13,4 @@ def scores_table(summary: dict[str, Any]) -> str:
         f"<tr><td>Stage {number}</td><td><b>{score:.3f}</b></td><td>{note}</td></tr>"
         for number, (score, note) in enumerate(zip(summary["stage_scores"], notes, strict=True), 1)
     )
-    return f"Mean IoU on held-out labels; 1 is perfect<table cellspacing='4'>{rows}</table>"
+    return f"The model's held-out mean IoU; 1 is perfect<table cellspacing='4'>{rows}</table>"

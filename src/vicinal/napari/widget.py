@@ -1,12 +1,14 @@
 """The dock widget: paint strokes, train, look, and correct."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 from napari import Viewer
+from napari.layers import Labels
 from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import (
@@ -36,6 +38,9 @@ _FIRST_TIME = "The first run after installing compiles for up to a minute."
 _PRESETS = {"Smoothed: quick, for strokes": "scribbles", "Learned: slower, for masks": "masks"}
 _IMAGES = f"Images ({' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)})"
 _MODELS = "Vicinal models (*.vicinal)"
+_NEXT_LABEL = "Pick the next one in the “label” box at the top left."
+
+_Lesson = tuple[Channels, Labels, NDArray]  # an image, its strokes, and what they held
 
 
 class PaintingWidget(QWidget):
@@ -44,9 +49,11 @@ class PaintingWidget(QWidget):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
         self.model: PixelLabeler | None = None
-        self.results = Results(napari_viewer)
-        self.inputs, self.runner = Inputs(napari_viewer, self.results.__contains__), Runner()
+        # napari's proxy wraps a layer anew at each access, so that it would lose its identity.
+        viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.inputs, self.results, self.runner = Inputs(viewer), Results(viewer), Runner()
         self._tried: NDArray = np.zeros(0)  # the strokes of the last round
+        self._learned: list[_Lesson] = []  # those of the model, unless it was loaded
         self._shown: tuple[Channels, NDArray] | None = None  # an image, and its doubtful places
         self._n_visited = 0
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE)
@@ -99,13 +106,18 @@ class PaintingWidget(QWidget):
             signal.connect(self._enable)
         for signal in inputs.painted, self.live_box.toggled, self.runner.changed:
             signal.connect(self._restart_pause)
+        inputs.changed.connect(self.runner.clear_error)
         self._enable()
         self.runner.say("Pick an image, paint a few strokes with each label, and click Train.")
 
     def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:  # the dock closed
-            self.live_box.setChecked(False)
-            self.runner.cancel()
+        if event.type() == QEvent.Type.ParentChange:
+            if self.parent() is not None:
+                self.inputs.follow_viewer()
+            else:  # the dock closed
+                self.inputs.leave_viewer()
+                self.live_box.setChecked(False)
+                self.runner.cancel()
         return bool(super().event(event))
 
     def _attempt(self, action: Callable[..., None], *arguments: object) -> None:
@@ -116,11 +128,12 @@ class PaintingWidget(QWidget):
 
     def _enable(self) -> None:
         is_idle, has_model = not self.runner.is_busy, self.model is not None
+        has_image = bool(self.inputs.selection.ticked)
         for button in self.train_button, self.load_button, self.inputs.open_image_button:
             button.setEnabled(is_idle)
         for button in self.inputs.new_strokes_button, self.inputs.open_strokes_button:
-            button.setEnabled(is_idle and self.inputs.has_image)
-        self.apply_button.setEnabled(is_idle and has_model and self.inputs.has_image)
+            button.setEnabled(is_idle and has_image)
+        self.apply_button.setEnabled(is_idle and has_model and has_image)
         self.save_button.setEnabled(is_idle and has_model)
         self.suggest_button.setEnabled(is_idle and self._shown is not None)
 
@@ -138,7 +151,7 @@ class PaintingWidget(QWidget):
     def _open_image(self, path: Path) -> None:
         def show(picture: files.Picture) -> str:
             self.inputs.add_image(picture)
-            return f"Opened {path.name}. Click {'Apply' if self.model else 'New to paint strokes'}."
+            return f"Opened {path.name}. Click {'Apply, or ' * bool(self.model)}New to paint on it."
 
         self.runner.start("Reading", partial(files.read_picture, path), show)
 
@@ -152,38 +165,55 @@ class PaintingWidget(QWidget):
 
     def _new_strokes(self) -> None:
         self.inputs.add_strokes()
-        self.runner.say("Paint with label 1, then pick label 2 in the layer controls, and so on.")
+        self.runner.say(f"Paint each class with its own label. {_NEXT_LABEL}")
 
     def _restart_pause(self) -> None:
         if self.live_box.isChecked():
             self._pause.start()
 
     def _train_if_changed(self) -> None:
-        layer = self.inputs.strokes_layer
+        layer = self.inputs.selection.strokes
         if self.runner.is_busy or not self.live_box.isChecked() or layer is None:
             return
         if not np.array_equal(self.inputs.channels().strokes(layer), self._tried):
             self._train()
 
     def _train(self) -> None:
-        channels, layer = self.inputs.channels(), self.inputs.strokes_layer
-        if layer is None:
-            raise InputError("There are no strokes yet. Click New, and paint some.")
-        self._tried = strokes = channels.strokes(layer)
-        colors = {value: color_of(layer, value) for value in rounds.painted_labels(strokes)}
+        channels, layer = self.inputs.channels(), self.inputs.selection.strokes
+        strokes = None
+        if layer is not None:
+            self._tried = strokes = channels.strokes(layer)
+        lessons = [(image, its, image.strokes(its)) for image, its in self.inputs.lessons()]
+        if not lessons:
+            raise InputError(
+                f"“{channels.first.name}” has no strokes yet. Click New and paint some, or pick "
+                "their layer under Strokes."
+            )
+        colors = {
+            value: color_of(value, its)
+            for _, its, values in lessons
+            for value in rounds.painted_labels(values)
+        }
         if len(colors) < 2:
             raise InputError(
-                f"“{layer.name}” has {'only one label' if colors else 'no strokes'}. Paint with at "
-                "least two labels: the background needs one too, since 0 means unpainted."
+                f"{'Only one label' if colors else 'Nothing'} is painted. Use at least two labels: "
+                f"the background needs one too, since 0 means unpainted. {_NEXT_LABEL}"
             )
+        painted = [(image.image(), values) for image, _, values in lessons if values.any()]
         preset = _PRESETS[self.context_box.currentText()]
-        learn = partial(rounds.learn, channels.image(), strokes, preset, colors, self.model)
-        self._label("Trained", learn, channels, strokes)
+        learn = partial(rounds.learn, painted, preset, colors, self.model)
+        verb = "Trained" if len(painted) == 1 else f"Trained on {len(painted)} images"
+        self._label(verb, learn, channels, strokes, lessons)
 
     def _apply(self) -> None:
-        model = self.model
+        model, channels = self.model, self.inputs.channels()
         assert model is not None
-        self._label("Labeled", lambda: model, self.inputs.channels(), None)
+        if channels.count < model._schema.channels:
+            raise InputError(
+                f"The model needs {model._schema.channels} channels, but the image has "
+                f"{channels.count}. Tick a layer for each, or check the axes."
+            )
+        self._label("Labeled", lambda: model, channels, None, self._learned)
 
     def _label(
         self,
@@ -191,6 +221,7 @@ class PaintingWidget(QWidget):
         get_model: Callable[[], PixelLabeler],
         channels: Channels,
         strokes: NDArray | None,
+        lessons: list[_Lesson],
     ) -> None:
         """Change the model and the layers together, so that what is saved is what was seen."""
         image, start = channels.image(), perf_counter()
@@ -201,7 +232,9 @@ class PaintingWidget(QWidget):
 
         def show(result: tuple[PixelLabeler, rounds.Labeling]) -> str:
             model, labeling = result
-            self._adopt(model)
+            self._adopt(model, lessons)
+            if any(layer not in self.inputs.viewer.layers for layer in channels.layers):
+                return "The image was closed meanwhile. The model can still be saved."
             classes = model.classes_.astype(int).tolist()
             self.results.show(labeling, channels, classes, model._legend.get("colors", {}))
             self._shown, self._n_visited = (channels, labeling.places), 0
@@ -209,33 +242,50 @@ class PaintingWidget(QWidget):
 
         self.runner.start("Working", job, show, aside="" if self.model else _FIRST_TIME)
 
-    def _adopt(self, model: PixelLabeler) -> None:
-        self.model = model
+    def _adopt(self, model: PixelLabeler, lessons: list[_Lesson]) -> None:
+        self.model, self._learned = model, lessons
         self.scores.setText(scores_table(summarize(model)))
 
     def _suggest(self) -> None:
         assert self._shown is not None
         channels, places = self._shown
-        if channels.first not in self.inputs.viewer.layers:
-            raise InputError("The image of the last result is closed. Train or apply again.")
+        if channels.first not in self.inputs.selection.ticked:
+            raise InputError("The last result is of another image. Train or apply again.")
         if not len(places):
             self.runner.say("No unpainted region is in doubt.")
             return
         rank = self._n_visited % len(places)
         self._n_visited += 1
+        if self.inputs.selection.strokes is None:
+            self.inputs.add_strokes()
         self.inputs.pick_up_brush()
         self.results.point_at(channels, places[rank])
         self.runner.say(f"Uncertain region {rank + 1} of {len(places)}. Paint inside the ring.")
 
     def _save(self, path: Path) -> None:
         assert self.model is not None
+        # Qt doesn't always add the suffix, and then hasn't asked before replacing that file.
+        if not path.suffix and (path := path.with_suffix(".vicinal")).exists():
+            raise InputError(f"{path.name} exists. Pick it in the dialog to replace it.")
         check_model_file(path, [])
         self.model.save(path)
-        self.runner.say(f"Saved. To label more: vicinal predict {path.name} IMAGES -o LABELS")
+        saved = "Saved, without the latest strokes: Train first" if self._is_behind() else "Saved"
+        self.runner.say(
+            f"{saved}. To label more, run in its folder:\n"
+            f'vicinal predict "{path.name}" IMAGES -o LABELS'
+        )
+
+    def _is_behind(self) -> bool:
+        with suppress(InputError):  # a layer was moved or resized since
+            return any(
+                not np.array_equal(image.strokes(layer), values)
+                for image, layer, values in self._learned
+            )
+        return False
 
     def _load(self, path: Path) -> None:
         def adopt(model: PixelLabeler) -> str:
-            self._adopt(model)
+            self._adopt(model, [])
             self.live_box.setChecked(False)  # a stroke would replace the model
             return f"Loaded {path.name}. Click Apply to label the image."
 

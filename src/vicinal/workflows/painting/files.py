@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames
-from vicinal.formats.masks import open_masks
+from vicinal.formats.masks import has_channels, open_masks
 from vicinal.formats.names import stem_of
 from vicinal.workflows.painting.rounds import UNPAINTED, check_size
 from vicinal.workflows.pixels.mask_classes import read_classes
+
+_MOST_LAST_CHANNELS = 16
 
 
 class Picture(NamedTuple):
@@ -25,6 +28,8 @@ class Picture(NamedTuple):
 
 def read_picture(path: Path) -> Picture:
     frames = open_frames(path)
+    if frames[0].axes is None and _ends_in_channels(shape := frames[0].shape):
+        frames = open_frames(path, "ZYXC"[-len(shape) :])
     first = frames[0]
     sizes = [n for letter, n in zip(_letters(first), first.shape, strict=True) if letter != "C"]
     check_size(path.name, (len(frames), *sizes))
@@ -36,10 +41,21 @@ def read_picture(path: Path) -> Picture:
 def read_strokes(path: Path, image_axes: str) -> NDArray:
     """Return a mask's classes, with the image's axes but for C."""
     files = open_masks(path, image_axes)
+    shape = (len(files), *files[0].shape) if files[0].is_timed else files[0].shape
+    if "C" in image_axes and files[0].axes is None and len(shape) == len(image_axes):
+        # The strokes' layer had the image's slider for channels.
+        return np.asarray(files[0].read()[...]).max(axis=image_axes.index("C"))
+    if len(files[0].shape) - has_channels(files[0]) > 3:
+        raise InputError(f"{path.name} has the shape {shape}, with more axes than the image.")
     check_size(path.name, (len(files), *files[0].shape))
     masks = [np.ma.masked_invalid(mask.read()[...]) for mask in read_classes(files, {}).masks]
     values = _joined([mask.filled(UNPAINTED) for mask in masks], files[0])
     return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def _ends_in_channels(shape: tuple[int, ...]) -> bool:
+    """A viewer would show such an image from the side, as a sliver."""
+    return len(shape) in (3, 4) and shape[-1] <= _MOST_LAST_CHANNELS < min(shape[-3:-1])
 
 
 def _letters(image: ImageFile) -> str:

@@ -1,6 +1,6 @@
 """One round of the loop: learn from strokes, and label the image."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -44,23 +44,24 @@ def check_size(name: str, shape: tuple[int, ...]) -> None:
 
 
 def learn(
-    image: ImageFile,
-    strokes: NDArray,
+    painted: Sequence[tuple[ImageFile, NDArray]],
     preset: str,
     colors: Mapping[int, Color],
     last: PixelLabeler | None = None,
 ) -> PixelLabeler:
-    """Fit a new model to the painted time points. It reuses the ``last`` one's planes if it can."""
-    frames = time_points(image)
-    masks = strokes if frames[0].is_timed else strokes[np.newaxis]
-    painted = [
-        (frame, Raster("The strokes", mask.shape, mask.dtype, mask.view))
-        for frame, mask in zip(frames, masks, strict=True)
-        if mask.any()
-    ]
+    """Fit a new model to images and their strokes, with the ``last`` one's planes if it can."""
+    pairs = []
+    for image, strokes in painted:
+        frames = time_points(image)
+        masks = strokes if frames[0].is_timed else strokes[np.newaxis]
+        pairs += [
+            (frame, Raster("The strokes", mask.shape, mask.dtype, mask.view))
+            for frame, mask in zip(frames, masks, strict=True)
+            if mask.any()
+        ]
     model = PixelLabeler(preset=preset, ignore_label=UNPAINTED)
     model._canvas = last and last._canvas
-    model.fit(*zip(*painted, strict=True))
+    model.fit(*zip(*pairs, strict=True))
     model._legend = {"colors": {value: colors[value] for value in model.classes_.tolist()}}
     return model
 
