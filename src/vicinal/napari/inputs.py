@@ -23,8 +23,8 @@ from vicinal._errors import InputError
 from vicinal.napari.channels import Channels, axes_of, possible_axes, sized, spacing_of
 from vicinal.napari.new_layers import image_layers, strokes_looks
 from vicinal.napari.notes import is_result, notes
-from vicinal.napari.results import bring_to_top
 from vicinal.napari.selection import Selection
+from vicinal.napari.view import bring_to_top, frame
 from vicinal.workflows.painting.files import Picture
 
 _MEANINGS = {"T": "time", "C": "channels", "Z": "slices"}
@@ -117,7 +117,7 @@ class Inputs(QWidget):
             known = notes(self.viewer.add_image(data, **arguments))
             known.has_spacing = bool(picture.spacing)
             known.ends_in_channels = (picture.axes or "").endswith("C")
-        self.viewer.reset_view()
+        frame(self.viewer, self.viewer.layers[-1])
         self._refresh()
         self.image_list.scrollToBottom()
 
@@ -149,8 +149,7 @@ class Inputs(QWidget):
             self.image_list.scrollToBottom()
         if isinstance(layer, Labels) and layer.source.sample:  # it can't set these itself
             layer.brush_size, layer.mode = _BRUSH_SIZE, "paint"
-            middle = layer.data_to_world((np.array(layer.data.shape) - 1) // 2)
-            self.viewer.dims.set_point(range(-layer.ndim, 0), middle)
+            frame(self.viewer, layer)
 
     def _take(self, layer: Layer) -> None:
         if is_result(layer) or not isinstance(layer, Image | Labels):

@@ -1,6 +1,6 @@
 """Shows a model's answer as layers, and points at where to paint next."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from vicinal.formats.image_file import Color
 from vicinal.napari.channels import Channels
 from vicinal.napari.new_layers import strokes_looks
 from vicinal.napari.notes import is_result, notes
+from vicinal.napari.view import bring_to_top
 from vicinal.workflows.painting.rounds import Labeling
 
 LABELS, UNCERTAINTY, MARKER = "Vicinal labels", "Vicinal uncertainty", "Paint here"
@@ -29,11 +30,6 @@ def color_of(value: int, layer: Labels | None = None) -> Color:
     shares = np.ravel(colormap.model_copy(update={"use_selection": False}).map(value))
     red, green, blue, alpha = np.rint(255 * shares).astype(int).tolist()
     return (red, green, blue) if alpha or layer is None else color_of(value)
-
-
-def bring_to_top(viewer: Viewer, layers: Sequence[Layer]) -> None:
-    for layer in layers:
-        viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
 
 
 def _fading(color: Color) -> Colormap:
