@@ -66,16 +66,18 @@ class Results:
         }
         wanted[UNCERTAINTY] = labeling.uncertainty, partial(hidden, opacity=0.7), "inferno"
         wanted[LABELS] = labeling.labels, partial(Labels, opacity=0.35), _palette(colors)
+        grid = _grid_of(channels)
         with self._keeping_the_brush():
             for role, layer in self._layers().items():
                 # Removing is slow, so the layers stay unless they lie on another grid.
-                if role not in {*wanted, MARKER} or notes(layer).grid != _grid_of(channels):
+                if role not in {*wanted, MARKER} or notes(layer).grid != grid:
                     self.viewer.layers.remove(layer)
+            kept = self._layers()
             for role, (values, make, colormap) in wanted.items():
                 data = channels.as_layer(values)
-                if (layer := self._layers().get(role)) is None:
+                if (layer := kept.get(role)) is None:
                     layer = make(data, name=role, colormap=colormap, **channels.placement())
-                    self._add(layer, channels)
+                    self._add(layer, grid)
                     continue
                 layer.data = data
                 if colors != self._colors and role != UNCERTAINTY:
@@ -105,15 +107,17 @@ class Results:
             return
         size = _MARKER_SHARE * max(channels.shape[-2:])
         with self._keeping_the_brush():
-            self._add(Points(center, name=MARKER, size=size, **_RING, **placement), channels)
+            self._add(
+                Points(center, name=MARKER, size=size, **_RING, **placement), _grid_of(channels)
+            )
 
     def _layers(self) -> dict[str, Layer]:
         """Return the results in the viewer by their roles, from the bottom up."""
         return {notes(layer).role: layer for layer in self.viewer.layers if is_result(layer)}
 
-    def _add(self, layer: Layer, channels: Channels) -> None:
+    def _add(self, layer: Layer, grid: str) -> None:
         known = notes(layer)
-        known.role, known.grid = layer.name, _grid_of(channels)
+        known.role, known.grid = layer.name, grid
         self.viewer.layers.append(layer)
         known.name = layer.name  # with a number, if another layer had it
 

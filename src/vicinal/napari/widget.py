@@ -151,7 +151,8 @@ class PaintingWidget(QWidget):
     def _open_image(self, path: Path) -> None:
         def show(picture: files.Picture) -> str:
             self.inputs.add_image(picture)
-            return f"Opened {path.name}. Click {'Apply, or ' * bool(self.model)}New to paint on it."
+            buttons = "Apply, or New" if self.model else "New"
+            return f"Opened {path.name}. Click {buttons} to paint on it."
 
         self.runner.start("Reading", partial(files.read_picture, path), show)
 
@@ -180,10 +181,10 @@ class PaintingWidget(QWidget):
 
     def _train(self) -> None:
         channels, layer = self.inputs.channels(), self.inputs.selection.strokes
-        strokes = None
-        if layer is not None:
-            self._tried = strokes = channels.strokes(layer)
         lessons = [(image, its, image.strokes(its)) for image, its in self.inputs.lessons()]
+        strokes = next((values for _, its, values in lessons if its is layer), None)
+        if strokes is not None:
+            self._tried = strokes
         if not lessons:
             raise InputError(
                 f"“{channels.first.name}” has no strokes yet. Click New and paint some, or pick "
