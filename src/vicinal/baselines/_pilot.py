@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from vicinal._runtime import seed_of
 from vicinal.baselines._splits import dealt, later_halves, row_units
 from vicinal.labeling.pixels.image_sets import rasters
-from vicinal.labeling.pixels.images import axes_from_mask
+from vicinal.labeling.pixels.schema import axes_from_mask
 from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.stack.targets import UNLABELED, is_labeled

@@ -15,8 +15,8 @@ from vicinal import context, features, learners
 from vicinal.archive import codec
 from vicinal.features._tables import TableSchema
 from vicinal.labeling.labeler import MOST_STAGES
-from vicinal.labeling.pixels.images import MOST_CHANNELS, ImageSchema
 from vicinal.labeling.pixels.labeler import PixelLabeler
+from vicinal.labeling.pixels.schema import MOST_CHANNELS, ImageSchema
 from vicinal.labeling.sequences.labeler import SequenceLabeler
 from vicinal.labeling.sequences.series import SeriesSchema
 from vicinal.labeling.stack.smoothing import Smoothing

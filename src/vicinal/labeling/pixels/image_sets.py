@@ -8,9 +8,9 @@ import pandas as pd
 from vicinal._errors import InputError
 from vicinal._settings import as_list, whole_number
 from vicinal.labeling.pixels.given_maps import GivenMaps
-from vicinal.labeling.pixels.images import (
+from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.schema import (
     MOST_CHANNELS,
-    ImageScene,
     ImageSchema,
     axes_from_mask,
     is_color,

@@ -1,18 +1,13 @@
-"""Images as scenes: their axes, channels, intensities and feature planes."""
+"""Images as scenes: their intensities and feature planes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
-from vicinal._settings import number
-from vicinal.features import Features
 from vicinal.kernels.color import lab
+from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.stack.scene import Scene, View
 from vicinal.lattice.axes import Axes, Source
 from vicinal.lattice.fields import Cropped, Field, Kept, Local, Revisited, flat
@@ -22,126 +17,7 @@ from vicinal.lattice.raster import Raster
 from vicinal.lattice.scales import Filled, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace
 
-MOST_CHANNELS = 1024
 LARGE_SCENE = 2**24
-_PLAIN_AXES = {2: "YX", 3: "ZYX"}
-
-
-def _looks_like_color(image: Raster) -> bool:
-    return len(image.shape) == 3 and image.shape[2] in (3, 4) and image.dtype == np.uint8
-
-
-def axes_from_mask(image: Raster, mask: Raster, given: str | None) -> Axes:
-    """Return the ``given`` axes, or the only ones that fit the mask's shape."""
-    ndim, letters = len(mask.shape), given or image.axes
-    if letters is None and ndim in _PLAIN_AXES:
-        plain = _PLAIN_AXES[ndim]
-        fitting = [plain] * (image.shape == mask.shape) + [
-            f"{plain[:axis]}C{plain[axis:]}"
-            for axis in range(len(image.shape))
-            if image.shape[:axis] + image.shape[axis + 1 :] == mask.shape
-        ]
-        if len(fitting) > 1 and not _looks_like_color(image):
-            raise InputError(
-                f"{image.name} has shape {image.shape}, so its axes could be "
-                f"{' or '.join(fitting)}. Say which with `axes`."
-            )
-        letters = fitting[-1] if fitting else None
-    axes = None if letters is None else Axes.checked(letters, image)
-    if axes is None or axes.spatial_shape != mask.shape:
-        raise InputError(
-            f"{mask.name} has shape {mask.shape}, but {image.name} has "
-            f"{axes.spatial_shape if axes else image.shape}. A mask needs one label for each pixel "
-            "of its 2-D or 3-D image, and no channel axis."
-        )
-    return axes
-
-
-@dataclass(eq=False)
-class ImageSchema:
-    """The kind of image that a model was fitted to, and how such an image becomes planes.
-
-    ``spacing`` is in the order ZYX. A ``color`` image is RGB, and any alpha channel is dropped.
-    With ``absolute``, there are also planes of the intensities as they were before scaling.
-    ``levels`` are the range of the training images' intensities; see `drift`.
-    """
-
-    axes: str
-    channels: int
-    color: bool
-    spacing: tuple[float, ...] | None
-    features: list[Features]
-    absolute: bool = False
-    levels: NDArray | None = None
-
-    def __post_init__(self) -> None:
-        if self.levels is not None and self.levels.shape != (2, 2, self.channels):
-            raise ValueError("its levels are inconsistent")
-
-    @property
-    def ndim(self) -> int:
-        return len(self.axes.replace("C", ""))
-
-    def axes_of(self, image: Raster, given: str | None) -> Axes:
-        """Return the axes of an image to label, after checking that it suits the model."""
-        spatial = self.axes.replace("C", "")
-        letters = given or image.axes
-        if letters is None and self.ndim == 2 and _looks_like_color(image):
-            fits = len(self.axes) == 3 and image.shape[self.axes.index("C")] == self.channels
-            letters = self.axes if fits else "YXC"
-        by_count = {
-            len(spatial): spatial,
-            len(spatial) + 1: f"{spatial}C",
-            len(self.axes): self.axes,
-        }
-        letters = letters or by_count.get(len(image.shape))
-        axes = None if letters is None else Axes.checked(letters, image)
-        if axes is None or len(axes.spatial) != self.ndim:
-            raise InputError(
-                f"{image.name} has shape {image.shape}, but the model is for {self.ndim}-D images "
-                f"with the axes {self.axes}. Give an image like those."
-            )
-        self.check_channels(image, axes, "the model was fitted to")
-        return axes
-
-    def check_channels(self, image: Raster, axes: Axes, others: str) -> None:
-        if axes.channels != self.channels and not (self.color and axes.channels == 4):
-            raise InputError(
-                f"{image.name} has {axes.channels} channel(s) when read as {axes.letters}, but "
-                f"{others} {self.channels}. Convert it, or name its axes if they are misread."
-            )
-
-
-def spacing_of(image: Raster, axes: Axes, given: Any) -> tuple[float, ...] | None:
-    """Return the ``given`` spacing, or else the image's own, in the order ZYX."""
-    spacing = image.spacing if given is None else given
-    if spacing is None:
-        return None
-    if np.shape(spacing) != (len(axes.spatial),):
-        raise InputError(
-            f"{image.name} has the spatial axes {axes.spatial}, so spacing needs one number for "
-            f"each, not {spacing!r}."
-        )
-    steps = tuple(number("A spacing", spacing[axis], 1e-30) for axis in axes.order)
-    number("The ratio of the spacings", max(steps) / min(steps), 1, 1e6)
-    return steps
-
-
-def is_color(images: Sequence[Raster], axes: Sequence[Axes]) -> bool:
-    """Tell RGB bytes, with at most an alpha channel that is opaque or clear, from other bands."""
-
-    def is_rgb(image: Raster, its: Axes) -> bool:
-        if image.dtype != np.uint8 or its.channels not in (3, 4):
-            return False
-        if its.channels == 3:
-            return True
-        half = 2048 if len(its.spatial) == 2 else 128
-        middle = [slice(max(n // 2 - half, 0), n // 2 + half) for n in image.shape]
-        middle[its.letters.index("C")] = slice(3, 4)
-        alpha = np.asarray(image.read()[tuple(middle)])
-        return bool(np.isin(alpha, (0, 255)).mean() > 0.9 and (alpha == 255).mean() > 0.25)
-
-    return all(map(is_rgb, images, axes))
 
 
 class ImageScene(Scene):

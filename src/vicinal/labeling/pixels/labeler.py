@@ -33,8 +33,9 @@ from vicinal.labeling.pixels.image_sets import (
     scenes_to_label,
     training_scenes,
 )
-from vicinal.labeling.pixels.images import ImageScene, ImageSchema
+from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.masks import mask_targets, nodata_value
+from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.pixels.streaming import dask_answer
 from vicinal.labeling.stack.shifting import Shifted
 from vicinal.labeling.stack.targets import Targets, is_labeled
