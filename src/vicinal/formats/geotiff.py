@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError, import_extra
+from vicinal._errors import import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import Georeference, ImageFile, reader
-from vicinal.formats.results import Result
+from vicinal.formats.georeferences import georeference_of
+from vicinal.formats.image_file import ImageFile, reader
 from vicinal.formats.windowed import Window
 
-_BLOCK = 512
 _CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
 
 
@@ -39,7 +38,7 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         palette = None
         if as_mask and file.colorinterp[0].name == "palette":
             palette = {value: color[:3] for value, color in file.colormap(1).items()}
-        where = Georeference(file.crs.to_wkt() if file.crs else "", tuple(file.transform)[:6])
+        where = georeference_of(file)
         shape, spacing = (len(bands), *file.shape), file.res[::-1]
         if file.crs and file.crs.is_geographic:  # degrees along the two axes aren't comparable
             spacing = None
@@ -68,36 +67,3 @@ def _fetch(
     return np.ma.array(
         values.data, mask=np.broadcast_to(np.ma.getmaskarray(values).all(axis=0), values.shape)
     )
-
-
-def write(path: Path, result: Result) -> None:
-    rasterio, where, sizes = _rasterio(path), result.source.georeference, result.sizes
-    assert where is not None
-    if sizes.keys() & {"Z", "T"}:
-        raise InputError(f"{result.source.name} is a GeoTIFF, whose bands can only be channels.")
-    axes, count = result.axes("CYX"), sizes.get("C", 1)
-    profile = {
-        "driver": "GTiff",
-        "height": sizes["Y"],
-        "width": sizes["X"],
-        "count": count,
-        "dtype": result.dtype,
-        "crs": where.crs or None,
-        "transform": rasterio.Affine(*where.transform),
-        "nodata": np.nan if result.has_classes else result.legend.nodata,
-        "tiled": True,
-        "blockxsize": _BLOCK,
-        "blockysize": _BLOCK,
-        "compress": "deflate",
-        "bigtiff": "if_safer",
-    }
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path, "w", **profile) as file:
-        if result.has_classes:
-            file.descriptions = tuple(result.legend.titles)
-        elif (palette := result.legend.palette(result.dtype)) is not None:
-            file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
-        if not result.has_classes:
-            file.update_tags(1, **{f"CLASS_{v}": name for v, name in result.legend.names.items()})
-        for window, values in result.pieces(axes, (count, _BLOCK, _BLOCK)[-len(axes) :]):
-            box = tuple((side.start, side.stop) for side in window[-2:])
-            file.write(values.reshape(count, *values.shape[-2:]), window=box)

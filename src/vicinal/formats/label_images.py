@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from vicinal._errors import InputError
-from vicinal.formats import geotiff, names, nifti, npy, ome_zarr, pillow, tiff_output
+from vicinal.formats import geotiff_output, names, nifti, npy, ome_zarr, png_output, tiff_output
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.legend import Legend
 from vicinal.formats.results import Result
 
 _LABEL_DTYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32)
 _WRITERS = {
-    ".png": pillow.write,
+    ".png": png_output.write,
     ".npy": npy.write,
     **dict.fromkeys(names.TIFF_SUFFIXES, tiff_output.write),
     **dict.fromkeys(names.NIFTI_SUFFIXES, nifti.write),
@@ -69,4 +69,4 @@ def write_probabilities(
 def _write(path: Path, result: Result) -> None:
     suffix = names.suffix_of(path)
     is_map = result.source.georeference is not None and suffix in (".tif", ".tiff")
-    (geotiff.write if is_map else _WRITERS[suffix])(path, result)
+    (geotiff_output.write if is_map else _WRITERS[suffix])(path, result)

@@ -9,7 +9,6 @@ from PIL import ExifTags, Image, ImageMode, ImageOps
 from vicinal._errors import InputError
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import ImageFile
-from vicinal.formats.results import Result
 
 _IMAGE_MODES = {"1": "L", "LA": "L", "P": "RGB", "CMYK": "RGB"}
 _MASK_MODES = {"LA": "RGBA"}
@@ -38,18 +37,6 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
     if len(layout.bands) == 1:
         return ImageFile(str(path), (height, width), dtype, read, "YX", palette=palette)
     return ImageFile(str(path), (height, width, len(layout.bands)), dtype, read, "YXC")
-
-
-def write(path: Path, result: Result) -> None:
-    if result.sizes.keys() != {"Y", "X"} or result.dtype not in (np.uint8, np.uint16):
-        raise InputError(
-            f"{path.name}: PNG holds one 2-D image of labels from 0 to 65535, and those of "
-            f"{result.source.name} aren't. Predict that file to a .tif name."
-        )
-    picture = Image.fromarray(result.whole("YX"))
-    if (palette := result.legend.palette(result.dtype)) is not None:
-        picture.putpalette(palette.tobytes())
-    picture.save(path, format="PNG")
 
 
 def _open(path: Path) -> Image.Image:

@@ -1,0 +1,45 @@
+"""Writes GeoTIFF, through rasterio."""
+
+from pathlib import Path
+
+import numpy as np
+
+from vicinal._errors import InputError, import_extra
+from vicinal.formats.results import Result
+
+_BLOCK = 512
+_CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
+
+
+def write(path: Path, result: Result) -> None:
+    rasterio = import_extra("rasterio", "geo", f"The GeoTIFF {path}")
+    where, sizes = result.source.georeference, result.sizes
+    assert where is not None
+    if sizes.keys() & {"Z", "T"}:
+        raise InputError(f"{result.source.name} is a GeoTIFF, whose bands can only be channels.")
+    axes, count = result.axes("CYX"), sizes.get("C", 1)
+    profile = {
+        "driver": "GTiff",
+        "height": sizes["Y"],
+        "width": sizes["X"],
+        "count": count,
+        "dtype": result.dtype,
+        "crs": where.crs or None,
+        "transform": rasterio.Affine(*where.transform),
+        "nodata": np.nan if result.has_classes else result.legend.nodata,
+        "tiled": True,
+        "blockxsize": _BLOCK,
+        "blockysize": _BLOCK,
+        "compress": "deflate",
+        "bigtiff": "if_safer",
+    }
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path, "w", **profile) as file:
+        if result.has_classes:
+            file.descriptions = tuple(result.legend.titles)
+        elif (palette := result.legend.palette(result.dtype)) is not None:
+            file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
+        if not result.has_classes:
+            file.update_tags(1, **{f"CLASS_{v}": name for v, name in result.legend.names.items()})
+        for window, values in result.pieces(axes, (count, _BLOCK, _BLOCK)[-len(axes) :]):
+            box = tuple((side.start, side.stop) for side in window[-2:])
+            file.write(values.reshape(count, *values.shape[-2:]), window=box)
