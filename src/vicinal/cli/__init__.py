@@ -9,6 +9,7 @@ from typing import Any
 
 from vicinal._errors import USERS_ERRORS, explained
 from vicinal.cli.commands import app
+from vicinal.workflows.messages import Note
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -20,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            warnings.simplefilter("always", Note)
             app(args=arguments, prog_name="vicinal")
     except USERS_ERRORS as error:
         print(f"Error: {explained(error)}", file=sys.stderr)
@@ -27,4 +29,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    print(f"{'Note' if isinstance(message, Note) else 'Warning'}: {message}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """Pieces of the messages about users' files."""
 
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,15 @@ from pathlib import Path
 from vicinal._errors import InputError
 
 _MOST_LISTED = 20
+
+
+class Note(UserWarning):
+    """Something that a job left out or moved, which doesn't stop it."""
+
+
+def note(text: str) -> None:
+    """Tell the user at once, so that it is said however the job ends, and beside any JSON."""
+    warnings.warn(text, Note, stacklevel=2)
 
 
 @contextmanager
