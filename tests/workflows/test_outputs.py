@@ -1,6 +1,17 @@
+import shutil
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pandas as pd
 import pytest
+import tifffile
+import zarr
+from PIL import Image
 
 from vicinal._errors import InputError
+from vicinal.formats.images import open_image
+from vicinal.workflows.messages import Note
 from vicinal.workflows.outputs import check_outputs, drafting
 
 
@@ -32,3 +43,91 @@ def test_a_batch_appears_only_when_it_is_complete(tmp_path):
         for draft in drafts:
             draft.write_text(draft.name)
     assert [output.read_text() for output in outputs] == ["a", "b"]
+
+
+VALUES = np.arange(12, dtype=np.uint8).reshape(3, 4)
+
+
+def table_format(write, read):
+    return (lambda path, a: write(pd.DataFrame(a).rename(columns=str), path, index=False)), read
+
+
+def save_zarr(version):
+    return lambda path, a: zarr.create_group(path, zarr_format=version).create_array("0", data=a)
+
+
+NIFTI = (
+    lambda path, a: nibabel.Nifti1Image(a, np.eye(4)).to_filename(path),
+    lambda path: nibabel.load(path, mmap=False).get_fdata(),
+)
+FORMATS = {
+    "a.png": (lambda path, a: Image.fromarray(a).save(path), lambda path: open_image(path).read()),
+    "a.tif": (tifffile.imwrite, tifffile.imread),
+    "a.npy": (np.save, np.load),
+    "a.nii": NIFTI,
+    "a.nii.gz": NIFTI,
+    "2.zarr": (save_zarr(2), lambda path: zarr.open_group(path)["0"][...]),
+    "3.zarr": (save_zarr(3), lambda path: zarr.open_group(path)["0"][...]),
+    "a.csv": table_format(pd.DataFrame.to_csv, pd.read_csv),
+    "a.parquet": table_format(pd.DataFrame.to_parquet, pd.read_parquet),
+    "a.xlsx": table_format(pd.DataFrame.to_excel, pd.read_excel),
+}
+
+
+def produce(output, values):
+    with drafting([output]) as (draft,):
+        FORMATS[output.name][0](draft, values)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_only_our_own_outputs_are_replaced(tmp_path, name):
+    (write, read), output = FORMATS[name], tmp_path / name
+    produce(output, VALUES)
+    produce(output, VALUES + 1)
+    assert list(tmp_path.iterdir()) == [output]
+    np.testing.assert_array_equal(read(output), VALUES + 1)
+
+    folders = ["vicinal-moved-aside", "vicinal-moved-aside-2"]
+    for shift, folder in enumerate(folders, 2):
+        (shutil.rmtree if output.is_dir() else Path.unlink)(output)
+        write(output, VALUES + shift)
+        with pytest.warns(Note, match=f"to .*{folder}.{name}"):
+            produce(output, VALUES)
+    for shift, folder in enumerate(folders, 2):
+        np.testing.assert_array_equal(read(tmp_path / folder / name), VALUES + shift)
+    np.testing.assert_array_equal(read(output), VALUES)
+
+
+@pytest.mark.parametrize(
+    ("name", "opened"),
+    [
+        ("a.tif", tifffile.memmap),
+        ("a.npy", lambda path: np.load(path, "r+")),
+        ("3.zarr", lambda path: zarr.open_array(path / "0")),
+    ],
+)
+def test_an_output_that_was_corrected_in_place_is_kept(tmp_path, name, opened):
+    produce(tmp_path / name, VALUES)
+    opened(tmp_path / name)[0, 0] = 9
+    with pytest.warns(Note):
+        produce(tmp_path / name, VALUES)
+    assert FORMATS[name][1](tmp_path / "vicinal-moved-aside" / name)[0, 0] == 9
+
+
+def test_a_link_and_sidecars_move_with_their_file(tmp_path):
+    tifffile.imwrite(tmp_path / "painted.tif", VALUES + 1)
+    (tmp_path / "a.tif").symlink_to("painted.tif")
+    (tmp_path / "a.tif.ovr").touch()
+    with pytest.warns(Note):
+        produce(tmp_path / "a.tif", VALUES)
+    np.testing.assert_array_equal(
+        tifffile.imread(tmp_path / "vicinal-moved-aside/a.tif"), VALUES + 1
+    )
+    assert not (tmp_path / "a.tif.ovr").exists()
+
+
+def test_practice_data_counts_as_the_users_own(tmp_path):
+    with drafting([tmp_path / "a.tif"], are_results=False) as (draft,):
+        tifffile.imwrite(draft, VALUES + 1)
+    with pytest.warns(Note):
+        produce(tmp_path / "a.tif", VALUES)

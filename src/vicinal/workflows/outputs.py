@@ -1,14 +1,21 @@
-"""Checks where output will go before the work starts, and delivers a batch all at once."""
+"""Checks where output will go before the work starts, and delivers it without losing a file."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from filecmp import cmp
+from itertools import count
+from os.path import lexists
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
 from vicinal._errors import InputError
+from vicinal.formats.marks import add_mark, is_marked
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, ZARR_SUFFIXES, suffix_of
+from vicinal.workflows.messages import note
 
+ASIDE = "vicinal-moved-aside"
+_SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply them to the new file
 _ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
 
 
@@ -62,21 +69,60 @@ def check_table_name(output: Path) -> None:
 
 
 @contextmanager
-def drafting(outputs: Sequence[Path]) -> Iterator[list[Path]]:
-    """Yield a draft for each file of one folder, and move them there if all were written."""
+def drafting(outputs: Sequence[Path], *, are_results: bool = True) -> Iterator[list[Path]]:
+    """Yield a draft for each file of one folder, and `deliver` them if all were written.
+
+    Files that aren't results, such as practice data, get no mark, so no later run replaces them.
+    """
     folder = outputs[0].parent
     with TemporaryDirectory(prefix=".vicinal-", dir=nearest_existing(folder)) as scratch:
         drafts = [Path(scratch) / output.name for output in outputs]
         yield drafts
         for draft, output in zip(drafts, outputs, strict=True):
-            deliver(draft, output)
+            (deliver if are_results else _put)(draft, output)
 
 
 def deliver(draft: Path, output: Path) -> None:
+    """Mark the draft and put it in place. Any file there without a mark is moved aside."""
+    if output.exists() and not _is_dispensable(output, draft):
+        aside = _move_aside(output)
+        note(f"Moved {output} to {aside}: Vicinal hadn't marked it as its own, or it was edited.")
+    add_mark(draft)
+    _put(draft, output)
+
+
+def _put(draft: Path, output: Path) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     if output.is_dir():  # an earlier Zarr store, which goes when the drafts' folder does
         output.rename(draft.with_name(f"{draft.name}.replaced"))
     draft.replace(output)
+
+
+def _is_dispensable(output: Path, draft: Path) -> bool:
+    """Tell whether it is ours, or holds nothing that the draft doesn't."""
+    with suppress(OSError):
+        if output.is_file() and (not output.stat().st_size or cmp(output, draft, shallow=False)):
+            return True
+    return is_marked(output)
+
+
+def _move_aside(output: Path) -> Path:
+    """Keep its name, so that it still pairs with its image, in a subfolder, which no job reads."""
+    sidecars = [output.with_name(output.name + ending) for ending in _SIDECARS]
+    files = [output, *filter(Path.exists, sidecars)]
+    folder = next(
+        each
+        for each in (output.parent / (ASIDE + f"-{n}" * (n > 1)) for n in count(1))
+        if not lexists(each) or (each.is_dir() and not any(lexists(each / f.name) for f in files))
+    )
+    folder.mkdir(exist_ok=True)
+    for file in files:
+        if file.is_symlink():  # A relative link would dangle there.
+            (folder / file.name).symlink_to(file.resolve(), file.is_dir())
+            file.unlink()
+        else:
+            file.rename(folder / file.name)
+    return folder / output.name
 
 
 def _is_zarr_store(folder: Path) -> bool:
