@@ -17,10 +17,32 @@ Color = tuple[int, int, int]
 
 
 class Georeference(NamedTuple):
-    """The CRS as WKT or nothing, and the affine transform from pixels to it, row by row."""
+    """The CRS as WKT or nothing, and the affine transform from pixels to it, row by row.
+
+    An unrectified scene has control ``points`` (row, column, x, y, z) or ``rpcs`` instead, and
+    its transform is the identity.
+    """
 
     crs: str
     transform: tuple[float, ...]
+    points: tuple[tuple[float, ...], ...] = ()
+    rpcs: dict[str, str] | None = None
+
+
+class Resolution(NamedTuple):
+    """Pixels per ``unit``, which is inch, centimeter or none, as TIFF tags and PNG state them."""
+
+    x: float
+    y: float
+    unit: str
+
+
+class ZarrAxis(NamedTuple):
+    """An axis's entry in OME-Zarr's list, with its scale, and its translation if one is stated."""
+
+    entry: dict[str, Any]
+    scale: float
+    shift: float | None
 
 
 @dataclass(frozen=True)
@@ -39,6 +61,10 @@ class ImageFile(Raster):
         A mask's color for each value.
     is_timed : bool
         Whether it is one time point of a series.
+    zarr_axes : dict or None
+        An OME-Zarr's axes by letter, in their stored order, with those that were dropped since.
+    is_renamed : bool
+        Whether ``axes`` were given, and aren't what the file says.
     """
 
     unit: str | None = None
@@ -48,6 +74,9 @@ class ImageFile(Raster):
     origin: tuple[float, ...] | None = None
     zarr_format: int = 3
     is_timed: bool = False
+    zarr_axes: dict[str, ZarrAxis] | None = None
+    resolution: Resolution | None = None
+    is_renamed: bool = False
 
 
 def reader(

@@ -158,6 +158,7 @@ def _with_axes(image: ImageFile, axes: str) -> ImageFile:
             f"{image.name} has the shape {image.shape}, which the axes {axes} don't fit. "
             "Give --axes one of T, Z, Y, X and C for each axis."
         )
+    image = replace(image, is_renamed=axes != image.axes)
     if image.spacing is not None and len(image.spacing) != sum(a in "ZYX" for a in axes):
         return replace(image, axes=axes, spacing=None, unit=None, origin=None)
     return replace(image, axes=axes)
