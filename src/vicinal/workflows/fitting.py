@@ -8,7 +8,7 @@ from vicinal.labeling import PixelLabeler
 from vicinal.tagging import Tagger
 from vicinal.workflows.messages import listed
 from vicinal.workflows.models import summary_of
-from vicinal.workflows.outputs import check_model_file
+from vicinal.workflows.outputs import check_model_file, drafting
 from vicinal.workflows.training_sets import TrainingSet
 
 _NEARLY_ALL = 0.9
@@ -33,7 +33,8 @@ def fit_and_save(training: TrainingSet, output: Path) -> Fit:
         training.model._legend = training.labeled.labels.legend
     if isinstance(training.model, Tagger):
         training.model._names = training.columns
-    training.model.save(output)
+    with drafting([output]) as (draft,):
+        training.model.save(draft)
     summary, notes = summary_of(training.model), list(training.notes)
     if summary["kind"] == "pixels" and summary["ignore_label"] is None:
         counts = dict(zip(summary["classes"], summary["class_counts"], strict=True))

@@ -11,6 +11,7 @@ from vicinal.evaluation._report import write_assessment, write_comparison
 from vicinal.evaluation._tag_assessment import TagAssessment
 from vicinal.workflows.job import Job
 from vicinal.workflows.models import summary_of
+from vicinal.workflows.outputs import drafting
 from vicinal.workflows.training_sets import TrainingSet
 
 
@@ -31,13 +32,15 @@ def report_assessment(
     )
     if names := summary_of(model).get("names"):
         facts["Classes"] = ", ".join(f"{value} {name}" for value, name in names.items())
-    write_assessment(path, assessment, f"{job.model_file.name} on {job.source}", facts)
+    with drafting([path]) as (draft,):
+        write_assessment(draft, assessment, f"{job.model_file.name} on {job.source}", facts)
 
 
 def report_comparison(path: Path, comparison: Comparison, training: TrainingSet) -> None:
     labels = None if training.labels == training.source else training.labels
     facts = _facts(training.model, Data=training.source, Labels=labels)
-    write_comparison(path, comparison, f"Methods compared on {training.source}", facts)
+    with drafting([path]) as (draft,):
+        write_comparison(draft, comparison, f"Methods compared on {training.source}", facts)
 
 
 def _facts(model: BaseEstimator, **files: Path | None) -> dict[str, str]:

@@ -17,7 +17,7 @@ def write_sample(name: str, folder: Path) -> dict[Path, str]:
     if taken := [output for output in outputs if lexists(output)]:
         raise InputError(f"{taken[0]} already exists. Remove it, or name another folder with -o.")
     check_outputs(outputs, [])
-    with drafting(outputs) as drafts:
+    with drafting(outputs, are_results=False) as drafts:
         scratch = drafts[0].parent
         for entry in map(Path, sample.CONTENTS):
             if not entry.suffix:
