@@ -12,6 +12,10 @@ class MissingDependencyError(ImportError):
     """Something has to be installed first. The message gives the command."""
 
 
+class ClusterError(ConnectionError):
+    """A Dask cluster failed, and not the work that it was given."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
@@ -29,7 +33,7 @@ def explained(error: Exception) -> str:
     """Return the message for one of `USERS_ERRORS`."""
     if isinstance(error, MemoryError):
         return "There isn't enough memory. Close other programs, or work on less at a time."
-    if isinstance(error, OSError):
+    if isinstance(error, OSError) and not isinstance(error, ClusterError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}. Check the path, its permissions and free space."
     return str(error)

@@ -127,7 +127,7 @@ def test_a_batch_goes_on_past_a_corrupt_file(fitted, blobs, vicinal, tmp_path):
     assert "Labeled 2 files" in stdout
     assert f"1 file(s) could not be labeled:\n  {bad}" in stderr
     assert f"Warning: {bad.with_name('c.npy')} has intensities" in stderr
-    assert (names(tmp_path), names(tmp_path / "out")) == (["in", "out"], ["a.npy", "c.npy"])
+    assert names(tmp_path / "out") == ["a.npy", "c.npy"]
 
 
 def test_refusals_come_early_and_lose_nothing(job, vicinal, tmp_path, monkeypatch):

@@ -4,6 +4,9 @@ import pytest
 
 from vicinal._errors import InputError
 from vicinal.workflows.inputs import pair_files, read_groups
+from vicinal.workflows.messages import Note
+
+pytestmark = pytest.mark.filterwarnings("ignore::vicinal.workflows.messages.Note")
 
 
 def folder_of(path, *names):
@@ -87,3 +90,61 @@ def test_a_zarr_store_is_an_image(tmp_path):
     images, masks = folder_of(tmp_path / "i"), folder_of(tmp_path / "m", "a_seg.tif")
     store = folder_of(images / "a.ome.zarr", "zarr.json")
     assert paired(images, masks) == paired(store, masks / "a_seg.tif") == {store.name: "a_seg.tif"}
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("{}_image.tif", "{}_mask.tif"),
+        ("{}.tif", "{}_cp_masks.png"),
+        ("{}_image.tif", "{}_image_cp_masks.png"),
+        ("{}_raw.tif", "{}_Simple Segmentation.tif"),
+        ("img{}.png", "mask{}.png"),
+        ("part_{}.tif", "part_{}_labels.tif"),
+        ("scan_{}_sat.jpg", "scan_{}_mask.png"),
+        ("t{}.tif", "seg{}.tif"),
+        ("case_{}_0000.nii.gz", "case_{}_seg.nii.gz"),
+        ("{}.tif", "{}_nuclei_mask.tif"),
+    ],
+)
+def test_the_usual_names_pair(tmp_path, image, mask, together):
+    expected = {image.format(n): mask.format(n) for n in ("1", "10", "11", "2")}
+    images = folder_of(tmp_path / "i", *expected, *(expected.values() if together else ()))
+    masks = images if together else folder_of(tmp_path / "m", *expected.values())
+    assert paired(images, masks) == expected
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "message"),
+    [
+        ("x.tif", "x_cp_masks.png x_simple_seg.tif", "could both be the mask"),
+        ("x_raw.tif x_image.tif", "x_mask.tif", "could be the mask of"),
+        ("x_dapi.tif x_gfp.tif", "x_mask.tif", "has no mask"),
+        ("x_raw.tif x_img.tif", "x_raw_mask.tif x_raw_cp_masks.png", r"x_img\.tif has no mask"),
+        ("train_1.tif train_2.tif", "test_1_mask.tif test_2_mask.tif", "has no mask"),
+        ("w1.tif w2.tif", "w1_mask.tif w2_b_mask.tif", r"w2\.tif has no mask"),
+        ("w1.tif", "w1_2_mask.tif", "has no mask"),
+        ("w1.tif", "w10_mask.tif", "has no mask"),
+    ],
+)
+def test_a_doubtful_name_is_no_pair(tmp_path, images, masks, message):
+    with pytest.raises(InputError, match=message):
+        pair_files(
+            folder_of(tmp_path / "i", *images.split()), folder_of(tmp_path / "m", *masks.split())
+        )
+
+
+def test_all_that_is_left_out_of_a_pairing_is_named(tmp_path):
+    images = folder_of(tmp_path / "i", "a.tif", "a_cp_masks.png", "b.czi")
+    masks = folder_of(images / "masks", "a.png", "z.png", "b.roi")
+    folder_of(images / "more")
+    with pytest.warns(Note) as notes:
+        assert paired(images, masks) == {"a.tif": "a.png"}
+    named = [str(each.message).rpartition(": ")[2] for each in notes]
+    assert named == ["b.czi.", "more.", "b.roi.", "a_cp_masks.png.", "z.png."]
+
+
+def test_an_image_is_not_its_own_mask(tmp_path):
+    folder = folder_of(tmp_path / "f", "a.png", "a_mask.png")
+    assert paired(folder / "a.png", folder) == {"a.png": "a_mask.png"}

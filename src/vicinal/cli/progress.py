@@ -10,6 +10,9 @@ from vicinal._progress import listening
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Draw a bar for each running task. Off a terminal, such as in a log, draw nothing."""
+    if not sys.stderr.isatty():
+        yield
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -21,7 +24,6 @@ def progress_bars() -> Iterator[None]:
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
     )
     running = {}
 

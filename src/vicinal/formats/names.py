@@ -23,7 +23,7 @@ def suffix_of(path: Path) -> str:
     ('.nii.gz', '')
     """
     own = _own_suffix(path)
-    if own or not path.is_dir():
+    if own or not _is_dir(path):
         return own
     return next((s for s in map(_own_suffix, path.absolute().parents) if s in ZARR_SUFFIXES), "")
 
@@ -39,7 +39,14 @@ def is_image(path: Path) -> bool:
 
 def is_folder(path: Path) -> bool:
     """A Zarr store, or a group or array in one, is an image and not a folder of them."""
-    return path.is_dir() and suffix_of(path) not in ZARR_SUFFIXES
+    return _is_dir(path) and suffix_of(path) not in ZARR_SUFFIXES
+
+
+def _is_dir(path: Path) -> bool:
+    try:
+        return path.is_dir()
+    except PermissionError:  # a link into a closed folder, which whoever opens it will report
+        return False
 
 
 def stem_of(path: Path) -> str:

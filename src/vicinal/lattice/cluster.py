@@ -3,23 +3,50 @@
 import io
 import pickle
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from itertools import count
 from pkgutil import resolve_name
 from typing import Any
 
 from numba.core.dispatcher import Dispatcher
 
-from vicinal._errors import InputError, import_extra
+from vicinal._errors import ClusterError, InputError, import_extra
 
 _PURPOSE = "Running on a cluster"
 _RETRIES = 2
+_PATIENCE = 15  # seconds
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator["Cluster | None"]:
+    if address is None:
+        yield None
+        return
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    # One that fails to connect must be closed too, or it ends the process with a traceback.
+    client = object.__new__(distributed.Client)
+    try:
+        try:
+            client.__init__(address, timeout=_PATIENCE, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({error}). Start one, or check the "
+                "address. The same command then resumes any work that was stopped."
+            ) from error
+        yield Cluster(client)
+    finally:
+        with suppress(OSError, CancelledError):  # when the scheduler is gone
+            client.close()
 
 
 class Cluster:
     """A client's workers. They must run the same Vicinal, and see the scratch folder."""
 
     def __init__(self, client: Any) -> None:
-        self.client = client
+        self.client, self.address = client, client.scheduler.address
 
     @classmethod
     def current(cls) -> "Cluster | None":
@@ -31,7 +58,9 @@ class Cluster:
             return None
 
     def check(self, folder: Any) -> None:
-        if not self.client.submit(folder.exists, pure=False).result():
+        with self._talking():
+            seen = self.client.submit(folder.exists, pure=False)
+        if not self._result(seen):
             raise InputError(
                 f"The cluster's workers don't see {folder}. Put the output, or Dask's "
                 "temporary-directory, on a file system that they share."
@@ -39,14 +68,51 @@ class Cluster:
 
     def map(self, function: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
         """Yield the results in order. The graph has a task a batch, and the function once."""
-        # As a task's result, and not scattered data, it survives the loss of any worker.
-        shared = self.client.submit(bytes, _pickled(function), pure=False)
-        futures = self.client.map(_run, batches, pickled=shared, pure=False, retries=_RETRIES)
+        pickled = _pickled(function)
+        with self._talking():
+            # As a task's result, and not scattered data, it survives the loss of any worker.
+            shared = self.client.submit(bytes, pickled, pure=False)
+            futures = self.client.map(_run, batches, pickled=shared, pure=False, retries=_RETRIES)
         try:
-            for future in futures:
-                yield future.result()
+            yield from map(self._result, futures)
         finally:
-            self.client.cancel(futures)
+            with suppress(ClusterError), self._talking():
+                self.client.cancel(futures)
+
+    def _result(self, future: Any) -> Any:
+        with self._talking():
+            # A task that is sent just as the scheduler goes would be waited for without end.
+            for seconds in count(1):
+                with suppress(TimeoutError):
+                    error = future.exception(timeout=1)
+                    break
+                self._check_connection()
+                if seconds == _PATIENCE and not self.client.nthreads():
+                    warnings.warn(f"Waiting for workers at {self.address}.", stacklevel=1)
+            if error is None:
+                return future.result()
+        if isinstance(error, sys.modules["distributed"].KilledWorker):
+            raise ClusterError(
+                f"The workers at {self.address} kept dying. Check their logs and their memory."
+            ) from error
+        raise error
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        """Dask reports a lost scheduler with errors of many types, down to a bare Exception."""
+        try:
+            self._check_connection()
+            yield
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, OSError | CancelledError):
+                raise
+            raise ClusterError(
+                f"The Dask scheduler at {self.address} was lost. Start it and its workers again."
+            ) from error
+
+    def _check_connection(self) -> None:
+        if self.client.status != "running":
+            raise ConnectionError(f"the client is {self.client.status}")
 
 
 def _run(batch: Any, pickled: bytes) -> Any:

@@ -61,9 +61,9 @@ class Job:
         apply_prediction_settings(model, self.settings)
         return model
 
-    def map_files(self) -> dict[Path, Path]:
+    def map_files(self, images: Sequence[Path]) -> dict[Path, Path]:
         """Return each image's file of maps, if there are any."""
-        return {} if self.maps is None else pair_files(self.source, self.maps, "map")
+        return {} if self.maps is None else pair_files(self.source, self.maps, "map", among=images)
 
     def _check_for_tagger(self, takes: str) -> None:
         options = {

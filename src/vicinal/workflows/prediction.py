@@ -3,14 +3,15 @@
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
+from os.path import exists
 from pathlib import Path
 
-from vicinal._errors import InputError
+from vicinal._errors import USERS_ERRORS, InputError, MissingDependencyError
 from vicinal._progress import report
 from vicinal.formats import label_images
 from vicinal.formats.names import (
-    IMAGE_SUFFIXES,
     TABLE_SUFFIXES,
     TEXT_SUFFIX,
     is_folder,
@@ -19,20 +20,17 @@ from vicinal.formats.names import (
     suffix_of,
 )
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.lattice.cluster import connected
 from vicinal.tagging import Tagger
-from vicinal.workflows.inputs import list_files
+from vicinal.workflows.failures import ends_the_run, failure_of
+from vicinal.workflows.inputs import check_file, list_files, list_images
 from vicinal.workflows.job import Job
-from vicinal.workflows.outputs import (
-    Batch,
-    check_outputs,
-    check_table_name,
-    deliver,
-    nearest_existing,
-)
-from vicinal.workflows.pixels.prediction import connected, label_image
+from vicinal.workflows.messages import note
+from vicinal.workflows.outputs import Batch, check_outputs, check_table_name, deliver
+from vicinal.workflows.pixels.prediction import label_image
 from vicinal.workflows.sequences.prediction import label_table
 from vicinal.workflows.tags.jobs import predict_tags
-from vicinal.workflows.unfinished import fingerprint, unfinished
+from vicinal.workflows.unfinished import RESUMES, discard, fingerprint, place_for, unfinished
 
 # Takes a file, a folder for scratch files, and the paths for its labels and any probabilities.
 FileLabeler = Callable[..., None]
@@ -41,74 +39,119 @@ _ENDINGS = (".unfinished", ".probabilities.unfinished")
 
 
 def predict_files(job: Job, output: Path, probabilities: Path | None = None) -> Batch:
-    """Label the job's input. Nothing appears until all is done; a folder's bad files are listed."""
+    """Label the job's input. Each file appears when it is done; a folder's bad files are listed."""
     model, source = job.open_model(), job.source
     if isinstance(model, Tagger):
         return predict_tags(model, job, output, probabilities)
-    map_files = job.map_files()
+    places = [output] if probabilities is None else [output, probabilities]
     if isinstance(model, PixelLabeler):
-        files = list_files(source, IMAGE_SUFFIXES)
+        files = list_images(source, [*places, job.model_file, job.maps or source])
     else:
         needs_only_text = not summarize(model)["columns"]
-        files = list_files(source, TABLE_SUFFIXES + (TEXT_SUFFIX,) * needs_only_text)
-    places = [output] if probabilities is None else [output, probabilities]
+        suffixes = TABLE_SUFFIXES + (TEXT_SUFFIX,) * needs_only_text
+        files = list_files(source, suffixes, [*places, job.model_file])
+    map_files = job.map_files(files)
     outputs = [_destinations(source, files, place, place is not output) for place in places]
     inputs = [job.model_file, *files, *map_files.values()]
-    check_outputs([path for paths in outputs for path in paths], inputs)
+    check_outputs([path for paths in outputs for path in paths], filter(exists, inputs))
 
     settings = job.axes, job.spacing, job.shifts, job.graph_cut, job.settings
-    keys = [
-        fingerprint(
-            [job.model_file, file, map_files.get(file, file)],
-            (settings, [path.name for path in paths]),
-        )
-        for file, *paths in zip(files, *outputs, strict=True)
-    ]
+    tasks = []
+    for file, *paths in zip(files, *outputs, strict=True):
+        depends_on = [job.model_file, file, map_files.get(file, file)]
+        key = fingerprint(depends_on, (settings, [path.name for path in paths]))
+        tasks.append(_Task(file, paths, key))
     with ExitStack() as stack:
         label_file: FileLabeler = partial(_label_table, model)
         if isinstance(model, PixelLabeler):
             cluster = stack.enter_context(connected(job.scheduler))
             label_file = partial(label_image, model, job, map_files, cluster)
+        keys = [task.key for task in tasks]
         folders = [
-            stack.enter_context(unfinished(_beside(place, paths[0], ending), keys))
+            stack.enter_context(unfinished(place_for(place, place != paths[0], ending), keys))
             for place, paths, ending in zip(places, outputs, _ENDINGS, strict=False)
         ]
-        finished, failures = [], []
-        for done, (file, key, *paths) in enumerate(zip(files, keys, *outputs, strict=True)):
-            report("Labeling files", done, len(files))
-            try:
-                finished += _drafts(label_file, file, [each / key for each in folders], paths)
-            except (InputError, PermissionError) as error:
-                if not is_folder(source):
-                    raise
-                failures.append(str(error))
-        report("Labeling files", len(files), len(files))
-        for draft, path in finished:
+        return (_label_folder if is_folder(source) else _label_file)(label_file, tasks, folders)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A ``file`` to label. Its work is under ``key`` in an `unfinished` folder for each output."""
+
+    file: Path
+    outputs: list[Path]
+    key: str
+
+    def is_done(self, folders: list[Path]) -> bool:
+        """Tell whether an earlier run delivered the outputs, and they are as it left them."""
+        return self._receipt(folders).exists()
+
+    def run(self, label_file: FileLabeler, folders: list[Path]) -> None:
+        check_file(self.file)
+        scratch = folders[0] / self.key / "scratch"
+        drafts = [
+            folder / self.key / "writing" / path.name
+            for folder, path in zip(folders, self.outputs, strict=True)
+        ]
+        for draft in drafts:
+            shutil.rmtree(draft.parent, ignore_errors=True)
+            draft.parent.mkdir(parents=True)
+        scratch.mkdir(exist_ok=True)
+        label_file(self.file, scratch, *drafts)
+        for draft, path in zip(drafts, self.outputs, strict=True):
             deliver(draft, path)
-    return Batch(len(files) - len(failures), failures)
+        self._receipt(folders).touch()
+        for spent in scratch, drafts[0].parent, *(folder / self.key for folder in folders[1:]):
+            shutil.rmtree(spent)
+
+    def give_up(self, folders: list[Path]) -> None:
+        for folder in folders:
+            shutil.rmtree(folder / self.key, ignore_errors=True)
+
+    def _receipt(self, folders: list[Path]) -> Path:
+        return folders[0] / self.key / fingerprint(self.outputs, "delivered")
 
 
-def _beside(place: Path, first_output: Path, ending: str) -> Path:
-    return nearest_existing(first_output.parent).absolute() / (place.resolve().name + ending)
+def _label_file(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]) -> Batch:
+    (task,) = tasks
+    try:
+        task.run(label_file, folders)
+    except (InputError, MissingDependencyError, KeyboardInterrupt):
+        task.give_up(folders)
+        raise
+    except USERS_ERRORS:
+        note(f"The work so far is kept in {folders[0]}. {RESUMES}")
+        raise
+    task.give_up(folders)
+    return Batch(1, [])
 
 
-def _drafts(
-    label_file: FileLabeler, file: Path, folders: list[Path], outputs: list[Path]
-) -> list[tuple[Path, Path]]:
-    """Return each output with its finished draft, which an earlier run may have made."""
-    ready = [folder / "ready" / path.name for folder, path in zip(folders, outputs, strict=True)]
-    if not all(path.exists() for path in ready):
-        drafts = [path.parent.with_name("writing") / path.name for path in ready]
-        for path in *ready, *drafts:
-            shutil.rmtree(path.parent, ignore_errors=True)
-        scratch = folders[0] / "scratch"
-        for folder in scratch, *(draft.parent for draft in drafts):
-            folder.mkdir(parents=True, exist_ok=True)
-        label_file(file, scratch, *drafts)
-        for draft, path in zip(drafts, ready, strict=True):
-            draft.parent.rename(path.parent)
-        shutil.rmtree(scratch)
-    return list(zip(ready, outputs, strict=True))
+def _label_folder(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]) -> Batch:
+    left = [task for task in tasks if not task.is_done(folders)]
+    labeled, failures = len(tasks) - len(left), []
+    if labeled:
+        note(f"Resuming: {labeled:,} of the {len(tasks):,} files are done already.")
+    try:
+        for task in left:
+            report("Labeling files", labeled + len(failures), len(tasks))
+            try:
+                task.run(label_file, folders)
+                labeled += 1
+            except Exception as error:
+                if ends_the_run(error):
+                    raise
+                failures.append(failure_of(task.file, error))
+                task.give_up(folders)
+        report("Labeling files", len(tasks), len(tasks))
+    except BaseException:
+        note(f"Stopped with {labeled:,} of the {len(tasks):,} files done. {RESUMES}")
+        raise
+    if not failures:
+        for folder in folders:
+            discard(folder)
+    elif labeled:
+        note(f"The same command labels only the rest, as long as {folders[0]} is there.")
+    return Batch(labeled, failures)
 
 
 def _label_table(model: SequenceLabeler, source: Path, scratch: Path, *outputs: Path) -> None:

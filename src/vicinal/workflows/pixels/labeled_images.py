@@ -15,7 +15,7 @@ from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames, open_maps
 from vicinal.formats.masks import check_grid, open_masks
 from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
-from vicinal.workflows.inputs import list_files, pair_files
+from vicinal.workflows.inputs import list_files, list_images, pair_files
 from vicinal.workflows.pixels.mask_classes import Labels, read_classes
 from vicinal.workflows.pixels.polygon_labels import Drawing, draw_polygons
 
@@ -87,7 +87,7 @@ def open_labeled(
     """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``."""
     if suffix_of(labels) in VECTOR_SUFFIXES:
         (polygons,) = list_files(labels, VECTOR_SUFFIXES)
-        pairs = dict.fromkeys(list_files(source, IMAGE_SUFFIXES), polygons)
+        pairs = dict.fromkeys(list_images(source, [labels]), polygons)
     else:
         pairs = pair_files(source, labels, suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES)
     frames: list[Frame] = []

@@ -1,11 +1,8 @@
 """Labels one image file, of any size, a time point after the other."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from vicinal._errors import InputError, import_extra
 from vicinal.formats import label_images
 from vicinal.formats.images import open_frames, open_maps
 from vicinal.formats.legend import Legend
@@ -15,24 +12,6 @@ from vicinal.labeling.pixels.streaming import stored_answer
 from vicinal.lattice.cluster import Cluster
 from vicinal.workflows.job import Job
 from vicinal.workflows.unfinished import check_space
-
-_PATIENCE = 15
-
-
-@contextmanager
-def connected(address: str | None) -> Iterator[Cluster | None]:
-    if address is None:
-        yield None
-        return
-    distributed = import_extra("distributed", "dask", "--scheduler")
-    try:
-        client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address} ({error}). Start one, or check the address."
-        ) from error
-    with client:
-        yield Cluster(client)
 
 
 def label_image(

@@ -1,6 +1,7 @@
 """Runs a fitted `Tagger` on files: to write their tags, or to score them."""
 
 from contextlib import ExitStack
+from os.path import exists
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from vicinal._errors import InputError
 from vicinal.evaluation._json import without_nan
 from vicinal.evaluation._tag_assessment import assess_tags
 from vicinal.formats.images import open_image
-from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, suffix_of
+from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, is_folder, suffix_of
 from vicinal.formats.table import Table
 from vicinal.formats.tables import write_table
 from vicinal.tagging import Tagger
@@ -20,6 +21,7 @@ from vicinal.workflows.inputs import files_in
 from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import Batch, check_outputs, check_report, check_table_name, drafting
 from vicinal.workflows.reports import report_assessment
+from vicinal.workflows.tags.folders import tag_folder
 from vicinal.workflows.tags.tables import (
     FILE,
     TAGS,
@@ -32,22 +34,22 @@ from vicinal.workflows.tags.tables import (
 
 def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | None) -> Batch:
     """Write a table of the input's tags. A folder's bad images are left out, and listed."""
-    table, paths = _items_to_tag(model, job)
-    check_unpredicted(table)
     outputs = [output] if probabilities is None else [output, probabilities]
-    check_outputs(outputs, [job.model_file, job.source, *paths])
+    table, paths = _items_to_tag(model, job, outputs)
+    check_unpredicted(table)
+    check_outputs(outputs, filter(exists, [job.model_file, job.source, *paths]))
     for each in outputs:
         check_table_name(each)
     failures: dict[Path, str] = {}
-    try:
+    if is_folder(job.source):
+        values, failures = tag_folder(model, job.model_file, paths, output)
+        paths = [path for path in paths if path not in failures]
+        if not paths:
+            return Batch(0, list(failures.values()))
+        table = _listing(job, paths)
+    else:
         X = list(map(open_image, paths)) or known_features(table, summarize(model)["columns"])
         values = model.predict_proba(X)
-    except InputError:
-        failures = _bad_images(model, paths) if job.source.is_dir() else {}
-        if len(failures) in (0, len(paths)):
-            raise
-        paths = [path for path in paths if path not in failures]
-        table, values = _listing(job, paths), model.predict_proba(list(map(open_image, paths)))
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
     if probabilities is not None:
@@ -60,16 +62,6 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
             (draft,) = stack.enter_context(drafting([path]))
             write_table(draft, table, cells, alone=path is not output)
     return Batch(len(paths) or 1, list(failures.values()))
-
-
-def _bad_images(model: Tagger, paths: list[Path]) -> dict[Path, str]:
-    failures = {}
-    for path in paths:
-        try:
-            model._items.rows([open_image(path)], 1)
-        except InputError as error:
-            failures[path] = str(error)
-    return failures
 
 
 def _listing(job: Job, paths: list[Path]) -> Table:
@@ -123,7 +115,7 @@ def evaluate_tags(
     return without_nan(result)
 
 
-def _items_to_tag(model: Tagger, job: Job) -> tuple[Table, list[Path]]:
+def _items_to_tag(model: Tagger, job: Job, outputs: list[Path]) -> tuple[Table, list[Path]]:
     """Return the table that gets the predictions, and its images if the model takes any."""
     is_table = suffix_of(job.source) in TABLE_SUFFIXES
     if summarize(model)["input"] == "table":
@@ -135,7 +127,7 @@ def _items_to_tag(model: Tagger, job: Job) -> tuple[Table, list[Path]]:
         return table, image_paths(table, _file_column(model, job), _folder(job)).tolist()
     if job.images is not None:
         raise InputError(f"--images goes with a table, and {job.source} is none. Leave it out.")
-    paths = files_in(job.source, IMAGE_SUFFIXES)
+    paths = files_in(job.source, IMAGE_SUFFIXES, [*outputs, job.model_file])
     return _listing(job, paths), paths
 
 

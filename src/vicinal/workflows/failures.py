@@ -1,0 +1,23 @@
+"""Tells a bad file, which a folder's run goes past, from what ends the run."""
+
+import errno
+from pathlib import Path
+
+from vicinal._errors import USERS_ERRORS, ClusterError, explained
+
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+
+
+def ends_the_run(error: Exception) -> bool:
+    """Tell whether every further file would fail alike."""
+    return isinstance(error, ClusterError) or (
+        isinstance(error, OSError) and error.errno in _FULL_DISK
+    )
+
+
+def failure_of(file: Path, error: Exception) -> str:
+    """Say what went wrong, naming the file."""
+    if not isinstance(error, USERS_ERRORS):
+        return f"{file}: an unexpected {error!r}. Give this file alone to see the traceback."
+    message = explained(error)
+    return message if str(file) in message else f"{file}: {message}"
