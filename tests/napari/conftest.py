@@ -118,16 +118,23 @@ class User:
         assert box.findData(axes) >= 0
         box.activated.emit(box.findData(axes))
 
-    def ticks(self, *names):
-        """Tick the images of these names, and then untick all others."""
+    def ticks(self, name):
         from qtpy.QtCore import Qt
 
-        rows, images = self.widget.inputs.image_list, self.widget.inputs.selection.images
-        for row, layer in sorted(enumerate(images), key=lambda pair: pair[1].name not in names):
-            is_wanted = layer.name in names
-            rows.item(row).setCheckState(
-                Qt.CheckState.Checked if is_wanted else Qt.CheckState.Unchecked
-            )
+        names = [layer.name for layer in self.widget.inputs.selection.images]
+        self.widget.inputs.image_list.item(names.index(name)).setCheckState(Qt.CheckState.Checked)
+
+    def picks(self, box, text):
+        assert box.findText(text) >= 0
+        box.activated.emit(box.findText(text))
+
+    def sees_images(self):
+        """Return the list's rows, and whether each is ticked."""
+        from qtpy.QtCore import Qt
+
+        rows = self.widget.inputs.image_list
+        items = map(rows.item, range(rows.count()))
+        return {item.text(): item.checkState() == Qt.CheckState.Checked for item in items}
 
     def reopens_the_widget(self):
         self.viewer.window.remove_dock_widget(self.dock)

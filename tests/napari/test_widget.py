@@ -216,7 +216,7 @@ def test_each_sample_trains_as_it_opens(user):
         assert user.clicks("Train").startswith("Trained in")
         assert user.widget.model.stage_scores_[0] > 0.7
         assert user.widget.model._schema.channels == channels
-    user.ticks("membranes")
+    user.clicks("Split")
     assert "needs 2 channels, but the image has 1" in user.clicks("Apply")
 
 
@@ -247,7 +247,10 @@ def test_mistakes_are_explained_in_the_widget(user, tmp_path):
 
     user.viewer.add_image(image[:10], name="other")
     assert not user.message  # the last error may no longer hold
-    user.ticks("<b>bands", "other")
+    assert not user.widget.inputs.join_box.count()
+    user.layer("other").data = image
+    user.picks(user.widget.inputs.join_box, "other")
+    user.layer("other").data = image[:10]
     assert "differ in size" in user.clicks("Apply")
     user.layer("other").data = image
     assert "has 2 channel(s)" in user.clicks("Apply")
@@ -323,6 +326,44 @@ def test_each_image_keeps_its_own_strokes_and_all_teach(user, tmp_path):
     user.clicks("Train")
     assert_learned("a", shown="a")
     assert user.viewer.layers.index("b") < user.viewer.layers.index("a")
+
+
+def test_ticking_a_second_image_neither_joins_it_nor_gives_it_the_strokes(trained):
+    image, truth = bands()
+    strokes, inputs = trained.layer("strokes"), trained.widget.inputs
+    trained.viewer.add_image(image[:, ::-1].copy(), name="other", blending="additive")
+    trained.ticks("other")
+    assert trained.sees_images() == {"bands  (painted in “strokes”)": False, "other": True}
+    assert not strokes.visible and not inputs.strokes_box.currentText()
+    assert trained.clicks("Train").startswith("Trained on “bands” and labeled “other”")
+    assert trained.widget.model._schema.channels == 1
+    assert (trained.layer(LABELS).data == truth[:, ::-1]).mean() > 0.95
+
+    trained.ticks("bands")
+    assert strokes.visible and inputs.strokes_box.currentText() == "strokes"
+    trained.ticks("other")
+    trained.picks(inputs.strokes_box, "Take “strokes” from “bands”")
+    assert trained.sees_images() == {"bands": False, "other  (painted in “strokes”)": True}
+
+
+def test_joining_channels_is_a_step_of_its_own_that_splitting_undoes(trained):
+    trained.viewer.add_image(bands()[0] ** 2, name="stain")
+    trained.picks(trained.widget.inputs.join_box, "stain")
+    trained.reopens_the_widget()
+    assert trained.sees_images() == {"1. bands": True, "2. stain": True}
+    trained.clicks("Train")
+    assert trained.widget.model._schema.channels == 2
+    trained.clicks("Split")
+    assert trained.sees_images() == {"bands  (painted in “strokes”)": True, "stain": False}
+
+
+def test_the_channels_of_one_array_arrive_joined_and_keep_their_strokes(user):
+    image, truth = bands()
+    user.viewer.add_image(np.stack([image, -image]), channel_axis=0, name=["a", "b"])
+    user.viewer.add_labels(strokes_on(truth), name="strokes")
+    assert user.sees_images() == {"1. a": True, "2. b": True}
+    user.viewer.layers.remove("a")
+    assert user.widget.inputs.strokes_box.currentText() == "strokes"
 
 
 def test_each_image_keeps_its_own_axes_and_spacing(user, tmp_path):

@@ -78,7 +78,7 @@ class Channels:
             if shape_of(other) != shape_of(self.first):
                 raise InputError(
                     f"“{other.name}” and “{self.first.name}” differ in size, so they can't be "
-                    "channels of one image. Untick one."
+                    "channels of one image. Click Split."
                 )
         self.shape = tuple(n for a, n in zip(axes, shape_of(self.first), strict=True) if a != "C")
         check_size(f"“{self.first.name}”", self.shape)

@@ -1,5 +1,6 @@
 """The part of the widget that says which layers are the image and its strokes."""
 
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -42,26 +43,37 @@ class Inputs(QWidget):
         super().__init__()
         self.viewer = viewer
 
-        self.image_list = QListWidget(toolTip="Tick one layer, or each channel of one image.")
+        self.image_list = QListWidget(toolTip="The image to paint on and to label.")
         self.image_list.setFixedHeight(_VISIBLE_ROWS * (self.fontMetrics().height() + 8))
         self.open_image_button = QPushButton(
             "Open image…", toolTip="Reads a file's channels and spacing as vicinal predict does."
         )
+        self.join_box = QComboBox(
+            toolTip="Makes a layer a further channel of the ticked image, such as another stain.\n"
+            "To learn from several images, paint each one instead.",
+            placeholderText="Join a layer…",
+        )
+        self.split_button = QPushButton("Split", toolTip="Makes each channel an image of its own.")
         self.axes_box, self.spacing_label = QComboBox(), QLabel()
         self.spacing_label.setToolTip(
             "The layer's scale; only its ratios count. Where it isn't known,\n"
             "Train takes all axes alike, and Apply takes the model's."
         )
         self.strokes_box = QComboBox(
-            toolTip="A labels layer. Label 0 means unpainted.", placeholderText="none yet"
+            toolTip="The ticked image's labels layer. Label 0 means unpainted.",
+            placeholderText="none yet",
         )
-        self.strokes_box.setSizeAdjustPolicy(
-            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
+        for box in self.join_box, self.strokes_box:
+            box.setSizeAdjustPolicy(
+                QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+            )
         self.new_strokes_button = QPushButton("New", toolTip="Adds a layer that fits the image.")
         self.open_strokes_button = QPushButton("Open…", toolTip="Reads saved strokes or a mask.")
         self.all_box = QCheckBox("Learn from all painted images", checked=True)
         self.all_box.setToolTip("All open ones with as many channels and dimensions as this one.")
+        self._channels_row = QHBoxLayout()
+        self._channels_row.addWidget(self.join_box, stretch=1)
+        self._channels_row.addWidget(self.split_button)
         strokes = QHBoxLayout()
         strokes.addWidget(self.strokes_box, stretch=1)
         strokes.addWidget(self.new_strokes_button)
@@ -71,12 +83,15 @@ class Inputs(QWidget):
         self.form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         self.form.addRow("Image", self.image_list)
         self.form.addRow("", self.open_image_button)
+        self.form.addRow("Channels", self._channels_row)
         self.form.addRow("Axes", self.axes_box)
         self.form.addRow("Spacing", self.spacing_label)
         self.form.addRow("Strokes", strokes)
         self.form.addRow("", self.all_box)
 
         self.image_list.itemChanged.connect(self._tick)
+        self.join_box.activated.connect(self._join)
+        self.split_button.clicked.connect(self._split)
         self.axes_box.activated.connect(self._pick_axes)
         self.strokes_box.activated.connect(self._pick_strokes)
         self.follow_viewer()
@@ -86,6 +101,7 @@ class Inputs(QWidget):
         layers.events.inserted.connect(self._on_inserted)
         layers.events.removed.connect(self._on_removed)
         self.selection = Selection()
+        self._in_front: list[Image] = []
         for layer in layers:
             self._take(layer)
         self.selection.resume()
@@ -102,8 +118,6 @@ class Inputs(QWidget):
     def lessons(self) -> list[tuple[Channels, Labels]]:
         """Return the images to learn from, with their strokes."""
         current = self.channels()
-        if self.selection.strokes is not None:
-            self.selection.pick(self.selection.strokes)  # for the channels that are ticked by now
         found = [(Channels(layers), strokes) for layers, strokes in self.selection.painted()]
         if self.all_box.isChecked():
             return [(channels, strokes) for channels, strokes in found if channels.is_like(current)]
@@ -112,11 +126,12 @@ class Inputs(QWidget):
         ]
 
     def add_image(self, picture: Picture) -> None:
-        self.selection.tick([])
-        for data, arguments, _ in image_layers(picture):
-            known = notes(self.viewer.add_image(data, **arguments))
+        layers = [self.viewer.add_image(data, **looks) for data, looks, _ in image_layers(picture)]
+        for known in map(notes, layers):
             known.has_spacing = bool(picture.spacing)
             known.ends_in_channels = (picture.axes or "").endswith("C")
+        self.selection.tick(layers[0])
+        self.selection.join(layers)
         frame(self.viewer, self.viewer.layers[-1])
         self._refresh()
         self.image_list.scrollToBottom()
@@ -130,6 +145,8 @@ class Inputs(QWidget):
                 f"{name} has the size {sized(values.shape)}, but “{channels.first.name}” has "
                 f"{sized(channels.shape)}. Check the axes, or open this image's own strokes."
             )
+        if max(self.selection.images, key=self.viewer.layers.index) not in channels.layers:
+            self._uncover()
         data = np.array(channels.as_layer(values))
         layer = self.viewer.add_labels(data, name=name, **strokes_looks(), **channels.placement())
         layer.brush_size = _BRUSH_SIZE
@@ -171,17 +188,29 @@ class Inputs(QWidget):
         self.painted.emit()
 
     def _tick(self, item: QListWidgetItem) -> None:
-        selection, before = self.selection, self.selection.strokes
-        layer = selection.images[self.image_list.row(item)]
-        others = [each for each in selection.ticked if each is not layer]
-        selection.tick([*others, layer] if item.checkState() == Qt.CheckState.Checked else others)
+        layer = self.selection.images[self.image_list.row(item)]
+        self.selection.tick(layer if item.checkState() == Qt.CheckState.Checked else None)
         self._refresh()
-        if selection.strokes not in (before, None):  # back at an image that others may cover
-            bring_to_top(self.viewer, [*selection.ticked, selection.strokes])
-            self.pick_up_brush()
+        self._uncover()
+
+    def _uncover(self) -> None:
+        """Lift the ticked image over the others, so that what is painted is what is seen."""
+        strokes = self.selection.strokes
+        bring_to_top(self.viewer, self.selection.ticked + ([] if strokes is None else [strokes]))
+        self.pick_up_brush()
+
+    def _join(self, row: int) -> None:
+        self.selection.join([self.selection.joinable()[row]])
+        self._refresh()
+
+    def _split(self) -> None:
+        self.selection.split()
+        self._refresh()
+        self._uncover()
 
     def _pick_strokes(self, row: int) -> None:
         self.selection.pick(self.selection.labels[row])
+        self.selection.labels[row].visible = True
         self._refresh()
 
     def _pick_axes(self, row: int) -> None:
@@ -192,8 +221,23 @@ class Inputs(QWidget):
     def _refresh(self) -> None:
         selection = self.selection
         self._list_images()
+        self._show_own_strokes()
+        self.join_box.clear()
+        self.join_box.addItems([layer.name for layer in selection.joinable()])
+        self.join_box.setEnabled(self.join_box.count() > 0)
+        self.split_button.setEnabled(len(selection.ticked) > 1)
+        can_change = self.join_box.count() > 0 or len(selection.ticked) > 1
+        self.form.setRowVisible(self._channels_row, can_change)
+
         self.strokes_box.clear()
-        self.strokes_box.addItems([layer.name for layer in selection.labels])
+        for layer in selection.labels:
+            owner = selection.owner_of(layer)
+            is_others = owner and owner != selection.ticked
+            self.strokes_box.addItem(
+                f"Take “{layer.name}” from “{owner[0].name}”" if is_others else layer.name
+            )
+        choices = self.strokes_box.view()
+        choices.setMinimumWidth(max(choices.sizeHintForColumn(0), 0))
         row = -1 if selection.strokes is None else selection.labels.index(selection.strokes)
         self.strokes_box.setCurrentIndex(row)
         n_others = len(selection.painted()) - (selection.strokes is not None)
@@ -212,6 +256,18 @@ class Inputs(QWidget):
         self.spacing_label.setText("not known" if spacing is None else sized(spacing))
         self.changed.emit()
 
+    def _show_own_strokes(self) -> None:
+        """On turning to another image, hide the others' strokes, which also stops their brush."""
+        ticked = self.selection.ticked
+        if ticked and ticked != self._in_front:
+            before, self._in_front = self._in_front, ticked
+            for strokes in self.selection.labels:
+                owner = self.selection.owner_of(strokes)
+                if owner and owner != ticked:
+                    strokes.visible = False
+                elif before and strokes is self.selection.strokes:
+                    strokes.visible = True
+
     def _list_images(self) -> None:
         """Change the rows in place, since one of them may be handling a click."""
         rows, images, ticked = self.image_list, self.selection.images, self.selection.ticked
@@ -220,8 +276,13 @@ class Inputs(QWidget):
             rows.takeItem(rows.count() - 1)
         rows.addItems([""] * (len(images) - rows.count()))
         for row, layer in enumerate(images):
-            item, is_numbered = rows.item(row), len(ticked) > 1 and layer in ticked
-            item.setText(f"{ticked.index(layer) + 1}. {layer.name}" if is_numbered else layer.name)
+            item, channels = rows.item(row), self.selection.channels_of(layer)
+            text = f"{channels.index(layer) + 1}. {layer.name}" if channels[1:] else layer.name
+            strokes = self.selection.strokes_of(channels)
+            if strokes is not None and layer is channels[0] and channels != images:
+                text += f"  (painted in “{strokes.name}”)"
+            item.setText(text)
+            item.setToolTip(f"<p>{escape(text)}</p>")
             item.setCheckState(
                 Qt.CheckState.Checked if layer in ticked else Qt.CheckState.Unchecked
             )

@@ -1,7 +1,7 @@
 """What the plugin knows of a layer. It outlives the widget, and a duplicate doesn't inherit it."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from napari.layers import Layer
@@ -9,14 +9,17 @@ from napari.layers import Layer
 
 @dataclass
 class Notes:
-    """Each field is for one kind of layer."""
+    """Each field but the first is for one kind of layer."""
 
-    # Of an image: the axes that were picked, and what its file was like.
+    is_seen: bool = False
+    # Of an image: a token that its channels share, the axes that were picked, and what its file
+    # was like.
+    group: object = field(default_factory=object)
     axes: str = ""
     ends_in_channels: bool = False
     has_spacing: bool = False
-    # Of strokes: the ids of their image's layers, and when they were last picked for it.
-    images: tuple[Hashable, ...] = ()
+    # Of strokes: the id of a layer of their image, and when they were last picked for it.
+    owner: Hashable | None = None
     picked: int = 0
     # Of a result: what it shows, its name once it is in the viewer, and where it lies.
     role: str = ""

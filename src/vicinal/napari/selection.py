@@ -1,6 +1,6 @@
-"""Which layers are the image, and which strokes belong to which image."""
+"""Which layers make an image, which image is at hand, and whose each layer of strokes is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import count
 
 from napari.layers import Image, Labels, Layer
@@ -12,84 +12,113 @@ _CLOCK = count(1)
 
 
 class Selection:
-    """The ``images`` and ``labels`` on offer, the ticked ones, and their ``strokes`` if any."""
+    """The ``images`` and ``labels`` on offer. One image is ticked, with all its channels."""
 
     def __init__(self) -> None:
         # In the order of arrival, so that moving a layer doesn't change the channels' order.
         self.images: list[Image] = []
         self.labels: list[Labels] = []
-        self.strokes: Labels | None = None
-        self._ticked: set[Image] = set()
+        self._current: Image | None = None
 
     @property
     def ticked(self) -> list[Image]:
-        return [layer for layer in self.images if layer in self._ticked]
+        return [] if self._current is None else self.channels_of(self._current)
+
+    @property
+    def strokes(self) -> Labels | None:
+        return self.strokes_of(self.ticked)
+
+    def channels_of(self, layer: Image) -> list[Image]:
+        return [each for each in self.images if notes(each).group is notes(layer).group]
+
+    def separate_images(self) -> list[list[Image]]:
+        return [layers for each in self.images if (layers := self.channels_of(each))[0] is each]
+
+    def owner_of(self, strokes: Labels) -> list[Image]:
+        """Return the layers of the image that the strokes are on, if it is open."""
+        layer = next((each for each in self.images if each.unique_id == notes(strokes).owner), None)
+        return [] if layer is None else self.channels_of(layer)
+
+    def strokes_of(self, layers: list[Image]) -> Labels | None:
+        """Return the strokes that were last picked for an image."""
+        ids = {layer.unique_id for layer in layers}
+        own = (each for each in self.labels if notes(each).owner in ids)
+        return max(own, key=lambda each: notes(each).picked, default=None)
+
+    def painted(self) -> list[tuple[list[Image], Labels]]:
+        """Return each open image that has strokes, with those, in the order of arrival."""
+        pairs = ((layers, self.strokes_of(layers)) for layers in self.separate_images())
+        return [(layers, strokes) for layers, strokes in pairs if strokes is not None]
+
+    def joinable(self) -> list[Image]:
+        """Return the layers that have the size to be further channels of the ticked image."""
+        if not (ticked := self.ticked):
+            return []
+        return [e for e in self.images if e not in ticked and shape_of(e) == shape_of(ticked[0])]
 
     def add(self, layer: Image | Labels) -> None:
         """Follow an image that was opened, but not one that was derived from another."""
-        is_derived = layer.source.parent is not None or bool(notes(layer).role)
+        known = notes(layer)
+        is_derived = layer.source.parent is not None or bool(known.role)
+        is_new, known.is_seen = not known.is_seen, True
         if isinstance(layer, Labels):
             self.labels.append(layer)
-            if self.strokes is None and not is_derived and not notes(layer).images:
+            if self.strokes is None and not is_derived and known.owner is None:
                 self.pick(layer)
             return
-        is_channel = self._is_next_channel(layer)
+        if is_new and self.images and _is_next_channel(layer, self.images[-1]):
+            known.group = notes(self.images[-1]).group
+        is_first = not self.images
         self.images.append(layer)
-        if is_derived:
-            return
-        if is_channel:
-            self.tick([*self._ticked, layer])
-        elif layer.source.path or layer.source.sample or not self._ticked:
-            self.tick([layer])
+        if not is_derived and (layer.source.path or layer.source.sample or self._current is None):
+            self.tick(layer)
+        unowned = [each for each in self.labels if notes(each).owner is None]
+        if is_first and unowned and self.strokes is None:  # they came before any image
+            self.pick(unowned[0])
 
     def remove(self, layer: Layer) -> None:
+        if layer in self.images:
+            heir = next((each for each in self.channels_of(layer) if each is not layer), None)
+            for strokes in self.labels:
+                if heir is not None and notes(strokes).owner == layer.unique_id:
+                    notes(strokes).owner = heir.unique_id
+            self._current = heir if layer is self._current else self._current
         self.images = [each for each in self.images if each is not layer]
         self.labels = [each for each in self.labels if each is not layer]
-        self.strokes = None if layer is self.strokes else self.strokes
-        self.tick(self._ticked - {layer})
 
-    def tick(self, layers: Iterable[Image]) -> None:
-        """Make these the image, and turn to the strokes that were last used on it."""
-        self._ticked = set(layers)
-        ids = {layer.unique_id for layer in self._ticked}
-        if self.strokes is not None and not notes(self.strokes).images:
-            self.pick(self.strokes)  # they came before any image
-        else:
-            own = (each for each in self._by_recency() if ids.intersection(notes(each).images))
-            self.strokes = next(own, None)
+    def tick(self, layer: Image | None) -> None:
+        """Turn to a layer's image. No strokes change hands."""
+        self._current = layer
 
     def pick(self, strokes: Labels) -> None:
-        """Make a layer the strokes of the ticked image."""
-        self.strokes, known = strokes, notes(strokes)
-        known.images, known.picked = tuple(each.unique_id for each in self.ticked), next(_CLOCK)
+        """Make a layer the strokes of the ticked image, and of no other."""
+        if self._current is None:
+            return
+        if self.owner_of(strokes) != self.ticked:
+            notes(strokes).owner = self.ticked[0].unique_id
+        notes(strokes).picked = next(_CLOCK)
+
+    def join(self, layers: Iterable[Image]) -> None:
+        """Make layers further channels of the ticked image."""
+        for layer in layers:
+            notes(layer).group = notes(self.ticked[0]).group
+
+    def split(self) -> None:
+        """Make each ticked layer an image. Strokes stay with the layer that they were begun on."""
+        for layer in self.ticked:
+            notes(layer).group = object()
 
     def resume(self) -> None:
         """Return to the image that was painted last, before the widget was closed."""
-        if last := next(self._painted_images(), None):
-            self.tick(last[0])
+        if painted := self.painted():
+            self.tick(max(painted, key=lambda pair: notes(pair[1]).picked)[0][0])
 
-    def painted(self) -> list[tuple[list[Image], Labels]]:
-        """Return each open image that has strokes, with the latest, in the order of arrival."""
-        taken, found = set(self._ticked), []
-        if self.ticked and self.strokes is not None:
-            found.append((self.ticked, self.strokes))
-        for layers, strokes in self._painted_images():
-            if taken.isdisjoint(layers):
-                taken.update(layers)
-                found.append((layers, strokes))
-        return sorted(found, key=lambda pair: self.images.index(pair[0][0]))
 
-    def _by_recency(self) -> list[Labels]:
-        return sorted(self.labels, key=lambda layer: -notes(layer).picked)
-
-    def _painted_images(self) -> Iterator[tuple[list[Image], Labels]]:
-        by_id = {layer.unique_id: layer for layer in self.images}
-        for strokes in self._by_recency():
-            if (ids := notes(strokes).images) and by_id.keys() >= set(ids):
-                yield [by_id[each] for each in ids], strokes
-
-    def _is_next_channel(self, layer: Image) -> bool:
-        """The further channels of an image are blended additively."""
-        if layer.blending != "additive" or not self.images:
-            return False
-        return self.images[-1] in self._ticked and shape_of(self.images[-1]) == shape_of(layer)
+def _is_next_channel(layer: Image, last: Image) -> bool:
+    """A reader, or napari's ``channel_axis``, blends the further channels of a file or an array."""
+    if layer.blending != "additive" or shape_of(layer) != shape_of(last):
+        return False
+    if layer.source.path or layer.source.sample:
+        return (layer.source.path, layer.source.sample) == (last.source.path, last.source.sample)
+    whole = getattr(layer.data, "base", None)
+    return whole is not None and whole is getattr(last.data, "base", None)

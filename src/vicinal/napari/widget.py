@@ -204,6 +204,9 @@ class PaintingWidget(QWidget):
         preset = _PRESETS[self.context_box.currentText()]
         learn = partial(rounds.learn, painted, preset, colors, self.model)
         verb = "Trained" if len(painted) == 1 else f"Trained on {len(painted)} images"
+        if len(painted) == 1 and (strokes is None or not strokes.any()):
+            teacher = next(image for image, _, values in lessons if values.any())
+            verb = f"Trained on “{teacher.first.name}” and labeled “{channels.first.name}”"
         self._label(verb, learn, channels, strokes, lessons)
 
     def _apply(self) -> None:
@@ -212,7 +215,7 @@ class PaintingWidget(QWidget):
         if channels.count < model._schema.channels:
             raise InputError(
                 f"The model needs {model._schema.channels} channels, but the image has "
-                f"{channels.count}. Tick a layer for each, or check the axes."
+                f"{channels.count}. Join a layer for each under Channels, or check the axes."
             )
         self._label("Labeled", lambda: model, channels, None, self._learned)
 
