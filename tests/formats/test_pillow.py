@@ -20,7 +20,7 @@ def save(path, values, **options):
     [
         ("1", ".png", (2, 3), np.uint8),
         ("L", ".BMP", (2, 3), np.uint8),
-        ("LA", ".png", (2, 3), np.uint8),
+        ("LA", ".png", (2, 3, 2), np.uint8),
         ("I;16", ".png", (2, 3), np.uint16),
         ("RGB", ".JPG", (2, 3, 3), np.uint8),
         ("CMYK", ".jpeg", (2, 3, 3), np.uint8),
@@ -39,7 +39,8 @@ def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path
     picture.putpalette(PALETTE.tobytes())
     picture.save(tmp_path / "a.png", transparency=bytes([0, 128, 255]))
     np.testing.assert_array_equal(open_masks(tmp_path / "a.png")[0].read(), LABELS)
-    np.testing.assert_array_equal(open_image(tmp_path / "a.png").read(), PALETTE[LABELS])
+    shown = np.column_stack([PALETTE, [0, 128, 255]])[LABELS]
+    np.testing.assert_array_equal(open_image(tmp_path / "a.png").read(), shown)
 
 
 def test_a_one_bit_mask_has_the_classes_zero_and_one(tmp_path):

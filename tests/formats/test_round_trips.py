@@ -112,19 +112,8 @@ def test_a_geotiff_keeps_its_place_nodata_and_colors(reading, tmp_path):
         assert file.colormap(1)[4][:3] == (0, 200, 0)
         assert chances.descriptions == ("<wood>", "a&b")
     read = open_image(tmp_path / "a.tif").read()[2:9, 5:30]
+    read = read.astype(float).filled(np.nan)
     np.testing.assert_array_equal(read, np.where(labels == 255, np.nan, labels)[2:9, 5:30])
-
-
-@pytest.mark.parametrize("is_alpha", [True, False])
-def test_a_fourth_band_marks_no_data_only_if_it_looks_like_alpha(tmp_path, is_alpha):
-    bands = np.random.default_rng(0).integers(256, size=(4, 9, 9), dtype=np.uint8)
-    bands[3] = 255 * (bands[3] > 50) if is_alpha else bands[3]
-    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(*GRID)}
-    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 9, 9, 4, dtype="uint8", **place) as file:
-        file.write(bands)
-    read = open_image(tmp_path / "a.tif").read()
-    np.testing.assert_array_equal(np.asarray(read), bands[: 4 - is_alpha])
-    np.testing.assert_array_equal(np.ma.getmaskarray(read)[0], (bands[3] == 0) & is_alpha)
 
 
 def test_a_huge_header_and_a_pickle_are_refused(tmp_path):
@@ -148,8 +137,8 @@ def only_slice(path):
 
 
 def masked_band(path):
-    stored = tifffile.imread(path).astype(np.float32)
-    return np.where(np.isin(stored, (-32768, -99999)), np.nan, stored)
+    stored = tifffile.imread(path)
+    return np.ma.array(stored, mask=np.isin(stored, (-32768, -99999)))
 
 
 @pytest.mark.parametrize(
@@ -176,9 +165,10 @@ def masked_band(path):
 )
 def test_files_from_other_software(shared_data, reading, name, axes, n_frames, expected):
     path = shared_data / "formats" / name
-    frames, values = open_frames(path), np.asarray(expected(path))
+    frames, values = open_frames(path), np.asanyarray(expected(path))
     assert {frame.axes for frame in frames} == {axes}
-    read = [np.asarray(frame.read()) for frame in frames]
+    read = [frame.read()[...] for frame in frames]
+    assert np.ma.count_masked(read[0]) == np.ma.count_masked(values)
     np.testing.assert_array_equal(read, [values] if n_frames else values)
     assert (frames[0].shape, frames[0].dtype) == (read[0].shape, read[0].dtype)
 

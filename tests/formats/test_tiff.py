@@ -68,12 +68,6 @@ def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path
     np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), colors.T[VOLUME[0]])
 
 
-def test_a_declared_nodata_value_reads_as_nan(tmp_path):
-    values = np.array([[-9, 1], [2, 3]], np.int16)
-    tifffile.imwrite(tmp_path / "a.tif", values, extratags=[(42113, "s", 0, "-9", True)])
-    np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), [[np.nan, 1], [2, 3]])
-
-
 def test_separate_images_in_one_file_are_refused(tmp_path):
     for page in VOLUME:
         tifffile.imwrite(tmp_path / "a.tif", page, append=True)

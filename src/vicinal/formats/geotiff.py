@@ -1,17 +1,24 @@
 """GeoTIFF, through rasterio. Bands are channels."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 from numpy.typing import NDArray
 
-from vicinal._errors import import_extra
+from vicinal._errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.georeferences import georeference_of
 from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.meanings import bands_of, calibrated, inverted, with_nan, with_nodata
+from vicinal.formats.tiff_bands import color_names, is_white_at_zero, stated_black, stated_nodata
+from vicinal.formats.tiff_colors import palette_of, through_palette
+from vicinal.formats.tiff_pages import check_page
 from vicinal.formats.windowed import Window
+from vicinal.lattice.bands import Bands, is_gray
 
 _CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
 
@@ -20,37 +27,55 @@ def _rasterio(path: Path) -> Any:
     return import_extra("rasterio", "geo", f"The GeoTIFF {path}")
 
 
-def describe(path: Path, *, as_mask: bool) -> ImageFile:
-    rasterio = _rasterio(path)
+def describe(path: Path, tiff: tifffile.TiffFile, *, as_mask: bool) -> ImageFile:
+    """Like GIS programs, this ignores an orientation tag: the transform places stored pixels."""
+    rasterio, page = _rasterio(path), tiff.pages.first
+    _check_pages(path, tiff)
     with decoding(path, "GeoTIFF"), rasterio.open(path.absolute(), driver="GTiff") as file:
-        flags = {flag.name for band in file.mask_flag_enums for flag in band}
-        bands = list(file.indexes)
-        is_masked = flags != {"all_valid"}
-        if "alpha" in flags:
-            # GDAL calls any fourth byte band alpha, even near infrared.
-            glimpse = file.read(bands[-1], out_shape=(64, 64))
-            is_masked = not as_mask and np.isin(glimpse, (0, 255, 65535)).mean() > 0.9
-            bands = bands[:-1] if is_masked else bands
-        dtype = np.dtype(file.dtypes[0])
-        # Bytes stay bytes, under a mask, so that a photograph is still taken for color.
-        if is_masked and not (dtype == np.uint8 and len(bands) == 3):
-            dtype = np.result_type(dtype, np.float32)
-        palette = None
-        if as_mask and file.colorinterp[0].name == "palette":
-            palette = {value: color[:3] for value, color in file.colormap(1).items()}
-        where = georeference_of(file)
-        shape, spacing = (len(bands), *file.shape), file.res[::-1]
-        if file.crs and file.crs.is_geographic:  # degrees along the two axes aren't comparable
-            spacing = None
-    read = reader(shape, dtype, partial(_fetch, path.absolute(), bands, dtype, is_masked))
-    return ImageFile(
-        str(path), shape, dtype, read, "CYX", spacing, georeference=where, palette=palette
-    )
+        has_mask = [flag.name for flag in file.mask_flag_enums[0]] == ["per_dataset"]
+        shape, dtype = (file.count, *file.shape), np.dtype(file.dtypes[0])
+        read = reader(shape, dtype, partial(_fetch, path.absolute(), has_mask))
+        # Degrees along the two axes aren't comparable.
+        spacing = None if file.crs and file.crs.is_geographic else file.res[::-1]
+        where, bands = georeference_of(file), _bands(file)
+        image = ImageFile(
+            str(path), shape, dtype, read, "CYX", spacing, georeference=where, bands=bands
+        )
+        nodata = np.nan if stated_nodata(page) is np.nan else file.nodata
+        image = with_nodata(image, nodata)
+        colors = file.colormap(1) if file.colorinterp[0].name == "palette" else {}
+        calibration = tuple(zip(file.scales, file.offsets, strict=True))
+    if as_mask:
+        image = replace(image, palette={v: color[:3] for v, color in colors.items()} or None)
+        return image if bands.is_rgb or (nodata is None and not has_mask) else with_nan(image)
+    if is_white_at_zero(page):
+        return inverted(image, page.bitspersample, stated_black(page))
+    # A map's palette only tints measured values, unless it is a picture's grays.
+    shown = palette_of(page)
+    if shown is not None and shape[0] == 1 and dtype == np.uint8 and is_gray(shown.T):
+        return through_palette(image, shown[:, 0])
+    return calibrated(image, calibration)
 
 
-def _fetch(
-    path: Path, bands: list[int], dtype: np.dtype, is_masked: bool, window: Window
-) -> NDArray:
+def _check_pages(path: Path, tiff: tifffile.TiffFile) -> None:
+    first = tiff.pages.first
+    check_page(first)
+    pages = [page.aspage() for page in tiff.pages]
+    if (count := sum(page.shape == first.shape and not page.is_mask for page in pages)) > 1:
+        raise InputError(
+            f"{path} is a GeoTIFF with {count} pages. Save them as the bands of one, or each in "
+            "a file of its own."
+        )
+
+
+def _bands(file: Any) -> Bands:
+    meanings = [meaning.name for meaning in file.colorinterp]
+    names = file.descriptions if any(file.descriptions) else color_names(meanings)
+    alpha = meanings.index("alpha", 1) if "alpha" in meanings[1:] else None
+    return bands_of(names, sorted(meanings[:3]) == ["blue", "green", "red"], alpha)
+
+
+def _fetch(path: Path, has_mask: bool, window: Window) -> NDArray:
     rasterio, (channels, *sides) = _rasterio(path), window
     with (
         decoding(path, "GeoTIFF"),
@@ -58,12 +83,4 @@ def _fetch(
         rasterio.open(path, driver="GTiff") as file,
     ):
         box = tuple((side.start, side.stop) for side in sides)
-        values = file.read(bands[channels], window=box, masked=is_masked).astype(dtype)
-    if not is_masked:
-        return values
-    if dtype.kind == "f":
-        return values.filled(np.nan)
-    # A photograph's pixel is missing only if all of its colors have the nodata value.
-    return np.ma.array(
-        values.data, mask=np.broadcast_to(np.ma.getmaskarray(values).all(axis=0), values.shape)
-    )
+        return file.read(file.indexes[channels], window=box, masked=has_mask)

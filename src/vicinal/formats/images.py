@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vicinal._errors import InputError
 from vicinal.formats import names, nifti, npy, ome_zarr, pillow, tiff
 from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.meanings import without_alpha
 from vicinal.formats.windowed import Window, Windowed
 
 MOST_VALUES = 2**42
@@ -34,7 +35,7 @@ def open_frames(
     """Describe each time point. ``axes`` and ``spacing`` override what the file says."""
     image = _describe(path, as_mask)
     if axes is None or len(axes) != len(image.shape):
-        image = _squeezed(image)
+        image = squeezed(image)
     if axes is not None:
         image = _with_axes(image, axes)
     letters = image.axes or ""
@@ -76,6 +77,8 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
             "Split the series and its maps."
         )
     maps = open_image(path)
+    if any(scale < 0 for scale, _ in maps.bands.calibration):
+        maps = open_frames(path, as_mask=True)[0]  # tifffile saves booleans with zero as white
     if maps.axes is None or "C" not in maps.axes:
         return replace(maps, axes=None)
     axis = maps.axes.index("C")
@@ -112,10 +115,10 @@ def _describe(path: Path, as_mask: bool) -> ImageFile:
             f"{path} has the shape {image.shape}, but an image needs from 1 to 2**42 values. "
             "Check the file, or split it."
         )
-    return image
+    return without_alpha(image) if as_mask else image
 
 
-def _squeezed(image: ImageFile) -> ImageFile:
+def squeezed(image: ImageFile) -> ImageFile:
     """Drop named axes of length one, so that a single slice isn't taken for a volume."""
     if image.axes is None or image.nifti_header is not None:
         return image

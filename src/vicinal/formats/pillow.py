@@ -9,8 +9,10 @@ from PIL import ExifTags, Image, ImageMode, ImageOps
 from vicinal._errors import InputError
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import ImageFile
+from vicinal.lattice.bands import Bands
 
-_IMAGE_MODES = {"1": "L", "LA": "L", "P": "RGB", "CMYK": "RGB"}
+_IMAGE_MODES = {"1": "L", "P": "RGB", "CMYK": "RGB"}
+_WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
 _MASK_MODES = {"LA": "RGBA"}
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _NAME = "PNG, JPEG or BMP"
@@ -24,6 +26,8 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
                 "Export the mask from its source as PNG or TIFF."
             )
         mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
+        if "transparency" in picture.info and not as_mask:
+            mode = _WITH_ALPHA.get(mode, mode)
         width, height = picture.size
         palette = None
         if mode == "P":
@@ -34,9 +38,13 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
     layout = ImageMode.getmode(mode)
     dtype = np.dtype(np.uint8 if mode == "1" else layout.typestr).newbyteorder("=")
     read = partial(_read, path.absolute(), mode, dtype)
-    if len(layout.bands) == 1:
-        return ImageFile(str(path), (height, width), dtype, read, "YX", palette=palette)
-    return ImageFile(str(path), (height, width, len(layout.bands)), dtype, read, "YXC")
+    count = len(layout.bands)
+    bands = Bands(("",) * count, count >= 3, count - 1 if "A" in layout.bands else None)
+    if count == 1:
+        return ImageFile(
+            str(path), (height, width), dtype, read, "YX", palette=palette, bands=bands
+        )
+    return ImageFile(str(path), (height, width, count), dtype, read, "YXC", bands=bands)
 
 
 def _open(path: Path) -> Image.Image:
@@ -51,6 +59,4 @@ def _open(path: Path) -> Image.Image:
 
 def _read(path: Path, mode: str, dtype: np.dtype) -> np.ndarray:
     with decoding(path, _NAME), _open(path) as picture:
-        upright = ImageOps.exif_transpose(picture)
-        upright.info.pop("transparency", None)  # A palette's alpha is not a channel.
-        return np.asarray(upright.convert(mode)).astype(dtype)
+        return np.asarray(ImageOps.exif_transpose(picture).convert(mode)).astype(dtype)

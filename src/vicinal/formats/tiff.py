@@ -1,5 +1,6 @@
 """Reads TIFF: plain, ImageJ and OME."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -9,10 +10,20 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from vicinal._errors import InputError, import_extra
+from vicinal._errors import import_extra
 from vicinal.formats import geotiff
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import READ_WHOLE, ImageFile, reader
+from vicinal.formats.meanings import calibrated, inverted, upright, with_nan, with_nodata
+from vicinal.formats.tiff_bands import (
+    is_white_at_zero,
+    stated_bands,
+    stated_black,
+    stated_calibration,
+    stated_nodata,
+)
+from vicinal.formats.tiff_colors import in_rgb, palette_of, through_palette
+from vicinal.formats.tiff_pages import check_complete, main_series
 from vicinal.formats.units import Length, in_unit
 from vicinal.formats.windowed import Window
 
@@ -24,56 +35,50 @@ _MICROMETER_SPELLINGS = ("um", "micron", "microns", "μm", "\\u00B5m")
 def describe(path: Path, *, as_mask: bool) -> ImageFile:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
         if any(tag in file.pages.first.tags for tag in _GEO_TAGS):
-            return geotiff.describe(path, as_mask=as_mask)
-        series = _only_series(file, path)
-        page = series.keyframe
+            return geotiff.describe(path, file, as_mask=as_mask)
+        index = main_series(file, path)
+        series = file.series[index]
+        check_complete(file, series)
+        if any(other.keyframe.is_mask for other in file.series if other is not series):
+            # GDAL wrote that page, and knows what it hides.
+            image = geotiff.describe(path, file, as_mask=as_mask)
+            return replace(image, georeference=None, spacing=None)
         shape, dtype, axes = series.shape, series.dtype, series.axes.replace("S", "C")
-        spacing, unit = _spacing(file, axes)
-        colors = palette = nodata = None
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
-            colors = (page.colormap.T >> 8).astype(np.uint8)
-        if as_mask and colors is not None:
-            palette = dict(enumerate(map(tuple, colors.tolist())))
-        # In ImageJ and OME files a palette only tints measured values.
-        if as_mask or file.is_imagej or file.is_ome:
-            colors = None
+        read = reader(shape, dtype, partial(_fetch, path.absolute(), index, dtype))
+        bands = stated_bands(file, series, shape[axes.rindex("C")] if "C" in axes else 1)
+        image = ImageFile(str(path), shape, dtype, read, axes, *_spacing(file, axes), bands=bands)
+        image = _meant(image, file, series.keyframe, as_mask)
+    return replace(image, axes=None) if _UNNAMED_AXES & set(axes) else image
+
+
+def _meant(image: ImageFile, file: tifffile.TiffFile, page: Any, as_mask: bool) -> ImageFile:
+    """Apply the tags. A mask's stored values are its classes, so those stay."""
+    if len(image.bands.names) == page.samplesperpixel:
+        image = in_rgb(image, page)
+    nodata, colors = stated_nodata(page), palette_of(page)
+    image = upright(with_nodata(image, nodata), page.tags.valueof("Orientation", 1))
+    if as_mask:
         if colors is not None:
-            shape, dtype, axes = (*shape, 3), colors.dtype, axes + "C"
-        elif "GDAL_NODATA" in page.tags:
-            nodata = page.nodata
-            dtype = np.result_type(dtype, np.float32)
-    read = reader(shape, dtype, partial(_fetch, path.absolute(), dtype, colors, nodata))
-    known_axes = None if _UNNAMED_AXES & set(axes) else axes
-    return ImageFile(str(path), shape, dtype, read, known_axes, spacing, unit, palette=palette)
+            image = replace(image, palette=dict(enumerate(map(tuple, colors.tolist()))))
+        return image if nodata is None or image.bands.is_rgb else with_nan(image)
+    # In ImageJ and OME files a palette only tints measured values, as does an inverting LUT.
+    if colors is not None and not (file.is_imagej or file.is_ome):
+        return through_palette(image, colors)
+    if is_white_at_zero(page) and not file.is_imagej:
+        return inverted(image, page.bitspersample, stated_black(page))
+    return calibrated(image, stated_calibration(file, page, len(image.bands.names)))
 
 
-def _only_series(file: tifffile.TiffFile, path: Path) -> Any:
-    if len(file.series) > 1:
-        raise InputError(
-            f"{path} holds {len(file.series)} separate images. "
-            "Save each in a file of its own, or all as one stack."
-        )
-    # tifffile falls back on the pages that it can still reach.
-    if file.is_imagej and file.series[0].kind != "imagej":
-        raise ValueError("the stack is incomplete")
-    return file.series[0]
-
-
-def _fetch(
-    path: Path, dtype: np.dtype, colors: np.ndarray | None, nodata: float | None, window: Window
-) -> np.ndarray:
+def _fetch(path: Path, index: int, dtype: np.dtype, window: Window) -> np.ndarray:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
-        stored = _stored(file, path, window if colors is None else window[:-1])
-    if colors is not None:
-        return colors[stored][..., window[-1]]
-    values = np.array(stored, dtype)
-    if nodata is not None:
-        values[stored == nodata] = np.nan
-    return values
+        series = file.series[index]
+        if (nodata := stated_nodata(series.keyframe)) is not None and dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                series.keyframe.nodata = dtype.type(nodata)  # for a sparse file's gaps
+        return np.array(_stored(file, series, path, window), dtype)
 
 
-def _stored(file: tifffile.TiffFile, path: Path, window: Window) -> np.ndarray:
-    series = file.series[0]
+def _stored(file: tifffile.TiffFile, series: Any, path: Path, window: Window) -> np.ndarray:
     if prod(series.shape) * series.dtype.itemsize <= READ_WHOLE:
         return series.asarray()[window]
     if series.dataoffset is not None:

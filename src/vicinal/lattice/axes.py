@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._errors import InputError
+from vicinal.lattice.bands import Selection
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, Shape, extent, three_axes
 from vicinal.lattice.raster import Raster
-from vicinal.lattice.staging import staged
+from vicinal.lattice.staging import is_masked, staged
 from vicinal.lattice.workspace import Workspace
 
 
@@ -94,7 +95,7 @@ class Axes:
 
 
 class Source(Field):
-    """A raster's first ``count`` channels as float32, with NaN for no data.
+    """A ``selection`` of ``count`` channels, by default the first, as float32 with NaN for no data.
 
     If it ``is_staged``, an array that isn't in memory is first copied to the workspace.
     """
@@ -104,6 +105,7 @@ class Source(Field):
     def __init__(self, raster: Raster, axes: Axes, count: int) -> None:
         super().__init__(count, axes.lattice)
         self.raster, self.axes = raster, axes
+        self.selection = Selection(tuple(range(count)))
         self.is_staged = True
         self.array: Any = None
 
@@ -118,12 +120,10 @@ class Source(Field):
     def release(self) -> None:
         self.array = None
 
+    def may_have_gaps(self) -> bool:
+        """Tell, once it is prepared, whether it is worth searching for pixels without data."""
+        has_alpha = self.selection.alpha is not None
+        return has_alpha or self.array.dtype.kind == "f" or is_masked(self.array)
+
     def read(self, box: Box) -> NDArray:
-        part = self.axes.read(self.array, box)[: self.count]
-        with np.errstate(over="ignore"):
-            values = np.array(part, np.float32, order="C")
-        if np.ma.isMA(part):
-            values[np.ma.getmaskarray(part)] = np.nan
-        if part.dtype.kind == "f" and not np.isfinite(values).all():
-            values[np.isinf(values)] = np.nan
-        return values
+        return self.selection.of(self.axes.read(self.array, box))

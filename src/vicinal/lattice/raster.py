@@ -1,10 +1,12 @@
 """An image that is described now and read when needed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+from vicinal.lattice.bands import Bands
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Raster:
         One letter of ``ZYXC`` per axis, where the source says.
     spacing : tuple of float or None
         The distance between samples along each spatial axis, in the array's order.
+    bands : Bands
+        What the source says of its channels.
     """
 
     name: str
@@ -32,3 +36,4 @@ class Raster:
     read: Callable[[], Any]
     axes: str | None = None
     spacing: tuple[float, ...] | None = None
+    bands: Bands = field(default_factory=Bands, kw_only=True)

@@ -16,12 +16,16 @@ def is_dask(array: Any) -> bool:
     return hasattr(array, "__dask_graph__") and hasattr(array, "rechunk")
 
 
+def is_masked(array: Any) -> bool:
+    return np.ma.isMA(array._meta if is_dask(array) else array[(slice(0, 1),) * len(array.shape)])
+
+
 def staged(array: Any, work: Workspace, name: str) -> Any:
     """Return the array in memory or in scratch files, having read each part of it once."""
     is_here = isinstance(array, np.ndarray)
     if is_here and work.cluster is None:
         return array
-    masked = np.ma.isMA(array._meta if is_dask(array) else array[(slice(0, 1),) * len(array.shape)])
+    masked = is_masked(array)
     dtype = np.dtype(np.float32 if masked else array.dtype)
     chunks = _slab(array)
     copy = work.empty(tuple(array.shape), dtype, chunks, name)

@@ -25,7 +25,15 @@ def _fingerprint(scene: ImageScene) -> Hashable | None:
         return None
     pixels = sha1(array.tobytes(), usedforsecurity=False).digest()
     features = repr([(type(part), part.get_params()) for part in schema.features])
-    return pixels, array.dtype, scene.axes, scene.geometry, schema.color, features
+    return (
+        pixels,
+        array.dtype,
+        scene.source.selection,
+        scene.axes,
+        scene.geometry,
+        schema.color,
+        features,
+    )
 
 
 class Canvas:

@@ -7,17 +7,17 @@ import pandas as pd
 
 from vicinal._errors import InputError
 from vicinal._settings import as_list, whole_number
+from vicinal.labeling.pixels.channels import new_schema, selection
 from vicinal.labeling.pixels.given_maps import GivenMaps
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.schema import (
     MOST_CHANNELS,
     ImageSchema,
     axes_from_mask,
-    is_color,
     spacing_of,
 )
 from vicinal.labeling.training.pixel_groups import PixelGroups
-from vicinal.lattice.axes import as_raster
+from vicinal.lattice.axes import Axes, as_raster
 from vicinal.lattice.raster import Raster
 
 
@@ -72,11 +72,12 @@ def training_scenes(
 ) -> list[ImageScene]:
     """Return scenes that share a new schema, which has no features yet."""
     layouts = [axes_from_mask(*pair, axes) for pair in zip(images, masks, strict=True)]
-    color = is_color(images, layouts)
-    channels = 3 if color else layouts[0].channels
-    whole_number(f"The number of channels of {images[0].name}", channels, 1, MOST_CHANNELS)
+    schema = new_schema(images, layouts)
+    whole_number(f"The number of channels of {images[0].name}", schema.channels, 1, MOST_CHANNELS)
     spacings = [spacing_of(*pair, spacing) for pair in zip(images, layouts, strict=True)]
-    schema = ImageSchema(layouts[0].letters, channels, color, spacings[0], [])
+    schema.spacing = spacings[0]
+    # The one to compare with in a message: where gray is mixed with RGB, a gray one.
+    first = images[int(np.argmin([its.channels != schema.channels for its in layouts]))].name
     scenes = []
     for image, its, steps in zip(images, layouts, spacings, strict=True):
         if len(its.spatial) != schema.ndim:
@@ -84,8 +85,7 @@ def training_scenes(
                 f"{image.name} is {len(its.spatial)}-D, but {images[0].name} is "
                 f"{schema.ndim}-D. Fit one model for each kind."
             )
-        schema.check_channels(image, its, f"{images[0].name} has")
-        scenes.append(ImageScene(image, its, schema, steps))
+        scenes.append(_scene(image, its, schema, steps, f"{first} has"))
     return scenes
 
 
@@ -94,9 +94,21 @@ def scenes_to_label(
 ) -> list[ImageScene]:
     layouts = [schema.axes_of(image, axes) for image in images]
     return [
-        ImageScene(image, its, schema, spacing_of(image, its, spacing) or schema.spacing)
+        _scene(image, its, schema, spacing_of(image, its, spacing) or schema.spacing)
         for image, its in zip(images, layouts, strict=True)
     ]
+
+
+def _scene(
+    image: Raster,
+    axes: Axes,
+    schema: ImageSchema,
+    spacing: tuple[float, ...] | None,
+    others: str = "the model was fitted to",
+) -> ImageScene:
+    scene = ImageScene(image, axes, schema, spacing)
+    scene.source.selection = selection(image, axes, schema, others)
+    return scene
 
 
 def add_maps(scenes: list[ImageScene], maps: Any, count: int | None = None) -> None:

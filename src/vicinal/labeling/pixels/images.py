@@ -47,7 +47,7 @@ class ImageScene(Scene):
         if self.has_gaps is False:
             return None
         self.source.prepare(work)
-        possible = self.source.array.dtype.kind == "f" or np.ma.isMA(self.source.array)
+        possible = self.source.may_have_gaps()
         nodata = _nodata(self.source)
         self.has_gaps = self.has_gaps or (possible and _is_anywhere(nodata, work))
         return nodata if self.has_gaps else None

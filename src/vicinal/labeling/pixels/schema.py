@@ -1,6 +1,5 @@
 """The kind of image that a model is for: its axes, channels and spacing."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +50,9 @@ def axes_from_mask(image: Raster, mask: Raster, given: str | None) -> Axes:
 class ImageSchema:
     """The kind of image that a model was fitted to, and how such an image becomes planes.
 
-    ``spacing`` is in the order ZYX. A ``color`` image is RGB, and any alpha channel is dropped.
+    ``spacing`` is in the order ZYX. A ``color`` image is RGB.
+    ``channel_names`` has one for each channel, "" for some, or none at all. A model that reads
+    values ``as_stored`` is from before names, scales and most alpha channels counted.
     With ``absolute``, there are also planes of the intensities as they were before scaling.
     ``levels`` are the range of the training images' intensities; see `drift`.
     """
@@ -63,10 +64,14 @@ class ImageSchema:
     features: list[Features]
     absolute: bool = False
     levels: NDArray | None = None
+    channel_names: tuple[str, ...] = ()
+    as_stored: bool = True
 
     def __post_init__(self) -> None:
         if self.levels is not None and self.levels.shape != (2, 2, self.channels):
             raise ValueError("its levels are inconsistent")
+        if [*map(type, self.channel_names)] not in ([], [str] * self.channels):
+            raise ValueError("its channels' names are inconsistent")
 
     @property
     def ndim(self) -> int:
@@ -91,15 +96,7 @@ class ImageSchema:
                 f"{image.name} has shape {image.shape}, but the model is for {self.ndim}-D images "
                 f"with the axes {self.axes}. Give an image like those."
             )
-        self.check_channels(image, axes, "the model was fitted to")
         return axes
-
-    def check_channels(self, image: Raster, axes: Axes, others: str) -> None:
-        if axes.channels != self.channels and not (self.color and axes.channels == 4):
-            raise InputError(
-                f"{image.name} has {axes.channels} channel(s) when read as {axes.letters}, but "
-                f"{others} {self.channels}. Convert it, or name its axes if they are misread."
-            )
 
 
 def spacing_of(image: Raster, axes: Axes, given: Any) -> tuple[float, ...] | None:
@@ -115,20 +112,3 @@ def spacing_of(image: Raster, axes: Axes, given: Any) -> tuple[float, ...] | Non
     steps = tuple(number("A spacing", spacing[axis], 1e-30) for axis in axes.order)
     number("The ratio of the spacings", max(steps) / min(steps), 1, 1e6)
     return steps
-
-
-def is_color(images: Sequence[Raster], axes: Sequence[Axes]) -> bool:
-    """Tell RGB bytes, with at most an alpha channel that is opaque or clear, from other bands."""
-
-    def is_rgb(image: Raster, its: Axes) -> bool:
-        if image.dtype != np.uint8 or its.channels not in (3, 4):
-            return False
-        if its.channels == 3:
-            return True
-        half = 2048 if len(its.spatial) == 2 else 128
-        middle = [slice(max(n // 2 - half, 0), n // 2 + half) for n in image.shape]
-        middle[its.letters.index("C")] = slice(3, 4)
-        alpha = np.asarray(image.read()[tuple(middle)])
-        return bool(np.isin(alpha, (0, 255)).mean() > 0.9 and (alpha == 255).mean() > 0.25)
-
-    return all(map(is_rgb, images, axes))

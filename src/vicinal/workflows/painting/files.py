@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from vicinal._errors import InputError
 from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_frames
+from vicinal.formats.images import open_frames, squeezed
 from vicinal.formats.masks import has_channels, open_masks
+from vicinal.formats.meanings import without_alpha
 from vicinal.formats.names import stem_of
 from vicinal.workflows.painting.rounds import UNPAINTED, check_size
 from vicinal.workflows.pixels.mask_classes import read_classes
@@ -30,10 +31,11 @@ def read_picture(path: Path) -> Picture:
     frames = open_frames(path)
     if frames[0].axes is None and _ends_in_channels(shape := frames[0].shape):
         frames = open_frames(path, "ZYXC"[-len(shape) :])
+    frames = [squeezed(without_alpha(frame)) for frame in frames]
     first = frames[0]
     sizes = [n for letter, n in zip(_letters(first), first.shape, strict=True) if letter != "C"]
     check_size(path.name, (len(frames), *sizes))
-    values = _joined([np.asarray(frame.read()[...]) for frame in frames], first)
+    values = _joined([_shown(frame) for frame in frames], first)
     spacing = dict(zip(_letters(first).replace("C", ""), first.spacing or (), strict=False))
     return Picture(stem_of(path), values, first.axes and "T" * first.is_timed + first.axes, spacing)
 
@@ -51,6 +53,14 @@ def read_strokes(path: Path, image_axes: str) -> NDArray:
     masks = [np.ma.masked_invalid(mask.read()[...]) for mask in read_classes(files, {}).masks]
     values = _joined([mask.filled(UNPAINTED) for mask in masks], files[0])
     return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def _shown(image: ImageFile) -> NDArray:
+    """Return the values with NaN for no data, but keep a picture's colors as they are."""
+    values = image.read()[...]
+    if image.bands.is_rgb or not np.ma.is_masked(values):
+        return np.asarray(values)
+    return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
 
 
 def _ends_in_channels(shape: tuple[int, ...]) -> bool:

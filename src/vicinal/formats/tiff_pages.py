@@ -1,0 +1,59 @@
+"""Finds the image among a TIFF's pages, and checks that all of it is there."""
+
+import struct
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from vicinal._errors import InputError
+
+# What slide scanners call the pictures that they add.
+_EXTRAS = {"thumbnail", "overview", "label", "macro", "label image", "macro image"}
+
+
+def main_series(file: tifffile.TiffFile, path: Path) -> int:
+    """Return the index of the only series that is no thumbnail, overview or mask."""
+    found = [
+        index
+        for index, series in enumerate(file.series)
+        if not (series.keyframe.is_reduced or series.keyframe.is_mask)
+        and not (index and series.name.casefold() in _EXTRAS)
+    ] or list(range(len(file.series)))
+    if len(found) > 1:
+        raise InputError(
+            f"{path} holds {len(found)} separate images. "
+            "Save each in a file of its own, or all as one stack."
+        )
+    return found[0]
+
+
+def check_complete(file: tifffile.TiffFile, series: Any) -> None:
+    """Raise where decoders would fill in zeros, or make do with the pages that they can reach."""
+    if file.is_imagej and series.kind != "imagej" and file.imagej_metadata.get("images", 1) > 1:
+        raise ValueError("the stack is incomplete")
+    if series.kind in ("generic", "uniform") and _links_to_a_lost_page(file):
+        raise ValueError(f"it breaks off after {len(file.pages)} page(s)")
+    for page in series:
+        if page is None:
+            raise ValueError("some of the planes that it lists are missing")
+        check_page(page)
+
+
+def check_page(page: Any) -> None:
+    """A sparse file lists all its tiles too, some with a length of 0."""
+    needed = prod(page.keyframe.chunked)
+    held = min(len(page.dataoffsets), len(page.databytecounts))
+    if held < needed:
+        raise ValueError(f"it holds {held} of the {needed} tiles or strips that its size needs")
+    ends = np.add(page.dataoffsets[:needed], page.databytecounts[:needed])
+    if ends.max(initial=0) > page.parent.filehandle.size:
+        raise ValueError("it ends before its pixels do")
+
+
+def _links_to_a_lost_page(file: tifffile.TiffFile) -> bool:
+    file.filehandle.seek(file.pages.next_page_offset)
+    link = file.filehandle.read(file.tiff.offsetsize)
+    return len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link) != (0,)

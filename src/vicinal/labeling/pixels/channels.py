@@ -1,0 +1,161 @@
+"""Which of an image's channels are the model's: by their names, without alpha, or as one gray."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._errors import InputError
+from vicinal.labeling.pixels.schema import ImageSchema
+from vicinal.lattice.axes import Axes
+from vicinal.lattice.bands import Bands, Selection, is_gray
+from vicinal.lattice.geometry import tiles
+from vicinal.lattice.raster import Raster
+
+_RGB = ("red", "green", "blue")
+_SURVEYED_TILES = 16  # of each image
+_OPAQUE_SHARE = 0.9  # of what is visible; the rest may be soft edges
+
+
+def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema:
+    """Return a schema with the training images' axes and channels."""
+    pairs = list(zip(images, layouts, strict=True))
+    stated = [_bands(*pair) for pair in pairs]
+    doubtful = [pair for pair in pairs if _may_be_rgba(*pair)]
+    is_measured = bool(doubtful) and _fourth_is_measured(doubtful)
+    if is_measured and (called := [i.name for i, its in doubtful if _bands(i, its).is_rgb]):
+        _warn(
+            f"{called[0]} calls its fourth band alpha, as GDAL and tifffile do by default. It "
+            "isn't just opaque or clear, so the model reads it as a channel, in all images."
+        )
+    kept = []
+    for (image, axes), bands in zip(pairs, stated, strict=True):
+        alpha = (None if is_measured else 3) if _may_be_rgba(image, axes) else bands.alpha
+        kept.append([channel for channel in range(axes.channels) if channel != alpha])
+    counts, letters = {len(each) for each in kept}, layouts[0].letters
+    are_pictures = counts == {3} and all(bands.is_rgb for bands in stated)
+    if counts == {1, 3} or (are_pictures and all(_shows_gray(*pair) for pair in pairs)):
+        letters, kept = layouts[0].spatial, [each if len(each) == 1 else [0] for each in kept]
+    color = len(kept[0]) == 3 and all(image.dtype == np.uint8 for image in images)
+    names = [
+        (image.name, tuple(bands.names[channel] for channel in channels))
+        for image, bands, channels in zip(images, stated, kept, strict=True)
+        if bands.names and len(channels) == len(kept[0])
+    ]
+    schema = ImageSchema(letters, len(kept[0]), color, None, [])
+    return replace(schema, channel_names=_shared_names(names), as_stored=False)
+
+
+def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Selection:
+    """Match an image's channels to the model's, which the ``others`` in a message have."""
+    bands, alpha = _bands(image, axes), _bands(image, axes).alpha
+    if axes.channels == schema.channels and (bands.alpha_is_in_doubt or schema.as_stored):
+        alpha = None
+    channels = tuple(channel for channel in range(axes.channels) if channel != alpha)
+    undone = bands.calibration if schema.as_stored else ()
+    if undone:
+        _warn(
+            f"{image.name} declares a scale, an offset or that zero is white, but the model is "
+            "from a version that read the stored values, so it gets those. Fit it again if its "
+            "training images were stored otherwise."
+        )
+    if bands.names and not schema.as_stored:
+        channels = _by_name(image, {c: bands.names[c] for c in channels}, schema, others)
+    if len(channels) == 4 and (schema.color or (schema.channels == 1 and not bands.names)):
+        channels = channels[:3]
+    if len(channels) == schema.channels:
+        return Selection(channels, alpha, undone)
+    if len(channels) == 3 and schema.channels == 1:
+        complaint = (
+            f"{image.name} is in color, with 3 channels that differ, but {others} 1. Convert it "
+            "to gray, or fit a model to color images alone."
+        )
+        return Selection(channels, alpha, undone, complaint)
+    raise InputError(
+        f"{image.name} has {len(channels)} channel(s){' and alpha' * (alpha is not None)} when "
+        f"read as {axes.letters}, but {others} {schema.channels}. Convert it, or name its axes if "
+        "they are misread."
+    )
+
+
+def _bands(image: Raster, axes: Axes) -> Bands:
+    """Return what the file says, unless the user has called another axis the channels."""
+    return image.bands if len(image.bands.names) == axes.channels else Bands()
+
+
+def _may_be_rgba(image: Raster, axes: Axes) -> bool:
+    bands = _bands(image, axes)
+    return bands.alpha_is_in_doubt if bands.names else (axes.channels, image.dtype) == (4, np.uint8)
+
+
+def _parts(image: Raster, axes: Axes, most: int | None = None) -> Iterator[NDArray]:
+    array, boxes = image.read(), tiles(axes.lattice)
+    return (axes.read(array, box) for box in boxes[:: -(-len(boxes) // (most or len(boxes)))])
+
+
+def _fourth_is_measured(images: Sequence[tuple[Raster, Axes]]) -> bool:
+    """Learn from all training images what no metadata tells. The model keeps the answer."""
+    visible = opaque = 0
+    for image, axes in images:
+        full: Any = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else (1, 255)
+        for part in _parts(image, axes, _SURVEYED_TILES):
+            fourth = np.ma.filled(part[3], 0)
+            visible += np.count_nonzero(fourth)
+            opaque += np.count_nonzero(np.isin(fourth, full))
+    return opaque <= _OPAQUE_SHARE * visible
+
+
+def _shows_gray(image: Raster, axes: Axes) -> bool:
+    return all(is_gray(Selection((0, 1, 2)).of(part)) for part in _parts(image, axes))
+
+
+def _shared_names(images: Sequence[tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:
+    """Return the first names found, unless each image has others, such as its date."""
+    named = [(image, names) for image, names in images if any(names)]
+    for image, names in named[1:]:
+        if not {*_keys(names)} & {*_keys(named[0][1])} - {""}:
+            _warn(
+                f"{image} calls its channels {_listed(names)}, but {named[0][0]} "
+                f"{_listed(named[0][1])}. The model goes by their order alone."
+            )
+            return ()
+    return named[0][1] if named else ()
+
+
+def _by_name(
+    image: Raster, names: dict[int, str], schema: ImageSchema, others: str
+) -> tuple[int, ...]:
+    """Return the channels in the model's order, or in their own where names don't tell."""
+    channels, own = tuple(names), _keys(list(names.values()))
+    expected = schema.channel_names
+    if not expected and schema.color and sorted(own) == sorted(_RGB):
+        expected = _RGB
+    wanted = _keys(expected)
+    if wanted and all(key and own.count(key) == wanted.count(key) == 1 for key in wanted):
+        return tuple(channels[own.index(key)] for key in wanted)
+    if len(own) != len(wanted):
+        return channels
+    conflict = f"{image.name} has the channels {_listed([*names.values()])}, but {others} "
+    conflict += _listed(expected)
+    if any(
+        key and key != theirs and key in wanted for key, theirs in zip(own, wanted, strict=True)
+    ):
+        raise InputError(f"{conflict}. Give it those channels, or name them alike.")
+    if any(key and theirs and key != theirs for key, theirs in zip(own, wanted, strict=True)):
+        _warn(f"{conflict}. They are taken to be the same, in that order.")
+    return channels
+
+
+def _keys(names: Sequence[str]) -> list[str]:
+    return [name.strip().casefold() for name in names]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name) if name else "(no name)" for name in names)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=3)
