@@ -1,6 +1,7 @@
 """What TIFF, GDAL, ImageJ and OME say of a file's bands."""
 
 import re
+from html import unescape
 from typing import Any
 from xml.etree import ElementTree
 
@@ -70,7 +71,7 @@ def stated_black(page: Any) -> float:
 def _gdal_items(page: Any, role: str, count: int) -> list[str]:
     root = ElementTree.fromstring(page.tags.valueof("GDAL_METADATA") or "<none/>")
     texts = {item.get("sample"): item.text for item in root.iterfind(f"Item[@role='{role}']")}
-    return [texts.get(str(band)) or "" for band in range(count)]
+    return [unescape(texts.get(str(band)) or "") for band in range(count)]  # GDAL escapes twice
 
 
 def _ome_names(file: tifffile.TiffFile) -> list[str]:

@@ -12,6 +12,7 @@ from vicinal._errors import InputError
 
 # What slide scanners call the pictures that they add.
 _EXTRAS = {"thumbnail", "overview", "label", "macro", "label image", "macro image"}
+_BY_PAGES = ("generic", "uniform", "shaped")  # kinds of series that only their pages make up
 
 
 def main_series(file: tifffile.TiffFile, path: Path) -> int:
@@ -34,7 +35,9 @@ def check_complete(file: tifffile.TiffFile, series: Any) -> None:
     """Raise where decoders would fill in zeros, or make do with the pages that they can reach."""
     if file.is_imagej and series.kind != "imagej" and file.imagej_metadata.get("images", 1) > 1:
         raise ValueError("the stack is incomplete")
-    if series.kind in ("generic", "uniform") and _links_to_a_lost_page(file):
+    if series.kind in _BY_PAGES and (
+        _links_to_a_lost_page(file) or _leaves_out_pages(file, series)
+    ):
         raise ValueError(f"it breaks off after {len(file.pages)} page(s)")
     for page in series:
         if page is None:
@@ -57,3 +60,12 @@ def _links_to_a_lost_page(file: tifffile.TiffFile) -> bool:
     file.filehandle.seek(file.pages.next_page_offset)
     link = file.filehandle.read(file.tiff.offsetsize)
     return len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link) != (0,)
+
+
+def _leaves_out_pages(file: tifffile.TiffFile, series: Any) -> bool:
+    """Where a stack has fewer pages than its stated shape, tifffile falls back on the first."""
+    if series.kind != "shaped" or len(series) > 1:
+        return False
+    pages = (page.aspage() for page in file.pages)
+    alike = sum(page.shape == series.keyframe.shape and not page.is_mask for page in pages)
+    return alike * series.keyframe.size > series.size
