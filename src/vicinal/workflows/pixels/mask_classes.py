@@ -12,7 +12,7 @@ from vicinal.formats.image_file import ImageFile
 from vicinal.formats.masks import GRAY, holds_colors, recoded, stored_values
 from vicinal.labeling.stack.targets import check_class_count
 from vicinal.lattice.raster import Raster
-from vicinal.workflows.pixels.mask_survey import check_values, survey
+from vicinal.workflows.pixels.mask_survey import Survey, check_values, survey
 
 # Each stored value's color, as 0xRRGGBB, or its class.
 Table = dict[int, int]
@@ -24,11 +24,13 @@ class Labels:
 
     Beside the classes' ``colors`` and ``names``, a legend may say that the masks were read
     ``by_color``, and hold the ``ignored_color`` and the polygons' ``field``.
+    ``surveys`` are those of the masks' stored values.
     """
 
     masks: list[Raster]
     legend: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+    surveys: list[Survey] = field(default_factory=list)
 
 
 def hex_code(color: Sequence[int]) -> str:
@@ -76,7 +78,7 @@ def read_classes(
         result["by_color"] = True
     if ignored is not None and not any(ignored in colors.values() for colors in shown):
         notes.append(f"No mask has the color #{ignored:06x}, so nothing was ignored.")
-    return Labels(read, result, notes)
+    return Labels(read, result, notes, surveys)
 
 
 def _by_color(

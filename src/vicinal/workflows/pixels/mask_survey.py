@@ -18,6 +18,9 @@ _SPECK = 3  # the most pixels of a speck
 _SMEARED_VALUES = 6
 _INSTANCES = 16
 _INSTANCE_SHARE = 0.1  # of the mask, at most
+_OBJECTS = 8
+_ALIKE = 3  # the largest ratio between the quartiles of objects' sizes
+_REMEDY = "Give all objects of a kind one value, for instance by saving mask > 0."
 _OVERRIDE = "If every value really is a class, fit with --many-classes."
 
 
@@ -26,7 +29,8 @@ class Survey:
     """A mask's ``table``, with a row a value. It stops once there are too many for classes.
 
     The columns count ``pixels``, connected ``blobs``, and the pixels of ``specks`` that touch
-    other specks, as noise does and labeled points don't.
+    other specks, as noise does and labeled points don't. Of the ``sides`` at which a value's pixels
+    meet others, those ``on_ground`` meet their tile's most common value, as a background is.
     """
 
     name: str
@@ -40,7 +44,7 @@ class Survey:
 
 def survey(mask: Raster) -> Survey:
     array, ndim = mask.read(), len(mask.shape)
-    table = pd.DataFrame(columns=["pixels", "blobs", "specks"], dtype=int)
+    table = pd.DataFrame(columns=["pixels", "blobs", "specks", "sides", "on_ground"], dtype=int)
     for box in tiles(three_axes(mask.shape)):
         window = box[3 - ndim :]
         table = table.add(_count(array[window], window), fill_value=0)
@@ -69,9 +73,56 @@ def _count(tile: NDArray, window: Sequence[slice]) -> pd.DataFrame:
     specks = labeled & (sizes <= _SPECK)[blobs]
     crowded = specks[..., 1:] & specks[..., :-1] & (codes[..., 1:] != codes[..., :-1])
     columns = {"pixels": codes.ravel(), "blobs": code_of_blob, "specks": codes[..., 1:][crowded]}
+    own, other = _borders(codes)
+    columns |= {"sides": own, "on_ground": own[other == np.bincount(codes.ravel()).argmax()]}
     return pd.DataFrame(
         {name: np.bincount(of, minlength=len(values) + 1)[1:] for name, of in columns.items()},
         index=values,
+    )
+
+
+def _borders(codes: NDArray) -> NDArray:
+    """Return (2, n) the codes on both sides of each border between pixels, in both orders."""
+    pairs = []
+    for axis in range(codes.ndim):
+        lines = np.moveaxis(codes, axis, 0)
+        differ = lines[1:] != lines[:-1]
+        pair = np.stack([lines[1:][differ], lines[:-1][differ]])
+        pairs += [pair, pair[::-1]]
+    return np.concatenate(pairs, axis=1)
+
+
+def _are_single(table: pd.DataFrame, size: int) -> pd.Series:
+    return (table["blobs"] <= 1) & (table["pixels"] <= _INSTANCE_SHARE * size)
+
+
+def numbered_objects(surveys: Sequence[Survey], ignore_label: object) -> str | None:
+    """Return a warning if the values look like objects' numbers, though too few to refuse.
+
+    Objects are alike in size and lie on a background. An atlas's regions border on each other,
+    organs differ in size, and around scribbles the background is unlabeled.
+    """
+    tables = []
+    for mask in surveys:
+        pixels = mask.table["pixels"]
+        unlabeled = mask.size - pixels.sum()
+        if len(pixels) and pixels.max() > unlabeled and pixels.idxmax() != ignore_label:
+            table = mask.table.drop(pixels.idxmax())
+            is_apart = table["on_ground"] >= table["sides"] / 2
+            tables.append(table.assign(is_object=_are_single(table, mask.size) & is_apart))
+    if not tables:
+        return None
+    table = pd.concat(tables)
+    objects = table["pixels"][table["is_object"].astype(bool)]
+    if objects.index.nunique() < _OBJECTS or len(objects) < 0.8 * len(table):
+        return None
+    if objects.quantile(0.75) > _ALIKE * objects.quantile(0.25):
+        return None
+    fullest = max(surveys, key=lambda mask: len(mask.table))
+    return (
+        f"{fullest.name} has {len(fullest.table)} values, and nearly each is one small blob: the "
+        "masks seem to number objects (instances), not classes. Each number would be learned as a "
+        f"class of its own, which can't work. {_REMEDY} {_OVERRIDE}"
     )
 
 
@@ -90,10 +141,9 @@ def check_values(surveys: Sequence[Survey], known: Sequence[Collection[int]]) ->
                 "do soft brushes and smooth resizing. Export it again from its source, as PNG or "
                 f"TIFF with hard edges. {_OVERRIDE}"
             )
-        single = ((table["blobs"] <= 1) & (table["pixels"] <= _INSTANCE_SHARE * mask.size)).sum()
+        single = _are_single(table, mask.size).sum()
         if not is_atlas and single >= max(_INSTANCES, 0.8 * len(table)):
             raise InputError(
                 f"{mask.name} has {count} values, and nearly each is one small blob: they look "
-                "like instance numbers, not classes. Give all objects of a kind one value, for "
-                f"instance by saving mask > 0. {_OVERRIDE}"
+                f"like instance numbers, not classes. {_REMEDY} {_OVERRIDE}"
             )

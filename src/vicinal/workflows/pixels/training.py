@@ -1,5 +1,6 @@
 """Reads images and their labels, and sets up the `PixelLabeler` for them."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from vicinal.labeling import PixelLabeler
 from vicinal.workflows.inputs import pair_files, read_groups
 from vicinal.workflows.pixels.labeled_images import masks_of, open_labeled
 from vicinal.workflows.pixels.mask_classes import read_classes
+from vicinal.workflows.pixels.mask_survey import numbered_objects
 from vicinal.workflows.settings import apply_settings
 from vicinal.workflows.training_sets import TrainingSet
 
@@ -40,6 +42,9 @@ def read_pixels(
     labeled = open_labeled(
         images, labels, axes, field=label, legend=legend, many_classes=many_classes
     )
+    ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
+    if not many_classes and (warning := numbered_objects(labeled.labels.surveys, ignored)):
+        warnings.warn(warning, stacklevel=2)  # now, since the fit of so many classes takes long
     files, given = list(labeled.files), None
     arguments: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks}
     paths = [frame.path for frame in labeled.frames]
