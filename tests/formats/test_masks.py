@@ -1,4 +1,6 @@
 import io
+import re
+import warnings
 from functools import partial
 
 import numpy as np
@@ -8,10 +10,11 @@ from PIL import Image
 
 from vicinal._errors import InputError
 from vicinal.formats.images import open_image
-from vicinal.formats.masks import check_grid, open_masks
+from vicinal.formats.masks import open_masks, open_masks_on
 from vicinal.lattice.geometry import tiles
 from vicinal.workflows.pixels import mask_survey
 from vicinal.workflows.pixels.mask_classes import read_classes
+from vicinal.workflows.pixels.training import read_pixels
 
 LABELS = np.array([[0, 1, 2], [2, 1, 0]], np.uint8)
 COLORS = np.array([[0, 0, 0], [0, 0, 99], [200, 0, 0]], np.uint8)
@@ -133,6 +136,29 @@ def test_many_true_classes_are_accepted(read):
         assert read(*masks)[0] == [mask.tolist() for mask in masks]
 
 
+def test_numbered_objects_get_a_warning_and_true_classes_none(tmp_path, blobs):
+    def warnings_for(mask, **options):
+        for name in "a", "b":
+            np.save(tmp_path / f"{name}.npy", mask)
+            np.save(tmp_path / f"{name}_mask.npy", mask)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            read_pixels(tmp_path, tmp_path, **options)
+        return [str(each.message) for each in caught]
+
+    numbers = np.arange(1, 26).reshape(5, 5)
+    nuclei = np.kron(numbers, np.pad(np.ones((4, 4), int), 3))
+    for mask in nuclei, nuclei[:20], np.stack([0 * nuclei, nuclei, nuclei, 0 * nuclei]):
+        (warning,) = warnings_for(mask)
+        assert re.search(r"a_mask\.npy.*number objects.*mask > 0", warning)
+    atlas = np.pad(np.kron(numbers, np.ones((4, 4), int)), 9)
+    organs = np.hstack([np.pad(np.full((n, n), n), (2, 20 - n)) for n in range(2, 16)])
+    for mask in atlas, organs, nuclei % 4, blobs(n_classes=12)[1]:
+        assert not warnings_for(mask)
+    assert not warnings_for(nuclei, many_classes=True)
+    assert not warnings_for(nuclei, ignore_label=0)  # scribbles
+
+
 def test_masks_from_other_software(shared_data):
     def of(name):
         labels = read_classes(open_masks(shared_data / "formats" / name), {})
@@ -151,4 +177,5 @@ def test_one_grid_under_two_epsg_codes_is_accepted(shared_data):
     folder = shared_data / "pixels" / "landsat"
     (mask,), image = open_masks(folder / "labels.tif"), open_image(folder / "image.tif")
     assert mask.georeference.crs != image.georeference.crs
-    check_grid(mask, image)
+    (lined_up,) = open_masks_on(folder / "labels.tif", image, image.axes, 1)
+    np.testing.assert_array_equal(lined_up.read(), mask.read())

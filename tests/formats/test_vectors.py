@@ -4,7 +4,7 @@ import tifffile
 
 from vicinal._errors import InputError
 from vicinal.formats.images import open_image
-from vicinal.formats.masks import check_grid, open_masks
+from vicinal.formats.masks import open_masks_on
 from vicinal.formats.vectors import place, read_polygons
 
 geopandas = pytest.importorskip("geopandas")
@@ -80,6 +80,6 @@ def test_both_sides_need_a_place_in_the_world(tmp_path):
     ],
 )
 def test_a_label_raster_on_another_grid_is_refused(tmp_path, change, message):
-    (mask,) = open_masks(geotiff(tmp_path / "labels.tif", **change))
+    mask = geotiff(tmp_path / "labels.tif", **change)
     with pytest.raises(InputError, match=f"another grid.*{message}"):
-        check_grid(mask, open_image(geotiff(tmp_path / "image.tif")))
+        open_masks_on(mask, open_image(geotiff(tmp_path / "image.tif")), "CYX", 1)

@@ -5,18 +5,25 @@ from pathlib import Path
 import numpy as np
 
 from vicinal._errors import InputError, import_extra
+from vicinal.formats.georeferences import IDENTITY
+from vicinal.formats.resolutions import TAG_UNITS
 from vicinal.formats.results import Result
 
 _BLOCK = 512
+_UNIT_CODES = {name: code for code, name in TAG_UNITS.items()}
 _CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
+
+
+def check(path: Path, result: Result) -> None:
+    if result.sizes.keys() & {"Z", "T"}:
+        raise InputError(f"{result.source.name} is a GeoTIFF, whose bands can only be channels.")
 
 
 def write(path: Path, result: Result) -> None:
     rasterio = import_extra("rasterio", "geo", f"The GeoTIFF {path}")
+    result = result.as_stored()
     where, sizes = result.source.georeference, result.sizes
     assert where is not None
-    if sizes.keys() & {"Z", "T"}:
-        raise InputError(f"{result.source.name} is a GeoTIFF, whose bands can only be channels.")
     axes, count = result.axes("CYX"), sizes.get("C", 1)
     profile = {
         "driver": "GTiff",
@@ -24,8 +31,10 @@ def write(path: Path, result: Result) -> None:
         "width": sizes["X"],
         "count": count,
         "dtype": result.dtype,
-        "crs": where.crs or None,
-        "transform": rasterio.Affine(*where.transform),
+        "crs": where.crs or rasterio.CRS(),
+        "transform": None if where.transform == IDENTITY else rasterio.Affine(*where.transform),
+        "gcps": [rasterio.control.GroundControlPoint(*point) for point in where.points] or None,
+        "rpcs": where.rpcs,
         "nodata": np.nan if result.has_classes else result.legend.nodata,
         "tiled": True,
         "blockxsize": _BLOCK,
@@ -36,10 +45,16 @@ def write(path: Path, result: Result) -> None:
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path, "w", **profile) as file:
         if result.has_classes:
             file.descriptions = tuple(result.legend.titles)
-        elif (palette := result.legend.palette(result.dtype)) is not None:
+        elif (palette := result.legend.palette(result.dtype, np.uint16)) is not None:
             file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
         if not result.has_classes:
             file.update_tags(1, **{f"CLASS_{v}": name for v, name in result.legend.names.items()})
+        if stated := result.source.resolution:
+            file.update_tags(
+                TIFFTAG_XRESOLUTION=stated.x,
+                TIFFTAG_YRESOLUTION=stated.y,
+                TIFFTAG_RESOLUTIONUNIT=_UNIT_CODES[stated.unit],
+            )
         for window, values in result.pieces(axes, (count, _BLOCK, _BLOCK)[-len(axes) :]):
             box = tuple((side.start, side.stop) for side in window[-2:])
             file.write(values.reshape(count, *values.shape[-2:]), window=box)

@@ -6,14 +6,15 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._errors import InputError
 from vicinal.formats import names, nifti, npy, ome_zarr, pillow, tiff
+from vicinal.formats.grids import fitted, turned
 from vicinal.formats.image_file import ImageFile, reader
 from vicinal.formats.meanings import without_alpha
-from vicinal.formats.windowed import Window, Windowed
+from vicinal.formats.rearranged import rearranged
+from vicinal.formats.windowed import Window
 
 MOST_VALUES = 2**42
 _DESCRIBERS = {
@@ -69,7 +70,7 @@ def open_image(path: Path) -> ImageFile:
 def open_maps(path: Path, image: ImageFile) -> ImageFile:
     """Describe a detector's likelihoods for ``image``, with the maps on the last axis.
 
-    Like a mask's, their spatial axes are in the image's stored order, whatever they are called.
+    Like a mask, they are lined up with the image.
     """
     if image.is_timed:
         raise InputError(
@@ -79,24 +80,12 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
     maps = open_image(path)
     if any(scale < 0 for scale, _ in maps.bands.calibration):
         maps = open_frames(path, as_mask=True)[0]  # tifffile saves booleans with zero as white
-    if maps.axes is None or "C" not in maps.axes:
-        return replace(maps, axes=None)
-    axis = maps.axes.index("C")
-    shape = (*maps.shape[:axis], *maps.shape[axis + 1 :], maps.shape[axis])
-    if shape[:-1] == (*image.shape, 1):  # NIfTI gives even a 2-D image's maps three spatial axes.
-        shape = (*image.shape, shape[-1])
-        return replace(maps, shape=shape, axes=None, read=lambda: maps.read()[...].reshape(shape))
-    return replace(
-        maps, shape=shape, axes=None, read=partial(_read_channels_last, maps, axis, shape)
-    )
-
-
-def _read_channels_last(maps: ImageFile, axis: int, shape: tuple[int, ...]) -> Any:
-    return Windowed(shape, maps.dtype, partial(_channels_last, maps.read(), axis))
-
-
-def _channels_last(array: Any, axis: int, window: Window) -> NDArray:
-    return np.moveaxis(array[(*window[:axis], window[-1], *window[axis:-1])], axis, -1)
+    maps = turned(maps, image)
+    if "C" not in (maps.axes or "") and len(maps.shape) > 2 and not fitted(maps, image):
+        maps = replace(maps, axes="C".rjust(len(maps.shape), "?"))
+    maps = fitted(maps, image) or maps
+    channels = (maps.axes or "").find("C")
+    return rearranged(maps, sorted(range(len(maps.shape)), key=lambda a: a == channels), None)
 
 
 def _describe(path: Path, as_mask: bool) -> ImageFile:

@@ -1,21 +1,21 @@
 """Writes predicted labels and probabilities in the format that the file's name asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vicinal._errors import InputError
+from vicinal._errors import InputError, import_extra
 from vicinal.formats import geotiff_output, names, nifti, npy, ome_zarr, png_output, tiff_output
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.legend import Legend
 from vicinal.formats.results import Result
 
 _LABEL_DTYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32)
-_WRITERS = {
+_WRITERS: dict[str, Callable[[Path, Result], None]] = {
     ".png": png_output.write,
-    ".npy": npy.write,
+    ".npy": lambda path, result: npy.write(path, result.as_stored()),
     **dict.fromkeys(names.TIFF_SUFFIXES, tiff_output.write),
     **dict.fromkeys(names.NIFTI_SUFFIXES, nifti.write),
     **dict.fromkeys(names.ZARR_SUFFIXES, ome_zarr.write),
@@ -43,10 +43,30 @@ def check_format(path: Path, source: Path, *, probabilities: bool = False) -> No
         )
 
 
+def check_labels(
+    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile, *, has_gaps: bool = False
+) -> None:
+    """Refuse what `write_labels` would. It needs only the shape of the ``frames``."""
+    _writer(path, _labels(frames, legend, source, has_gaps))
+
+
 def write_labels(
     path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile, *, has_gaps: bool = False
 ) -> None:
     """Write labels in the smallest type that holds all classes, so that a batch has one type."""
+    result = _labels(frames, legend, source, has_gaps)
+    _writer(path, result)(path, result)
+
+
+def write_probabilities(
+    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile
+) -> None:
+    """Write one channel a class, from arrays with the class axis last."""
+    result = Result(frames, np.dtype(np.float32), legend, source, has_classes=True)
+    _writer(path, result)(path, result)
+
+
+def _labels(frames: Sequence[Any], legend: Legend, source: ImageFile, has_gaps: bool) -> Result:
     values = legend.classes.astype(int).tolist()
     values += [legend.nodata] * (has_gaps or source.georeference is not None)
     low, high = min(values), max(values)
@@ -56,17 +76,17 @@ def write_labels(
             f"The labels of {source.name} run from {low} to {high}, beyond 32 bits. "
             "Fit on masks with smaller values, and with a small --set nodata_label=VALUE."
         )
-    _write(path, Result(frames, np.dtype(fitting[0]), legend, source, has_classes=False))
+    return Result(frames, np.dtype(fitting[0]), legend, source, has_classes=False)
 
 
-def write_probabilities(
-    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile
-) -> None:
-    """Write one channel a class, from arrays with the class axis last."""
-    _write(path, Result(frames, np.dtype(np.float32), legend, source, has_classes=True))
-
-
-def _write(path: Path, result: Result) -> None:
+def _writer(path: Path, result: Result) -> Callable[[Path, Result], None]:
+    """Return the writer for this name, once it is known to be installed and to hold the result."""
     suffix = names.suffix_of(path)
-    is_map = result.source.georeference is not None and suffix in (".tif", ".tiff")
-    (geotiff_output.write if is_map else _WRITERS[suffix])(path, result)
+    if result.source.georeference is not None and suffix in (".tif", ".tiff"):
+        geotiff_output.check(path, result)
+        return geotiff_output.write
+    if suffix == ".png":
+        png_output.check(path, result)
+    elif suffix in names.ZARR_SUFFIXES:
+        import_extra("zarr", "zarr", f"Writing {path.name}")
+    return _WRITERS[suffix]

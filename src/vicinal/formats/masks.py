@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError, import_extra
+from vicinal._errors import InputError
+from vicinal.formats.grids import fitted, turned
 from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_frames
+from vicinal.formats.images import open_frames, time_points
+from vicinal.formats.rearranged import rearranged
 from vicinal.formats.windowed import Window, Windowed
 
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
-_GRID_TOLERANCE = 0.25  # pixels
 
 
 def open_masks(path: Path, image_axes: str | None = None) -> list[ImageFile]:
@@ -26,6 +27,31 @@ def open_masks(path: Path, image_axes: str | None = None) -> list[ImageFile]:
         with suppress(InputError):
             return open_frames(path, image_axes.replace("C", ""), as_mask=True)
     return open_frames(path, as_mask=True)
+
+
+def open_masks_on(
+    path: Path, image: ImageFile, image_axes: str | None, n_times: int
+) -> list[ImageFile]:
+    """Like `open_masks`, with the pixels lined up with those of the ``image``, a time point."""
+    stated: list[ImageFile] = []
+    with suppress(InputError):  # Its own axes may make no sense, where the image's do.
+        stated = open_frames(path, as_mask=True)
+    stated = [turned(mask, image) for mask in stated]
+    renamed = _renamed(stated[0], image_axes) if len(stated) == 1 and image_axes else []
+    for masks in stated, renamed:
+        fitting = [each for mask in masks if (each := fitted(mask, image))]
+        if len(fitting) == n_times:
+            return fitting
+    return open_masks(path, image_axes)
+
+
+def _renamed(mask: ImageFile, image_axes: str) -> list[ImageFile]:
+    letters, order = image_axes.replace("C", ""), list(range(len(mask.shape)))
+    if len(order) > len(letters):
+        order = [axis for axis in order if mask.shape[axis] > 1]
+    if len(order) != len(letters):
+        return []
+    return time_points(replace(rearranged(mask, order, letters), is_renamed=True, spacing=None))
 
 
 def has_channels(mask: ImageFile) -> bool:
@@ -81,33 +107,3 @@ def _derived(mask: ImageFile, compute: Callable[[Any, Window], NDArray]) -> Imag
     return replace(
         mask, read=lambda: Windowed(mask.shape, mask.dtype, partial(compute, mask.read()))
     )
-
-
-def check_grid(mask: ImageFile, image: ImageFile) -> None:
-    """Refuse a georeferenced mask whose pixels aren't the image's. The CRS's name may differ."""
-    ours, theirs = mask.georeference, image.georeference
-    if ours is None or theirs is None:
-        return
-    (height, width), size = _plane(mask), _plane(image)
-    corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
-    places = np.reshape(ours.transform, (2, 3)) @ corners
-    if ours.crs and theirs.crs and ours.crs != theirs.crs:
-        warp = import_extra("rasterio.warp", "geo", "Comparing two map projections")
-        places = np.array(warp.transform(ours.crs, theirs.crs, *places))
-    grid = np.reshape(theirs.transform, (2, 3))
-    shift = np.abs(np.linalg.solve(grid[:, :2], places - grid[:, 2:]) - corners[:2]).max()
-    if (height, width) != size:
-        cause = f"it has {height} x {width} pixels, not {size[0]} x {size[1]}"
-    elif not shift <= _GRID_TOLERANCE:
-        cause = f"its corners lie up to {shift:,.1f} pixels away"
-    else:
-        return
-    raise InputError(
-        f"{mask.name} is on another grid than {image.name}: {cause}. Resample it to the image's "
-        "grid by nearest neighbor, for instance with: rio warp LABELS NEW.tif --like IMAGE"
-    )
-
-
-def _plane(file: ImageFile) -> tuple[int, int]:
-    sides = dict(zip(file.axes or "YX", file.shape, strict=False))
-    return sides["Y"], sides["X"]

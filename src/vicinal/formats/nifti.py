@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -29,11 +30,29 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         is_scaled = (volume.dataobj.slope, volume.dataobj.inter) != (1, 0)
         dtype = np.dtype(np.float32 if is_scaled else header.get_data_dtype()).newbyteorder("=")
         spacing = tuple(float(size) for size in header.get_zooms()[:3])
-        unit = _UNITS.get(header.get_xyzt_units()[0])
+        unit = unit_of(header)
     read: Callable[[], Any] = partial(_read, path.absolute(), shape, dtype)
     if path.suffix.lower() == ".nii" and shape == volume.shape:  # gzip can't skip ahead
         read = reader(shape, dtype, partial(_fetch, path.absolute(), dtype))
     return ImageFile(str(path), shape, dtype, read, _AXES.get(len(shape)), spacing, unit, header)
+
+
+def unit_of(header: Any) -> str | None:
+    return _UNITS.get(header.get_xyzt_units()[0])
+
+
+def affines(header: Any) -> list[np.ndarray]:
+    """Return the usable ones of the sform and the qform, in that order."""
+    forms = [header.get_sform(coded=True)[0]]
+    with suppress(Exception):  # nibabel has several errors for a malformed qform
+        forms.append(header.get_qform(coded=True)[0])
+    stated = [form for form in forms if form is not None and np.isfinite(form).all()]
+    return [form for form in stated if np.linalg.det(form)]
+
+
+def is_placeholder(affine: np.ndarray) -> bool:
+    """Tell whether it is what nibabel's and ITK's users write for an array with no place."""
+    return any(np.array_equal(affine, np.diag([sign, sign, 1, 1])) for sign in (1, -1))
 
 
 def _nibabel(path: Path) -> ModuleType:
@@ -53,7 +72,7 @@ def _fetch(path: Path, dtype: np.dtype, window: Window) -> np.ndarray:
 
 def write(path: Path, result: Result) -> None:
     nibabel, source = _nibabel(path), result.source
-    values = result.whole(result.axes("ZYXTC"))
+    values = result.whole(result.axes(result.spatial + "TC"))
     if len(result.spatial) == 2 and values.ndim > 2:
         values = values[:, :, np.newaxis]  # The first three axes are always space.
     is_nifti2 = isinstance(source.nifti_header, nibabel.Nifti2Header)

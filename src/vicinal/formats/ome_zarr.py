@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from vicinal._errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.image_file import ImageFile, ZarrAxis, reader
 from vicinal.formats.results import Result
 from vicinal.formats.units import in_unit
 from vicinal.formats.windowed import Window
+from vicinal.lattice.geometry import grid_of_boxes
 
-_UNITS = {
+UNITS = {
     "angstrom": "Å",
     "nanometer": "nm",
     "micrometer": "µm",
@@ -66,7 +67,12 @@ def _geometry(scales: dict[str, Any]) -> dict[str, Any]:
     """Return the axes, spacing, origin and unit. Before 0.3, the axes were always these five."""
     axes = [a if isinstance(a, dict) else {"name": a} for a in scales.get("axes", "tczyx")]
     by_type = {kind: letter for letter, kind in _TYPES.items()}
-    letters = "".join(by_type.get(a.get("type", "")) or a["name"][:1].upper() for a in axes)
+    named = [by_type.get(a.get("type", "")) or a["name"][:1].upper() for a in axes]
+    in_space = [index for index, axis in enumerate(axes) if axis.get("type") == "space"]
+    if len(in_space) in (2, 3) and not {named[index] for index in in_space} <= set("ZYX"):
+        for index, letter in zip(in_space, "ZYX"[-len(in_space) :], strict=True):
+            named[index] = letter  # names such as row and column
+    letters = "".join(named)
     steps = [
         *scales["datasets"][0].get("coordinateTransformations", []),
         *scales.get("coordinateTransformations", []),
@@ -76,17 +82,23 @@ def _geometry(scales: dict[str, Any]) -> dict[str, Any]:
         factor = step.get("scale", 1)
         scale, shift = scale * factor, shift * factor + step.get("translation", 0)
     spatial = [index for index, letter in enumerate(letters) if letter in "ZYX"]
-    units = [_UNITS.get(axes[index].get("unit", "")) for index in spatial]
-    if not steps or not spatial or not (scale[spatial] > 0).all():
-        return {"axes": letters}
+    units = [UNITS.get(axes[index].get("unit", "")) for index in spatial]
+    is_placed = any("translation" in step for step in steps)
+    stated = {
+        letter: ZarrAxis(axis, float(size), float(start) if is_placed else None)
+        for letter, axis, size, start in zip(letters, axes, scale, shift, strict=True)
+    }
+    facts = {"axes": letters, "zarr_axes": stated}
+    if not steps or not spatial or not (abs(scale[spatial]) > 0).all():
+        return facts
     spacing, origin = (
         tuple(
             in_unit((float(size), own), units[-1])
             for size, own in zip(sizes[spatial], units, strict=True)
         )
-        for sizes in (scale, shift)
+        for sizes in (abs(scale), shift)
     )
-    return {"axes": letters, "spacing": spacing, "origin": origin, "unit": units[-1]}
+    return facts | {"spacing": spacing, "origin": origin, "unit": units[-1]}
 
 
 def _fetch(place: Path, dtype: np.dtype, window: Window) -> NDArray:
@@ -96,11 +108,11 @@ def _fetch(place: Path, dtype: np.dtype, window: Window) -> NDArray:
 
 def write(path: Path, result: Result) -> None:
     """Write whole chunks, one after the other. Coarser levels take every other row and column."""
-    version, axes = result.source.zarr_format, result.axes("TCZYX")
-    group = _zarr(path).create_group(path.absolute(), zarr_format=version)
-    chunks = (*[1] * (len(axes) - len(result.spatial)), *_CHUNKS[result.spatial])
-    shape = result.shape(axes)
-    layout: dict[str, Any] = {"dimension_names": list(axes.lower())}
+    version, described = result.source.zarr_format, _output_axes(result)
+    group, axes = _zarr(path).create_group(path.absolute(), zarr_format=version), "".join(described)
+    sides = dict(zip(result.axes("ZYX"), _CHUNKS[result.axes("ZYX")], strict=True))
+    chunks, strides = [sides.get(a, 1) for a in axes], [2 if a in "YX" else 1 for a in axes]
+    layout: dict[str, Any] = {"dimension_names": [a.entry["name"] for a in described.values()]}
     if version == 2:
         layout = {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
 
@@ -109,44 +121,56 @@ def write(path: Path, result: Result) -> None:
         name = str(len(list(group.array_keys())))
         return group.create_array(name, shape=shape, chunks=fitting, dtype=result.dtype, **layout)
 
-    levels = [add_level(shape)]
+    levels = [add_level(result.shape(axes))]
     for window, values in result.pieces(axes, chunks):
         levels[0][window] = values
-    while max(levels[-1].shape[-2:]) > _COARSEST:
+    while max(levels[-1].shape[axes.index(letter)] for letter in "YX") > _COARSEST:
         finer = levels[-1]
-        levels.append(add_level((*shape[:-2], *(-(-n // 2) for n in finer.shape[-2:]))))
-        for index in np.ndindex(levels[-1].cdata_shape):
-            window = tuple(
-                slice(i * n, (i + 1) * n) for i, n in zip(index, levels[-1].chunks, strict=True)
-            )
-            source = (*window[:-2], *(slice(2 * s.start, 2 * s.stop, 2) for s in window[-2:]))
-            levels[-1][window] = finer[source]
-    stated = _metadata(result, axes, len(levels))
+        shape = tuple(-(-n // k) for n, k in zip(finer.shape, strides, strict=True))
+        levels.append(add_level(shape))
+        for window in grid_of_boxes(shape, levels[-1].chunks):
+            steps = zip(window, strides, strict=True)
+            levels[-1][window] = finer[tuple(slice(k * s.start, k * s.stop, k) for s, k in steps)]
+    stated = _metadata(result, described, len(levels))
     if version == 2:
         stated["multiscales"][0]["version"] = _VERSIONS[2]
     group.attrs.update(stated if version == 2 else {"ome": {"version": _VERSIONS[3], **stated}})
 
 
-def _metadata(result: Result, axes: str, n_levels: int) -> dict[str, Any]:
-    source, legend = result.source, result.legend
-    sizes = dict(zip(result.spatial, source.spacing or (), strict=False))
+def _output_axes(result: Result) -> dict[str, ZarrAxis]:
+    """Keep the order, names, scales and places of an OME-Zarr source's axes."""
+    source, sizes = result.source, result.steps
+    own = {} if source.is_renamed else source.zarr_axes or {}
+    order = result.axes("".join(own))
+    if set(order) != set(result.sizes):
+        order = result.axes("TC" + result.spatial)
     origin = dict(zip(result.spatial, source.origin or (), strict=False))
-    unit = next(({"unit": name} for name, short in _UNITS.items() if short == source.unit), {})
-    described = [
-        {"name": letter.lower(), "type": _TYPES[letter]}
-        if letter in _TYPES
-        else {"name": letter.lower(), "type": "space", **unit}
-        for letter in axes
-    ]
+    unit = next(({"unit": name} for name, short in UNITS.items() if short == source.unit), {})
+    is_respaced = bool(sizes) and not origin  # by --spacing
+    axes = {}
+    for letter in order:
+        entry = own[letter].entry if letter in own else {}
+        usual = {"name": entry.get("name", letter.lower()), "type": _TYPES.get(letter, "space")}
+        if letter in own and letter != "C" and not (is_respaced and letter in sizes):
+            axes[letter] = own[letter]._replace(entry=usual | entry)
+        elif letter in _TYPES:
+            axes[letter] = ZarrAxis(usual, 1.0, None)
+        else:
+            axes[letter] = ZarrAxis(usual | unit, sizes.get(letter, 1.0), origin.get(letter))
+    return axes
+
+
+def _metadata(result: Result, axes: dict[str, ZarrAxis], n_levels: int) -> dict[str, Any]:
+    legend, described = result.legend, [axis.entry for axis in axes.values()]
     datasets = [
         {
             "path": str(level),
             "coordinateTransformations": [
                 {
                     "type": "scale",
-                    "scale": [sizes.get(a, 1.0) * (2**level if a in "YX" else 1) for a in axes],
+                    "scale": [a.scale * 2 ** (level * (name in "YX")) for name, a in axes.items()],
                 },
-                {"type": "translation", "translation": [origin.get(a, 0.0) for a in axes]},
+                {"type": "translation", "translation": [a.shift or 0.0 for a in axes.values()]},
             ],
         }
         for level in range(n_levels)

@@ -1,7 +1,7 @@
 """Labels or probabilities on their way to a file, which may not fit in memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -28,8 +28,21 @@ class Result:
 
     @property
     def spatial(self) -> str:
+        """The frames' axes, by the source's names for them."""
         ndim = len(self.frames[0].shape) - self.has_classes
-        return "ZYX"[-ndim:]
+        named = (self.source.axes or "").replace("C", "")
+        return named if len(named) == ndim else "ZYX"[-ndim:]
+
+    @property
+    def steps(self) -> dict[str, float]:
+        """The spacing by letter, if it is known."""
+        spacing = self.source.spacing or ()
+        fits = len(spacing) == len(self.spatial)
+        return dict(zip(self.spatial, spacing, strict=True)) if fits else {}
+
+    def as_stored(self) -> "Result":
+        """Return it with its axes called Z, Y and X in the order in which they come."""
+        return replace(self, source=replace(self.source, axes=None))
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -27,7 +27,13 @@ from vicinal.formats.tiff_pages import check_complete, main_series
 from vicinal.formats.units import Length, in_unit
 from vicinal.formats.windowed import Window
 
-_GEO_TAGS = "GeoKeyDirectoryTag", "ModelPixelScaleTag", "ModelTransformationTag"
+_GEO_TAGS = (
+    "GeoKeyDirectoryTag",
+    "ModelPixelScaleTag",
+    "ModelTransformationTag",
+    "ModelTiepointTag",
+    "RPCCoefficientTag",
+)
 _UNNAMED_AXES = set("QI")
 _MICROMETER_SPELLINGS = ("um", "micron", "microns", "μm", "\\u00B5m")
 

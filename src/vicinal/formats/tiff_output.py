@@ -7,29 +7,35 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from vicinal.formats.image_file import READ_WHOLE
+from vicinal.formats.image_file import READ_WHOLE, Resolution
 from vicinal.formats.names import OME_SUFFIXES, suffix_of
+from vicinal.formats.resolutions import from_pixel_size
 from vicinal.formats.results import Result
 from vicinal.formats.units import MICROMETERS
 
 _IMAGEJ_DTYPES = (np.uint8, np.uint16, np.float32)
 _LARGEST_CLASSIC = 2**32 - 2**25
 _TILE = (512, 512)
+_LARGEST_RATIONAL = 2**32 - 1
+_OME_UNITS = {"inch": "in", "in": "in"} | {unit: unit for unit in MICROMETERS}
 
 
 def write(path: Path, result: Result) -> None:
-    axes, source, dtype = result.axes("TZCYX"), result.source, result.dtype
-    shape = result.shape(axes)
-    sizes = dict(zip("XYZ", reversed(source.spacing or ()), strict=False))
-    channels = result.legend.titles if result.has_classes else []
-    is_big = prod(shape) * dtype.itemsize > _LARGEST_CLASSIC
-    is_tiled = prod(shape[-2:]) * dtype.itemsize > READ_WHOLE
+    source, dtype = result.source, result.dtype
+    if source.is_renamed:  # A viewer shows the input as it is stored, whatever --axes says.
+        result = result.as_stored()
+    axes, sizes = result.axes("TZCYX"), result.steps
+    is_big = prod(result.shape(axes)) * dtype.itemsize > _LARGEST_CLASSIC
+    is_tiled = prod(result.shape("YX")) * dtype.itemsize > READ_WHOLE
     is_ome = suffix_of(path) in OME_SUFFIXES or dtype not in _IMAGEJ_DTYPES or is_big or is_tiled
-    if is_ome:
-        metadata = _ome_metadata(sizes, source.unit, channels)
+    # ImageJ and OME know one order of Z, Y and X. With no spacing to hold, any other is kept.
+    is_plain = not is_ome and not sizes and result.spatial != result.axes("ZYX")
+    metadata: dict[str, Any] = {}
+    if is_plain:
+        axes = result.axes("TC" + result.spatial)
     else:
-        pages = channels * (prod(shape[:-2]) // (len(channels) or 1))
-        metadata = _imagej_metadata(sizes, source.unit, pages)
+        metadata = _ome_metadata(result) if is_ome else _imagej_metadata(result)
+    shape, resolution = result.shape(axes), _resolution(result, is_ome)
     palette = result.legend.palette(dtype)
     pieces = result.pieces(axes, (*[1] * (len(axes) - 2), *(_TILE if is_tiled else shape[-2:])))
     tifffile.imwrite(
@@ -39,29 +45,46 @@ def write(path: Path, result: Result) -> None:
         dtype=dtype,
         bigtiff=is_big,
         ome=is_ome,
-        imagej=not is_ome,
+        imagej=not is_ome and not is_plain,
         tile=_TILE if is_tiled else None,
         compression="zlib" if is_tiled or is_big else None,
         buffersize=READ_WHOLE,
         photometric="minisblack" if palette is None else "palette",
         colormap=None if palette is None else palette.T.astype(np.uint16) * 257,
-        resolution=(1 / sizes["X"], 1 / sizes["Y"]) if sizes else None,
+        resolution=resolution[:2],
+        resolutionunit=resolution.unit,
         metadata={"axes": axes, **metadata},
     )
 
 
-def _ome_metadata(sizes: dict[str, float], unit: str | None, channels: list[str]) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"Channel": {"Name": channels}} if channels else {}
-    for axis, size in sizes.items():
+def _resolution(result: Result, is_ome: bool) -> Resolution:
+    """Return the tags. ImageJ reads them in the unit that its own header names."""
+    sizes, unit, unstated = result.steps, result.source.unit, Resolution(1, 1, "none")
+    if not sizes:
+        return result.source.resolution or unstated
+    is_in_tags = is_ome or unit in ("cm", "inch")
+    resolution = from_pixel_size(sizes["X"], sizes["Y"], unit if is_in_tags else None)
+    return resolution if max(resolution.x, resolution.y) <= _LARGEST_RATIONAL else unstated
+
+
+def _ome_metadata(result: Result) -> dict[str, Any]:
+    metadata: dict[str, Any] = {}
+    if result.has_classes:
+        metadata["Channel"] = {"Name": result.legend.titles}
+    for axis, size in result.steps.items():
         metadata[f"PhysicalSize{axis}"] = size
-        metadata[f"PhysicalSize{axis}Unit"] = unit if unit in MICROMETERS else "pixel"
+        metadata[f"PhysicalSize{axis}Unit"] = _OME_UNITS.get(result.source.unit or "", "pixel")
     return metadata
 
 
-def _imagej_metadata(
-    sizes: dict[str, float], unit: str | None, page_names: list[str]
-) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"Labels": page_names} if page_names else {}
+def _imagej_metadata(result: Result) -> dict[str, Any]:
+    metadata: dict[str, Any] = {}
+    sizes, unit, legend = result.steps, result.source.unit, result.legend
+    if result.has_classes:
+        metadata["Labels"] = legend.titles * prod(result.shape(result.axes("TZ")))
+    elif legend.palette(result.dtype) is None:
+        # Small values look black. A palette would help too, but OpenCV then reads its colors.
+        metadata |= {"min": 0, "max": int(legend.classes.max())}
     if sizes:
         # ImageJ's header is ASCII, with other characters escaped.
         name = "um" if unit == "µm" else unit or "pixel"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vicinal._errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
+from vicinal.formats.georeferences import IDENTITY
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.windowed import Window, Windowed
 from vicinal.lattice.raster import Raster
@@ -125,6 +126,11 @@ def place(polygons: Polygons, image: ImageFile) -> Placed:
         raise InputError(
             f"{image.name} has no georeference, so the polygons of {polygons.path} can't be placed "
             "on it. Give a GeoTIFF with a coordinate reference system, or a mask of its size."
+        )
+    if where.transform == IDENTITY:
+        raise InputError(
+            f"{image.name} isn't rectified, so the polygons of {polygons.path} can't be placed on "
+            "it. Warp it to a map grid, for instance with gdalwarp, or give a mask of its size."
         )
     if (image.axes or "").replace("C", "") != "YX":
         raise InputError(f"{image.name} has the axes {image.axes}, but polygons label Y and X.")

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from vicinal._errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames, open_maps
-from vicinal.formats.masks import check_grid, open_masks
+from vicinal.formats.masks import open_masks_on
 from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
 from vicinal.workflows.inputs import list_files, list_images, pair_files
 from vicinal.workflows.pixels.mask_classes import Labels, read_classes
@@ -128,11 +128,11 @@ def masks_of(
         if frame.path in opened:
             continue
         its_axes = frame.image.axes and "T" * (frame.count > 1) + frame.image.axes
-        masks = opened[frame.path] = open_masks(pairs[frame.path], axes or its_axes)
+        masks = open_masks_on(pairs[frame.path], frame.image, axes or its_axes, frame.count)
         if len(masks) != frame.count:
             raise InputError(
                 f"{pairs[frame.path]} has {len(masks)} time point(s), but {frame.path} has "
                 f"{frame.count}. Give a mask for each; one that is all --ignore-label is skipped."
             )
-        check_grid(masks[0], frame.image)
+        opened[frame.path] = masks
     return [opened[frame.path][frame.time] for frame in frames]
