@@ -44,11 +44,6 @@ def test_a_column_may_settle_day_and_month(tmp_path):
     assert dates.tolist() == [datetime(2024, 2, 1), datetime(2024, 1, 31)]
 
 
-def test_a_padded_title_is_refused(tmp_path):
-    with pytest.raises(InputError, match="title"):
-        csv_table(tmp_path, "Survey,,\na,b,c\n1,2,3\n")
-
-
 def test_types_are_kept(tmp_path):
     day = datetime(2024, 1, 31)
     typed = pa.table({"n": pa.array([1, None], pa.int16()), "t": [day, day]})

@@ -49,7 +49,9 @@ def test_gzip(table_of):
     [
         ("", "no data"),
         ("x,label\n", "no data"),
-        ("My title\nx,label\n1,a\n", "line 2: 2 cells.*title"),
+        ("x,label\n1,a\n2,b\nThe end\n", "line 4: 1 cells.*notes"),
+        ("x,label\n1.5,a,b\n2.5,c,d\n", "line 2: 3 cells"),
+        ("x,label\n1,5,\n2,6,\n", "line 2: 3 cells"),
         ("x,label\n1,a\n2\n", "line 3: 1 cells"),
         ('x,label\n1,"a\n2,b\n', "line 2.*quotation"),
         ("x,x\n1,2\n", "2 columns called 'x'"),

@@ -146,7 +146,7 @@ def _special_settings(summary: dict[str, Any]) -> list[str]:
 def _print_features(summary: dict[str, Any]) -> None:
     if summary["text"] is not None:
         print(f"Text column: {summary['text']}")
-    print_columns(summary["columns"])
+    print_columns(summary)
 
 
 def _print_training(summary: dict[str, Any]) -> None:

@@ -104,7 +104,8 @@ GroupFile = Annotated[
     Option(metavar="CSV", help="Columns file and group. A group's images share a fold."),
 ]
 Table = Annotated[
-    Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file with a row a sample.")
+    Path,
+    Argument(metavar="TABLE", help="A CSV, TSV, txt, Parquet or xlsx file with a row a sample."),
 ]
 LabelColumn = Annotated[str, Option(metavar="COL", help="The labels. An empty cell is unlabeled.")]
 TextColumn = Annotated[
@@ -121,6 +122,13 @@ OrderColumn = Annotated[
 GroupColumn = Annotated[str | None, Option(metavar="COL", help="A group's rows share a fold.")]
 DroppedColumns = Annotated[
     list[str] | None, Option(metavar="COL", help="A column that is no feature. Repeatable.")
+]
+Missing = Annotated[
+    list[str] | None,
+    Option(
+        metavar="VALUE",
+        help="What a table holds for no value, such as -999.25. A model remembers it. Repeatable.",
+    ),
 ]
 
 # For tags.

@@ -19,10 +19,13 @@ def print_scores(scores: dict[str, Any], noun: str) -> None:
     )
 
 
-def print_columns(columns: dict[str, str]) -> None:
+def print_columns(summary: dict[str, Any]) -> None:
+    columns = summary["columns"]
     for kind in ("numeric", "categorical"):
         if names := [name for name in columns if columns[name] == kind]:
             print(f"{kind.capitalize()} features: {', '.join(names)}")
+    if summary["missing"]:
+        print(f"Read as missing: {', '.join(summary['missing'])}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -26,6 +26,7 @@ def _job(
     settings: options.PredictionSettings = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
+    missing: options.Missing = None,
     jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> "Job":
@@ -43,6 +44,7 @@ def _job(
         settings=settings or (),
         n_jobs=jobs,
         trust=trust,
+        missing=missing or (),
     )
 
 

@@ -9,7 +9,7 @@ from vicinal.cli.printing import count, print_columns, print_scores, print_table
 def show_tagger(summary: dict[str, Any]) -> None:
     if summary["features"] is not None:
         print(f"Image features: {summary['features']}")
-    print_columns(summary["columns"])
+    print_columns(summary)
     if summary["preset"] != "default":
         print(f"Preset: {summary['preset']}")
     kernel = (

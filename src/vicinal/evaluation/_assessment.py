@@ -25,7 +25,7 @@ from vicinal.evaluation._outcomes import (
 )
 from vicinal.labeling import influences
 from vicinal.labeling.pixels.image_sets import one_per_image, rasters
-from vicinal.labeling.sequences.row_labels import labels_of_rows
+from vicinal.labeling.sequences.row_labels import true_labels
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.metrics import Confusion, Segments
 
@@ -182,7 +182,8 @@ def _of_sequences(model: Any, X: Any, y: Any, names: Sequence[Any] | None) -> It
     rows = Rows.of(X)
     predictions = [rows.per_row("predicted", stage) for stage in stages_of(model, X)]
     sequences = named_sequences(rows, model, names)
-    return sequence_outcomes(sequences, labels_of_rows(rows, y), predictions, model.ignore_label)
+    truth = true_labels(rows, y, model)
+    return sequence_outcomes(sequences, truth, predictions, model.ignore_label)
 
 
 def _of_images(

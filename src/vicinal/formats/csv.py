@@ -1,10 +1,10 @@
-"""CSV in UTF-8, also gzipped."""
+"""CSV and other delimited text in UTF-8, also gzipped."""
 
 import csv
 import gzip
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -13,34 +13,33 @@ import pandas as pd
 
 from vicinal._errors import InputError
 from vicinal.formats.decoding import decoding
-from vicinal.formats.table import Table, check_names, check_not_title
+from vicinal.formats.delimited import Rows, split_lines
+from vicinal.formats.header import check_names, header_line, lines_above
+from vicinal.formats.table import Table
 
-_DELIMITERS = ",;\t"
 # Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
 # Text with apostrophes of its own gets one more, so that reading can always take one off.
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?\s*\Z))")
 
 
-def read_table(path: Path, *, holds_lines: bool = False) -> Table:
+def read_table(path: Path, wanted: Collection[str] = (), *, holds_lines: bool = False) -> Table:
     """Read every cell as text. Rows without any text are left out.
 
     In a table that ``holds_lines`` of raw text, leading spaces and rows of empty cells are kept.
     """
     with decoding(path, "CSV"), _open(path, "rt", "utf-8-sig") as file:
         try:
-            delimiter = max(_DELIMITERS, key=next(filter(str.strip, file), "").count)
-            file.seek(0)
-            rows = dict(_numbered_rows(file, delimiter, path, holds_lines))
+            rows, delimiter = split_lines(path, list(file), wanted, holds_lines)
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
         file.buffer.seek(0)
         has_bom = file.buffer.read(len(BOM_UTF8)) == BOM_UTF8
-    filled = {line: row for line, row in rows.items() if any(map(str.strip, row))}
-    start = min(filled, default=0)
-    header = filled.pop(start, [])
-    if not filled:
+    rows = {line: list(map(_unguarded, row)) for line, row in rows.items()}
+    start = header_line(rows, wanted) or 0
+    filled = {line: row for line, row in rows.items() if line > start and any(map(str.strip, row))}
+    if not start or not filled:
         raise InputError(f"{path} has no data. It needs a header line and a row for each sample.")
-    check_not_title(path, start, header, filled.values())
+    header, above = _completed(rows[start], filled), lines_above(rows, start)
     if holds_lines and any(name.startswith(" ") for name in header[1:]):
         raise InputError(
             f"{path}, line {start}: spaces follow the separators, and can't be told from the "
@@ -54,7 +53,7 @@ def read_table(path: Path, *, holds_lines: bool = False) -> Table:
     }
     _check_layout(path, header, rows)
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
-    return Table(str(path), cells, delimiter, has_bom)
+    return Table(str(path), cells, delimiter, has_bom, lines_above=above)
 
 
 def write_table(
@@ -72,27 +71,31 @@ def _open(path: Path, mode: str, encoding: str) -> TextIO:
     return opener(path, mode, encoding=encoding, newline="")
 
 
-def _numbered_rows(
-    file: TextIO, delimiter: str, path: Path, keeps_spaces: bool
-) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(file, delimiter=delimiter, strict=True, skipinitialspace=not keeps_spaces)
-    line = 1
-    try:
-        for row in reader:
-            yield line, [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in row]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: not valid CSV ({error}). Check that row's quotation marks."
-        ) from error
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def _check_layout(path: Path, header: list[str], rows: dict[int, list[str]]) -> None:
+def _completed(header: list[str], rows: Rows) -> list[str]:
+    """Fit a header to rows that are all one cell longer or shorter, where the cause is plain."""
+    widths = {len(row) for row in rows.values()}
+    if header[0] == "#" and widths == {len(header) - 1}:  # as NumPy's savetxt writes it
+        return header[1:]
+    if widths != {len(header) + 1}:
+        return header
+    first, last = (pd.Series([row[at].strip() for row in rows.values()]) for at in (0, -1))
+    may_be_names = first.is_unique and not first.str.fullmatch(r"-?\d+[.,]\d+").any()
+    if last.eq("").all():  # a delimiter ends each row, unless R left its last column empty
+        return header if may_be_names else [*header, ""]
+    may_be_decimals = len(header) == 1 and last.str.isdigit().all()
+    return ["", *header] if may_be_names and not may_be_decimals else header
+
+
+def _check_layout(path: Path, header: list[str], rows: Rows) -> None:
     for line, row in rows.items():
         if len(row) != len(header):
             raise InputError(
                 f"{path}, line {line}: {len(row)} cells, but the header, which starts with "
-                f"{header[0][:40]!r}, has {len(header)}. Remove any title or notes around the "
-                "table, give each row a cell for every column, and quote cells that hold a comma."
+                f"{header[0][:40]!r}, has {len(header)}. Remove any notes below the table, "
+                "give each row a cell for every column, and quote cells that hold the delimiter."
             )
     check_names(path, header)

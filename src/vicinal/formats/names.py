@@ -10,8 +10,9 @@ ZARR_SUFFIXES = (".ome.zarr", ".zarr")
 IMAGE_SUFFIXES = (*PILLOW_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES, *ZARR_SUFFIXES, ".npy")
 VECTOR_SUFFIXES = (".shp", ".gpkg", ".geojson")
 TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet", ".xlsx")
-TEXT_SUFFIX = ".txt"
-_SUFFIXES = (*IMAGE_SUFFIXES, *VECTOR_SUFFIXES, *TABLE_SUFFIXES, TEXT_SUFFIX)
+TEXT_SUFFIX = ".txt"  # a table, or lines of text, or just a folder's notes
+TABLE_OR_TEXT_SUFFIXES = (*TABLE_SUFFIXES, TEXT_SUFFIX)
+_SUFFIXES = (*IMAGE_SUFFIXES, *VECTOR_SUFFIXES, *TABLE_OR_TEXT_SUFFIXES)
 
 
 def suffix_of(path: Path) -> str:

@@ -1,15 +1,17 @@
 """A table of text, and the reading of its columns as numbers, dates, categories or labels."""
 
-from collections import Counter
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vicinal._errors import InputError
+from vicinal._spelling import Speller, is_among
+from vicinal.formats.header import folded
 
 _MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 # Numbers as people dress them up (1,5  1 000  $3  12%  (4)  3.5 kg), and dates and times.
@@ -19,6 +21,8 @@ _NUMBER_LIKE = (
 )
 # A comma that can't be setting off thousands, as that of 1,234 may.
 _DECIMAL_COMMA = r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
+# What pandas and readr call the row numbers of a file that they read and saved again.
+_INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)*|__index_level_\d+__|\.\.\.1")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ class Table:
     delimiter: str = ","
     has_bom: bool = False
     values: pd.DataFrame | None = None  # in the file's own types, if it has any
+    lines_above: tuple[int, ...] = ()  # those of a title, which is left out
+    declared_index: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # what stands for an empty cell
 
     @cached_property
     def has_decimal_commas(self) -> bool:
@@ -59,6 +66,21 @@ class Table:
         """The names of the columns that have one."""
         return [name.strip() for name in self.cells.columns if name.strip()]
 
+    @property
+    def index_columns(self) -> list[str]:
+        """The named columns that hold a data frame's index, which is no feature."""
+        return [
+            name
+            for name in self.columns
+            if name in self.declared_index
+            or _INDEX_NAME.fullmatch(name)
+            or (name in ("index", "level_0") and self._numbers_rows(name))
+        ]
+
+    def _numbers_rows(self, column: str) -> bool:
+        cells = self._spelled(self._stripped(column))
+        return bool(cells.is_unique and cells.str.isdigit().eq(True).all())
+
     def without_empty_rows(self) -> "Table":
         return self.with_rows(self.cells.map(str.strip).ne("").any(axis=1))
 
@@ -69,22 +91,25 @@ class Table:
         """Return the table's spelling of a column's name, which may differ in case."""
         if column in self.columns:
             return column
-        alike = [name for name in self.columns if name.casefold() == column.strip().casefold()]
+        alike = [name for name in self.columns if folded(name) == folded(column)]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, column: str) -> str:
         found = self.find(column)
         if found is None:
             raise InputError(
-                f"{self.name} has no column {column!r}. Its first line names "
+                f"{self.name} has no column {column!r}. Its header names "
                 f"{', '.join(map(repr, self.columns))}. Add the column or correct the name."
             )
         return found
 
-    def text(self, column: str) -> pd.Series:
-        """Read labels or categories. Only an empty cell is missing."""
-        cells = self._stripped(column)
-        return cells.where(cells != "", None)
+    def text(self, column: str, known: Iterable[Any] = ()) -> pd.Series:
+        """Read labels or categories, so that 1.0 is 1, and each is spelled as it is ``known``."""
+        return self._spelled(self._present(column), known)
+
+    def as_typed(self, column: str) -> pd.Series:
+        """Read text without respelling it. A missing cell is empty."""
+        return self._present(column)
 
     def lines(self, column: str) -> pd.Series:
         """Read raw text, in which indentation and blank lines mean something."""
@@ -93,20 +118,29 @@ class Table:
         return self.cells.iloc[:, position].rename(name)
 
     def identifiers(self, column: str) -> pd.Series:
-        """Read text that every row must have."""
+        """Read text that every row must have, as typed."""
         cells = self._stripped(column)
         self._refuse(cells, cells == "", "is empty. Fill it in, or remove the row")
+        # A marker such as 0 or 999 may as well count sequences or seconds.
+        markers = [each for each in self.missing if not each.isdigit()]
+        self._refuse(
+            cells, self._is_among(cells, markers), "means missing. Fill it in, or remove the row"
+        )
         return cells
 
+    def groups(self, column: str) -> pd.Series:
+        """Read which rows belong together, so that 1.0 is 1."""
+        return self._spelled(self.identifiers(column))
+
     def numbers(self, column: str) -> pd.Series:
-        cells = self._stripped(column)
+        cells = self._present(column)
         values, unreadable = _parse_numbers(self._with_points(cells))
         self._refuse_as_numbers(cells, unreadable)
         return values
 
     def feature(self, column: str) -> pd.Series:
         """Read numbers if the column is mostly that, else categories."""
-        cells = self._stripped(column)
+        cells = self._present(column)
         values, unreadable = _parse_numbers(self._with_points(cells))
         if unreadable.any():
             is_number = values.notna() | cells.str.fullmatch(_NUMBER_LIKE)
@@ -146,13 +180,32 @@ class Table:
     def _stripped(self, column: str) -> pd.Series:
         return self.lines(column).str.strip().astype(object)
 
+    def _present(self, column: str) -> pd.Series:
+        cells = self._stripped(column)
+        return cells.mask(self._is_among(cells, self.missing), "")
+
+    def _is_among(self, cells: pd.Series, markers: Sequence[str]) -> pd.Series:
+        if not markers:
+            return pd.Series(False, cells.index)
+        # A marker may have been typed for a table with decimal commas.
+        numbers = [each.replace(",", ".") for each in markers]
+        pointed = cells.str.replace(",", ".") if self.has_decimal_commas else cells
+        return cells.isin(markers) | is_among(pointed, numbers)
+
+    def _spelled(self, cells: pd.Series, known: Iterable[Any] = ()) -> pd.Series:
+        known = list(known)
+        if self.has_decimal_commas:
+            is_new = ~cells.isin(known)
+            cells = cells.mask(is_new, cells.str.replace(r"^(-?\d+),0+$", r"\1", regex=True))
+        return Speller(known).column(cells.where(cells != "", None))
+
     def _refuse_as_numbers(self, cells: pd.Series, wrong: pd.Series, advice: str = "") -> None:
         self._refuse(
             cells,
             wrong,
             "is not a plain, finite number. Write numbers like 1234.5, with one decimal mark "
             "throughout, no thousands separators and no units, "
-            f"and leave missing ones empty{advice}",
+            f"and leave missing ones empty or name them with --missing{advice}",
         )
 
     def _refuse(self, cells: pd.Series, wrong: pd.Series, problem: str) -> None:
@@ -160,25 +213,6 @@ class Table:
             line = wrong.idxmax()
             value = repr(cells[line]) if cells[line] else "the cell"
             raise InputError(f"{self.name}, line {line}, column {cells.name!r}: {value} {problem}.")
-
-
-def check_not_title(
-    path: Path, line: int, header: list[str], rows: Iterable[Iterable[str]]
-) -> None:
-    """Refuse a first row that a spreadsheet has padded to the table's width."""
-    if sum(bool(name.strip()) for name in header) == 1 and any(
-        sum(bool(cell.strip()) for cell in row) > 2 for row in rows
-    ):
-        raise InputError(f"{path}, line {line} looks like a title. Remove it, or name all columns.")
-
-
-def check_names(path: Path, header: list[str]) -> None:
-    for name, count in Counter(map(str.strip, header)).items():
-        if name and count > 1:
-            raise InputError(
-                f"{path} has {count} columns called {name!r}. "
-                "The first line must give each column a name of its own."
-            )
 
 
 def _local_dates(cells: pd.Series) -> pd.Series:

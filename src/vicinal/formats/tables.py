@@ -1,21 +1,34 @@
 """Reads and writes a table in the format that its name asks for."""
 
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from vicinal.formats import csv, typed_tables
-from vicinal.formats.names import suffix_of
+from vicinal.formats.names import TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table
 
 
-def read_table(path: Path, *, holds_lines: bool = False) -> Table:
-    """Read every cell as text. Only a table that ``holds_lines`` of text keeps its empty rows."""
+def read_table(
+    path: Path,
+    wanted: Collection[str] = (),
+    *,
+    missing: Iterable[str] = (),
+    holds_lines: bool = False,
+) -> Table:
+    """Read every cell as text. The names of some ``wanted`` columns help to find the header.
+
+    Only a table that ``holds_lines`` of text keeps its empty rows.
+    """
     if suffix_of(path) == ".parquet":
-        return typed_tables.read_parquet(path, holds_lines)
-    if suffix_of(path) == ".xlsx":
-        return typed_tables.read_xlsx(path, holds_lines)
-    return csv.read_table(path, holds_lines=holds_lines)
+        table = typed_tables.read_parquet(path, holds_lines)
+    elif suffix_of(path) == ".xlsx":
+        table = typed_tables.read_xlsx(path, wanted, holds_lines)
+    else:
+        table = csv.read_table(path, wanted, holds_lines=holds_lines)
+    return replace(table, missing=tuple(each.strip() for each in missing))
 
 
 def write_table(path: Path, source: Table, results: pd.DataFrame, *, alone: bool = False) -> None:
@@ -28,9 +41,11 @@ def write_table(path: Path, source: Table, results: pd.DataFrame, *, alone: bool
     mark = "," if source.has_decimal_commas else "."
     cells = results.map(lambda x: f"{x:.6g}".replace(".", mark) if isinstance(x, float) else str(x))
     delimiter = source.delimiter
-    if suffix.startswith(".tsv"):
+    if suffix.startswith((".tsv", TEXT_SUFFIX)):
         delimiter = "\t"
-    elif suffix_of(Path(source.name)).startswith(".tsv"):
+    elif delimiter == " " or (
+        delimiter == "\t" and not suffix_of(Path(source.name)).startswith(".csv")
+    ):
         delimiter = ";" if source.has_decimal_commas else ","
     cells = cells if alone else pd.concat([source.cells, cells], axis=1)
     csv.write_table(path, cells, delimiter, has_bom=source.has_bom)

@@ -1,13 +1,17 @@
 """Parquet and xlsx, whose cells have types."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from vicinal._errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.table import Table, check_names, check_not_title
+from vicinal.formats.header import check_names, header_line, lines_above
+from vicinal.formats.table import Table
 
 _SHEET_ROWS = 1_048_576
 
@@ -15,15 +19,24 @@ _SHEET_ROWS = 1_048_576
 def read_parquet(path: Path, holds_lines: bool) -> Table:
     parquet = import_extra("pyarrow.parquet", "tables", "Reading Parquet")
     with decoding(path, "Parquet"):
-        values = parquet.read_table(path).to_pandas(
-            types_mapper=pd.ArrowDtype, ignore_metadata=True
-        )
-    # The row numbers that pandas saves along would pass for a feature.
+        stored = parquet.read_table(path)
+        values = stored.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+        index = []
+        for level in (stored.schema.pandas_metadata or {}).get("index_columns", []):
+            if isinstance(level, str):
+                index.append(level)
+            elif level["name"] not in (None, *values.columns):
+                # Of an index with even steps, pandas stores only the description.
+                steps = range(level["start"], level["stop"], level["step"])
+                if len(steps) == len(values):
+                    index.append(str(level["name"]))
+                    values.insert(0, index[-1], steps)
     values = values.drop(columns="__index_level_0__", errors="ignore")
-    return _table(path, values.set_axis(range(1, len(values) + 1)), holds_lines)
+    table = _table(path, values.set_axis(range(1, len(values) + 1)), holds_lines)
+    return replace(table, declared_index=tuple(index))
 
 
-def read_xlsx(path: Path, holds_lines: bool) -> Table:
+def read_xlsx(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     openpyxl = import_extra("openpyxl", "tables", "Reading xlsx")
     with decoding(path, "xlsx"):
         as_typed, computed = (openpyxl.load_workbook(path, data_only=x) for x in (False, True))
@@ -41,12 +54,16 @@ def read_xlsx(path: Path, holds_lines: bool) -> Table:
                 f"{path}, cell {cell.coordinate}: the formula has no saved value. "
                 "Open the file in a spreadsheet program and save it again."
             )
-    rows = dict(enumerate(sheet.values, 1))
-    start = next((line for line, row in rows.items() if _count(row)), 1)
+    rows = dict(enumerate(map(list, sheet.values), 1))
+    texts = {line: list(map(_text, row)) for line, row in rows.items()}
+    start = header_line(texts, wanted) or 1
+    for merged in sheet.merged_cells.ranges:  # A cell that spans rows holds for each of them.
+        if merged.min_row > start:
+            for line, column in merged.left:
+                rows[line][column - 1] = rows[merged.min_row][column - 1]
     body = {line: row for line, row in rows.items() if line > start}
-    header = list(map(_text, rows[start]))
-    check_not_title(path, start, header, (map(_text, row) for row in body.values()))
-    return _table(path, pd.DataFrame([*body.values()], [*body], header, dtype=object), holds_lines)
+    values = pd.DataFrame([*body.values()], [*body], texts[start], dtype=object)
+    return replace(_table(path, values, holds_lines), lines_above=lines_above(texts, start))
 
 
 def write_parquet(path: Path, values: pd.DataFrame) -> None:
@@ -57,7 +74,10 @@ def write_parquet(path: Path, values: pd.DataFrame) -> None:
             columns.append(arrow.array(column))
         except (arrow.ArrowException, OverflowError):  # A sheet's column may mix types.
             columns.append(arrow.array([_text(x) or None for x in column]))
-    table = arrow.table(columns, names=list(map(str, values.columns)))
+    names = list(map(str, values.columns))
+    if names.count("") > 1:  # Parquet's readers refuse a repeated name.
+        names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
+    table = arrow.table(columns, names=names)
     import_extra("pyarrow.parquet", "tables", "Writing Parquet").write_table(table, path)
 
 
@@ -100,6 +120,8 @@ def _count(row: tuple[Any, ...]) -> int:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, list | np.ndarray):  # Parquet's way to hold an item's tags
+        return "|".join(map(_text, value))
     if pd.isna(value) is True:
         return ""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -33,7 +33,7 @@ from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS
 _SHARED = ["classes_", "class_counts_", "stage_scores_", "_folds_used", "_stack", "_schema"]
 _STATE = {
     PixelLabeler: [*_SHARED, "nodata_label_", "_legend"],
-    SequenceLabeler: [*_SHARED, "_table_columns", "_label"],
+    SequenceLabeler: [*_SHARED, "_table_columns", "_label", "_missing"],
 }
 _CLASSES = [
     *_STATE,
@@ -70,7 +70,7 @@ def restore_labeler(saved: dict[str, Any]) -> PixelLabeler | SequenceLabeler:
     kind = next((kind for kind in _STATE if isinstance(model, kind)), None)
     if kind is None:
         raise ValueError("it holds no labeler")
-    state = {"legend": {}, **saved["state"]}
+    state = {"legend": {}, "missing": (), **saved["state"]}
     for name in _STATE[kind]:
         setattr(model, name, state[name.strip("_")])
     classes, stages = model.classes_, model._stack.stages

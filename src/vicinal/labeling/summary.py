@@ -57,4 +57,5 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "order": model.order,
         "text": model.text,
         "label": model._label,
+        "missing": list(model._missing),
     }

@@ -1,5 +1,6 @@
 """Images or a table's rows, as rows of numbers."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from vicinal._errors import InputError
+from vicinal._spelling import without_markers
 from vicinal.features._tables import TableSchema, as_frame
 from vicinal.tagging._image_features import KroneckerFeatures
 
@@ -39,7 +41,7 @@ class Items:
             raise InputError("The table has no rows, or no feature columns.")
         return cls(None, TableSchema.fit(frame, list(frame.columns), isinstance(X, pd.DataFrame)))
 
-    def rows(self, X: Any, n_jobs: int | None) -> NDArray:
+    def rows(self, X: Any, n_jobs: int | None, missing: Collection[str] = ()) -> NDArray:
         """Return float32 (n, d). A category is a column of zeros and ones."""
         if are_images(X) != (self.table is None):
             wanted = "a list of images" if self.table is None else "a table of features"
@@ -53,6 +55,7 @@ class Items:
                     f"X has {frame.shape[1]} columns, but the model takes {len(columns)}."
                 )
             frame = frame.set_axis(columns, axis=1)
+        frame = without_markers(frame, missing, columns)
         blocks = [
             values[None]
             if names is None

@@ -163,6 +163,7 @@ class Tagger(BaseEstimator):
         self.hierarchy_, self.class_counts_ = tree, indicator.sum(axis=0)
         self._n_items, self._n_untagged = len(indicator), int((~indicator.any(axis=1)).sum())
         self._names: dict[str, str] = {}
+        self._missing: tuple[str, ...] = ()
         return self
 
     def _as_published(self) -> bool:
@@ -213,7 +214,7 @@ class Tagger(BaseEstimator):
         A tag's is never above its parent's. The "nearest" pre-image gives only 0 and 1.
         """
         check_is_fitted(self)
-        table = self._scaling.apply(self._items.rows(X, self.n_jobs))
+        table = self._scaling.apply(self._items.rows(X, self.n_jobs, self._missing))
         with threadpool_limits(threads_of(self.n_jobs)):
             return self._regression.probabilities(table)
 

@@ -24,7 +24,7 @@ from vicinal.tagging.summary import summarize
 
 _STATE = [
     *("hierarchy_", "class_counts_", "cv_score_", "_items", "_scaling", "_regression"),
-    *("_cost", "_n_items", "_n_untagged", "_names"),
+    *("_cost", "_n_items", "_n_untagged", "_names", "_missing"),
 ]
 KNOWN = codec.by_name(
     *(Tagger, Hierarchy, KroneckerFeatures, Items, TableSchema, Scaling, Regression),
@@ -40,8 +40,9 @@ def save_tagger(model: Tagger, path: str | PathLike[str]) -> None:
 def restore_tagger(saved: dict[str, Any]) -> Tagger:
     """Rebuild a tagger, and tag one blank item, which any inconsistent shape makes fail."""
     model = saved["estimator"]
+    state = {"missing": (), **saved["state"]}
     for name in _STATE:
-        setattr(model, name, saved["state"][name.strip("_")])
+        setattr(model, name, state[name.strip("_")])
     if not np.array_equal(model._regression.parents, model.hierarchy_.parents):
         raise ValueError("its tags are inconsistent")
     summarize(model)

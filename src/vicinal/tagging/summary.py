@@ -21,6 +21,7 @@ def summarize(model: Tagger) -> dict[str, Any]:
         "preset": model.preset,
         "input": "images" if table is None else "table",
         "columns": {} if table is None else table.kinds(),
+        "missing": list(model._missing),
         "features": spelled(model._items.features) if table is None else None,
         "classes": model.classes_.tolist(),
         "class_counts": model.class_counts_.tolist(),

@@ -33,6 +33,8 @@ def fit_and_save(training: TrainingSet, output: Path) -> Fit:
         training.model._legend = training.labeled.labels.legend
     if isinstance(training.model, Tagger):
         training.model._names = training.columns
+    if not isinstance(training.model, PixelLabeler):
+        training.model._missing = training.missing
     with drafting([output]) as (draft,):
         training.model.save(draft)
     summary, notes = summary_of(training.model), list(training.notes)

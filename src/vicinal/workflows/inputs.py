@@ -1,9 +1,10 @@
 """Finds the input files, and pairs images with their masks, maps and groups."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from vicinal._errors import InputError
+from vicinal._spelling import Speller
 from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, is_folder, stem_of, suffix_of
 from vicinal.formats.tables import read_table
 from vicinal.workflows.messages import listed, note
@@ -13,10 +14,16 @@ from vicinal.workflows.pairing import candidates, named_as_masks, subject
 _SIDECARS = (".aux.xml", ".ovr", ".tfw", ".prj", ".dbf", ".shx", ".cpg", "thumbs.db", "desktop.ini")
 
 
-def files_in(source: Path, suffixes: Sequence[str], besides: Collection[Path] = ()) -> list[Path]:
+def files_in(
+    source: Path,
+    suffixes: Sequence[str],
+    besides: Collection[Path] = (),
+    fits: Callable[[Path], bool] = bool,
+) -> list[Path]:
     """Return the file itself, or a folder's visible files of these formats, sorted by name.
 
-    A note names the rest of the folder, ``besides`` what the job has another use for.
+    A note names the rest of the folder, ``besides`` what the job has another use for. ``fits``
+    narrows down a folder's files where a suffix says too little, unless it would leave none.
     """
     if not is_folder(source):
         check_file(source)
@@ -28,6 +35,7 @@ def files_in(source: Path, suffixes: Sequence[str], besides: Collection[Path] = 
     visible = [path for path in sorted(source.iterdir()) if not path.name.startswith(".")]
     folders = {path for path in visible if is_folder(path)}
     files = [path for path in visible if path not in folders and suffix_of(path) in suffixes]
+    files = list(filter(fits, files)) or files
     known = {*files, *(source / p.name for p in besides if p.parent.resolve() == source.resolve())}
     rest = [p for p in visible if p not in known and not p.name.lower().endswith(_SIDECARS)]
     if not files:
@@ -53,9 +61,14 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path} doesn't exist. Check the path.")
 
 
-def list_files(source: Path, suffixes: Sequence[str], besides: Collection[Path] = ()) -> list[Path]:
+def list_files(
+    source: Path,
+    suffixes: Sequence[str],
+    besides: Collection[Path] = (),
+    fits: Callable[[Path], bool] = bool,
+) -> list[Path]:
     """Return `files_in` the source, sorted by their stems, which must differ."""
-    return _by_stem(files_in(source, suffixes, besides))
+    return _by_stem(files_in(source, suffixes, besides, fits))
 
 
 def _by_stem(files: Sequence[Path]) -> list[Path]:
@@ -156,12 +169,13 @@ def _one_each(
 
 def read_groups(group_file: Path, images: Sequence[Path]) -> list[str]:
     """Look each image up, by stem, in a table with the columns ``file`` and ``group``."""
-    table = read_table(group_file)
+    table = read_table(group_file, ["file", "group"])
+    as_stem = Speller(map(stem_of, images))
     groups: dict[str, str] = {}
     for (line, file), group in zip(
-        table.identifiers("file").items(), table.identifiers("group"), strict=True
+        table.identifiers("file").items(), table.groups("group"), strict=True
     ):
-        if groups.setdefault(stem_of(Path(file)), group) != group:
+        if groups.setdefault(as_stem(stem_of(Path(file))), group) != group:
             raise InputError(
                 f"{group_file}, line {line}: {file} is already in another group. List it once."
             )

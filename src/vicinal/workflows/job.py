@@ -30,6 +30,7 @@ class Job:
     scheduler: str | None = None
     n_jobs: int | None = None
     trust: bool = False
+    missing: Sequence[str] = ()
 
     def open_model(self) -> PixelLabeler | SequenceLabeler | Tagger:
         """Load the model to run on this machine's cores, and refuse options that don't suit it."""
@@ -53,6 +54,10 @@ class Job:
             raise InputError(
                 f"{self.model_file} labels tables. Leave out --axes, --spacing and --maps."
             )
+        if not isinstance(model, PixelLabeler):
+            model._missing = (*model._missing, *self.missing)
+        elif self.missing:
+            raise InputError(f"{self.model_file} doesn't read tables. Leave out --missing.")
         model.set_params(n_jobs=self.n_jobs)
         if self.shifts:
             model.set_params(shifts=list(self.shifts))

@@ -11,7 +11,13 @@ from typing import NamedTuple
 
 from vicinal._errors import InputError
 from vicinal.formats.marks import add_mark, is_marked
-from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, ZARR_SUFFIXES, suffix_of
+from vicinal.formats.names import (
+    IMAGE_SUFFIXES,
+    TABLE_OR_TEXT_SUFFIXES,
+    TABLE_SUFFIXES,
+    ZARR_SUFFIXES,
+    suffix_of,
+)
 from vicinal.workflows.messages import note
 
 ASIDE = "vicinal-moved-aside"
@@ -62,7 +68,7 @@ def check_report(report: Path, inputs: Iterable[Path]) -> None:
 
 
 def check_table_name(output: Path) -> None:
-    if suffix_of(output) not in TABLE_SUFFIXES:
+    if suffix_of(output) not in TABLE_OR_TEXT_SUFFIXES:
         raise InputError(
             f"{output} doesn't name a table's format. End it in {', '.join(TABLE_SUFFIXES)}."
         )

@@ -11,23 +11,17 @@ from pathlib import Path
 from vicinal._errors import USERS_ERRORS, InputError, MissingDependencyError
 from vicinal._progress import report
 from vicinal.formats import label_images
-from vicinal.formats.names import (
-    TABLE_SUFFIXES,
-    TEXT_SUFFIX,
-    is_folder,
-    is_image,
-    stem_of,
-    suffix_of,
-)
-from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.formats.names import TEXT_SUFFIX, is_folder, is_image, stem_of, suffix_of
+from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.lattice.cluster import connected
 from vicinal.tagging import Tagger
 from vicinal.workflows.failures import ends_the_run, failure_of
-from vicinal.workflows.inputs import check_file, list_files, list_images
+from vicinal.workflows.inputs import check_file, list_images
 from vicinal.workflows.job import Job
 from vicinal.workflows.messages import note
 from vicinal.workflows.outputs import Batch, check_outputs, check_table_name, deliver
 from vicinal.workflows.pixels.prediction import label_image
+from vicinal.workflows.sequences.columns import list_tables
 from vicinal.workflows.sequences.prediction import label_table
 from vicinal.workflows.tags.jobs import predict_tags
 from vicinal.workflows.unfinished import RESUMES, discard, fingerprint, place_for, unfinished
@@ -47,15 +41,13 @@ def predict_files(job: Job, output: Path, probabilities: Path | None = None) -> 
     if isinstance(model, PixelLabeler):
         files = list_images(source, [*places, job.model_file, job.maps or source])
     else:
-        needs_only_text = not summarize(model)["columns"]
-        suffixes = TABLE_SUFFIXES + (TEXT_SUFFIX,) * needs_only_text
-        files = list_files(source, suffixes, [*places, job.model_file])
+        files = list_tables(source, model, [*places, job.model_file], or_text=True)
     map_files = job.map_files(files)
     outputs = [_destinations(source, files, place, place is not output) for place in places]
     inputs = [job.model_file, *files, *map_files.values()]
     check_outputs([path for paths in outputs for path in paths], filter(exists, inputs))
 
-    settings = job.axes, job.spacing, job.shifts, job.graph_cut, job.settings
+    settings = job.axes, job.spacing, job.shifts, job.graph_cut, job.settings, job.missing
     tasks = []
     for file, *paths in zip(files, *outputs, strict=True):
         depends_on = [job.model_file, file, map_files.get(file, file)]

@@ -8,17 +8,16 @@ import pandas as pd
 from vicinal._errors import InputError
 from vicinal.evaluation._assessment import Assessment, assess
 from vicinal.evaluation._json import without_nan
-from vicinal.formats.names import TABLE_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.tagging import Tagger
-from vicinal.workflows.inputs import list_files, pair_files
+from vicinal.workflows.inputs import pair_files
 from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import check_report
 from vicinal.workflows.pixels.labeled_images import open_labeled
 from vicinal.workflows.pixels.mask_classes import hex_code
 from vicinal.workflows.reports import report_assessment
-from vicinal.workflows.sequences.columns import read_for_model
+from vicinal.workflows.sequences.columns import list_tables, read_for_model
 from vicinal.workflows.tags.jobs import evaluate_tags
 
 # The arguments of `assess` by name, and the files that they come from.
@@ -89,7 +88,7 @@ def _tables(job: Job, labels: Path | None, model: SequenceLabeler) -> TestSet:
         raise InputError(
             f"{job.model_file} labels tables, which hold their own labels. Leave out {labels}."
         )
-    files = list_files(job.source, TABLE_SUFFIXES)
+    files = list_tables(job.source, model)
     read = (read_for_model(path, model) for path in files)
     X, y = zip(*((columns, _truth(table, model)) for table, columns in read), strict=True)
     return {"X": X, "y": y, "names": [path.name for path in files]}, files
@@ -100,10 +99,9 @@ def _truth(table: Table, model: SequenceLabeler) -> pd.Series:
     label = summarize(model)["label"] or "label"
     if model.classes_.dtype.kind in "iuf":
         return table.numbers(label)  # So that 1 and 1.0 are one class.
-    values = {str(each): each for each in model.classes_.tolist()}
-    if model.ignore_label is not None:
-        values[str(model.ignore_label)] = None
-    return table.text(label).map(lambda text: values.get(text, text))
+    ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
+    labels = table.text(label, [*model.classes_.tolist(), *ignored])
+    return labels.where(~labels.isin(ignored), None)
 
 
 def _as_json(assessment: Assessment, classes: list[Any], n_files: int) -> dict[str, Any]:

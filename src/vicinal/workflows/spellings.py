@@ -1,11 +1,15 @@
-"""Notes on categories that are probably one, spelled in several ways."""
+"""Notes on categories that are probably one, and on values that probably mean missing."""
 
 from collections import defaultdict
 from unicodedata import normalize
 
 import pandas as pd
 
+from vicinal._spelling import is_among
+from vicinal.workflows.messages import listed
+
 _MOST_SHOWN = 5
+_USUAL_MARKERS = ("-999.25", "-999", "-9999", "-99999", "-32768", "NA", "NaN", "nan", "#N/A")
 
 
 def spelling_notes(columns: pd.DataFrame) -> list[str]:
@@ -27,3 +31,23 @@ def spelling_notes(columns: pd.DataFrame) -> list[str]:
             if len(alike) > 1
         ][:_MOST_SHOWN]
     return notes
+
+
+def marker_notes(columns: pd.DataFrame) -> list[str]:
+    """Name the values that loggers and R write where there is none.
+
+    >>> marker_notes(pd.DataFrame({"gamma": [80.5, -999.25], "rock": ["sand", "-999.2500"]}))
+    ["-999.25 counts as a value in 'gamma', 'rock'. If it means missing, give --missing -999.25."]
+    """
+    found = defaultdict(list)
+    for name, column in columns.items():
+        values = column.dropna().drop_duplicates()
+        values = values[is_among(values, _USUAL_MARKERS)]
+        for marker in _USUAL_MARKERS if len(values) else ():
+            if is_among(values, [marker]).any():
+                found[marker].append(repr(name))
+    return [
+        f"{marker} counts as a value in {listed(names)}. If it means missing, give --missing "
+        f"{marker}."
+        for marker, names in found.items()
+    ]

@@ -32,6 +32,8 @@ class TrainingSet:
         The table's ``label`` and ``file`` columns, which a tagger's file remembers.
     labeled : LabeledImages or None
         For pixels, the images with their masks' legend, and with their polygons if any.
+    missing : tuple of str
+        What stood for an empty cell in the table, which the model's file remembers.
     """
 
     model: PixelLabeler | SequenceLabeler | Tagger
@@ -44,6 +46,7 @@ class TrainingSet:
     naming: Callable[[], AbstractContextManager[None]] = nullcontext
     columns: dict[str, str] = field(default_factory=dict)
     labeled: LabeledImages | None = None
+    missing: tuple[str, ...] = ()
 
     @property
     def polygons_to_hold_out(self) -> list[Drawing]:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
 from vicinal._settings import is_auto
+from vicinal._spelling import without_markers
 from vicinal.labeling.defaults import (
     NEIGHBORHOOD,
     are_measurements,
@@ -19,7 +20,7 @@ from vicinal.labeling.defaults import (
     sequence_defaults,
 )
 from vicinal.labeling.labeler import Labeler
-from vicinal.labeling.sequences.row_labels import labels_of_rows, row_targets
+from vicinal.labeling.sequences.row_labels import labels_of_rows, row_targets, true_labels
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.series import (
     SequenceScene,
@@ -229,6 +230,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             self._fit(scenes, targets, units, defaults, work, table if rows.named else None)
         self._schema, self._table_columns = schema, list(given.table.columns)
         self._label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
+        self._missing: tuple[str, ...] = ()
         return self
 
     @property
@@ -269,7 +271,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
         rows = Rows.of(X)
-        truth, predicted = labels_of_rows(rows, y), rows.per_row("predicted", self.predict(X))
+        truth, predicted = true_labels(rows, y, self), rows.per_row("predicted", self.predict(X))
         labeled = is_labeled(truth, self.ignore_label)
         if sample_weight is not None:
             sample_weight = _weights(rows, sample_weight)[labeled]
@@ -280,7 +282,9 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         rows = rows.with_text_attributes(self.text)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
         parts = stretches(positions, sequences, self._schema.max_gap)
-        values = self._schema.table.values(rows.table)
+        table = self._schema.table
+        given = set(table.columns).intersection(self._table_columns)
+        values = table.values(without_markers(rows.table, self._missing, given))
         return _scenes(values, self._schema, order, parts), rows, order
 
     def _predict(self, X: Any, labels: bool, staged: bool = False) -> list[Any]:

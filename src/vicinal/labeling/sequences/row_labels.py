@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from vicinal._errors import InputError
+from vicinal._spelling import Speller, is_among
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.series import along_x
 from vicinal.labeling.stack.targets import UNLABELED, Targets, check_classes, is_labeled
@@ -16,6 +17,19 @@ from vicinal.labeling.stack.targets import UNLABELED, Targets, check_classes, is
 def labels_of_rows(rows: Rows, y: Any) -> NDArray:
     is_column = rows.lengths is None and np.asarray(y).ndim == 2
     return rows.per_row("y", column_or_1d(y, warn=True) if is_column else y)
+
+
+def true_labels(rows: Rows, y: Any, model: Any) -> NDArray:
+    """Return labels to score by. Where they or the classes are text, 1, 1.0 and "1" are one."""
+    labels, classes = labels_of_rows(rows, y), model.classes_
+    if markers := getattr(model, "_missing", ()):
+        labels = (
+            pd.Series(labels, dtype=object).mask(lambda each: is_among(each, markers)).to_numpy()
+        )
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        return labels
+    spelled = Speller(classes.tolist()).column(pd.Series(labels, dtype=object))
+    return np.where(is_labeled(labels, model.ignore_label), spelled.to_numpy(), None)
 
 
 def encoded_labels(labels: NDArray, ignore_label: Any) -> tuple[NDArray, NDArray]:

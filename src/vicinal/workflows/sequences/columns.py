@@ -1,15 +1,19 @@
 """Brings a table of text into the form that a `SequenceLabeler` takes."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from vicinal.formats.names import TEXT_SUFFIX, suffix_of
+from vicinal._errors import InputError
+from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES, TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table
 from vicinal.formats.tables import read_table
 from vicinal.formats.text import LINE, read_lines
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.workflows.columns import known_features
+from vicinal.workflows.inputs import list_files
 
 
 def columns_for_fit(
@@ -20,18 +24,59 @@ def columns_for_fit(
     return _with_roles(columns, table, text, sequence, order)
 
 
+def list_tables(
+    source: Path, model: SequenceLabeler, besides: Collection[Path] = (), *, or_text: bool = False
+) -> list[Path]:
+    """List tables, ``or_text`` if the model needs no more. Other ``.txt`` files are mere notes."""
+    takes_all = or_text and _takes_plain_text(model)
+
+    def fits(path: Path) -> bool:
+        return takes_all or suffix_of(path) != TEXT_SUFFIX or _is_table_for(path, model)
+
+    return list_files(source, TABLE_OR_TEXT_SUFFIXES, besides, fits)
+
+
 def read_for_model(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
-    """Read a file, and the model's features as it knows them, whatever they look like there."""
+    """Read a table, and the model's features as it knows them, whatever they look like there."""
     summary = summarize(model)
     text, sequence, order = summary["text"], summary["sequence"], summary["order"]
-    if suffix_of(path) == TEXT_SUFFIX:
-        table = read_lines(path)
-        # The file is one sequence without gaps, and rows at one position stay in their order.
-        constants = {name: 0 for name in (sequence, order) if name is not None}
-        return table, pd.DataFrame({text: table.lines(LINE), **constants})
-    table = without_padding(read_table(path, holds_lines=text is not None), text, sequence, order)
-    columns = dict(known_features(table, summary["columns"]).items())
-    return table, _with_roles(columns, table, text, sequence, order)
+    table = without_padding(_read(path, model), text, sequence, order)
+    features = known_features(table, model._schema.table, summary["columns"])
+    return table, _with_roles(dict(features.items()), table, text, sequence, order)
+
+
+def read_to_label(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
+    """Read a table as `read_for_model` does, or plain text if the model needs no more."""
+    may_be_text = suffix_of(path) == TEXT_SUFFIX and _takes_plain_text(model)
+    if not may_be_text or _is_table_for(path, model):
+        return read_for_model(path, model)
+    table = read_lines(path)
+    # The file is one sequence without gaps, and rows at one position stay in their order.
+    constants = {name: 0 for name in (model.sequence, model.order) if name is not None}
+    return table, pd.DataFrame({model.text: table.lines(LINE), **constants})
+
+
+def _takes_plain_text(model: SequenceLabeler) -> bool:
+    return not summarize(model)["columns"]
+
+
+def _is_table_for(path: Path, model: SequenceLabeler) -> bool:
+    """Tell a ``.txt`` table that has the model's columns from prose, such as a folder's notes."""
+    with suppress(InputError, OSError):
+        table = _read(path, model)
+        is_prose = _takes_plain_text(model) and (len(table.columns) == 1 or table.lines_above)
+        return not is_prose and all(map(table.find, _needed(model)))
+    return False
+
+
+def _needed(model: SequenceLabeler) -> list[str]:
+    roles = (str(name) for name in (model.text, model.sequence, model.order) if name is not None)
+    return [*summarize(model)["columns"], *roles]
+
+
+def _read(path: Path, model: SequenceLabeler) -> Table:
+    holds_lines = model.text is not None
+    return read_table(path, _needed(model), missing=model._missing, holds_lines=holds_lines)
 
 
 def without_padding(
@@ -51,7 +96,7 @@ def _with_roles(
     if text is not None:
         columns[text] = table.lines(text)
     if sequence is not None:
-        columns[sequence] = table.identifiers(sequence)
+        columns[sequence] = table.groups(sequence)
     if order is not None:
         columns[order] = table.positions(order)
     return pd.DataFrame(columns)

@@ -8,13 +8,13 @@ from vicinal.formats.tables import write_table
 from vicinal.labeling import SequenceLabeler
 from vicinal.workflows.columns import PREDICTED, check_unpredicted
 from vicinal.workflows.messages import naming
-from vicinal.workflows.sequences.columns import read_for_model
+from vicinal.workflows.sequences.columns import read_to_label
 
 
 def label_table(
     model: SequenceLabeler, source: Path, output: Path, probabilities: Path | None = None
 ) -> None:
-    table, columns = read_for_model(source, model)
+    table, columns = read_to_label(source, model)
     check_unpredicted(table)
     with naming(source):
         predicted = [str(label) for label in model.predict(columns)]

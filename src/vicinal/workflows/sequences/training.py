@@ -8,14 +8,16 @@ from typing import Any
 import pandas as pd
 
 from vicinal._errors import InputError
-from vicinal.formats.names import TABLE_SUFFIXES
+from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
+from vicinal.formats.table import Table
 from vicinal.formats.tables import read_table
 from vicinal.labeling import SequenceLabeler
+from vicinal.workflows.columns import column_notes, feature_names, title_notes
 from vicinal.workflows.inputs import list_files
 from vicinal.workflows.messages import naming
 from vicinal.workflows.sequences.columns import columns_for_fit, without_padding
 from vicinal.workflows.settings import apply_settings
-from vicinal.workflows.spellings import spelling_notes
+from vicinal.workflows.spellings import marker_notes, spelling_notes
 from vicinal.workflows.training_sets import TrainingSet
 
 
@@ -26,6 +28,7 @@ def read_sequences(
     group: str | None = None,
     drop: Sequence[str] = (),
     settings: Sequence[str] = (),
+    missing: Sequence[str] = (),
     **parameters: Any,
 ) -> TrainingSet:
     """Read a table for a `SequenceLabeler`. Every column without another role is a feature."""
@@ -33,8 +36,8 @@ def read_sequences(
     apply_settings(model, settings)
     if source.is_dir():
         raise InputError(f"{source} is a folder. Give one table that holds all the sequences.")
-    files = list_files(source, TABLE_SUFFIXES)
-    table = read_table(source, holds_lines=model.text is not None)
+    files = list_files(source, TABLE_OR_TEXT_SUFFIXES)
+    table = read_table(source, [label], missing=missing, holds_lines=model.text is not None)
 
     label = table.require(label)
     group, text, sequence, order = (
@@ -42,14 +45,12 @@ def read_sequences(
         for name in (group, model.text, model.sequence, model.order)
     )
     dropped = {table.require(name) for name in drop}
-    notes = []
+    notes = title_notes(table)
     if sequence is None and table.find("sequence") not in {None, label, text, order, *dropped}:
         sequence = table.require("sequence")
         notes.append(f"The column {sequence!r} tells the sequences apart.")
     elif sequence is None:
         notes.append("The table is read as one sequence. If it holds several, give --sequence.")
-    if len(table.columns) < table.cells.shape[1]:
-        notes.append("Columns without a name are left out.")
     roles = [name for name in (label, text, sequence, order) if name is not None]
     if len(set(roles)) < len(roles):
         raise InputError(
@@ -57,15 +58,34 @@ def read_sequences(
         )
 
     table = without_padding(table, text, sequence, order)
-    features = [name for name in table.columns if name not in {group, *roles, *dropped}]
-    X, y = columns_for_fit(table, features, text, sequence, order), table.text(label)
-    notes += spelling_notes(pd.concat([X[features], y], axis=1))
+    taken = {group, *roles, *dropped}
+    features = feature_names(table, taken)
+    X = columns_for_fit(table, features, text, sequence, order)
+    y = _labels(table, label, model)
+    notes += column_notes(table, taken, X[features])
+    values = pd.concat([X[features], y], axis=1)
+    notes += spelling_notes(values) + marker_notes(values)
     arguments = {
         "X": X,
         "y": y,
-        "groups": None if group is None else table.identifiers(group),
+        "groups": None if group is None else table.groups(group),
     }
     model.set_params(text=text, sequence=sequence, order=order)
     return TrainingSet(
-        model, arguments, source, source, files, notes=notes, naming=partial(naming, source)
+        model,
+        arguments,
+        source,
+        source,
+        files,
+        notes=notes,
+        naming=partial(naming, source),
+        missing=table.missing,
     )
+
+
+def _labels(table: Table, column: str, model: SequenceLabeler) -> pd.Series:
+    """Read the labels as text that the model's settings can refer to."""
+    weighted = model.class_weight if isinstance(model.class_weight, dict) else ()
+    ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
+    labels = table.text(column, [*ignored, *(each for each in weighted if isinstance(each, str))])
+    return labels.where(~labels.isin(ignored), None)

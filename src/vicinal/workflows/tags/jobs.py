@@ -11,7 +11,7 @@ from vicinal._errors import InputError
 from vicinal.evaluation._json import without_nan
 from vicinal.evaluation._tag_assessment import assess_tags
 from vicinal.formats.images import open_image
-from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, is_folder, suffix_of
+from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, suffix_of
 from vicinal.formats.table import Table
 from vicinal.formats.tables import write_table
 from vicinal.tagging import Tagger
@@ -48,7 +48,7 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
             return Batch(0, list(failures.values()))
         table = _listing(job, paths)
     else:
-        X = list(map(open_image, paths)) or known_features(table, summarize(model)["columns"])
+        X = list(map(open_image, paths)) or _features(table, model)
         values = model.predict_proba(X)
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
@@ -64,6 +64,11 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
     return Batch(len(paths) or 1, list(failures.values()))
 
 
+def _features(table: Table, model: Tagger) -> pd.DataFrame:
+    assert model._items.table is not None
+    return known_features(table, model._items.table, summarize(model)["columns"])
+
+
 def _listing(job: Job, paths: list[Path]) -> Table:
     return Table(str(job.source), pd.DataFrame({FILE: [path.name for path in paths]}))
 
@@ -77,11 +82,12 @@ def evaluate_tags(
             f"{job.model_file} is scored on one table, which holds the tags. "
             "Give only that, and any folder of images with --images DIR."
         )
-    summary = summarize(model)
+    summary, label = summarize(model), model._names.get("label", TAGS)
     table, tags, notes = read_tags(
-        read_one_table(job.source),
-        model._names.get("label", TAGS),
+        read_one_table(job.source, [label], model._missing),
+        label,
         job.keep_untagged or summary["untagged"] > 0,
+        known=summary["classes"],
     )
     images, names = None, [f"line {line}" for line in table.cells.index]
     if summary["input"] == "images":
@@ -89,7 +95,7 @@ def evaluate_tags(
         names = table.identifiers(_file_column(model, job)).tolist()
     if report is not None:
         check_report(report, [job.model_file, job.source, *(Path(x.name) for x in images or ())])
-    values = model.predict_proba(images or known_features(table, summary["columns"]))
+    values = model.predict_proba(images or _features(table, model))
     assessment = assess_tags(
         [model.hierarchy_.resolved(each) or set() for each in tags],
         model.decide(values),
@@ -117,13 +123,13 @@ def evaluate_tags(
 
 def _items_to_tag(model: Tagger, job: Job, outputs: list[Path]) -> tuple[Table, list[Path]]:
     """Return the table that gets the predictions, and its images if the model takes any."""
-    is_table = suffix_of(job.source) in TABLE_SUFFIXES
+    is_table = suffix_of(job.source) in TABLE_OR_TEXT_SUFFIXES
     if summarize(model)["input"] == "table":
         if not is_table:
             raise InputError(f"{job.model_file} tags the rows of a table. Give one table.")
-        return read_one_table(job.source), []
+        return read_one_table(job.source, summarize(model)["columns"], model._missing), []
     if is_table:
-        table = read_one_table(job.source)
+        table = read_one_table(job.source, [_file_column(model, job)], model._missing)
         return table, image_paths(table, _file_column(model, job), _folder(job)).tolist()
     if job.images is not None:
         raise InputError(f"--images goes with a table, and {job.source} is none. Leave it out.")

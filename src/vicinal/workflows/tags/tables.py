@@ -1,15 +1,17 @@
 """Reads what a table says about tagged items: their tags, their images, and the tags' tree."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from vicinal._errors import InputError
+from vicinal._spelling import Speller
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_image
-from vicinal.formats.names import TABLE_SUFFIXES
+from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.formats.tables import read_table
 from vicinal.metrics._tags import with_ancestors
@@ -20,27 +22,41 @@ from vicinal.workflows.messages import listed, naming
 FILE, TAGS = "file", "tags"
 
 
-def read_one_table(path: Path) -> Table:
+def read_one_table(path: Path, wanted: Collection[str], missing: Iterable[str] = ()) -> Table:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give one table, with a row for each item.")
-    return read_table(*list_files(path, TABLE_SUFFIXES))
+    return read_table(list_files(path, TABLE_OR_TEXT_SUFFIXES)[0], wanted, missing=missing)
 
 
-def read_hierarchy(path: Path) -> Hierarchy:
+def read_hierarchy(path: Path, missing: Iterable[str] = ()) -> Hierarchy:
     """Read a column ``parent``, and the nodes in ``code`` or else the first other column."""
-    table = read_one_table(path)
+    table = read_one_table(path, ["parent"], missing)
     parent = table.require("parent")
-    node = table.find("code") or next((name for name in table.columns if name != parent), "code")
-    pairs = list(zip(table.identifiers(node), table.text(parent), strict=True))
+    others = [name for name in table.columns if name != parent]
+    others.sort(key=table.index_columns.__contains__)
+    node = table.find("code") or next(iter(others), "code")
+    nodes = table.identifiers(node)
+    pairs = list(zip(nodes, table.text(parent, nodes), strict=True))
     with naming(path):
         return Hierarchy.from_parents(pairs)
 
 
 def read_tags(
-    table: Table, label: str, keep_untagged: bool, hierarchy: Hierarchy | None = None
+    table: Table,
+    label: str,
+    keep_untagged: bool,
+    hierarchy: Hierarchy | None = None,
+    known: Iterable[str] = (),
 ) -> tuple[Table, list[set[str]], list[str]]:
-    """Return the labeled rows, their tags, and notes. Tags must be in the ``hierarchy``, if any."""
-    cells = table.text(label).fillna("")
+    """Return the labeled rows, their tags, and notes. Tags must be in the ``hierarchy``, if any.
+
+    Each step of a path is spelled as in the hierarchy or the ``known`` paths, so that 1.0 is 1.
+    """
+    paths = known if hierarchy is None else hierarchy.nodes
+    spell = Speller(step for path in paths for step in path.split("/"))
+    cells = table.as_typed(label).map(
+        lambda cell: re.sub(r"[^|/]+", lambda step: spell(step[0].strip()) or " ", cell)
+    )
     parsed: dict[str, set[str]] = {}
     for line, cell in cells.drop_duplicates().items():
         try:

@@ -12,9 +12,10 @@ from vicinal._errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.tagging import Tagger
+from vicinal.workflows.columns import column_notes, feature_names, title_notes
 from vicinal.workflows.messages import naming
 from vicinal.workflows.settings import apply_settings
-from vicinal.workflows.spellings import spelling_notes
+from vicinal.workflows.spellings import marker_notes, spelling_notes
 from vicinal.workflows.tags.tables import (
     FILE,
     open_tagged_images,
@@ -36,13 +37,14 @@ def read_tagged(
     drop: Sequence[str] = (),
     keep_untagged: bool = False,
     settings: Sequence[str] = (),
+    missing: Sequence[str] = (),
     **parameters: Any,
 ) -> TrainingSet:
     """Read items that are ``images``, or else the table's columns without another role."""
-    tree = None if hierarchy is None else read_hierarchy(hierarchy)
+    tree = None if hierarchy is None else read_hierarchy(hierarchy, missing)
     model = Tagger(hierarchy=tree, **parameters)
     apply_settings(model, settings)
-    table = read_one_table(source)
+    table = read_one_table(source, [label], missing)
     label = table.require(label)
     group = None if group is None else table.require(group)
     file = table.require(file or FILE) if file or images else table.find(FILE)
@@ -50,6 +52,7 @@ def read_tagged(
         raise InputError(f"{source}: --label needs a column of its own.")
     taken = {label, file, group, *map(table.require, drop)}
     table, tags, notes = read_tags(table, label, keep_untagged, tree)
+    notes += title_notes(table) + marker_notes(table.as_typed(label).to_frame())
 
     files = [source] if hierarchy is None else [source, hierarchy]
     X: Any
@@ -57,13 +60,12 @@ def read_tagged(
         X = open_tagged_images(table, file or FILE, images)
         files += [Path(image.name) for image in X]
     else:
-        X = _features(table, [name for name in table.columns if name not in taken], file)
-        notes += spelling_notes(X)
+        X = _features(table, feature_names(table, taken), file)
+        notes += spelling_notes(X) + marker_notes(X)
         if file is not None:
             notes.append(f"The column {file!r} is no feature. To learn from images, give --images.")
-        if len(table.columns) < table.cells.shape[1]:
-            notes.append("Columns without a name are left out.")
-    groups = None if group is None else table.identifiers(group).tolist()
+        notes += column_notes(table, taken, X)
+    groups = None if group is None else table.groups(group).tolist()
     lines = [f"line {line}" for line in table.cells.index]
     return TrainingSet(
         model,
@@ -75,6 +77,7 @@ def read_tagged(
         notes=notes,
         naming=partial(naming, source) if images is None else nullcontext,
         columns={"label": label, "file": file or FILE},
+        missing=table.missing,
     )
 
 

@@ -1,0 +1,76 @@
+"""Which cells of a table are one value, though programs spell it differently."""
+
+import re
+from collections.abc import Collection, Hashable, Iterable
+from decimal import Decimal
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+# Codes such as 007 and 1E3 are no numbers.
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,2})?)?")
+
+
+class Speller:
+    """Spells a label or category as the ``known`` one that means the same, or else plainly.
+
+    >>> list(map(Speller(), ["1.0", "2.000e+01", "1.10", "007"]))
+    ['1', '20', '1.10', '007']
+    >>> list(map(Speller(["1.0", "2.5", "True", 7]), ["1", "2.50", "TRUE", "7.0"]))
+    ['1.0', '2.5', 'True', 7]
+    """
+
+    def __init__(self, known: Iterable[Any] = ()) -> None:
+        self._exact = {str(each): each for each in known}
+        self._alike = {_meaning(text): each for text, each in reversed(self._exact.items())}
+
+    def __call__(self, value: Any) -> Any:
+        text = str(value)
+        if text in self._exact:
+            return self._exact[text]
+        meaning = _meaning(text)
+        if meaning in self._alike:
+            return self._alike[meaning]
+        # Fractions keep their zeros: 1.1 and 1.10 may be the first and the tenth run.
+        if isinstance(meaning, Decimal) and meaning == int(meaning):
+            return str(int(meaning))
+        return normalize("NFC", text)
+
+    def column(self, values: pd.Series) -> pd.Series:
+        """Spell each value. Missing ones become None."""
+        codes, distinct = pd.factorize(values)
+        spelled = np.array([*map(self, distinct), None], object)[codes]
+        return pd.Series(spelled, values.index, object, values.name)
+
+
+def _meaning(text: str) -> Hashable:
+    if _NUMBER.fullmatch(text):
+        return Decimal(text)
+    return text.lower() if text.lower() in ("true", "false") else normalize("NFC", text)
+
+
+def is_among(values: pd.Series, markers: Collection[str]) -> pd.Series:
+    """Tell which values are one of the ``markers`` for a missing value, as text or as a number."""
+    found = values.isin(markers)
+    numbers = pd.to_numeric(pd.Series(list(markers), dtype=object), errors="coerce").dropna()
+    if len(numbers):
+        with np.errstate(over="ignore"):  # A column of single precision holds a rounded marker.
+            rounded = numbers.to_numpy(np.float32).astype(float)
+        found |= pd.to_numeric(values, errors="coerce").astype(float).isin([*numbers, *rounded])
+    return found
+
+
+def without_markers(
+    X: pd.DataFrame, markers: Collection[str], features: Collection[Any]
+) -> pd.DataFrame:
+    """Return a data frame whose ``features`` are missing where they held one of the ``markers``."""
+    if not markers:
+        return X
+    X = X.copy()
+    for position, name in enumerate(X.columns):
+        if name in features:
+            column = X.iloc[:, position]
+            X.isetitem(position, column.mask(is_among(column, markers).to_numpy(bool)))
+    return X

@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from vicinal import SequenceLabeler, load
+
+QUICK = ["--label", "label", "--set", "stages=1", "--set", "neighbors=0", "--set", "folds=2"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def table():
+    """A missing x goes with label 2, and a low one with label 1."""
+    label = np.tile(np.repeat([1, 2], 10), 8)
+    x = np.where(np.arange(160) % 20 > 14, np.nan, label + np.arange(160) % 7 / 8)
+    return pd.DataFrame({"sequence": np.arange(160) // 40, "x": x, "label": label})
+
+
+def probabilities(vicinal, source, *options):
+    vicinal.succeeds("predict", "m", source, "-o", "out.csv", "--probabilities", "p.csv", *options)
+    return pd.read_csv("p.csv")
+
+
+def test_untidy_files_give_the_clean_files_model(vicinal, table):
+    table.loc[::9, "label"] = np.nan
+    table.astype({"label": "Int64"}).to_csv("clean.csv", index=False)
+    vicinal.succeeds("fit", "sequences", "clean.csv", "-o", "m", *QUICK)
+    expected = probabilities(vicinal, "clean.csv")
+
+    untidy = table.fillna(-999.25).astype(float)
+    untidy.rename_axis("row").to_parquet("t.parquet")
+    untidy.reset_index().to_excel("t.xlsx", startrow=2)
+    Path("t.txt").write_text("Well 7\n\n" + untidy.to_csv(sep=" ", index_label=False))
+    for name in "t.parquet", "t.xlsx", "t.txt":
+        printed = vicinal.succeeds(
+            "fit", "sequences", name, "-o", "m", "--missing", "-999.25", *QUICK
+        )
+        assert "Numeric features: x\nRead as missing: -999.25\n" in printed
+        pd.testing.assert_frame_equal(probabilities(vicinal, name), expected)
+        assert pd.read_csv("out.csv")["x"].tolist() == untidy["x"].tolist()
+        scores = vicinal.reports("evaluate", "m", name)
+        assert (scores["score"], scores["samples"]) == (1, table["label"].count())
+    assert "above the header: line 1." in printed
+    assert load("m").score(untidy, untidy["label"]) == 1
+
+    table.to_csv("other.csv", index=False, na_rep="?")
+    pd.testing.assert_frame_equal(probabilities(vicinal, "other.csv", "--missing", "?"), expected)
+
+
+def test_fit_points_out_a_likely_marker_and_a_row_counter(vicinal, table):
+    table.fillna(-9999).rename_axis("row").to_csv("t.csv")
+    printed = vicinal.succeeds("fit", "sequences", "t.csv", "-o", "m", *QUICK)
+    assert "give --missing -9999." in printed
+    assert "give --drop row." in printed
+
+
+def test_a_model_that_spells_its_values_with_a_point(vicinal, table):
+    table = table.assign(kind=table["label"] + 4)[["kind", "label"]]
+    text = table.astype(float).astype(str)
+    SequenceLabeler(stages=1, neighbors=0, folds=2).fit(text[["kind"]], text["label"]).save("m")
+    Path("new").mkdir()
+    table.to_csv("new/a.txt", index=False, sep="\t")
+    table.to_parquet("new/b.parquet")
+    Path("new/README.txt").write_text("Two tables, of one kind.\nNothing else.\n")
+    scores = vicinal.reports("evaluate", "m", "new")
+    assert (scores["score"], scores["files"]) == (1, 2)
+
+
+def test_a_tagger_remembers_what_is_missing(vicinal, table):
+    table = table.drop(columns="sequence").rename(columns={"label": "tags"})[:40]
+    table.to_csv("clean.csv", index=False)
+    table.fillna(-99).astype(float).reset_index().to_csv("t.txt", sep="\t")
+    results = []
+    for name in "clean.csv", "t.txt":
+        vicinal.succeeds("fit", "tags", name, "-o", "m", "--missing", "-99")
+        results.append(probabilities(vicinal, "t.txt"))
+    pd.testing.assert_frame_equal(*results)
+    assert vicinal.reports("evaluate", "m", "t.txt")["unknown_classes"] == []
+    np.testing.assert_allclose(load("m").predict_proba(table.fillna(-99)), results[0], atol=1e-5)
