@@ -2,10 +2,12 @@
 
 import pickle
 
+import nibabel
 import numpy as np
 import pytest
 import rasterio
 import tifffile
+import zarr
 from PIL import Image, ImageOps
 from skimage.color import rgb2lab
 
@@ -76,10 +78,15 @@ def test_cmyk_is_what_pillow_shows(path, options):
     check(path, Image.open(path).convert("RGB"), atol=1)
 
 
+@plain_and_geo
+@pytest.mark.parametrize("gain", [np.uint8(1), np.uint16(257)])
+def test_cmyk_of_any_depth_is_rgb(path, tags, gain):
+    inks = np.concatenate([255 - np.moveaxis(RGB, 2, 0), [0 * GRAY]]) * gain
+    tifffile.imwrite(path, inks, photometric="separated", planarconfig="separate", extratags=tags)
+    check(path, RGB * gain)
+
+
 def test_other_color_spaces_are_rgb(path):
-    inks = np.concatenate([255 - np.moveaxis(RGB, 2, 0), [0 * GRAY]]) * np.uint16(257)
-    tifffile.imwrite(path, inks, photometric="separated", planarconfig="separate")
-    check(path, RGB * 257.0)
     Image.fromarray(RGB).convert("YCbCr").save(path)
     check(path, RGB, atol=3)
     lab = np.rint(rgb2lab(RGB) * (655.35, 256, 256)).astype(int).astype(np.uint16)
@@ -160,6 +167,21 @@ def test_large_classes_stay_apart_beside_no_data(path, tags):
     classes = (2**24 + GRAY.astype(np.int32) % 3) * (GRAY > 50)
     tifffile.imwrite(path, classes, extratags=[*tags, (42113, "s", 0, "0", True)])
     check_mask(path, np.where(classes, classes, np.nan))
+
+
+def test_a_nifti_slope_gives_an_image_its_values_and_a_mask_its_classes(tmp_path):
+    path, classes = tmp_path / "a.nii", RGB % 4 * 1.0
+    nibabel.Nifti1Image(classes, np.eye(4), dtype=np.int16).to_filename(path)
+    check(path, classes, atol=1e-3)
+    check_mask(path, classes)
+
+
+def test_ome_zarr_names_its_channels(tmp_path):
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
+    group.create_array("0", data=np.moveaxis(RGB, 2, 0)[:2])
+    group.attrs["multiscales"] = [{"axes": list("cyx"), "datasets": [{"path": "0"}]}]
+    group.attrs["omero"] = {"channels": [{"label": "DAPI"}, {}]}
+    assert open_image(tmp_path / "a.zarr").bands.names == ("DAPI", "")
 
 
 @plain_and_geo

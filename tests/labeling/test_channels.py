@@ -103,7 +103,9 @@ def test_named_bands_are_taken_by_name(saved):
     check(schema, turned, RGB)
     check(schema, saved(BANDS[..., 4::-1], names=tuple("edcba")), RGB)
     check(schema, saved(RGB), RGB)
-    check(fitted(RGB), saved(RGB[..., ::-1], names=("Blue", "Green", "Red")), RGB)
+    check(fitted(RGB), saved(RGB[..., ::-1], GRAY, names=("Blue", "Green", "Red", "NIR")), RGB)
+    with pytest.warns(UserWarning, match="fourth band, which is left out"):
+        check(fitted(RGB), saved(RGB, GRAY, names=("B1", "B2", "B3", "B4")), RGB)
     with pytest.warns(
         UserWarning, match="'a', 'b', 'x', but the model was fitted to 'a', 'b', 'c'"
     ):
@@ -128,6 +130,15 @@ def test_gray_saved_as_rgb_is_gray(saved, suffix):
             check(schema, saved(RGB, suffix=suffix), None)
     with pytest.raises(InputError, match=f"is in color.*{gray.name[-5:]} has 1"):
         fitted(saved(RGB, suffix=suffix), gray)
+    with pytest.raises(InputError, match="is in color"):
+        fitted(saved(RGB, names=("a", "b", "c")), gray)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint64, np.float64])
+def test_values_far_from_zero_stay_apart(dtype):
+    image = np.ma.array(2**30 + GRAY.astype(dtype) % 2, mask=ALPHA == 0)
+    check(fitted(image), image, hidden(GRAY % 2))
+    check(fitted(GRAY.astype(dtype)), GRAY, GRAY)
 
 
 def test_the_tagger_sees_one_gray_however_it_is_saved(saved):
@@ -145,12 +156,12 @@ def test_an_earlier_model_gets_the_stored_values_that_it_learned_from(tmp_path):
 
 
 def test_a_saved_model_knows_its_bands(saved, tmp_path):
-    bands = BANDS[..., :2]
+    bands = BANDS[..., :2].astype(np.int32) + 2**30
     model = PixelLabeler(stages=1, folds=2, n_jobs=1).fit(
         saved(bands, names=("a", "b")), GRAY > 127
     )
     model.save(tmp_path / "m.vicinal")
-    image = saved(bands[..., ::-1].astype(np.uint8), ALPHA, names=("b", "a", ""), alpha=True)
+    image = saved(bands[..., ::-1], ALPHA, names=("b", "a", ""), alpha=True)
     labels = load(tmp_path / "m.vicinal").predict(image)
     assert (labels[:3] == model.nodata_label_).all()
     assert (labels[3:] == (GRAY[3:] > 127)).mean() > 0.9

@@ -15,7 +15,7 @@ from vicinal.formats.georeferences import georeference_of
 from vicinal.formats.image_file import ImageFile, reader
 from vicinal.formats.meanings import bands_of, calibrated, inverted, with_nan, with_nodata
 from vicinal.formats.tiff_bands import color_names, is_white_at_zero, stated_black, stated_nodata
-from vicinal.formats.tiff_colors import palette_of, through_palette
+from vicinal.formats.tiff_colors import RGB, in_rgb, palette_of, through_palette
 from vicinal.formats.tiff_pages import check_page
 from vicinal.formats.windowed import Window
 from vicinal.lattice.bands import Bands, is_gray
@@ -33,21 +33,23 @@ def describe(path: Path, tiff: tifffile.TiffFile, *, as_mask: bool) -> ImageFile
     _check_pages(path, tiff)
     with decoding(path, "GeoTIFF"), rasterio.open(path.absolute(), driver="GTiff") as file:
         has_mask = [flag.name for flag in file.mask_flag_enums[0]] == ["per_dataset"]
-        shape, dtype = (file.count, *file.shape), np.dtype(file.dtypes[0])
+        # GDAL turns bytes in other color spaces into RGB itself, and may add an opaque alpha.
+        is_converted = "SOURCE_COLOR_SPACE" in file.tags(ns="IMAGE_STRUCTURE")
+        shape, dtype = (3 if is_converted else file.count, *file.shape), np.dtype(file.dtypes[0])
         read = reader(shape, dtype, partial(_fetch, path.absolute(), has_mask))
         # Degrees along the two axes aren't comparable.
         spacing = None if file.crs and file.crs.is_geographic else file.res[::-1]
-        where, bands = georeference_of(file), _bands(file)
+        where, bands = georeference_of(file), RGB if is_converted else _bands(file)
         image = ImageFile(
             str(path), shape, dtype, read, "CYX", spacing, georeference=where, bands=bands
         )
         nodata = np.nan if stated_nodata(page) is np.nan else file.nodata
-        image = with_nodata(image, nodata)
+        image = with_nodata(image if is_converted else in_rgb(image, page), nodata)
         colors = file.colormap(1) if file.colorinterp[0].name == "palette" else {}
         calibration = tuple(zip(file.scales, file.offsets, strict=True))
     if as_mask:
         image = replace(image, palette={v: color[:3] for v, color in colors.items()} or None)
-        return image if bands.is_rgb or (nodata is None and not has_mask) else with_nan(image)
+        return image if image.bands.is_rgb or (nodata is None and not has_mask) else with_nan(image)
     if is_white_at_zero(page):
         return inverted(image, page.bitspersample, stated_black(page))
     # A map's palette only tints measured values, unless it is a picture's grays.

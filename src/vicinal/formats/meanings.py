@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.rearranged import rearranged
 from vicinal.formats.windowed import Window
 from vicinal.lattice.bands import Bands, Calibration
 
@@ -141,14 +142,5 @@ def upright(image: ImageFile, orientation: int) -> ImageFile:
     order = [at if a == axes[at] else axes.index(a) for at, a in enumerate(swapped)]
     spatial = [at for at, letter in enumerate(axes) if letter in "ZYX"]
     spacing = image.spacing and tuple(image.spacing[spatial.index(order[at])] for at in spatial)
-    flipped = tuple(axes.index(letter) for letter in _REVERSED[orientation])
-    shape = tuple(image.shape[at] for at in order)
-    return derived(image, partial(_turned, order, flipped), shape=shape, spacing=spacing)
-
-
-def _turned(order: list[int], flipped: tuple[int, ...], array: Any, window: Window) -> NDArray:
-    sides = [window[at] for at in order]
-    for at in flipped:
-        start, stop, _ = sides[at].indices(array.shape[at])
-        sides[at] = slice(array.shape[at] - stop, array.shape[at] - start)
-    return np.flip(array[tuple(sides)], flipped).transpose(order)
+    flipped = [axes.index(letter) for letter in _REVERSED[orientation]]
+    return replace(rearranged(image, order, axes, flipped), spacing=spacing)

@@ -13,6 +13,7 @@ import numpy as np
 from vicinal._errors import import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import ImageFile, reader
+from vicinal.formats.meanings import derived
 from vicinal.formats.results import Result
 from vicinal.formats.windowed import Window
 
@@ -28,13 +29,23 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         # Vector volumes put their components after a time axis of length one.
         shape = (*volume.shape[:3], *(length for length in volume.shape[3:] if length > 1))
         is_scaled = (volume.dataobj.slope, volume.dataobj.inter) != (1, 0)
-        dtype = np.dtype(np.float32 if is_scaled else header.get_data_dtype()).newbyteorder("=")
+        floats = np.float64 if as_mask else np.float32  # which would join classes past 2**24
+        dtype = np.dtype(floats if is_scaled else header.get_data_dtype()).newbyteorder("=")
         spacing = tuple(float(size) for size in header.get_zooms()[:3])
         unit = unit_of(header)
     read: Callable[[], Any] = partial(_read, path.absolute(), shape, dtype)
     if path.suffix.lower() == ".nii" and shape == volume.shape:  # gzip can't skip ahead
         read = reader(shape, dtype, partial(_fetch, path.absolute(), dtype))
-    return ImageFile(str(path), shape, dtype, read, _AXES.get(len(shape)), spacing, unit, header)
+    image = ImageFile(str(path), shape, dtype, read, _AXES.get(len(shape)), spacing, unit, header)
+    if as_mask and is_scaled:
+        return derived(image, partial(_whole_numbers, abs(volume.dataobj.slope)))
+    return image
+
+
+def _whole_numbers(step: float, array: Any, window: Window) -> np.ndarray:
+    """Nibabel packs floats into an integer type with a slope, so 1 comes back as 1.00002."""
+    values = array[window]
+    return np.where(np.abs(values - np.rint(values)) <= min(step, 0.05), np.rint(values), values)
 
 
 def unit_of(header: Any) -> str | None:

@@ -13,6 +13,7 @@ from vicinal.formats.image_file import ImageFile, ZarrAxis, reader
 from vicinal.formats.results import Result
 from vicinal.formats.units import in_unit
 from vicinal.formats.windowed import Window
+from vicinal.lattice.bands import Bands
 from vicinal.lattice.geometry import grid_of_boxes
 
 UNITS = {
@@ -49,6 +50,8 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
             facts["palette"] = {
                 c["label-value"]: tuple(c["rgba"][:3]) for c in colors if "rgba" in c
             } or None
+            channels = (stated.get("omero") or {}).get("channels", [])
+            facts["bands"] = Bands(tuple(str(each.get("label") or "") for each in channels))
         dtype = np.dtype(node.dtype).newbyteorder("=")
         read = reader(node.shape, dtype, partial(_fetch, place, dtype))
         return ImageFile(

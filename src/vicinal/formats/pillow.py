@@ -1,5 +1,6 @@
 """PNG, JPEG and BMP."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,9 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
                 f"{path} is a JPEG, whose compression smears label values. "
                 "Export the mask from its source as PNG or TIFF."
             )
+        if picture.format == "PNG" and getattr(picture, "is_animated", False):
+            message = f"{path} is an animation, of which only the first frame is read."
+            warnings.warn(f"{message} Save a series as TIFF.", stacklevel=2)
         mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
         if "transparency" in picture.info and not as_mask:
             mode = _WITH_ALPHA.get(mode, mode)

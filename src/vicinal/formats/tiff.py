@@ -37,9 +37,14 @@ _GEO_TAGS = (
 _UNNAMED_AXES = set("QI")
 _MICROMETER_SPELLINGS = ("um", "micron", "microns", "μm", "\\u00B5m")
 
+# tifffile would complain of this tag at every window, and `stated_nodata` reads it anyway.
+tifffile.logger().addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
+
 
 def describe(path: Path, *, as_mask: bool) -> ImageFile:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
+        if not file.pages:
+            raise ValueError("it ends before its first page")
         if any(tag in file.pages.first.tags for tag in _GEO_TAGS):
             return geotiff.describe(path, file, as_mask=as_mask)
         index = main_series(file, path)

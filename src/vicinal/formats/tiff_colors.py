@@ -15,7 +15,7 @@ from vicinal.formats.meanings import derived, mixed
 from vicinal.formats.windowed import Window
 from vicinal.lattice.bands import Bands
 
-_RGB = Bands(("",) * 3, is_rgb=True)
+RGB = Bands(("",) * 3, is_rgb=True)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _JPEG2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.JPEG2000)
 
@@ -33,7 +33,7 @@ def through_palette(image: ImageFile, colors: NDArray) -> ImageFile:
     if colors.ndim == 1:
         return derived(image, compute, dtype=colors.dtype)
     changes = {"shape": (*image.shape, 3), "axes": f"{image.axes}C", "dtype": colors.dtype}
-    return derived(image, compute, **changes, bands=_RGB)
+    return derived(image, compute, **changes, bands=RGB)
 
 
 def _looked_up(colors: NDArray, array: Any, window: Window) -> NDArray:
@@ -63,7 +63,7 @@ def in_rgb(image: ImageFile, page: Any) -> ImageFile:
     else:
         return image
     alpha = image.bands.alpha and image.bands.alpha - count + 3
-    bands = Bands(_RGB.names + image.bands.names[count:], True, alpha)
+    bands = Bands(RGB.names + image.bands.names[count:], True, alpha)
     return mixed(image, partial(_converted, convert, count), bands)
 
 

@@ -50,6 +50,8 @@ class Selection:
         The channel that is 0 where there is no data.
     undone : tuple of (scale, offset)
         The image's calibration, if the model needs the stored values.
+    origin : tuple of float
+        What to take off each of the model's channels, so that float32 can tell its values apart.
     unless_gray : str or None
         If given, the ``channels`` are copies of one, and this is the complaint if they differ.
     """
@@ -57,6 +59,7 @@ class Selection:
     channels: tuple[int, ...]
     alpha: int | None = None
     undone: Calibration = ()
+    origin: tuple[float, ...] = ()
     unless_gray: str | None = None
 
     def of(self, part: NDArray) -> NDArray:
@@ -66,6 +69,8 @@ class Selection:
         if self.undone:
             scale, offset = np.array(self.undone)[[*self.channels]].T.reshape(2, -1, 1, 1, 1)
             chosen = (chosen - offset) / scale
+        if self.origin:
+            chosen = chosen - np.reshape(self.origin, (-1, 1, 1, 1))
         with np.errstate(over="ignore"):
             values = np.array(chosen, np.float32, order="C")
         if np.ma.isMA(chosen):

@@ -26,7 +26,7 @@ def staged(array: Any, work: Workspace, name: str) -> Any:
     if is_here and work.cluster is None:
         return array
     masked = is_masked(array)
-    dtype = np.dtype(np.float32 if masked else array.dtype)
+    dtype = np.result_type(array.dtype, np.float32) if masked else np.dtype(array.dtype)
     chunks = _slab(array)
     copy = work.empty(tuple(array.shape), dtype, chunks, name)
     boxes = grid_of_boxes(array.shape, chunks)

@@ -18,6 +18,7 @@ from vicinal.lattice.raster import Raster
 _RGB = ("red", "green", "blue")
 _SURVEYED_TILES = 16  # of each image
 _OPAQUE_SHARE = 0.9  # of what is visible; the rest may be soft edges
+_FEWEST_STEPS = 1024  # of float32, across the middle half of a channel's values
 
 
 def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema:
@@ -35,17 +36,19 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
     for (image, axes), bands in zip(pairs, stated, strict=True):
         alpha = (None if is_measured else 3) if _may_be_rgba(image, axes) else bands.alpha
         kept.append([channel for channel in range(axes.channels) if channel != alpha])
-    counts, letters = {len(each) for each in kept}, layouts[0].letters
+    counts, count, letters = {len(each) for each in kept}, len(kept[0]), layouts[0].letters
     are_pictures = counts == {3} and all(bands.is_rgb for bands in stated)
     if counts == {1, 3} or (are_pictures and all(_shows_gray(*pair) for pair in pairs)):
-        letters, kept = layouts[0].spatial, [each if len(each) == 1 else [0] for each in kept]
-    color = len(kept[0]) == 3 and all(image.dtype == np.uint8 for image in images)
+        letters, count = layouts[0].spatial, 1
+    color = count == 3 and all(image.dtype == np.uint8 for image in images)
     names = [
         (image.name, tuple(bands.names[channel] for channel in channels))
         for image, bands, channels in zip(images, stated, kept, strict=True)
-        if bands.names and len(channels) == len(kept[0])
+        if bands.names and len(channels) == count
     ]
-    schema = ImageSchema(letters, len(kept[0]), color, None, [])
+    schema = ImageSchema(
+        letters, count, color, None, [], origin=_origin(*pairs[0], kept[0][:count])
+    )
     return replace(schema, channel_names=_shared_names(names), as_stored=False)
 
 
@@ -65,15 +68,17 @@ def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Se
     if bands.names and not schema.as_stored:
         channels = _by_name(image, {c: bands.names[c] for c in channels}, schema, others)
     if len(channels) == 4 and (schema.color or (schema.channels == 1 and not bands.names)):
+        if bands.names:
+            _warn(f"{image.name} has a fourth band, which is left out: {others} three colors.")
         channels = channels[:3]
     if len(channels) == schema.channels:
-        return Selection(channels, alpha, undone)
+        return Selection(channels, alpha, undone, schema.origin)
     if len(channels) == 3 and schema.channels == 1:
         complaint = (
             f"{image.name} is in color, with 3 channels that differ, but {others} 1. Convert it "
             "to gray, or fit a model to color images alone."
         )
-        return Selection(channels, alpha, undone, complaint)
+        return Selection(channels, alpha, undone, schema.origin, complaint)
     raise InputError(
         f"{image.name} has {len(channels)} channel(s){' and alpha' * (alpha is not None)} when "
         f"read as {axes.letters}, but {others} {schema.channels}. Convert it, or name its axes if "
@@ -108,6 +113,20 @@ def _fourth_is_measured(images: Sequence[tuple[Raster, Axes]]) -> bool:
     return opaque <= _OPAQUE_SHARE * visible
 
 
+def _origin(image: Raster, axes: Axes, channels: list[int]) -> tuple[float, ...]:
+    """Return a low value of each channel that float32 would blur, such as integers past 2**24."""
+    if np.can_cast(image.dtype, np.float32):
+        return ()
+    parts = [np.ma.filled(part[channels].astype(float), np.nan) for part in _parts(image, axes, 2)]
+    origin = []
+    for values in np.hstack([part.reshape(len(channels), -1) for part in parts]):
+        distinct = np.unique(values[np.abs(values) < np.finfo(np.float32).max]).tolist() or [0.0]
+        low, high = distinct[len(distinct) // 4], distinct[len(distinct) * 3 // 4]
+        is_blurred = 0 < high - low < _FEWEST_STEPS * np.spacing(np.float32(abs(low)))
+        origin.append(low if is_blurred else 0.0)
+    return tuple(origin) if any(origin) else ()
+
+
 def _shows_gray(image: Raster, axes: Axes) -> bool:
     return all(is_gray(Selection((0, 1, 2)).of(part)) for part in _parts(image, axes))
 
@@ -131,7 +150,7 @@ def _by_name(
     """Return the channels in the model's order, or in their own where names don't tell."""
     channels, own = tuple(names), _keys(list(names.values()))
     expected = schema.channel_names
-    if not expected and schema.color and sorted(own) == sorted(_RGB):
+    if not expected and schema.color and {*_RGB} <= {*own}:
         expected = _RGB
     wanted = _keys(expected)
     if wanted and all(key and own.count(key) == wanted.count(key) == 1 for key in wanted):

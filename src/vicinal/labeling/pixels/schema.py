@@ -53,6 +53,7 @@ class ImageSchema:
     ``spacing`` is in the order ZYX. A ``color`` image is RGB.
     ``channel_names`` has one for each channel, "" for some, or none at all. A model that reads
     values ``as_stored`` is from before names, scales and most alpha channels counted.
+    An ``origin`` is taken off values that lie too far from 0 for float32.
     With ``absolute``, there are also planes of the intensities as they were before scaling.
     ``levels`` are the range of the training images' intensities; see `drift`.
     """
@@ -66,12 +67,14 @@ class ImageSchema:
     levels: NDArray | None = None
     channel_names: tuple[str, ...] = ()
     as_stored: bool = True
+    origin: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if self.levels is not None and self.levels.shape != (2, 2, self.channels):
             raise ValueError("its levels are inconsistent")
-        if [*map(type, self.channel_names)] not in ([], [str] * self.channels):
-            raise ValueError("its channels' names are inconsistent")
+        for values, kind in (self.channel_names, str), (self.origin, float):
+            if values and (len(values), {*map(type, values)}) != (self.channels, {kind}):
+                raise ValueError("its channels are inconsistent")
 
     @property
     def ndim(self) -> int:
