@@ -64,7 +64,22 @@ class _Encoder:
             return self._array(value)
         name = type(value).__name__
         if name in self.known and self.known[name]() is type(value):
-            return {"class": name, "fields": {k: self.encode(v) for k, v in _fields(value).items()}}
+            return {"class": name, "fields": self._fields(value)}
+        return self._foreign(value)
+
+    def _fields(self, value: Any) -> dict[str, Any]:
+        """A known estimator is stored as its settings, unless its field says that it is fitted."""
+        if not dataclasses.is_dataclass(value):
+            return {k: self.encode(v) for k, v in value.get_params(deep=False).items()}
+        return {
+            field.name: (self._foreign if field.metadata.get("fitted") else self.encode)(
+                getattr(value, field.name)
+            )
+            for field in dataclasses.fields(value)
+        }
+
+    def _foreign(self, value: Any) -> Any:
+        name = type(value).__name__
         skops = import_extra("skops.io", "skops", f"Saving a model with {name}")
         return {"skops": self._member("skops", skops.dumps(value)), "class": name}
 
@@ -74,12 +89,6 @@ class _Encoder:
         little = array.astype(array.dtype.newbyteorder("<"))
         member = self._member("bin", little.tobytes())
         return {"array": member, "dtype": little.dtype.str, "shape": list(array.shape)}
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(value.get_params(deep=False))
 
 
 class _Decoder:

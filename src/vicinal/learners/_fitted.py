@@ -1,14 +1,16 @@
 """A fitted classifier of any kind, as the stack runs it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._errors import InputError
 from vicinal.kernels.probabilities import sigmoid, softmax
 from vicinal.lattice.planes import Tile
+from vicinal.learners._lightgbm import has_own_objective
 
 _BLOCK_CELLS = 2**22
 
@@ -33,12 +35,12 @@ class Model(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Foreign:
-    """A classifier that isn't ours to run. It gets unquantized taps, in blocks of rows.
+    """A classifier that isn't ours to run. It gets its stage's taps as floats, in blocks of rows.
 
     Without ``predict_proba``, its margins times ``sharpness`` are taken as log-odds.
     """
 
-    estimator: Any
+    estimator: Any = field(metadata={"fitted": True})
     n_columns: int
     presenter: Presenter | None
     sharpness: float = 1.0
@@ -59,16 +61,29 @@ class Foreign:
         for start in range(0, tile.size, rows):
             samples = np.arange(start, min(start + rows, tile.size))
             matrix = tile.at(np.stack(np.unravel_index(samples, tile.shape), axis=1)).T
+            matrix = matrix.astype(np.float32, copy=False)
             out[:, start : start + rows] = self._probabilities(present(matrix, self.presenter))
         return out
 
     def _probabilities(self, rows: Any) -> NDArray:
+        if has_own_objective(self.estimator):
+            return _from_margins(self.estimator.predict(rows, raw_score=True))
         if hasattr(self.estimator, "predict_proba"):
-            return np.asarray(self.estimator.predict_proba(rows)).T
+            values = np.asarray(self.estimator.predict_proba(rows))
+            if values.shape != (len(rows), self.n_classes):
+                raise InputError(
+                    f"{type(self.estimator).__name__}.predict_proba returned {values.shape} for "
+                    f"{len(rows)} rows of {self.n_classes} classes. It must have a column a class."
+                )
+            return values.T
         if hasattr(self.estimator, "decision_function"):
-            margins = np.asarray(self.estimator.decision_function(rows), float) * self.sharpness
-            return sigmoid(margins) if margins.ndim == 1 else softmax(margins.T.copy())
+            margins = np.asarray(self.estimator.decision_function(rows), float)
+            return _from_margins(margins * self.sharpness)
         return self.estimator.classes_[:, None] == np.asarray(self.estimator.predict(rows))
+
+
+def _from_margins(margins: NDArray) -> NDArray:
+    return sigmoid(margins) if margins.ndim == 1 else softmax(margins.T.copy())
 
 
 def present(matrix: NDArray, presenter: Presenter | None) -> Any:

@@ -1,6 +1,7 @@
 """Fitting one stage's classifier to each fold's rows."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from vicinal._errors import InputError
+from vicinal.lattice.planes import Tile
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 from vicinal.learners._fitted import Fitted, Foreign, Model, Presenter, present
 from vicinal.learners._forest import Forest
 from vicinal.learners._lightgbm import forest_from_booster, is_plain_lightgbm
 from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS, forest_from_sklearn
+
+_CHECKED_ROWS = 256
+_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +39,7 @@ Trainer = Callable[[NDArray, NDArray, int], Model]
 
 
 class Learner:
-    """Fits classifiers. A ``quantized`` one gets bytes, and returns trees.
+    """Fits classifiers. A ``quantized`` one gets bytes, and as a rule returns trees.
 
     Only a ``calibrated`` one's likelihoods can be corrected for a draw that favors rare classes.
     """
@@ -87,10 +92,10 @@ class ClassifierLearner(Learner):
             if examples.weights is not None:
                 weights = {_weight_parameter(estimator): examples.weights[rows]}
             estimator.fit(given, codes, **weights)
-            if type(estimator) in TREE_CLASSIFIERS:
-                return forest_from_sklearn(estimator)
             if self.quantized:
-                return forest_from_booster(estimator.booster_)
+                return _converted(estimator, matrix)
+            if not hasattr(estimator, "classes_"):
+                raise InputError(f"{self.name}.fit must set classes_, as scikit-learn's do.")
             sharpness = _sharpness(estimator, given)
             return Foreign(estimator, matrix.shape[1], examples.presenter, sharpness)
 
@@ -112,6 +117,25 @@ class ClassifierLearner(Learner):
             repeatable = {"deterministic": True, "force_col_wise": True, "force_row_wise": False}
             changes |= {"verbosity": -1, **repeatable}
         return estimator.set_params(**changes)
+
+
+def _converted(estimator: Any, matrix: NDArray) -> Model:
+    """Return its trees if they give its own answers on a sample of ``matrix``, or else itself."""
+    rows = matrix[:: -(-len(matrix) // _CHECKED_ROWS)]
+    # Shuffled columns reach branches that no training row does.
+    rows = np.concatenate([rows, np.random.default_rng(0).permuted(rows, axis=0)])
+    if "n_jobs" in estimator.get_params():
+        estimator.set_params(n_jobs=1)  # From here on it runs in the pool's threads.
+    columns = np.ascontiguousarray(rows.T, np.uint8)
+    with suppress(ValueError):  # trees that the kernel can't run
+        if type(estimator) in TREE_CLASSIFIERS:
+            forest = forest_from_sklearn(estimator)
+        else:
+            forest = forest_from_booster(estimator.booster_)
+        ours = forest.probabilities(Tile.of_columns(columns[forest.columns]))
+        if np.allclose(ours.T, estimator.predict_proba(rows), rtol=0, atol=_TOLERANCE):
+            return forest
+    return Foreign(estimator, matrix.shape[1], None)
 
 
 def _is_regressor(estimator: Any) -> bool:

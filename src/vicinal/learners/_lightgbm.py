@@ -1,5 +1,6 @@
 """Loading LightGBM, and reading its trees."""
 
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 from vicinal._errors import MissingDependencyError
 from vicinal.learners._forest import Forest, Tree, in_preorder
 
-# The starts of the settings, and of their aliases, that change what a tree or its sum means.
-_UNUSUAL = ("linear_tree", "zero_as", "sigmoid", "cat", "app", "loss", "objective_")
+# The starts of the settings, and of their aliases, that need the columns' own values, or that
+# change what a tree or its sum means.
+_UNUSUAL = ("linear_tree", "zero_as", "sigmoid", "cat", "app", "loss", "objective_", "forced")
 
 # With these, a split is a plain comparison of a byte, and a fit is repeatable.
 BYTE_COLUMNS = {
@@ -38,16 +40,23 @@ def import_lightgbm() -> ModuleType:
 
 
 def is_plain_lightgbm(classifier: Any) -> bool:
-    """Tell whether it is an LGBMClassifier whose answer is a plain sum of thresholded trees."""
+    """Tell whether it is an LGBMClassifier that is set up as a plain sum of thresholded trees."""
     kind = type(classifier)
     if (kind.__module__, kind.__name__) != ("lightgbm.sklearn", "LGBMClassifier"):
         return False
     settings = classifier.get_params()
+    modes = {str(value).lower() for name, value in settings.items() if name.startswith("boost")}
     return (
         settings["objective"] in (None, "binary", "multiclass")
-        and not {"rf", "random_forest"} & {settings.get(n) for n in ("boosting_type", "boosting")}
+        and modes.isdisjoint({"rf", "random_forest"})
         and not any(name.startswith(_UNUSUAL) for name in settings)
     )
+
+
+def has_own_objective(classifier: Any) -> bool:
+    """Tell whether it is LightGBM with a function for a loss, whose `predict_proba` is margins."""
+    kind = getattr(sys.modules.get("lightgbm"), "LGBMClassifier", ())
+    return isinstance(classifier, kind) and callable(classifier.objective)
 
 
 def forest_from_booster(booster: Any) -> Forest:
