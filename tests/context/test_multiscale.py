@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter, map_coordinates
 
-from vicinal.context import MultiScale, Pyramid, Window
+from vicinal import PixelLabeler
+from vicinal.context import Context, MultiScale, Pyramid, Window
+from vicinal.features import Channels
 
 SHAPES = [(1,), (97,), (1, 1), (3, 2), (33, 46), (11, 18, 13)]
 
@@ -123,3 +125,15 @@ def test_scales_follow_the_size():
 def test_bad_settings_are_named(context, named):
     with pytest.raises(ValueError, match=named):
         context.transform(np.zeros((9, 9, 1)))
+
+
+def test_the_settings_of_a_context_of_ones_own_are_its_own(blobs):
+    class Brightened(Context):
+        def __init__(self, gamma=1.0, reach="far"):
+            self.gamma, self.reach = gamma, reach
+
+        def transform(self, maps, inputs):
+            return maps**self.gamma
+
+    model = PixelLabeler(features=Channels(), context=Brightened(), stages=2, folds=2, shifts=[1])
+    assert list(model.fit(*blobs(noise=0.1))._shifted_stack().readers) == [2]

@@ -14,8 +14,9 @@ from vicinal.workflows.messages import Note
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit. A user's mistake is one message, with exit status 2."""
-    # tifffile logs its way through a damaged file before our own message says so.
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    # These log their way through a damaged file or a lost scheduler before our message says so.
+    for library in "tifffile", "distributed.client":
+        logging.getLogger(library).addFilter(_is_critical)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Class names may be in any script.
     try:
@@ -26,6 +27,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except USERS_ERRORS as error:
         print(f"Error: {explained(error)}", file=sys.stderr)
         sys.exit(2)
+
+
+def _is_critical(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.CRITICAL  # A level would be reset when Dask is imported.
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

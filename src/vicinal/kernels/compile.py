@@ -1,6 +1,8 @@
 """How every kernel is compiled."""
 
+import logging
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -10,7 +12,20 @@ at: Any = numba.uintp
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    compiler = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return compiler(cache=True)
+    except RuntimeError:  # no folder is writable, as in a read-only container
+        _say_uncached()
+        return compiler()
+
+
+@cache
+def _say_uncached() -> None:
+    logging.getLogger("vicinal").warning(
+        "Vicinal has nowhere to keep its compiled code, so every run compiles it again. "
+        "To start faster, set NUMBA_CACHE_DIR to a folder that you can write in."
+    )
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -159,7 +159,8 @@ class Labeler(BaseEstimator):
             smoothings=defaults.smoothings,
             trials=defaults.trials,
         )
-        reach = max(context.reach() for context in stack.contexts)
+        # A user's context may have a setting called `reach`, which hides the method.
+        reach = max(each.reach() if callable(each.reach) else each.halo for each in stack.contexts)
         count = whole_number("folds", defaults.folds if is_auto(self.folds) else self.folds, 2, 100)
         rng = np.random.default_rng(seed)
         folds = make_folds(scenes, targets, units, count, reach, rng)

@@ -120,7 +120,8 @@ def _label_file(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]
 
 def _label_folder(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]) -> Batch:
     left = [task for task in tasks if not task.is_done(folders)]
-    labeled, failures = len(tasks) - len(left), []
+    labeled = len(tasks) - len(left)
+    failures: list[str] = []
     if labeled:
         note(f"Resuming: {labeled:,} of the {len(tasks):,} files are done already.")
     try:

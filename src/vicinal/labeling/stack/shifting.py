@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._settings import numbers
+from vicinal.context import MultiScale, Pyramid
 from vicinal.kernels.probabilities import reweigh
 from vicinal.labeling.stack.scene import Scene
 from vicinal.labeling.stack.stages import Stack
@@ -19,8 +20,8 @@ _LARGEST_ZOOM = 16
 
 
 def zooms_of(shifts: object, stack: Stack) -> list[float]:
-    """Return the factor γ^k of each shift k. Without a context that has a γ, it is 2."""
-    gamma = next((each.gamma for each in stack.contexts if hasattr(each, "gamma")), 2)
+    """Return the factor γ^k of each shift k. γ is a built-in context's, or else 2."""
+    gamma = next((c.gamma for c in stack.contexts if isinstance(c, MultiScale | Pyramid)), 2)
     farthest = round(log(_LARGEST_ZOOM, gamma), 6)
     listed = numbers("shifts", () if shifts is None else shifts, -farthest, farthest)
     return [float(gamma) ** shift for shift in dict.fromkeys(listed or [0])]
