@@ -17,6 +17,7 @@ from vicinal._errors import InputError
 from vicinal._runtime import seed_of, threads_of
 from vicinal._settings import choice, is_auto, numbers
 from vicinal.metrics import TagScores
+from vicinal.metrics._chance import chance_micro_f1, warn_if_at_chance
 from vicinal.tagging._dual import Outputs
 from vicinal.tagging._estimator import EMBEDDING
 from vicinal.tagging._hierarchy import Hierarchy
@@ -164,6 +165,13 @@ class Tagger(BaseEstimator):
         self._n_items, self._n_untagged = len(indicator), int((~indicator.any(axis=1)).sum())
         self._names: dict[str, str] = {}
         self._missing: tuple[str, ...] = ()
+        assert self.cv_score_ is not None  # there are always folds
+        warn_if_at_chance(
+            "micro-F1",
+            self.cv_score_,
+            chance_micro_f1(self.class_counts_, self._n_items),
+            "the tags belong to their items and the features tell them apart",
+        )
         return self
 
     def _as_published(self) -> bool:

@@ -1,11 +1,13 @@
 """Compares methods on labeled files."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vicinal.evaluation import Comparison, compare
+from vicinal.metrics._chance import AT_CHANCE
 from vicinal.workflows.outputs import check_report
 from vicinal.workflows.pixels.polygon_labels import deal_polygons
 from vicinal.workflows.reports import report_comparison
@@ -20,7 +22,8 @@ def compare_methods(
     arguments = {**training.arguments, "names": training.names}
     if training.polygons_to_hold_out:
         arguments = _by_polygons(training, arguments, cv if isinstance(cv, int) else None)
-    with training.naming():
+    with training.naming(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", AT_CHANCE)  # else said for every fold
         comparison = compare(training.model, **arguments, methods=methods, cv=cv)
     if report is not None:
         report_comparison(report, comparison, training)

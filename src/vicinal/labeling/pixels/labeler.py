@@ -43,6 +43,7 @@ from vicinal.lattice.fields import Field
 from vicinal.lattice.staging import is_dask
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.metrics import Confusion
+from vicinal.metrics._chance import chance_mean_iou, warn_if_at_chance
 from vicinal.metrics._confusion import mean_iou_of
 
 _USUAL_CLASSES = 4  # to plan memory with, before the masks are read
@@ -252,6 +253,13 @@ class PixelLabeler(Labeler):
             self._fit_images(scenes, targets, units, work)
         self._schema, self.nodata_label_ = schema, nodata_label
         self._legend: dict[str, Any] = {}  # the classes' colors and names, from files
+        warn_if_at_chance(
+            "mean IoU",
+            self.stage_scores_[self.n_stages_ - 1],
+            chance_mean_iou(self.class_counts_),
+            "each mask belongs to its image and lies on it",
+            are_strokes=self._are_scribbles(targets),
+        )
         return self
 
     def _workspace(self, fitting: ImageSchema | None = None, **places: Any) -> Any:

@@ -33,6 +33,7 @@ from vicinal.labeling.sequences.series import (
 from vicinal.labeling.stack.scene import Scene
 from vicinal.labeling.stack.targets import checked_weights, is_labeled
 from vicinal.metrics import Confusion
+from vicinal.metrics._chance import chance_accuracy, warn_if_at_chance
 from vicinal.metrics._confusion import accuracy_of
 
 
@@ -231,6 +232,13 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         self._schema, self._table_columns = schema, list(given.table.columns)
         self._label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
         self._missing: tuple[str, ...] = ()
+        weighted = self.class_weight is not None or weights is not None
+        warn_if_at_chance(
+            "accuracy",
+            self.stage_scores_[self.n_stages_ - 1],
+            chance_accuracy(self.class_counts_, weighted),
+            "the labels belong to their rows and the columns tell them apart",
+        )
         return self
 
     @property
