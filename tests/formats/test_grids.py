@@ -16,6 +16,7 @@ from vicinal._errors import InputError
 from vicinal.formats import ome_zarr
 from vicinal.formats.images import open_frames, open_maps
 from vicinal.formats.label_images import write_labels, write_probabilities
+from vicinal.workflows.painting.files import read_picture, read_strokes
 from vicinal.workflows.pixels.labeled_images import open_labeled
 
 VOLUME = np.random.default_rng(0).integers(3, size=(6, 6, 5), dtype=np.uint8)
@@ -112,6 +113,14 @@ def test_maps_are_lined_up_as_masks_are(tmp_path):
         tmp_path / "p.npy",
     ):
         np.testing.assert_array_equal(open_maps(path, image).read()[...], maps)
+
+
+def test_strokes_opened_for_painting_are_lined_up_too(tmp_path):
+    picture = read_picture(geotiff(tmp_path / "a.tif", PLANE, transform=NORTH_UP))
+    south_up = geotiff(
+        tmp_path / "m.tif", PLANE[::-1], transform=Affine(10, 0, 5e5, 0, 10, 4e6 - 60)
+    )
+    np.testing.assert_array_equal(read_strokes(south_up, "YX", picture.frames), PLANE)
 
 
 def points(west):

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import nibabel
@@ -9,10 +10,13 @@ import tifffile
 import zarr
 from PIL import Image
 
-from vicinal._errors import InputError
+from vicinal import SequenceLabeler
+from vicinal._errors import USERS_ERRORS, InputError
+from vicinal.formats import typed_tables
 from vicinal.formats.images import open_image
 from vicinal.workflows.messages import Note
 from vicinal.workflows.outputs import check_outputs, drafting
+from vicinal.workflows.sequences.prediction import label_table
 
 
 def test_an_input_is_protected_under_any_name(tmp_path):
@@ -131,3 +135,17 @@ def test_practice_data_counts_as_the_users_own(tmp_path):
         tifffile.imwrite(draft, VALUES + 1)
     with pytest.warns(Note):
         produce(tmp_path / "a.tif", VALUES)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("o.xlsx", "no sheet holds 60 rows"), ("o.parquet", "needs pyarrow")]
+)
+def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, runs, name, message):
+    rows, labels = runs(2, 30, run=5)
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    model = SequenceLabeler(stages=1).fit(rows, labels)
+    monkeypatch.setattr(SequenceLabeler, "predict", None)
+    monkeypatch.setattr(typed_tables, "_SHEET_ROWS", 50)
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(USERS_ERRORS, match=message):
+        label_table(model, tmp_path / "a.csv", tmp_path / "o.csv", tmp_path / name)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from vicinal._errors import import_extra
 from vicinal.formats import csv, typed_tables
 from vicinal.formats.names import TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table
@@ -29,6 +30,14 @@ def read_table(
     else:
         table = csv.read_table(path, wanted, holds_lines=holds_lines)
     return replace(table, missing=tuple(each.strip() for each in missing))
+
+
+def check_format(path: Path, source: Table) -> None:
+    """Refuse a format that isn't installed, or that can't hold the source's rows."""
+    if suffix_of(path) == ".parquet":
+        import_extra("pyarrow.parquet", "tables", "Writing Parquet")
+    elif suffix_of(path) == ".xlsx":
+        typed_tables.check_sheet(path, len(source.cells))
 
 
 def write_table(path: Path, source: Table, results: pd.DataFrame, *, alone: bool = False) -> None:

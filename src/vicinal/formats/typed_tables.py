@@ -81,10 +81,15 @@ def write_parquet(path: Path, values: pd.DataFrame) -> None:
     import_extra("pyarrow.parquet", "tables", "Writing Parquet").write_table(table, path)
 
 
+def check_sheet(path: Path, n_rows: int) -> None:
+    import_extra("openpyxl", "tables", "Writing xlsx")
+    if n_rows >= _SHEET_ROWS:
+        raise InputError(f"{path.name}: no sheet holds {n_rows:,} rows. Write CSV or Parquet.")
+
+
 def write_xlsx(path: Path, values: pd.DataFrame) -> None:
+    check_sheet(path, len(values))
     openpyxl = import_extra("openpyxl", "tables", "Writing xlsx")
-    if len(values) >= _SHEET_ROWS:
-        raise InputError(f"{path.name}: no sheet holds {len(values):,} rows. Write CSV or Parquet.")
     book = openpyxl.Workbook()
     for line, row in enumerate([values.columns, *values.astype(object).to_numpy()], 1):
         for column, value in enumerate(row, 1):

@@ -128,6 +128,7 @@ class Inputs(QWidget):
     def add_image(self, picture: Picture) -> None:
         layers = [self.viewer.add_image(data, **looks) for data, looks, _ in image_layers(picture)]
         for known in map(notes, layers):
+            known.frames = picture.frames
             known.has_spacing = bool(picture.spacing)
             known.ends_in_channels = (picture.axes or "").endswith("C")
         self.selection.tick(layers[0])

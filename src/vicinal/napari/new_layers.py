@@ -24,7 +24,7 @@ def strokes_looks() -> dict[str, Any]:
 
 def image_layers(picture: Picture, channel_names: Sequence[str] = ()) -> list[LayerData]:
     """Return a color layer, a layer a channel, or one with a slider if the channels are many."""
-    name, values, axes, spacing = picture
+    name, values, axes, spacing, _ = picture
     if axes is None:
         return [(values, {"name": name}, "image")]
 

@@ -1,10 +1,12 @@
 """What the plugin knows of a layer. It outlives the widget, and a duplicate doesn't inherit it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from napari.layers import Layer
+
+from vicinal.formats.image_file import ImageFile
 
 
 @dataclass
@@ -18,6 +20,7 @@ class Notes:
     axes: str = ""
     ends_in_channels: bool = False
     has_spacing: bool = False
+    frames: Sequence[ImageFile] = ()
     # Of strokes: the id of a layer of their image, and when they were last picked for it.
     owner: Hashable | None = None
     picked: int = 0

@@ -27,10 +27,11 @@ from vicinal.formats.names import IMAGE_SUFFIXES, stem_of
 from vicinal.labeling import PixelLabeler, summarize
 from vicinal.napari.channels import Channels
 from vicinal.napari.inputs import Inputs
+from vicinal.napari.notes import notes
 from vicinal.napari.results import Results, color_of
 from vicinal.napari.runner import Runner
 from vicinal.napari.scores import scores_table
-from vicinal.workflows.outputs import check_model_file
+from vicinal.workflows.outputs import check_model_file, drafting
 from vicinal.workflows.painting import files, rounds
 
 _PAUSE = 250  # milliseconds after the last stroke, before a live update
@@ -161,7 +162,8 @@ class PaintingWidget(QWidget):
             self.inputs.add_strokes(strokes, stem_of(path))
             return f"Opened {path.name}."
 
-        read = partial(files.read_strokes, path, self.inputs.channels().axes)
+        image = self.inputs.channels()
+        read = partial(files.read_strokes, path, image.axes, notes(image.first).frames)
         self.runner.start("Reading", read, show)
 
     def _new_strokes(self) -> None:
@@ -272,7 +274,8 @@ class PaintingWidget(QWidget):
         if not path.suffix and (path := path.with_suffix(".vicinal")).exists():
             raise InputError(f"{path.name} exists. Pick it in the dialog to replace it.")
         check_model_file(path, [])
-        self.model.save(path)
+        with drafting([path]) as (draft,):
+            self.model.save(draft)
         saved = "Saved, without the latest strokes: Train first" if self._is_behind() else "Saved"
         self.runner.say(
             f"{saved}. To label more, run in its folder:\n"

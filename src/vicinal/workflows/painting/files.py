@@ -1,5 +1,6 @@
 """Reads an image or its strokes whole, with the axes and spacing that the commands would see."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from vicinal._errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames, squeezed
-from vicinal.formats.masks import has_channels, open_masks
+from vicinal.formats.masks import has_channels, open_masks, open_masks_on
 from vicinal.formats.meanings import without_alpha
 from vicinal.formats.names import stem_of
 from vicinal.workflows.painting.rounds import UNPAINTED, check_size
@@ -19,12 +20,16 @@ _MOST_LAST_CHANNELS = 16
 
 
 class Picture(NamedTuple):
-    """An image's ``values``, and its ``axes`` and ``spacing`` by letter where the file says."""
+    """An image's ``values``, and its ``axes`` and ``spacing`` by letter where the file says.
+
+    ``frames`` describe the file's time points.
+    """
 
     name: str
     values: NDArray
     axes: str | None
     spacing: dict[str, float]
+    frames: Sequence[ImageFile] = ()
 
 
 def read_picture(path: Path) -> Picture:
@@ -37,12 +42,15 @@ def read_picture(path: Path) -> Picture:
     check_size(path.name, (len(frames), *sizes))
     values = _joined([_shown(frame) for frame in frames], first)
     spacing = dict(zip(_letters(first).replace("C", ""), first.spacing or (), strict=False))
-    return Picture(stem_of(path), values, first.axes and "T" * first.is_timed + first.axes, spacing)
+    return Picture(stem_of(path), values, _axes(first), spacing, frames)
 
 
-def read_strokes(path: Path, image_axes: str) -> NDArray:
-    """Return a mask's classes, with the image's axes but for C."""
-    files = open_masks(path, image_axes)
+def read_strokes(path: Path, image_axes: str, frames: Sequence[ImageFile] = ()) -> NDArray:
+    """Return a mask's classes, with the image's axes but for C, lined up with its ``frames``."""
+    if frames and (_axes(frames[0]) or "").replace("C", "") == image_axes.replace("C", ""):
+        files = open_masks_on(path, frames[0], image_axes, len(frames))
+    else:
+        files = open_masks(path, image_axes)
     shape = (len(files), *files[0].shape) if files[0].is_timed else files[0].shape
     if "C" in image_axes and files[0].axes is None and len(shape) == len(image_axes):
         # The strokes' layer had the image's slider for channels.
@@ -66,6 +74,10 @@ def _shown(image: ImageFile) -> NDArray:
 def _ends_in_channels(shape: tuple[int, ...]) -> bool:
     """A viewer would show such an image from the side, as a sliver."""
     return len(shape) in (3, 4) and shape[-1] <= _MOST_LAST_CHANNELS < min(shape[-3:-1])
+
+
+def _axes(frame: ImageFile) -> str | None:
+    return frame.axes and "T" * frame.is_timed + frame.axes
 
 
 def _letters(image: ImageFile) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vicinal.formats.tables import write_table
+from vicinal.formats.tables import check_format, write_table
 from vicinal.labeling import SequenceLabeler
 from vicinal.workflows.columns import PREDICTED, check_unpredicted
 from vicinal.workflows.messages import naming
@@ -16,6 +16,8 @@ def label_table(
 ) -> None:
     table, columns = read_to_label(source, model)
     check_unpredicted(table)
+    for path in filter(None, (output, probabilities)):
+        check_format(path, table)
     with naming(source):
         predicted = [str(label) for label in model.predict(columns)]
     write_table(output, table, pd.DataFrame({PREDICTED: predicted}))

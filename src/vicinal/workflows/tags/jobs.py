@@ -13,7 +13,7 @@ from vicinal.evaluation._tag_assessment import assess_tags
 from vicinal.formats.images import open_image
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, suffix_of
 from vicinal.formats.table import Table
-from vicinal.formats.tables import write_table
+from vicinal.formats.tables import check_format, write_table
 from vicinal.tagging import Tagger
 from vicinal.tagging.summary import summarize
 from vicinal.workflows.columns import PREDICTED, check_unpredicted, known_features
@@ -40,6 +40,7 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
     check_outputs(outputs, filter(exists, [job.model_file, job.source, *paths]))
     for each in outputs:
         check_table_name(each)
+        check_format(each, table)
     failures: dict[Path, str] = {}
     if is_folder(job.source):
         values, failures = tag_folder(model, job.model_file, paths, output)
