@@ -145,6 +145,8 @@ def test_the_tagger_sees_one_gray_however_it_is_saved(saved):
     images = [saved(*[GRAY] * count, suffix=".png") for count in (1, 3)]
     rows = KroneckerFeatures(n_jobs=1).transform([*images, saved(GRAY, ALPHA | 255, suffix=".png")])
     np.testing.assert_allclose(rows[1:], rows[[0, 0]], atol=1e-4)
+    with pytest.warns(UserWarning, match="2 bands and no alpha"):
+        KroneckerFeatures(n_jobs=1).transform([saved(GRAY, GRAY)])
 
 
 def test_an_earlier_model_gets_the_stored_values_that_it_learned_from(tmp_path):

@@ -33,7 +33,7 @@ def main_series(file: tifffile.TiffFile, path: Path) -> int:
 
 def check_complete(file: tifffile.TiffFile, series: Any) -> None:
     """Raise where decoders would fill in zeros, or make do with the pages that they can reach."""
-    if file.is_imagej and series.kind != "imagej" and file.imagej_metadata.get("images", 1) > 1:
+    if series.kind != "imagej" and (file.imagej_metadata or {}).get("images", 1) > 1:
         raise ValueError("the stack is incomplete")
     if series.kind in _BY_PAGES and (
         _links_to_a_lost_page(file) or _leaves_out_pages(file, series)
@@ -57,7 +57,7 @@ def check_page(page: Any) -> None:
 
 
 def _links_to_a_lost_page(file: tifffile.TiffFile) -> bool:
-    file.filehandle.seek(file.pages.next_page_offset)
+    file.filehandle.seek(file.pages.next_page_offset or 0)
     link = file.filehandle.read(file.tiff.offsetsize)
     return len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link) != (0,)
 

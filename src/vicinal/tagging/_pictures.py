@@ -1,5 +1,6 @@
 """Any gray or color image as plain planes, with white at 1."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,12 @@ def opaque_planes(image: Raster) -> NDArray:
     source.array = image.read()
     planes = source.read(whole(axes.lattice))[:, 0]
     colors, alpha = np.split(planes, [1 if len(planes) < 3 else 3])
+    if len(alpha) and image.bands.names and image.bands.alpha is None:
+        warnings.warn(  # without a name, so that it is shown once for a whole folder
+            f"Some images have {len(planes)} bands and no alpha, but the tagger reads the last "
+            "band as transparency. Save one band, or three.",
+            stacklevel=2,
+        )
     if np.isnan(colors).all():
         raise InputError(f"{image.name} has only missing values. Leave it out.")
     for plane in planes:

@@ -108,8 +108,8 @@ def _fourth_is_measured(images: Sequence[tuple[Raster, Axes]]) -> bool:
         full: Any = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else (1, 255)
         for part in _parts(image, axes, _SURVEYED_TILES):
             fourth = np.ma.filled(part[3], 0)
-            visible += np.count_nonzero(fourth)
-            opaque += np.count_nonzero(np.isin(fourth, full))
+            visible += int(np.count_nonzero(fourth))
+            opaque += int(np.isin(fourth, full).sum())
     return opaque <= _OPAQUE_SHARE * visible
 
 
