@@ -11,6 +11,7 @@ from PIL import Image
 from vicinal import PixelLabeler
 from vicinal._errors import InputError, MissingDependencyError
 from vicinal.features import Channels
+from vicinal.formats.resolutions import read_resolution
 from vicinal.workflows.job import Job
 from vicinal.workflows.pixels import prediction
 
@@ -59,6 +60,12 @@ def test_resolution_keeps_its_unit_and_none_is_invented(predict, name):
     tifffile.imwrite("a.tif", PICTURE, imagej=True, resolution=(2, 4), metadata={"unit": "um"})
     expected = (2e4, 4e4, "CENTIMETER") if "ome" in name else (2, 4, "NONE")
     assert tags(predict("a.tif", name)) == expected
+
+
+def test_an_ome_stack_without_a_size_in_z_still_has_a_resolution(tmp_path):
+    stated = {"axes": "ZYX", "PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25}
+    tifffile.imwrite(tmp_path / "a.ome.tif", [PICTURE] * 2, metadata=stated)
+    assert read_resolution(tmp_path / "a.ome.tif") == (2e4, 4e4, "centimeter")
 
 
 def test_png_keeps_its_dpi(predict):

@@ -172,6 +172,8 @@ def _on_the_ground(file: ImageFile, image: ImageFile) -> ImageFile:
     ours, theirs = file.georeference, image.georeference
     own, its = to_ground(ours), to_ground(theirs)
     assert ours and theirs and own is not None and its is not None
+    if ours == theirs and file.shape[-2:] == image.shape[-2:]:
+        return file  # Control points that lie in a line would fit no transform.
 
     def to_image(indices: NDArray) -> NDArray:
         places = own[:2, :2] @ (indices[::-1] + 0.5) + own[:2, 2:]

@@ -9,7 +9,8 @@ from PIL import ExifTags, Image
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import Resolution
 from vicinal.formats.names import PILLOW_SUFFIXES, TIFF_SUFFIXES, suffix_of
-from vicinal.formats.units import MICROMETERS
+from vicinal.formats.tiff import ome_lengths
+from vicinal.formats.units import MICROMETERS, in_unit
 
 TAG_UNITS = {1: "none", 2: "inch", 3: "centimeter"}
 _JFIF_UNITS = {1: "inch", 2: "centimeter"}
@@ -37,6 +38,11 @@ def _of_tiff(path: Path) -> tuple[Resolution, int | None]:
         x, y = (page.tags.valueof(tag, (0, 1)) for tag in (_TAGS.XResolution, _TAGS.YResolution))
         unit = TAG_UNITS.get(page.resolutionunit, "none")
         stated = Resolution(x[1] and x[0] / x[1], y[1] and y[0] / y[1], unit)
+        # An OME stack with no size in Z has no spacing, but its planes are still calibrated.
+        lengths = ome_lengths(file) if file.is_ome else {}
+        if all(lengths.get(axis, (0,))[0] > 0 for axis in "XY"):
+            size, own_unit = lengths["X"]
+            stated = from_pixel_size(size, in_unit(lengths["Y"], own_unit), own_unit)
         return stated, page.tags.valueof(_TAGS.Orientation)
 
 

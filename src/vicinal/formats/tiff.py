@@ -102,7 +102,7 @@ def _stored(file: tifffile.TiffFile, series: Any, path: Path, window: Window) ->
 
 def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | None, str | None]:
     """Return the spacing in the unit of X. A plain TIFF's resolution is for print, so has none."""
-    lengths = _ome_lengths(file) if file.is_ome else _imagej_lengths(file)
+    lengths = ome_lengths(file) if file.is_ome else _imagej_lengths(file)
     spatial = [axis for axis in axes if axis in "ZYX"]
     if not all(axis in lengths and lengths[axis][0] > 0 for axis in spatial):
         return None, None
@@ -110,7 +110,7 @@ def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | No
     return tuple(in_unit(lengths[axis], unit) for axis in spatial), unit
 
 
-def _ome_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
+def ome_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
     pixels = ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")
     stated = {} if pixels is None else pixels.attrib
     return {
