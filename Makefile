@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install
 # Never from the environment, where xvfb-run leaves a variable of this name.
 ARGS :=
 
-.PHONY: demo test test-napari lint benchmark
+.PHONY: demo test test-napari test-lowest lint benchmark
 
 demo: .venv/.with-nifti
 	$(BIN)/vicinal demo
@@ -17,6 +17,11 @@ test: .venv/.with-dev
 test-napari: .venv/.with-dev .venv/.with-napari
 	VICINAL_REQUIRE_QT=1 xvfb-run --auto-servernum --server-args "-screen 0 1400x900x24" $(MAKE) test
 
+# Every declared minimum must install, fit and predict. Numba's cache is kept apart, because two
+# versions would discard each other's.
+test-lowest: .venv-lowest/.installed
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/python tests/fit_and_predict.py
+
 lint: .venv/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,6 +33,14 @@ benchmark: .venv/.with-benchmark
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+
+.venv-lowest/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable ".[zarr]"
+	touch $@
 
 # One stamp per extra, so that each target installs only what it needs.
 .venv/.with-%: pyproject.toml | $(BIN)/python
