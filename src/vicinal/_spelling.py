@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 # Codes such as 007 and 1E3 are no numbers.
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,2})?)?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+][0-9]{2})?")
 
 
 class Speller:
@@ -36,7 +36,7 @@ class Speller:
         # Fractions keep their zeros: 1.1 and 1.10 may be the first and the tenth run.
         if isinstance(meaning, Decimal) and meaning == int(meaning):
             return str(int(meaning))
-        return normalize("NFC", text)
+        return _composed(text)
 
     def column(self, values: pd.Series) -> pd.Series:
         """Spell each value. Missing ones become None."""
@@ -48,7 +48,12 @@ class Speller:
 def _meaning(text: str) -> Hashable:
     if _NUMBER.fullmatch(text):
         return Decimal(text)
-    return text.lower() if text.lower() in ("true", "false") else normalize("NFC", text)
+    return text.lower() if text.lower() in ("true", "false") else _composed(text)
+
+
+def _composed(text: str) -> str:
+    """Undo differences that nobody can see."""
+    return normalize("NFC", text).replace("\xa0", " ")
 
 
 def is_among(values: pd.Series, markers: Collection[str]) -> pd.Series:

@@ -37,6 +37,7 @@ def table_of(tmp_path):
         "March, site 2, run 3\nx;label\n1,5;a\n-2;b\n",
         "Label,\n,\nx,label\n1.5,a\n-2,b\n",
         "# Site,north\n# Rate,50\nx,label\n1.5,a\n-2,b\n",
+        "x,label\n1.5,a\n−2,b\n",
         "x,label,,,\n1.5,a,p,q,r\n-2,b,p,q,r\n",
     ],
 )
@@ -96,6 +97,11 @@ def test_whole_numbers_are_one_value_and_codes_stay_apart(table_of):
     assert table_of("x;label\n1,5;2,0\n").text("label", ["2.0"]).tolist() == ["2.0"]
 
 
+def test_differences_that_nobody_sees_make_no_category(table_of):
+    labels = table_of("label\ngrès fin\ngre\u0300s\xa0fin\n").text("label")
+    assert labels.tolist() == ["grès fin"] * 2
+
+
 def test_markers_are_missing_however_they_are_spelled(table_of, tmp_path):
     content = "x;t;label\n-999,2500;0;a\n?;1;-999,25\n0,5;-999,25;?\n"
     table = table_of(content, missing=["-999.25", "?", "0"])
@@ -124,11 +130,12 @@ def test_parquets_index_is_no_feature_but_may_have_a_role(tmp_path, index):
     assert index.name is None or table.positions(index.name).tolist() == index.tolist()
 
 
-def test_a_sheet_with_a_title_an_index_and_merged_labels(tmp_path):
+def test_a_sheet_with_notes_a_title_an_index_and_merged_labels(tmp_path):
     book = openpyxl.Workbook()
     for row in ["Survey"], [], [None, "x", "label"], [0, 1.5, 1.0, None, "see log"], [1, 2]:
         book.active.append(row)
     book.active.merge_cells("C4:C5")
+    book.create_sheet("Read me", 0).append(["Logged in March"])
     book.save(tmp_path / "t.xlsx")
     table = read_table(tmp_path / "t.xlsx", ["label"])
     write_table(tmp_path / "o.parquet", table, pd.DataFrame({"predicted": ["a", "b"]}))
@@ -138,7 +145,7 @@ def test_a_sheet_with_a_title_an_index_and_merged_labels(tmp_path):
 
 
 def test_numbered_tags_meet_their_hierarchy(table_of, tmp_path):
-    pd.DataFrame({"id": [1, 2, 3], "parent": [None, 1, 1]}).to_csv(tmp_path / "h.csv")
+    pd.DataFrame({"id": [1.0, 2, 3], "parent": [None, 1, 1]}).to_csv(tmp_path / "h.csv")
     tree = read_hierarchy(tmp_path / "h.csv")
     assert tree.nodes == ["1", "1/2", "1/3"]
     table = table_of("label\n2.0\n1/3.0|2\n-9\n", missing=["-9"])

@@ -64,7 +64,7 @@ class _Splitter:
         else:
             if not self._has_bare_quotes(lines, rows):
                 return rows
-        return dict(self._read(lines, quoting=csv.QUOTE_NONE))
+        return dict(self._read(lines, has_quoting=False))
 
     def _has_bare_quotes(self, lines: list[str], rows: Rows) -> bool:
         """Tell whether every row that quotes hold together starts and ends in a whole line.
@@ -86,15 +86,15 @@ class _Splitter:
         return is_likely and all(len(first) == len(last) == width for first, last in joined)
 
     def _literally(self, line: str) -> list[str]:
-        return next(self._read([line], quoting=csv.QUOTE_NONE))[1]
+        return next(self._read([line], has_quoting=False))[1]
 
     def _read(
-        self, lines: Iterable[str], *, strict: bool = True, quoting: int = csv.QUOTE_MINIMAL
+        self, lines: Iterable[str], *, strict: bool = True, has_quoting: bool = True
     ) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(  # type: ignore[call-overload]
+        reader = csv.reader(
             (line.strip() + "\n" for line in lines) if self.delimiter == " " else lines,
             delimiter=self.delimiter,
-            quoting=quoting,
+            quoting=csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE,
             strict=strict,
             skipinitialspace=not self.keeps_spaces,
         )

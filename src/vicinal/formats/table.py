@@ -171,6 +171,8 @@ class Table:
         return values
 
     def _with_points(self, cells: pd.Series) -> pd.Series:
+        if not "".join(cells).isascii():
+            cells = cells.str.replace("−", "-")
         if not self.has_decimal_commas:
             return cells
         # Next to decimal commas, the point of 1.234 may set off thousands: it must not parse.
@@ -220,7 +222,7 @@ def _local_dates(cells: pd.Series) -> pd.Series:
     cells = cells.str.replace(r"^(\d+)[-./](\d+)[-./]", r"\1/\2/", regex=True)
     readings = (
         pd.to_datetime(cells, format=day + time, errors="coerce", utc=True)
-        for day in ("%d/%m/%Y", "%m/%d/%Y")
+        for day in ("%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y")
         for time in ("", " %H:%M", " %H:%M:%S")
     )
     whole = [dates for dates in readings if dates.notna().all()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from vicinal._errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.header import check_names, header_line, lines_above
+from vicinal.formats.header import TOP_ROWS, check_names, header_line, lines_above, names_all
 from vicinal.formats.table import Table
 
 _SHEET_ROWS = 1_048_576
@@ -41,6 +42,7 @@ def read_xlsx(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     with decoding(path, "xlsx"):
         as_typed, computed = (openpyxl.load_workbook(path, data_only=x) for x in (False, True))
     filled = [each for each in as_typed.worksheets if any(map(_count, each.values))]
+    filled = [each for each in filled if _has_columns(each, wanted)] or filled
     if len(filled) != 1:
         raise InputError(
             f"{path} has {len(filled)} filled sheets {[each.title for each in filled]}. "
@@ -118,6 +120,11 @@ def _table(path: Path, values: pd.DataFrame, holds_lines: bool) -> Table:
     if values.empty or (filled := table.without_empty_rows()).cells.empty:
         raise InputError(f"{path} has no data. It needs column names and a row for each sample.")
     return table if holds_lines else filled
+
+
+def _has_columns(sheet: Any, wanted: Collection[str]) -> bool:
+    rows = islice(sheet.values, TOP_ROWS)
+    return any(names_all(list(map(_text, row)), wanted) for row in rows)
 
 
 def _count(row: tuple[Any, ...]) -> int:

@@ -266,7 +266,7 @@ class Inputs(QWidget):
                 owner = self.selection.owner_of(strokes)
                 if owner and owner != ticked:
                     strokes.visible = False
-                elif before and strokes is self.selection.strokes:
+                elif before and strokes == self.selection.strokes:
                     strokes.visible = True
 
     def _list_images(self) -> None:

@@ -29,7 +29,7 @@ def true_labels(rows: Rows, y: Any, model: Any) -> NDArray:
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
         return labels
     spelled = Speller(classes.tolist()).column(pd.Series(labels, dtype=object))
-    return np.where(is_labeled(labels, model.ignore_label), spelled.to_numpy(), None)
+    return spelled.where(is_labeled(labels, model.ignore_label), None).to_numpy()
 
 
 def encoded_labels(labels: NDArray, ignore_label: Any) -> tuple[NDArray, NDArray]:

@@ -35,7 +35,9 @@ def read_hierarchy(path: Path, missing: Iterable[str] = ()) -> Hierarchy:
     others = [name for name in table.columns if name != parent]
     others.sort(key=table.index_columns.__contains__)
     node = table.find("code") or next(iter(others), "code")
-    nodes = table.identifiers(node)
+    nodes = table.groups(node)
+    if not nodes.is_unique:  # 1.0 may be the first section of 1
+        nodes = table.identifiers(node)
     pairs = list(zip(nodes, table.text(parent, nodes), strict=True))
     with naming(path):
         return Hierarchy.from_parents(pairs)
