@@ -64,6 +64,7 @@ def is_among(values: pd.Series, markers: Collection[str]) -> pd.Series:
         with np.errstate(over="ignore"):  # A column of single precision holds a rounded marker.
             rounded = numbers.to_numpy(np.float32).astype(float)
         found |= pd.to_numeric(values, errors="coerce").astype(float).isin([*numbers, *rounded])
+        found |= values.isin(list(map(str, rounded)))  # pandas 2 misreads the last of 16 digits
     return found
 
 
