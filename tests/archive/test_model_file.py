@@ -34,12 +34,21 @@ def fixture_input(path):
 )
 def test_files_of_every_format_give_their_old_answers(path):
     expected, model = np.load(path.with_suffix(".npz")), load(path)
+    options = {"maps": expected["maps"]} if "maps" in expected else {}
     np.testing.assert_allclose(
-        model.predict_proba(fixture_input(path)), expected["probabilities"], atol=1e-5
+        model.predict_proba(fixture_input(path), **options), expected["probabilities"], atol=1e-5
     )
-    labels = model.predict(fixture_input(path))
+    labels = model.predict(fixture_input(path), **options)
     labels = ["|".join(sorted(tags)) for tags in labels] if isinstance(labels, list) else labels
     np.testing.assert_array_equal(labels, expected["labels"])
+
+
+def test_a_model_without_stored_levels_keeps_its_names_and_its_scaling():
+    model = load(FIXTURES / "format1" / "smoothed.vicinal")
+    assert summarize(model)["names"] == {"1": "water", "2": "forest"}
+    assert model.scaling_ == "image"
+    with pytest.raises(ValueError, match="saved without fixed levels"):
+        model.set_params(scaling="fixed").predict(np.zeros((4, 4, 4)))
 
 
 def test_the_current_format_has_fixtures():

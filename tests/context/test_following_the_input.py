@@ -3,6 +3,11 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from vicinal.context import Appearance, EdgeAware, Ridges
+from vicinal.context._guide import Inputs
+from vicinal.context._looks import looks_of
+from vicinal.lattice.arrays import space_of
+from vicinal.lattice.geometry import whole
+from vicinal.lattice.workspace import workspace
 
 SHAPES = [(300,), (40, 52), (20, 24, 22)]
 
@@ -75,3 +80,23 @@ def test_ridges_tell_a_line_from_a_dot():
     assert line[1] < -0.1
     assert abs(line[0]) < 1e-6
     assert dot[0] == pytest.approx(dot[1], rel=1e-3)
+
+
+@pytest.mark.parametrize(("shape", "window"), [((1500,), 512), ((70, 55), 24), ((20, 9, 22), 8)])
+def test_appearance_equals_a_sum_over_all_pairs(shape, window):
+    rng = np.random.default_rng(0)
+    inputs, maps = rng.normal(size=(*shape, 3)), rng.random((*shape, 2))
+    space = space_of(inputs)
+    looks = looks_of(Inputs(space.field, space.geometry), 3)
+    with workspace(1) as work:
+        looks.prepare(work)
+    bins = np.array(np.unravel_index(looks.read(whole(looks.shape)).ravel(), (3, 3, 3)))
+    weights = 1
+    for places, length in zip(np.indices(shape).reshape(len(shape), -1), shape, strict=True):
+        at = ((places[::7] + 0.5) / window - 0.5).clip(0, (length - 1) // window)
+        weights = weights * (1 - np.abs(at[:, None] - places // window)).clip(0)
+    for along in bins:
+        weights = weights * np.array([1, 0.25, 0])[np.abs(along[::7, None] - along)]
+    expected = weights @ maps.reshape(-1, 2) / weights.sum(axis=1, keepdims=True)
+    ours = Appearance(3, window=window).transform(maps, inputs)
+    np.testing.assert_allclose(ours.reshape(-1, 2)[::7], expected, atol=2e-4)

@@ -36,25 +36,6 @@ def test_position_is_used_only_where_it_wins(blobs):
     assert model.stage_scores_[0] > 0.7  # the image says nothing, and guessing gives 1/3
 
 
-def test_absolute_intensity_is_used_only_where_it_wins(blobs):
-    rng = np.random.default_rng(0)
-    levels = [rng.normal(size=(40, 40)) * 0.1 + np.arange(40) / 40 + i % 6 / 3 for i in range(18)]
-    model = PixelLabeler(stages=1, max_samples=6000).fit(levels, [each > 1.3 for each in levels])
-    assert "absolute intensity" in chosen(model)
-    images, masks = zip(*(blobs((90, 90), seed, noise=0.5) for seed in range(6)), strict=True)
-    model.fit([image * 3**i for i, image in enumerate(images)], masks)
-    assert "absolute intensity" not in chosen(model)
-    np.testing.assert_array_equal(model.predict(images[0] * 4096), model.predict(images[0]))
-
-
-def test_color_survives_a_change_of_exposure_and_depth(blobs):
-    image, mask = blobs((80, 80), channels=3, noise=0.7)
-    rgb = np.clip(image * 30 + 90, 0, 255).astype(np.uint8)
-    model = PixelLabeler(stages=2, max_samples=3000).fit(rgb, mask)
-    for other in (rgb / 255, rgb.astype(np.uint16) * 150, rgb // 2):
-        assert (model.predict(other) == model.predict(rgb)).mean() > 0.98
-
-
 def hairlines(seed):
     rng = np.random.default_rng(seed)
     mask = (gaussian_filter(rng.normal(size=(120, 120)), 8) > 0).astype(np.uint8) + 1

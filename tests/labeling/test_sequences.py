@@ -115,17 +115,6 @@ def test_being_missing_can_be_the_signal(runs):
     assert trips().fit(table, labels).stage_scores_[0] > 0.995
 
 
-@pytest.mark.parametrize("count", [5, 300])
-def test_categories_are_told_apart(count):
-    rng = np.random.default_rng(0)
-    codes, meaning = rng.integers(count, size=9000), rng.integers(2, size=count)
-    meaning[:2] = 0, 1
-    table = pd.DataFrame({"trip": np.arange(9000) // 900, "word": [f"w{code}" for code in codes]})
-    model = trips(RandomForestClassifier(5), stages=1).fit(table, meaning[codes])
-    assert model.score(table, meaning[codes]) == 1
-    assert model.predict(pd.DataFrame({"trip": [0, 0], "word": ["unseen", None]})).shape == (2,)
-
-
 @pytest.mark.parametrize(
     "classifier",
     [

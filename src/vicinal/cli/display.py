@@ -19,6 +19,11 @@ from vicinal.cli.tag_display import show_tag_scores, show_tagger
 if TYPE_CHECKING:
     from vicinal.evaluation import Comparison
 
+_SCALINGS = {
+    "fixed": "fixed, by the training images' intensities",
+    "image": "image, each by its own intensities",
+}
+
 
 def show_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, indent=2))
@@ -134,6 +139,7 @@ def _special_settings(summary: dict[str, Any]) -> list[str]:
     """Return a line for each optional part of the method that is in use."""
     values = {
         "Preset": summary["preset"] != "default" and summary["preset"],
+        "Scaling": _SCALINGS.get(summary.get("scaling", "")),
         "Parts": ", ".join(map(str, summary.get("parts") or ())),
         "Maps from another detector": summary.get("maps"),
         "Compression": summary["compression"],

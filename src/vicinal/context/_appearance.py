@@ -1,111 +1,94 @@
-"""What the samples that look alike, anywhere in the same input, were taken for."""
+"""What the samples nearby that look alike were taken for."""
 
-from functools import partial, reduce
+from math import prod
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
+from sklearn.base import clone
 
-from vicinal._settings import whole_number
+from vicinal._settings import number, whole_number
 from vicinal.context._base import BuiltInContext
-from vicinal.context._guide import guide_of
-from vicinal.kernels.guidance import bin_numbers, bin_sums
-from vicinal.lattice.fields import Field, Kept, Local, flat
-from vicinal.lattice.geometry import Box, extent
+from vicinal.context._guide import Inputs
+from vicinal.context._looks import MeanByBin, looks_of
+from vicinal.kernels.pooling import pooled_by_look
+from vicinal.lattice.fields import Field
+from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, starts
 from vicinal.lattice.planes import Planes
-from vicinal.lattice.scales import Expanded, ScaleSpace, sampled
-from vicinal.lattice.workspace import Workspace, batched
+from vicinal.lattice.scales import ScaleSpace
 
-_MOST_BATCHES = 128
-_FEW_TILES = 16
+_WINDOWS = {1: 1024, 2: 128, 3: 16}
+_FEWEST_SAMPLES = 512  # in a cell, each of which has a whole cube of bins
 
 
 class Appearance(BuiltInContext):
-    """Each class's mean probability over this input's samples that look the same.
+    """Each class's mean probability over the samples nearby that look the same.
 
-    A model can't know the color of the next horse. But if most of the brown in one image is taken
-    for horse, then the rest of that brown probably is too. Looks are binned by the input's three
-    leading principal components or, with one channel, by its value, local mean and local contrast.
+    A model can't know the color of the next horse. But if most of the brown around a pixel is
+    taken for horse, then the rest of that brown probably is too. Looks are binned by the input's
+    three leading principal components or, with one channel, by its value, local mean and local
+    contrast.
 
     Parameters
     ----------
     bins : int, default=16
         The number of bins along each of the three. Neighboring bins share their evidence.
+    window : float, optional
+        Evidence is pooled in cells of this side, and interpolated between them. By default 1024
+        rows, 128 pixels or 16 voxels.
     """
 
-    def __init__(self, bins: int = 16) -> None:
+    def __init__(self, bins: int = 16, *, window: float | None = None) -> None:
         self.bins = bins
+        self.window = window
 
     def reach(self) -> float:
-        """Return 0: it pools a whole input, and has no sense of distance."""
-        return 0
+        """Return one and a half windows."""
+        return 1.5 * (self.window or 0)
 
-    def _planes(self, maps: ScaleSpace, inputs: ScaleSpace) -> list[Planes]:
+    def _resolved(self, ndim: int, reach: float) -> Self:
+        window = _WINDOWS[ndim] if self.window is None else self.window
+        number("window", window, 1, 16 * _WINDOWS[ndim])
+        return clone(self).set_params(window=window)
+
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         bins = whole_number("bins", self.bins, 2, 40)
-        numbers = inputs.shared(("looks", bins), partial(_numbered_looks, inputs, bins))
-        return [Planes("appearance", _MeanByBin(numbers, maps.field, bins), kind="probability")]
-
-
-def _numbered_looks(inputs: ScaleSpace, bins: int) -> Field:
-    looks = guide = guide_of(inputs)
-    if guide.count == 1:
-        powers = Local(lambda value: np.concatenate([value, value * value]), [guide], 2)
-        moments, grid = ScaleSpace(powers, inputs.geometry).at(2)
-        texture = Expanded(Local(_mean_and_contrast, [moments], 2), grid, guide.shape)
-        looks = Local(lambda *parts: np.concatenate(parts), [guide, texture], 3)
-    # Each stage reads it twice, so for a large scene it is worth a scratch file.
-    return Kept(_Binned(looks, bins), optional=len(looks.tiles()) <= _FEW_TILES)
-
-
-def _mean_and_contrast(moments: NDArray) -> NDArray:
-    mean, square = moments
-    return np.stack([mean, np.sqrt(np.sqrt(np.abs(square - mean * mean)))])
-
-
-class _Binned(Field):
-    """The number of each sample's bin. The bins span the bulk of this scene's values."""
-
-    def __init__(self, looks: Field, bins: int) -> None:
-        super().__init__(1, looks.shape, [looks], np.uint16)
-        self.bins = bins
-        self.span: tuple[NDArray, NDArray] | None = None
-
-    def prepare(self, work: Workspace) -> None:
-        super().prepare(work)
-        if self.span is None:
-            low, high = np.quantile(sampled(self.inputs[0], work, 2**12), [0.005, 0.995], axis=1)
-            scale = self.bins / np.maximum(high - low, 0.1)  # no finer than rounding and noise
-            self.span = low.astype(np.float32), scale.astype(np.float32)
-
-    def read(self, box: Box) -> NDArray:
-        assert self.span is not None
-        values = flat(np.ascontiguousarray(self.inputs[0].read(box)))
-        return bin_numbers(values, *self.span, self.bins).reshape(1, *extent(box))
-
-
-class _MeanByBin(Field):
-    def __init__(self, numbers: Field, maps: Field, bins: int) -> None:
-        super().__init__(maps.count, maps.shape, [numbers, maps])
-        self.bins = bins
-        self.means: NDArray | None = None
-
-    def prepare(self, work: Workspace) -> None:
-        super().prepare(work)
-        if self.means is not None:
-            return
-
-        def sums(box: Box) -> NDArray:
-            numbers, maps = (flat(np.ascontiguousarray(field.read(box))) for field in self.inputs)
-            return bin_sums(numbers[0], maps, self.bins**3)
-
-        batches = batched(self.tiles(), _MOST_BATCHES)
-        totals = reduce(
-            np.add, work.spread(lambda boxes: reduce(np.add, map(sums, boxes)), batches)
+        looks = looks_of(inputs, bins)
+        # Only a model that was saved without a window lacks one. It pools the whole input.
+        field = (
+            MeanByBin(looks, maps.field, bins)
+            if self.window is None
+            else _MeanNearby(looks, maps.field, bins, _cell(maps.geometry, self.window))
         )
-        cube = totals.reshape(-1, *(self.bins,) * 3).astype(np.float64)
-        pooled = flat(gaussian_filter(cube, 0.6, mode="constant", axes=(1, 2, 3)))
-        self.means = (pooled[1:] / np.maximum(pooled[0], 1)).astype(np.float32)
+        return [Planes("appearance", field, kind="probability")]
+
+
+def _cell(geometry: Geometry, window: float) -> Shape:
+    window = number("window", window, 1, 2**20)
+    cell = tuple(max(round(side), 1) for side in geometry.samples(window))
+    return cell if prod(cell) >= _FEWEST_SAMPLES else _cell(geometry, 1.25 * window)
+
+
+class _MeanNearby(Field):
+    def __init__(self, looks: Field, maps: Field, bins: int, cell: Shape) -> None:
+        super().__init__(maps.count, maps.shape, [looks, maps])
+        self.bins, self.cell = bins, cell
 
     def read(self, box: Box) -> NDArray:
-        assert self.means is not None
-        return self.means.take(self.inputs[0].read(box)[0], axis=1, mode="clip")
+        firsts, lasts, cells, weights = [], [], [], []
+        for side, size, length in zip(box, self.cell, self.shape, strict=True):
+            # In cells, from the first one's center. The outermost halves have one cell only.
+            at = ((np.arange(side.start, side.stop) + 0.5) / size - 0.5).clip(
+                0, (length - 1) // size
+            )
+            lower = at.astype(np.int64)
+            firsts.append(int(lower[0]) * size)
+            lasts.append((int(np.ceil(at[-1])) + 1) * size - 1)
+            cells.append(lower - lower[0])
+            weights.append((at - lower).astype(np.float32))
+        around = clipped(firsts, lasts, self.shape)
+        looks, maps = (np.ascontiguousarray(field.read(around)) for field in self.inputs)
+        corner = tuple(at - first for at, first in zip(starts(box), firsts, strict=True))
+        return pooled_by_look(
+            looks[0], maps, self.bins, self.cell, corner, tuple(cells), tuple(weights)
+        )

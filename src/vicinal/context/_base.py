@@ -6,6 +6,7 @@ from typing import Self
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, clone
 
+from vicinal.context._guide import Inputs
 from vicinal.lattice.arrays import all_taps, planes_from, space_of
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import ScaleSpace
@@ -63,7 +64,7 @@ class Context(BaseEstimator):
         """Return a copy with no setting left open, aiming to look ``reach`` samples each way."""
         return clone(self)
 
-    def _planes(self, maps: ScaleSpace, inputs: ScaleSpace) -> list[Planes]:
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         return planes_from(self, self.transform, [maps.field, inputs.field], maps.geometry)
 
 
@@ -94,7 +95,8 @@ class BuiltInContext(Context):
         """
         space = space_of(maps, spacing)
         shape, ndim = space.field.shape, space.geometry.ndim
-        guide = space if inputs is None else space_of(inputs, spacing)
+        given = space if inputs is None else space_of(inputs, spacing)
+        guide = Inputs(given.field, given.geometry)
         return all_taps(
             self._resolved(ndim, default_reach(ndim, max(shape)))._planes(space, guide), shape, ndim
         )

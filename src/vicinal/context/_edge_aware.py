@@ -5,7 +5,7 @@ from functools import partial
 
 from vicinal._settings import number, numbers
 from vicinal.context._base import BuiltInContext
-from vicinal.context._guide import guide_of
+from vicinal.context._guide import Inputs
 from vicinal.kernels import guidance
 from vicinal.lattice.fields import Field, Kept, pointwise
 from vicinal.lattice.planes import Planes
@@ -35,8 +35,8 @@ class EdgeAware(BuiltInContext):
         """Return two of the widest window's standard deviations."""
         return 2 * max(numbers("sigmas", self.sigmas, 0.5, 1024), default=0)
 
-    def _planes(self, maps: ScaleSpace, inputs: ScaleSpace) -> list[Planes]:
-        guide, geometry = guide_of(inputs), maps.geometry
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
+        guide, geometry = inputs.components, maps.geometry
         ridge = number("contrast", self.contrast, 0.01, 100) ** 2
 
         def with_products(planes: Field) -> ScaleSpace:

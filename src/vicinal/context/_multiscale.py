@@ -12,6 +12,7 @@ from sklearn.base import clone
 from vicinal._errors import InputError
 from vicinal._settings import number, whole_number
 from vicinal.context._base import BuiltInContext
+from vicinal.context._guide import Inputs
 from vicinal.lattice.fields import Field, Kept
 from vicinal.lattice.geometry import Geometry
 from vicinal.lattice.planes import Planes
@@ -93,7 +94,7 @@ class Window(_Displaced):
     def _steps(self) -> list[float]:
         return [1.0]
 
-    def _planes(self, maps: ScaleSpace, inputs: ScaleSpace) -> list[Planes]:
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         offsets = maps.geometry.offsets(self._displacements(maps.geometry.ndim), 1)
         return [Planes("context, window", maps.field, FULL, offsets, "probability")]
 
@@ -127,7 +128,7 @@ class _Scaled(_Displaced):
         resolved._steps()
         return resolved
 
-    def _planes(self, maps: ScaleSpace, inputs: ScaleSpace) -> list[Planes]:
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         displacements = self._displacements(maps.geometry.ndim)
         blur = number("blur", self.blur, 0, 4)
         layout = []

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from vicinal._errors import InputError
 from vicinal._settings import numbers
 from vicinal.context._base import BuiltInContext
+from vicinal.context._guide import Inputs
 from vicinal.lattice.derivatives import Derivatives
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import ScaleSpace
@@ -28,12 +29,13 @@ class Ridges(BuiltInContext):
         """Return two of the widest scale's standard deviations."""
         return 2 * max(numbers("sigmas", self.sigmas, 0.5, 1024), default=0)
 
-    def _planes(self, maps: ScaleSpace, inputs: ScaleSpace) -> list[Planes]:
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         if maps.geometry.ndim == 1:
             raise InputError("The context Ridges is for images and volumes. Leave it out.")
         layout = []
         for sigma in numbers("sigmas", self.sigmas, 0.5, 1024):
             smooth, grid = maps.at(sigma)
             field, _ = Derivatives(maps.geometry, grid, sigma).hessian(smooth, oriented=False)
-            layout.append(Planes(f"ridges, sigma {sigma:g}", field, grid, kind="curvature"))
+            name = f"ridges, sigma {sigma:g}"
+            layout.append(Planes(name, field, grid, kind="curvature", pools="contrast"))
         return layout

@@ -9,4 +9,4 @@ class Channels(BuiltInFeatures):
     """A pixel's scaled channels, or its Lab color, and nothing of its surroundings."""
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
-        return [Planes("channels", image.field)]
+        return [Planes("channels", image.field, brightens="level")]

@@ -41,6 +41,9 @@ class FilterBank(BuiltInFeatures):
         Give later stages all of this too. By default they get only the derivatives up to sigma 4:
         brightness, color and coarse structure let them tell the training images apart, and
         memorize each one's errors.
+    oversampled : bool, default=False
+        Compute the scales from sigma 2 up on grids twice as fine. That is slower, but the features
+        then hardly depend on where an image was cut from a larger one.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class FilterBank(BuiltInFeatures):
         oriented: bool = True,
         displaced: bool = True,
         every_stage: bool = False,
+        oversampled: bool = False,
     ) -> None:
         self.sigmas = sigmas
         self.derivatives = derivatives
@@ -59,6 +63,7 @@ class FilterBank(BuiltInFeatures):
         self.oriented = oriented
         self.displaced = displaced
         self.every_stage = every_stage
+        self.oversampled = oversampled
 
     def _resolved(self, ndim: int, size: float) -> Self:
         if self.sigmas is not None:
@@ -68,9 +73,10 @@ class FilterBank(BuiltInFeatures):
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         sigmas = numbers("sigmas", self.sigmas, 0.1, 1024)
-        layout = [Planes("channels", image.field, first_stage_only=not self.every_stage)]
+        early = not self.every_stage
+        layout = [Planes("channels", image.field, first_stage_only=early, brightens="level")]
         for sigma in sigmas:
-            smooth, grid = image.at(sigma)
+            smooth, grid = image.at(sigma, self.oversampled)
             layout.append(self._means("smoothed", smooth, grid, ((),), image, sigma))
             if self.derivatives:
                 layout += self._derivatives(smooth, grid, image, sigma, color)
@@ -81,7 +87,9 @@ class FilterBank(BuiltInFeatures):
             )
             pooled = ScaleSpace(steepness, image.geometry)
             layout += [
-                self._means("texture", *pooled.at(sigma), directions, image, sigma)
+                self._means(
+                    "texture", *pooled.at(sigma, self.oversampled), directions, image, sigma
+                )
                 for sigma in sigmas
                 if sigma >= 2
             ]
@@ -105,6 +113,8 @@ class FilterBank(BuiltInFeatures):
             first_stage_only=not self.every_stage,
             trial=_trial(sigma),
             directions=directions,
+            brightens="level" if name == "smoothed" else "contrast",
+            pools=name,
         )
 
     def _derivatives(
@@ -124,8 +134,10 @@ class FilterBank(BuiltInFeatures):
                 first_stage_only=sigma > _FINE and not self.every_stage,
                 trial=_trial(sigma),
                 directions=directions,
+                brightens="contrast",
+                pools="contrast" if sigma > 1 else "",
             )
 
 
 def _trial(sigma: float) -> str:
-    return "wide filters" if sigma > _FINE else ""
+    return "wide filters" if sigma > _FINE else "medium filters" if sigma > 2 else ""

@@ -56,6 +56,7 @@ class Haar(BuiltInFeatures):
                 f"Haar, size {size:g}",
                 _patterns(channels, image.geometry, size),
                 directions=directions,
+                brightens="contrast",
             )
             for size in sizes
         ]

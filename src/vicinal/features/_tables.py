@@ -11,7 +11,8 @@ from sklearn.utils import check_array
 
 from vicinal._errors import InputError
 
-_INDICATED = 32  # the commonest categories of a column get a plane each
+UNSEEN = -1
+INDICATED = 32  # the commonest categories of a column get a plane each
 _DIGIT = 250  # the others are told apart by the digits of their rank, each of which fits a byte
 
 
@@ -95,19 +96,24 @@ class TableSchema:
                 categories.append(counts.sort_values(ascending=False, kind="stable").index.tolist())
         return cls(list(columns), categories, named)
 
+    @property
+    def is_numeric(self) -> NDArray:
+        return np.array([known is None for known in self.categories], bool)
+
     def kinds(self) -> dict[str, str]:
         pairs = zip(self.columns, self.categories, strict=True)
         return {str(name): "numeric" if known is None else "categorical" for name, known in pairs}
 
-    def values(self, table: pd.DataFrame) -> NDArray:
-        """Return (n_columns, n_rows) float32. Missing values and unknown categories are NaN."""
+    def values(self, table: pd.DataFrame, unseen: float = np.nan) -> NDArray:
+        """Return (n_columns, n_rows) float32: NaN if missing, and ``unseen`` for a new category."""
         out = np.empty((len(self.columns), len(table)), np.float32)
         for row, name, categories in zip(out, self.columns, self.categories, strict=True):
             if categories is None:
                 row[:] = _as_numbers(column_of(table, name))
             else:
-                codes = pd.Index(categories, object).get_indexer(_as_text(column_of(table, name)))
-                row[:] = np.where(codes < 0, np.nan, codes)
+                text = _as_text(column_of(table, name))
+                codes = pd.Index(categories, object).get_indexer(text)
+                row[:] = np.where(codes >= 0, codes, np.where(text.isna(), np.nan, unseen))
         return out
 
     def recoded(self, values: NDArray) -> NDArray:
@@ -116,7 +122,7 @@ class TableSchema:
         for codes, categories in zip(values, self.categories, strict=True):
             count = len(categories or ())
             if count > 2:
-                planes.append(codes == np.arange(min(count, _INDICATED))[:, None])
+                planes.append(codes == np.arange(min(count, INDICATED))[:, None])
             if count > _DIGIT:
                 planes.append(np.stack([codes % _DIGIT, codes // _DIGIT % _DIGIT]))
         return np.concatenate(planes, dtype=np.float32)

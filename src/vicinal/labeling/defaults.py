@@ -1,7 +1,7 @@
 """The settings that "auto" stands for, as rules on the shape of the data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from vicinal.features import Channels, Features, FilterBank, Haar, Position
 from vicinal.labeling.stack.smoothing import Smoothing
 from vicinal.labeling.stack.targets import SCRIBBLED_SHARE, Targets
 from vicinal.lattice.geometry import compass
+from vicinal.lattice.planes import Exposure
 from vicinal.learners._boosting import Boosting
 from vicinal.learners._classifiers import AdaBoost, learner_for
 from vicinal.learners._extra_trees import ExtraTrees
@@ -24,9 +25,10 @@ _SMOOTHINGS = (
     Smoothing((2,), contrast=0.2, likeness=0, prior=0),
 )
 _MOST_SCRIBBLED = 30_000
+_FEWEST_FRAMES = 6  # in fewer images, position tells where things happened to be
 # The share of the error that these must remove in their trial. They tie a model to the framing,
-# gain or levels of its training data, so a narrow win isn't enough.
-_MARGINS = {"position": 0.04, "absolute intensity": 0.08, "local means": 0.02}
+# the levels or the crowding of its training data, so a narrow win isn't enough.
+_MARGINS = {"position": 0.04, "local means": 0.02, "medium filters": 0.008, "wide filters": 0.008}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Defaults:
 
     ``learner`` takes a seed and a stage's index. ``trials`` holds the margins for planes on trial,
     or is None to keep them all. ``reach`` is in samples; without it, context follows the scenes.
-    A ``selective`` fit drops the stages that don't win.
+    A ``selective`` fit drops the stages that don't win. With an ``exposure``, some of the training
+    rows are made brighter or dimmer, and if ``crowded``, some get even surroundings.
     """
 
     contexts: Sequence[Context]
@@ -49,6 +52,8 @@ class Defaults:
     trials: Mapping[str, float] | None = None
     smoothings: Sequence[Smoothing] = ()
     reach: float | None = None
+    exposure: Exposure | None = None
+    crowded: bool = False
 
 
 def paper_defaults(reach: float | None = None) -> Defaults:
@@ -71,7 +76,7 @@ def are_scribbles(targets: Targets) -> bool:
 
 def _pixel_trees(seed: int, stage: int) -> Learner:
     # A later stage starts from a good answer, and needs fewer trees.
-    return Boosting(seed, rounds=75, pace=13) if stage else Boosting(seed)
+    return Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
 
 
 def pixel_contexts(ndim: int) -> list[Context]:
@@ -79,11 +84,28 @@ def pixel_contexts(ndim: int) -> list[Context]:
     return [MultiScale(displacements=displacements), EdgeAware(), Appearance(), Ridges()]
 
 
-def dense_defaults(ndim: int, on_trial: bool) -> Defaults:
+def dense_defaults(ndim: int, on_trial: bool, n_images: int) -> Defaults:
     """For masks. Features can be ``on_trial`` only with the default trees, which are quick."""
-    features = [FilterBank(), Position()] if on_trial else [FilterBank()]
+    features = (
+        [FilterBank(), Position()] if on_trial and n_images >= _FEWEST_FRAMES else [FilterBank()]
+    )
     trials = _MARGINS if on_trial else None
-    return Defaults(pixel_contexts(ndim), _pixel_trees, features, tuned=True, trials=trials)
+    return Defaults(
+        pixel_contexts(ndim), _pixel_trees, features, tuned=True, trials=trials, crowded=True
+    )
+
+
+def trial_defaults(ndim: int) -> Defaults:
+    """One quick stage, to compare two ways of scaling by."""
+    return Defaults(
+        pixel_contexts(ndim),
+        lambda seed, stage: Boosting(seed, fold_effort=1),
+        [FilterBank((1, 2, 4), oriented=False, displaced=False)],
+        most_stages=1,
+        folds=3,
+        max_samples=15_000,
+        tuned=True,
+    )
 
 
 def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
@@ -91,7 +113,7 @@ def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
     # One channel is a poor guide: far-reaching smoothing by it blurs textures and thin classes.
     smoothings = _SMOOTHINGS if channels > 1 else _SMOOTHINGS[1:]
     features: list[Features] = [
-        FilterBank((1, 2, 4, 8), oriented=False, displaced=False),
+        FilterBank((1, 2, 4, 8), oriented=False, displaced=False, oversampled=True),
         # Trees pick their columns at random, so giving color twice gives it more say.
         FilterBank((0.5, 1, 2), derivatives=False, displaced=False),
     ]
@@ -105,17 +127,22 @@ def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
     )
 
 
-def are_measurements(values: NDArray) -> bool:
+def are_measurements(values: NDArray, is_numeric: NDArray) -> bool:
     """Tell columns (n_columns, n) that are mostly continuous from flags, counts and categories."""
-    return sum(len(pd.unique(column)) > _FEW_VALUES for column in values) > len(values) * 2 / 3
+    varied = sum(len(pd.unique(column)) > _FEW_VALUES for column in values[is_numeric])
+    return varied > len(values) * 2 / 3
 
 
-def sequence_defaults(continuous: bool, on_trial: bool, reach: float | None) -> Defaults:
+def sequence_defaults(
+    continuous: bool, has_categories: bool, on_trial: bool, reach: float | None
+) -> Defaults:
     def trees(seed: int, stage: int) -> Learner:
+        learner = Boosting(seed, 300, 15_000, random_thresholds=False)
         if continuous:
             # Measurements differ from one subject to the next; small, very random trees carry over.
-            return Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
-        return Boosting(seed, 300, 15_000, random_thresholds=False)
+            learner = Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
+        # Of a category's many planes, a class may have only one, which its trees must get to see.
+        return replace(learner, breadth=6) if has_categories else learner
 
     return Defaults(
         [MultiScale(radius=2)], trees, trials=_MARGINS if on_trial else None, reach=reach

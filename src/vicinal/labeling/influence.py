@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.sequences.labeler import SequenceLabeler
+from vicinal.labeling.sequences.series import SeriesSchema
 from vicinal.labeling.stack.scene import Scene, each_scene
 from vicinal.lattice.geometry import extent, tiles
 from vicinal.lattice.planes import Planes, Tile
@@ -28,11 +29,11 @@ def influences(
     ``options`` are those of ``predict``.
     """
     scenes: Sequence[Scene]
-    names: list[Any] = []
+    schema = None
     if isinstance(model, PixelLabeler):
         scenes = model._scenes(X, **options)
     else:
-        scenes, names = model._scenes(X)[0], model._schema.table.columns
+        scenes, schema = model._scenes(X)[0], model._schema
     scenes = scenes[:: ceil(len(scenes) / _MOST_SCENES)]
     total = sum(prod(scene.shape) for scene in scenes)
     stack, readers = model._stack, model._stack.readers()
@@ -54,7 +55,7 @@ def influences(
                     )
                     for box in boxes
                 ]
-                used = _tap_names(step.layout, names)[reader.classifier.model.columns]
+                used = _tap_names(step.layout, schema)[reader.classifier.model.columns]
                 by_stage.append((np.concatenate(columns, axis=1), used))
             scene.forget()
             return by_stage
@@ -68,15 +69,16 @@ def influences(
     ]
 
 
-def _tap_names(layout: Sequence[Planes], table_columns: list[Any]) -> NDArray:
+def _tap_names(layout: Sequence[Planes], schema: SeriesSchema | None) -> NDArray:
     """Name each tap by its planes; a row's own value goes by its column."""
-    by_planes = [
-        list(map(str, table_columns))
-        if planes.name == "columns" and table_columns
-        else [planes.name] * planes.n_taps
-        for planes in layout
-    ]
-    return np.array([name for names in by_planes for name in names], object)
+    by_column: dict[str, Any] = {}
+    if schema is not None:
+        names, is_numeric = np.array([*map(str, schema.table.columns)]), schema.table.is_numeric
+        by_column = {"columns": names, "numeric columns": names[is_numeric]}
+        if own := [len(each.table) for each in schema.vocabularies or () if not each.offset]:
+            by_column["categories"] = names[~is_numeric].repeat(own)
+    by_planes = [by_column.get(planes.name, [planes.name] * planes.n_taps) for planes in layout]
+    return np.array([str(name) for names in by_planes for name in names], object)
 
 
 def _by_shuffling(model: Model, columns: NDArray, names: NDArray) -> dict[str, float]:

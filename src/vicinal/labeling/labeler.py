@@ -24,7 +24,7 @@ from vicinal.labeling.stack.stages import Stack, likeliest_classes
 from vicinal.labeling.stack.targets import Targets, class_weights
 from vicinal.labeling.training.crops import around_labels
 from vicinal.labeling.training.decision import Metric
-from vicinal.labeling.training.folds import make_folds
+from vicinal.labeling.training.folds import Folds, make_folds
 from vicinal.labeling.training.stagewise import Recipe, Training
 from vicinal.lattice.fields import Field, Kept, Local, fill
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
@@ -34,7 +34,7 @@ from vicinal.learners._learner import Learner
 
 MOST_STAGES = 100
 # These take effect on a fitted model.
-PREDICTION_SETTINGS = ("graph_cut", "shifts", "shift_pooling", "shift_features")
+PREDICTION_SETTINGS = ("graph_cut", "shifts", "shift_pooling", "shift_features", "scaling")
 
 
 def typical_size(scenes: Sequence[Scene]) -> float:
@@ -158,17 +158,23 @@ class Labeler(BaseEstimator):
             seed=seed,
             smoothings=defaults.smoothings,
             trials=defaults.trials,
+            exposure=defaults.exposure,
+            crowded=defaults.crowded,
         )
         # A user's context may have a setting called `reach`, which hides the method.
         reach = max(each.reach() if callable(each.reach) else each.halo for each in stack.contexts)
         count = whole_number("folds", defaults.folds if is_auto(self.folds) else self.folds, 2, 100)
         rng = np.random.default_rng(seed)
         folds = make_folds(scenes, targets, units, count, reach, rng)
+        self._learn_by_fold(scenes, targets, folds)
         lessons = around_labels(scenes, targets, folds.holdouts, rng, work)
         scores = Training(stack, recipe, *lessons, work).run()
         self.classes_, self.class_counts_ = targets.classes, targets.totals
         self.stage_scores_ = np.array(scores)
         self._folds_used, self._stack = f"{folds.count} by {folds.by}", stack
+
+    def _learn_by_fold(self, scenes: Any, targets: Targets, folds: Folds) -> None:
+        """Learn any planes that depend on the labels."""
 
     def _learners(self, defaults: Defaults, seed: int) -> list[Learner]:
         several = isinstance(self.classifier, list | tuple)
@@ -232,6 +238,6 @@ class Labeler(BaseEstimator):
         """Return the field of ``values[class]``. No data takes the last of the values."""
         codes = likeliest_classes(probabilities)
         if weight := self._cut_weight():
-            cut = CutCodes(probabilities, scene.view(work).inputs, weight)
+            cut = CutCodes(probabilities, self._stack.inputs(scene, work), weight)
             codes = Kept(cut, name="cut")
         return Local(partial(np.take, values), [codes], 1, dtype=values.dtype)

@@ -13,10 +13,13 @@ import pandas as pd
 
 from vicinal import context, features, learners
 from vicinal.archive import codec
+from vicinal.context._guide import Guide
 from vicinal.features._tables import TableSchema
 from vicinal.labeling.labeler import MOST_STAGES
 from vicinal.labeling.pixels.labeler import PixelLabeler
+from vicinal.labeling.pixels.scaling import ImageScaling, TrainingLevels
 from vicinal.labeling.pixels.schema import MOST_CHANNELS, ImageSchema
+from vicinal.labeling.sequences.categories import Vocabulary
 from vicinal.labeling.sequences.labeler import SequenceLabeler
 from vicinal.labeling.sequences.series import SeriesSchema
 from vicinal.labeling.stack.smoothing import Smoothing
@@ -40,7 +43,11 @@ _CLASSES = [
     *(getattr(module, name) for module in (context, features, learners) for name in module.__all__),
     *(
         ImageSchema,
+        ImageScaling,
+        TrainingLevels,
+        Guide,
         SeriesSchema,
+        Vocabulary,
         TableSchema,
         Smoothing,
         Stack,

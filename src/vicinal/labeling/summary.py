@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from vicinal._settings import spelled
+from vicinal._settings import is_auto, spelled
 from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.sequences.labeler import SequenceLabeler
 
@@ -38,6 +38,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
             "metric": "mean IoU",
             **shared,
             "features": _spelled(model.features_),
+            "scaling": model.scaling_ if is_auto(model.scaling) else model.scaling,
             "dimensions": images.ndim,
             "channels": images.channels,
             "spacing": images.spacing and list(images.spacing),

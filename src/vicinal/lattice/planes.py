@@ -21,6 +21,14 @@ CENTER = np.zeros((1, 3), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
+class Exposure:
+    """Another exposure multiplies each channel's distance from ``black``, by up to ``gain``."""
+
+    black: NDArray
+    gain: float
+
+
+@dataclass(frozen=True, eq=False)
 class Planes:
     """Planes on one grid, each tapped at every one of ``offsets`` (n, 3).
 
@@ -29,13 +37,22 @@ class Planes:
     kind
         How they are quantized: a "signal" has one hump, a "probability" lies between 0 and 1, a
         "curvature" is that of a probability, and a table's "column" can have any distribution.
-    trees_only
-        They recode other planes, for the sake of byte trees.
+        A "code" is a byte already.
+    trees_only, recoded
+        They recode other planes for the sake of byte trees, or trees get such planes instead.
     trial
         Default features keep the planes of this name only if they win out of fold.
     directions
         For each plane, in a pattern that repeats, the axes that it is a derivative along: that is
         how it changes when the lattice is mirrored. None if that isn't known.
+    brightens
+        How they follow the `Exposure`, if that is known: as the "level" of each channel does, or
+        as a "contrast", which is zero in the dark.
+    pools
+        What they gather from the surroundings. In an even region, a "contrast" is zero, and
+        planes that pool anything else equal the first that do.
+    if_unseen
+        The codes that each run of these planes has for a category that was never seen.
     quantizer
         What made them bytes, if they are.
     """
@@ -44,16 +61,22 @@ class Planes:
     field: Field
     grid: Grid = FULL
     offsets: NDArray = dataclasses.field(default_factory=lambda: CENTER)
-    kind: Literal["signal", "probability", "curvature", "column"] = "signal"
+    kind: Literal["signal", "probability", "curvature", "column", "code"] = "signal"
     trees_only: bool = False
+    recoded: bool = False
     first_stage_only: bool = False
     trial: str = ""
     directions: tuple[tuple[int, ...], ...] | None = ((),)
+    brightens: Literal["level", "contrast"] | None = None
+    pools: str = ""
+    if_unseen: Sequence[NDArray] = ()
     quantizer: Quantizer | None = None
 
     def quantized(self, quantizer: Quantizer) -> "Planes":
         if self.field.count != len(quantizer.table):
             raise ValueError(f"the quantizer of {self.name} is for another number of planes")
+        if self.kind == "code":
+            return self
         coded = Local(quantizer.codes, [self.field], self.field.count, dtype=np.uint8)
         return dataclasses.replace(self, field=coded, quantizer=quantizer)
 

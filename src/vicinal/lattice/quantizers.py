@@ -10,8 +10,12 @@ from vicinal.lattice.fields import flat
 
 _CURVE = 4
 _EDGES = 255
-# Both have their finest steps near 0, where a rare class's blurred map lies.
-FIXED_CURVES = {"probability": (0, 1, 500, 2.5), "curvature": (0, 0.1, 127.5, 128.5)}
+# The finest steps are near 0, where a rare class's blurred map lies. Codes never use their curve.
+FIXED_CURVES = {
+    "probability": (0, 1, 500, 2.5),
+    "curvature": (0, 0.1, 127.5, 128.5),
+    "code": (0, 1, 1, 0),
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vicinal.kernels.resampling import interpolate
 from vicinal.lattice.fields import Field, Filtered, Kept, Local
-from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, starts, tiles
+from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, grown, starts, tiles
 from vicinal.lattice.workspace import Workspace
 
 T = TypeVar("T")
@@ -135,15 +135,15 @@ class ScaleSpace:
             self._levels[stride] = Kept(_halved(self._level(finer), finer, stride))
         return self._levels[stride]
 
-    def at(self, sigma: float) -> tuple[Field, Grid]:
-        """Return the blur by ``sigma``, on the coarsest grid with a stride of at most that."""
-        stride, remaining = _plan(self.geometry.samples(sigma))
+    def at(self, sigma: float, oversampled: bool = False) -> tuple[Field, Grid]:
+        """Return the blur by ``sigma``, on a grid whose stride is at most that, or half of it."""
+        stride, remaining = _plan(self.geometry.samples(sigma), 2 if oversampled else 1)
         return blurred(self._level(stride), remaining, truncate=3.0), _halving_grid(stride)
 
 
 @lru_cache(maxsize=512)
-def _plan(sigmas: tuple[float, ...]) -> tuple[Shape, tuple[float, ...]]:
-    stride = tuple(2 ** floor(log2(max(sigma, 1))) for sigma in sigmas)
+def _plan(sigmas: tuple[float, ...], cells_a_sigma: int) -> tuple[Shape, tuple[float, ...]]:
+    stride = tuple(2 ** floor(log2(max(sigma / cells_a_sigma, 1))) for sigma in sigmas)
     # Halving blurs by a variance of (s² − 1) / 4, and interpolating back by about (s² − 1) / 6.
     remaining = tuple(
         sqrt(max(sigma**2 - (s**2 - 1) * 5 / 12, 0)) / s
@@ -195,16 +195,23 @@ def with_weights(values: NDArray) -> NDArray:
     return np.concatenate([np.where(valid, values, 0), valid], dtype=np.float32)
 
 
-def sampled(field: Field, work: Workspace, limit: int = 2**16) -> NDArray:
-    """Return about ``limit`` values (count, n) of a prepared field, from a regular grid."""
+def sampled(field: Field, work: Workspace, limit: int = 2**16, paired: bool = False) -> NDArray:
+    """Return about ``limit`` values (count, n) of a prepared field, from a regular grid.
+
+    If ``paired``, as many planes follow with the values one step further along x.
+    """
     step = [1, 1, 1]
     while np.prod(counts := -(-np.array(field.shape) // step)) > limit:
         step[int(np.argmax(counts))] += 1
-    out = np.empty((field.count, *counts), field.dtype)
+    out = np.empty((field.count * (1 + paired), *counts), field.dtype)
 
     def take(box: Box) -> NDArray:
         picked = [slice(-box[a].start % step[a], None, step[a]) for a in range(3)]
-        return field.read(box)[:, *picked].copy()
+        if not paired:
+            return field.read(box)[:, *picked].copy()
+        rows = field.read(grown(box, (0, 0, 0), (0, 0, 1), field.shape))[:, *picked[:2]]
+        x = np.arange(extent(box)[2])[picked[2]]
+        return np.concatenate([rows[..., x], rows[..., np.minimum(x + 1, rows.shape[3] - 1)]])
 
     def places(box: Box) -> list[slice]:
         return [slice(-(-box[a].start // step[a]), -(-box[a].stop // step[a])) for a in range(3)]
@@ -220,4 +227,4 @@ def sampled(field: Field, work: Workspace, limit: int = 2**16) -> NDArray:
     boxes = [box for box in boxes if out[:, *places(box)].size]
     for box, values in zip(boxes, work.spread(take, boxes), strict=True):
         out[:, *places(box)] = values
-    return out.reshape(field.count, -1)
+    return out.reshape(len(out), -1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.learners._forest import Forest
+from vicinal.learners._forest import Forest, Tree
 from vicinal.learners._learner import Examples, Learner, Trainer
 from vicinal.learners._lightgbm import BYTE_COLUMNS, forest_from_booster, import_lightgbm
 
@@ -32,6 +32,8 @@ class Boosting(Learner):
         They generalize better on continuous values, but are wasted on flags and counts.
     fold_effort
         The share of the rounds for a fold's classifier, which only gives class maps and a score.
+    corrects
+        Whether it starts from the last stage's answer.
     """
 
     seed: int
@@ -42,6 +44,7 @@ class Boosting(Learner):
     breadth: float = 3
     random_thresholds: bool = True
     fold_effort: float = 0.5
+    corrects: bool = False
 
     name = "boosted trees"
     quantized = True
@@ -72,8 +75,13 @@ class Boosting(Learner):
             if examples.weights is not None:
                 part.set_weight(examples.weights[rows] / examples.weights[rows].mean())
             settings |= {**common, "num_threads": threads}
+            first: list[Tree] = []
+            if self.corrects and examples.head_start is not None:
+                seen = np.unique(examples.codes[rows])
+                first, margins = examples.head_start.round(seen, examples.columns)
+                part.set_init_score(None if margins is None else margins[:, rows].ravel())
             booster = lightgbm.train(settings, part, rounds, keep_training_booster=True)
-            return forest_from_booster(booster)
+            return forest_from_booster(booster, first)
 
         return train
 

@@ -16,6 +16,7 @@ from vicinal.lattice.planes import Tile
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 from vicinal.learners._fitted import Fitted, Foreign, Model, Presenter, present
 from vicinal.learners._forest import Forest
+from vicinal.learners._head_start import HeadStart
 from vicinal.learners._lightgbm import forest_from_booster, is_plain_lightgbm
 from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS, forest_from_sklearn
 
@@ -32,6 +33,7 @@ class Examples:
     weights: NDArray | None
     classes: NDArray
     presenter: Presenter | None
+    head_start: HeadStart | None = None
 
 
 # Fits (rows, their classes renumbered from zero, a thread count).

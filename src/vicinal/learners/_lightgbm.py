@@ -1,6 +1,7 @@
 """Loading LightGBM, and reading its trees."""
 
 import sys
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -59,12 +60,12 @@ def has_own_objective(classifier: Any) -> bool:
     return isinstance(classifier, kind) and callable(classifier.objective)
 
 
-def forest_from_booster(booster: Any) -> Forest:
+def forest_from_booster(booster: Any, first: Sequence[Tree] = ()) -> Forest:
     """Convert a booster that was fitted to byte columns with plain numeric splits."""
     # The text form is many times quicker to read than `dump_model`'s nested JSON.
     text = booster.model_to_string().partition("\nend of trees")[0]
     trees = [_tree(block) for block in text.split("\nTree=")[1:]]
-    return Forest.of(trees, booster.num_model_per_iteration(), boosted=True)
+    return Forest.of([*first, *trees], booster.num_model_per_iteration(), boosted=True)
 
 
 def _tree(block: str) -> Tree:

@@ -1,60 +1,116 @@
 """Warns of an image that is unlike those that a model was fitted to."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.moments import Moments
+from vicinal.labeling.pixels.scaling import BORNE, ImageScaling, Measured
 
 _SPACING_RATIO = 1.5
+_SIZE_RATIO = 1.3
 _SPREAD_RATIO = 5
 _SPREADS_AWAY = 5
+_REMEDY = (
+    "If it was taken at another exposure, predict with --set scaling=image, or in Python "
+    "set_params(scaling='image'). Otherwise check the channels' order and the nodata value."
+)
 
 
-def range_of_levels(scenes: Sequence[ImageScene]) -> NDArray:
-    """Return the lowest and highest mean and spread of each channel, as (2, 2, n_channels)."""
-    levels = np.array([scene.levels for scene in scenes if scene.levels is not None])
-    return np.stack([levels.min(axis=0), levels.max(axis=0)]).reshape(2, 2, -1)
+def range_of_sizes(scenes: Sequence[ImageScene]) -> NDArray:
+    """Return the least and the greatest length along each axis of the lattice, as (2, 3)."""
+    shapes = np.array([scene.shape for scene in scenes])
+    return np.stack([shapes.min(axis=0), shapes.max(axis=0)])
 
 
 def warn_of_drift(scene: ImageScene, shifted: bool) -> None:
     """Compare a scene that has a view with its schema. If ``shifted``, its size is known."""
+    messages = [*_of_spacing(scene, shifted), *(() if shifted else _of_framing(scene))]
+    if isinstance(scene.levels, Moments):
+        messages += _of_moments(scene.levels, scene.schema.levels)
+    elif scene.levels is not None and scene.scaling.fixed:
+        messages += _of_levels(scene.levels, scene.scaling)
+    for message in messages:
+        warnings.warn(f"{scene.name} {message}", UserWarning, stacklevel=2)
+
+
+def _of_spacing(scene: ImageScene, shifted: bool) -> Iterator[str]:
     schema = scene.schema
     if scene.spacing and schema.spacing and not shifted:
         ratios = np.divide(scene.spacing, schema.spacing)
         if max(ratios.max(), 1 / ratios.min()) > _SPACING_RATIO:
-            _warn(
-                f"{scene.name} has the spacing {_listed(scene.spacing)}, but the model learned at "
+            yield (
+                f"has the spacing {_listed(scene.spacing)}, but the model learned at "
                 f"{_listed(schema.spacing)}. If those are in one unit, things are of another size "
                 f"here: resample the image, or try a shift of {-np.log2(ratios[-1]):.1f}."
             )
     if schema.spacing is None and max(scene.geometry.aspect) > _SPACING_RATIO:
-        _warn(
-            f"{scene.name} has the spacing {_listed(scene.spacing or ())}, but the model learned "
+        yield (
+            f"has the spacing {_listed(scene.spacing or ())}, but the model learned "
             "without any, as if all axes were alike. Fit again with the spacing, or give this "
             f"image the spacing {','.join('1' * schema.ndim)}."
         )
-    if schema.levels is None or scene.levels is None:
+
+
+def _of_framing(scene: ImageScene) -> Iterator[str]:
+    if scene.schema.frames is None:
         return
-    (low_mean, low_spread), (high_mean, high_spread) = schema.levels
-    mean, spread = scene.levels.reshape(2, -1)
+    least, most = scene.schema.frames
+    if ((scene.shape < least / _SIZE_RATIO) | (scene.shape > most * _SIZE_RATIO)).any():
+        own, least, most = (
+            _listed(s[-scene.schema.ndim :], ".0f") for s in (scene.shape, least, most)
+        )
+        yield (
+            f"measures {own}, but the model learned where things lie in images of {least}"
+            f"{f' to {most}' * (most != least)}. If this is a tile or a wider view, fit again "
+            "without position, by --set features=FilterBank."
+        )
+
+
+def _of_levels(measured: Measured, scaling: ImageScaling) -> Iterator[str]:
+    """Go by values that no class explains, not by their shares: a well may be empty or full."""
+    for number, (channel, levels) in enumerate(zip(scaling.channels, measured, strict=True), 1):
+        low, high = channel.borne()
+        if levels is not None and not low <= levels.median <= high:
+            where = f" in channel {number}" * (len(measured) > 1)
+            yield (
+                f"has intensities around {levels.median:.4g}{where}, but the training images' ran "
+                f"from {channel.darkest:.4g} to {channel.brightest:.4g}. {_REMEDY}"
+            )
+            return
+    told = [
+        (channel, own.bright)
+        for channel, own in zip(scaling.channels, scaling.own(measured), strict=True)
+        if not own.blank and channel.least_bright > 0
+    ]
+    if told and (
+        all(bright > channel.most_bright * BORNE for channel, bright in told)
+        or all(bright < channel.least_bright / BORNE for channel, bright in told)
+    ):
+        gain = np.median([bright / channel.bright for channel, bright in told])
+        yield f"is about {gain:.2g} times as bright as the training images. {_REMEDY}"
+
+
+def _of_moments(moments: Moments, training: NDArray | None) -> Iterator[str]:
+    if training is None:
+        return
+    (low_mean, low_spread), (high_mean, high_spread) = training
+    mean, spread = moments.mean, moments.spread
     far = np.maximum(low_mean - mean, mean - high_mean) > _SPREADS_AWAY * high_spread
     far |= (spread > _SPREAD_RATIO * high_spread) | (spread < low_spread / _SPREAD_RATIO)
     if far.any():
         c = int(far.argmax())
-        _warn(
-            f"{scene.name} has intensities of {mean[c]:.4g} ± {spread[c]:.3g} in channel {c + 1}, "
+        yield (
+            f"has intensities of {mean[c]:.4g} ± {spread[c]:.3g} in channel {c + 1}, "
             f"but the training images had means from {low_mean[c]:.4g} to {high_mean[c]:.4g} and "
-            f"spreads from {low_spread[c]:.3g} to {high_spread[c]:.3g}. Each image is scaled by "
-            "its own levels, but check the result, the channels' order and the nodata value."
+            f"spreads from {low_spread[c]:.3g} to {high_spread[c]:.3g}. This model scales each "
+            "image by its own mean and spread, which fails on an empty or a crowded one: fit it "
+            "again. Also check the channels' order and the nodata value."
         )
 
 
-def _listed(spacing: Sequence[float]) -> str:
-    return " × ".join(f"{step:.3g}" for step in spacing)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=3)
+def _listed(values: Sequence[float], style: str = ".3g") -> str:
+    return " × ".join(format(each, style) for each in values)

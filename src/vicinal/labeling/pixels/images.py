@@ -1,20 +1,23 @@
 """Images as scenes: their intensities and feature planes."""
 
-from functools import partial
+from copy import copy
 from math import prod
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.kernels.color import lab
+from vicinal.labeling.pixels.levels import measure
+from vicinal.labeling.pixels.moments import Moments
+from vicinal.labeling.pixels.scaling import ImageScaling, Measured, customary_white
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.stack.scene import Scene, View
 from vicinal.lattice.axes import Axes, Source
-from vicinal.lattice.fields import Cropped, Field, Kept, Local, Revisited, flat
+from vicinal.lattice.fields import Cropped, Field, Kept, Local, Revisited
 from vicinal.lattice.geometry import Box, Geometry, Shape, extent, starts
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import Raster
-from vicinal.lattice.scales import Filled, ScaleSpace, sampled
+from vicinal.lattice.scales import Filled, ScaleSpace
 from vicinal.lattice.workspace import Workspace
 
 LARGE_SCENE = 2**24
@@ -30,8 +33,8 @@ class ImageScene(Scene):
         self.axes, self.schema, self.spacing = axes, schema, spacing
         self.source = Source(image, axes, schema.channels)
         self.has_gaps: bool | None = None
-        self.levels: NDArray | None = None  # each channel's mean and spread
-        self._white = 1.0
+        self.dtype = image.dtype
+        self.levels: Measured | Moments | None = None
 
     @property
     def is_large(self) -> bool:
@@ -52,12 +55,28 @@ class ImageScene(Scene):
         self.has_gaps = self.has_gaps or (possible and _is_anywhere(nodata, work))
         return nodata if self.has_gaps else None
 
+    def measured(self, work: Workspace) -> Measured:
+        if self.levels is None or isinstance(self.levels, Moments):
+            self.source.prepare(work)
+            self.levels = measure(self.source, self.schema.color, work)
+        return self.levels
+
+    @property
+    def scaling(self) -> ImageScaling:
+        """The model's scaling, in the units of this image, which has been measured."""
+        assert self.schema.scaling and isinstance(self.levels, list)
+        return self.schema.scaling.at_depth(customary_white(self.dtype, self.levels))
+
+    def rescaled(self, schema: ImageSchema) -> Self:
+        twin = copy(self)
+        twin.schema = schema
+        twin.forget()
+        return twin
+
     def _measure(self, work: Workspace) -> None:
         self.source.prepare(work)
         if self.levels is None:
-            values = sampled(self.source, work)
-            self.levels = _mean_and_spread(values)
-            self._white = _white(values) if self.schema.color else 1.0
+            self.levels = self.measured(work) if self.schema.scaling else Moments(self.source, work)
 
     def _build(self, work: Workspace) -> View:
         self._measure(work)
@@ -68,7 +87,10 @@ class ImageScene(Scene):
         assert self.levels is not None
         geometry, color = self.geometry, self.schema.color
         channels = Filled(values, geometry) if nodata else values
-        scale = partial(_lab, self._white) if color else partial(_standardized, *self.levels)
+        if isinstance(self.levels, Moments):
+            scale = self.levels.function(color)
+        else:
+            scale = self.scaling.function(self.levels, color)
         scaled = Revisited(Local(scale, [channels], channels.count), geometry.usual_margin)
         inputs = ScaleSpace(scaled, geometry, (corner, self.shape))
         planes = [each for part in self.schema.features for each in part._planes(inputs, color)]
@@ -113,29 +135,3 @@ def _is_anywhere(flags: Field, work: Workspace) -> bool:
 
 def _any_missing(channels: NDArray) -> NDArray:
     return np.isnan(channels).any(axis=0, keepdims=True)
-
-
-def _mean_and_spread(values: NDArray) -> NDArray:
-    """Return (2, n_channels, 1, 1, 1), unmoved by a few hot or dead pixels."""
-    moments = []
-    for channel in values:
-        valid = channel[~np.isnan(channel)].astype(np.float64)
-        valid = valid if len(valid) else np.zeros(1)
-        tame = np.clip(valid, *np.quantile(valid, [0.001, 0.999]))
-        moments.append((tame.mean(), tame.std() or valid.std() or 1.0))
-    return np.array(moments, np.float32).T.reshape(2, -1, 1, 1, 1)
-
-
-def _standardized(mean: NDArray, spread: NDArray, channels: NDArray) -> NDArray:
-    return (channels - mean) / (4 * spread)
-
-
-def _white(values: NDArray) -> float:
-    """Return the level that is to count as white, so that exposure and bit depth don't matter."""
-    brightest = values.max(axis=0)
-    brightest = brightest[brightest > 0]
-    return float(np.quantile(brightest, 0.99)) if len(brightest) else 1.0
-
-
-def _lab(white: float, rgb: NDArray) -> NDArray:
-    return lab(flat(rgb), white).reshape(rgb.shape)

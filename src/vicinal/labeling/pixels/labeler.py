@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +12,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal._errors import InputError
 from vicinal._runtime import threads_of
-from vicinal._settings import as_list, is_auto
-from vicinal.features import Features
+from vicinal._settings import as_list, choice, is_auto
+from vicinal.features import Features, Position
 from vicinal.labeling.defaults import (
     Defaults,
     are_scribbles,
     dense_defaults,
     paper_defaults,
     scribble_defaults,
+    trial_defaults,
 )
 from vicinal.labeling.labeler import Labeler, resolved, typical_size
 from vicinal.labeling.pixels.budget import shared_out
 from vicinal.labeling.pixels.canvas import Canvas
-from vicinal.labeling.pixels.drift import range_of_levels, warn_of_drift
+from vicinal.labeling.pixels.drift import range_of_sizes, warn_of_drift
 from vicinal.labeling.pixels.image_sets import (
     add_maps,
     fold_units,
@@ -35,6 +37,8 @@ from vicinal.labeling.pixels.image_sets import (
 )
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.masks import mask_targets, nodata_value
+from vicinal.labeling.pixels.scaling import SCALINGS, ImageScaling
+from vicinal.labeling.pixels.scaling_choice import learned_scaling
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.pixels.streaming import dask_answer
 from vicinal.labeling.stack.shifting import Shifted
@@ -70,8 +74,7 @@ class PixelLabeler(Labeler):
         smoothed along the image.
     features : "auto", Features or list of them, default="auto"
         The image's own planes; see `vicinal.features`. With "auto" and the default
-        trees, quick out-of-fold trials decide on position, absolute intensity, wide filters and
-        mirroring.
+        trees, quick out-of-fold trials decide on position, wide filters and mirroring.
     folds : "auto" or int, default="auto"
         The number of inner folds, which give each stage unseen class maps to learn from.
         "auto" is six, or three for scribbles.
@@ -108,6 +111,11 @@ class PixelLabeler(Labeler):
     n_jobs : int, optional
         The number of threads; by default, all cores. It doesn't change the result.
     random_state : int, RandomState or None, default=0
+    scaling : {"auto", "fixed", "image"}, default="auto"
+        "fixed" keeps the training images' intensity levels, and learns to bear about 0.7 to 1.4
+        times their exposure. "image" brings each image to those levels by its own. "auto" is
+        "fixed", unless the training images disagree and "image" wins out of fold. It can also be
+        set on a fitted model.
 
     Attributes
     ----------
@@ -120,6 +128,8 @@ class PixelLabeler(Labeler):
     context_, features_ : list
         The contexts and features in use, with every setting resolved.
     nodata_label_ : int
+    scaling_ : {"fixed", "image"}
+        The scaling that the fit used.
 
     Examples
     --------
@@ -158,6 +168,7 @@ class PixelLabeler(Labeler):
         memory: int | str | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        scaling: str = "auto",
     ) -> None:
         self.classifier = classifier
         self.preset = preset
@@ -180,6 +191,7 @@ class PixelLabeler(Labeler):
         self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.scaling = scaling
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -191,6 +203,11 @@ class PixelLabeler(Labeler):
     def features_(self) -> list[Features]:
         """The features in use, with every setting resolved."""
         return self._schema.features
+
+    @property
+    def scaling_(self) -> str:
+        """The scaling that the fit used."""
+        return "fixed" if self._schema.scaling and self._schema.scaling.fixed else "image"
 
     def fit(
         self,
@@ -273,12 +290,12 @@ class PixelLabeler(Labeler):
     def _are_scribbles(self, targets: Targets) -> bool:
         return self.preset == "scribbles" or (self.preset != "masks" and are_scribbles(targets))
 
-    def _defaults(self, schema: ImageSchema, targets: Targets) -> Defaults:
+    def _defaults(self, schema: ImageSchema, targets: Targets, n_images: int) -> Defaults:
         own_trees = self.classifier is None
         if self._as_published():
             return paper_defaults()
         if not self._are_scribbles(targets):
-            return dense_defaults(schema.ndim, own_trees and is_auto(self.features))
+            return dense_defaults(schema.ndim, own_trees and is_auto(self.features), n_images)
         left_open = is_auto(self.stages) and is_auto(self.context) and targets.parts is None
         return scribble_defaults(schema.ndim, schema.channels, own_trees and left_open)
 
@@ -286,21 +303,39 @@ class PixelLabeler(Labeler):
         self, scenes: list[ImageScene], targets: Targets, units: dict[str, Any], work: Workspace
     ) -> None:
         schema = scenes[0].schema
-        defaults = self._defaults(schema, targets)
-        schema.absolute = defaults.trials is not None and len(scenes) > 1
+        defaults = self._defaults(schema, targets, len(scenes))
         wanted = defaults.features if is_auto(self.features) else self.features
         schema.features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
-        canvas = None
-        if len(scenes) > 1 or not self._are_scribbles(targets):
+        is_painted = len(scenes) == 1 and self._are_scribbles(targets)
+        canvas = (is_painted and self._canvas) or Canvas()
+        with canvas.reusing(scenes[0], work, hold=is_painted) as scenes[0]:
+            scenes[0].schema = schema
+            setting = choice("scaling", self.scaling, SCALINGS)
+            trial = partial(self._try_scaling, scenes, targets, units, work)
+            schema.scaling = learned_scaling(setting, scenes, trial, work)
+            if not self._as_published():
+                defaults = replace(defaults, exposure=schema.scaling.exposure(schema.color))
             self._fit(scenes, targets, units, defaults, work)
-        else:
-            canvas = self._canvas or Canvas()
-            with canvas.reusing(scenes[0], work, hold=True) as scene:
-                scene.schema = schema
-                self._fit([scene], targets, units, defaults, work)
-            scenes = [scene]
-        schema.levels = range_of_levels(scenes)
-        self._canvas = canvas
+        is_left_out = defaults.trials is not None and "position" not in self._stack.chosen
+        if not is_left_out and any(isinstance(part, Position) for part in schema.features):
+            schema.frames = range_of_sizes(scenes)
+        self._canvas = canvas if is_painted else None
+
+    def _try_scaling(
+        self,
+        scenes: list[ImageScene],
+        targets: Targets,
+        units: dict[str, Any],
+        work: Workspace,
+        scaling: ImageScaling,
+    ) -> float:
+        schema = scenes[0].schema
+        defaults = replace(trial_defaults(schema.ndim), exposure=scaling.exposure(schema.color))
+        schema = replace(schema, scaling=scaling, features=list(defaults.features))
+        twins = [scene.rescaled(schema) for scene in scenes]
+        trial = PixelLabeler(random_state=self.random_state)
+        trial._fit(twins, replace(targets, parts=None), units, defaults, work)
+        return float(trial.stage_scores_[0])
 
     def predict(
         self,
@@ -371,10 +406,19 @@ class PixelLabeler(Labeler):
             confusion.add(np.asarray(truth)[scored], predicted[scored])
         return confusion.mean_iou()
 
+    def _schema_in_force(self) -> ImageSchema:
+        """Return the schema, with the scaling that is asked for now."""
+        wanted, learned = choice("scaling", self.scaling, SCALINGS), self._schema.scaling
+        if wanted in ("auto", self.scaling_):
+            return self._schema
+        if learned is None:
+            raise InputError("This model was saved without fixed levels. Fit it again to get them.")
+        return replace(self._schema, scaling=replace(learned, fixed=wanted == "fixed"))
+
     def _scenes(
         self, X: Any, axes: str | None = None, spacing: Any = None, maps: Any = None
     ) -> list[ImageScene]:
-        scenes = scenes_to_label(rasters(X, "image"), self._schema, axes, spacing)
+        scenes = scenes_to_label(rasters(X, "image"), self._schema_in_force(), axes, spacing)
         add_maps(scenes, maps, self._stack.given_maps)
         return scenes
 

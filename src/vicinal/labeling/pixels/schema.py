@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from vicinal._errors import InputError
 from vicinal._settings import number
 from vicinal.features import Features
+from vicinal.labeling.pixels.scaling import ImageScaling
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.raster import Raster
 
@@ -54,8 +55,10 @@ class ImageSchema:
     ``channel_names`` has one for each channel, "" for some, or none at all. A model that reads
     values ``as_stored`` is from before names, scales and most alpha channels counted.
     An ``origin`` is taken off values that lie too far from 0 for float32.
-    With ``absolute``, there are also planes of the intensities as they were before scaling.
-    ``levels`` are the range of the training images' intensities; see `drift`.
+    If position is a feature, ``frames`` (2, 3) is the range of the training images' shapes.
+
+    A model without ``scaling`` uses each image's `Moments`, whose range in training is ``levels``.
+    With ``absolute``, it also has planes of the intensities as they were before that.
     """
 
     axes: str
@@ -68,9 +71,16 @@ class ImageSchema:
     channel_names: tuple[str, ...] = ()
     as_stored: bool = True
     origin: tuple[float, ...] = ()
+    scaling: ImageScaling | None = None
+    frames: NDArray | None = None
 
     def __post_init__(self) -> None:
-        if self.levels is not None and self.levels.shape != (2, 2, self.channels):
+        measured = 1 if self.color else self.channels
+        if (
+            (self.levels is not None and self.levels.shape != (2, 2, self.channels))
+            or (self.scaling is not None and len(self.scaling.channels) != measured)
+            or (self.frames is not None and self.frames.shape != (2, 3))
+        ):
             raise ValueError("its levels are inconsistent")
         for values, kind in (self.channel_names, str), (self.origin, float):
             if values and (len(values), {*map(type, values)}) != (self.channels, {kind}):

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from vicinal._errors import InputError
 from vicinal._settings import is_auto
 from vicinal._spelling import without_markers
+from vicinal.features._tables import UNSEEN
 from vicinal.labeling.defaults import (
     NEIGHBORHOOD,
     are_measurements,
@@ -30,6 +31,7 @@ from vicinal.labeling.sequences.series import (
     median_step,
     stretches,
 )
+from vicinal.labeling.sequences.vocabularies import learn_vocabularies
 from vicinal.labeling.stack.scene import Scene
 from vicinal.labeling.stack.targets import checked_weights, is_labeled
 from vicinal.metrics import Confusion
@@ -123,6 +125,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
     """
 
     _metric = accuracy_of
+    _learn_by_fold = staticmethod(learn_vocabularies)
 
     def __init__(
         self,
@@ -207,8 +210,8 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             if on_trial
             else (0 if is_auto(self.neighbors) else self.neighbors, (), None)
         )
-        values = table.values(rows.table)
-        continuous = are_measurements(values)
+        values = table.values(rows.table, UNSEEN)
+        continuous = are_measurements(values, table.is_numeric)
         schema = SeriesSchema(table, largest_step(self.max_gap, step, timed), continuous, *around)
         parts = stretches(positions, sequences, schema.max_gap)
         scenes = _scenes(values, schema, order, parts)
@@ -225,7 +228,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         defaults = (
             paper_defaults(reach)
             if self._as_published()
-            else sequence_defaults(continuous, on_trial, reach)
+            else sequence_defaults(continuous, not table.is_numeric.all(), on_trial, reach)
         )
         with self._workspace() as work:
             self._fit(scenes, targets, units, defaults, work, table if rows.named else None)
@@ -292,7 +295,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         parts = stretches(positions, sequences, self._schema.max_gap)
         table = self._schema.table
         given = set(table.columns).intersection(self._table_columns)
-        values = table.values(without_markers(rows.table, self._missing, given))
+        values = table.values(without_markers(rows.table, self._missing, given), UNSEEN)
         return _scenes(values, self._schema, order, parts), rows, order
 
     def _predict(self, X: Any, labels: bool, staged: bool = False) -> list[Any]:

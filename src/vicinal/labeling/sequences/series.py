@@ -1,11 +1,12 @@
 """Sequences as scenes: where they break, and the planes that their columns give."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from itertools import pairwise
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 
 from vicinal._errors import InputError
 from vicinal._settings import is_auto, number, numbers, whole_number
-from vicinal.features._tables import TableSchema
+from vicinal.features._tables import UNSEEN, TableSchema
+from vicinal.labeling.sequences.categories import Described, Vocabulary, levels_of
 from vicinal.labeling.stack.scene import Scene, View
 from vicinal.lattice.fields import Field, Given, Local
 from vicinal.lattice.geometry import Geometry, compass
@@ -66,14 +68,15 @@ def stretches(positions: NDArray | None, sequences: list[slice], max_gap: float)
     return [slice(*pair) for pair in pairwise([*starts, len(positions)])]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SeriesSchema:
     """How sequences become planes.
 
     A step over ``max_gap`` in the order column ends a scene. A row's features are its own columns,
     those of ``neighbors`` rows each way, the numeric columns' means over ``sigmas`` rows, and
     their deviations from the mean over ``baseline`` rows. Where the columns are ``continuous``,
-    later stages see only the row's own.
+    later stages see only the row's own. Trees read the categories through ``vocabularies`` or, in
+    a model that was saved without any, by their ranks.
     """
 
     table: TableSchema
@@ -82,12 +85,19 @@ class SeriesSchema:
     neighbors: int
     sigmas: tuple[float, ...]
     baseline: float | None
+    vocabularies: list[Vocabulary] | None = None
 
     def __post_init__(self) -> None:
         whole_number("neighbors", self.neighbors, 0, _MOST_NEIGHBORS)
         numbers("sigmas", [*self.sigmas, self.baseline or 1], 0.5, 4096)
         if not self.max_gap > 0:
             raise ValueError("max_gap must be positive")
+        if any(
+            each.column not in range((~self.table.is_numeric).sum())
+            or each.offset not in range(-self.neighbors, self.neighbors + 1)
+            for each in self.vocabularies or ()
+        ):
+            raise ValueError("its vocabularies are inconsistent")
 
 
 class SequenceScene(Scene):
@@ -95,29 +105,45 @@ class SequenceScene(Scene):
 
     def __init__(self, values: NDArray, schema: SeriesSchema) -> None:
         super().__init__("The sequence", (1, 1, values.shape[1]), Geometry(1))
-        self.values, self.schema = values, schema
+        self.values, self.schema, self.vocabularies = values, schema, schema.vocabularies
+        self.by_fold: list[list[Vocabulary]] = []
+        categorical = ~schema.table.is_numeric
+        self.levels = levels_of(values[categorical])
+        values[categorical[:, None] & (values == UNSEEN)] = np.nan
+
+    def in_fold(self, fold: int) -> Self:
+        if not self.by_fold:
+            return self
+        twin = copy(self)
+        twin.vocabularies = self.by_fold[fold]
+        return twin
 
     def _build(self, work: Workspace) -> View:
         table, reach = self.schema.table, self.schema.neighbors
-        own = [Planes("columns", along_x(self.values), kind="column")]
-        if len(recoded := table.recoded(self.values)):
-            own.append(Planes("categories", along_x(recoded), kind="column", trees_only=True))
+        numeric, described = along_x(self.values[table.is_numeric]), self.vocabularies or []
+        own = [Planes("columns", along_x(self.values), kind="column", recoded=bool(described))]
+        if described and numeric.count:
+            own.append(Planes("numeric columns", numeric, kind="column", trees_only=True))
+        if not described and len(ranks := table.recoded(self.values)):
+            own.append(Planes("categories", along_x(ranks), kind="column", trees_only=True))
         around = np.array([(0, 0, x) for x in range(-reach, reach + 1) if x])
-        planes = own + [
-            replace(
-                each,
-                name=f"neighbors' {each.name}",
-                offsets=around,
-                trial="neighbors",
-                first_stage_only=self.schema.continuous,
-            )
-            for each in own
-            if reach
-        ]
-        numeric = along_x(self.values[[kinds is None for kinds in table.categories]])
+        planes = own + [self._of_neighbors(replace(each, offsets=around)) for each in own if reach]
+        if described:
+            planes.append(self._categories([each for each in described if not each.offset]))
+        if described and reach:
+            others = self._categories([each for each in described if each.offset])
+            planes.append(self._of_neighbors(others))
         if numeric.count:
             planes += self._local_means(numeric)
         return View(ScaleSpace(own[0].field, self.geometry), planes)
+
+    def _categories(self, vocabularies: list[Vocabulary]) -> Planes:
+        field, unseen = Described(self.levels, vocabularies), [v.if_unseen for v in vocabularies]
+        return Planes("categories", field, kind="code", trees_only=True, if_unseen=unseen)
+
+    def _of_neighbors(self, planes: Planes) -> Planes:
+        name, early = f"neighbors' {planes.name}", self.schema.continuous
+        return replace(planes, name=name, trial="neighbors", first_stage_only=early)
 
     def _local_means(self, numeric: Field) -> list[Planes]:
         space = ScaleSpace(Local(with_weights, [numeric], 2 * numeric.count), self.geometry)

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from vicinal.context._guide import guide_of
+from vicinal.context._guide import Inputs
 from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.geometry import Box, Geometry, grown, tiles, within
-from vicinal.lattice.scales import ScaleSpace
 
 # SciPy takes 32-bit capacities and silently wraps larger ones. These bounds keep them below 2**25.
 LARGEST_WEIGHT = 1000
@@ -25,9 +24,10 @@ _OVERLAP = {1: 1024, 2: 48, 3: 8}
 class CutCodes(Field):
     """The class codes, with −1 for no data. It may be read only in its own `tiles`."""
 
-    def __init__(self, probabilities: Field, inputs: ScaleSpace, weight: float) -> None:
-        super().__init__(1, probabilities.shape, [probabilities, guide_of(inputs)], np.int16)
+    def __init__(self, probabilities: Field, inputs: Inputs, weight: float) -> None:
+        super().__init__(1, probabilities.shape, [probabilities, inputs.components], np.int16)
         self.geometry, self.weight = inputs.geometry, weight
+        self.step = None if inputs.guide is None else inputs.guide.step
 
     def tiles(self) -> list[Box]:
         return tiles(self.shape, _BLOCK)
@@ -38,13 +38,18 @@ class CutCodes(Field):
         values, guide = (field.read(around) for field in self.inputs)
         valid = ~np.isnan(values[0])
         costs = -np.log(np.fmax(flat(values), _LEAST_PROBABILITY))
-        pairs, likeness = neighbors(guide, valid, self.geometry)
+        pairs, likeness = neighbors(guide, valid, self.geometry, self.step)
         labels = cheapest_labels(costs, pairs, self.weight * likeness).reshape(valid.shape)
         return np.where(valid, labels, -1)[None, *within(box, around)]
 
 
-def neighbors(guide: NDArray, valid: NDArray, geometry: Geometry) -> tuple[NDArray, NDArray]:
-    """Return the adjacent ``valid`` samples (2, n), and exp(−Δ² / 2⟨Δ²⟩) over their distance."""
+def neighbors(
+    guide: NDArray, valid: NDArray, geometry: Geometry, step: float | None = None
+) -> tuple[NDArray, NDArray]:
+    """Return the adjacent ``valid`` samples (2, n), and exp(−Δ² / 2⟨Δ²⟩) over their distance.
+
+    ⟨Δ²⟩ is the training data's ``step``, or else this guide's.
+    """
     index = np.arange(prod(valid.shape), dtype=np.int32).reshape(valid.shape)
     by_axis = [np.stack([np.delete(index, e, a).ravel() for e in (-1, 0)]) for a in geometry.axes]
     by_axis = [pairs[:, valid.ravel()[pairs].all(axis=0)] for pairs in by_axis]
@@ -52,7 +57,7 @@ def neighbors(guide: NDArray, valid: NDArray, geometry: Geometry) -> tuple[NDArr
     distances = np.repeat(steps / steps.min(), [pairs.shape[1] for pairs in by_axis])
     pairs = np.concatenate(by_axis, axis=1)
     squares = sum(np.square(plane[pairs[0]] - plane[pairs[1]]) for plane in flat(guide))
-    typical = np.sum(squares, dtype=float) / max(len(distances), 1) or 1.0
+    typical = step or np.sum(squares, dtype=float) / max(len(distances), 1) or 1.0
     return pairs, np.exp(squares / (-2 * typical)) / distances
 
 

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.context._guide import Guide
 from vicinal.lattice import geometry as lattice_geometry
 from vicinal.lattice.fields import Field, Kept
 from vicinal.lattice.geometry import Box, Geometry, Shape
@@ -38,6 +39,7 @@ class Scene:
         self.maps: Field | None = None  # from an outside detector, for the first stage
         self.lasting = False  # whether later fits and predictions will use its planes too
         self.calibration: list[Quantizer] | None = None  # made from this scene alone
+        self.guide: Guide | None = None  # likewise
         self.answers: dict[object, Field] = {}  # by stack, where fitting has computed them
         self._view: View | None = None
         self._bytes: list[Planes] | None = None
@@ -60,6 +62,10 @@ class Scene:
         """Let go of all planes too, unless they are to last."""
         if not self.lasting:
             self._view = self._bytes = None
+
+    def in_fold(self, fold: int) -> Self:
+        """Return the scene with planes that have learned nothing from this fold's labels."""
+        return self
 
     def zoomed(self, zoom: float) -> Self:
         """Return the scene with planes for objects ``zoom`` times the size."""

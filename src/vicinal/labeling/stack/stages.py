@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal._settings import choice, whole_number
 from vicinal.context import Context
+from vicinal.context._guide import Guide, Inputs
 from vicinal.kernels.probabilities import likeliest, mix, reweigh
 from vicinal.labeling.stack.compression import COMPRESSIONS, compressed
 from vicinal.labeling.stack.scene import Scene, every_class
@@ -85,6 +86,10 @@ class Stage:
         if self.classifier.model.reads_bytes and self.quantizers is None:
             raise ValueError("a stage's trees have no quantizers")
 
+    def decided(self, likelihoods: Field) -> Field:
+        """Return the probabilities, if this stage gives the answer."""
+        return Local(partial(_decided, self.decision), [likelihoods], likelihoods.count)
+
     def of_classes(self, maps: Field) -> Field:
         """Return the classes' likelihoods from this stage's own, which may be of parts."""
         if self.wholes is None:
@@ -110,7 +115,7 @@ class Stack:
     later stages never saw it in a class map, and would erase it.
 
     The first stage learns the labels ``parts`` if there are any, and sees the contexts of
-    ``given_maps`` maps from an outside detector.
+    ``given_maps`` maps from an outside detector. Without a ``guide``, each scene makes its own.
     """
 
     contexts: list[Context]
@@ -123,6 +128,7 @@ class Stack:
     compression: str | None = None
     parts: list[int] = field(default_factory=list)
     given_maps: int = 0
+    guide: Guide | None = None
 
     def __post_init__(self) -> None:
         if self.compression is not None:
@@ -136,6 +142,17 @@ class Stack:
             likelihoods = Local(_one_hot, [likelihoods], likelihoods.count)
         return Kept(Local(lambda values: values[-count:], [likelihoods], count), name=name)
 
+    def inputs(self, scene: Scene, work: Workspace, zoom: float = 1) -> Inputs:
+        """Return what guides the contexts, which all stages share."""
+        channels, geometry = scene.view(work).inputs, scene.geometry.zoomed(zoom)
+        make = partial(Inputs, channels.field, geometry, self.guide)
+        return channels.shared(("inputs", self.guide, zoom), make)
+
+    def smoothed(self, scene: Scene, maps: Field, work: Workspace) -> Field:
+        assert self.smoothing is not None
+        has_gaps = scene.view(work).nodata is not None
+        return self.smoothing.apply(maps, self.inputs(scene, work), has_gaps)
+
     def context_planes(
         self, scene: Scene, maps: Field | None, work: Workspace, zoom: float = 1
     ) -> list[Planes]:
@@ -144,7 +161,7 @@ class Stack:
         view, geometry = scene.view(work), scene.geometry.zoomed(zoom)
         maps = compressed(maps, self.compression)
         space = ScaleSpace(Filled(maps, scene.geometry) if view.nodata else maps, geometry)
-        inputs = view.inputs if zoom == 1 else ScaleSpace(view.inputs.field, geometry)
+        inputs = self.inputs(scene, work, zoom)
         return [planes for each in self.contexts for planes in each._planes(space, inputs)]
 
     def layout(
@@ -160,7 +177,7 @@ class Stack:
         if quantizers is None:
             own = [planes for planes in scene.view(work).planes if not planes.trees_only]
         else:
-            own = scene.byte_planes(self.quantizers, work)
+            own = [each for each in scene.byte_planes(self.quantizers, work) if not each.recoded]
             context = [
                 planes.quantized(each) for each, planes in zip(quantizers, context, strict=True)
             ]
@@ -176,6 +193,7 @@ class Stack:
         ):
             raise ValueError("its parts are inconsistent")
         with workspace(1) as work:
+            self.inputs(scene, work)
             for _ in self.steps(scene, self.readers(), work):
                 pass
 
@@ -198,10 +216,8 @@ class Stack:
             )
             answer = stage.of_classes(likelihoods)
             if self.smoothing is not None and stage is self.stages[-1]:
-                answer = self.smoothing.apply(maps, scene.view(work))
-            yield Step(
-                layout, kept, Local(partial(_decided, stage.decision), [answer], answer.count)
-            )
+                answer = self.smoothed(scene, maps, work)
+            yield Step(layout, kept, stage.decided(answer))
 
     def run(
         self,

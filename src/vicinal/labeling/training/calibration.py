@@ -1,4 +1,4 @@
-"""Choosing each plane's mapping to bytes, from a few tiles and without the labels."""
+"""Choosing each plane's mapping to bytes, and the guide, from a few tiles and no labels."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -7,17 +7,20 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.context._guide import GUIDE_SAMPLES, Guide
 from vicinal.labeling.stack.scene import Scene, each_scene
 from vicinal.lattice.fields import flat
 from vicinal.lattice.geometry import tiles
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.quantizers import FIXED_CURVES, Quantizer
+from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import Workspace
 
 T = TypeVar("T")
 
 _SAMPLES_READ = 2**19
 _FEWEST_SCENES = 8
+_GUIDING_SCENES = 32
 _TILE = 2**16
 _VALUES_KEPT = {"signal": 2**13, "column": 2**17}
 
@@ -57,3 +60,15 @@ def calibrate(
         else Quantizer.fixed(planes.kind, planes.field.count)
         for index, planes in enumerate(layout)
     ]
+
+
+def learn_guide(scenes: Sequence[Scene], work: Workspace) -> Guide:
+    chosen = _spread(scenes, _GUIDING_SCENES)
+
+    def from_scene(index: int) -> NDArray:
+        channels = chosen[index].view(work).inputs.field
+        channels.prepare(work)
+        return sampled(channels, work, GUIDE_SAMPLES // len(chosen), paired=True)
+
+    pairs = np.hstack(each_scene(from_scene, chosen, work))
+    return Guide.learn(pairs.reshape(2, -1, pairs.shape[1]), scenes[0].geometry)

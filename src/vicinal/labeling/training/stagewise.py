@@ -7,25 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._errors import InputError
+from vicinal.context import Appearance, EdgeAware
 from vicinal.labeling.stack.scene import Scene, each_scene
 from vicinal.labeling.stack.smoothing import Smoothing
 from vicinal.labeling.stack.stages import Likelihoods, Reader, Stack, Stage, joined
 from vicinal.labeling.stack.targets import Targets
-from vicinal.labeling.training.calibration import calibrate
+from vicinal.labeling.training.calibration import calibrate, learn_guide
+from vicinal.labeling.training.crowding import crowded
 from vicinal.labeling.training.decision import Metric, tuned_decision, weighted_score
+from vicinal.labeling.training.exposure import exposed
 from vicinal.labeling.training.folds import Holdout
+from vicinal.labeling.training.forgetting import forgetful
 from vicinal.labeling.training.jitter import jittered
 from vicinal.labeling.training.sampling import Sample, class_rates, draw, emphasis, gather
-from vicinal.labeling.training.strokes import keeps_strokes
+from vicinal.labeling.training.smoothing import add_smoothing
 from vicinal.labeling.training.trials import Choices, choose
 from vicinal.labeling.training.turning import symmetries
 from vicinal.lattice.fields import Field
-from vicinal.lattice.planes import Planes
+from vicinal.lattice.planes import Exposure, Planes
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners._boosting import Boosting
 from vicinal.learners._codes import CodeLearner
 from vicinal.learners._fitted import Fitted, Presenter
+from vicinal.learners._head_start import HeadStart
 from vicinal.learners._learner import Examples, Learner
 from vicinal.metrics._confusion import tally
 
@@ -39,8 +44,9 @@ _REPORTING_ROWS = 8_000  # an output code is many classifiers, too slow to fit i
 class Recipe:
     """How to fit: one of ``learners`` per stage, of which a ``selective`` fit may keep fewer.
 
-    A ``tuned`` fit sets the final decision's class weights to suit the ``metric``. ``trials`` is as
-    in `Defaults`. The first of ``smoothings`` that leaves the strokes intact ends the stack.
+    A ``tuned`` fit sets the final decision's class weights to suit the ``metric``. ``trials``,
+    ``exposure`` and ``crowded`` are as in `Defaults`. The first of ``smoothings`` that leaves the
+    strokes intact ends the stack.
     """
 
     learners: list[Learner]
@@ -53,6 +59,8 @@ class Recipe:
     seed: int
     smoothings: Sequence[Smoothing]
     trials: Mapping[str, float] | None
+    exposure: Exposure | None
+    crowded: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,14 +99,13 @@ class Training:
     ) -> None:
         self.stack, self.recipe, self.work = stack, recipe, work
         self.targets, self.holdouts = targets, holdouts
-        self.scenes = [scenes[holdout.scene] for holdout in holdouts]
+        self.scenes = [scenes[each.scene].in_fold(each.fold) for each in holdouts]
         self.maps: Sequence[Field | None] = [scene.maps for scene in self.scenes]
         self.choices = Choices()
 
     def run(self) -> list[float]:
         """Fit the stages, and return the out-of-fold score of each that was tried."""
-        if not self.stack.quantizers and any(each.quantized for each in self.recipe.learners):
-            self.stack.quantizers = self._calibrate()
+        self._calibrate()
         scores: list[float] = []
         last = None
         for number, learner in enumerate(self.recipe.learners, 1):
@@ -111,21 +118,25 @@ class Training:
                 break
             self.stack.stages.append(attempt.stage)
             last = attempt
-        for smoothing in self.recipe.smoothings:
-            self.stack.smoothing = smoothing
-            if keeps_strokes(self.stack, self.scenes, self.holdouts, self.targets, self.work):
-                break
-            self.stack.smoothing = None
+        if self.recipe.smoothings:
+            codes = (self.targets.codes[holdout.scene] for holdout in self.holdouts)
+            strokes = dict(zip(self.scenes, codes, strict=True))
+            add_smoothing(self.stack, self.recipe.smoothings, strokes, self.targets, self.work)
         return scores
 
-    def _calibrate(self) -> list[Quantizer]:
-        scenes = list(dict.fromkeys(self.scenes))
-        quantizers = scenes[0].calibration or calibrate(
-            scenes, lambda index: scenes[index].view(self.work).planes, self.work
-        )
-        if scenes[0].lasting:
-            scenes[0].calibration = quantizers
-        return quantizers
+    def _calibrate(self) -> None:
+        stack, work, scenes = self.stack, self.work, list(dict.fromkeys(self.scenes))
+        first = scenes[0]
+        if any(each.quantized for each in self.recipe.learners):
+            stack.quantizers = first.calibration or calibrate(
+                scenes, lambda index: scenes[index].view(work).planes, work
+            )
+        # A wide table's guide is slow to learn, and seldom needed.
+        is_guided = any(isinstance(each, Appearance | EdgeAware) for each in stack.contexts)
+        if is_guided or first.geometry.ndim > 1:
+            stack.guide = first.guide or learn_guide(scenes, work)
+        if first.lasting:
+            first.calibration, first.guide = stack.quantizers, stack.guide
 
     def _attempt(self, learner: Learner, last: _Attempt | None, task: str) -> _Attempt:
         stack, scenes, work = self.stack, self.scenes, self.work
@@ -150,17 +161,7 @@ class Training:
             f"{task}: features",
         )
         layout = stack.layout(scenes[0], self.maps[0], quantizers, work)
-        training = columns
-        if isinstance(learner, Boosting):
-            if self.recipe.trials is not None:
-                if last is None:
-                    self.choices = self._choose(learner, columns, layout, lesson)
-                    stack.chosen = self.choices.names
-                training = self.choices.training_columns(columns, layout)
-            training = training if last is None else jittered(training, layout, self.recipe.seed)
-        examples = Examples(
-            training, sample.codes, lesson.weights, lesson.taught.classes, self.recipe.presenter
-        )
+        examples = self._examples(learner, columns, layout, lesson, last)
         subsets = [np.flatnonzero(rows) for rows in sample.trainable]
         if isinstance(learner, CodeLearner) and self._only_reports(learner):
             subsets = [rows[:: -(-len(rows) // _REPORTING_ROWS)] for rows in subsets]
@@ -176,6 +177,43 @@ class Training:
         )
         stage = Stage(learner.name, final, quantizers, decision, lesson.wholes)
         return _Attempt(stage, score, by_fold, total / count)
+
+    def _examples(
+        self,
+        learner: Learner,
+        columns: NDArray,
+        layout: Sequence[Planes],
+        lesson: _Lesson,
+        last: _Attempt | None,
+    ) -> Examples:
+        """Vary the gathered ``columns`` as new data may. The first stage holds the trials here."""
+        recipe, weights = self.recipe, lesson.weights
+        varied = forgetful(exposed(columns, layout, recipe.exposure), layout, recipe.seed)
+        if isinstance(learner, Boosting):
+            if recipe.trials is not None and last is None:
+                self.choices = self._choose(learner, varied, columns, layout, lesson)
+                self.stack.chosen = self.choices.names
+            if recipe.crowded:
+                varied, weights = crowded(varied, weights, layout)
+            if recipe.trials is not None:
+                varied = self.choices.training_columns(varied, layout)
+            varied = varied if last is None else jittered(varied, layout, recipe.seed)
+        head_start = None if last is None else self._head_start(last.stage, layout)
+        codes, classes = lesson.sample.codes, lesson.taught.classes
+        return Examples(varied, codes, weights, classes, recipe.presenter, head_start)
+
+    def _head_start(self, last: Stage, layout: Sequence[Planes]) -> HeadStart | None:
+        """Find the taps with the ``last`` stage's likelihoods of the classes at a row itself."""
+        if self.stack.hard_labels or self.stack.compression or last.wholes is not None:
+            return None
+        start = 0
+        for planes in layout:
+            center = np.flatnonzero(~planes.offsets.any(axis=1))
+            if planes.kind == "probability" and planes.quantizer is not None and len(center):
+                taps = start + center[0] + len(planes.offsets) * np.arange(planes.field.count)
+                return HeadStart(taps, planes.quantizer.levels(0))
+            start += planes.n_taps
+        return None
 
     def _only_reports(self, learner: Learner) -> bool:
         """Tell whether nothing but its stage's score depends on this learner's folds."""
@@ -195,12 +233,17 @@ class Training:
         return joined(lesson.wholes, held_out)
 
     def _choose(
-        self, learner: Boosting, columns: NDArray, layout: Sequence[Planes], lesson: _Lesson
+        self,
+        learner: Boosting,
+        training: NDArray,
+        columns: NDArray,
+        layout: Sequence[Planes],
+        lesson: _Lesson,
     ) -> Choices:
         assert self.recipe.trials is not None
         sample = lesson.sample
         rows = slice(None, None, -(-len(sample.codes) // _TRIAL_ROWS))
-        few = np.ascontiguousarray(columns[:, rows])
+        few = np.ascontiguousarray(training[:, rows])
         # Trials merge the folds into three, to save time.
         count = min(len(sample.trainable), 3)
         subsets = [

@@ -1,0 +1,184 @@
+"""How intensities become the channels that features are made from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, astuple, dataclass, replace
+from functools import partial
+from math import sqrt
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.kernels.color import lab
+from vicinal.labeling.pixels.levels import Levels
+from vicinal.lattice.fields import flat
+from vicinal.lattice.planes import Exposure
+
+SCALINGS = ("auto", "fixed", "image")
+BORNE = 1.5  # the factor of exposure, up or down, that fixed levels are trained to bear
+_CONTRASTS_A_UNIT = 3
+_LAST_KNEE = 16  # contrasts from the center
+_CLARITY_OF_NOISE = 3  # the contrast that pure noise stays below, in steps between neighbors
+# Lab plus this offset grows with the exposure to this power.
+_LAB_BLACK, _LAB_POWER = np.array([-0.16, 0, 0]), 0.75
+_CUSTOMARY = {"f": (0, 1), "uint8": (1, 255), "uint16": (255, 65_535)}
+
+Measured = Sequence[Levels | None]
+
+
+class Own(NamedTuple):
+    """Where one image's channel lies. A ``blank`` one, such as an empty well's, has only noise."""
+
+    center: float
+    contrast: float
+    bright: float
+    blank: bool
+
+
+@dataclass(frozen=True)
+class TrainingLevels:
+    """The training images' levels in one channel.
+
+    A typical image's dark and bright parts lie ``contrast`` apart, which is ``clarity`` times its
+    noise. Its median is at ``center``, the share ``bulk`` of the way from dark to ``bright``.
+    Over all images, the bright parts span ``least_bright`` to ``most_bright``, and the values
+    ``darkest`` to ``brightest``.
+    """
+
+    center: float = 0
+    contrast: float = 1
+    bulk: float = 0
+    clarity: float = 0
+    bright: float = 1
+    least_bright: float = 1
+    most_bright: float = 1
+    darkest: float = 0
+    brightest: float = 1
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(astuple(self)).all() or self.contrast <= 0 or self.clarity < 0:
+            raise ValueError("its levels are inconsistent")
+
+    @classmethod
+    def learn(cls, measured: Measured) -> Self:
+        images = [each for each in measured if each is not None]
+        if not images:
+            return cls()
+        clarities = np.array([np.ptp(each.split()) / (each.noise or np.inf) for each in images])
+        # Empty wells say nothing of how bright things are, unless there is nothing else.
+        telling = clarities >= min(_CLARITY_OF_NOISE, clarities.max() / 2)
+        clarity = _middle(clarities[telling])
+        told = [each for each, tells in zip(images, telling, strict=True) if tells]
+        dark, bright = np.array([each.split(clarity) for each in told]).T
+        contrasts = np.where(bright > dark, bright - dark, 1)
+        bulk = _middle((([each.median for each in told] - dark) / contrasts).clip(0, 1))
+        return cls(
+            _middle(dark + bulk * contrasts),
+            _middle(contrasts),
+            bulk,
+            clarity,
+            _middle(bright),
+            float(bright.min()),
+            float(bright.max()),
+            min(each.darkest for each in images),
+            max(each.brightest for each in images),
+        )
+
+    def own(self, levels: Levels | None) -> Own:
+        """Return the levels of one image that correspond to these."""
+        if levels is None:
+            return Own(self.center, self.contrast, self.bright, True)
+        dark, bright = levels.split(self.clarity)
+        # Halfway between the clarity of pure noise and the training images'.
+        blank = bright - dark <= levels.noise * min(sqrt(2 * self.clarity), self.clarity / 2)
+        contrast = (levels.noise * self.clarity if blank else bright - dark) or self.contrast
+        center = levels.median if blank else dark + self.bulk * contrast
+        return Own(center, contrast, center + (1 - self.bulk) * contrast, blank)
+
+    def times(self, factor: float) -> Self:
+        shares = {"bulk": self.bulk, "clarity": self.clarity}
+        return type(self)(**{name: factor * v for name, v in asdict(self).items()} | shares)
+
+    def borne(self) -> tuple[float, float]:
+        """Return the range of the training images' values, at any exposure that is borne."""
+        ends = np.outer([self.darkest, self.brightest], [1 / BORNE, BORNE])
+        return float(ends.min()), float(ends.max())
+
+
+@dataclass(frozen=True)
+class ImageScaling:
+    """The training levels of the ``channels``; of color, only the brightest channel's.
+
+    Either they are ``fixed`` for all images, or each image is brought to them by its own.
+    ``white`` is the training images' `customary_white`.
+    """
+
+    fixed: bool
+    channels: tuple[TrainingLevels, ...]
+    white: float
+
+    @classmethod
+    def learn(cls, images: Sequence[Measured], white: float) -> Self:
+        return cls(True, tuple(map(TrainingLevels.learn, zip(*images, strict=True))), white)
+
+    def at_depth(self, white: float) -> Self:
+        """Return the same levels for pictures that were saved with another `customary_white`."""
+        if not white or not self.white or white == self.white:
+            return self
+        channels = tuple(each.times(white / self.white) for each in self.channels)
+        return replace(self, channels=channels, white=white)
+
+    def own(self, measured: Measured) -> list[Own]:
+        return [channel.own(each) for channel, each in zip(self.channels, measured, strict=True)]
+
+    def function(self, measured: Measured, is_color: bool) -> Callable[[NDArray], NDArray]:
+        """Return what scales the channels (n_channels, z, y, x) of an image of these levels."""
+        levels = self.own([None] * len(measured) if self.fixed else measured)
+        if is_color:
+            (channel,), (own,) = self.channels, levels
+            gain = own.bright / channel.bright if min(own.bright, channel.bright) > 0 else 1
+            return partial(to_lab, gain * (channel.brightest if channel.brightest > 0 else 1))
+        centers, contrasts, *_ = np.array(levels).T
+        # Far beyond the training's values, a speck or a cloud would outshine all around it.
+        reach = [np.abs(np.subtract(each.borne(), each.center)).max() for each in self.channels]
+        knees = np.divide(reach, [each.contrast for each in self.channels]).clip(1, _LAST_KNEE)
+        columns = centers, 1 / (_CONTRASTS_A_UNIT * contrasts), knees / _CONTRASTS_A_UNIT
+        return partial(_scaled, *np.array(columns, np.float32).reshape(3, -1, 1, 1, 1))
+
+    def exposure(self, is_color: bool) -> Exposure | None:
+        """Return how the scaled channels vary with exposures that a fit should learn to bear."""
+        if not self.fixed:
+            return None
+        if is_color:
+            return Exposure(_LAB_BLACK, BORNE**_LAB_POWER)
+        black = [-each.center / (_CONTRASTS_A_UNIT * each.contrast) for each in self.channels]
+        return Exposure(np.array(black), BORNE)
+
+
+def customary_white(dtype: np.dtype[Any], measured: Measured) -> float:
+    """Return 1 for floats, 255 for 8 bits or 65,535 for 16; or 0 for values on another scale.
+
+    A change of type may or may not have rescaled them, and no file says which.
+    """
+    low, white = _CUSTOMARY.get("f" if dtype.kind == "f" else dtype.name, (0, 0))
+    brightest = max((each.brightest for each in measured if each is not None), default=0)
+    return white if low < brightest <= white else 0
+
+
+def _middle(values: NDArray) -> float:
+    """Return a median that is one of the values, so that it belongs to a real image."""
+    return float(np.sort(values)[len(values) // 2])
+
+
+def _scaled(center: NDArray, factor: NDArray, knee: NDArray, channels: NDArray) -> NDArray:
+    """Scale linearly, and beyond ``knee`` only by the logarithm."""
+    out = (channels - center) * factor
+    beyond = np.abs(out) > knee
+    if beyond.any():
+        far, knees = out[beyond], np.broadcast_to(knee, out.shape)[beyond]
+        out[beyond] = np.sign(far) * knees * (1 + np.log(np.abs(far) / knees) / 8)
+    return out
+
+
+def to_lab(white: float, rgb: NDArray) -> NDArray:
+    return lab(flat(rgb), white).reshape(rgb.shape)

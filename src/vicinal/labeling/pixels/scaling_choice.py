@@ -1,0 +1,40 @@
+"""Learning the training images' levels, and choosing between fixed ones and each image's own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.scaling import ImageScaling, Measured, customary_white
+from vicinal.labeling.stack.scene import each_scene
+from vicinal.lattice.workspace import Workspace
+
+_AGREEING = 2  # the factor by which an image's levels may differ from the typical one's
+_MARGIN = 0.01  # own levels fail on an image of one class, so a narrow win isn't enough
+
+
+def learned_scaling(
+    setting: str,
+    scenes: Sequence[ImageScene],
+    score: Callable[[ImageScaling], float],
+    work: Workspace,
+) -> ImageScaling:
+    """Return the scaling that the ``setting`` asks for. ``score`` tries one out of fold."""
+    measured = each_scene(lambda index: scenes[index].measured(work), scenes, work)
+    whites = {
+        customary_white(scene.dtype, levels) for scene, levels in zip(scenes, measured, strict=True)
+    }
+    fixed = ImageScaling.learn(measured, whites.pop() if len(whites) == 1 else 0)
+    own = replace(fixed, fixed=False)
+    if setting != "auto":
+        return fixed if setting == "fixed" else own
+    if all(_agrees(levels, fixed) for levels in measured):
+        return fixed
+    return own if score(own) > score(fixed) + _MARGIN else fixed
+
+
+def _agrees(measured: Measured, scaling: ImageScaling) -> bool:
+    return all(
+        abs(own.center - typical.center) <= _AGREEING * typical.contrast
+        and (own.blank or 1 / _AGREEING <= own.contrast / typical.contrast <= _AGREEING)
+        for typical, own in zip(scaling.channels, scaling.own(measured), strict=True)
+    )

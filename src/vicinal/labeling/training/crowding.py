@@ -1,0 +1,46 @@
+"""Training rows as if they lay deep inside a region of their own kind.
+
+A few scattered nuclei can be told by their edges as well as by their brightness, and trees take
+either. In a crowded well only the brightness is left. These rows teach them to fall back on it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.lattice.planes import Planes
+
+# The shares of their surroundings' difference, and of their own grain, that such rows keep.
+_LEFT = np.array([(0, 0.2), (0, 1), (0.4, 1)], np.float32)
+_PERIOD = 23
+# So they get the trees' attention only where the real rows leave some to spare.
+_WEIGHT = 0.15
+
+
+def crowded(
+    columns: NDArray, weights: NDArray | None, layout: Sequence[Planes]
+) -> tuple[NDArray, NDArray]:
+    """Even out some rows' surroundings in byte ``columns`` (n_columns, n), and weigh them less."""
+    rank = np.arange(columns.shape[1]) % _PERIOD
+    rows = np.flatnonzero(rank < len(_LEFT))
+    left, grain = _LEFT[rank[rows]].T
+    out, start = columns.copy(), 0
+    finest: dict[str, NDArray] = {}
+    for planes in layout:
+        taps = slice(start, start + planes.n_taps)
+        start += planes.n_taps
+        pools = "maps" if planes.kind == "probability" else planes.pools
+        if not pools and planes.brightens != "contrast":
+            continue
+        count, quantizer = planes.field.count, planes.quantizer
+        values = columns[taps].take(rows, axis=1).reshape(count, len(planes.offsets), -1)
+        assert quantizer is not None
+        values = np.array([quantizer.levels(p)[codes] for p, codes in enumerate(values)])
+        nearest = np.abs(planes.offsets).sum(axis=1).argmin()
+        if pools:
+            even = 0 if pools == "contrast" else finest.setdefault(pools, values[:, nearest, None])
+            values = even + left * (values - even)
+        values = (grain * values if planes.brightens == "contrast" else values).astype(np.float32)
+        out[taps, rows] = quantizer.codes(values).reshape(planes.n_taps, -1)
+    return out, np.where(rank < len(_LEFT), _WEIGHT, 1) * (1 if weights is None else weights)
