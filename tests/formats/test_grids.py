@@ -226,3 +226,16 @@ def test_any_output_lines_up_with_its_input(tmp_path, legend_of, name, axes):
         maps = output.with_name("p" + output.name)
         write_probabilities(maps, [chances], legend_of(range(3)), source)
         np.testing.assert_array_equal(open_maps(maps, source).read()[...], chances)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_mask_that_may_ignore_its_images_orientation_gets_a_warning(tmp_path):
+    def saved(name, values, orientation):
+        tifffile.imwrite(tmp_path / name, values, extratags=[(274, "H", 1, orientation, True)])
+        return tmp_path / name
+
+    flipped, sideways = saved("a.tif", PLANE, 4), saved("b.tif", PLANE, 5)
+    with pytest.warns(UserWarning, match="plain.tif is taken to be upright"):
+        assert lined_up(flipped, saved("plain.tif", PLANE, 1)) == [PLANE.tolist()]
+    assert lined_up(flipped, saved("tagged.tif", PLANE, 4)) == [PLANE[::-1].tolist()]
+    assert lined_up(sideways, saved("upright.tif", PLANE.T, 1)) == [PLANE.T.tolist()]

@@ -49,6 +49,14 @@ def turned(file: ImageFile, image: ImageFile) -> ImageFile:
         return file if 0 <= _channel_axis(image) < 3 else _by_affines(file, image)
     if all(to_ground(each.georeference) is not None for each in (file, image)):
         return _on_the_ground(file, image)
+    sides = tuple(_spatial(file).values()) or file.shape
+    if image.unturned == sides[-2:] and not file.unturned:
+        warnings.warn(
+            f"{image.name} is turned by its orientation tag, and {file.name} is taken to be "
+            "upright. If that was made by a program that ignores the tag, give it the same one, "
+            "or remove the image's.",
+            stacklevel=2,
+        )
     # A plain picture's axes are called Y and X only for want of other names.
     states_axes = file.zarr_axes or file.spacing or len(_spatial(file)) == 3
     if states_axes and not image.is_renamed and _share_names(file, image):

@@ -65,6 +65,8 @@ class ImageFile(Raster):
         An OME-Zarr's axes by letter, in their stored order, with those that were dropped since.
     is_renamed : bool
         Whether ``axes`` were given, and aren't what the file says.
+    unturned : tuple of int or None
+        The stored height and width of a TIFF that its orientation tag has turned.
     """
 
     unit: str | None = None
@@ -77,6 +79,7 @@ class ImageFile(Raster):
     zarr_axes: dict[str, ZarrAxis] | None = None
     resolution: Resolution | None = None
     is_renamed: bool = False
+    unturned: tuple[int, int] | None = None
 
 
 def reader(

@@ -143,4 +143,5 @@ def upright(image: ImageFile, orientation: int) -> ImageFile:
     spatial = [at for at, letter in enumerate(axes) if letter in "ZYX"]
     spacing = image.spacing and tuple(image.spacing[spatial.index(order[at])] for at in spatial)
     flipped = [axes.index(letter) for letter in _REVERSED[orientation]]
-    return replace(rearranged(image, order, axes, flipped), spacing=spacing)
+    unturned = image.shape[axes.index("Y")], image.shape[axes.index("X")]
+    return replace(rearranged(image, order, axes, flipped), spacing=spacing, unturned=unturned)
