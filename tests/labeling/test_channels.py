@@ -10,6 +10,7 @@ from PIL import Image
 
 from vicinal import PixelLabeler, load
 from vicinal._errors import InputError
+from vicinal.cli import main
 from vicinal.formats.images import open_image
 from vicinal.labeling.pixels.image_sets import rasters, scenes_to_label, training_scenes
 from vicinal.lattice.geometry import whole
@@ -81,6 +82,14 @@ def test_the_model_says_whether_a_fourth_band_is_alpha(saved, suffix):
     check(color, np.dstack([RGB, ALPHA]), RGB)  # An array declares nothing.
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_unnamed_axes_hold_the_channels_at_either_end(count):
+    last = BANDS[..., :count]
+    first = np.moveaxis(last, 2, 0)
+    check(fitted(last.squeeze()), first, last)
+    check(fitted(first), last, last)
+
+
 def test_a_named_fourth_band_is_no_alpha(saved):
     assert fitted(saved(RGB, ALPHA, names=("r", "g", "b", "nir"))).channels == 4
 
@@ -110,8 +119,9 @@ def test_named_bands_are_taken_by_name(saved):
         UserWarning, match="'a', 'b', 'x', but the model was fitted to 'a', 'b', 'c'"
     ):
         check(schema, saved(RGB, names=("a", "b", "x")), RGB)
-    with pytest.raises(InputError, match="has the channels 'b', 'c', 'd'"):
-        check(schema, saved(RGB, names=("b", "c", "d")), None)
+    for names in "bcd", "bcde", "ab":
+        with pytest.raises(InputError, match=f"has the channels '{names[0]}', .* 'a', 'b', 'c'"):
+            check(schema, saved(BANDS[..., : len(names)], names=tuple(names)), None)
     with pytest.warns(UserWarning, match="by their order alone"):
         dated = fitted(saved(GRAY, names=("May",)), saved(GRAY, names=("June",)))
     check(dated, saved(GRAY, names=("July",)), GRAY)
@@ -157,13 +167,16 @@ def test_an_earlier_model_gets_the_stored_values_that_it_learned_from(tmp_path):
         check(replace(schema, as_stored=True), image, GRAY)
 
 
-def test_a_saved_model_knows_its_bands(saved, tmp_path):
+def test_a_saved_model_knows_its_bands(saved, tmp_path, capsys):
     bands = BANDS[..., :2].astype(np.int32) + 2**30
     model = PixelLabeler(stages=1, folds=2, n_jobs=1).fit(
         saved(bands, names=("a", "b")), GRAY > 127
     )
     model.save(tmp_path / "m.vicinal")
     image = saved(bands[..., ::-1], ALPHA, names=("b", "a", ""), alpha=True)
+    with pytest.raises(SystemExit, match="0"):
+        main(["info", str(tmp_path / "m.vicinal")])
+    assert "2 channels: a, b" in capsys.readouterr().out
     labels = load(tmp_path / "m.vicinal").predict(image)
     assert (labels[:3] == model.nodata_label_).all()
     assert (labels[3:] == (GRAY[3:] > 127)).mean() > 0.9

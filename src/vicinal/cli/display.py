@@ -52,7 +52,10 @@ def show_model(summary: dict[str, Any]) -> None:
         return
     print(f"Labels {summary['kind']}. {version}")
     if summary["kind"] == "pixels":
-        print(f"Input: {summary['dimensions']}-D, {count(summary['channels'], 'channel')}")
+        channels = count(summary["channels"], "channel")
+        if names := summary.get("channel_names"):
+            channels += ": " + ", ".join(name or "(no name)" for name in names)
+        print(f"Input: {summary['dimensions']}-D, {channels}")
         if summary["spacing"] is not None:
             print("Spacing:", ", ".join(f"{size:g}" for size in summary["spacing"]))
         if summary["ignore_label"] is not None:

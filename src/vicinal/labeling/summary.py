@@ -41,6 +41,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
             "scaling": model.scaling_ if is_auto(model.scaling) else model.scaling,
             "dimensions": images.ndim,
             "channels": images.channels,
+            "channel_names": list(images.channel_names),
             "spacing": images.spacing and list(images.spacing),
             "ignore_label": model.ignore_label,
             "parts": model._stack.parts or None,

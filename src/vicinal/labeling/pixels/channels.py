@@ -54,9 +54,9 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
 
 def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Selection:
     """Match an image's channels to the model's, which the ``others`` in a message have."""
-    bands, alpha = _bands(image, axes), _bands(image, axes).alpha
-    if axes.channels == schema.channels and (bands.alpha_is_in_doubt or schema.as_stored):
-        alpha = None
+    bands = _bands(image, axes)
+    takes_all = axes.channels == schema.channels and (bands.alpha_is_in_doubt or schema.as_stored)
+    alpha = None if takes_all else bands.alpha
     channels = tuple(channel for channel in range(axes.channels) if channel != alpha)
     undone = bands.calibration if schema.as_stored else ()
     if undone:
@@ -155,15 +155,12 @@ def _by_name(
     wanted = _keys(expected)
     if wanted and all(key and own.count(key) == wanted.count(key) == 1 for key in wanted):
         return tuple(channels[own.index(key)] for key in wanted)
-    if len(own) != len(wanted):
-        return channels
     conflict = f"{image.name} has the channels {_listed([*names.values()])}, but {others} "
     conflict += _listed(expected)
-    if any(
-        key and key != theirs and key in wanted for key, theirs in zip(own, wanted, strict=True)
-    ):
+    unlike = [(key, its) for key, its in zip(own, wanted, strict=False) if key and key != its]
+    if any(key in wanted for key, _ in unlike) or (any(own) and len(own) < len(wanted)):
         raise InputError(f"{conflict}. Give it those channels, or name them alike.")
-    if any(key and theirs and key != theirs for key, theirs in zip(own, wanted, strict=True)):
+    if len(own) == len(wanted) and any(its for _, its in unlike):
         _warn(f"{conflict}. They are taken to be the same, in that order.")
     return channels
 

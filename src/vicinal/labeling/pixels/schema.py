@@ -92,17 +92,7 @@ class ImageSchema:
 
     def axes_of(self, image: Raster, given: str | None) -> Axes:
         """Return the axes of an image to label, after checking that it suits the model."""
-        spatial = self.axes.replace("C", "")
-        letters = given or image.axes
-        if letters is None and self.ndim == 2 and _looks_like_color(image):
-            fits = len(self.axes) == 3 and image.shape[self.axes.index("C")] == self.channels
-            letters = self.axes if fits else "YXC"
-        by_count = {
-            len(spatial): spatial,
-            len(spatial) + 1: f"{spatial}C",
-            len(self.axes): self.axes,
-        }
-        letters = letters or by_count.get(len(image.shape))
+        letters = given or image.axes or self._letters_for(image)
         axes = None if letters is None else Axes.checked(letters, image)
         if axes is None or len(axes.spatial) != self.ndim:
             raise InputError(
@@ -110,6 +100,18 @@ class ImageSchema:
                 f"with the axes {self.axes}. Give an image like those."
             )
         return axes
+
+    def _letters_for(self, image: Raster) -> str | None:
+        """Name an image's axes: its channels are where their number is the model's."""
+        spatial = self.axes.replace("C", "")
+        if len(image.shape) != len(spatial) + 1:
+            return spatial if len(image.shape) == len(spatial) else None
+        own, last = [self.axes] * ("C" in self.axes), f"{spatial}C"
+        others = [last] if _looks_like_color(image) else [last, f"C{spatial}"]
+        for letters in own + others:
+            if image.shape[letters.index("C")] == self.channels:
+                return letters
+        return own[0] if own and not _looks_like_color(image) else last
 
 
 def spacing_of(image: Raster, axes: Axes, given: Any) -> tuple[float, ...] | None:
