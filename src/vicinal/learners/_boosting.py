@@ -32,8 +32,6 @@ class Boosting(Learner):
         They generalize better on continuous values, but are wasted on flags and counts.
     fold_effort
         The share of the rounds for a fold's classifier, which only gives class maps and a score.
-    corrects
-        Whether it starts from the last stage's answer.
     """
 
     seed: int

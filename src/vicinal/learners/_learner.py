@@ -44,11 +44,13 @@ class Learner:
     """Fits classifiers. A ``quantized`` one gets bytes, and as a rule returns trees.
 
     Only a ``calibrated`` one's likelihoods can be corrected for a draw that favors rare classes.
+    One that ``corrects`` starts from the last stage's answer.
     """
 
     name: str
     quantized: bool
     calibrated = True
+    corrects = False
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
         raise NotImplementedError

@@ -9,7 +9,7 @@ from vicinal.labeling.stack.scene import each_scene
 from vicinal.lattice.workspace import Workspace
 
 _AGREEING = 2  # the factor by which an image's levels may differ from the typical one's
-_MARGIN = 0.01  # own levels fail on an image of one class, so a narrow win isn't enough
+_MARGIN = 0.03  # own levels fail on an image of one class, so a narrow win isn't enough
 
 
 def learned_scaling(

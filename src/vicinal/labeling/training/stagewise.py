@@ -36,6 +36,9 @@ from vicinal.metrics._confusion import tally
 
 # The share of the remaining error that a stage must remove to be worth its time.
 _LEAST_GAIN = 0.005
+# The folds understate a third stage. One that only corrects the second still gains on new images
+# if it loses up to this share.
+_GRACE = 0.02
 _TRIAL_ROWS = 25_000
 _REPORTING_ROWS = 8_000  # an output code is many classifiers, too slow to fit in full for a score
 
@@ -112,9 +115,14 @@ class Training:
             if last is not None:
                 self.maps = self._held_out_maps(last, f"Stage {number - 1}: class maps")
             attempt = self._attempt(learner, last, f"Stage {number}")
+            best = max(scores, default=None)
             scores.append(attempt.score)
-            needed = -np.inf if last is None else last.score + _LEAST_GAIN * (1 - last.score)
-            if self.recipe.selective and attempt.score <= needed:
+            gain = -_GRACE if number == 3 and learner.corrects else _LEAST_GAIN
+            if (
+                self.recipe.selective
+                and best is not None
+                and scores[-1] <= best + gain * (1 - best)
+            ):
                 break
             self.stack.stages.append(attempt.stage)
             last = attempt
