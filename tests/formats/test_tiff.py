@@ -68,6 +68,18 @@ def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path
     np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), colors.T[VOLUME[0]])
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_thumbnail_without_a_flag_is_left_out_with_a_warning(tmp_path, order):
+    image = np.arange(40 * 50, dtype=np.uint16).reshape(40, 50)
+    for page in [image, image[::7, ::7].astype(np.uint8)][::order]:
+        tifffile.imwrite(tmp_path / "a.tif", page, append=True, metadata=None)
+    with pytest.warns(UserWarning, match="1 small picture"):
+        np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), image)
+    tifffile.imwrite(tmp_path / "a.tif", image[:30, :9], append=True, metadata=None)
+    with pytest.raises(InputError, match="3 separate images"):
+        open_image(tmp_path / "a.tif")
+
+
 def test_separate_images_in_one_file_are_refused(tmp_path):
     for page in VOLUME:
         tifffile.imwrite(tmp_path / "a.tif", page, append=True)

@@ -1,6 +1,7 @@
 """Finds the image among a TIFF's pages, and checks that all of it is there."""
 
 import struct
+import warnings
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from vicinal._errors import InputError
 # What slide scanners call the pictures that they add.
 _EXTRAS = {"thumbnail", "overview", "label", "macro", "label image", "macro image"}
 _BY_PAGES = ("generic", "uniform", "shaped")  # kinds of series that only their pages make up
+_THUMBNAIL = 1 / 4  # of the image's height and width, at most
 
 
 def main_series(file: tifffile.TiffFile, path: Path) -> int:
@@ -23,12 +25,27 @@ def main_series(file: tifffile.TiffFile, path: Path) -> int:
         if not (series.keyframe.is_reduced or series.keyframe.is_mask)
         and not (index and series.name.casefold() in _EXTRAS)
     ] or list(range(len(file.series)))
-    if len(found) > 1:
+    largest = max(found, key=lambda index: file.series[index].size)
+    others = [file.series[index] for index in found if index != largest]
+    if not all(_may_be_thumbnail(other, file.series[largest]) for other in others):
         raise InputError(
             f"{path} holds {len(found)} separate images. "
             "Save each in a file of its own, or all as one stack."
         )
-    return found[0]
+    if others:
+        warnings.warn(
+            f"{path} also holds {len(others)} small picture(s), left out as thumbnails. "
+            "To label one, save it in a file of its own.",
+            stacklevel=2,
+        )
+    return largest
+
+
+def _may_be_thumbnail(series: Any, image: Any) -> bool:
+    """Not every writer flags one."""
+    small, large = series.keyframe, image.keyframe
+    share = max(small.imagelength / large.imagelength, small.imagewidth / large.imagewidth)
+    return series.kind in _BY_PAGES and series.size == small.size and share <= _THUMBNAIL
 
 
 def check_complete(file: tifffile.TiffFile, series: Any) -> None:
