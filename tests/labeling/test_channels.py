@@ -136,8 +136,12 @@ def test_gray_saved_as_rgb_is_gray(saved, suffix):
         check(schema, tripled, GRAY)
         check(schema, saved(GRAY, GRAY, GRAY, ALPHA, suffix=".png"), hidden(GRAY))
         check(schema, np.dstack([GRAY, GRAY, GRAY, ALPHA]), GRAY)
-        with pytest.raises(InputError, match="is in color"):
-            check(schema, saved(RGB, suffix=suffix), None)
+        if images == [tripled]:
+            with pytest.warns(UserWarning, match="is in color.*their mean"):
+                check(schema, saved(RGB // 3 * 3, suffix=suffix), (RGB // 3).sum(axis=2))
+        else:
+            with pytest.raises(InputError, match="is in color"):
+                check(schema, saved(RGB, suffix=suffix), None)
     with pytest.raises(InputError, match=f"is in color.*{gray.name[-5:]} has 1"):
         fitted(saved(RGB, suffix=suffix), gray)
     with pytest.raises(InputError, match="is in color"):

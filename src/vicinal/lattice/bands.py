@@ -1,5 +1,6 @@
 """What a file says of its channels, and which of them a model reads."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,8 @@ class Selection:
         What to take off each of the model's channels, so that float32 can tell its values apart.
     unless_gray : str or None
         If given, the ``channels`` are copies of one, and this is the complaint if they differ.
+    averages : bool
+        Whether that complaint is only a warning, and their mean is taken.
     """
 
     channels: tuple[int, ...]
@@ -61,6 +64,7 @@ class Selection:
     undone: Calibration = ()
     origin: tuple[float, ...] = ()
     unless_gray: str | None = None
+    averages: bool = False
 
     def of(self, part: NDArray) -> NDArray:
         """Take (channels, z, y, x) to the model's channels as float32, with NaN for no data."""
@@ -81,9 +85,12 @@ class Selection:
             values[:, ~(np.ma.filled(part[self.alpha], 0) > 0)] = np.nan
         if self.unless_gray is None:
             return values
-        if not is_gray(values):
+        if is_gray(values):
+            return values[:1]
+        if not self.averages:
             raise InputError(self.unless_gray)
-        return values[:1]
+        warnings.warn(self.unless_gray, stacklevel=1)
+        return values[:1] + (values - values[:1]).mean(axis=0)  # Gray pixels stay exact.
 
 
 def is_gray(colors: NDArray) -> bool:

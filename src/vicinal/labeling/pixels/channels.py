@@ -38,7 +38,8 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
         kept.append([channel for channel in range(axes.channels) if channel != alpha])
     counts, count, letters = {len(each) for each in kept}, len(kept[0]), layouts[0].letters
     are_pictures = counts == {3} and all(bands.is_rgb for bands in stated)
-    if counts == {1, 3} or (are_pictures and all(_shows_gray(*pair) for pair in pairs)):
+    gray_as_rgb = are_pictures and all(_shows_gray(*pair) for pair in pairs)
+    if counts == {1, 3} or gray_as_rgb:
         letters, count = layouts[0].spatial, 1
     color = count == 3 and all(image.dtype == np.uint8 for image in images)
     names = [
@@ -46,9 +47,8 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
         for image, bands, channels in zip(images, stated, kept, strict=True)
         if bands.names and len(channels) == count
     ]
-    schema = ImageSchema(
-        letters, count, color, None, [], origin=_origin(*pairs[0], kept[0][:count])
-    )
+    origin = _origin(*pairs[0], kept[0][:count])
+    schema = ImageSchema(letters, count, color, None, [], origin=origin, gray_as_rgb=gray_as_rgb)
     return replace(schema, channel_names=_shared_names(names), as_stored=False)
 
 
@@ -74,11 +74,12 @@ def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Se
     if len(channels) == schema.channels:
         return Selection(channels, alpha, undone, schema.origin)
     if len(channels) == 3 and schema.channels == 1:
-        complaint = (
-            f"{image.name} is in color, with 3 channels that differ, but {others} 1. Convert it "
-            "to gray, or fit a model to color images alone."
+        complaint = f"{image.name} is in color, with 3 channels that differ, but {others} " + (
+            "gray pictures, so it gets their mean. If color matters, train on such images too."
+            if schema.gray_as_rgb
+            else "1. Convert it to gray, or fit a model to color images alone."
         )
-        return Selection(channels, alpha, undone, schema.origin, complaint)
+        return Selection(channels, alpha, undone, schema.origin, complaint, schema.gray_as_rgb)
     raise InputError(
         f"{image.name} has {len(channels)} channel(s){' and alpha' * (alpha is not None)} when "
         f"read as {axes.letters}, but {others} {schema.channels}. Convert it, or name its axes if "

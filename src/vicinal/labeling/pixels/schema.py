@@ -55,6 +55,7 @@ class ImageSchema:
     ``channel_names`` has one for each channel, "" for some, or none at all. A model that reads
     values ``as_stored`` is from before names, scales and most alpha channels counted.
     An ``origin`` is taken off values that lie too far from 0 for float32.
+    A model whose training images were all ``gray_as_rgb`` has one channel, but takes any RGB.
     If position is a feature, ``frames`` (2, 3) is the range of the training images' shapes.
 
     A model without ``scaling`` uses each image's `Moments`, whose range in training is ``levels``.
@@ -73,6 +74,7 @@ class ImageSchema:
     origin: tuple[float, ...] = ()
     scaling: ImageScaling | None = None
     frames: NDArray | None = None
+    gray_as_rgb: bool = False
 
     def __post_init__(self) -> None:
         measured = 1 if self.color else self.channels
