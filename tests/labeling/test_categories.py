@@ -54,3 +54,20 @@ def test_an_unseen_value_leaves_the_decision_to_the_other_columns():
     model = labeler().fit(table, codes % 2)
     assert model.score(table, codes % 2) == 1
     assert model.score(table.assign(code="new"), codes % 2) > 0.9  # the reading allows 0.95
+
+
+@pytest.mark.parametrize("levels", [4, 12])
+def test_how_often_a_value_occurs_means_the_same_in_the_folds_as_later(levels):
+    # A fold counts under 31 of the rarer values, and the model more.
+    codes = np.tile(np.repeat(np.arange(levels), 1 + np.arange(levels) % 2), 36)
+    assert labeler().fit(coded(codes, 6 * levels), codes % 2).score(coded(codes), codes % 2) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*chance")
+@pytest.mark.parametrize("length", [20, 800])
+def test_a_value_that_only_one_fold_has_is_learned_but_scored_as_unseen(length):
+    codes = np.arange(800) // 20
+    table, labels = coded(codes, length), np.random.default_rng(0).integers(3, size=40)[codes]
+    model = labeler().fit(table, labels)
+    assert model.score(table, labels) == 1
+    assert model.stage_scores_[0] < 0.6

@@ -5,7 +5,7 @@ without its own rows, so that no row is told its label, and the trees meet unsee
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from vicinal.lattice.geometry import Box, extent
 _UNSEEN, _MISSING, _PAST_THE_EDGE, _FIRST = range(4)
 _FEW_LEVELS = 8  # a plane for each says all there is to say
 _STEPS = 30  # coarse, lest a level's exact shares give away which fold was left out
+REPEATED = 3  # rows, from which a level that only one fold has is worth learning
 _MOST_CELLS = 2**23  # of a table; rarer levels count as unseen
 _MOST_CELLS_OF_A_NEIGHBOR = 2**17
 
@@ -53,9 +54,18 @@ class Vocabulary:
 
     @classmethod
     def learn(
-        cls, column: int, offset: int, levels: NDArray, codes: NDArray, shape: tuple[int, int]
+        cls,
+        column: int,
+        offset: int,
+        levels: NDArray,
+        codes: NDArray,
+        shape: tuple[int, int],
+        share: float = 1.0,
     ) -> Self:
-        """Learn from rows' ``levels`` and class ``codes``; ``shape`` is (n_classes, n_levels)."""
+        """Learn from rows' ``levels`` and class ``codes``; ``shape`` is (n_classes, n_levels).
+
+        The rows are a ``share`` of those that the model's own vocabulary learns from.
+        """
         n_classes, n_levels = shape
         most = (_MOST_CELLS_OF_A_NEIGHBOR if offset else _MOST_CELLS) // (n_classes + INDICATED)
         size = _FIRST + min(n_levels, most)
@@ -64,12 +74,20 @@ class Vocabulary:
         counts = np.bincount(cells, minlength=n_classes * size).reshape(n_classes, size)
         totals = counts.sum(axis=0)
         flagged = np.arange(_MISSING, min(size, _FIRST + INDICATED))[:, None]
-        planes = [np.log2(1 + totals[None]).clip(0, 5), (flagged == np.arange(size)) & (totals > 0)]
+        # Trees learn on the folds' counts and then read the model's, so the two must be alike.
+        often = np.log2(1 + totals / share).clip(0, 5) if n_levels > _FEW_LEVELS else totals > 0
+        planes = [often[None], (flagged == np.arange(size)) & (totals > 0)]
         if n_levels > _FEW_LEVELS:
             prior = counts.sum(axis=1, keepdims=True) / max(totals.sum(), 1)
             shares = (counts + prior / 2) / (totals + 1 / 2)
             planes.append(np.rint(_STEPS * (shares[1:] if n_classes == 2 else np.sqrt(shares))))
         return cls(column, offset, np.vstack(planes).astype(np.uint8))
+
+    def reminded(self, whole: Self, levels: NDArray) -> Self:
+        """Take from the ``whole`` vocabulary the repeated ``levels`` that this one never saw."""
+        size = self.table.shape[1]
+        lost = (np.bincount(levels, minlength=size)[:size] >= REPEATED) & (self.table[0] == 0)
+        return replace(self, table=np.where(lost, whole.table, self.table)) if lost.any() else self
 
     @property
     def if_unseen(self) -> NDArray:

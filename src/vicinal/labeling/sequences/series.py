@@ -106,7 +106,7 @@ class SequenceScene(Scene):
     def __init__(self, values: NDArray, schema: SeriesSchema) -> None:
         super().__init__("The sequence", (1, 1, values.shape[1]), Geometry(1))
         self.values, self.schema, self.vocabularies = values, schema, schema.vocabularies
-        self.by_fold: list[list[Vocabulary]] = []
+        self.by_fold: list[tuple[list[Vocabulary], list[Vocabulary]]] = []  # held out, reminded
         categorical = ~schema.table.is_numeric
         self.levels = levels_of(values[categorical])
         values[categorical[:, None] & (values == UNSEEN)] = np.nan
@@ -114,8 +114,10 @@ class SequenceScene(Scene):
     def in_fold(self, fold: int) -> Self:
         if not self.by_fold:
             return self
-        twin = copy(self)
-        twin.vocabularies = self.by_fold[fold]
+        twin, reminded = copy(self), copy(self)
+        twin.vocabularies, reminded.vocabularies = self.by_fold[fold]
+        if reminded.vocabularies != twin.vocabularies:
+            twin.reminded = reminded
         return twin
 
     def _build(self, work: Workspace) -> View:

@@ -31,13 +31,16 @@ def learn_vocabularies(scenes: Sequence[SequenceScene], targets: Targets, folds:
     classes = np.concatenate(codes)
     subsets = [*np.hstack(trainable), np.ones(len(classes), bool)]
     learned: list[list[Vocabulary]] = [[] for _ in subsets]
+    reminded: list[list[Vocabulary]] = [[] for _ in subsets[1:]]
     for offset in range(-schema.neighbors, schema.neighbors + 1):
         levels = np.hstack([levels_at(scene.levels, at + offset) for scene, at in rows.items()])
         for column, size in enumerate(sizes):
             shape = len(targets.classes), size
             for each, subset in zip(learned, subsets, strict=True):
-                found = levels[column, subset]
-                each.append(Vocabulary.learn(column, offset, found, classes[subset], shape))
+                found, share = levels[column, subset], subset.mean() or 1
+                each.append(Vocabulary.learn(column, offset, found, classes[subset], shape, share))
+            for each, own in zip(reminded, learned, strict=False):
+                each.append(own[-1].reminded(learned[-1][-1], levels[column]))
     *by_fold, schema.vocabularies = learned
     for scene in scenes:
-        scene.by_fold = by_fold
+        scene.by_fold = list(zip(by_fold, reminded, strict=True))

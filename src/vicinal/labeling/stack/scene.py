@@ -41,6 +41,7 @@ class Scene:
         self.calibration: list[Quantizer] | None = None  # made from this scene alone
         self.guide: Guide | None = None  # likewise
         self.answers: dict[object, Field] = {}  # by stack, where fitting has computed them
+        self.reminded: Scene | None = None  # in a fold: knowing the categories that only it has
         self._view: View | None = None
         self._bytes: list[Planes] | None = None
 

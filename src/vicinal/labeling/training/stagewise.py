@@ -161,15 +161,23 @@ class Training:
                 for code in range(n_classes)
                 if len(np.unique(sample.owner[sample.codes == code])) == 1
             ]
-        columns = gather(
-            scenes,
-            sample,
-            lambda i: stack.layout(scenes[i], self.maps[i], quantizers, work),
-            work,
-            f"{task}: features",
-        )
+
+        def gathered(scenes: Sequence[Scene]) -> NDArray:
+            return gather(
+                scenes,
+                sample,
+                lambda i: stack.layout(scenes[i], self.maps[i], quantizers, work),
+                work,
+                f"{task}: features",
+            )
+
+        columns = taught = gathered(scenes)
+        if any(scene.reminded for scene in scenes):
+            # A category that only one fold has must be scored as unseen, and yet be learned.
+            told = np.random.default_rng(self.recipe.seed).random(len(sample.codes)) < 0.5
+            taught = np.where(told, gathered([each.reminded or each for each in scenes]), columns)
         layout = stack.layout(scenes[0], self.maps[0], quantizers, work)
-        examples = self._examples(learner, columns, layout, lesson, last)
+        examples = self._examples(learner, taught, columns, layout, lesson, last)
         subsets = [np.flatnonzero(rows) for rows in sample.trainable]
         if isinstance(learner, CodeLearner) and self._only_reports(learner):
             subsets = [rows[:: -(-len(rows) // _REPORTING_ROWS)] for rows in subsets]
@@ -189,14 +197,15 @@ class Training:
     def _examples(
         self,
         learner: Learner,
+        taught: NDArray,
         columns: NDArray,
         layout: Sequence[Planes],
         lesson: _Lesson,
         last: _Attempt | None,
     ) -> Examples:
-        """Vary the gathered ``columns`` as new data may. The first stage holds the trials here."""
+        """Vary the ``taught`` columns as new data may. Stage 1 scores its trials on ``columns``."""
         recipe, weights = self.recipe, lesson.weights
-        varied = forgetful(exposed(columns, layout, recipe.exposure), layout, recipe.seed)
+        varied = forgetful(exposed(taught, layout, recipe.exposure), layout, recipe.seed)
         if isinstance(learner, Boosting):
             if recipe.trials is not None and last is None:
                 self.choices = self._choose(learner, varied, columns, layout, lesson)
