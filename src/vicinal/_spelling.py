@@ -1,8 +1,9 @@
 """Which cells of a table are one value, though programs spell it differently."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from unicodedata import normalize
 
@@ -43,6 +44,16 @@ class Speller:
         codes, distinct = pd.factorize(values)
         spelled = np.array([*map(self, distinct), None], object)[codes]
         return pd.Series(spelled, values.index, object, values.name)
+
+
+def path_speller(known: Iterable[str]) -> Callable[[str], str]:
+    """Return what spells each step of some tags as it is in the ``known`` paths.
+
+    >>> path_speller(["1/2.0"])("1.0/2|3.0")
+    '1/2.0|3'
+    """
+    spell = Speller(step for path in known for step in path.split("/"))
+    return partial(re.sub, r"[^|/]+", lambda step: spell(step[0].strip()) or " ")
 
 
 def _meaning(text: str) -> Hashable:

@@ -108,3 +108,12 @@ def test_bad_input(runs):
         HMM().fit(table, labels, groups=np.full(len(table), np.nan))
     with pytest.raises(InputError, match="expecting 3 features"):
         HMM().fit(table, labels).predict(np.zeros((5, 2)))
+
+
+@pytest.mark.parametrize("kind", [SlidingWindow, MEMM])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_function_of_many_categories_is_learned(kind, is_sorted):
+    rng, codes = np.random.default_rng(0), np.arange(2000) // 4
+    codes = codes if is_sorted else rng.permutation(codes)
+    table, labels = pd.DataFrame({"code": [f"c{c}" for c in codes]}), rng.integers(3, size=500)
+    assert kind(radius=0, n_jobs=1).fit(table, labels[codes]).score(table, labels[codes]) > 0.99

@@ -140,3 +140,28 @@ def test_bad_input(settings, y, message):
 def test_images_and_tables_are_not_confused(model):
     with pytest.raises(ValueError, match="fitted to a table"):
         model.predict(stripes(2)[0])
+
+
+def test_hundreds_of_categories_count_and_identifiers_do_not(tmp_path):
+    codes = np.arange(1200) % 300
+    table = pd.DataFrame({"code": [f"c{c}" for c in codes], "id": [f"r{r}" for r in range(1200)]})
+    tags = np.random.default_rng(0).choice(list("abc"), 300)[codes]
+    Tagger(kernel="linear", C=1, preimage="nearest").fit(table, tags).save(tmp_path / "m.vicinal")
+    model = load(tmp_path / "m.vicinal")
+    assert model.score(table.assign(id="new"), tags) > 0.99
+    assert model._items.rows(table, 1).shape[1] == 300 + 200
+
+
+def test_a_missing_category_is_not_an_unseen_one():
+    table, tags = pd.DataFrame({"code": ["a", "b", None] * 20}), ["x", "x", "gap"] * 20
+    model = Tagger(sigma=0.5, C=1).fit(table, tags)
+    missing, unseen = model.predict_proba(pd.DataFrame({"code": [None, "new"]}))[:, 0]
+    assert missing > 0.9 > unseen + 0.1
+
+
+def test_the_score_reads_tags_as_the_model_spells_them():
+    X, numbers = np.arange(40.0)[:, None] % 2, np.arange(40) % 2 + 1
+    model = Tagger(sigma=0.5, C=1).fit(X, numbers)
+    assert model.score(X, numbers.astype(float)) == 1
+    model._missing = ("-999.25",)
+    assert model.score(X, np.append(numbers[:-1], -999.25)) == 1

@@ -46,7 +46,7 @@ class RecurrentSlidingWindow(SlidingWindow):
 
     def _learn(self, lesson: Lesson) -> None:
         self._radius = radius = checked_radius(self.radius, least=1)
-        windows, labeled = self._windows(lesson.values, lesson.chains), lesson.labeled
+        windows, labeled = self._training_windows(lesson), lesson.labeled
         if choice("history", self.history, ["predicted", "true"]) == "predicted":
             history = lesson.chains.history(self._out_of_fold(windows, lesson), radius)
         else:

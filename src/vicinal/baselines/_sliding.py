@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from vicinal._runtime import threads_of
 from vicinal.baselines._base import Lesson, SequenceBaseline
 from vicinal.baselines._chains import Chains, checked_radius
+from vicinal.baselines._shares import ClassShares
 from vicinal.baselines._window_classifier import classify, fit_classifier
+from vicinal.features._tables import INDICATED
 from vicinal.learners._fitted import Fitted
 
 
@@ -44,14 +46,19 @@ class SlidingWindow(SequenceBaseline):
 
     def _learn(self, lesson: Lesson) -> None:
         self._radius = checked_radius(self.radius)
-        windows = self._windows(lesson.values, lesson.chains)
-        self._model = self._fitted(windows, lesson, lesson.labeled)
+        self._model = self._fitted(self._training_windows(lesson), lesson, lesson.labeled)
 
     def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
         return classify(self._model, self._windows(values, chains))
 
-    def _windows(self, values: NDArray, chains: Chains) -> NDArray:
-        return chains.windows(np.vstack([values, self._table.recoded(values)]), self._radius)
+    def _training_windows(self, lesson: Lesson) -> NDArray:
+        self._shares = ClassShares(self._table, INDICATED)
+        return self._windows(lesson.values, lesson.chains, self._shares.learn(lesson))
+
+    def _windows(self, values: NDArray, chains: Chains, shares: NDArray | None = None) -> NDArray:
+        shares = self._shares.planes(values) if shares is None else shares
+        columns = np.vstack([values, self._table.recoded(values), shares])
+        return chains.windows(columns, self._radius)
 
     def _fitted(self, windows: NDArray, lesson: Lesson, rows: NDArray) -> Fitted:
         codes, threads = lesson.codes[rows], threads_of(self.n_jobs)

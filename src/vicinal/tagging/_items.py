@@ -11,10 +11,13 @@ from sklearn.base import clone
 
 from vicinal._errors import InputError
 from vicinal._spelling import without_markers
-from vicinal.features._tables import TableSchema, as_frame
+from vicinal.features._tables import UNSEEN, TableSchema, as_frame
 from vicinal.tagging._image_features import KroneckerFeatures
 
-_MOST_CATEGORIES = 200
+_COMMONEST = 200  # of a column's categories count however rare they are
+_MOST_CATEGORIES = 5000
+_MOST_CELLS = 2**26  # of one column's flags
+_MISSING = -2
 
 
 def are_images(X: Any) -> bool:
@@ -29,17 +32,24 @@ def are_images(X: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """What a tagger takes: images, described by their ``features``, or a ``table``'s rows."""
+    """What a tagger takes: images, described by their ``features``, or a ``table``'s rows.
+
+    Each categorical column has the codes that are ``flagged``. A model that was saved without any
+    flags the commonest categories.
+    """
 
     features: KroneckerFeatures | None
     table: TableSchema | None
+    flagged: list[NDArray | None] | None = None
 
     @classmethod
     def of_table(cls, X: Any) -> "Items":
         frame = as_frame(X)
         if 0 in frame.shape:
             raise InputError("The table has no rows, or no feature columns.")
-        return cls(None, TableSchema.fit(frame, list(frame.columns), isinstance(X, pd.DataFrame)))
+        table = TableSchema.fit(frame, list(frame.columns), isinstance(X, pd.DataFrame))
+        columns = zip(table.values(frame), table.is_numeric, strict=True)
+        return cls(None, table, [None if numeric else _worth_a_flag(x) for x, numeric in columns])
 
     def rows(self, X: Any, n_jobs: int | None, missing: Collection[str] = ()) -> NDArray:
         """Return float32 (n, d). A category is a column of zeros and ones."""
@@ -56,10 +66,21 @@ class Items:
                 )
             frame = frame.set_axis(columns, axis=1)
         frame = without_markers(frame, missing, columns)
+        flagged = self.flagged or [
+            None if names is None else np.arange(len(names[:_COMMONEST]))
+            for names in self.table.categories
+        ]
         blocks = [
-            values[None]
-            if names is None
-            else values == np.arange(min(len(names), _MOST_CATEGORIES))[:, None]
-            for values, names in zip(self.table.values(frame), self.table.categories, strict=True)
+            values[None] if codes is None else np.nan_to_num(values, nan=_MISSING) == codes[:, None]
+            for values, codes in zip(self.table.values(frame, UNSEEN), flagged, strict=True)
         ]
         return np.concatenate(blocks, dtype=np.float32).T
+
+
+def _worth_a_flag(codes: NDArray) -> NDArray:
+    """Choose among a column's codes. An identifier's would only drown the other columns."""
+    missing = np.isnan(codes)
+    counts = np.bincount(codes[~missing].astype(int))
+    repeated = min((counts > 1).sum(), _MOST_CATEGORIES, _MOST_CELLS // len(codes))
+    chosen = np.arange(len(counts))[: max(repeated, _COMMONEST)]
+    return np.append(chosen, _MISSING) if missing.any() else chosen

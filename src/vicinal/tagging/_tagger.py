@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from vicinal._errors import InputError
 from vicinal._runtime import seed_of, threads_of
 from vicinal._settings import choice, is_auto, numbers
+from vicinal._spelling import is_among, path_speller
 from vicinal.metrics import TagScores
 from vicinal.metrics._chance import chance_micro_f1, warn_if_at_chance
 from vicinal.tagging._dual import Outputs
@@ -243,10 +244,12 @@ class Tagger(BaseEstimator):
         predicted, truth = self.predict(X), tags_by_item(y)
         if len(truth) != len(predicted):
             raise InputError(f"There are {len(predicted)} items, but tags for {len(truth)}.")
+        spell = path_speller(self.hierarchy_.nodes)
+        unlabeled = is_among(pd.Series(["|".join(tags or ()) for tags in truth]), self._missing)
         known = [
-            (self.hierarchy_.resolved(tags) or set(), ours)
-            for tags, ours in zip(truth, predicted, strict=True)
-            if tags is not None
+            (self.hierarchy_.resolved(map(spell, tags)) or set(), ours)
+            for tags, ours, is_marker in zip(truth, predicted, unlabeled, strict=True)
+            if tags is not None and not is_marker
         ]
         return TagScores([true for true, _ in known], [ours for _, ours in known]).micro_f1()
 

@@ -1,6 +1,5 @@
 """Reads what a table says about tagged items: their tags, their images, and the tags' tree."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from vicinal._errors import InputError
-from vicinal._spelling import Speller
+from vicinal._spelling import path_speller
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_image
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
@@ -54,11 +53,7 @@ def read_tags(
 
     Each step of a path is spelled as in the hierarchy or the ``known`` paths, so that 1.0 is 1.
     """
-    paths = known if hierarchy is None else hierarchy.nodes
-    spell = Speller(step for path in paths for step in path.split("/"))
-    cells = table.as_typed(label).map(
-        lambda cell: re.sub(r"[^|/]+", lambda step: spell(step[0].strip()) or " ", cell)
-    )
+    cells = table.as_typed(label).map(path_speller(known if hierarchy is None else hierarchy.nodes))
     parsed: dict[str, set[str]] = {}
     for line, cell in cells.drop_duplicates().items():
         try:
