@@ -25,6 +25,7 @@ def table_of(tmp_path):
     [
         "x\tlabel\n1.5\ta\n-2\tb\n",
         "   x   label \n 1.5   a \n-2     b \n",
+        "x,label\n1.5,a\nx,label\n-2,b\n",
         "# x label\n1.5 a\n-2 b\n",
         '"","x","label"\n"1",1.5,"a"\n"2",-2,"b"\n',
         '"x" "label"\n"1" 1.5 "a"\n"2" -2 "b"\n',
@@ -158,3 +159,20 @@ def test_numbered_groups_and_files(tmp_path):
     (tmp_path / "g.txt").write_text("Donors\nfile\tgroup\n1.0\t7\n2.0.png\t7.0\n")
     images = [tmp_path / "1.png", tmp_path / "2.0.png"]
     assert read_groups(tmp_path / "g.txt", images) == ["7", "7"]
+
+
+def test_numpys_mark_is_no_part_of_the_first_name(table_of):
+    assert table_of("# label,x\n1,2\n").text("label").tolist() == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "seconds"),
+    [
+        ("20.01.2024", "20.01.2024 06:00", 21_600),
+        ("1/20/2024 11:59 AM", "1/20/2024 1:00:00 PM", 3660),
+        ("05.03.2024 10:00:00", "05.03.2024 10:00:00.25", 0.25),
+    ],
+)
+def test_times_as_spreadsheets_and_loggers_write_them(table_of, first, second, seconds):
+    times = table_of(f"time,label\n{first},a\n{second},b\n").positions("time")
+    assert times.diff().iloc[1].total_seconds() == seconds

@@ -13,7 +13,8 @@ TOP_ROWS = 200
 
 
 def folded(name: str) -> str:
-    return normalize("NFC", name).strip().casefold()
+    """Ignore case, and the mark with which NumPy's savetxt starts a header."""
+    return normalize("NFC", name).strip().removeprefix("# ").casefold()
 
 
 def names_all(row: Sequence[str], wanted: Collection[str]) -> bool:

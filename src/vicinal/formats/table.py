@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _NUMBER_LIKE = (
 )
 # A comma that can't be setting off thousands, as that of 1,234 may.
 _DECIMAL_COMMA = r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 # What pandas and readr call the row numbers of a file that they read and saved again.
 _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)*|__index_level_\d+__|\.\.\.1")
 
@@ -220,13 +221,18 @@ class Table:
 def _local_dates(cells: pd.Series) -> pd.Series:
     """Read dates such as 31.01.2024, if only one order of day and month fits them all."""
     cells = cells.str.replace(r"^(\d+)[-./](\d+)[-./]", r"\1/\2/", regex=True)
-    readings = (
-        pd.to_datetime(cells, format=day + time, errors="coerce", utc=True)
-        for day in ("%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y")
-        for time in ("", " %H:%M", " %H:%M:%S")
-    )
-    whole = [dates for dates in readings if dates.notna().all()]
-    return whole[0] if len(whole) == 1 else pd.Series(pd.NaT, cells.index, "datetime64[s, UTC]")
+    whole = []
+    for day in "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y":
+        # Spreadsheets leave out the time at midnight, so its form may vary.
+        readings = [
+            pd.to_datetime(cells, format=day + time, errors="coerce", utc=True) for time in _TIMES
+        ]
+        dates = reduce(pd.Series.fillna, (each.dt.as_unit("us") for each in readings))
+        if dates.notna().all():
+            whole.append(dates)
+    if whole and (whole[0] - whole[-1]).nunique() == 1:  # Within one day, either reading will do.
+        return whole[0]
+    return pd.Series(pd.NaT, cells.index, "datetime64[s, UTC]")
 
 
 def _parse_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -29,6 +29,8 @@ def read_table(
         table = typed_tables.read_xlsx(path, wanted, holds_lines)
     else:
         table = csv.read_table(path, wanted, holds_lines=holds_lines)
+    if len(table.columns) > 1:  # Exports that were joined repeat their header.
+        table = table.with_rows((table.cells != table.cells.columns.to_numpy()).any(axis=1))
     return replace(table, missing=tuple(each.strip() for each in missing))
 
 
