@@ -176,3 +176,9 @@ def test_numpys_mark_is_no_part_of_the_first_name(table_of):
 def test_times_as_spreadsheets_and_loggers_write_them(table_of, first, second, seconds):
     times = table_of(f"time,label\n{first},a\n{second},b\n").positions("time")
     assert times.diff().iloc[1].total_seconds() == seconds
+
+
+def test_a_tag_with_a_decimal_comma_is_its_whole_number(table_of):
+    table = table_of("x;label\n0,5;1,0\n1,5;2,0\n")
+    assert read_tags(table, "label", False)[1] == [{"1"}, {"2"}]
+    assert read_tags(table, "label", False, known=["1,0"])[1] == [{"1,0"}, {"2"}]

@@ -108,9 +108,9 @@ class Table:
         """Read labels or categories, so that 1.0 is 1, and each is spelled as it is ``known``."""
         return self._spelled(self._present(column), known)
 
-    def as_typed(self, column: str) -> pd.Series:
-        """Read text without respelling it. A missing cell is empty."""
-        return self._present(column)
+    def as_typed(self, column: str, known: Iterable[Any] = ()) -> pd.Series:
+        """Read text as it is, but for 1,0 next to decimal commas. A missing cell is empty."""
+        return self._whole(self._present(column), list(known))
 
     def lines(self, column: str) -> pd.Series:
         """Read raw text, in which indentation and blank lines mean something."""
@@ -197,10 +197,13 @@ class Table:
 
     def _spelled(self, cells: pd.Series, known: Iterable[Any] = ()) -> pd.Series:
         known = list(known)
-        if self.has_decimal_commas:
-            is_new = ~cells.isin(known)
-            cells = cells.mask(is_new, cells.str.replace(r"^(-?\d+),0+$", r"\1", regex=True))
+        cells = self._whole(cells, known)
         return Speller(known).column(cells.where(cells != "", None))
+
+    def _whole(self, cells: pd.Series, known: list[Any]) -> pd.Series:
+        if not self.has_decimal_commas:
+            return cells
+        return cells.where(cells.isin(known), cells.str.replace(r"^(-?\d+),0+$", r"\1", regex=True))
 
     def _refuse_as_numbers(self, cells: pd.Series, wrong: pd.Series, advice: str = "") -> None:
         self._refuse(

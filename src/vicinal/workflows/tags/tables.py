@@ -53,7 +53,8 @@ def read_tags(
 
     Each step of a path is spelled as in the hierarchy or the ``known`` paths, so that 1.0 is 1.
     """
-    cells = table.as_typed(label).map(path_speller(known if hierarchy is None else hierarchy.nodes))
+    paths = list(known) if hierarchy is None else hierarchy.nodes
+    cells = table.as_typed(label, paths).map(path_speller(paths))
     parsed: dict[str, set[str]] = {}
     for line, cell in cells.drop_duplicates().items():
         try:
