@@ -33,7 +33,7 @@ def test_position_is_used_only_where_it_wins(blobs):
     assert "position" not in chosen(model.fit(images, masks))
     framed = [np.indices((60, 60))[0] // 20 % 2] * 9
     assert "position" in chosen(model.fit(images, framed))
-    assert model.stage_scores_[0] > 0.7  # the image says nothing, and guessing gives 1/3
+    assert model.stage_scores_[0] > 0.9  # the image says nothing, and guessing gives 1/3
 
 
 def hairlines(seed):

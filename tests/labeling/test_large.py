@@ -139,7 +139,7 @@ def test_it_warns_of_other_intensities_and_spacings(blobs, tmp_path):
     with warnings.catch_warnings(action="error"):
         model.predict(blobs(seed=1)[0] * 1.5, spacing=(2.2, 2.2))
     for far in image * 256, image + 100, image / 100:
-        with pytest.warns(UserWarning, match="The image has intensities"):
+        with pytest.warns(UserWarning, match="The image .*scaling=image"):
             model.predict(far)
     with pytest.warns(UserWarning, match=r"spacing 1 × 1.*shift of 1\.0"):
         model.predict(image, spacing=(1, 1))

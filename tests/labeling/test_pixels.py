@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -81,8 +82,8 @@ def test_color_ignores_alpha_but_not_a_fourth_band(blobs):
     np.testing.assert_array_equal(model.predict_proba(rgb), model.predict_proba(rgba))
 
 
-def test_a_change_of_gain_and_type_changes_little(blobs, model):
-    image, _ = blobs(seed=5)
+def test_a_change_of_gain_and_type_changes_little_by_the_images_own_levels(blobs, model):
+    image, model = blobs(seed=5)[0], deepcopy(model).set_params(scaling="image")
     assert (
         model.predict((image * 900 + 20_000).astype(np.uint16)) == model.predict(image)
     ).mean() > 0.995

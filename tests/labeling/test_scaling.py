@@ -91,6 +91,21 @@ def test_fit_and_info_name_the_scaling_and_predict_can_change_it(model, vicinal,
     assert load(tmp_path / "n").scaling_ == "image"
 
 
+@pytest.mark.parametrize("colors", [(200, 90), ((170, 150, 165), (90, 60, 135))])
+def test_dark_cells_are_found_in_an_empty_and_in_a_crowded_well(colors):
+    def bright_field(cells, seed):
+        mask, (light, dark) = well(cells, seed)[1], np.atleast_2d(np.transpose(colors)).T
+        image = light + gaussian_filter(mask * 1.0, 1)[..., None] * (dark - light)
+        return np.random.default_rng(seed).normal(image, 8).astype(np.uint8).squeeze(), mask
+
+    images, masks = zip(*(bright_field(10, seed) for seed in range(3)), strict=True)
+    model = PixelLabeler(max_samples=20_000, stages=2).fit(images, masks)
+    assert error(model, *bright_field(0, 7)) == 0
+    crowded, mask = bright_field(300, 7)
+    assert error(model, crowded, mask) < 0.05
+    assert error(model.set_params(scaling="image"), crowded // 3, mask) < 0.1
+
+
 def test_own_levels_are_chosen_only_where_they_win(blobs):
     model = PixelLabeler(stages=1, max_samples=3000, features=FilterBank([1]))
     rng = np.random.default_rng(0)

@@ -12,6 +12,7 @@ from vicinal.labeling.stack.compression import compressed
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Given
 from vicinal.learners import AdaBoost, OutputCodes
+from vicinal.metrics import mean_iou
 
 
 def reloaded(model, folder, trust=False):
@@ -137,8 +138,9 @@ def test_parts_are_learned_first_and_the_whole_later(classifier, tmp_path):
     model = PixelLabeler(classifier, features=Channels(), context=MultiScale(), max_samples=3000)
     model.set_params(stages=2).fit(images[1:], masks[1:], parts=parts[1:])
     assert (model.classes_.tolist(), summarize(model)["parts"]) == ([0, 7], [0, 1, 2])
-    first, last = (np.mean(each == masks[0]) for each in model.staged_predict(images[0]))
-    assert 0.68 < first < last - 0.05
+    first, last = (mean_iou(masks[0], each) for each in model.staged_predict(images[0]))
+    thresholds = (7 * (sign * images[0] > at) for sign in (-1, 1) for at in np.arange(-3, 3, 0.1))
+    assert max(mean_iou(masks[0], each) for each in thresholds) < first < 0.75 < last
     np.testing.assert_array_equal(
         reloaded(model, tmp_path, trust=bool(classifier)).predict_proba(images[0]),
         model.predict_proba(images[0]),

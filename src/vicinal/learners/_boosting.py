@@ -12,6 +12,7 @@ from vicinal.learners._learner import Examples, Learner, Trainer
 from vicinal.learners._lightgbm import BYTE_COLUMNS, forest_from_booster, import_lightgbm
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
+_COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
 _FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
 
 
@@ -51,9 +52,10 @@ class Boosting(Learner):
         lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
         common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
+        offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
         # The folds share one binning, which sees no labels.
         everything = lightgbm.Dataset(
-            examples.columns.T.astype(np.float32),
+            examples.columns[offered].T.astype(np.float32),
             examples.codes,
             params={**common, "num_threads": threads},
         ).construct()
@@ -79,7 +81,7 @@ class Boosting(Learner):
                 first, margins = examples.head_start.round(seen, examples.columns)
                 part.set_init_score(None if margins is None else margins[:, rows].ravel())
             booster = lightgbm.train(settings, part, rounds, keep_training_booster=True)
-            return forest_from_booster(booster, first)
+            return forest_from_booster(booster, first, offered)
 
         return train
 

@@ -26,7 +26,10 @@ _TOLERANCE = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """A stage's training sample: ``columns`` (n_columns, n), and class ``codes`` (n,)."""
+    """A stage's training sample: ``columns`` (n_columns, n), and class ``codes`` (n,).
+
+    A learner that picks its columns at random should seldom miss the ``decisive`` ones.
+    """
 
     columns: NDArray
     codes: NDArray
@@ -34,6 +37,7 @@ class Examples:
     classes: NDArray
     presenter: Presenter | None
     head_start: HeadStart | None = None
+    decisive: Sequence[int] = ()
 
 
 # Fits (rows, their classes renumbered from zero, a thread count).

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._errors import MissingDependencyError
 from vicinal.learners._forest import Forest, Tree, in_preorder
@@ -60,11 +61,15 @@ def has_own_objective(classifier: Any) -> bool:
     return isinstance(classifier, kind) and callable(classifier.objective)
 
 
-def forest_from_booster(booster: Any, first: Sequence[Tree] = ()) -> Forest:
-    """Convert a booster that was fitted to byte columns with plain numeric splits."""
+def forest_from_booster(
+    booster: Any, first: Sequence[Tree] = (), columns: NDArray | None = None
+) -> Forest:
+    """Convert a booster that was fitted to these byte ``columns`` with plain numeric splits."""
     # The text form is many times quicker to read than `dump_model`'s nested JSON.
     text = booster.model_to_string().partition("\nend of trees")[0]
     trees = [_tree(block) for block in text.split("\nTree=")[1:]]
+    if columns is not None:
+        trees = [(columns[tree[0]], *tree[1:]) for tree in trees]
     return Forest.of([*first, *trees], booster.num_model_per_iteration(), boosted=True)
 
 

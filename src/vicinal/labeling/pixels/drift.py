@@ -73,7 +73,7 @@ def _of_framing(scene: ImageScene) -> Iterator[str]:
 def _of_levels(measured: Measured, scaling: ImageScaling) -> Iterator[str]:
     """Go by values that no class explains, not by their shares: a well may be empty or full."""
     for number, (channel, levels) in enumerate(zip(scaling.channels, measured, strict=True), 1):
-        low, high = channel.borne()
+        low, high = np.add(channel.borne(), (-channel.contrast / 10, channel.contrast / 10))
         if levels is not None and not low <= levels.median <= high:
             where = f" in channel {number}" * (len(measured) > 1)
             yield (

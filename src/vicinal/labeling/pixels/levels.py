@@ -10,6 +10,7 @@ from vicinal.lattice.fields import Field
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import Workspace
 
+CLARITY_OF_NOISE = 3  # the contrast that pure noise stays below, in steps between neighbors
 _SAMPLES = 2**15
 _SHARES = np.array([0.0005, 0.005, 0.05, 0.5, 0.95, 0.995, 0.9995])
 _MOST_STEPS = 30
@@ -23,7 +24,8 @@ class Levels:
 
     Each of ``splits`` (n, 2) holds the levels of a dark and a bright part. They stay put however
     much of the image either part covers. There may be several, such as background and nuclei, or
-    all that and a speck. The first is the one that divides the values at about their mean.
+    all that and a speck. The first divides the values at about their mean, unless that would
+    only halve the background's noise.
     """
 
     median: float
@@ -42,8 +44,11 @@ class Levels:
         starts = [ordered.clip(*quantiles[[1, -2]]).mean(), *(quantiles[:-1] + quantiles[1:]) / 2]
         splits = dict.fromkeys(_split(ordered, start) for start in starts)
         found = [split for split in splits if split[0] < split[1]] or [(ordered[0], ordered[-1])]
+        noise = _noise(values, neighbors)
+        if np.ptp(found[0]) < CLARITY_OF_NOISE * noise:
+            found.sort(key=lambda split: -_explained(ordered, split))
         darkest, median, brightest = quantiles[[0, 3, -1]].tolist()
-        return cls(median, darkest, brightest, _noise(values, neighbors), np.array(found))
+        return cls(median, darkest, brightest, noise, np.array(found))
 
     def split(self, clarity: float = 0) -> tuple[float, float]:
         """Return the first split, or the one whose contrast is nearest ``clarity`` noises."""
@@ -76,6 +81,12 @@ def _split(ordered: NDArray, threshold: float) -> tuple[float, float]:
     first = int(ordered.searchsorted(2 * dark - bright))
     stop = int(ordered.searchsorted(2 * bright - dark, "right"))
     return ordered[(3 * first + last) // 4], ordered[min((last + 3 * stop) // 4, stop - 1)]
+
+
+def _explained(ordered: NDArray, split: tuple[float, float]) -> float:
+    """Return the variance between a split's two parts."""
+    dark = ordered.searchsorted(np.mean(split)) / len(ordered)
+    return float(dark * (1 - dark) * np.ptp(split) ** 2)
 
 
 def _noise(values: NDArray, neighbors: NDArray) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.color import lab
-from vicinal.labeling.pixels.levels import Levels
+from vicinal.labeling.pixels.levels import CLARITY_OF_NOISE, Levels
 from vicinal.lattice.fields import flat
 from vicinal.lattice.planes import Exposure
 
@@ -18,7 +18,6 @@ SCALINGS = ("auto", "fixed", "image")
 BORNE = 1.5  # the factor of exposure, up or down, that fixed levels are trained to bear
 _CONTRASTS_A_UNIT = 3
 _LAST_KNEE = 16  # contrasts from the center
-_CLARITY_OF_NOISE = 3  # the contrast that pure noise stays below, in steps between neighbors
 # Lab plus this offset grows with the exposure to this power.
 _LAB_BLACK, _LAB_POWER = np.array([-0.16, 0, 0]), 0.75
 _CUSTOMARY = {"f": (0, 1), "uint8": (1, 255), "uint16": (255, 65_535)}
@@ -66,7 +65,7 @@ class TrainingLevels:
             return cls()
         clarities = np.array([np.ptp(each.split()) / (each.noise or np.inf) for each in images])
         # Empty wells say nothing of how bright things are, unless there is nothing else.
-        telling = clarities >= min(_CLARITY_OF_NOISE, clarities.max() / 2)
+        telling = clarities >= min(CLARITY_OF_NOISE, clarities.max() / 2)
         clarity = _middle(clarities[telling])
         told = [each for each, tells in zip(images, telling, strict=True) if tells]
         dark, bright = np.array([each.split(clarity) for each in told]).T
@@ -79,7 +78,8 @@ class TrainingLevels:
             clarity,
             _middle(bright),
             float(bright.min()),
-            float(bright.max()),
+            # Under uneven light, the split may be the background's own.
+            max(float(bright.max()), _middle(np.array([each.splits.max() for each in told]))),
             min(each.darkest for each in images),
             max(each.brightest for each in images),
         )

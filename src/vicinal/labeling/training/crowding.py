@@ -14,14 +14,26 @@ from vicinal.lattice.planes import Planes
 # The shares of their surroundings' difference, and of their own grain, that such rows keep.
 _LEFT = np.array([(0, 0.2), (0, 1), (0.4, 1)], np.float32)
 _PERIOD = 23
-# So they get the trees' attention only where the real rows leave some to spare.
-_WEIGHT = 0.15
+_LEAST_WEIGHT = 0.15
+_MOST_IMBALANCE = 30
+_HARD, _EASY = 0.83, 0.95  # scores of a trial
 
 
-def crowded(
-    columns: NDArray, weights: NDArray | None, layout: Sequence[Planes]
-) -> tuple[NDArray, NDArray]:
-    """Even out some rows' surroundings in byte ``columns`` (n_columns, n), and weigh them less."""
+def crowding_weights(codes: NDArray, totals: NDArray, score: float) -> NDArray:
+    """Return a factor on each row's weight, for rows of these classes and a trial's ``score``.
+
+    On hard data, crowded rows get only the attention that the real ones can spare. On easy data
+    each class's count alike, as any may fill a well. They then also win over the rows at another
+    exposure, where a dim background looks just like a layer of dark cells.
+    """
+    ease = np.clip((score - _HARD) / (_EASY - _HARD), 0, 1)
+    balance = np.minimum(totals.max() / np.maximum(totals, 1), _MOST_IMBALANCE)
+    is_crowded = np.arange(len(codes)) % _PERIOD < len(_LEFT)
+    return np.where(is_crowded, _LEAST_WEIGHT ** (1 - ease) * balance[codes] ** ease, 1)
+
+
+def crowded(columns: NDArray, layout: Sequence[Planes]) -> NDArray:
+    """Return byte ``columns`` (n_columns, n), with some rows' surroundings evened out."""
     rank = np.arange(columns.shape[1]) % _PERIOD
     rows = np.flatnonzero(rank < len(_LEFT))
     left, grain = _LEFT[rank[rows]].T
@@ -43,4 +55,4 @@ def crowded(
             values = even + left * (values - even)
         values = (grain * values if planes.brightens == "contrast" else values).astype(np.float32)
         out[taps, rows] = quantizer.codes(values).reshape(planes.n_taps, -1)
-    return out, np.where(rank < len(_LEFT), _WEIGHT, 1) * (1 if weights is None else weights)
+    return out

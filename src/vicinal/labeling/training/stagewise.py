@@ -13,7 +13,7 @@ from vicinal.labeling.stack.smoothing import Smoothing
 from vicinal.labeling.stack.stages import Likelihoods, Reader, Stack, Stage, joined
 from vicinal.labeling.stack.targets import Targets
 from vicinal.labeling.training.calibration import calibrate, learn_guide
-from vicinal.labeling.training.crowding import crowded
+from vicinal.labeling.training.crowding import crowded, crowding_weights
 from vicinal.labeling.training.decision import Metric, tuned_decision, weighted_score
 from vicinal.labeling.training.exposure import exposed
 from vicinal.labeling.training.folds import Holdout
@@ -204,20 +204,22 @@ class Training:
         last: _Attempt | None,
     ) -> Examples:
         """Vary the ``taught`` columns as new data may. Stage 1 scores its trials on ``columns``."""
-        recipe, weights = self.recipe, lesson.weights
+        recipe, codes, weights = self.recipe, lesson.sample.codes, lesson.weights
         varied = forgetful(exposed(taught, layout, recipe.exposure), layout, recipe.seed)
         if isinstance(learner, Boosting):
             if recipe.trials is not None and last is None:
                 self.choices = self._choose(learner, varied, columns, layout, lesson)
                 self.stack.chosen = self.choices.names
             if recipe.crowded:
-                varied, weights = crowded(varied, weights, layout)
+                varied = crowded(varied, layout)
+                factors = crowding_weights(codes, lesson.taught.totals, self.choices.score)
+                weights = factors if weights is None else weights * factors
             if recipe.trials is not None:
                 varied = self.choices.training_columns(varied, layout)
             varied = varied if last is None else jittered(varied, layout, recipe.seed)
         head_start = None if last is None else self._head_start(last.stage, layout)
-        codes, classes = lesson.sample.codes, lesson.taught.classes
-        return Examples(varied, codes, weights, classes, recipe.presenter, head_start)
+        classes, decisive = lesson.taught.classes, self.choices.decisive_taps(layout)
+        return Examples(varied, codes, weights, classes, recipe.presenter, head_start, decisive)
 
     def _head_start(self, last: Stage, layout: Sequence[Planes]) -> HeadStart | None:
         """Find the taps with the ``last`` stage's likelihoods of the classes at a row itself."""
@@ -277,6 +279,7 @@ class Training:
                 None if lesson.weights is None else lesson.weights[rows],
                 lesson.taught.classes,
                 None,
+                decisive=choices.decisive_taps(layout),
             )
             by_fold = quick.fit(examples, subsets, self.work, "Trying features")
             held_out = self._held_out(by_fold, columns, sample.owner % count, lesson)

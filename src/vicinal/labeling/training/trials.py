@@ -10,19 +10,29 @@ from vicinal.labeling.training.turning import Turn, can_turn, turned
 from vicinal.lattice.planes import Planes
 
 _LEAST_ERROR = 0.25  # a share of a smaller error would be lost in the noise of a trial
+_DECISIVE = 0.8  # of the error is left
+_FEW_TAPS = 3
 
 
 @dataclass(frozen=True)
 class Choices:
-    """The names of the planes on trial that are ``kept``, and the ``turns`` to train with."""
+    """The names of the planes on trial that are ``kept``, and the ``turns`` to train with.
+
+    ``score`` is what they got in their trial. The ``decisive`` ones are few, and won by far.
+    """
 
     kept: tuple[str, ...] = ()
     symmetry: str = ""
     turns: Sequence[Turn] = (Turn(),)
+    score: float = 0
+    decisive: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
         return [*self.kept, self.symmetry] if self.symmetry else [*self.kept]
+
+    def decisive_taps(self, layout: Sequence[Planes]) -> list[int]:
+        return _taps(layout, self.decisive)
 
     def training_columns(self, columns: NDArray, layout: Sequence[Planes]) -> NDArray:
         """Turn the rows, and blank the taps that aren't kept, so that no tree splits on them."""
@@ -48,6 +58,9 @@ def choose(
         nonlocal best, best_score
         result = score(candidate)
         if result > best_score + margins.get(name, 0) * max(1 - best_score, _LEAST_ERROR):
+            if 1 - result < _DECISIVE * (1 - best_score) and _is_few(layout, name):
+                candidate = replace(candidate, decisive=(*candidate.decisive, name))
+                result = score(candidate)
             best, best_score = candidate, result
 
     for name in dict.fromkeys(planes.trial for planes in layout if planes.trial):
@@ -55,4 +68,13 @@ def choose(
     for name, turns in symmetries.items():
         if can_turn(layout, turns):
             attempt(name, replace(best, symmetry=name, turns=turns))
-    return best
+    return replace(best, score=best_score)
+
+
+def _is_few(layout: Sequence[Planes], name: str) -> bool:
+    return 0 < len(_taps(layout, [name])) <= _FEW_TAPS
+
+
+def _taps(layout: Sequence[Planes], trials: Sequence[str]) -> list[int]:
+    wanted = [planes.trial in trials for planes in layout]
+    return np.flatnonzero(np.repeat(wanted, [planes.n_taps for planes in layout])).tolist()
