@@ -106,6 +106,20 @@ def test_dark_cells_are_found_in_an_empty_and_in_a_crowded_well(colors):
     assert error(model.set_params(scaling="image"), crowded // 3, mask) < 0.1
 
 
+def test_an_exposure_that_makes_the_background_look_like_faint_cells_is_warned_of():
+    def faint(seed, exposure=1):
+        mask = well(10, seed)[1]
+        return np.random.default_rng(seed).normal(exposure * (150 - 45 * mask), 5), mask
+
+    model = PixelLabeler(max_samples=5000, stages=1).fit(*zip(faint(0), faint(1), strict=True))
+    assert error(model, *faint(7, exposure=0.95)) < 0.005
+    with pytest.warns(
+        UserWarning, match=r"0\.7\d? times as bright.*another's level.*scaling=image"
+    ):
+        model.predict(faint(7, exposure=0.7)[0])
+    assert error(model.set_params(scaling="image"), *faint(7, exposure=0.7)) < 0.005
+
+
 def test_own_levels_are_chosen_only_where_they_win(blobs):
     model = PixelLabeler(stages=1, max_samples=3000, features=FilterBank([1]))
     rng = np.random.default_rng(0)

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.levels import CLARITY_OF_NOISE, Levels
 from vicinal.labeling.pixels.moments import Moments
-from vicinal.labeling.pixels.scaling import BORNE, ImageScaling, Measured
+from vicinal.labeling.pixels.scaling import BORNE, ImageScaling, Measured, TrainingLevels
 
 _SPACING_RATIO = 1.5
 _SIZE_RATIO = 1.3
+_LEAST_GAIN = 1.1
 _SPREAD_RATIO = 5
 _SPREADS_AWAY = 5
 _REMEDY = (
@@ -92,6 +94,25 @@ def _of_levels(measured: Measured, scaling: ImageScaling) -> Iterator[str]:
     ):
         gain = np.median([bright / channel.bright for channel, bright in told])
         yield f"is about {gain:.2g} times as bright as the training images. {_REMEDY}"
+    elif len(measured) == 1 and (gain := _confusing_gain(*scaling.channels, *measured)):
+        yield (
+            f"is about {gain:.2g} times as bright as the training images, which brings one of "
+            f"their classes to another's level. {_REMEDY}"
+        )
+
+
+def _confusing_gain(channel: TrainingLevels, levels: Levels | None) -> float | None:
+    """Return the gain of both parts, if it moves one over halfway to where the other was."""
+    own, dark = channel.own(levels), channel.bright - channel.contrast
+    if own.blank or dark <= 0 or channel.clarity < CLARITY_OF_NOISE:
+        return None
+    halfway = max(np.sqrt(channel.bright / dark), _LEAST_GAIN)
+    darker = (own.bright - own.contrast) / dark
+    if min(darker, own.bright / channel.most_bright) > halfway or (
+        max(darker, own.bright / channel.least_bright) < 1 / halfway
+    ):
+        return own.bright / channel.bright
+    return None
 
 
 def _of_moments(moments: Moments, training: NDArray | None) -> Iterator[str]:

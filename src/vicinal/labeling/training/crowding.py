@@ -32,10 +32,16 @@ def crowding_weights(codes: NDArray, totals: NDArray, score: float) -> NDArray:
     return np.where(is_crowded, _LEAST_WEIGHT ** (1 - ease) * balance[codes] ** ease, 1)
 
 
-def crowded(columns: NDArray, layout: Sequence[Planes]) -> NDArray:
-    """Return byte ``columns`` (n_columns, n), with some rows' surroundings evened out."""
-    rank = np.arange(columns.shape[1]) % _PERIOD
+def crowded(columns: NDArray, codes: NDArray, layout: Sequence[Planes]) -> NDArray:
+    """Return byte ``columns`` (n_columns, n), with some rows' surroundings evened out.
+
+    An even region still has noise, or trees would know these rows by its absence. They borrow it
+    from rows of the commonest class.
+    """
+    rank = np.arange(len(codes)) % _PERIOD
     rows = np.flatnonzero(rank < len(_LEFT))
+    common = np.flatnonzero(codes == np.bincount(codes).argmax())
+    pairs = np.stack([rows, np.random.default_rng(0).choice(common, len(rows))])
     left, grain = _LEFT[rank[rows]].T
     out, start = columns.copy(), 0
     finest: dict[str, NDArray] = {}
@@ -46,12 +52,16 @@ def crowded(columns: NDArray, layout: Sequence[Planes]) -> NDArray:
         if not pools and planes.brightens != "contrast":
             continue
         count, quantizer = planes.field.count, planes.quantizer
-        values = columns[taps].take(rows, axis=1).reshape(count, len(planes.offsets), -1)
+        both = columns[taps].take(pairs, axis=1).reshape(count, len(planes.offsets), 2, -1)
         assert quantizer is not None
-        values = np.array([quantizer.levels(p)[codes] for p, codes in enumerate(values)])
-        nearest = np.abs(planes.offsets).sum(axis=1).argmin()
+        both = np.array([quantizer.levels(plane)[each] for plane, each in enumerate(both)])
+        values, lent = both[:, :, 0], both[:, :, 1]
         if pools:
-            even = 0 if pools == "contrast" else finest.setdefault(pools, values[:, nearest, None])
+            even = lent
+            if pools != "contrast":
+                nearest = np.abs(planes.offsets).sum(axis=1).argmin()
+                at = finest.setdefault(pools, both[:, nearest, None])
+                even = at[:, :, 0] + (pools != "maps") * (lent - at[:, :, 1])
             values = even + left * (values - even)
         values = (grain * values if planes.brightens == "contrast" else values).astype(np.float32)
         out[taps, rows] = quantizer.codes(values).reshape(planes.n_taps, -1)

@@ -211,7 +211,7 @@ class Training:
                 self.choices = self._choose(learner, varied, columns, layout, lesson)
                 self.stack.chosen = self.choices.names
             if recipe.crowded:
-                varied = crowded(varied, layout)
+                varied = crowded(varied, codes, layout)
                 factors = crowding_weights(codes, lesson.taught.totals, self.choices.score)
                 weights = factors if weights is None else weights * factors
             if recipe.trials is not None:
