@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import rasterio
-import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler, load
@@ -161,14 +160,6 @@ def test_the_tagger_sees_one_gray_however_it_is_saved(saved):
     np.testing.assert_allclose(rows[1:], rows[[0, 0]], atol=1e-4)
     with pytest.warns(UserWarning, match="2 bands and no alpha"):
         KroneckerFeatures(n_jobs=1).transform([saved(GRAY, GRAY)])
-
-
-def test_an_earlier_model_gets_the_stored_values_that_it_learned_from(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", GRAY, photometric="miniswhite")
-    image, schema = open_image(tmp_path / "a.tif"), fitted(GRAY)
-    check(schema, image, 255 - GRAY)
-    with pytest.warns(UserWarning, match="stored values"):
-        check(replace(schema, as_stored=True), image, GRAY)
 
 
 def test_a_saved_model_knows_its_bands(saved, tmp_path, capsys):

@@ -27,7 +27,9 @@ def _rasterio(path: Path) -> Any:
     return import_extra("rasterio", "geo", f"The GeoTIFF {path}")
 
 
-def describe(path: Path, tiff: tifffile.TiffFile, *, as_mask: bool) -> ImageFile:
+def describe(
+    path: Path, tiff: tifffile.TiffFile, *, as_mask: bool, as_stored: bool = False
+) -> ImageFile:
     """Like GIS programs, this ignores an orientation tag: the transform places stored pixels."""
     rasterio, page = _rasterio(path), tiff.pages.first
     _check_pages(path, tiff)
@@ -44,6 +46,8 @@ def describe(path: Path, tiff: tifffile.TiffFile, *, as_mask: bool) -> ImageFile
             str(path), shape, dtype, read, "CYX", spacing, georeference=where, bands=bands
         )
         nodata = np.nan if stated_nodata(page) is np.nan else file.nodata
+        if as_stored and not as_mask:
+            return _as_stored(image, nodata, has_mask)
         image = with_nodata(image if is_converted else in_rgb(image, page), nodata)
         colors = file.colormap(1) if file.colorinterp[0].name == "palette" else {}
         calibration = tuple(zip(file.scales, file.offsets, strict=True))
@@ -57,6 +61,13 @@ def describe(path: Path, tiff: tifffile.TiffFile, *, as_mask: bool) -> ImageFile
     if shown is not None and shape[0] == 1 and dtype == np.uint8 and is_gray(shown.T):
         return through_palette(image, shown[:, 0])
     return calibrated(image, calibration)
+
+
+def _as_stored(image: ImageFile, nodata: float | None, has_mask: bool) -> ImageFile:
+    """As in the first release, only three bands of bytes are a photograph, and stay bytes."""
+    if (nodata is None and not has_mask) or (image.shape[0], image.dtype) == (3, np.uint8):
+        return with_nodata(image, nodata)
+    return replace(with_nan(with_nodata(replace(image, bands=Bands()), nodata)), bands=image.bands)
 
 
 def _check_pages(path: Path, tiff: tifffile.TiffFile) -> None:

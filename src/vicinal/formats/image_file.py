@@ -67,6 +67,8 @@ class ImageFile(Raster):
         Whether ``axes`` were given, and aren't what the file says.
     unturned : tuple of int or None
         The stored height and width of a TIFF that its orientation tag has turned.
+    is_as_stored : bool
+        Whether it is read for a model of the first release, as its masks and maps must be too.
     """
 
     unit: str | None = None
@@ -80,6 +82,7 @@ class ImageFile(Raster):
     resolution: Resolution | None = None
     is_renamed: bool = False
     unturned: tuple[int, int] | None = None
+    is_as_stored: bool = False
 
 
 def reader(

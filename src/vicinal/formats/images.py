@@ -1,5 +1,8 @@
 """Opens images, masks and likelihood maps of any format, from their headers alone."""
 
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -17,7 +20,7 @@ from vicinal.formats.rearranged import rearranged
 from vicinal.formats.windowed import Window
 
 MOST_VALUES = 2**42
-_DESCRIBERS = {
+_DESCRIBERS: dict[str, Callable[..., ImageFile]] = {
     **dict.fromkeys(names.PILLOW_SUFFIXES, pillow.describe),
     **dict.fromkeys(names.TIFF_SUFFIXES, tiff.describe),
     **dict.fromkeys(names.NIFTI_SUFFIXES, nifti.describe),
@@ -32,9 +35,14 @@ def open_frames(
     spacing: tuple[float, ...] | None = None,
     *,
     as_mask: bool = False,
+    as_stored: bool = False,
 ) -> list[ImageFile]:
-    """Describe each time point. ``axes`` and ``spacing`` override what the file says."""
-    image = _describe(path, as_mask)
+    """Describe each time point. ``axes`` and ``spacing`` override what the file says.
+
+    Models of the first release learned from values ``as_stored``, whatever the file said of their
+    orientation, color space, scale or transparency, and so must get those.
+    """
+    image = _describe(path, as_mask, as_stored)
     if axes is None or len(axes) != len(image.shape):
         image = squeezed(image)
     if axes is not None:
@@ -59,9 +67,9 @@ def time_points(image: ImageFile) -> list[ImageFile]:
     ]
 
 
-def open_image(path: Path) -> ImageFile:
+def open_image(path: Path, *, as_stored: bool = False) -> ImageFile:
     """Describe an image that must not be a time series."""
-    frames = open_frames(path)
+    frames = open_frames(path, as_stored=as_stored)
     if len(frames) > 1:
         raise InputError(f"{path} has {len(frames)} time points. Save each as a file.")
     return frames[0]
@@ -77,7 +85,7 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
             f"{image.name} is part of a time series, but --maps needs a file for each time point. "
             "Split the series and its maps."
         )
-    maps = open_image(path)
+    maps = open_image(path, as_stored=image.is_as_stored)
     if any(scale < 0 for scale, _ in maps.bands.calibration):
         maps = open_frames(path, as_mask=True)[0]  # tifffile saves booleans with zero as white
     maps = turned(maps, image)
@@ -88,13 +96,19 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
     return rearranged(maps, sorted(range(len(maps.shape)), key=lambda a: a == channels), None)
 
 
-def _describe(path: Path, as_mask: bool) -> ImageFile:
+def _describe(path: Path, as_mask: bool, as_stored: bool) -> ImageFile:
     describe = _DESCRIBERS.get(names.suffix_of(path))
     if describe is None:
         raise InputError(
             f"{path} is not a PNG, JPEG, BMP, TIFF, NIfTI, Zarr or .npy file. Convert it to one."
         )
-    image = describe(path, as_mask=as_mask)
+    if as_stored and describe in (pillow.describe, tiff.describe):
+        image = describe(path, as_mask=as_mask, as_stored=True)
+        with suppress(InputError):  # Colors that we can't convert were no obstacle then.
+            _warn_of_unread(image, describe(path, as_mask=as_mask))
+    else:
+        image = describe(path, as_mask=as_mask)
+    image = replace(image, is_as_stored=as_stored)
     if image.dtype.kind not in "biuf":
         raise InputError(
             f"{path} holds values of type {image.dtype}. Save it with integers or real numbers."
@@ -105,6 +119,17 @@ def _describe(path: Path, as_mask: bool) -> ImageFile:
             "Check the file, or split it."
         )
     return without_alpha(image) if as_mask else image
+
+
+def _warn_of_unread(stored: ImageFile, meant: ImageFile) -> None:
+    is_converted = stored.shape != meant.shape or meant.bands.is_rgb > stored.bands.is_rgb
+    if is_converted or meant.unturned or meant.bands.calibration:
+        warnings.warn(  # without a name, so that it is shown once for a whole folder
+            "Some files state an orientation, a color space, a scale or transparency, but the "
+            "model is from a version that read the stored values, so it gets those. Fit it again "
+            "if its training images were stored otherwise.",
+            stacklevel=1,
+        )
 
 
 def squeezed(image: ImageFile) -> ImageFile:

@@ -21,12 +21,14 @@ from vicinal.formats.windowed import Window, Windowed
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
 
 
-def open_masks(path: Path, image_axes: str | None = None) -> list[ImageFile]:
+def open_masks(
+    path: Path, image_axes: str | None = None, *, as_stored: bool = False
+) -> list[ImageFile]:
     """Describe each time point of a mask. It has the ``image_axes`` but for C, if they fit."""
     if image_axes is not None:
         with suppress(InputError):
-            return open_frames(path, image_axes.replace("C", ""), as_mask=True)
-    return open_frames(path, as_mask=True)
+            return open_frames(path, image_axes.replace("C", ""), as_mask=True, as_stored=as_stored)
+    return open_frames(path, as_mask=True, as_stored=as_stored)
 
 
 def open_masks_on(
@@ -35,14 +37,14 @@ def open_masks_on(
     """Like `open_masks`, with the pixels lined up with those of the ``image``, a time point."""
     stated: list[ImageFile] = []
     with suppress(InputError):  # Its own axes may make no sense, where the image's do.
-        stated = open_frames(path, as_mask=True)
+        stated = open_frames(path, as_mask=True, as_stored=image.is_as_stored)
     stated = [turned(mask, image) for mask in stated]
     renamed = _renamed(stated[0], image_axes) if len(stated) == 1 and image_axes else []
     for masks in stated, renamed:
         fitting = [each for mask in masks if (each := fitted(mask, image))]
         if len(fitting) == n_times:
             return fitting
-    return open_masks(path, image_axes)
+    return open_masks(path, image_axes, as_stored=image.is_as_stored)
 
 
 def _renamed(mask: ImageFile, image_axes: str) -> list[ImageFile]:

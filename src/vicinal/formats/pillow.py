@@ -19,7 +19,7 @@ _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _NAME = "PNG, JPEG or BMP"
 
 
-def describe(path: Path, *, as_mask: bool) -> ImageFile:
+def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile:
     with decoding(path, _NAME), _open(path) as picture:
         if as_mask and picture.format in ("JPEG", "MPO"):
             raise InputError(
@@ -30,7 +30,9 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
             message = f"{path} is an animation, of which only the first frame is read."
             warnings.warn(f"{message} Save a series as TIFF.", stacklevel=2)
         mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
-        if "transparency" in picture.info and not as_mask:
+        if as_stored and not as_mask:
+            mode = "L" if mode == "LA" else mode
+        elif "transparency" in picture.info and not as_mask:
             mode = _WITH_ALPHA.get(mode, mode)
         width, height = picture.size
         palette = None
@@ -44,6 +46,8 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
     read = partial(_read, path.absolute(), mode, dtype)
     count = len(layout.bands)
     bands = Bands(("",) * count, count >= 3, count - 1 if "A" in layout.bands else None)
+    if as_stored and not as_mask:
+        bands = Bands(is_rgb=bands.is_rgb)
     if count == 1:
         return ImageFile(
             str(path), (height, width), dtype, read, "YX", palette=palette, bands=bands
@@ -63,4 +67,7 @@ def _open(path: Path) -> Image.Image:
 
 def _read(path: Path, mode: str, dtype: np.dtype) -> np.ndarray:
     with decoding(path, _NAME), _open(path) as picture:
-        return np.asarray(ImageOps.exif_transpose(picture).convert(mode)).astype(dtype)
+        upright = ImageOps.exif_transpose(picture)
+        if "A" not in mode:
+            upright.info.pop("transparency", None)  # Pillow would warn that it is lost.
+        return np.asarray(upright.convert(mode)).astype(dtype)

@@ -22,10 +22,11 @@ from vicinal.formats.tiff_bands import (
     stated_calibration,
     stated_nodata,
 )
-from vicinal.formats.tiff_colors import in_rgb, palette_of, through_palette
+from vicinal.formats.tiff_colors import in_rgb, is_decoded_to_rgb, palette_of, through_palette
 from vicinal.formats.tiff_pages import check_complete, main_series
 from vicinal.formats.units import Length, in_unit
 from vicinal.formats.windowed import Window
+from vicinal.lattice.bands import Bands
 
 _GEO_TAGS = (
     "GeoKeyDirectoryTag",
@@ -41,24 +42,24 @@ _MICROMETER_SPELLINGS = ("um", "micron", "microns", "μm", "\\u00B5m")
 tifffile.logger().addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
-def describe(path: Path, *, as_mask: bool) -> ImageFile:
+def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
         if not file.pages:
             raise ValueError("it ends before its first page")
         if any(tag in file.pages.first.tags for tag in _GEO_TAGS):
-            return geotiff.describe(path, file, as_mask=as_mask)
+            return geotiff.describe(path, file, as_mask=as_mask, as_stored=as_stored)
         index = main_series(file, path)
         series = file.series[index]
         check_complete(file, series)
         if any(other.keyframe.is_mask for other in file.series if other is not series):
             # GDAL wrote that page, and knows what it hides.
-            image = geotiff.describe(path, file, as_mask=as_mask)
+            image = geotiff.describe(path, file, as_mask=as_mask, as_stored=as_stored)
             return replace(image, georeference=None, spacing=None)
         shape, dtype, axes = series.shape, series.dtype, series.axes.replace("S", "C")
         read = reader(shape, dtype, partial(_fetch, path.absolute(), index, dtype))
         bands = stated_bands(file, series, shape[axes.rindex("C")] if "C" in axes else 1)
         image = ImageFile(str(path), shape, dtype, read, axes, *_spacing(file, axes), bands=bands)
-        image = _meant(image, file, series.keyframe, as_mask)
+        image = (_as_stored if as_stored else _meant)(image, file, series.keyframe, as_mask)
     return replace(image, axes=None) if _UNNAMED_AXES & set(axes) else image
 
 
@@ -69,8 +70,7 @@ def _meant(image: ImageFile, file: tifffile.TiffFile, page: Any, as_mask: bool) 
     nodata, colors = stated_nodata(page), palette_of(page)
     image = upright(with_nodata(image, nodata), page.tags.valueof("Orientation", 1))
     if as_mask:
-        if colors is not None:
-            image = replace(image, palette=dict(enumerate(map(tuple, colors.tolist()))))
+        image = _with_palette(image, colors)
         return image if nodata is None or image.bands.is_rgb else with_nan(image)
     # In ImageJ and OME files a palette only tints measured values, as does an inverting LUT.
     if colors is not None and not (file.is_imagej or file.is_ome):
@@ -78,6 +78,23 @@ def _meant(image: ImageFile, file: tifffile.TiffFile, page: Any, as_mask: bool) 
     if is_white_at_zero(page) and not file.is_imagej:
         return inverted(image, page.bitspersample, stated_black(page))
     return calibrated(image, stated_calibration(file, page, len(image.bands.names)))
+
+
+def _as_stored(image: ImageFile, file: tifffile.TiffFile, page: Any, as_mask: bool) -> ImageFile:
+    """Apply only the tags that the first release did: a palette, or else a nodata value."""
+    nodata, colors = stated_nodata(page), palette_of(page)
+    image = replace(image, bands=Bands(is_rgb=image.bands.is_rgb or is_decoded_to_rgb(page)))
+    if as_mask:
+        image = _with_palette(image, colors)
+    elif colors is not None and not (file.is_imagej or file.is_ome):
+        return through_palette(image, colors)
+    return image if nodata is None else with_nan(with_nodata(image, nodata))
+
+
+def _with_palette(mask: ImageFile, colors: np.ndarray | None) -> ImageFile:
+    if colors is None:
+        return mask
+    return replace(mask, palette=dict(enumerate(map(tuple, colors.tolist()))))
 
 
 def _fetch(path: Path, index: int, dtype: np.dtype, window: Window) -> np.ndarray:

@@ -46,12 +46,16 @@ def _looked_up(colors: NDArray, array: Any, window: Window) -> NDArray:
     return np.ma.array(values, mask=is_missing.reshape(values.shape))
 
 
+def is_decoded_to_rgb(page: Any) -> bool:
+    return page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG + _JPEG2000
+
+
 def in_rgb(image: ImageFile, page: Any) -> ImageFile:
     """Convert CMYK, YCbCr and Lab. Any alpha stays."""
     space, is_unsigned = page.photometric, image.dtype.kind == "u"
     count = page.samplesperpixel - len(page.extrasamples)
-    if space == PHOTOMETRIC.YCBCR and page.compression in _JPEG + _JPEG2000:
-        return replace(image, bands=replace(image.bands, is_rgb=True))  # by the decoder
+    if is_decoded_to_rgb(page):
+        return replace(image, bands=replace(image.bands, is_rgb=True))
     if space == PHOTOMETRIC.SEPARATED and count == 4:
         convert = partial(_from_cmyk, 1 if image.dtype.kind == "f" else 2**page.bitspersample - 1)
     elif space == PHOTOMETRIC.YCBCR and count == 3 and image.dtype == np.uint8:

@@ -49,8 +49,6 @@ class Selection:
         The image's, in the model's order.
     alpha : int or None
         The channel that is 0 where there is no data.
-    undone : tuple of (scale, offset)
-        The image's calibration, if the model needs the stored values.
     origin : tuple of float
         What to take off each of the model's channels, so that float32 can tell its values apart.
     unless_gray : str or None
@@ -61,7 +59,6 @@ class Selection:
 
     channels: tuple[int, ...]
     alpha: int | None = None
-    undone: Calibration = ()
     origin: tuple[float, ...] = ()
     unless_gray: str | None = None
     averages: bool = False
@@ -70,9 +67,6 @@ class Selection:
         """Take (channels, z, y, x) to the model's channels as float32, with NaN for no data."""
         count = len(self.channels)
         chosen = part[:count] if self.channels == (*range(count),) else part[[*self.channels]]
-        if self.undone:
-            scale, offset = np.array(self.undone)[[*self.channels]].T.reshape(2, -1, 1, 1, 1)
-            chosen = (chosen - offset) / scale
         if self.origin:
             chosen = chosen - np.reshape(self.origin, (-1, 1, 1, 1))
         with np.errstate(over="ignore"):

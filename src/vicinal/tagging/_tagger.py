@@ -166,6 +166,7 @@ class Tagger(BaseEstimator):
         self._n_items, self._n_untagged = len(indicator), int((~indicator.any(axis=1)).sum())
         self._names: dict[str, str] = {}
         self._missing: tuple[str, ...] = ()
+        self._as_stored = False  # whether its files are read as in the first release
         assert self.cv_score_ is not None  # there are always folds
         warn_if_at_chance(
             "micro-F1",

@@ -24,7 +24,7 @@ from vicinal.tagging.summary import summarize
 
 _STATE = [
     *("hierarchy_", "class_counts_", "cv_score_", "_items", "_scaling", "_regression"),
-    *("_cost", "_n_items", "_n_untagged", "_names", "_missing"),
+    *("_cost", "_n_items", "_n_untagged", "_names", "_missing", "_as_stored"),
 ]
 KNOWN = codec.by_name(
     *(Tagger, Hierarchy, KroneckerFeatures, Items, TableSchema, Scaling, Regression),
@@ -40,7 +40,7 @@ def save_tagger(model: Tagger, path: str | PathLike[str]) -> None:
 def restore_tagger(saved: dict[str, Any]) -> Tagger:
     """Rebuild a tagger, and tag one blank item, which any inconsistent shape makes fail."""
     model = saved["estimator"]
-    state = {"missing": (), **saved["state"]}
+    state = {"missing": (), "as_stored": True, **saved["state"]}
     for name in _STATE:
         setattr(model, name, state[name.strip("_")])
     if not np.array_equal(model._regression.parents, model.hierarchy_.parents):

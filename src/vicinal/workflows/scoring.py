@@ -71,6 +71,7 @@ def _images(
         field=field,
         legend=model._legend,
         classes=classes,
+        as_stored=model._schema.as_stored,
     )
     paths = [frame.path for frame in labeled.frames]
     map_files = {} if job.maps is None else pair_files(job.source, job.maps, "map", among=paths)

@@ -58,13 +58,6 @@ def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Se
     takes_all = axes.channels == schema.channels and (bands.alpha_is_in_doubt or schema.as_stored)
     alpha = None if takes_all else bands.alpha
     channels = tuple(channel for channel in range(axes.channels) if channel != alpha)
-    undone = bands.calibration if schema.as_stored else ()
-    if undone:
-        _warn(
-            f"{image.name} declares a scale, an offset or that zero is white, but the model is "
-            "from a version that read the stored values, so it gets those. Fit it again if its "
-            "training images were stored otherwise."
-        )
     if bands.names and not schema.as_stored:
         channels = _by_name(image, {c: bands.names[c] for c in channels}, schema, others)
     if len(channels) == 4 and (schema.color or (schema.channels == 1 and not bands.names)):
@@ -72,14 +65,14 @@ def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Se
             _warn(f"{image.name} has a fourth band, which is left out: {others} three colors.")
         channels = channels[:3]
     if len(channels) == schema.channels:
-        return Selection(channels, alpha, undone, schema.origin)
+        return Selection(channels, alpha, schema.origin)
     if len(channels) == 3 and schema.channels == 1:
         complaint = f"{image.name} is in color, with 3 channels that differ, but {others} " + (
             "gray pictures, so it gets their mean. If color matters, train on such images too."
             if schema.gray_as_rgb
             else "1. Convert it to gray, or fit a model to color images alone."
         )
-        return Selection(channels, alpha, undone, schema.origin, complaint, schema.gray_as_rgb)
+        return Selection(channels, alpha, schema.origin, complaint, schema.gray_as_rgb)
     raise InputError(
         f"{image.name} has {len(channels)} channel(s){' and alpha' * (alpha is not None)} when "
         f"read as {axes.letters}, but {others} {schema.channels}. Convert it, or name its axes if "

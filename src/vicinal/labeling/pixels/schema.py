@@ -53,7 +53,7 @@ class ImageSchema:
 
     ``spacing`` is in the order ZYX. A ``color`` image is RGB.
     ``channel_names`` has one for each channel, "" for some, or none at all. A model that reads
-    values ``as_stored`` is from before names, scales and most alpha channels counted.
+    values ``as_stored`` is from the first release, and gets files read as they were then.
     An ``origin`` is taken off values that lie too far from 0 for float32.
     A model whose training images were all ``gray_as_rgb`` has one channel, but takes any RGB.
     If position is a feature, ``frames`` (2, 3) is the range of the training images' shapes.

@@ -83,6 +83,7 @@ def open_labeled(
     legend: Mapping[str, Any],
     classes: Sequence[int] = (),
     many_classes: bool = False,
+    as_stored: bool = False,
 ) -> LabeledImages:
     """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``."""
     if suffix_of(labels) in VECTOR_SUFFIXES:
@@ -92,7 +93,7 @@ def open_labeled(
         pairs = pair_files(source, labels, suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES)
     frames: list[Frame] = []
     for path in pairs:
-        images = open_frames(path, axes, spacing)
+        images = open_frames(path, axes, spacing, as_stored=as_stored)
         frames += [Frame(path, image, time, len(images)) for time, image in enumerate(images)]
     files = [*pairs, *pairs.values()]
 

@@ -32,7 +32,7 @@ def label_image(
     output: Path,
     probabilities: Path | None = None,
 ) -> None:
-    frames = open_frames(source, job.axes, job.spacing)
+    frames = open_frames(source, job.axes, job.spacing, as_stored=model._schema.as_stored)
     maps = [open_maps(map_files[source], frames[0])] if source in map_files else None
     scenes, wanted = model._scenes(frames, maps=maps), probabilities is not None
     legend, image = _legend(model), replace(frames[0], resolution=read_resolution(source))

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from vicinal._atomic import replacing
 from vicinal._progress import report
-from vicinal.formats.images import open_image
 from vicinal.tagging import Tagger
 from vicinal.workflows.failures import failure_of
 from vicinal.workflows.inputs import check_file
 from vicinal.workflows.messages import note
+from vicinal.workflows.tags.pictures import open_picture
 from vicinal.workflows.unfinished import RESUMES, discard, fingerprint, place_for, unfinished
 
 _BATCH = 256
@@ -46,7 +46,7 @@ def _tag_batch(
     if saved.exists():
         return list(np.load(saved))
     try:
-        values = model.predict_proba(list(map(open_image, batch)))
+        values = _probabilities(model, batch)
     except Exception:  # Going one by one tells whose fault it was.
         return _tag_each(model, batch, failures)
     with replacing(saved) as draft:
@@ -54,12 +54,16 @@ def _tag_batch(
     return list(values)
 
 
+def _probabilities(model: Tagger, images: Sequence[Path]) -> NDArray:
+    return model.predict_proba([open_picture(path, model._as_stored) for path in images])
+
+
 def _tag_each(model: Tagger, batch: Sequence[Path], failures: dict[Path, str]) -> list[NDArray]:
     values = []
     for image in batch:
         try:
             check_file(image)
-            values += list(model.predict_proba([open_image(image)]))
+            values += list(_probabilities(model, [image]))
         except Exception as error:
             failures[image] = failure_of(image, error)
     return values

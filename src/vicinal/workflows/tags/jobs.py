@@ -10,7 +10,6 @@ import pandas as pd
 from vicinal._errors import InputError
 from vicinal.evaluation._json import without_nan
 from vicinal.evaluation._tag_assessment import assess_tags
-from vicinal.formats.images import open_image
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, suffix_of
 from vicinal.formats.table import Table
 from vicinal.formats.tables import check_format, write_table
@@ -22,6 +21,7 @@ from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import Batch, check_outputs, check_report, check_table_name, drafting
 from vicinal.workflows.reports import report_assessment
 from vicinal.workflows.tags.folders import tag_folder
+from vicinal.workflows.tags.pictures import open_picture
 from vicinal.workflows.tags.tables import (
     FILE,
     TAGS,
@@ -49,8 +49,8 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
             return Batch(0, list(failures.values()))
         table = _listing(job, paths)
     else:
-        X = list(map(open_image, paths)) or _features(table, model)
-        values = model.predict_proba(X)
+        X = [open_picture(path, model._as_stored) for path in paths]
+        values = model.predict_proba(X or _features(table, model))
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
     if probabilities is not None:
@@ -92,7 +92,9 @@ def evaluate_tags(
     )
     images, names = None, [f"line {line}" for line in table.cells.index]
     if summary["input"] == "images":
-        images = open_tagged_images(table, _file_column(model, job), _folder(job))
+        images = open_tagged_images(
+            table, _file_column(model, job), _folder(job), as_stored=model._as_stored
+        )
         names = table.identifiers(_file_column(model, job)).tolist()
     if report is not None:
         check_report(report, [job.model_file, job.source, *(Path(x.name) for x in images or ())])

@@ -9,7 +9,6 @@ import pandas as pd
 from vicinal._errors import InputError
 from vicinal._spelling import path_speller
 from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_image
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.formats.tables import read_table
@@ -17,6 +16,7 @@ from vicinal.metrics._tags import with_ancestors
 from vicinal.tagging._hierarchy import Hierarchy, paths_of
 from vicinal.workflows.inputs import list_files
 from vicinal.workflows.messages import listed, naming
+from vicinal.workflows.tags.pictures import open_picture
 
 FILE, TAGS = "file", "tags"
 
@@ -93,7 +93,9 @@ def image_paths(table: Table, column: str, folder: Path) -> pd.Series:
     return paths
 
 
-def open_tagged_images(table: Table, column: str, folder: Path) -> list[ImageFile]:
+def open_tagged_images(
+    table: Table, column: str, folder: Path, *, as_stored: bool = False
+) -> list[ImageFile]:
     """Open each row's image. A row for each tag would teach that the other tags are absent."""
     paths = image_paths(table, column, folder)
     if paths.duplicated().any():
@@ -102,7 +104,7 @@ def open_tagged_images(table: Table, column: str, folder: Path) -> list[ImageFil
             f"{table.name} has {path.name} on lines {listed(paths.index[paths == path])}. "
             "Give each image one row, with its tags joined by |."
         )
-    return [open_image(path) for path in paths]
+    return [open_picture(path, as_stored) for path in paths]
 
 
 def _doubts(paths: Iterable[str]) -> list[str]:
