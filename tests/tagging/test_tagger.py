@@ -165,3 +165,18 @@ def test_the_score_reads_tags_as_the_model_spells_them():
     assert model.score(X, numbers.astype(float)) == 1
     model._missing = ("-999.25",)
     assert model.score(X, np.append(numbers[:-1], -999.25)) == 1
+
+
+@pytest.mark.parametrize(
+    ("tags", "hierarchy", "classes"),
+    [
+        ([1, 2, 1.0, "2.0"], None, ["1", "2"]),
+        ([1.0, 2.0], Hierarchy(["1", "2"]), ["1", "2"]),
+        ([1.0, 2.0], None, ["1.0", "2.0"]),
+    ],
+)
+def test_the_tag_one_is_one_with_or_without_a_point(tags, hierarchy, classes):
+    X = np.tile([[0.0], [1.0]], (20, 1))
+    model = Tagger(hierarchy=hierarchy, sigma=0.5, C=1).fit(X, tags * (40 // len(tags)))
+    assert model.classes_.tolist() == classes
+    assert model.score(X, [1, 2] * 20) == model.score(X, ["1.0", "2.0"] * 20) == 1
