@@ -1,7 +1,9 @@
 """Which cells of a table are one value, though programs spell it differently."""
 
 import re
+from ast import literal_eval
 from collections.abc import Callable, Collection, Hashable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -12,6 +14,8 @@ import pandas as pd
 
 # Codes such as 007 and 1E3 are no numbers.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+][0-9]{2})?")
+_LONG_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,6})\.[0-9]{9,}[1-9]")
+_BYTES = re.compile(r"""b'(?:[^'\\]|\\[xtnr'\\])*'|b"(?:[^"\\]|\\[xtnr\\])*\"""")
 
 
 class Speller:
@@ -37,7 +41,7 @@ class Speller:
         # Fractions keep their zeros: 1.1 and 1.10 may be the first and the tenth run.
         if isinstance(meaning, Decimal) and meaning == int(meaning):
             return str(int(meaning))
-        return _composed(text)
+        return _composed(_narrowed(text))
 
     def column(self, values: pd.Series) -> pd.Series:
         """Spell each value. Missing ones become None."""
@@ -57,9 +61,19 @@ def path_speller(known: Iterable[str]) -> Callable[[str], str]:
 
 
 def _meaning(text: str) -> Hashable:
+    if _BYTES.fullmatch(text):  # as pandas writes bytes, and as the first release learned them
+        with suppress(SyntaxError, ValueError):
+            text = literal_eval(text).decode()
     if _NUMBER.fullmatch(text):
-        return Decimal(text)
+        return Decimal(_narrowed(text))
     return text.lower() if text.lower() in ("true", "false") else _composed(text)
+
+
+def _narrowed(text: str) -> str:
+    """Drop the digits that a number of single precision gains when it is printed as a double."""
+    if _LONG_FRACTION.fullmatch(text) and float(single := np.float32(text)) == float(text):
+        return np.format_float_positional(single, trim="-")
+    return text
 
 
 def _composed(text: str) -> str:

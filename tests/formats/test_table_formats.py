@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import openpyxl
 import pandas as pd
@@ -63,3 +63,45 @@ def test_an_unclear_workbook_is_refused(tmp_path, sheets, message):
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(InputError, match=message):
         read_table(tmp_path / "t.xlsx")
+
+
+def test_a_sheets_text_may_have_decimal_commas(tmp_path):
+    columns = {"x": ["1,5", "-999,25", 2], "y": [1.234, 2, 3], "z": ["1,234", "2", "3"]}
+    pd.DataFrame(columns).to_excel(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx", missing=["-999.25"])
+    assert table.feature("x").fillna(-1).tolist() == [1.5, -1, 2]
+    assert table.feature("y").tolist() == [1.234, 2, 3]
+    with pytest.raises(InputError, match="'1,234'"):
+        table.feature("z")
+
+
+def test_parquets_bytes_and_single_precision_are_what_a_csv_has(tmp_path):
+    columns = {"kind": ["café".encode(), b"it's"], "grade": pa.array([0.1, 2.3], pa.float32())}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    table = read_table(tmp_path / "t.parquet")
+    assert table.text("kind").tolist() == ["café", "it's"]
+    assert table.text("grade").tolist() == ["0.1", "2.3"]
+    for name, values in pa.table(columns).to_pydict().items():
+        learned_by_the_first_release = list(map(str, values))
+        known = table.text(name, learned_by_the_first_release)
+        assert known.tolist() == learned_by_the_first_release
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_durations_put_rows_in_order(tmp_path, suffix):
+    times, path = [timedelta(hours=hours) for hours in (240, 9, 24, 0.5)], tmp_path / f"t.{suffix}"
+    if suffix == "xlsx":
+        book = openpyxl.Workbook()
+        for value in "t", *times:
+            book.active.append([value])
+        book.save(path)
+    else:
+        getattr(pd.DataFrame({"t": times}), f"to_{suffix}")(path)
+    positions = read_table(path).positions("t")
+    assert (positions - positions.min() + times[-1]).tolist() == times
+
+
+@pytest.mark.parametrize("cells", ["23:59:00\n00:01:00", "1 days 00:00:00\n5"])
+def test_a_clock_or_a_duration_without_a_unit_is_refused(tmp_path, cells):
+    with pytest.raises(InputError, match="can't put rows in order"):
+        csv_table(tmp_path, f"t\n{cells}\n").positions("t")

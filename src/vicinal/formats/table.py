@@ -49,6 +49,12 @@ class Table:
             cells.str.strip().str.fullmatch(_DECIMAL_COMMA).any() for _, cells in self.cells.items()
         )
 
+    def _has_commas(self, cells: pd.Series) -> bool:
+        """Where cells have types, a column of text says nothing of the others' decimal mark."""
+        if self.values is None:
+            return self.has_decimal_commas
+        return "," in "".join(cells) and bool(cells.str.fullmatch(_DECIMAL_COMMA).any())
+
     def typed(self) -> pd.DataFrame:
         """Return the cells in the file's types. Of text, columns of plain numbers are numbers."""
         if self.values is not None:
@@ -154,11 +160,14 @@ class Table:
         return values
 
     def positions(self, column: str) -> pd.Series:
-        """Read numbers or dates that put the rows in order."""
+        """Read numbers, dates or durations that put the rows in order."""
         cells = self.identifiers(column)
         # Not through floats, which would merge timestamps in nanoseconds.
         values = pd.to_numeric(self._with_points(cells), errors="coerce")
-        if values.isna().mean() > 0.5:
+        # Times that count no days may be a clock's, which starts again at midnight.
+        if values.isna().any() and cells.str.match(r"-?\d+ days?\b").any():
+            values = pd.Timestamp(0) + pd.to_timedelta(cells.where(values.isna()), errors="coerce")
+        elif values.isna().mean() > 0.5:
             dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
             if dates.isna().all():
                 dates = _local_dates(cells)
@@ -174,7 +183,7 @@ class Table:
     def _with_points(self, cells: pd.Series) -> pd.Series:
         if not "".join(cells).isascii():
             cells = cells.str.replace("−", "-")
-        if not self.has_decimal_commas:
+        if not self._has_commas(cells):
             return cells
         # Next to decimal commas, the point of 1.234 may set off thousands: it must not parse.
         doubtful = cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")
@@ -192,7 +201,7 @@ class Table:
             return pd.Series(False, cells.index)
         # A marker may have been typed for a table with decimal commas.
         numbers = [each.replace(",", ".") for each in markers]
-        pointed = cells.str.replace(",", ".") if self.has_decimal_commas else cells
+        pointed = cells.str.replace(",", ".") if self._has_commas(cells) else cells
         return cells.isin(markers) | is_among(pointed, numbers)
 
     def _spelled(self, cells: pd.Series, known: Iterable[Any] = ()) -> pd.Series:
@@ -201,7 +210,7 @@ class Table:
         return Speller(known).column(cells.where(cells != "", None))
 
     def _whole(self, cells: pd.Series, known: list[Any]) -> pd.Series:
-        if not self.has_decimal_commas:
+        if not self._has_commas(cells):
             return cells
         return cells.where(cells.isin(known), cells.str.replace(r"^(-?\d+),0+$", r"\1", regex=True))
 

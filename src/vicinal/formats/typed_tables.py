@@ -1,6 +1,7 @@
 """Parquet and xlsx, whose cells have types."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -134,6 +135,9 @@ def _count(row: tuple[Any, ...]) -> int:
 def _text(value: Any) -> str:
     if isinstance(value, list | np.ndarray):  # Parquet's way to hold an item's tags
         return "|".join(map(_text, value))
+    if isinstance(value, bytes):  # Some programs don't declare their Parquet's text as such.
+        with suppress(UnicodeDecodeError):
+            return value.decode()
     if pd.isna(value) is True:
         return ""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
