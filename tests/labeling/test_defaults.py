@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.labeling import summarize
+from vicinal.labeling.training.stagewise import is_worth_keeping
 from vicinal.lattice import derivatives, geometry
 from vicinal.metrics import mean_iou
 
@@ -161,3 +162,19 @@ def test_context_stops_at_gaps(runs):
         model.fit(table, labels)
         assert np.array_equal(model.predict_proba(table)[:60], model.predict_proba(before)) == stops
         assert summarize(model)["folds"] == "6 by sequence"
+
+
+@pytest.mark.parametrize(
+    ("scores", "corrects", "kept"),
+    [
+        ([0.5], False, True),
+        ([0.5, 0.502], True, False),
+        ([0.5, 0.6, 0.599], False, False),
+        ([0.5, 0.6, 0.56], True, True),
+        ([0.59, 0.6, 0.594], True, True),
+        ([0.59, 0.6, 0.59], True, False),
+        ([0.5, 0.6, 0.56, 0.59], True, False),
+    ],
+)
+def test_only_a_correcting_third_stage_may_lose_out_of_fold(scores, corrects, kept):
+    assert is_worth_keeping(scores, corrects) == kept

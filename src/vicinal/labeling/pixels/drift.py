@@ -94,7 +94,7 @@ def _of_levels(measured: Measured, scaling: ImageScaling) -> Iterator[str]:
     ):
         gain = np.median([bright / channel.bright for channel, bright in told])
         yield f"is about {gain:.2g} times as bright as the training images. {_REMEDY}"
-    elif len(measured) == 1 and (gain := _confusing_gain(*scaling.channels, *measured)):
+    elif len(measured) == 1 and (gain := _confusing_gain(scaling.channels[0], measured[0])):
         yield (
             f"is about {gain:.2g} times as bright as the training images, which brings one of "
             f"their classes to another's level. {_REMEDY}"

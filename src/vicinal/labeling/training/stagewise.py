@@ -37,7 +37,7 @@ from vicinal.metrics._confusion import tally
 # The share of the remaining error that a stage must remove to be worth its time.
 _LEAST_GAIN = 0.005
 # The folds understate a third stage. One that only corrects the second still gains on new images
-# if it loses up to this share.
+# if it loses up to this share of the error, or half of what the second won.
 _GRACE = 0.02
 _TRIAL_ROWS = 25_000
 _REPORTING_ROWS = 8_000  # an output code is many classifiers, too slow to fit in full for a score
@@ -88,6 +88,17 @@ class _Attempt:
     mean_emphasis: NDArray
 
 
+def is_worth_keeping(scores: Sequence[float], corrects: bool) -> bool:
+    """Judge the last of the stages with these out-of-fold ``scores``."""
+    *earlier, score = scores
+    if not earlier:
+        return True
+    best = max(earlier)
+    if len(earlier) == 2 and corrects:
+        return score > best - max(_GRACE * (1 - best), (earlier[1] - earlier[0]) / 2)
+    return score > best + _LEAST_GAIN * (1 - best)
+
+
 class Training:
     """Adds stages to ``stack``. All of them share the same folds."""
 
@@ -115,14 +126,8 @@ class Training:
             if last is not None:
                 self.maps = self._held_out_maps(last, f"Stage {number - 1}: class maps")
             attempt = self._attempt(learner, last, f"Stage {number}")
-            best = max(scores, default=None)
             scores.append(attempt.score)
-            gain = -_GRACE if number == 3 and learner.corrects else _LEAST_GAIN
-            if (
-                self.recipe.selective
-                and best is not None
-                and scores[-1] <= best + gain * (1 - best)
-            ):
+            if self.recipe.selective and not is_worth_keeping(scores, learner.corrects):
                 break
             self.stack.stages.append(attempt.stage)
             last = attempt
