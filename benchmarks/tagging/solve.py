@@ -10,7 +10,7 @@ from benchmarks.methods.our_tagger import VicinalTags
 from benchmarks.methods.tag_peers import TagSvc
 from benchmarks.thesis.findings import Findings
 from vicinal.tagging import MaxMarginRegression
-from vicinal.tagging._scaling import Scaling
+from vicinal.tagging.scaling import Scaling
 from vicinal.tagging.summary import summarize
 
 _SVC_SETTINGS = {"C": 10}

@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from vicinal.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from vicinal.labeling import PixelLabeler, SequenceLabeler
     from vicinal.tagging import Tagger
     from vicinal.workflows.models import load
 
-__version__ = "0.1.0"
 __all__ = ["PixelLabeler", "SequenceLabeler", "Tagger", "load"]
 
 # Imported on first use, so that `vicinal --help` doesn't wait for scikit-learn and Numba.

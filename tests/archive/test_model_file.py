@@ -1,6 +1,8 @@
 import json
 import random
 from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -14,11 +16,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from vicinal import PixelLabeler, SequenceLabeler, load
-from vicinal._errors import InputError
-from vicinal.archive import container
+from vicinal.archive import codec, container, foreign
 from vicinal.archive.container import ModelFileError
+from vicinal.archive.names import NAMES, saved_as
 from vicinal.context import Pyramid, Window
+from vicinal.conventions import conventions_of
+from vicinal.errors import InputError
+from vicinal.features import Channels, FilterBank
 from vicinal.labeling import summarize
+from vicinal.lattice.planes import Planes
+from vicinal.learners import AdaBoost
+from vicinal.workflows.models import summary_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -33,7 +41,7 @@ def fixture_input(path):
     "path", sorted(FIXTURES.glob("*/*.vicinal")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
 def test_files_of_every_format_give_their_old_answers(path):
-    expected, model = np.load(path.with_suffix(".npz")), load(path)
+    expected, model = np.load(path.with_suffix(".npz")), load(path, trust=path.stem == "foreign")
     options = {"maps": expected["maps"]} if "maps" in expected else {}
     np.testing.assert_allclose(
         model.predict_proba(fixture_input(path), **options), expected["probabilities"], atol=1e-5
@@ -41,6 +49,93 @@ def test_files_of_every_format_give_their_old_answers(path):
     labels = model.predict(fixture_input(path), **options)
     labels = ["|".join(sorted(tags)) for tags in labels] if isinstance(labels, list) else labels
     np.testing.assert_array_equal(labels, expected["labels"])
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format1/*.vicinal")), ids=lambda p: p.stem)
+def test_a_migrated_model_is_saved_whole_in_the_current_format(path, tmp_path):
+    old = load(path, trust=True)
+    old.save(tmp_path / "m")
+    new, given = load(tmp_path / "m", trust=True), np.load(path.with_suffix(".npz"))
+    options = {"maps": given["maps"]} if "maps" in given else {}
+    np.testing.assert_array_equal(
+        *(each.predict_proba(fixture_input(path), **options) for each in (old, new))
+    )
+    assert (summary_of(new), conventions_of(new)) == (summary_of(old), conventions_of(old))
+    assert container.read_header(tmp_path / "m")["format"] == container.FORMAT
+
+
+def records(node):
+    for parent, key in slots(node):
+        if key == "fields":
+            yield parent["name"], parent[key]
+
+
+def test_every_saved_name_is_documented_and_has_a_fixture_with_all_its_fields():
+    found = {}
+    for path in FIXTURES.glob(f"format{container.FORMAT}/*.vicinal"):
+        found |= records(json.loads(container.read_members(path)[0]["model.json"]))
+    page = (FIXTURES.parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    for name, saved in NAMES.items():
+        if name.islower() and saved.load().__module__.startswith("vicinal."):
+            assert f"`{name}`" in page
+            assert len(found[name]) == len(fields(saved.load())), name
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_new_planes_and_new_versions_change_no_saved_answer(version, monkeypatch):
+    planes_of = FilterBank._planes
+
+    def with_more(self, *arguments):
+        old = planes_of(self, *arguments)
+        return [replace(old[-1], name=old[0].name, version=2), *(old[::-1] if version > 1 else old)]
+
+    monkeypatch.setattr(FilterBank, "_planes", with_more)
+    test_files_of_every_format_give_their_old_answers(FIXTURES / f"format{version}/color.vicinal")
+
+
+def test_a_new_fit_reads_only_the_newest_version_of_its_planes(blobs, monkeypatch):
+    def twice(self, image, color):
+        return [Planes("channels", image.field), Planes("channels", image.field, version=2)]
+
+    monkeypatch.setattr(Channels, "_planes", twice)
+    model = PixelLabeler(features=Channels(), stages=1).fit(*blobs())
+    assert model._stack.stages[0].mapper.planes == ["channels v2"]
+
+
+def test_a_renamed_class_and_field_open_the_same_file(monkeypatch):
+    @dataclass
+    class Choice:
+        cutoff: float
+        at_least_one: bool
+
+    path = FIXTURES / "format2/tagged_rows.vicinal"
+    old = load(path)._regression.decision
+    monkeypatch.setitem(NAMES, "tag decision", None)  # so that it is put back
+    saved_as("tag decision", threshold="cutoff")(Choice)
+    new = codec.read(path, trust=False)[0]._regression.decision
+    assert new == Choice(old.threshold, old.at_least_one)
+    assert NAMES["tag decision"].fields_of(new) == vars(old)
+
+
+class Mine(PixelLabeler):
+    def fit(self, X, y):
+        self.note_ = "mine"
+        return super().fit(X, y)
+
+
+def test_a_subclass_comes_back_whole_and_names_no_private_module(blobs, tmp_path):
+    model = Mine(make_pipeline(AdaBoost(5)), features=Channels(), stages=1).fit(*blobs())
+    assert_round_trip(model, blobs()[0], tmp_path / "m", trust=True)
+    assert load(tmp_path / "m", trust=True).note_ == "mine"
+    members = container.read_members(tmp_path / "m")[0]
+    inner = [ZipFile(BytesIO(data)) for name, data in members.items() if name.endswith("skops")]
+    assert {b'"vicinal.' in each.read("schema.json") for each in inner} == {False}
+
+
+def test_a_subclass_gets_the_settings_that_were_added_since():
+    earlier = Mine()
+    del earlier.scaling
+    assert foreign.loaded(foreign.dumped(earlier), "Mine").scaling == "auto"
 
 
 def test_a_model_without_stored_levels_keeps_its_names_and_its_scaling():
@@ -127,19 +222,19 @@ def test_truncated_files(good, tmp_path):
 
 
 def test_a_flipped_bit_is_noticed_or_harmless(good, tmp_path):
-    path, rng, members = tmp_path / "m", random.Random(0), container.read_members(good)
+    path, rng, members = tmp_path / "m", random.Random(0), container.read_members(good)[0]
     for _ in range(300):
         data = bytearray(good.read_bytes())
         data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
         path.write_bytes(data)
         try:
-            assert container.read_members(path) == members
+            assert container.read_members(path)[0] == members
         except ModelFileError as error:
             assert str(path) in str(error)
 
 
 def test_altered_newer_and_oversized_files(good, tmp_path):
-    altered = container.read_members(good)["model.json"].replace(b"null", b"true", 1)
+    altered = container.read_members(good)[0]["model.json"].replace(b"null", b"true", 1)
     for changes, message in [
         ({"model.json": altered}, "changed since"),
         ({"header.json": json.dumps({"format": container.FORMAT + 1})}, "newer Vicinal"),
@@ -158,13 +253,13 @@ def slots(node):
 
 @pytest.mark.parametrize("name", ["color", "volume", "sequences", "thesis", "tagged_rows"])
 def test_edits_with_a_matching_digest_never_crash(name, tmp_path):
-    source, path, rng = FIXTURES / f"format1/{name}.vicinal", tmp_path / "m", random.Random(0)
+    source, path, rng = FIXTURES / f"format2/{name}.vicinal", tmp_path / "m", random.Random(0)
     refused = 0
     for _ in range(120):
-        members = container.read_members(source)
+        members = container.read_members(source)[0]
         if rng.random() < 0.6:
             tree = json.loads(members["model.json"])
-            parent, key = rng.choice(list(slots(tree["dict"][1])))
+            parent, key = rng.choice(list(slots(tree["state"])))
             parent[key] = rng.choice([None, -1, 0, 10**9, 1e300, "x", [], {}])
             members["model.json"] = json.dumps(tree).encode()
         else:

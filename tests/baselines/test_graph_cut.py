@@ -6,8 +6,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal._errors import InputError
-from vicinal.baselines import GraphCut, _pilot
+from vicinal.baselines import GraphCut, pilot
+from vicinal.errors import InputError
 from vicinal.features import Channels
 
 SETTINGS = {"folds": 2, "class_weight": "balanced", "n_jobs": 1}
@@ -38,7 +38,7 @@ def test_the_chosen_weight_helps_on_new_images(blobs, count):
 
 
 def test_large_images_are_scored_on_crops_with_their_maps(blobs, monkeypatch):
-    monkeypatch.setattr(_pilot, "_MOST_SCORED", 2000)
+    monkeypatch.setattr(pilot, "_MOST_SCORED", 2000)
     image, mask = blobs(noise=1.2, channels=2)
     image, maps = np.moveaxis(image, -1, 0), np.random.default_rng(0).random(mask.shape)
     model = GraphCut(pixel_labeler()).fit(image, mask, axes="CYX", maps=maps, sample_weight=2)

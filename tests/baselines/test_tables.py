@@ -6,8 +6,8 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from vicinal._errors import InputError
 from vicinal.baselines import HMM, MEMM, LinearChainCRF, RecurrentSlidingWindow, SlidingWindow
+from vicinal.errors import InputError
 
 KINDS = [SlidingWindow, RecurrentSlidingWindow, HMM, MEMM, LinearChainCRF]
 

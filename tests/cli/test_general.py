@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from vicinal import __version__, load
-from vicinal._progress import report
 from vicinal.cli.progress import progress_bars
+from vicinal.progress import report
 
 
 def test_version(vicinal):

@@ -8,12 +8,12 @@ import pytest
 from filelock import FileLock
 
 from vicinal import PixelLabeler
-from vicinal._progress import listening
 from vicinal.context import MultiScale
 from vicinal.features import FilterBank
 from vicinal.formats.images import open_frames, open_image
-from vicinal.labeling.stack.stages import Likelihoods
+from vicinal.labeling.stages.taps import Classified
 from vicinal.lattice import geometry, workspace
+from vicinal.progress import listening
 from vicinal.workflows.job import Job
 from vicinal.workflows.prediction import predict_files
 
@@ -23,7 +23,7 @@ TILE = 2000
 KILLED_RUN = f"""
 import os, sys
 from pathlib import Path
-from vicinal._progress import listening
+from vicinal.progress import listening
 from vicinal.lattice import geometry, workspace
 from vicinal.workflows.job import Job
 from vicinal.workflows.prediction import predict_files
@@ -68,8 +68,8 @@ def test_a_killed_run_resumes_unless_its_input_changed(job, vicinal, fitted, tmp
     assert subprocess.run([sys.executable, "-c", KILLED_RUN, model, source, output]).returncode == 9
     assert names(tmp_path) == ["in.zarr", partial.name]
     shutil.copytree(partial, tmp_path / "copy")
-    calls, read = Counter(), Likelihoods.read
-    monkeypatch.setattr(Likelihoods, "read", lambda *a: calls.update("+") or read(*a))
+    calls, read = Counter(), Classified.read
+    monkeypatch.setattr(Classified, "read", lambda *a: calls.update("+") or read(*a))
     vicinal.succeeds("predict", model, source, "-o", output)
     np.testing.assert_array_equal(open_image(output).read(), expected)
     assert calls["+"] == len(geometry.tiles((1, *expected.shape))) // 2

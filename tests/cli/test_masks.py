@@ -123,5 +123,5 @@ def test_landsat_from_polygons_to_a_geotiff(vicinal, shared_data):
         np.testing.assert_array_equal(labels.mask, source.read(masked=True).mask.any(axis=0))
     with rasterio.open(folder / "labels.tif") as file:
         water = file.read(1) == 6
-    assert load("m")._legend["names"][7] == "water"
+    assert load("m")._conventions.legend["names"][7] == "water"
     assert (labels[water] == 7).mean() > 0.7

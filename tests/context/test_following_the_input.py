@@ -3,8 +3,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from vicinal.context import Appearance, EdgeAware, Ridges
-from vicinal.context._guide import Inputs
-from vicinal.context._looks import looks_of
+from vicinal.context.guide import Inputs
+from vicinal.context.looks import looks_of
 from vicinal.lattice.arrays import space_of
 from vicinal.lattice.geometry import whole
 from vicinal.lattice.workspace import workspace

@@ -3,7 +3,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.evaluation._assessment import Assessor, assess
+from vicinal.evaluation.assessment import Assessor, assess
 from vicinal.features import FilterBank
 
 LIGHT = {"classifier": DecisionTreeClassifier(max_depth=4), "stages": 2, "folds": 2}

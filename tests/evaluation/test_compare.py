@@ -11,10 +11,10 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal._progress import listening
 from vicinal.baselines import GraphCut
-from vicinal.evaluation import _stopwatch, compare
+from vicinal.evaluation import compare, stopwatch
 from vicinal.features import FilterBank
+from vicinal.progress import listening
 
 IMAGE_SHAPE = 32, 40
 TREE = DecisionTreeClassifier(max_depth=3)
@@ -193,9 +193,9 @@ def test_a_lone_image_is_refused(blobs):
 
 
 def test_compiling_is_taken_off_the_time(monkeypatch):
-    monkeypatch.setattr(_stopwatch, "perf_counter", lambda: 0.0)
-    function, first, second = njit(lambda x: x + 1), _stopwatch.Stopwatch(), _stopwatch.Stopwatch()
-    for stopwatch in (first, second):
-        with stopwatch.running():
+    monkeypatch.setattr(stopwatch, "perf_counter", lambda: 0.0)
+    function, first, second = njit(lambda x: x + 1), stopwatch.Stopwatch(), stopwatch.Stopwatch()
+    for each in (first, second):
+        with each.running():
             function(1)
     assert first.seconds < second.seconds == 0

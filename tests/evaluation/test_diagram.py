@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from vicinal._errors import InputError
-from vicinal.evaluation._diagram import critical_difference_diagram
+from vicinal.errors import InputError
+from vicinal.evaluation.diagram import critical_difference_diagram
 
 
 def bars(ax):

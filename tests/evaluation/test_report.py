@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
-from vicinal.evaluation._assessment import Assessor
-from vicinal.evaluation._comparison import Record, judge
-from vicinal.evaluation._report import write_assessment, write_comparison
-from vicinal.evaluation._report.palette import ERROR, UNSCORED, Palette
+from vicinal.evaluation.assessment import Assessor
+from vicinal.evaluation.comparison import Record, judge
+from vicinal.evaluation.report import write_assessment, write_comparison
+from vicinal.evaluation.report.palette import ERROR, UNSCORED, Palette
 
 KINDS = ["pixels", "sequences"]
 PLAIN = ["a", "b", "c", "d", "e", "f"]
@@ -265,5 +265,5 @@ def test_a_hundred_classes_have_their_own_colors_and_cells(page_of, tmp_path):
 
 
 def test_matplotlib_is_imported_only_to_draw():
-    code = "import sys, vicinal.evaluation._report; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, vicinal.evaluation.report; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from vicinal.evaluation import friedman, nemenyi, wilcoxon
-from vicinal.evaluation._statistics import holm
+from vicinal.evaluation.statistics import holm
 
 # The thesis's Table 3.1: the error, in percent, of eight methods on six problems.
 ERRORS = pd.DataFrame(

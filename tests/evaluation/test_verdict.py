@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vicinal.evaluation._comparison import Record, judge
+from vicinal.evaluation.comparison import Record, judge
 
 
 def verdict_on(**methods):

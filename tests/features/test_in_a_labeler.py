@@ -5,7 +5,7 @@ import pytest
 
 import vicinal
 from vicinal import PixelLabeler
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.features import HOG, Channels, DenseSIFT, Haar
 from vicinal.lattice import geometry
 from vicinal.lattice.arrays import space_of

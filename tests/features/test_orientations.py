@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import correlate, gaussian_filter, uniform_filter
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.features import HOG, DenseSIFT
 
 NOISE = np.random.default_rng(0).normal(size=(36, 41, 2))

@@ -4,7 +4,7 @@ import pytest
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.features import TextLines
 
 LINES = ["Dear all,", "", "> > is it 9:30?", "\tÉté 2024", "--------"]

@@ -12,7 +12,7 @@ from PIL import Image
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats import ome_zarr
 from vicinal.formats.images import open_frames, open_maps
 from vicinal.formats.label_images import write_labels, write_probabilities

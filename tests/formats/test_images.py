@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.images import open_image
 from vicinal.formats.label_images import check_format, write_labels
 from vicinal.formats.masks import open_masks

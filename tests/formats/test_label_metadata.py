@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler
-from vicinal._errors import InputError, MissingDependencyError
+from vicinal.errors import InputError, MissingDependencyError
 from vicinal.features import Channels
 from vicinal.formats.resolutions import read_resolution
 from vicinal.workflows.job import Job

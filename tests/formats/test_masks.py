@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.images import open_image
 from vicinal.formats.masks import open_masks, open_masks_on
 from vicinal.lattice.geometry import tiles

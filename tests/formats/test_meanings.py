@@ -11,7 +11,7 @@ import zarr
 from PIL import Image, ImageOps
 from skimage.color import rgb2lab
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats import image_file, tiff
 from vicinal.formats.images import open_frames, open_image, open_maps
 from vicinal.formats.masks import open_masks

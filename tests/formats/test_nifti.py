@@ -4,7 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from vicinal._errors import MissingDependencyError
+from vicinal.errors import MissingDependencyError
 from vicinal.formats.images import open_image
 from vicinal.formats.label_images import write_labels, write_probabilities
 

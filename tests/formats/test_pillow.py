@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.images import open_image
 from vicinal.formats.masks import open_masks
 

@@ -11,7 +11,7 @@ import tifffile
 import zarr
 from PIL import Image
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats import image_file, ome_zarr, tiff, tiff_output
 from vicinal.formats.image_file import Georeference, ImageFile
 from vicinal.formats.images import open_frames, open_image

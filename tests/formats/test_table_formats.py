@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.tables import read_table, write_table
 
 LABELS = ["007", "=1+1"]

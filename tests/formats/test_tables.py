@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.csv import read_table, write_table
 
 

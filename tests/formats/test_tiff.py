@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.images import open_frames, open_image
 from vicinal.formats.label_images import write_labels, write_probabilities
 from vicinal.formats.masks import open_masks

@@ -3,7 +3,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.tables import read_table, write_table
 from vicinal.workflows.columns import feature_names
 from vicinal.workflows.inputs import read_groups

@@ -8,8 +8,8 @@ import rasterio
 from PIL import Image
 
 from vicinal import PixelLabeler, load
-from vicinal._errors import InputError
 from vicinal.cli import main
+from vicinal.errors import InputError
 from vicinal.formats.images import open_image
 from vicinal.labeling.pixels.image_sets import rasters, scenes_to_label, training_scenes
 from vicinal.lattice.geometry import whole
@@ -102,7 +102,7 @@ def test_a_declared_alpha_is_no_data_and_no_channel(saved, count, suffix):
     wider = fitted(BANDS[..., : count + 1])
     with pytest.raises(InputError, match=rf"has {count} channel\(s\) and alpha"):
         check(wider, image, None)
-    check(replace(wider, as_stored=True), image, np.dstack([bands, ALPHA]))
+    check(replace(wider, knows_bands=False), image, np.dstack([bands, ALPHA]))
 
 
 def test_named_bands_are_taken_by_name(saved):

@@ -3,18 +3,22 @@
 import os
 import signal
 import warnings
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from vicinal import PixelLabeler, load
-from vicinal._progress import listening
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid, Ridges, Window
 from vicinal.features import Channels, Features, FilterBank, Position
+from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.pixels import images
 from vicinal.labeling.pixels.budget import bytes_of, shared_out
 from vicinal.labeling.training import crops
 from vicinal.lattice import geometry
+from vicinal.lattice.fields import Local
 
 da = pytest.importorskip("dask.array")
 
@@ -62,25 +66,53 @@ def test_a_lazy_answer_has_the_inputs_order_of_axes(blobs):
     )
 
 
-def test_a_cluster_gives_the_same_labels_though_a_worker_dies(case, cluster, monkeypatch):
-    model, image, labels, _ = case
-    monkeypatch.setattr(geometry, "TILE_SAMPLES", 1500)
-    cluster.wait_for_workers(2)
-    victims = list(cluster.run(os.getpid).values())[:1]
+def test_a_dask_array_is_labeled_only_when_computed_and_only_once(blobs):
+    image, mask = blobs((40, 50))
+    model, reads = PixelLabeler(features=Channels(), stages=1).fit(image, mask > 0), []
+    counted = da.from_array(image, 25).map_blocks(lambda b: reads.append(1) or b, meta=image[:0])
+    result, expected = model.predict(counted), model.predict(image)
+    model.fit(-image, mask > 0)
+    assert not reads
+    np.testing.assert_array_equal(result.compute(), expected, strict=True)
+    np.testing.assert_array_equal(result[:5].compute(), expected[:5])
+    assert len(reads) == counted.npartitions
 
-    def kill_part_way(task, done, total):
-        if task.endswith("stage 2") and 0 < done < total and victims:
-            os.kill(victims.pop(), signal.SIGTERM)
+
+def test_a_lazy_answer_says_when_no_data_needs_a_wider_type(blobs):
+    image, mask = blobs((40, 50))
+    model = PixelLabeler(features=Channels(), stages=1).fit(image, mask > 0)
+    image[:3] = np.nan
+    with pytest.warns(UserWarning, match="needs uint8"):
+        labels = model.predict(da.from_array(image)).compute()
+    np.testing.assert_array_equal(labels, model.predict(image), strict=True)
+
+
+def test_a_cluster_gives_the_same_labels_though_a_worker_dies(case, cluster, tmp_path):
+    model, image, labels, _ = case
+    cluster.wait_for_workers(2)
+    death = tmp_path / "death"
+
+    class Deadly(Window):
+        def _planes(self, maps, inputs):
+            def die_once(values):
+                with suppress(FileExistsError):
+                    death.mkdir()
+                    os.kill(os.getpid(), signal.SIGTERM)
+                return values
+
+            (planes,) = super()._planes(maps, inputs)
+            return [replace(planes, field=Local(die_once, [planes.field], planes.field.count))]
 
     def tasks_run():
         return cluster.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
-    before = tasks_run()
-    with cluster.as_current(), listening(kill_part_way):
-        result = model.predict(da.from_array(image, 16))
-    assert tasks_run() > before + 20
-    assert not victims
+    before, model = tasks_run(), copy(model)
+    shared = replace(model._stack.shared, contexts=[Deadly(1), *model.context_[1:]])
+    model._stack = replace(model._stack, shared=shared)
+    result = model.predict(da.from_array(image, 16))
     np.testing.assert_array_equal(result.compute(scheduler=cluster), labels)
+    assert death.exists()
+    assert tasks_run() > before + 20
 
 
 @pytest.mark.parametrize("with_parts", [False, True])
@@ -111,8 +143,8 @@ def test_a_crop_has_the_planes_of_the_whole(blobs):
     image, mask = blobs((90, 80))
     image += np.linspace(0, 9, 80)  # so that a crop's own levels would differ
     model = PixelLabeler(features=[Channels(), Position()], stages=1).fit(image, mask)
-    (scene,), box = model._scenes(image), (slice(0, 1), slice(20, 50), slice(45, 80))
-    with model._workspace() as work:
+    (scene,), box = predictor_of(model).scenes(image), (slice(0, 1), slice(20, 50), slice(45, 80))
+    with predictor_of(model).workspace() as work:
         crop = scene.cropped(box, work)
         for whole, part in zip(scene.view(work).planes, crop.view(work).planes, strict=True):
             np.testing.assert_array_equal(

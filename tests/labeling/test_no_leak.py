@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.labeling import labeler
+from vicinal.labeling import fitting
 from vicinal.labeling.training.folds import Folds, Holdout, make_folds
 
 
@@ -31,7 +31,7 @@ def test_folds_of_scattered_rows_would_leak(runs, monkeypatch):
         trainable = np.stack([owner != fold for fold in range(3)])
         return Folds(3, "row", [Holdout(0, f, (1, 1, 1), owner == f, trainable) for f in range(3)])
 
-    monkeypatch.setattr(labeler, "make_folds", scattered)
+    monkeypatch.setattr(fitting, "make_folds", scattered)
     assert noise_scores(runs, 1)[0].max() > 0.7
 
 
@@ -61,7 +61,7 @@ def folds_of(monkeypatch):
     def fit(model, *args, **kwargs):
         made = []
         monkeypatch.setattr(
-            labeler, "make_folds", lambda *a: made.append(make_folds(*a)) or made[0]
+            fitting, "make_folds", lambda *a: made.append(make_folds(*a)) or made[0]
         )
         model.set_params(stages=1, max_samples=500, folds=3).fit(*args, **kwargs)
         return made[0]

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.ndimage import gaussian_filter
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from vicinal import PixelLabeler, SequenceLabeler, load
@@ -34,7 +37,7 @@ def test_the_preset_is_the_published_method(runs):
         preset.predict_proba(table), spelled.fit(table, labels).predict_proba(table)
     )
     assert preset.stage_scores_[1] > preset.stage_scores_[0] + 0.1
-    assert all(len(stage.classifier.model.starts) == 101 for stage in preset._stack.stages)
+    assert all(len(stage.mapper.classifier.model.starts) == 101 for stage in preset._stack.stages)
 
 
 @pytest.mark.parametrize(
@@ -93,13 +96,21 @@ def test_the_right_shift_recognizes_things_of_another_size():
         assert lost < 0.95 < model.set_params(shifts=[shift]).score(*test)
 
 
-def test_a_shift_fills_each_scale_from_the_next(blobs):
+def test_a_shift_fills_each_scale_from_the_next(blobs, monkeypatch):
     model = PixelLabeler(context=MultiScale(3, 2), stages=2, features=FilterBank((1, 2)))
     model.set_params(max_samples=1000).fit(*blobs())
     image = blobs(seed=1)[0]
     contexts_only = model.set_params(shifts=[1], shift_features=False).predict_proba(image)
     everything = model.set_params(shift_features=True).predict_proba(image)
-    model.set_params(shifts=None).context_[0].first_scale = 2
+    planes_of = MultiScale._planes
+
+    def from_the_next(context, *given):
+        coarser = planes_of(clone(context).set_params(first_scale=2), *given)
+        pairs = zip(planes_of(context, *given), coarser, strict=True)
+        return [replace(planes, name=own.name) for own, planes in pairs]
+
+    monkeypatch.setattr(MultiScale, "_planes", from_the_next)
+    model.set_params(shifts=None)
     np.testing.assert_allclose(model.predict_proba(image), contexts_only, atol=1e-6)
     assert np.abs(everything - contexts_only).mean() > 0.005
 
@@ -159,7 +170,7 @@ def test_an_outside_detectors_maps_stand_in_for_a_first_stage(blobs, tmp_path):
     assert same.mean() > 0.99
     for given, message in [
         (None, "fitted with 1 map"),
-        (signals[0], "likelihoods from 0 to 1"),
+        (signals[0], "probabilities from 0 to 1"),
         (maps[0][1:], "of the image's size"),
         (np.dstack(maps[:2]), "2 map"),
     ]:

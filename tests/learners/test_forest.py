@@ -8,8 +8,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from vicinal.lattice.fields import Given
 from vicinal.lattice.planes import Planes, Taps, Tile
-from vicinal.learners._lightgbm import forest_from_booster, is_plain_lightgbm
-from vicinal.learners._sklearn_trees import forest_from_sklearn
+from vicinal.learners.lightgbm import forest_from_booster, is_plain_lightgbm
+from vicinal.learners.sklearn_trees import forest_from_sklearn
 
 
 def problem(n_classes, n=3001, columns=12):

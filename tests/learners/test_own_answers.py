@@ -7,11 +7,11 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 
 from vicinal import SequenceLabeler, load
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.lattice.workspace import workspace
-from vicinal.learners import _learner
-from vicinal.learners._forest import Forest
-from vicinal.learners._learner import ClassifierLearner, Examples
+from vicinal.learners import learner
+from vicinal.learners.forest import Forest
+from vicinal.learners.learner import ClassifierLearner, Examples
 
 X = np.random.default_rng(0).integers(0, 9, (300, 3), np.uint8)
 BAGGING = {"subsample": 0.7, "subsample_freq": 1}
@@ -66,8 +66,8 @@ def test_a_stage_answers_as_its_classifier(classifier, is_converted, n_classes):
 def test_a_wrong_conversion_is_not_used(monkeypatch):
     forest = RandomForestClassifier(3, random_state=0)
     expected = staged(forest, labels(2))[1]
-    convert = _learner.forest_from_sklearn
-    monkeypatch.setattr(_learner, "forest_from_sklearn", lambda f: convert(f.estimators_[0]))
+    convert = learner.forest_from_sklearn
+    monkeypatch.setattr(learner, "forest_from_sklearn", lambda f: convert(f.estimators_[0]))
     np.testing.assert_allclose(staged(forest, labels(2))[1], expected, atol=1e-6)
 
 
@@ -92,7 +92,7 @@ def test_an_unconverted_classifier_is_saved(runs, tmp_path):
     table, y = runs(2, 100, signal=3)
     model = SequenceLabeler(boosted(learning_rate=1, **EARLY), stages=1, folds=2)
     model.fit(table[["a"]], y)
-    assert not isinstance(model._stack.stages[0].classifier.model, Forest)
+    assert not isinstance(model._stack.stages[0].mapper.classifier.model, Forest)
     model.save(tmp_path / "m")
     again = load(tmp_path / "m", trust=True).predict_proba(table[["a"]])
     np.testing.assert_array_equal(again, model.predict_proba(table[["a"]]))

@@ -6,7 +6,7 @@ import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler, Tagger
 from vicinal.features import Channels
-from vicinal.metrics._chance import AT_CHANCE, chance_mean_iou, chance_micro_f1
+from vicinal.metrics.chance import AT_CHANCE, chance_mean_iou, chance_micro_f1
 
 
 @pytest.mark.parametrize("counts", [(1, 1, 1), (90, 9, 1), (5, 3, 2)])

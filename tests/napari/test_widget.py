@@ -281,12 +281,12 @@ def test_results_are_known_again_after_reopening_but_a_renamed_one_is_kept(train
 
 
 def test_saving_keeps_hidden_colors_and_tells_of_strokes_that_were_not_learned(trained, tmp_path):
-    strokes, colors = trained.layer("strokes"), trained.widget.model._legend["colors"]
+    strokes, colors = trained.layer("strokes"), trained.widget.model._conventions.legend["colors"]
     strokes.show_selected_label = True
     trained.clicks("Train")
     strokes.paint((16, 16), 1)
     assert "without the latest strokes" in trained.clicks("Save model…", tmp_path / "m.vicinal")
-    assert load(tmp_path / "m.vicinal")._legend["colors"] == colors
+    assert load(tmp_path / "m.vicinal")._conventions.legend["colors"] == colors
 
 
 def test_each_image_keeps_its_own_strokes_and_all_teach(user, tmp_path):

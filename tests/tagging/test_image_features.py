@@ -8,9 +8,9 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.lattice.raster import Raster
-from vicinal.tagging._image_features import KroneckerFeatures
+from vicinal.tagging.image_features import KroneckerFeatures
 
 
 @pytest.fixture(params=["multiscale", "leading"])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from vicinal._errors import InputError
-from vicinal.tagging._kronecker import kronecker_decomposition
+from vicinal.errors import InputError
+from vicinal.tagging.kronecker import kronecker_decomposition
 
 # More blocks than values in one, and fewer; gray and color; with and without cropping.
 CASES = [((24, 30), (2, 3)), ((25, 31), (12, 10)), ((21, 20, 3), (2, 2)), ((16, 24, 3), (8, 6))]

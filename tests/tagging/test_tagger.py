@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import cross_val_score
 
 from vicinal import Tagger, load
+from vicinal.conventions import set_conventions
 from vicinal.tagging import Hierarchy, KroneckerFeatures
 from vicinal.tagging.summary import summarize
 
@@ -163,7 +164,7 @@ def test_the_score_reads_tags_as_the_model_spells_them():
     X, numbers = np.arange(40.0)[:, None] % 2, np.arange(40) % 2 + 1
     model = Tagger(sigma=0.5, C=1).fit(X, numbers)
     assert model.score(X, numbers.astype(float)) == 1
-    model._missing = ("-999.25",)
+    set_conventions(model, missing=("-999.25",))
     assert model.score(X, np.append(numbers[:-1], -999.25)) == 1
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.workflows.inputs import pair_files, read_groups
 from vicinal.workflows.messages import Note
 

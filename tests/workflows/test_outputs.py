@@ -11,7 +11,7 @@ import zarr
 from PIL import Image
 
 from vicinal import SequenceLabeler
-from vicinal._errors import USERS_ERRORS, InputError
+from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.formats import typed_tables
 from vicinal.formats.images import open_image
 from vicinal.workflows.messages import Note

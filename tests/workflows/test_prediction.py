@@ -11,12 +11,12 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler, SequenceLabeler, Tagger
-from vicinal._progress import listening
 from vicinal.features import Channels
 from vicinal.lattice import cluster
+from vicinal.progress import listening
 from vicinal.workflows import prediction
 from vicinal.workflows.job import Job
-from vicinal.workflows.tags import folders
+from vicinal.workflows.tags import folders, pictures
 
 pytestmark = pytest.mark.filterwarnings("ignore::vicinal.workflows.messages.Note")
 STRIPES = (np.indices((24, 24))[0] // 6 % 2).astype(np.uint8)
@@ -152,8 +152,10 @@ def test_a_tagger_resumes_and_names_what_it_skips(images, vicinal, tmp_path, mon
 
     with listening(interrupt), pytest.raises(KeyboardInterrupt):
         prediction.predict_files(Job(tmp_path / "m", images), tmp_path / "out.csv")
-    opened, open_image = set(), folders.open_image
-    monkeypatch.setattr(folders, "open_image", lambda p: opened.add(p.stem) or open_image(p))
+    opened, open_image = set(), pictures.open_image
+    monkeypatch.setattr(
+        pictures, "open_image", lambda p, **k: opened.add(p.stem) or open_image(p, **k)
+    )
     status, _, printed = vicinal._run(
         ["predict", tmp_path / "m", images, "-o", tmp_path / "out.csv"]
     )

@@ -1,8 +1,8 @@
 import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal._errors import InputError
 from vicinal.context import Window
+from vicinal.errors import InputError
 from vicinal.workflows.settings import apply_settings
 
 

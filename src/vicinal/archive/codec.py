@@ -1,43 +1,35 @@
-"""Objects to JSON and raw arrays, and back.
+"""An estimator to JSON and raw arrays, and back.
 
-Only the classes in a ``known`` mapping are rebuilt, each through its constructor. Anything else is
+Only classes that have a saved name are rebuilt, each through its constructor. Anything else is
 stored by skops, and is opened only if the user trusts the file.
 """
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from copy import copy
 from datetime import timedelta
 from inspect import signature
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vicinal._errors import import_extra
+from vicinal.archive import foreign, format1
 from vicinal.archive.container import (
     ModelFileError,
     read_members,
     reporting_damage,
     write_members,
 )
+from vicinal.archive.names import NAMES, SavedName, saved_name
 
 _MODEL = "model.json"
 
-# Each class by its name in the file. A function stands for a class that is slow to import.
-Known = Mapping[str, Callable[[], type]]
-
-
-def by_name(*classes: type) -> dict[str, Callable[[], type]]:
-    def constant(kind: type) -> Callable[[], type]:
-        return lambda: kind
-
-    return {kind.__name__: constant(kind) for kind in classes}
-
 
 class _Encoder:
-    def __init__(self, known: Known) -> None:
-        self.known = known
+    def __init__(self) -> None:
         self.members: dict[str, bytes] = {}
 
     def _member(self, suffix: str, data: bytes) -> str:
@@ -62,26 +54,22 @@ class _Encoder:
             return {"random_state": self.encode(value.get_state())}
         if isinstance(value, np.ndarray):
             return self._array(value)
-        name = type(value).__name__
-        if name in self.known and self.known[name]() is type(value):
-            return {"class": name, "fields": self._fields(value)}
-        return self._foreign(value)
+        saved = saved_name(type(value))
+        return self._foreign(value) if saved is None else self._record(saved, value)
 
-    def _fields(self, value: Any) -> dict[str, Any]:
-        """A known estimator is stored as its settings, unless its field says that it is fitted."""
-        if not dataclasses.is_dataclass(value):
-            return {k: self.encode(v) for k, v in value.get_params(deep=False).items()}
-        return {
-            field.name: (self._foreign if field.metadata.get("fitted") else self.encode)(
-                getattr(value, field.name)
-            )
-            for field in dataclasses.fields(value)
+    def _record(self, saved: SavedName, value: Any) -> dict[str, Any]:
+        """A named estimator is stored as its settings, unless its field says that it is fitted."""
+        declared = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        fitted = [field.name for field in declared if field.metadata.get("fitted")]
+        fields = {
+            name: self._foreign(each) if name in fitted else self.encode(each)
+            for name, each in saved.fields_of(value).items()
         }
+        return {"name": saved.name, "fields": fields}
 
     def _foreign(self, value: Any) -> Any:
-        name = type(value).__name__
-        skops = import_extra("skops.io", "skops", f"Saving a model with {name}")
-        return {"skops": self._member("skops", skops.dumps(value)), "class": name}
+        member = self._member("skops", foreign.dumped(value))
+        return {"skops": member, "class": type(value).__name__}
 
     def _array(self, array: np.ndarray) -> Any:
         if array.dtype.kind not in "buif":
@@ -92,9 +80,8 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, path: Path, known: Known, trust: bool) -> None:
-        self.path, self.known, self.trust = path, known, trust
-        self.members = read_members(path)
+    def __init__(self, path: Path, members: dict[str, bytes], trust: bool) -> None:
+        self.path, self.members, self.trust = path, members, trust
 
     def decode(self, node: Any) -> Any:
         match node:
@@ -120,13 +107,14 @@ class _Decoder:
                 return stored.astype(stored.dtype.newbyteorder("="))
             case {"skops": member, "class": name}:
                 return self._foreign(name, self.members.pop(member))
-            case {"class": name, "fields": fields}:
-                return self._rebuild(self.known[name](), fields)
+            case {"name": name, "fields": fields}:
+                return self._rebuild(NAMES[name], fields)
             case dict():
                 raise ValueError("it holds an entry of an unknown kind")
         return node
 
-    def _rebuild(self, kind: type, fields: Mapping[str, Any]) -> Any:
+    def _rebuild(self, saved: SavedName, fields: Mapping[str, Any]) -> Any:
+        kind, fields = saved.load(), {saved.renamed.get(k, k): v for k, v in fields.items()}
         accepted = signature(kind).parameters
         # Another library's class may have dropped a setting since; our own never do.
         strict = kind.__module__.startswith("vicinal.") or "kwargs" in accepted
@@ -138,9 +126,8 @@ class _Decoder:
                 f"{self.path} holds a {name}, which Vicinal can't check, and opening it may run "
                 "code. If you trust the file's source, use load(path, trust=True) or --trust."
             )
-        skops = import_extra("skops.io", "skops", f"Opening a model with {name}")
         try:
-            return skops.loads(data, trusted=skops.get_untrusted_types(data=data))
+            return foreign.loaded(data, name)
         except (ImportError, AttributeError) as error:
             raise ModelFileError(
                 f"{self.path} holds a {name} whose code can't be found ({error}). Install or "
@@ -148,13 +135,25 @@ class _Decoder:
             ) from error
 
 
-def write(path: Path, value: Any, known: Known) -> None:
-    encoder = _Encoder(known)
-    text = json.dumps(encoder.encode(value))
-    write_members(path, {_MODEL: text.encode(), **encoder.members})
+def write(path: str | PathLike[str], model: Any) -> None:
+    """Save an estimator's settings, and the attributes that its ``_STATE`` has by their names."""
+    encoder, unfitted = _Encoder(), copy(model)
+    for attribute in (*model._STATE.values(), "_cache"):  # skops would store a subclass's too
+        vars(unfitted).pop(attribute, None)
+    state = {name: encoder.encode(getattr(model, each)) for name, each in model._STATE.items()}
+    text = json.dumps({"estimator": encoder.encode(unfitted), "state": state})
+    write_members(Path(path), {_MODEL: text.encode(), **encoder.members})
 
 
-def read(path: Path, known: Known, trust: bool) -> Any:
-    decoder = _Decoder(path, known, trust)
+def read(path: Path, trust: bool) -> tuple[Any, int]:
+    """Return the estimator, which is yet to be checked as a whole, and the file's format."""
+    members, version = read_members(path)
     with reporting_damage(path):
-        return decoder.decode(json.loads(decoder.members[_MODEL]))
+        tree = json.loads(members[_MODEL])
+        if version == 1:
+            tree = format1.migrated(tree, members)
+        decoder = _Decoder(path, members, trust)
+        model = decoder.decode(tree["estimator"])
+        for name, attribute in model._STATE.items():
+            setattr(model, attribute, decoder.decode(tree["state"][name]))
+        return model, version

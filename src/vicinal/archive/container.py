@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
-from vicinal import __version__
-from vicinal._atomic import replacing
-from vicinal._errors import InputError
+from vicinal.atomic import replacing
+from vicinal.errors import InputError
+from vicinal.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 2 * 2**30
 MOST_JSON_BYTES = 64 * 2**20
 _MOST_MEMBERS = 50_000
@@ -106,9 +106,10 @@ def read_header(path: Path) -> dict[str, Any]:
         return {"format": header["format"], "vicinal": str(header["vicinal"])}
 
 
-def read_members(path: Path) -> dict[str, bytes]:
+def read_members(path: Path) -> tuple[dict[str, bytes], int]:
+    """Return the members, and the file's format."""
     with _opened(path) as (archive, header):
         members = {name: _read(archive, name) for name in set(archive.namelist()) - {_HEADER}}
         if _digest(members) != header["sha256"]:
             raise ValueError("its contents have changed since it was saved")
-        return members
+        return members, header["format"]

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from vicinal._errors import USERS_ERRORS, explained
 from vicinal.cli.commands import app
+from vicinal.errors import USERS_ERRORS, explained
 from vicinal.workflows.messages import Note
 
 

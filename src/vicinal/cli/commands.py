@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from vicinal import __version__
 from vicinal.cli import compare, display, fit, options, running
 from vicinal.cli.progress import progress_bars
 from vicinal.cli.sample import sample
+from vicinal.version import __version__
 
 app = Typer(
     add_completion=False,

@@ -168,7 +168,7 @@ def _print_training(summary: dict[str, Any]) -> None:
     scores = summary["stage_scores"]
     _print_stages(scores, f"out-of-fold {summary['metric']}")
     print(
-        f"Kept {summary['n_stages']} of {count(len(scores), 'stage')}. Folds: {summary['folds']}."
+        f"Cached {summary['n_stages']} of {count(len(scores), 'stage')}. Folds: {summary['folds']}."
     )
     if trials := [name for name in summary["chosen"] if name != "smoothing"]:
         print(f"Also helped: {', '.join(trials)}.")

@@ -9,7 +9,7 @@ from vicinal.cli.sharing import with_options
 app = Typer(help="Train a model on labeled data.", no_args_is_help=True)
 
 _HELP = {
-    "pixels": "Learn to label the pixels of images or volumes, from masks or scribbles.",
+    "pixels": "Learn to label the pixels of images or volumes, from masks or strokes.",
     "sequences": "Learn to label the rows of a table of sequences.",
     "tags": "Learn to give whole images, or rows of features, any number of tags.",
 }

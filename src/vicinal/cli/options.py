@@ -75,7 +75,7 @@ Maps = Annotated[
     Path | None,
     Option(
         metavar="PATH",
-        help="Another detector's likelihoods: an image, or a folder with the same stems.",
+        help="Another detector's probabilities: an image, or a folder with the same stems.",
     ),
 ]
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from vicinal._progress import listening
+from vicinal.progress import listening
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from vicinal._errors import InputError
 from vicinal.cli import display, mask_options, options
 from vicinal.cli.progress import progress_bars
 from vicinal.cli.sharing import with_options
+from vicinal.errors import InputError
 
 if TYPE_CHECKING:
     from vicinal.workflows.job import Job

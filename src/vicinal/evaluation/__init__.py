@@ -1,10 +1,10 @@
 """Honest estimates of how well a model does."""
 
-from vicinal.evaluation._compare import compare
-from vicinal.evaluation._comparison import Comparison
-from vicinal.evaluation._diagram import critical_difference_diagram
-from vicinal.evaluation._splitter import SequenceKFold
-from vicinal.evaluation._statistics import friedman, nemenyi, wilcoxon
+from vicinal.evaluation.comparing import compare
+from vicinal.evaluation.comparison import Comparison
+from vicinal.evaluation.diagram import critical_difference_diagram
+from vicinal.evaluation.splitter import SequenceKFold
+from vicinal.evaluation.statistics import friedman, nemenyi, wilcoxon
 
 __all__ = [
     "Comparison",

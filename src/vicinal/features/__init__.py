@@ -1,12 +1,12 @@
 """Features: how an image, or a line of text, becomes the numbers that every stage sees."""
 
-from vicinal.features._base import Features
-from vicinal.features._channels import Channels
-from vicinal.features._filter_bank import FilterBank
-from vicinal.features._haar import Haar
-from vicinal.features._orientations import HOG, DenseSIFT
-from vicinal.features._position import Position
-from vicinal.features._text_lines import TextLines
+from vicinal.features.base import Features
+from vicinal.features.channels import Channels
+from vicinal.features.filter_bank import FilterBank
+from vicinal.features.haar import Haar
+from vicinal.features.orientations import HOG, DenseSIFT
+from vicinal.features.position import Position
+from vicinal.features.text_lines import TextLines
 
 __all__ = [
     "HOG",

@@ -11,7 +11,7 @@ from typing import TextIO
 
 import pandas as pd
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
 from vicinal.formats.delimited import Rows, split_lines
 from vicinal.formats.header import check_names, header_line, lines_above

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vicinal._errors import InputError, MissingDependencyError
+from vicinal.errors import InputError, MissingDependencyError
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.header import TOP_ROWS, header_line, names_all
 from vicinal.formats.names import suffix_of
 

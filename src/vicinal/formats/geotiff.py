@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError, import_extra
+from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.georeferences import georeference_of
 from vicinal.formats.image_file import ImageFile, reader

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vicinal._errors import InputError, import_extra
+from vicinal.errors import InputError, import_extra
 from vicinal.formats.georeferences import IDENTITY
 from vicinal.formats.resolutions import TAG_UNITS
 from vicinal.formats.results import Result

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError, import_extra
+from vicinal.errors import InputError, import_extra
 from vicinal.formats import nifti
 from vicinal.formats.georeferences import to_ground
 from vicinal.formats.image_file import ImageFile

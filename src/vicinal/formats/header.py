@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from unicodedata import normalize
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 
 TOP_ROWS = 200
 

@@ -1,4 +1,4 @@
-"""Opens images, masks and likelihood maps of any format, from their headers alone."""
+"""Opens images, masks and probability maps of any format, from their headers alone."""
 
 import warnings
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats import names, nifti, npy, ome_zarr, pillow, tiff
 from vicinal.formats.grids import fitted, turned
 from vicinal.formats.image_file import ImageFile, reader
@@ -76,7 +76,7 @@ def open_image(path: Path, *, as_stored: bool = False) -> ImageFile:
 
 
 def open_maps(path: Path, image: ImageFile) -> ImageFile:
-    """Describe a detector's likelihoods for ``image``, with the maps on the last axis.
+    """Describe a detector's probabilities for ``image``, with the maps on the last axis.
 
     Like a mask, they are lined up with the image.
     """

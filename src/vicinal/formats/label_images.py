@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._errors import InputError, import_extra
+from vicinal.errors import InputError, import_extra
 from vicinal.formats import geotiff_output, names, nifti, npy, ome_zarr, png_output, tiff_output
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.legend import Legend

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.grids import fitted, turned
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames, time_points
@@ -76,8 +76,8 @@ def stored_values(mask: ImageFile) -> ImageFile:
     dtype = np.dtype(np.int32) if holds_colors(mask) else mask.dtype
 
     def merge(array: Any, window: Window) -> NDArray:
-        part = array[(*window[:axis], slice(None), *window[axis:])]
-        channels = np.moveaxis(part, axis, 0)
+        piece = array[(*window[:axis], slice(None), *window[axis:])]
+        channels = np.moveaxis(piece, axis, 0)
         colors = channels[:3].astype(dtype)
         is_clear = channels[3] == 0 if len(channels) == 4 else False
         if len(channels) in (3, 4) and holds_colors(mask):

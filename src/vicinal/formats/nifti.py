@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._errors import import_extra
+from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import ImageFile, reader
 from vicinal.formats.meanings import derived

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageMode, ImageOps
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import ImageFile
 from vicinal.lattice.bands import Bands

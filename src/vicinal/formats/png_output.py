@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.resolutions import from_pixel_size
 from vicinal.formats.results import Result
 

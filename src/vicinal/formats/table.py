@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vicinal._errors import InputError
-from vicinal._spelling import Speller, is_among
+from vicinal.errors import InputError
 from vicinal.formats.header import folded
+from vicinal.spelling import Speller, is_among
 
 _MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 # Numbers as people dress them up (1,5  1 000  $3  12%  (4)  3.5 kg), and dates and times.

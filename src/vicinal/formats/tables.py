@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vicinal._errors import import_extra
+from vicinal.errors import import_extra
 from vicinal.formats import csv, typed_tables
 from vicinal.formats.names import TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.table import Table
 
 LINE = "line"

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from vicinal._errors import import_extra
+from vicinal.errors import import_extra
 from vicinal.formats import geotiff
 from vicinal.formats.decoding import decoding
 from vicinal.formats.image_file import READ_WHOLE, ImageFile, reader

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 
 # What slide scanners call the pictures that they add.
 _EXTRAS = {"thumbnail", "overview", "label", "macro", "label image", "macro image"}

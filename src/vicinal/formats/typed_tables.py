@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vicinal._errors import InputError, import_extra
+from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.header import TOP_ROWS, check_names, header_line, lines_above, names_all
 from vicinal.formats.table import Table

@@ -93,7 +93,7 @@ def _loss(agreement: float, decoding: int) -> float:
 def decode(
     outputs: NDArray, code: NDArray, weights: NDArray, decoding: int, epsilon: float
 ) -> NDArray:
-    """Return likelihoods from ``outputs`` (n_members, n) between −1 and 1.
+    """Return probabilities from ``outputs`` (n_members, n) between −1 and 1.
 
     They fall exponentially with the distance from each row of the ``code``, by the ``decoding``-th
     of `DECODINGS`, and reach ``epsilon`` at the largest possible distance.

@@ -1,6 +1,6 @@
 """The settings that "auto" stands for, as rules on the shape of the data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
 from vicinal.features import Channels, Features, FilterBank, Haar, Position
 from vicinal.labeling.stack.smoothing import Smoothing
-from vicinal.labeling.stack.targets import SCRIBBLED_SHARE, Targets
+from vicinal.labeling.stack.targets import STROKES_SHARE, Targets
+from vicinal.labeling.stages.boosted import BoostedLearner
+from vicinal.labeling.stages.taps import TapLearner
+from vicinal.labeling.training.lesson import StageLearner
 from vicinal.lattice.geometry import compass
 from vicinal.lattice.planes import Exposure
-from vicinal.learners._boosting import Boosting
-from vicinal.learners._classifiers import AdaBoost, learner_for
-from vicinal.learners._extra_trees import ExtraTrees
-from vicinal.learners._learner import Learner
+from vicinal.learners.boosting import Boosting
+from vicinal.learners.classifiers import AdaBoost, learner_for
+from vicinal.learners.extra_trees import ExtraTrees
 
 # What sequences put on trial: rows each way, the sigmas of local means, and that of the baseline.
 NEIGHBORHOOD = 3, (2, 8), 128
@@ -24,7 +26,7 @@ _SMOOTHINGS = (
     Smoothing((2, 6), contrast=0.2, likeness=0.2, prior=0.25),
     Smoothing((2,), contrast=0.2, likeness=0, prior=0),
 )
-_MOST_SCRIBBLED = 30_000
+_MOST_PAINTED = 30_000
 _FEWEST_FRAMES = 6  # in fewer images, position tells where things happened to be
 # The share of the error that these must remove in their trial. They tie a model to the framing,
 # the levels or the crowding of its training data, so a narrow win isn't enough.
@@ -35,32 +37,30 @@ _MARGINS = {"position": 0.04, "local means": 0.02, "medium filters": 0.008, "wid
 class Defaults:
     """What a labeler chooses for the settings that are "auto".
 
-    ``learner`` takes a seed and a stage's index. ``trials`` holds the margins for planes on trial,
-    or is None to keep them all. ``reach`` is in samples; without it, context follows the scenes.
-    A ``selective`` fit drops the stages that don't win. With an ``exposure``, some of the training
-    rows are made brighter or dimmer, and if ``crowded``, some get even surroundings.
+    ``learner`` takes a seed and a stage's index; it may put some planes ``on_trial``. ``reach`` is
+    in samples; without it, context follows the scenes. A ``selective`` fit drops the stages that
+    don't win. With an ``exposure``, some of the training rows are made brighter or dimmer.
     """
 
     contexts: Sequence[Context]
-    learner: Callable[[int, int], Learner]
+    learner: Callable[[int, int], StageLearner]
     features: Sequence[Features] = ()
     most_stages: int = 4
     selective: bool = True
     folds: int = 6
     max_samples: int = 100_000
     tuned: bool = False
-    trials: Mapping[str, float] | None = None
+    on_trial: bool = False
     smoothings: Sequence[Smoothing] = ()
     reach: float | None = None
     exposure: Exposure | None = None
-    crowded: bool = False
 
 
 def paper_defaults(reach: float | None = None) -> Defaults:
     """The method as the thesis has it."""
     return Defaults(
         [MultiScale(blur=1, exact=True)],
-        lambda seed, stage: learner_for(AdaBoost(), seed),
+        lambda seed, stage: TapLearner(learner_for(AdaBoost(), seed)),
         [Channels(), Haar()],
         most_stages=2,
         selective=False,
@@ -70,13 +70,8 @@ def paper_defaults(reach: float | None = None) -> Defaults:
     )
 
 
-def are_scribbles(targets: Targets) -> bool:
-    return targets.labeled_share < SCRIBBLED_SHARE and targets.totals.sum() <= _MOST_SCRIBBLED
-
-
-def _pixel_trees(seed: int, stage: int) -> Learner:
-    # A later stage starts from a good answer, and needs fewer trees.
-    return Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
+def are_strokes(targets: Targets) -> bool:
+    return targets.labeled_share < STROKES_SHARE and targets.totals.sum() <= _MOST_PAINTED
 
 
 def pixel_contexts(ndim: int) -> list[Context]:
@@ -89,17 +84,20 @@ def dense_defaults(ndim: int, on_trial: bool, n_images: int) -> Defaults:
     features = (
         [FilterBank(), Position()] if on_trial and n_images >= _FEWEST_FRAMES else [FilterBank()]
     )
-    trials = _MARGINS if on_trial else None
-    return Defaults(
-        pixel_contexts(ndim), _pixel_trees, features, tuned=True, trials=trials, crowded=True
-    )
+
+    def learner(seed: int, stage: int) -> StageLearner:
+        # A later stage starts from a good answer, and needs fewer trees.
+        trees = Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
+        return BoostedLearner(trees, _MARGINS if on_trial else None, crowded=True)
+
+    return Defaults(pixel_contexts(ndim), learner, features, tuned=True, on_trial=on_trial)
 
 
 def trial_defaults(ndim: int) -> Defaults:
     """One quick stage, to compare two ways of scaling by."""
     return Defaults(
         pixel_contexts(ndim),
-        lambda seed, stage: Boosting(seed, fold_effort=1),
+        lambda seed, stage: BoostedLearner(Boosting(seed, fold_effort=1)),
         [FilterBank((1, 2, 4), oriented=False, displaced=False)],
         most_stages=1,
         folds=3,
@@ -108,7 +106,7 @@ def trial_defaults(ndim: int) -> Defaults:
     )
 
 
-def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
+def stroke_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
     """For strokes, which oriented and displaced taps would overfit. Smoothing replaces stages."""
     # One channel is a poor guide: far-reaching smoothing by it blurs textures and thin classes.
     smoothings = _SMOOTHINGS if channels > 1 else _SMOOTHINGS[1:]
@@ -119,7 +117,7 @@ def scribble_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
     ]
     return Defaults(
         pixel_contexts(ndim),
-        lambda seed, stage: ExtraTrees(seed),
+        lambda seed, stage: TapLearner(ExtraTrees(seed)),
         features,
         most_stages=1 if smoothed else 3,
         folds=3,
@@ -136,14 +134,14 @@ def are_measurements(values: NDArray, is_numeric: NDArray) -> bool:
 def sequence_defaults(
     continuous: bool, has_categories: bool, on_trial: bool, reach: float | None
 ) -> Defaults:
-    def trees(seed: int, stage: int) -> Learner:
-        learner = Boosting(seed, 300, 15_000, random_thresholds=False)
+    def learner(seed: int, stage: int) -> StageLearner:
+        trees = Boosting(seed, 300, 15_000, random_thresholds=False)
         if continuous:
             # Measurements differ from one subject to the next; small, very random trees carry over.
-            learner = Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
-        # Of a category's many planes, a class may have only one, which its trees must get to see.
-        return replace(learner, breadth=6) if has_categories else learner
+            trees = Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
+        if has_categories:
+            # Of their many planes, a class may have only one, which its trees must get to see.
+            trees = replace(trees, breadth=6)
+        return BoostedLearner(trees, _MARGINS if on_trial else None)
 
-    return Defaults(
-        [MultiScale(radius=2)], trees, trials=_MARGINS if on_trial else None, reach=reach
-    )
+    return Defaults([MultiScale(radius=2)], learner, on_trial=on_trial, reach=reach)

@@ -11,9 +11,11 @@ from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.sequences.labeler import SequenceLabeler
 from vicinal.labeling.sequences.series import SeriesSchema
 from vicinal.labeling.stack.scene import Scene, each_scene
+from vicinal.labeling.stages.taps import Classified
+from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import extent, tiles
 from vicinal.lattice.planes import Planes, Tile
-from vicinal.learners._fitted import Model
+from vicinal.learners.fitted import Model
 
 _SAMPLES = 5000
 _MOST_SCENES = 60
@@ -29,43 +31,45 @@ def influences(
     ``options`` are those of ``predict``.
     """
     scenes: Sequence[Scene]
+    predictor: Any = model._predictor()
     schema = None
     if isinstance(model, PixelLabeler):
-        scenes = model._scenes(X, **options)
+        scenes = predictor.scenes(X, **options)
     else:
-        scenes, schema = model._scenes(X)[0], model._schema
+        scenes, schema = predictor.sorted(X).scenes, predictor.schema
     scenes = scenes[:: ceil(len(scenes) / _MOST_SCENES)]
-    total = sum(prod(scene.shape) for scene in scenes)
-    stack, readers = model._stack, model._stack.readers()
+    total, stack = sum(prod(scene.shape) for scene in scenes), predictor.stack
 
-    with model._workspace() as work:
+    with predictor.workspace() as work:
 
-        def sample_scene(index: int) -> list[tuple[NDArray, NDArray]]:
-            """Return each stage's columns at random places, and the columns' names."""
-            scene, rng, by_stage = scenes[index], np.random.default_rng(index), []
+        def sample_scene(index: int) -> list[tuple[NDArray, NDArray] | None]:
+            """Return each stage's columns at random places and their names, if it has any."""
+            scene, rng = scenes[index], np.random.default_rng(index)
             boxes = tiles(scene.shape)
             boxes = boxes[:: ceil(len(boxes) / _MOST_TILES)]
             count = ceil(_SAMPLES * prod(scene.shape) / total / len(boxes))
-            for step, reader in zip(stack.steps(scene, readers, work), readers, strict=True):
-                taps = reader.taps(step.layout, scene.geometry)
-                taps.prepare(step.layout, work)
+
+            def sampled(field: Field) -> tuple[NDArray, NDArray] | None:
+                if not isinstance(field, Classified):
+                    return None
+                field.prepare(work)
                 columns = [
-                    taps.read(step.layout, scene.shape, box).at(
-                        rng.integers(extent(box), size=(count, 3))
-                    )
-                    for box in boxes
+                    field.tile(box).at(rng.integers(extent(box), size=(count, 3))) for box in boxes
                 ]
-                used = _tap_names(step.layout, schema)[reader.classifier.model.columns]
-                by_stage.append((np.concatenate(columns, axis=1), used))
+                names = _tap_names(field.layout, schema)[field.classifier.model.columns]
+                return np.concatenate(columns, axis=1), names
+
+            steps = zip(stack.stages, stack.steps(scene, work), strict=True)
+            by_stage = [sampled(stage.mapper.probabilities(step.given)) for stage, step in steps]
             scene.forget()
             return by_stage
 
         found = each_scene(sample_scene, scenes, work)
     return [
-        _by_shuffling(
-            stage.classifier.model, np.hstack([each[0] for each in sampled]), sampled[0][1]
-        )
-        for stage, sampled in zip(stack.stages, zip(*found, strict=True), strict=True)
+        _by_shuffling(stage.mapper.classifier.model, np.hstack([s[0] for s in taps]), taps[0][1])
+        if taps[0]
+        else {}
+        for stage, taps in zip(stack.stages, zip(*found, strict=True), strict=True)
     ]
 
 
@@ -83,8 +87,8 @@ def _tap_names(layout: Sequence[Planes], schema: SeriesSchema | None) -> NDArray
 
 def _by_shuffling(model: Model, columns: NDArray, names: NDArray) -> dict[str, float]:
     def probabilities(values: NDArray) -> NDArray:
-        likelihoods = model.probabilities(Tile.of_columns(values))
-        return likelihoods / likelihoods.sum(axis=0)
+        found = model.probabilities(Tile.of_columns(values))
+        return found / found.sum(axis=0)
 
     intact, order = probabilities(columns), np.random.default_rng(0).permutation(columns.shape[1])
     changes = {}

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from vicinal._settings import is_auto, spelled
 from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.sequences.labeler import SequenceLabeler
+from vicinal.settings import is_auto, spelled
 
 
-def _spelled(parts: list[Any]) -> list[str]:
+def _spelled(settings: list[Any]) -> list[str]:
     with config_context(print_changed_only=True):
-        return list(map(spelled, parts))
+        return list(map(spelled, settings))
 
 
 def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
@@ -27,12 +27,12 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "chosen": model._stack.chosen + ["smoothing"] * (model._stack.smoothing is not None),
         "contexts": _spelled(model.context_),
         "preset": model.preset,
-        "compression": model._stack.compression,
-        "graph_cut": model._cut_weight() or None,
+        "compression": model._stack.shared.compression,
+        "graph_cut": model._settings().cut_weight() or None,
         "shifts": None if model.shifts is None else np.ravel(model.shifts).tolist(),
     }
     if isinstance(model, PixelLabeler):
-        images = model._schema
+        images, names = model._schema, model._conventions.legend.get("names", {})
         return {
             "kind": "pixels",
             "metric": "mean IoU",
@@ -46,7 +46,7 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
             "ignore_label": model.ignore_label,
             "parts": model._stack.parts or None,
             "maps": model._stack.given_maps,
-            "names": {str(value): name for value, name in model._legend.get("names", {}).items()},
+            "names": {str(value): name for value, name in names.items()},
         }
     table, given = model._schema.table, set(map(str, model._table_columns))
     return {
@@ -58,6 +58,6 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "sequence": model.sequence,
         "order": model.order,
         "text": model.text,
-        "label": model._label,
-        "missing": list(model._missing),
+        "label": model._conventions.columns.get("label"),
+        "missing": list(model._conventions.missing),
     }

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vicinal._errors import InputError
-from vicinal._settings import number
+from vicinal.errors import InputError
 from vicinal.lattice.fields import Field, Given, Local
 from vicinal.lattice.geometry import Geometry, Shape, three_axes, whole
 from vicinal.lattice.planes import Planes, Taps
 from vicinal.lattice.scales import ScaleSpace
 from vicinal.lattice.workspace import workspace
+from vicinal.settings import number
 
 
 def _channels_last(values: NDArray, ndim: int) -> NDArray:

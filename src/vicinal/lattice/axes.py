@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.lattice.bands import Selection
+from vicinal.lattice.copying import is_masked, local_copy
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, Shape, extent, three_axes
 from vicinal.lattice.raster import Raster
-from vicinal.lattice.staging import is_masked, staged
 from vicinal.lattice.workspace import Workspace
 
 
@@ -84,9 +84,13 @@ class Axes:
     def read(self, array: Any, box: Box) -> NDArray:
         """Return (channels, z, y, x) in a box of the lattice. A masked array stays masked."""
         sides = dict(zip("CZYX", (slice(None), *box), strict=True))
-        part = np.asanyarray(array[tuple(sides[letter] for letter in self.letters)])
+        piece = np.asanyarray(array[tuple(sides[letter] for letter in self.letters)])
         order = [self.letters.index(letter) for letter in "CZYX" if letter in self.letters]
-        return part.transpose(order).reshape(self.channels, *extent(box))
+        return piece.transpose(order).reshape(self.channels, *extent(box))
+
+    def in_image_order(self, sides: Shape) -> Shape:
+        """Put the lattice's three ``sides`` in the order of this array's spatial axes."""
+        return tuple(sides["ZYX".index(letter)] for letter in self.spatial)
 
     def restore(self, answer: NDArray) -> NDArray:
         """Put an ``answer`` (z, y, x, n) in the order of this array's spatial axes."""
@@ -97,7 +101,7 @@ class Axes:
 class Source(Field):
     """A ``selection`` of ``count`` channels, by default the first, as float32 with NaN for no data.
 
-    If it ``is_staged``, an array that isn't in memory is first copied to the workspace.
+    If it ``is_copied``, an array that isn't in memory is first copied to the workspace.
     """
 
     role = "input"
@@ -106,16 +110,16 @@ class Source(Field):
         super().__init__(count, axes.lattice)
         self.raster, self.axes = raster, axes
         self.selection = Selection(tuple(range(count)))
-        self.is_staged = True
+        self.is_copied = True
         self.array: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "raster": None}  # a cluster's workers read the staged copy
+        return {**vars(self), "raster": None}  # a cluster's workers read the local copy
 
     def prepare(self, work: Workspace) -> None:
         if self.array is None:
             array = self.raster.read()
-            self.array = staged(array, work, self.role) if self.is_staged else array
+            self.array = local_copy(array, work, self.role) if self.is_copied else array
 
     def release(self) -> None:
         self.array = None
@@ -127,3 +131,27 @@ class Source(Field):
 
     def read(self, box: Box) -> NDArray:
         return self.selection.of(self.axes.read(self.array, box))
+
+
+class InImageOrder:
+    """A stored field as an array with an image's spatial axes, and perhaps a last one of planes."""
+
+    def __init__(self, field: Field, axes: Axes, with_planes: bool) -> None:
+        self.field, self.axes, self.with_planes = field, axes, with_planes
+        self.shape = (*axes.spatial_shape, *[field.count] * with_planes)
+        self.dtype, self.ndim = np.dtype(field.dtype), len(self.shape)
+
+    @property
+    def chunks(self) -> Shape:
+        tile = self.axes.in_image_order(extent(self.field.tiles()[0]))
+        return *tile, *[self.field.count] * self.with_planes
+
+    def __getitem__(self, index: Any) -> NDArray:
+        given = () if index is ... else index if isinstance(index, tuple) else (index,)
+        padded = (*given, *[slice(None)] * (self.ndim - len(given)))
+        sides = [side.indices(length) for side, length in zip(padded, self.shape, strict=True)]
+        by_letter = dict(zip(self.axes.spatial, sides, strict=False))
+        box = tuple(slice(*by_letter.get(letter, (0, 1))[:2]) for letter in "ZYX")
+        values = self.axes.restore(np.moveaxis(self.field.read(box), 0, -1))
+        values = values[..., padded[-1]] if self.with_planes else values[..., 0]
+        return values[tuple(slice(None, None, step) for _, _, step in by_letter.values())]

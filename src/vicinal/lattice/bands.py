@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 
 # A scale and an offset for each channel.
 Calibration = tuple[tuple[float, float], ...]

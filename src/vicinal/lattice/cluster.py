@@ -13,7 +13,7 @@ from typing import Any
 
 from numba.core.dispatcher import Dispatcher
 
-from vicinal._errors import ClusterError, InputError, import_extra
+from vicinal.errors import ClusterError, InputError, import_extra
 
 _PURPOSE = "Running on a cluster"
 _RETRIES = 2
@@ -42,20 +42,26 @@ def connected(address: str | None) -> Iterator["Cluster | None"]:
             client.close()
 
 
+@contextmanager
+def cluster_of_task() -> Iterator["Cluster | None"]:
+    """Yield the cluster that runs the calling Dask task, if one does."""
+    distributed = sys.modules.get("distributed")
+    try:
+        worker = distributed and distributed.get_worker()
+    except ValueError:
+        worker = None
+    if distributed is None or worker is None:
+        yield None
+        return
+    with distributed.worker_client() as client:
+        yield Cluster(client)
+
+
 class Cluster:
     """A client's workers. They must run the same Vicinal, and see the scratch folder."""
 
     def __init__(self, client: Any) -> None:
         self.client, self.address = client, client.scheduler.address
-
-    @classmethod
-    def current(cls) -> "Cluster | None":
-        """Return the cluster that Dask would compute on, if there is one."""
-        distributed = sys.modules.get("distributed")
-        try:
-            return None if distributed is None else cls(distributed.Client.current())
-        except ValueError:
-            return None
 
     def check(self, folder: Any) -> None:
         with self._talking():

@@ -61,7 +61,7 @@ class Given(Field):
         return self.values[ALL, *box]
 
 
-class Kept(Field):
+class Cached(Field):
     """A field that is computed once and stored. An ``optional`` one is stored only if it fits.
 
     One with a ``name`` picks up where an earlier run in the same scratch folder ended.
@@ -95,7 +95,7 @@ class Kept(Field):
         return self.inputs[0].read(box) if self.values is None else self.values[ALL, *box]
 
 
-class Revisited(Kept):
+class CachedAround(Cached):
     """An optional field that each tile reads many times, with margins of up to ``margin``.
 
     Where it can't be stored, each thread remembers the last box of the last few such fields.
@@ -135,7 +135,11 @@ class Cropped(Field):
 
 
 class Local(Field):
-    """``function`` of the inputs' arrays, where a sample depends on those within ``halo``."""
+    """``function`` of the inputs' arrays, where a sample depends on those within ``halo``.
+
+    The arrays start at a multiple of ``alignment`` from the lattice's origin, and end at one or at
+    its edge, so that a function that pools blocks always meets the same ones.
+    """
 
     def __init__(
         self,
@@ -144,12 +148,18 @@ class Local(Field):
         count: int,
         halo: Shape = NO_HALO,
         dtype: DTypeLike = np.float32,
+        alignment: Shape | None = None,
     ) -> None:
         super().__init__(count, inputs[0].shape, inputs, dtype)
-        self.function, self.halo = function, halo
+        self.function, self.halo, self.alignment = function, halo, alignment
 
     def read(self, box: Box) -> NDArray:
         around = box if self.halo == NO_HALO else grown(box, self.halo, self.halo, self.shape)
+        if self.alignment is not None:
+            around = tuple(
+                slice(side.start - side.start % step, min(side.stop + -side.stop % step, length))
+                for side, step, length in zip(around, self.alignment, self.shape, strict=True)
+            )
         values = self.function(*(np.ascontiguousarray(f.read(around)) for f in self.inputs))
         return values if around == box else values[ALL, *within(box, around)]
 
@@ -188,6 +198,19 @@ def fill(
         values[ALL, *box] = field.read(box)
 
     work.spread(write, field.tiles() if boxes is None else boxes, task)
+
+
+def stored(field: Field, work: Workspace, name: str, task: str = "") -> Field:
+    """Compute a field that outlives the workspace: in its folder if it has one, else in memory."""
+    if work.folder is not None:
+        kept = Cached(field, name=name)
+        kept.prepare(work, task)
+        return kept
+    field.prepare(work)
+    # Users get these very values, with the planes last.
+    values = np.moveaxis(np.empty((*field.shape, field.count), field.dtype), -1, 0)
+    fill(values, field, work, task)
+    return Given(values)
 
 
 def pointwise(

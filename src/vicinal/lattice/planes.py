@@ -1,8 +1,9 @@
 """Planes and taps. A classifier's column is a tap: one plane, read at one offset."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from math import prod
 from typing import Literal
 
@@ -34,6 +35,9 @@ class Planes:
 
     Attributes
     ----------
+    name, version
+        How a saved stage finds them, so neither may change. Planes that are new since format 1,
+        or that replace others of their name, have a higher version. New fits get the highest.
     kind
         How they are quantized: a "signal" has one hump, a "probability" lies between 0 and 1, a
         "curvature" is that of a probability, and a table's "column" can have any distribution.
@@ -71,6 +75,7 @@ class Planes:
     pools: str = ""
     if_unseen: Sequence[NDArray] = ()
     quantizer: Quantizer | None = None
+    version: int = 1
 
     def quantized(self, quantizer: Quantizer) -> "Planes":
         if self.field.count != len(quantizer.table):
@@ -85,6 +90,21 @@ class Planes:
         return self.field.count * len(self.offsets)
 
 
+def by_key(layout: Sequence[Planes]) -> dict[str, Planes]:
+    """Return the planes by their names and versions. Namesakes are told apart by their turn."""
+    keyed: dict[str, Planes] = {}
+    for planes in layout:
+        keys = (f"{planes.name} v{planes.version}" + f" #{n}" * (n > 1) for n in count(1))
+        keyed[next(key for key in keys if key not in keyed)] = planes
+    return keyed
+
+
+def newest(keyed: Mapping[str, Planes]) -> dict[str, Planes]:
+    """Leave out the planes that are only there for saved models."""
+    highest = {each.name: each.version for each in sorted(keyed.values(), key=lambda p: p.version)}
+    return {key: planes for key, planes in keyed.items() if planes.version == highest[planes.name]}
+
+
 @dataclass(frozen=True, eq=False)
 class Tile:
     """The planes that one box's taps read, in the form that the kernels take."""
@@ -96,11 +116,11 @@ class Tile:
     @classmethod
     def of_columns(cls, columns: NDArray) -> "Tile":
         """Present ready columns (n_columns, n) as a tile of n samples."""
-        count, n = columns.shape
-        buffer = np.empty(count * n + CHUNK, columns.dtype)
-        buffer[: count * n].reshape(count, n)[...] = columns
-        taps = np.zeros((count, 7), np.int64)
-        taps[:, 0], taps[:, 1:4] = np.arange(count) * n, (1, 1, n)
+        n_columns, n = columns.shape
+        buffer = np.empty(columns.size + CHUNK, columns.dtype)
+        buffer[: columns.size].reshape(columns.shape)[...] = columns
+        taps = np.zeros((n_columns, 7), np.int64)
+        taps[:, 0], taps[:, 1:4] = np.arange(n_columns) * n, (1, 1, n)
         return cls(buffer, taps, (1, 1, n))
 
     @property

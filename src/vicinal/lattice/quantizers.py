@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.archive.names import saved_as
 from vicinal.kernels.quantizing import bucket, compand
 from vicinal.lattice.fields import flat
 
@@ -18,6 +19,7 @@ FIXED_CURVES = {
 }
 
 
+@saved_as("quantizer")
 @dataclass(frozen=True, eq=False)
 class Quantizer:
     """One row of ``table`` per plane: a smooth curve, or a table column's quantiles.

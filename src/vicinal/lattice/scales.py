@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.resampling import interpolate
-from vicinal.lattice.fields import Field, Filtered, Kept, Local
+from vicinal.lattice.fields import Cached, Field, Filtered, Local
 from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, grown, starts, tiles
 from vicinal.lattice.workspace import Workspace
 
@@ -132,7 +132,7 @@ class ScaleSpace:
     def _level(self, stride: Shape) -> Field:
         if stride not in self._levels:
             finer = tuple(max(each // 2, 1) for each in stride)
-            self._levels[stride] = Kept(_halved(self._level(finer), finer, stride))
+            self._levels[stride] = Cached(_halved(self._level(finer), finer, stride))
         return self._levels[stride]
 
     def at(self, sigma: float, oversampled: bool = False) -> tuple[Field, Grid]:

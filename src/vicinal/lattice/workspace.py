@@ -3,7 +3,7 @@
 import shutil
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import count
@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
-from vicinal._progress import report
 from vicinal.lattice.chunks import ChunkedArray, unmap
 from vicinal.lattice.cluster import Cluster
 from vicinal.lattice.geometry import Shape, extent, tiles
+from vicinal.progress import report
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -57,6 +57,7 @@ class Workspace:
         self.memory = self._free = 0 if cluster else MEMORY if memory is None else memory
         self._scratch: Path | None = None
         self._names = count()
+        self._made: dict[Hashable, Any] = {}
         self._pool = ThreadPoolExecutor(threads, "vicinal", self._mark_worker)
 
     @property
@@ -66,6 +67,12 @@ class Workspace:
 
     def _mark_worker(self) -> None:
         self._in_worker.marked = True
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what ``make`` gives, which is cached by ``key`` for all lattices of this job."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
 
     def map(self, function: Callable[[T], R], items: Sequence[T], task: str = "") -> list[R]:
         """Apply ``function`` on the pool, or right here when called from the pool."""

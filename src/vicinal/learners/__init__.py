@@ -1,5 +1,5 @@
 """What learns a stage: the default trees, the thesis's classifiers, or any of scikit-learn's."""
 
-from vicinal.learners._classifiers import AdaBoost, OutputCodes
+from vicinal.learners.classifiers import AdaBoost, OutputCodes
 
 __all__ = ["AdaBoost", "OutputCodes"]

@@ -9,7 +9,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.image_file import ImageFile, reader
 from vicinal.formats.windowed import Window
 from vicinal.napari.notes import notes

@@ -20,7 +20,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.napari.channels import Channels, axes_of, possible_axes, sized, spacing_of
 from vicinal.napari.new_layers import image_layers, strokes_looks
 from vicinal.napari.notes import is_result, notes

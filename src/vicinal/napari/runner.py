@@ -7,8 +7,8 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
 from superqt.utils import FunctionWorker
 
-from vicinal._errors import USERS_ERRORS, explained
-from vicinal._progress import listening
+from vicinal.errors import USERS_ERRORS, explained
+from vicinal.progress import listening
 
 _ERROR_STYLE = "border-left: 3px solid #e5484d; padding-left: 6px;"
 

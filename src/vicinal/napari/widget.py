@@ -22,7 +22,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from vicinal._errors import USERS_ERRORS, InputError
+from vicinal.conventions import conventions_of
+from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.formats.names import IMAGE_SUFFIXES, stem_of
 from vicinal.labeling import PixelLabeler, summarize
 from vicinal.napari.channels import Channels
@@ -214,9 +215,9 @@ class PaintingWidget(QWidget):
     def _apply(self) -> None:
         model, channels = self.model, self.inputs.channels()
         assert model is not None
-        if channels.count < model._schema.channels:
+        if channels.count < (needed := summarize(model)["channels"]):
             raise InputError(
-                f"The model needs {model._schema.channels} channels, but the image has "
+                f"The model needs {needed} channels, but the image has "
                 f"{channels.count}. Join a layer for each under Channels, or check the axes."
             )
         self._label("Labeled", lambda: model, channels, None, self._learned)
@@ -242,7 +243,9 @@ class PaintingWidget(QWidget):
             if any(layer not in self.inputs.viewer.layers for layer in channels.layers):
                 return "The image was closed meanwhile. The model can still be saved."
             classes = model.classes_.astype(int).tolist()
-            self.results.show(labeling, channels, classes, model._legend.get("colors", {}))
+            self.results.show(
+                labeling, channels, classes, conventions_of(model).legend.get("colors", {})
+            )
             self._shown, self._n_visited = (channels, labeling.places), 0
             return f"{verb} in {perf_counter() - start:.1f} s."
 

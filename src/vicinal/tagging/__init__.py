@@ -1,10 +1,10 @@
 """Tags from a hierarchy, for whole images or rows: Kronecker features and margin regression."""
 
-from vicinal.tagging._estimator import MaxMarginRegression
-from vicinal.tagging._hierarchy import Hierarchy
-from vicinal.tagging._image_features import KroneckerFeatures
-from vicinal.tagging._kronecker import KroneckerDecomposition, kronecker_decomposition
-from vicinal.tagging._tagger import Tagger
+from vicinal.tagging.estimator import MaxMarginRegression
+from vicinal.tagging.hierarchy import Hierarchy
+from vicinal.tagging.image_features import KroneckerFeatures
+from vicinal.tagging.kronecker import KroneckerDecomposition, kronecker_decomposition
+from vicinal.tagging.tagger import Tagger
 
 __all__ = [
     "Hierarchy",

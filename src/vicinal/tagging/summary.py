@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from vicinal._settings import spelled
-from vicinal.tagging._preimage import Decoder
-from vicinal.tagging._tagger import Tagger
+from vicinal.features.tables import TableSchema
+from vicinal.settings import spelled
+from vicinal.tagging.preimage import Decoder
+from vicinal.tagging.tagger import Tagger
 
 
 def summarize(model: Tagger) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def summarize(model: Tagger) -> dict[str, Any]:
         "preset": model.preset,
         "input": "images" if table is None else "table",
         "columns": {} if table is None else table.kinds(),
-        "missing": list(model._missing),
+        "missing": list(model._conventions.missing),
         "features": spelled(model._items.features) if table is None else None,
         "classes": model.classes_.tolist(),
         "class_counts": model.class_counts_.tolist(),
@@ -34,3 +35,9 @@ def summarize(model: Tagger) -> dict[str, Any]:
         "preimage": "learned" if isinstance(regression.preimage, Decoder) else "nearest",
         "solver": "exact" if len(regression.bases[0].rows) == model._n_items else "Nyström",
     }
+
+
+def table_of(model: Tagger) -> TableSchema:
+    """Return the columns of a model that tags a table's rows."""
+    assert model._items.table is not None
+    return model._items.table

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from vicinal._errors import InputError
-from vicinal.features._tables import TableSchema
+from vicinal.errors import InputError
+from vicinal.features.tables import TableSchema
 from vicinal.formats.table import Table
 from vicinal.workflows.messages import listed
 

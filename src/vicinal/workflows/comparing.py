@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vicinal.evaluation import Comparison, compare
-from vicinal.metrics._chance import AT_CHANCE
+from vicinal.metrics.chance import AT_CHANCE
 from vicinal.workflows.outputs import check_report
 from vicinal.workflows.pixels.polygon_labels import deal_polygons
 from vicinal.workflows.reports import report_comparison

@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.base import clone
 
 from vicinal import context, features, learners
-from vicinal._errors import InputError
-from vicinal._settings import as_list
-from vicinal.labeling.persistence import KNOWN
-from vicinal.learners._sklearn_trees import TREE_CLASSIFIERS
+from vicinal.archive.names import NAMES
+from vicinal.errors import InputError
+from vicinal.learners.sklearn_trees import TREE_CLASSIFIERS
+from vicinal.settings import as_list
 from vicinal.tagging import KroneckerFeatures
 
 # The classes that each setting takes. A model file holds them all without needing trust.
@@ -27,8 +27,7 @@ CHOICES = {
         "LGBMClassifier",
     ],
 }
-TAGGER_CHOICES = {"features": ["KroneckerFeatures"]}
-_CLASSES = {**KNOWN, "KroneckerFeatures": lambda: KroneckerFeatures}
+TAGGER_CHOICES = {"features": [KroneckerFeatures.__name__]}
 
 
 def build_part(setting: str, text: str, choices: dict[str, list[str]] = CHOICES) -> Any:
@@ -74,7 +73,7 @@ def _part(setting: str, node: ast.expr, choices: dict[str, list[str]]) -> Any:
         raise InputError(
             f"there is no such {setting} as {name}. Use one of {', '.join(choices[setting])}."
         )
-    kind: Callable[..., Any] = _CLASSES[name]()
+    kind: Callable[..., Any] = NAMES[name].load()
     arguments = [_argument(setting, each, choices) for each in call.args]
     keywords = {each.arg or "**": _argument(setting, each.value, choices) for each in call.keywords}
     try:

@@ -3,7 +3,7 @@
 import errno
 from pathlib import Path
 
-from vicinal._errors import USERS_ERRORS, ClusterError, explained
+from vicinal.errors import USERS_ERRORS, ClusterError, explained
 
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vicinal.labeling import PixelLabeler
-from vicinal.tagging import Tagger
+from vicinal.conventions import conventions_of, set_conventions
 from vicinal.workflows.messages import listed
 from vicinal.workflows.models import summary_of
 from vicinal.workflows.outputs import check_model_file, drafting
@@ -29,12 +28,10 @@ def fit_and_save(training: TrainingSet, output: Path) -> Fit:
         arguments["groups"] = [drawing.group_array() for drawing in polygons]
     with training.naming():
         training.model.fit(**arguments)
-    if isinstance(training.model, PixelLabeler) and training.labeled is not None:
-        training.model._legend = training.labeled.labels.legend
-    if isinstance(training.model, Tagger):
-        training.model._names = training.columns
-    if not isinstance(training.model, PixelLabeler):
-        training.model._missing = training.missing
+    if training.labeled is not None:
+        set_conventions(training.model, legend=training.labeled.labels.legend)
+    columns = conventions_of(training.model).columns | training.columns
+    set_conventions(training.model, columns=columns, missing=training.missing)
     with drafting([output]) as (draft,):
         training.model.save(draft)
     summary, notes = summary_of(training.model), list(training.notes)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vicinal._errors import InputError
+from vicinal.conventions import conventions_of, set_conventions
+from vicinal.errors import InputError
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.labeling.labeler import predictor_of
 from vicinal.tagging import Tagger
 from vicinal.workflows.inputs import pair_files
 from vicinal.workflows.models import load, summary_of
@@ -37,7 +39,7 @@ class Job:
         model = load(self.model_file, trust=self.trust)
         if isinstance(model, PixelLabeler):
             model.set_params(memory=self.memory)
-            model._allowance()  # a bad value is refused once, not for each file
+            predictor_of(model)  # a bad value is refused once, not for each file
         elif self.memory or self.scheduler:
             raise InputError(
                 f"{self.model_file} doesn't label pixels. Leave out --memory and --scheduler."
@@ -55,7 +57,7 @@ class Job:
                 f"{self.model_file} labels tables. Leave out --axes, --spacing and --maps."
             )
         if not isinstance(model, PixelLabeler):
-            model._missing = (*model._missing, *self.missing)
+            set_conventions(model, missing=(*conventions_of(model).missing, *self.missing))
         elif self.missing:
             raise InputError(f"{self.model_file} doesn't read tables. Leave out --missing.")
         model.set_params(n_jobs=self.n_jobs)

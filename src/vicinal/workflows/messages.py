@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 
 _MOST_LISTED = 20
 

@@ -4,13 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from vicinal.archive import codec, read_header
-from vicinal.archive.container import reporting_damage
+from vicinal.archive import codec
+from vicinal.archive.container import read_header, reporting_damage
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
-from vicinal.labeling import persistence as labelers
+from vicinal.labeling.opening import open_labeler
 from vicinal.tagging import Tagger
-from vicinal.tagging import persistence as taggers
 from vicinal.tagging import summary as tagging
+from vicinal.tagging.opening import open_tagger
 
 
 def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
@@ -32,11 +32,9 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
     ValueError
         If the file is damaged, too large, from a newer version, or needs ``trust``.
     """
-    saved = codec.read(Path(path), labelers.KNOWN | taggers.KNOWN, trust)
+    model, version = codec.read(Path(path), trust)
     with reporting_damage(Path(path)):
-        if isinstance(saved["estimator"], Tagger):
-            return taggers.restore_tagger(saved)
-        return labelers.restore_labeler(saved)
+        return open_tagger(model) if isinstance(model, Tagger) else open_labeler(model, version)
 
 
 def summary_of(model: PixelLabeler | SequenceLabeler | Tagger) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.marks import add_mark, is_marked
 from vicinal.formats.names import (
     IMAGE_SUFFIXES,

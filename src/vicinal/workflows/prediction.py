@@ -8,12 +8,12 @@ from functools import partial
 from os.path import exists
 from pathlib import Path
 
-from vicinal._errors import USERS_ERRORS, InputError, MissingDependencyError
-from vicinal._progress import report
+from vicinal.errors import USERS_ERRORS, InputError, MissingDependencyError
 from vicinal.formats import label_images
 from vicinal.formats.names import TEXT_SUFFIX, is_folder, is_image, stem_of, suffix_of
 from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.lattice.cluster import connected
+from vicinal.progress import report
 from vicinal.tagging import Tagger
 from vicinal.workflows.failures import ends_the_run, failure_of
 from vicinal.workflows.inputs import check_file, list_images

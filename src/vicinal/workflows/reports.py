@@ -4,11 +4,11 @@ from pathlib import Path
 
 from sklearn.base import BaseEstimator
 
-from vicinal._settings import spelled
 from vicinal.evaluation import Comparison
-from vicinal.evaluation._assessment import Assessment
-from vicinal.evaluation._report import write_assessment, write_comparison
-from vicinal.evaluation._tag_assessment import TagAssessment
+from vicinal.evaluation.assessment import Assessment
+from vicinal.evaluation.report import write_assessment, write_comparison
+from vicinal.evaluation.tag_assessment import TagAssessment
+from vicinal.settings import spelled
 from vicinal.workflows.job import Job
 from vicinal.workflows.models import summary_of
 from vicinal.workflows.outputs import drafting

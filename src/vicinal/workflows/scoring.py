@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from vicinal._errors import InputError
-from vicinal.evaluation._assessment import Assessment, assess
-from vicinal.evaluation._json import without_nan
+from vicinal.conventions import conventions_of
+from vicinal.errors import InputError
+from vicinal.evaluation.assessment import Assessment, assess
+from vicinal.evaluation.json import without_nan
 from vicinal.formats.table import Table
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.tagging import Tagger
@@ -69,9 +70,9 @@ def _images(
         job.axes,
         job.spacing,
         field=field,
-        legend=model._legend,
+        legend=conventions_of(model).legend,
         classes=classes,
-        as_stored=model._schema.as_stored,
+        as_stored=conventions_of(model).as_stored,
     )
     paths = [frame.path for frame in labeled.frames]
     map_files = {} if job.maps is None else pair_files(job.source, job.maps, "map", among=paths)

@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from vicinal._errors import InputError
-from vicinal.labeling.labeler import PREDICTION_SETTINGS
+from vicinal.errors import InputError
+from vicinal.labeling.settings import PREDICTION_SETTINGS
 from vicinal.tagging import Tagger
 from vicinal.workflows.expressions import CHOICES, TAGGER_CHOICES, build_part, check_classifiers
 

@@ -5,7 +5,7 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from vicinal._spelling import is_among
+from vicinal.spelling import is_among
 from vicinal.workflows.messages import listed
 
 _MOST_SHOWN = 5

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from vicinal import __version__
-from vicinal._errors import InputError
+from vicinal.errors import InputError
+from vicinal.version import __version__
 
 RESUMES = "The same command resumes from there."
 _LOCK = "lock"

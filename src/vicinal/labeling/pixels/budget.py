@@ -4,9 +4,9 @@ import re
 from math import prod
 from typing import Any
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.labeling.pixels.images import ImageScene
-from vicinal.labeling.stack.stages import Stack
+from vicinal.labeling.predictor import Predictor
 from vicinal.lattice import geometry
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -41,12 +41,14 @@ def shared_out(
     return threads, left - threads * per_thread
 
 
-def scratch_bytes(
-    stack: Stack, scene: ImageScene, n_zooms: int, probabilities: bool
-) -> tuple[int, int]:
+def scratch_bytes(predictor: Predictor, scene: ImageScene, probabilities: bool) -> tuple[int, int]:
     """Estimate what labeling a scene stores: in passing, and until the output is written too."""
     raster, channels = scene.source.raster, scene.source.count
-    n_classes = len(stack.stages[-1].decision)
+    stack, n_classes, n_zooms = (
+        predictor.stack,
+        len(predictor.classes),
+        len(predictor.shifting.zooms),
+    )
     maps = 1 if n_classes == 2 else n_classes
     guide = 1 if channels == 1 else 3
     textured = 1 if scene.schema.color else channels

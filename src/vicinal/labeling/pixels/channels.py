@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.bands import Bands, Selection, is_gray
@@ -49,16 +49,17 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
     ]
     origin = _origin(*pairs[0], kept[0][:count])
     schema = ImageSchema(letters, count, color, None, [], origin=origin, gray_as_rgb=gray_as_rgb)
-    return replace(schema, channel_names=_shared_names(names), as_stored=False)
+    return replace(schema, channel_names=_shared_names(names))
 
 
 def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Selection:
     """Match an image's channels to the model's, which the ``others`` in a message have."""
     bands = _bands(image, axes)
-    takes_all = axes.channels == schema.channels and (bands.alpha_is_in_doubt or schema.as_stored)
+    may_be_data = bands.alpha_is_in_doubt or not schema.knows_bands
+    takes_all = axes.channels == schema.channels and may_be_data
     alpha = None if takes_all else bands.alpha
     channels = tuple(channel for channel in range(axes.channels) if channel != alpha)
-    if bands.names and not schema.as_stored:
+    if bands.names and schema.knows_bands:
         channels = _by_name(image, {c: bands.names[c] for c in channels}, schema, others)
     if len(channels) == 4 and (schema.color or (schema.channels == 1 and not bands.names)):
         if bands.names:
@@ -90,7 +91,7 @@ def _may_be_rgba(image: Raster, axes: Axes) -> bool:
     return bands.alpha_is_in_doubt if bands.names else (axes.channels, image.dtype) == (4, np.uint8)
 
 
-def _parts(image: Raster, axes: Axes, most: int | None = None) -> Iterator[NDArray]:
+def _pieces(image: Raster, axes: Axes, most: int | None = None) -> Iterator[NDArray]:
     array, boxes = image.read(), tiles(axes.lattice)
     return (axes.read(array, box) for box in boxes[:: -(-len(boxes) // (most or len(boxes)))])
 
@@ -100,8 +101,8 @@ def _fourth_is_measured(images: Sequence[tuple[Raster, Axes]]) -> bool:
     visible = opaque = 0
     for image, axes in images:
         full: Any = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else (1, 255)
-        for part in _parts(image, axes, _SURVEYED_TILES):
-            fourth = np.ma.filled(part[3], 0)
+        for piece in _pieces(image, axes, _SURVEYED_TILES):
+            fourth = np.ma.filled(piece[3], 0)
             visible += int(np.count_nonzero(fourth))
             opaque += int(np.isin(fourth, full).sum())
     return opaque <= _OPAQUE_SHARE * visible
@@ -111,9 +112,11 @@ def _origin(image: Raster, axes: Axes, channels: list[int]) -> tuple[float, ...]
     """Return a low value of each channel that float32 would blur, such as integers past 2**24."""
     if np.can_cast(image.dtype, np.float32):
         return ()
-    parts = [np.ma.filled(part[channels].astype(float), np.nan) for part in _parts(image, axes, 2)]
+    pieces = [
+        np.ma.filled(piece[channels].astype(float), np.nan) for piece in _pieces(image, axes, 2)
+    ]
     origin = []
-    for values in np.hstack([part.reshape(len(channels), -1) for part in parts]):
+    for values in np.hstack([piece.reshape(len(channels), -1) for piece in pieces]):
         distinct = np.unique(values[np.abs(values) < np.finfo(np.float32).max]).tolist() or [0.0]
         low, high = distinct[len(distinct) // 4], distinct[len(distinct) * 3 // 4]
         is_blurred = 0 < high - low < _FEWEST_STEPS * np.spacing(np.float32(abs(low)))
@@ -122,7 +125,7 @@ def _origin(image: Raster, axes: Axes, channels: list[int]) -> tuple[float, ...]
 
 
 def _shows_gray(image: Raster, axes: Axes) -> bool:
-    return all(is_gray(Selection((0, 1, 2)).of(part)) for part in _parts(image, axes))
+    return all(is_gray(Selection((0, 1, 2)).of(piece)) for piece in _pieces(image, axes))
 
 
 def _shared_names(images: Sequence[tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:

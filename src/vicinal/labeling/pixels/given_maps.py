@@ -1,9 +1,9 @@
-"""An outside detector's likelihoods, in the place of a first stage's class maps."""
+"""An outside detector's probabilities, in the place of a first stage's class maps."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.labeling.stack.targets import MOST_CLASSES
 from vicinal.lattice.axes import Axes, Source
 from vicinal.lattice.geometry import Box
@@ -41,8 +41,8 @@ class GivenMaps(Source):
         scaled = self.raster.dtype.kind == "u" and self.raster.dtype.itemsize <= 2 and high > 1
         if not scaled and not -_ROUNDING <= low <= high <= 1 + _ROUNDING:
             raise InputError(
-                f"{self.raster.name} runs from {low:g} to {high:g}, but maps hold likelihoods from "
-                "0 to 1. Scale them, or put margins through a sigmoid."
+                f"{self.raster.name} runs from {low:g} to {high:g}, but maps hold probabilities "
+                "from 0 to 1. Scale them, or put margins through a sigmoid."
             )
         self.certain = int(np.iinfo(self.raster.dtype).max) if scaled else 1
 

@@ -1,12 +1,12 @@
 """One image or a list of them, with what belongs to each, as checked scenes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vicinal._errors import InputError
-from vicinal._settings import as_list, whole_number
+from vicinal.errors import InputError
 from vicinal.labeling.pixels.channels import new_schema, selection
 from vicinal.labeling.pixels.given_maps import GivenMaps
 from vicinal.labeling.pixels.images import ImageScene
@@ -19,6 +19,7 @@ from vicinal.labeling.pixels.schema import (
 from vicinal.labeling.training.pixel_groups import PixelGroups
 from vicinal.lattice.axes import Axes, as_raster
 from vicinal.lattice.raster import Raster
+from vicinal.settings import as_list, whole_number
 
 
 def rasters(arrays: Any, noun: str) -> list[Raster]:
@@ -75,7 +76,7 @@ def training_scenes(
     schema = new_schema(images, layouts)
     whole_number(f"The number of channels of {images[0].name}", schema.channels, 1, MOST_CHANNELS)
     spacings = [spacing_of(*pair, spacing) for pair in zip(images, layouts, strict=True)]
-    schema.spacing = spacings[0]
+    schema = replace(schema, spacing=spacings[0])
     # The one to compare with in a message: where gray is mixed with RGB, a gray one.
     first = images[int(np.argmin([its.channels != schema.channels for its in layouts]))].name
     scenes = []

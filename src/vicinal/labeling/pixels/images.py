@@ -13,7 +13,7 @@ from vicinal.labeling.pixels.scaling import ImageScaling, Measured, customary_wh
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.stack.scene import Scene, View
 from vicinal.lattice.axes import Axes, Source
-from vicinal.lattice.fields import Cropped, Field, Kept, Local, Revisited
+from vicinal.lattice.fields import Cached, CachedAround, Cropped, Field, Local
 from vicinal.lattice.geometry import Box, Geometry, Shape, extent, starts
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import Raster
@@ -91,9 +91,9 @@ class ImageScene(Scene):
             scale = self.levels.function(color)
         else:
             scale = self.scaling.function(self.levels, color)
-        scaled = Revisited(Local(scale, [channels], channels.count), geometry.usual_margin)
+        scaled = CachedAround(Local(scale, [channels], channels.count), geometry.usual_margin)
         inputs = ScaleSpace(scaled, geometry, (corner, self.shape))
-        planes = [each for part in self.schema.features for each in part._planes(inputs, color)]
+        planes = [p for each in self.schema.features for p in each._planes(inputs, color)]
         if self.schema.absolute:
             name, raw = "absolute intensity", ScaleSpace(channels, geometry)
             planes += [
@@ -113,10 +113,10 @@ class _Crop(Scene):
     def __init__(self, image: ImageScene, box: Box, work: Workspace) -> None:
         super().__init__(image.name, extent(box), image.geometry)
         self.image, self.corner = image, starts(box)
-        self.values = Kept(Cropped(image.source, box))
+        self.values = Cached(Cropped(image.source, box))
         self.values.prepare(work)
         if image.maps is not None:
-            self.maps = Kept(Cropped(image.maps, box))
+            self.maps = Cached(Cropped(image.maps, box))
             self.maps.prepare(work)
 
     def _build(self, work: Workspace) -> View:

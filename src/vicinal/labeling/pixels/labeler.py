@@ -2,65 +2,52 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from vicinal._errors import InputError
-from vicinal._runtime import threads_of
-from vicinal._settings import as_list, choice, is_auto
-from vicinal.features import Features, Position
-from vicinal.labeling.defaults import (
-    Defaults,
-    are_scribbles,
-    dense_defaults,
-    paper_defaults,
-    scribble_defaults,
-    trial_defaults,
-)
-from vicinal.labeling.labeler import Labeler, resolved, typical_size
+from vicinal.archive.names import saved_as
+from vicinal.conventions import Conventions
+from vicinal.errors import InputError
+from vicinal.features import Features
+from vicinal.labeling.labeler import Labeler, predictor_of
 from vicinal.labeling.pixels.budget import shared_out
-from vicinal.labeling.pixels.canvas import Canvas
-from vicinal.labeling.pixels.drift import range_of_sizes, warn_of_drift
+from vicinal.labeling.pixels.fitting import ImageFitting
 from vicinal.labeling.pixels.image_sets import (
     add_maps,
     fold_units,
     one_each,
     one_per_image,
     rasters,
-    scenes_to_label,
     training_scenes,
 )
-from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.lazy import lazy_answer
 from vicinal.labeling.pixels.masks import mask_targets, nodata_value
-from vicinal.labeling.pixels.scaling import SCALINGS, ImageScaling
-from vicinal.labeling.pixels.scaling_choice import learned_scaling
-from vicinal.labeling.pixels.schema import ImageSchema
-from vicinal.labeling.pixels.streaming import dask_answer
-from vicinal.labeling.stack.shifting import Shifted
-from vicinal.labeling.stack.targets import Targets, is_labeled
-from vicinal.lattice.fields import Field
-from vicinal.lattice.staging import is_dask
-from vicinal.lattice.workspace import Workspace, workspace
+from vicinal.labeling.pixels.predictor import ImagePredictor
+from vicinal.labeling.pixels.scaling import SCALINGS
+from vicinal.labeling.pixels.scene_cache import SceneCache
+from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES, Wanted
+from vicinal.labeling.stack.targets import is_labeled
+from vicinal.lattice.copying import is_dask
+from vicinal.lattice.workspace import workspace
 from vicinal.metrics import Confusion
-from vicinal.metrics._chance import chance_mean_iou, warn_if_at_chance
-from vicinal.metrics._confusion import mean_iou_of
+from vicinal.metrics.chance import chance_mean_iou, warn_if_at_chance
+from vicinal.runtime import threads_of
+from vicinal.settings import as_list, choice
 
 _USUAL_CLASSES = 4  # to plan memory with, before the masks are read
 
 
-class PixelLabeler(Labeler):
+@saved_as("PixelLabeler")
+class PixelLabeler(Labeler[ImagePredictor]):
     """Label every pixel of 2-D or 3-D images, in stages that each see the last one's result.
 
     Parameters
     ----------
     classifier : scikit-learn classifier or list of them, optional
         What learns each stage, or one per stage. By default, boosted trees, or extra trees for
-        scribbles.
+        strokes.
         LightGBM and scikit-learn's forests run on the fast path.
     preset : {"default", "scribbles", "masks", "paper"}, default="default"
         What "auto" and no classifier stand for. "scribbles" is one quick stage that is smoothed,
@@ -70,14 +57,14 @@ class PixelLabeler(Labeler):
     context : "auto", Context or list of them, default="auto"
         How class maps become features; see `vicinal.context`.
     stages : "auto" or int, default="auto"
-        The number of stages. "auto" adds up to four while they win out of fold; scribbles get one,
+        The number of stages. "auto" adds up to four while they win out of fold; strokes get one,
         smoothed along the image.
     features : "auto", Features or list of them, default="auto"
         The image's own planes; see `vicinal.features`. With "auto" and the default
         trees, quick out-of-fold trials decide on position, wide filters and mirroring.
     folds : "auto" or int, default="auto"
         The number of inner folds, which give each stage unseen class maps to learn from.
-        "auto" is six, or three for scribbles.
+        "auto" is six, or three for strokes.
     pass_on : {"likelihoods", "labels"}, default="likelihoods"
         What a stage's class maps hold.
     compression : {"binary", "ternary"}, optional
@@ -88,7 +75,7 @@ class PixelLabeler(Labeler):
     shifts : sequence of float, optional
         Predict at these scales. Shift k suits things ``gamma ** k`` times their size in training.
     shift_pooling : {"max", "mean"}, default="max"
-        How the shifts' likelihoods are joined. Of two classes, "max" keeps the rarer one's largest.
+        How the shifts are joined. Of two classes, "max" keeps the rarer one's largest.
     shift_features : "auto" or bool, default="auto"
         Whether a shift scales the features too, or only the contexts, as with the paper's preset.
     max_samples : "auto" or int, default="auto"
@@ -140,9 +127,9 @@ class PixelLabeler(Labeler):
     (64, 64)
     """
 
-    _metric = mean_iou_of
     _presets = ("default", "scribbles", "masks", "paper")
-    _canvas: Canvas | None = None
+    _STATE = Labeler._STATE | {"nodata_label": "nodata_label_"}
+    _cache: SceneCache | None = None
 
     def __init__(
         self,
@@ -223,7 +210,7 @@ class PixelLabeler(Labeler):
     ) -> Self:
         """Learn from images and their masks.
 
-        After a fit to scribbles on one image of up to 4 million values, the estimator keeps that
+        After a fit to strokes on one image of up to 4 million values, the estimator keeps that
         image's planes, so that fitting it again with more strokes is quick.
 
         Parameters
@@ -231,7 +218,7 @@ class PixelLabeler(Labeler):
         X : array of shape (*spatial[, n_channels]), or a list of them
             One image, or a collection of any sizes.
         y : array of shape (*spatial,), or a list of them
-            Dense masks or scribbles.
+            Dense masks or strokes.
         groups : sequence of length n_images, or like ``y``, optional
             Images of one group, such as one patient's, stay in one fold. So do the pixels of one
             group, such as a polygon's.
@@ -243,7 +230,7 @@ class PixelLabeler(Labeler):
             Finer masks, such as of body parts and background. The first stage learns these, and
             later ones learn ``y`` from their maps. ``ignore_label`` holds for them too.
         maps : array of shape (*spatial[, n_maps]), or a list of them, optional
-            Another detector's likelihoods, from 0 to 1 or as 8 or 16 bits. The first stage sees
+            Another detector's probabilities, from 0 to 1 or as 8 or 16 bits. The first stage sees
             their contexts, and predicting needs them too. The detector must not have learned from
             these images, or the stages will trust it too much.
         """
@@ -256,10 +243,10 @@ class PixelLabeler(Labeler):
         spacing = self.spacing if spacing is None else spacing
         scenes = training_scenes(images, masks, axes or self.axes, spacing)
         add_maps(scenes, maps)
-        schema = scenes[0].schema
         for scene in scenes:  # only crops of a large one are read more than once or twice
-            scene.source.is_staged = not scene.is_large
-        with self._workspace(schema) as work:
+            scene.source.is_copied = not scene.is_large
+        threads, channels = threads_of(self.n_jobs), scenes[0].schema.channels
+        with workspace(*shared_out(self.memory, threads, _USUAL_CLASSES, channels, True)) as work:
             targets = mask_targets(scenes, masks, weights, self.ignore_label, work)
             if parts is not None:
                 finer = one_per_image(images, parts, "part mask")
@@ -267,75 +254,21 @@ class PixelLabeler(Labeler):
                     targets, parts=mask_targets(scenes, finer, None, self.ignore_label, work)
                 )
             nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
-            self._fit_images(scenes, targets, units, work)
-        self._schema, self.nodata_label_ = schema, nodata_label
-        self._legend: dict[str, Any] = {}  # the classes' colors and names, from files
+            settings = self._settings(), self.features, self.scaling
+            fitting = ImageFitting(targets, units, *settings, work)
+            cache = self._cache if len(scenes) == 1 and fitting.are_strokes else None
+            cache = cache or SceneCache()
+            fit, self._schema = fitting.run(scenes, cache)
+        self._adopt(fit, targets, Conventions())
+        self.nodata_label_, self._cache = nodata_label, cache
         warn_if_at_chance(
             "mean IoU",
             self.stage_scores_[self.n_stages_ - 1],
             chance_mean_iou(self.class_counts_),
             "each mask belongs to its image and lies on it",
-            are_strokes=self._are_scribbles(targets),
+            are_strokes=fitting.are_strokes,
         )
         return self
-
-    def _workspace(self, fitting: ImageSchema | None = None, **places: Any) -> Any:
-        return workspace(*self._allowance(fitting), **places)
-
-    def _allowance(self, fitting: ImageSchema | None = None) -> tuple[int, int | None]:
-        n_classes = _USUAL_CLASSES if fitting else len(self.classes_)
-        channels = (fitting or self._schema).channels
-        return shared_out(self.memory, threads_of(self.n_jobs), n_classes, channels, bool(fitting))
-
-    def _are_scribbles(self, targets: Targets) -> bool:
-        return self.preset == "scribbles" or (self.preset != "masks" and are_scribbles(targets))
-
-    def _defaults(self, schema: ImageSchema, targets: Targets, n_images: int) -> Defaults:
-        own_trees = self.classifier is None
-        if self._as_published():
-            return paper_defaults()
-        if not self._are_scribbles(targets):
-            return dense_defaults(schema.ndim, own_trees and is_auto(self.features), n_images)
-        left_open = is_auto(self.stages) and is_auto(self.context) and targets.parts is None
-        return scribble_defaults(schema.ndim, schema.channels, own_trees and left_open)
-
-    def _fit_images(
-        self, scenes: list[ImageScene], targets: Targets, units: dict[str, Any], work: Workspace
-    ) -> None:
-        schema = scenes[0].schema
-        defaults = self._defaults(schema, targets, len(scenes))
-        wanted = defaults.features if is_auto(self.features) else self.features
-        schema.features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
-        is_painted = len(scenes) == 1 and self._are_scribbles(targets)
-        canvas = (is_painted and self._canvas) or Canvas()
-        with canvas.reusing(scenes[0], work, hold=is_painted) as scenes[0]:
-            scenes[0].schema = schema
-            setting = choice("scaling", self.scaling, SCALINGS)
-            trial = partial(self._try_scaling, scenes, targets, units, work)
-            schema.scaling = learned_scaling(setting, scenes, trial, work)
-            if not self._as_published():
-                defaults = replace(defaults, exposure=schema.scaling.exposure(schema.color))
-            self._fit(scenes, targets, units, defaults, work)
-        is_left_out = defaults.trials is not None and "position" not in self._stack.chosen
-        if not is_left_out and any(isinstance(part, Position) for part in schema.features):
-            schema.frames = range_of_sizes(scenes)
-        self._canvas = canvas if is_painted else None
-
-    def _try_scaling(
-        self,
-        scenes: list[ImageScene],
-        targets: Targets,
-        units: dict[str, Any],
-        work: Workspace,
-        scaling: ImageScaling,
-    ) -> float:
-        schema = scenes[0].schema
-        defaults = replace(trial_defaults(schema.ndim), exposure=scaling.exposure(schema.color))
-        schema = replace(schema, scaling=scaling, features=list(defaults.features))
-        twins = [scene.rescaled(schema) for scene in scenes]
-        trial = PixelLabeler(random_state=self.random_state)
-        trial._fit(twins, replace(targets, parts=None), units, defaults, work)
-        return float(trial.stage_scores_[0])
 
     def predict(
         self,
@@ -350,8 +283,8 @@ class PixelLabeler(Labeler):
         Parameters
         ----------
         X : array of shape (*spatial[, n_channels]), or a list of them
-            A Dask array gives a Dask array. It is labeled at once, on the current
-            ``distributed.Client`` if there is one, and the answer waits in scratch files.
+            A Dask array gives a Dask array. Computing any of it labels the whole image, once, and
+            keeps the answer in scratch files.
         axes, spacing : optional
             Where they differ from the training images'.
         maps : array of shape (*spatial[, n_maps]), or a list of them, optional
@@ -362,7 +295,7 @@ class PixelLabeler(Labeler):
         ndarray of shape (*spatial,), or a list of them
             The masks' own values, and ``nodata_label_`` where there is no data.
         """
-        return self._predict(X, axes, spacing, maps, labels=True)[-1]
+        return self._final(X, axes, spacing, maps, LABELS)
 
     def predict_proba(
         self,
@@ -379,7 +312,7 @@ class PixelLabeler(Labeler):
         ndarray of shape (*spatial, n_classes), or a list of them
             float32, in the order of ``classes_``; NaN where there is no data.
         """
-        return self._predict(X, axes, spacing, maps, labels=False)[-1]
+        return self._final(X, axes, spacing, maps, PROBABILITIES)
 
     def staged_predict(
         self,
@@ -390,7 +323,10 @@ class PixelLabeler(Labeler):
         maps: Any = None,
     ) -> Iterator[Any]:
         """Iterate over what `predict` would return if the model ended at each stage."""
-        return iter(self._predict(X, axes, spacing, maps, labels=True, staged=True))
+        predictor = predictor_of(self)
+        answers = predictor.predict(predictor.scenes(X, axes, spacing, maps), EVERY_STAGE)
+        stages = zip(*(answer.by_stage for answer in answers), strict=True)
+        return (_like(X, stage) for stage in stages)
 
     def score(self, X: Any, y: Any, *, maps: Any = None) -> float:
         """Return the IoU of each class, pooled over the labeled pixels, averaged over classes."""
@@ -406,54 +342,32 @@ class PixelLabeler(Labeler):
             confusion.add(np.asarray(truth)[scored], predicted[scored])
         return confusion.mean_iou()
 
-    def _schema_in_force(self) -> ImageSchema:
-        """Return the schema, with the scaling that is asked for now."""
-        wanted, learned = choice("scaling", self.scaling, SCALINGS), self._schema.scaling
-        if wanted in ("auto", self.scaling_):
-            return self._schema
-        if learned is None:
-            raise InputError("This model was saved without fixed levels. Fit it again to get them.")
-        return replace(self._schema, scaling=replace(learned, fixed=wanted == "fixed"))
+    def _final(self, X: Any, axes: str | None, spacing: Any, maps: Any, wanted: Wanted) -> Any:
+        predictor = predictor_of(self)
+        scenes = predictor.scenes(X, axes, spacing, maps)
+        if all(map(is_dask, as_list(X))):
+            return _like(X, [lazy_answer(predictor, each, spacing, wanted) for each in scenes])
+        answers = predictor.predict(scenes, wanted)
+        return _like(X, [each.labels if wanted.labels else each.probabilities for each in answers])
 
-    def _scenes(
-        self, X: Any, axes: str | None = None, spacing: Any = None, maps: Any = None
-    ) -> list[ImageScene]:
-        scenes = scenes_to_label(rasters(X, "image"), self._schema_in_force(), axes, spacing)
-        add_maps(scenes, maps, self._stack.given_maps)
-        return scenes
+    def _predictor(self) -> ImagePredictor:
+        schema, wanted = self._schema, choice("scaling", self.scaling, SCALINGS)
+        if wanted not in ("auto", self.scaling_):
+            if schema.scaling is None:
+                raise InputError(
+                    "This model was saved without fixed levels. Fit it again to get them."
+                )
+            schema = replace(schema, scaling=replace(schema.scaling, fixed=wanted == "fixed"))
+        sizes = len(self.classes_), schema.channels
+        return ImagePredictor(
+            *self._stack_to_run(),
+            *shared_out(self.memory, threads_of(self.n_jobs), *sizes, fitting=False),
+            schema,
+            self.nodata_label_,
+            self.shifts is not None,
+            self._cache or SceneCache(),
+        )
 
-    def _predict(
-        self, X: Any, axes: str | None, spacing: Any, maps: Any, labels: bool, staged: bool = False
-    ) -> list[Any]:
-        check_is_fitted(self)
-        scenes, several = self._scenes(X, axes, spacing, maps), isinstance(X, list | tuple)
-        if not staged and all(map(is_dask, as_list(X))):
-            lazy = [dask_answer(self, scene, labels) for scene in scenes]
-            return [lazy if several else lazy[0]]
-        values = self._label_values(has_gaps=True) if labels else None
-        canvas = self._canvas or Canvas()
-        with self._workspace() as work, canvas.reusing(scenes[0], work, hold=False) as scenes[0]:
-            answers = self._answers(scenes, values, staged, work)
-        results = []
-        for scene, stages in zip(scenes, answers, strict=True):
-            restored = [scene.axes.restore(answer) for answer in stages]
-            if labels:
-                # Only an image with gaps needs a type that also holds the label for no data.
-                dtype = None if scene.has_gaps else self.classes_.dtype
-                restored = [np.ascontiguousarray(each[..., 0], dtype) for each in restored]
-            results.append(restored)
-        return [list(stage) if several else stage[0] for stage in zip(*results, strict=True)]
 
-    def _label_values(self, has_gaps: bool) -> NDArray:
-        """Return the classes and, where it may be needed, the label for no data after them."""
-        if not has_gaps:
-            return self.classes_
-        nodata = np.array([self.nodata_label_], np.min_scalar_type(self.nodata_label_))
-        own = self.classes_.dtype
-        fits = own.kind != "b" and np.iinfo(own).min <= nodata[0] <= np.iinfo(own).max
-        return np.concatenate([self.classes_, nodata.astype(own) if fits else nodata])
-
-    def _stages(self, shifted: Shifted, scene: Any, work: Workspace, task: str) -> Iterator[Field]:
-        scene.view(work)
-        warn_of_drift(scene, self.shifts is not None)
-        return super()._stages(shifted, scene, work, task)
+def _like(X: Any, by_image: Sequence[Any]) -> Any:
+    return list(by_image) if isinstance(X, list | tuple) else by_image[0]

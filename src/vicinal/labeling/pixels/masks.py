@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.stack.scene import each_scene
 from vicinal.labeling.stack.targets import (

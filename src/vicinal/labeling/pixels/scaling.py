@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.archive.names import saved_as
 from vicinal.kernels.color import lab
 from vicinal.labeling.pixels.levels import CLARITY_OF_NOISE, Levels
 from vicinal.lattice.fields import flat
@@ -34,6 +35,7 @@ class Own(NamedTuple):
     blank: bool
 
 
+@saved_as("levels")
 @dataclass(frozen=True)
 class TrainingLevels:
     """The training images' levels in one channel.
@@ -105,6 +107,7 @@ class TrainingLevels:
         return float(ends.min()), float(ends.max())
 
 
+@saved_as("image scaling")
 @dataclass(frozen=True)
 class ImageScaling:
     """The training levels of the ``channels``; of color, only the brightest channel's.

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
-from vicinal._settings import number
+from vicinal.archive.names import saved_as
+from vicinal.errors import InputError
 from vicinal.features import Features
 from vicinal.labeling.pixels.scaling import ImageScaling
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.raster import Raster
+from vicinal.settings import number
 
 MOST_CHANNELS = 1024
 _PLAIN_AXES = {2: "YX", 3: "ZYX"}
@@ -47,13 +48,14 @@ def axes_from_mask(image: Raster, mask: Raster, given: str | None) -> Axes:
     return axes
 
 
-@dataclass(eq=False)
+@saved_as("image")
+@dataclass(frozen=True, eq=False)
 class ImageSchema:
     """The kind of image that a model was fitted to, and how such an image becomes planes.
 
     ``spacing`` is in the order ZYX. A ``color`` image is RGB.
-    ``channel_names`` has one for each channel, "" for some, or none at all. A model that reads
-    values ``as_stored`` is from the first release, and gets files read as they were then.
+    ``channel_names`` has one for each channel, "" for some, or none at all. A model that
+    ``knows_bands`` heeds those and any alpha channel; the first release's don't.
     An ``origin`` is taken off values that lie too far from 0 for float32.
     A model whose training images were all ``gray_as_rgb`` has one channel, but takes any RGB.
     If position is a feature, ``frames`` (2, 3) is the range of the training images' shapes.
@@ -70,7 +72,7 @@ class ImageSchema:
     absolute: bool = False
     levels: NDArray | None = None
     channel_names: tuple[str, ...] = ()
-    as_stored: bool = True
+    knows_bands: bool = True
     origin: tuple[float, ...] = ()
     scaling: ImageScaling | None = None
     frames: NDArray | None = None

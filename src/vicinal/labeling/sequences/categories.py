@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.features._tables import INDICATED, UNSEEN
+from vicinal.archive.names import saved_as
+from vicinal.features.tables import INDICATED, UNSEEN
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, extent
 
@@ -36,6 +37,7 @@ def levels_at(levels: NDArray, rows: NDArray) -> NDArray:
     return np.where(inside, levels.take(rows, axis=-1, mode="clip"), _PAST_THE_EDGE)
 
 
+@saved_as("categories")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """What the level of one categorical ``column``, ``offset`` rows away, says of a row.

@@ -1,6 +1,7 @@
 """`SequenceLabeler`: brings tables of sequences to the stack."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,38 +9,43 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from vicinal._errors import InputError
-from vicinal._settings import is_auto
-from vicinal._spelling import without_markers
-from vicinal.features._tables import UNSEEN
+from vicinal.archive.names import saved_as
+from vicinal.conventions import Conventions
+from vicinal.errors import InputError
+from vicinal.features.tables import UNSEEN
 from vicinal.labeling.defaults import (
     NEIGHBORHOOD,
     are_measurements,
     paper_defaults,
     sequence_defaults,
 )
-from vicinal.labeling.labeler import Labeler
+from vicinal.labeling.fitting import fit_stack
+from vicinal.labeling.labeler import Labeler, predictor_of
+from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
+from vicinal.labeling.sequences.predictor import SequencePredictor
 from vicinal.labeling.sequences.row_labels import labels_of_rows, row_targets, true_labels
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.series import (
-    SequenceScene,
     SeriesSchema,
     distance,
     largest_step,
     median_step,
+    scenes_of,
     stretches,
 )
 from vicinal.labeling.sequences.vocabularies import learn_vocabularies
-from vicinal.labeling.stack.scene import Scene
 from vicinal.labeling.stack.targets import checked_weights, is_labeled
+from vicinal.lattice.workspace import workspace
 from vicinal.metrics import Confusion
-from vicinal.metrics._chance import chance_accuracy, warn_if_at_chance
-from vicinal.metrics._confusion import accuracy_of
+from vicinal.metrics.chance import chance_accuracy, warn_if_at_chance
+from vicinal.metrics.confusion import accuracy_of
+from vicinal.runtime import threads_of
+from vicinal.settings import is_auto
 
 
-class SequenceLabeler(ClassifierMixin, Labeler):
+@saved_as("SequenceLabeler")
+class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     """Label every row of sequences, in stages that each see the last one's result.
 
     Parameters
@@ -86,7 +92,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
     shifts : sequence of float, optional
         Predict at these scales. Shift k suits things ``gamma ** k`` times their size in training.
     shift_pooling : {"max", "mean"}, default="max"
-        How the shifts' likelihoods are joined. Of two classes, "max" keeps the rarer one's largest.
+        How the shifts are joined. Of two classes, "max" keeps the rarer one's largest.
     shift_features : "auto" or bool, default="auto"
         Whether a shift scales the features too, or only the contexts, as with the paper's preset.
     max_samples : "auto" or int, default="auto"
@@ -124,8 +130,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
     True
     """
 
-    _metric = accuracy_of
-    _learn_by_fold = staticmethod(learn_vocabularies)
+    _STATE = Labeler._STATE | {"columns": "_table_columns"}
 
     def __init__(
         self,
@@ -198,13 +203,13 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         """
         if y is None:
             raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
-        given = Rows.of(X)
+        given, settings = Rows.of(X), self._settings()
         rows = given.with_text_attributes(self.text)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
         table = rows.feature_schema(self.sequence, self.order)
         timed = self.order is not None and rows.table[self.order].infer_objects().dtype.kind in "Mm"
         step = median_step(positions, sequences)
-        on_trial = is_auto(self.neighbors) and self.classifier is None and not self._as_published()
+        on_trial = is_auto(self.neighbors) and self.classifier is None and not settings.as_published
         around = (
             NEIGHBORHOOD
             if on_trial
@@ -213,28 +218,31 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         values = table.values(rows.table, UNSEEN)
         continuous = are_measurements(values, table.is_numeric)
         schema = SeriesSchema(table, largest_step(self.max_gap, step, timed), continuous, *around)
-        parts = stretches(positions, sequences, schema.max_gap)
-        scenes = _scenes(values, schema, order, parts)
+        cuts = stretches(positions, sequences, schema.max_gap)
+        scenes = scenes_of(values, schema, order, cuts)
         weights = None if sample_weight is None else _weights(rows, sample_weight)[order]
-        targets = row_targets(labels_of_rows(rows, y)[order], weights, parts, self.ignore_label)
-        sequence_of = np.searchsorted(
-            [s.stop for s in sequences], [p.start for p in parts], "right"
-        )
-        units = {"sequence": sequence_of, "stretch": range(len(parts))}
+        targets = row_targets(labels_of_rows(rows, y)[order], weights, cuts, self.ignore_label)
+        sequence_of = np.searchsorted([s.stop for s in sequences], [c.start for c in cuts], "right")
+        units = {"sequence": sequence_of, "stretch": range(len(cuts))}
         if groups is not None:
             groups = _group_of_each(rows.group_numbers(groups)[order], sequences)
             units = {"group": groups[sequence_of], **units}
         reach = None if self.reach is None else distance("reach", self.reach, timed) / step
         defaults = (
             paper_defaults(reach)
-            if self._as_published()
+            if settings.as_published
             else sequence_defaults(continuous, not table.is_numeric.all(), on_trial, reach)
         )
-        with self._workspace() as work:
-            self._fit(scenes, targets, units, defaults, work, table if rows.named else None)
-        self._schema, self._table_columns = schema, list(given.table.columns)
-        self._label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
-        self._missing: tuple[str, ...] = ()
+        by_fold = partial(learn_vocabularies, scenes, targets)
+        presenter = table if rows.named else None
+        with workspace(threads_of(self.n_jobs)) as work:
+            fit = fit_stack(
+                scenes, targets, units, settings, defaults, accuracy_of, work, presenter, by_fold
+            )
+        name = y.name if isinstance(y, pd.Series) else None
+        columns = {"label": name} if isinstance(name, str) else {}
+        self._adopt(fit, targets, Conventions(columns=columns))
+        self._schema, self._table_columns = scenes[0].schema, list(given.table.columns)
         weighted = self.class_weight is not None or weights is not None
         warn_if_at_chance(
             "accuracy",
@@ -269,15 +277,15 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         ndarray of shape (n_rows,), or a list of them
             In the table's own order.
         """
-        return self._predict(X, labels=True)[-1]
+        return predictor_of(self).predict(X, LABELS).labels
 
     def predict_proba(self, X: Any) -> Any:
         """Return class probabilities (n_rows, n_classes), in the order of ``classes_``."""
-        return self._predict(X, labels=False)[-1]
+        return predictor_of(self).predict(X, PROBABILITIES).probabilities
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """Iterate over what `predict` would return if the model ended at each stage."""
-        return iter(self._predict(X, labels=True, staged=True))
+        return iter(predictor_of(self).predict(X, EVERY_STAGE).by_stage)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
@@ -288,43 +296,28 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             sample_weight = _weights(rows, sample_weight)[labeled]
         return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
 
-    def _scenes(self, X: Any) -> tuple[list[Scene], Rows, NDArray]:
-        rows = Rows.of(X).as_in_training(self._table_columns, self._schema.table.named, self)
-        rows = rows.with_text_attributes(self.text)
-        order, sequences, positions = rows.arranged(self.sequence, self.order)
-        parts = stretches(positions, sequences, self._schema.max_gap)
-        table = self._schema.table
-        given = set(table.columns).intersection(self._table_columns)
-        values = table.values(without_markers(rows.table, self._missing, given), UNSEEN)
-        return _scenes(values, self._schema, order, parts), rows, order
-
-    def _predict(self, X: Any, labels: bool, staged: bool = False) -> list[Any]:
-        check_is_fitted(self)
-        scenes, rows, order = self._scenes(X)
-        codes = np.arange(len(self.classes_)) if labels else None
-        with self._workspace() as work:
-            answers = self._answers(scenes, codes, staged, work)
-        results = []
-        for stage in zip(*answers, strict=True):
-            answer = np.concatenate([each[0, 0] for each in stage])[np.argsort(order)]
-            results.append(rows.as_given(self.classes_[answer[:, 0]] if labels else answer))
-        return results
-
-
-def _scenes(
-    values: NDArray, schema: SeriesSchema, order: NDArray, parts: list[slice]
-) -> list[Scene]:
-    return [SequenceScene(values.take(order[part], axis=1), schema) for part in parts]
+    def _predictor(self) -> SequencePredictor:
+        return SequencePredictor(
+            *self._stack_to_run(),
+            threads=threads_of(self.n_jobs),
+            memory=None,
+            schema=self._schema,
+            columns=self._table_columns,
+            sequence=self.sequence,
+            order=self.order,
+            text=self.text,
+            missing=self._conventions.missing,
+        )
 
 
 def _weights(rows: Rows, sample_weight: Any) -> NDArray:
     return checked_weights(rows.per_row("sample_weight", sample_weight, True))
 
 
-def _group_of_each(codes: NDArray, parts: list[slice]) -> NDArray:
-    if any(np.ptp(codes[part]) for part in parts):
+def _group_of_each(codes: NDArray, cuts: list[slice]) -> NDArray:
+    if any(np.ptp(codes[cut]) for cut in cuts):
         raise InputError(
             "A sequence has rows of several groups. Name the column that tells the sequences "
             "apart, which may be the group's own."
         )
-    return codes[[part.start for part in parts]]
+    return codes[[cut.start for cut in cuts]]

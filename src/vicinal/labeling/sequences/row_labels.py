@@ -7,11 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from vicinal._errors import InputError
-from vicinal._spelling import Speller, is_among
+from vicinal.conventions import conventions_of
+from vicinal.errors import InputError
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.series import along_x
 from vicinal.labeling.stack.targets import UNLABELED, Targets, check_classes, is_labeled
+from vicinal.spelling import Speller, is_among
 
 
 def labels_of_rows(rows: Rows, y: Any) -> NDArray:
@@ -22,7 +23,7 @@ def labels_of_rows(rows: Rows, y: Any) -> NDArray:
 def true_labels(rows: Rows, y: Any, model: Any) -> NDArray:
     """Return labels to score by. Where they or the classes are text, 1, 1.0 and "1" are one."""
     labels, classes = labels_of_rows(rows, y), model.classes_
-    if markers := getattr(model, "_missing", ()):
+    if markers := conventions_of(model).missing:
         labels = (
             pd.Series(labels, dtype=object).mask(lambda each: is_among(each, markers)).to_numpy()
         )

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.features import TextLines
-from vicinal.features._tables import TableSchema, as_frame, column_of
+from vicinal.features.tables import TableSchema, as_frame, column_of
 
 
 def is_collection(X: Any) -> bool:
@@ -40,13 +40,13 @@ class Rows:
         lengths = [len(frame) for frame in frames] if is_collection(X) else None
         return cls(table, isinstance(given[0], pd.DataFrame), lengths)
 
-    def as_in_training(self, columns: Sequence[Any], named: bool, estimator: object) -> "Rows":
+    def as_in_training(self, columns: Sequence[Any], named: bool, estimator: str) -> "Rows":
         """Name the columns by position, unless both tables have names of their own."""
         if self.named and named:
             return self
         if self.table.shape[1] != len(columns):
             raise InputError(
-                f"X has {self.table.shape[1]} features, but {type(estimator).__name__} is "
+                f"X has {self.table.shape[1]} features, but {estimator} is "
                 f"expecting {len(columns)} features as input."
             )
         return Rows(self.table.set_axis(columns, axis=1), True, self.lengths)
@@ -81,18 +81,18 @@ class Rows:
         elif len(values) != len(self.lengths):
             raise InputError(f"{name} has {len(values)} entries for {len(self.lengths)} sequences.")
         else:
-            parts = []
-            for index, (part, length) in enumerate(zip(values, self.lengths, strict=True)):
-                parts.append(
-                    _vector([part] * length if per_sequence and np.ndim(part) == 0 else part)
+            pieces = []
+            for index, (piece, length) in enumerate(zip(values, self.lengths, strict=True)):
+                pieces.append(
+                    _vector([piece] * length if per_sequence and np.ndim(piece) == 0 else piece)
                 )
-                if parts[-1].shape != (length,):
+                if pieces[-1].shape != (length,):
                     raise InputError(
                         f"Sequence {index} has {length} rows, but its {name} has shape "
-                        f"{parts[-1].shape}."
+                        f"{pieces[-1].shape}."
                     )
-            mixed = len({part.dtype.kind in "OU" for part in parts}) > 1
-            joined = np.concatenate(parts, dtype=object if mixed else None)
+            mixed = len({piece.dtype.kind in "OU" for piece in pieces}) > 1
+            joined = np.concatenate(pieces, dtype=object if mixed else None)
         if joined.shape != (len(self.table),):
             raise InputError(
                 f"{name} has shape {joined.shape}, but the table has {len(self.table)} rows. "

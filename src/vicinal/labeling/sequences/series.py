@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
-from vicinal._settings import is_auto, number, numbers, whole_number
-from vicinal.features._tables import UNSEEN, TableSchema
+from vicinal.archive.names import saved_as
+from vicinal.errors import InputError
+from vicinal.features.tables import UNSEEN, TableSchema
 from vicinal.labeling.sequences.categories import Described, Vocabulary, levels_of
 from vicinal.labeling.stack.scene import Scene, View
 from vicinal.lattice.fields import Field, Given, Local
@@ -22,6 +22,7 @@ from vicinal.lattice.geometry import Geometry, compass
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import Expanded, ScaleSpace, with_weights
 from vicinal.lattice.workspace import Workspace
+from vicinal.settings import is_auto, number, numbers, whole_number
 
 _GAP_STEPS = 10
 _MOST_NEIGHBORS = 100
@@ -68,7 +69,8 @@ def stretches(positions: NDArray | None, sequences: list[slice], max_gap: float)
     return [slice(*pair) for pair in pairwise([*starts, len(positions)])]
 
 
-@dataclass(eq=False)
+@saved_as("sequence")
+@dataclass(frozen=True, eq=False)
 class SeriesSchema:
     """How sequences become planes.
 
@@ -167,6 +169,12 @@ class SequenceScene(Scene):
             deviations = Local(np.subtract, [numeric, means(self.schema.baseline)], numeric.count)
             planes.insert(0, planes_of("deviations", deviations, trial="deviations"))
         return planes
+
+
+def scenes_of(
+    values: NDArray, schema: SeriesSchema, order: NDArray, cuts: list[slice]
+) -> list[SequenceScene]:
+    return [SequenceScene(values.take(order[cut], axis=1), schema) for cut in cuts]
 
 
 def _ratio(sums: NDArray) -> NDArray:

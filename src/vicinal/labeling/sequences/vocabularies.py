@@ -1,6 +1,7 @@
 """Learning what categories say of the classes, for the model and for each of its folds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,6 +42,6 @@ def learn_vocabularies(scenes: Sequence[SequenceScene], targets: Targets, folds:
                 each.append(Vocabulary.learn(column, offset, found, classes[subset], shape, share))
             for each, own in zip(reminded, learned, strict=False):
                 each.append(own[-1].reminded(learned[-1][-1], levels[column]))
-    *by_fold, schema.vocabularies = learned
+    schema = replace(schema, vocabularies=learned.pop())
     for scene in scenes:
-        scene.by_fold = list(zip(by_fold, reminded, strict=True))
+        scene.schema, scene.by_fold = schema, list(zip(learned, reminded, strict=True))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from vicinal.context._guide import Inputs
+from vicinal.context.guide import Inputs
 from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.geometry import Box, Geometry, grown, tiles, within
 

@@ -1,20 +1,21 @@
 """One image, volume or sequence, as the stack sees it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.context._guide import Guide
+from vicinal.context.guide import Guide
 from vicinal.lattice import geometry as lattice_geometry
-from vicinal.lattice.fields import Field, Kept
+from vicinal.lattice.fields import Cached, Field
 from vicinal.lattice.geometry import Box, Geometry, Shape
-from vicinal.lattice.planes import Planes
+from vicinal.lattice.planes import Planes, by_key
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.scales import ScaleSpace
 from vicinal.lattice.workspace import Workspace
@@ -30,6 +31,10 @@ class View:
     planes: list[Planes]
     nodata: Field | None = None
 
+    @cached_property
+    def keyed(self) -> dict[str, Planes]:
+        return by_key(self.planes)
+
 
 class Scene:
     """A lattice with inputs. Context never crosses from one scene to another."""
@@ -38,12 +43,12 @@ class Scene:
         self.name, self.shape, self.geometry = name, shape, geometry
         self.maps: Field | None = None  # from an outside detector, for the first stage
         self.lasting = False  # whether later fits and predictions will use its planes too
-        self.calibration: list[Quantizer] | None = None  # made from this scene alone
+        self.quantizers: dict[str, Quantizer] | None = None  # made from this scene alone
         self.guide: Guide | None = None  # likewise
         self.answers: dict[object, Field] = {}  # by stack, where fitting has computed them
         self.reminded: Scene | None = None  # in a fold: knowing the categories that only it has
         self._view: View | None = None
-        self._bytes: list[Planes] | None = None
+        self._bytes: dict[str, Planes] | None = None
 
     def _build(self, work: Workspace) -> View:
         raise NotImplementedError
@@ -82,19 +87,22 @@ class Scene:
             self._view = self._build(work)
         return self._view
 
-    def byte_planes(self, quantizers: Sequence[Quantizer], work: Workspace) -> list[Planes]:
+    def byte_planes(
+        self, quantizers: Mapping[str, Quantizer], work: Workspace
+    ) -> dict[str, Planes]:
         """Return the quantized feature planes, which all stages share while memory allows."""
         if self._bytes is None:
-            coded = [
-                p.quantized(q) for q, p in zip(quantizers, self.view(work).planes, strict=True)
-            ]
-            self._bytes = [
-                p
+            self._bytes = {
+                key: p
                 if p.first_stage_only and not self.lasting
-                else replace(p, field=Kept(p.field, optional=True))
-                for p in coded
-            ]
+                else replace(p, field=Cached(p.field, optional=True))
+                for key, p in quantized(self.view(work).keyed, quantizers).items()
+            }
         return self._bytes
+
+
+def quantized(keyed: Mapping[str, Planes], by: Mapping[str, Quantizer]) -> dict[str, Planes]:
+    return {key: keyed[key].quantized(quantizer) for key, quantizer in by.items()}
 
 
 def every_class(maps: NDArray) -> NDArray:
@@ -111,15 +119,25 @@ def visiting(scene: Scene) -> Iterator[None]:
 
 
 def each_scene(
-    function: Callable[[int], R], scenes: Sequence[Scene], work: Workspace, task: str = ""
+    function: Callable[[int], R],
+    scenes: Sequence[Scene],
+    work: Workspace,
+    task: str = "",
+    scoped: bool = False,
 ) -> list[R]:
-    """Call ``function(index)`` for every scene: small ones side by side, large ones in turn."""
+    """Call ``function(index)`` for every scene: small ones side by side, large ones in turn.
+
+    If ``scoped``, each one's named arrays have a place of their own in the workspace's folder.
+    """
+    scoped = scoped and work.folder is not None
 
     def visit(index: int) -> R:
+        if scoped:
+            work.scope = f"scene {index}"
         with visiting(scenes[index]):
             return function(index)
 
     largest = max(prod(scene.shape) for scene in scenes)
     tiled = largest >= work.threads * lattice_geometry.TILE_SAMPLES
     repeated = len(set(scenes)) < len(scenes)  # two threads must not prepare the same planes
-    return work.map_lattices(visit, range(len(scenes)), tiled or repeated, task)
+    return work.map_lattices(visit, range(len(scenes)), tiled or repeated or scoped, task)

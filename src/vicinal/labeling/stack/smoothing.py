@@ -1,4 +1,4 @@
-"""A fixed use of context, for scribbles, which are too few to learn one from."""
+"""A fixed use of context, for strokes, which are too few to learn one from."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,19 +7,21 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._settings import number
+from vicinal.archive.names import saved_as
 from vicinal.context import EdgeAware
-from vicinal.context._guide import Inputs
-from vicinal.context._looks import MeanByBin, looks_of, means_by_bin, sums_by_bin
+from vicinal.context.guide import Inputs
+from vicinal.context.looks import MeanByBin, looks_of, means_by_bin, sums_by_bin
 from vicinal.labeling.stack.scene import every_class
 from vicinal.lattice.fields import Field, Local
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.scales import Filled, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace
+from vicinal.settings import number
 
 _BINS = 16
 
 
+@saved_as("smoothing")
 @dataclass(frozen=True, eq=False)
 class Smoothing:
     """A recipe for smoothing class maps along the image.

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
-from vicinal._settings import number
+from vicinal.errors import InputError
 from vicinal.lattice.fields import Field
+from vicinal.settings import number
 
 UNLABELED = 255
 MOST_CLASSES = 255
-SCRIBBLED_SHARE = 0.1  # labels on less of an image than this are taken to be strokes
+STROKES_SHARE = 0.1  # labels on less of an image than this are taken to be strokes
 
 
 @dataclass(frozen=True, eq=False)

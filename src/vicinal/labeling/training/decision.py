@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.metrics._confusion import tally
+from vicinal.metrics.confusion import tally
 
 Metric = Callable[[NDArray], float]
 

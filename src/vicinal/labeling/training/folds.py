@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import distance_transform_edt
 from skimage.measure import label as connected_components
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.labeling.stack.scene import Scene
-from vicinal.labeling.stack.targets import SCRIBBLED_SHARE, UNLABELED, Targets
+from vicinal.labeling.stack.targets import STROKES_SHARE, UNLABELED, Targets
 from vicinal.labeling.training.pixel_groups import PixelGroups
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Shape, starts
@@ -145,7 +145,7 @@ def _split_scene(
     share = targets.counts[index].sum() / prod(scene.shape)
     size = np.multiply(cell, scene.geometry.aspect)
     labeled = classes != UNLABELED
-    if scene.geometry.ndim > 1 and share < SCRIBBLED_SHARE:
+    if scene.geometry.ndim > 1 and share < STROKES_SHARE:
         by, buffer = "stroke", float(_STROKE_BUFFER)
         units = _strokes(classes, size, wanted)
     else:

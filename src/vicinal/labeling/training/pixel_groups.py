@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.labeling.stack.targets import UNLABELED, Targets, is_labeled
 from vicinal.lattice.geometry import bounding_box, starts
 from vicinal.lattice.raster import Raster

@@ -52,9 +52,9 @@ def class_rates(totals: NDArray, budget: int, favor_rare: bool) -> NDArray:
     return np.where(totals > 0, quota / np.maximum(totals, 1), 1)
 
 
-def emphasis(truth_likelihood: NDArray) -> NDArray:
-    """Return how much to favor samples whose true class got this likelihood from the last stage."""
-    return _EASY + (1 - _EASY) * np.minimum(2 * (1 - truth_likelihood), 1)
+def emphasis(truth_probability: NDArray) -> NDArray:
+    """Return how much to favor samples whose true class the last stage gave this probability."""
+    return _EASY + (1 - _EASY) * np.minimum(2 * (1 - truth_probability), 1)
 
 
 def draw(
@@ -139,3 +139,21 @@ def gather(
 
     each_scene(from_scene, scenes, work, task)
     return out
+
+
+def read_at(
+    scenes: Sequence[Scene], sample: Sample, field_of: Callable[[int], Field], work: Workspace
+) -> NDArray:
+    """Return the values (n_planes, n) of each scene's field at the sample's positions."""
+
+    def from_scene(index: int) -> list[NDArray]:
+        field = field_of(index)
+        field.prepare(work)
+
+        def from_piece(points: NDArray) -> NDArray:
+            box = bounding_box(points)
+            return field.read(box)[:, *(points - starts(box)).T]
+
+        return work.map(from_piece, sample.pieces[index])
+
+    return np.hstack([each for found in each_scene(from_scene, scenes, work) for each in found])

@@ -1,15 +1,17 @@
 """Choosing and learning the smoothing of a stack that was fitted to strokes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.labeling.stack.scene import Scene, each_scene
 from vicinal.labeling.stack.smoothing import Smoothing
-from vicinal.labeling.stack.stages import Stack
-from vicinal.labeling.stack.targets import UNLABELED, Targets
-from vicinal.lattice.fields import Field, Kept
+from vicinal.labeling.stack.stack import Stack
+from vicinal.labeling.stack.targets import UNLABELED
+from vicinal.lattice.fields import Cached, Field
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.workspace import Workspace
 
@@ -17,45 +19,45 @@ _OF_EACH_CLASS = 0.95
 _OF_ALL = 0.975
 
 
-def add_smoothing(
+def with_smoothing(
     stack: Stack,
     candidates: Sequence[Smoothing],
     strokes: Mapping[Scene, Field],
-    targets: Targets,
+    totals: NDArray,
     work: Workspace,
-) -> None:
+) -> Stack:
     """End a stack of one stage with the first candidate that leaves its strokes nearly intact.
 
     A stronger one may erase a thin class.
     """
-    scenes, readers, (stage,) = list(strokes), stack.readers(), stack.stages
-    maps: dict[Scene, Kept] = {}
+    scenes, (stage,) = list(strokes), stack.stages
+    maps: dict[Scene, Cached] = {}
     answers: dict[Scene, Field] = {}
 
     def evidence(index: int) -> NDArray:
         scene = scenes[index]
-        maps[scene] = next(stack.steps(scene, readers, work)).maps
+        maps[scene] = next(stack.steps(scene, work)).maps
         maps[scene].prepare(work)
-        return Smoothing.evidence(maps[scene], stack.inputs(scene, work), work)
+        return Smoothing.evidence(maps[scene], stack.shared.inputs(scene, work), work)
 
-    def kept_strokes(index: int) -> NDArray:
+    def kept_strokes(smoothed: Stack, index: int) -> NDArray:
         scene = scenes[index]
-        answer = stage.decided(stack.smoothed(scene, maps[scene], work))
+        answer = stage.decided(smoothed.smoothed(scene, maps[scene], work))
         if scene.lasting:
-            answer = answers[scene] = Kept(answer)
+            answer = answers[scene] = Cached(answer)
         answer.prepare(work)
         return _agreeing(answer, strokes[scene], work)
 
     found = np.sum(each_scene(evidence, scenes, work, "Labeling the painted images"), axis=0)
-    totals = targets.totals
     for candidate in candidates:
-        stack.smoothing = candidate.learned(found)
-        kept = np.sum(each_scene(kept_strokes, scenes, work, "Checking the strokes"), axis=0)
+        smoothed = replace(stack, smoothing=candidate.learned(found))
+        check = partial(kept_strokes, smoothed)
+        kept = np.sum(each_scene(check, scenes, work, "Checking the strokes"), axis=0)
         if (kept >= _OF_EACH_CLASS * totals).all() and kept.sum() >= _OF_ALL * totals.sum():
             for scene, answer in answers.items():
-                scene.answers = {stack: answer}
-            return
-    stack.smoothing = None
+                scene.answers = {smoothed: answer}
+            return smoothed
+    return stack
 
 
 def _agreeing(answer: Field, truth: Field, work: Workspace) -> NDArray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames, squeezed
 from vicinal.formats.masks import has_channels, open_masks, open_masks_on

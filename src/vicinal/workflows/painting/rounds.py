@@ -1,6 +1,7 @@
 """One round of the loop: learn from strokes, and label the image."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -8,10 +9,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.conventions import set_conventions
+from vicinal.errors import InputError
 from vicinal.formats.image_file import Color, ImageFile
 from vicinal.formats.images import time_points
 from vicinal.labeling import PixelLabeler
+from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.predictor import BOTH
 from vicinal.lattice.raster import Raster
 from vicinal.workflows.models import load
 from vicinal.workflows.painting.doubt import doubtful_places, uncertainty_of
@@ -60,9 +64,10 @@ def learn(
             if mask.any()
         ]
     model = PixelLabeler(preset=preset, ignore_label=UNPAINTED)
-    model._canvas = last and last._canvas
+    if last is not None:
+        model = copy(last).set_params(**model.get_params())  # A copy shares the cache.
     model.fit(*zip(*pairs, strict=True))
-    model._legend = {"colors": {value: colors[value] for value in model.classes_.tolist()}}
+    set_conventions(model, legend={"colors": {c: colors[c] for c in model.classes_.tolist()}})
     return model
 
 
@@ -72,26 +77,18 @@ def painted_labels(strokes: NDArray) -> list[int]:
 
 def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None) -> Labeling:
     """Label every time point. No place is suggested where there are ``strokes`` already."""
-    frames = time_points(image)
-    by_time = [_answer(model, frame) for frame in frames]
+    frames, predictor = time_points(image), predictor_of(model)
+    answers = predictor.predict(predictor.scenes(frames), BOTH)
+    by_time = [(answer.labels, answer.probabilities) for answer in answers]
     labels, probabilities = (
         np.stack(each) if frames[0].is_timed else each[0] for each in zip(*by_time, strict=True)
     )
     probabilities = np.ascontiguousarray(np.moveaxis(probabilities, -1, 0))
     uncertainty = uncertainty_of(probabilities)
-    spacing = image.spacing or model._schema.spacing or (1,) * model._schema.ndim
+    spacing = image.spacing or predictor.schema.spacing or (1,) * predictor.schema.ndim
     return Labeling(
         labels, probabilities, uncertainty, doubtful_places(uncertainty, strokes, spacing)
     )
-
-
-def _answer(model: PixelLabeler, frame: ImageFile) -> tuple[NDArray, NDArray]:
-    probabilities = model.predict_proba(frame)
-    if model.graph_cut:
-        return model.predict(frame), probabilities
-    has_gap = np.isnan(probabilities[..., 0])
-    codes = np.where(has_gap, -1, probabilities.argmax(axis=-1))
-    return model._label_values(has_gaps=True)[codes], probabilities
 
 
 def open_model(path: Path) -> PixelLabeler:

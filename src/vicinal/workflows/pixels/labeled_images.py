@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.images import open_frames, open_maps
 from vicinal.formats.masks import open_masks_on

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.masks import GRAY, holds_colors, recoded, stored_values
 from vicinal.labeling.stack.targets import check_class_count

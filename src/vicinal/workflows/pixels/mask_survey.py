@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from skimage.measure import label as connected_components
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.labeling.stack.targets import MOST_CLASSES, is_labeled
 from vicinal.lattice.geometry import three_axes, tiles
 from vicinal.lattice.raster import Raster
@@ -100,7 +100,7 @@ def numbered_objects(surveys: Sequence[Survey], ignore_label: object) -> str | N
     """Return a warning if the values look like objects' numbers, though too few to refuse.
 
     Objects are alike in size and lie on a background. An atlas's regions border on each other,
-    organs differ in size, and around scribbles the background is unlabeled.
+    organs differ in size, and around strokes the background is unlabeled.
     """
     tables = []
     for mask in surveys:

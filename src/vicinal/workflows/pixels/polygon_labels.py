@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.vectors import Placed, place, read_polygons
 from vicinal.lattice.raster import Raster

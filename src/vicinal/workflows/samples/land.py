@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 from scipy.spatial import KDTree
 
-from vicinal._errors import import_extra
+from vicinal.errors import import_extra
 from vicinal.workflows.samples.noise import smooth_noise
 
 CONTENTS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.workflows.outputs import check_outputs, drafting
 
 

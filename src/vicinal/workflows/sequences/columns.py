@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from vicinal._errors import InputError
+from vicinal.conventions import conventions_of
+from vicinal.errors import InputError
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES, TEXT_SUFFIX, suffix_of
 from vicinal.formats.table import Table
 from vicinal.formats.tables import read_table
 from vicinal.formats.text import LINE, read_lines
 from vicinal.labeling import SequenceLabeler, summarize
+from vicinal.labeling.labeler import predictor_of
 from vicinal.workflows.columns import known_features
 from vicinal.workflows.inputs import list_files
 
@@ -41,7 +43,7 @@ def read_for_model(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFr
     summary = summarize(model)
     text, sequence, order = summary["text"], summary["sequence"], summary["order"]
     table = without_padding(_read(path, model), text, sequence, order)
-    features = known_features(table, model._schema.table, summary["columns"])
+    features = known_features(table, predictor_of(model).schema.table, summary["columns"])
     return table, _with_roles(dict(features.items()), table, text, sequence, order)
 
 
@@ -76,7 +78,9 @@ def _needed(model: SequenceLabeler) -> list[str]:
 
 def _read(path: Path, model: SequenceLabeler) -> Table:
     holds_lines = model.text is not None
-    return read_table(path, _needed(model), missing=model._missing, holds_lines=holds_lines)
+    return read_table(
+        path, _needed(model), missing=conventions_of(model).missing, holds_lines=holds_lines
+    )
 
 
 def without_padding(

@@ -6,6 +6,8 @@ import pandas as pd
 
 from vicinal.formats.tables import check_format, write_table
 from vicinal.labeling import SequenceLabeler
+from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.predictor import BOTH, LABELS
 from vicinal.workflows.columns import PREDICTED, check_unpredicted
 from vicinal.workflows.messages import naming
 from vicinal.workflows.sequences.columns import read_to_label
@@ -19,9 +21,9 @@ def label_table(
     for path in filter(None, (output, probabilities)):
         check_format(path, table)
     with naming(source):
-        predicted = [str(label) for label in model.predict(columns)]
-    write_table(output, table, pd.DataFrame({PREDICTED: predicted}))
+        answer = predictor_of(model).predict(columns, BOTH if probabilities else LABELS)
+    write_table(output, table, pd.DataFrame({PREDICTED: list(map(str, answer.labels))}))
     if probabilities is not None:
         names = [str(each) for each in model.classes_]
-        values = pd.DataFrame(model.predict_proba(columns), columns=names, dtype=float)
+        values = pd.DataFrame(answer.probabilities, columns=names, dtype=float)
         write_table(probabilities, table, values, alone=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.formats.tables import read_table

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._atomic import replacing
-from vicinal._progress import report
+from vicinal.atomic import replacing
+from vicinal.conventions import conventions_of
+from vicinal.progress import report
 from vicinal.tagging import Tagger
 from vicinal.workflows.failures import failure_of
 from vicinal.workflows.inputs import check_file
@@ -55,7 +56,8 @@ def _tag_batch(
 
 
 def _probabilities(model: Tagger, images: Sequence[Path]) -> NDArray:
-    return model.predict_proba([open_picture(path, model._as_stored) for path in images])
+    as_stored = conventions_of(model).as_stored
+    return model.predict_proba([open_picture(path, as_stored) for path in images])
 
 
 def _tag_each(model: Tagger, batch: Sequence[Path], failures: dict[Path, str]) -> list[NDArray]:

@@ -7,14 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from vicinal._errors import InputError
-from vicinal.evaluation._json import without_nan
-from vicinal.evaluation._tag_assessment import assess_tags
+from vicinal.conventions import conventions_of
+from vicinal.errors import InputError
+from vicinal.evaluation.json import without_nan
+from vicinal.evaluation.tag_assessment import assess_tags
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, suffix_of
 from vicinal.formats.table import Table
 from vicinal.formats.tables import check_format, write_table
 from vicinal.tagging import Tagger
-from vicinal.tagging.summary import summarize
+from vicinal.tagging.summary import summarize, table_of
 from vicinal.workflows.columns import PREDICTED, check_unpredicted, known_features
 from vicinal.workflows.inputs import files_in
 from vicinal.workflows.job import Job
@@ -49,7 +50,7 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
             return Batch(0, list(failures.values()))
         table = _listing(job, paths)
     else:
-        X = [open_picture(path, model._as_stored) for path in paths]
+        X = [open_picture(path, conventions_of(model).as_stored) for path in paths]
         values = model.predict_proba(X or _features(table, model))
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
@@ -66,8 +67,7 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
 
 
 def _features(table: Table, model: Tagger) -> pd.DataFrame:
-    assert model._items.table is not None
-    return known_features(table, model._items.table, summarize(model)["columns"])
+    return known_features(table, table_of(model), summarize(model)["columns"])
 
 
 def _listing(job: Job, paths: list[Path]) -> Table:
@@ -83,9 +83,9 @@ def evaluate_tags(
             f"{job.model_file} is scored on one table, which holds the tags. "
             "Give only that, and any folder of images with --images DIR."
         )
-    summary, label = summarize(model), model._names.get("label", TAGS)
+    summary, label = summarize(model), conventions_of(model).columns.get("label", TAGS)
     table, tags, notes = read_tags(
-        read_one_table(job.source, [label], model._missing),
+        read_one_table(job.source, [label], conventions_of(model).missing),
         label,
         job.keep_untagged or summary["untagged"] > 0,
         known=summary["classes"],
@@ -93,7 +93,7 @@ def evaluate_tags(
     images, names = None, [f"line {line}" for line in table.cells.index]
     if summary["input"] == "images":
         images = open_tagged_images(
-            table, _file_column(model, job), _folder(job), as_stored=model._as_stored
+            table, _file_column(model, job), _folder(job), as_stored=conventions_of(model).as_stored
         )
         names = table.identifiers(_file_column(model, job)).tolist()
     if report is not None:
@@ -130,9 +130,13 @@ def _items_to_tag(model: Tagger, job: Job, outputs: list[Path]) -> tuple[Table, 
     if summarize(model)["input"] == "table":
         if not is_table:
             raise InputError(f"{job.model_file} tags the rows of a table. Give one table.")
-        return read_one_table(job.source, summarize(model)["columns"], model._missing), []
+        return read_one_table(
+            job.source, summarize(model)["columns"], conventions_of(model).missing
+        ), []
     if is_table:
-        table = read_one_table(job.source, [_file_column(model, job)], model._missing)
+        table = read_one_table(
+            job.source, [_file_column(model, job)], conventions_of(model).missing
+        )
         return table, image_paths(table, _file_column(model, job), _folder(job)).tolist()
     if job.images is not None:
         raise InputError(f"--images goes with a table, and {job.source} is none. Leave it out.")
@@ -141,7 +145,7 @@ def _items_to_tag(model: Tagger, job: Job, outputs: list[Path]) -> tuple[Table, 
 
 
 def _file_column(model: Tagger, job: Job) -> str:
-    return FILE if job.images is None else model._names.get("file", FILE)
+    return FILE if job.images is None else conventions_of(model).columns.get("file", FILE)
 
 
 def _folder(job: Job) -> Path:

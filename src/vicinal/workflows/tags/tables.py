@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from vicinal._errors import InputError
-from vicinal._spelling import path_speller
+from vicinal.errors import InputError
 from vicinal.formats.image_file import ImageFile
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.formats.tables import read_table
-from vicinal.metrics._tags import with_ancestors
-from vicinal.tagging._hierarchy import Hierarchy, paths_of
+from vicinal.metrics.tags import with_ancestors
+from vicinal.spelling import path_speller
+from vicinal.tagging.hierarchy import Hierarchy, paths_of
 from vicinal.workflows.inputs import list_files
 from vicinal.workflows.messages import listed, naming
 from vicinal.workflows.tags.pictures import open_picture

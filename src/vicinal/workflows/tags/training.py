@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from vicinal._errors import InputError
+from vicinal.errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES
 from vicinal.formats.table import Table
 from vicinal.tagging import Tagger

@@ -1,0 +1,97 @@
+"""Format 1 as format 2. It named private classes, and counted planes instead of naming them."""
+
+from typing import Any
+
+from vicinal.archive.foreign import OURS, moved, public_home
+from vicinal.archive.names import NAMES
+
+_NAMES = {
+    "Basis": "kernel basis",
+    "Coded": "output code",
+    "Decision": "tag decision",
+    "Decoder": "learned preimage",
+    "Expansion": "kernel expansion",
+    "Fitted": "classifier",
+    "Foreign": "foreign classifier",
+    "Forest": "forest",
+    "Guide": "guide",
+    "ImageScaling": "image scaling",
+    "ImageSchema": "image",
+    "Items": "tagged items",
+    "Kernel": "kernel",
+    "Nearest": "nearest preimage",
+    "Quantizer": "quantizer",
+    "Regression": "regression",
+    "Scaling": "column scaling",
+    "SeriesSchema": "sequence",
+    "Smoothing": "smoothing",
+    "TableSchema": "table",
+    "TrainingLevels": "levels",
+    "Vocabulary": "categories",
+}
+_STATE = {"folds_used": "folds", "table_columns": "columns"}
+_ROLES = "label", "names", "legend", "missing", "as_stored"
+
+
+def migrated(tree: Any, members: dict[str, bytes]) -> dict[str, Any]:
+    """Return the new tree, and update the ``members``. Planes are named by their numbers."""
+    for name, data in members.items():
+        if name.endswith(".skops"):
+            members[name] = moved(data, _new_home)
+    top = dict(_renamed(tree)["dict"])
+    state = {_STATE.get(name, name): value for name, value in top["state"]["dict"]}
+    label, columns, legend, missing, as_stored = (state.pop(name, None) for name in _ROLES)
+    if "schema" in state and state["schema"]["name"] == "image":
+        as_stored = state["schema"]["fields"].pop("as_stored", None)
+        state["schema"]["fields"]["knows_bands"] = as_stored is False
+    state["conventions"] = _record(
+        "conventions",
+        legend=legend or {"dict": []},
+        columns=columns or {"dict": [["label", label]] if label else []},
+        missing=missing or {"tuple": []},
+        as_stored=as_stored is not False,
+    )
+    return {"estimator": top["estimator"], "state": state}
+
+
+def _renamed(node: Any) -> Any:
+    match node:
+        case list():
+            return list(map(_renamed, node))
+        case {"skops": _}:
+            return node
+        case {"class": "Stack", "fields": fields}:
+            return _stack(**_renamed(fields))
+        case {"class": "Stage", "fields": fields}:
+            return _stage(**_renamed(fields))
+        case {"class": name, "fields": fields}:
+            return _record(_NAMES.get(name, name), **_renamed(fields))
+        case dict():
+            return {key: _renamed(value) for key, value in node.items()}
+    return node
+
+
+def _stack(contexts: Any, quantizers: Any, stages: Any, **rest: Any) -> Any:
+    shared = {"contexts": contexts, **{k: rest.pop(k, None) for k in ("compression", "guide")}}
+    planes = _record("shared planes", quantizers=_numbered(quantizers), **shared)
+    return _record("stack", shared=planes, stages={"tuple": stages}, **rest)
+
+
+def _stage(classifier: Any, quantizers: Any, **rest: Any) -> Any:
+    mapper = _record("taps", classifier=classifier, planes=[], quantizers=_numbered(quantizers))
+    return _record("stage", mapper=mapper, **rest)
+
+
+def _numbered(quantizers: list[Any] | None) -> Any:
+    return None if quantizers is None else {"dict": [[str(i), q] for i, q in enumerate(quantizers)]}
+
+
+def _record(name: str, /, **fields: Any) -> dict[str, Any]:
+    return {"name": name, "fields": fields}
+
+
+def _new_home(module: str, name: str) -> tuple[str, str]:
+    if name in _NAMES or name in NAMES:
+        return OURS, _NAMES.get(name, name)
+    # Else it is private: a labeler's subclass was stored with a second copy of its state.
+    return (home, name) if (home := public_home(module, name)) else ("types", "SimpleNamespace")

@@ -1,0 +1,47 @@
+"""An image's truth, prediction and errors, as see-through layers to lay over its picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageColor
+
+from vicinal.evaluation.cases import Case
+from vicinal.evaluation.report.embedding import image_uri
+from vicinal.evaluation.report.palette import ERROR, UNSCORED, Palette
+
+_CLASS_ALPHA = "d0"
+_SHADE = "#00000090"  # Darkens the picture where it is right, so that the errors stand out.
+
+
+@dataclass(frozen=True)
+class Overlays:
+    """Data URIs. The page holds the picture once, and shows it under each layer."""
+
+    picture: str | None
+    layers: dict[str, str]
+
+
+def overlays_of(case: Case, palette: Palette) -> Overlays:
+    truth = palette.codes(case.truth, case.scored)
+    predicted = palette.codes(case.predicted)
+    colors = [color + _CLASS_ALPHA for color in palette.colors]
+    return Overlays(
+        None if case.picture is None else _photo(case.picture),
+        {
+            "Truth": _layer(truth, colors),
+            "Prediction": _layer(predicted, colors),
+            "Errors": _layer(np.where(case.scored, truth != predicted, -1), [_SHADE, ERROR]),
+        },
+    )
+
+
+def _photo(picture: NDArray) -> str:
+    return image_uri(Image.fromarray(picture), "jpeg", quality=85)
+
+
+def _layer(codes: NDArray, colors: Sequence[str]) -> str:
+    """Paint each code in its color, and -1 as unscored."""
+    table = np.array([ImageColor.getcolor(each, "RGBA") for each in (*colors, UNSCORED)], np.uint8)
+    return image_uri(Image.fromarray(table[codes]), "png")

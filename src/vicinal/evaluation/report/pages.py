@@ -1,0 +1,78 @@
+"""Fills the templates, and writes the page."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from vicinal.atomic import replacing
+from vicinal.evaluation.assessment import Assessment
+from vicinal.evaluation.comparison import Comparison
+from vicinal.evaluation.report import (
+    curves,
+    figures,
+    influences,
+    notation,
+    overlays,
+    palette,
+    ribbons,
+    thumbnails,
+)
+from vicinal.evaluation.statistics import ALPHA
+from vicinal.evaluation.tag_assessment import TagAssessment
+
+
+def write_assessment(
+    path: str | PathLike,
+    assessment: Assessment | TagAssessment,
+    title: str,
+    facts: Mapping[str, str],
+) -> None:
+    """Write the page about one method. ``facts`` are listed under the title."""
+    _write(path, "assessment.html", assessment=assessment, title=title, facts=facts)
+
+
+def write_comparison(
+    path: str | PathLike, comparison: Comparison, title: str, facts: Mapping[str, str]
+) -> None:
+    """Write the page about several methods. ``facts`` are listed under the title."""
+    _write(path, "comparison.html", comparison=comparison, title=title, facts=facts)
+
+
+def _write(path: str | PathLike, template: str, **content: Any) -> None:
+    page = _environment().get_template(template).render(content)
+    with replacing(Path(path)) as draft:
+        # A file's name may hold bytes that aren't text.
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number=notation.number,
+        gain=notation.gain,
+        p_value=notation.p_value,
+        seconds=notation.seconds,
+    )
+    environment.globals.update(
+        ALPHA=ALPHA,
+        ERROR=palette.ERROR,
+        UNSCORED=palette.UNSCORED,
+        Palette=palette.Palette,
+        influence_tables=influences.tables,
+        overlays_of=overlays.overlays_of,
+        ribbons_of=ribbons.ribbons_of,
+        rank_diagram=figures.rank_diagram,
+        steps_of=curves.steps_of,
+        thumbnail=thumbnails.thumbnail,
+        zip=zip,
+    )
+    return environment

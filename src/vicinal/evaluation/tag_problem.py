@@ -1,0 +1,112 @@
+"""Tagged images or rows, for cross-validation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
+from sklearn.utils.validation import has_fit_parameter
+
+from vicinal.errors import InputError
+from vicinal.evaluation.described import Described
+from vicinal.evaluation.outcomes import checked_names
+from vicinal.evaluation.problem import Problem
+from vicinal.evaluation.stopwatch import Stopwatch
+from vicinal.evaluation.tag_rivals import CommonestTags, FlatTagger, tag_rivals
+from vicinal.lattice.axes import as_raster
+from vicinal.lattice.raster import Raster
+from vicinal.runtime import seed_of
+from vicinal.tagging import Hierarchy, Tagger
+from vicinal.tagging.items import are_images
+from vicinal.tagging.targets import tags_by_item
+
+
+class TagProblem(Problem):
+    """A case is a labeled item. Methods that share features each pay for computing them."""
+
+    kind = "tags"
+
+    def __init__(
+        self, model: Tagger, X: Any, y: Any, groups: Any, names: Sequence[Any] | None
+    ) -> None:
+        self._model, tags = model, tags_by_item(y)
+        for noun, values in {"sets of tags": tags, "groups": groups}.items():
+            if values is not None and len(values) != len(X):
+                raise InputError(f"There are {len(values)} {noun} for {len(X)} items.")
+        kept = [index for index, each in enumerate(tags) if each is not None]
+        if len(kept) < 2:
+            raise InputError("Fewer than two items are labeled. Give more.")
+        names = checked_names(names, [f"item {index}" for index in range(len(X))], "item")
+        self.names = [names[index] for index in kept]
+        self._tree = model.hierarchy or Hierarchy(tag for each in tags for tag in each or ())
+        self.tags = self._tree.nodes
+        self.truth = np.array([self._tree.resolved(tags[index]) for index in kept], object)
+        self.images: list[Raster] | None = None
+        if not are_images(X):
+            self._table = X.iloc[kept] if isinstance(X, pd.DataFrame) else np.asarray(X)[kept]
+        else:
+            self.images = [as_raster(X[index], names[index]) for index in kept]
+        self._described: dict[tuple[str, int], Described] = {}
+        groups = None if groups is None else pd.Series(list(groups)).iloc[kept].tolist()
+        super().__init__("item", self.names, [1] * len(kept), groups)
+
+    def folds(self, count: int) -> list[NDArray]:
+        splitter = GroupKFold(count, shuffle=True, random_state=seed_of(self._model.random_state))
+        return [held_out for _, held_out in splitter.split(self.unit_of, groups=self.unit_of)]
+
+    def methods(self) -> dict[str, Any]:
+        return tag_rivals(self._model, is_table=self.images is None)
+
+    def fitted(self, method: Any, cases: NDArray) -> tuple[Any, float]:
+        features = self._features_of(method)
+        if features is not None and isinstance(method, Tagger):
+            method = clone(method).set_params(features=features)
+        model, seconds = super().fitted(method, cases)
+        return model, seconds + self._describing_seconds(model, cases)
+
+    def tagged(self, model: Any, cases: NDArray) -> tuple[list[set[str]], NDArray | None, float]:
+        """Return the cases' predicted tags, a `Tagger`'s probabilities, and the seconds taken."""
+        stopwatch, values = Stopwatch(), None
+        with stopwatch.running():
+            if isinstance(model, Tagger):
+                values = model.predict_proba(self._items(model, cases))
+                predicted = model.decide(values)
+            else:
+                predicted = model.predict(self._items(model, cases))
+        tags = [self._tree.resolved(each) or set() for each in predicted]
+        return tags, values, stopwatch.seconds + self._describing_seconds(model, cases)
+
+    def _fit(self, model: Any, cases: NDArray) -> None:
+        units = self.unit_of[cases]
+        # A lone training group has to be split for the model's own, inner folds.
+        is_grouped = self.unit == "group" and len(set(units)) > 1
+        options = {"groups": units} if is_grouped and has_fit_parameter(model, "groups") else {}
+        model.fit(self._items(model, cases), self.truth[cases].tolist(), **options)
+
+    def _items(self, model: Any, cases: NDArray) -> Any:
+        """A user's own estimator gets arrays; ours get what stands for them."""
+        if self.images is None:
+            return self._table.take(cases, axis=0)
+        images = [self.images[case] for case in cases]
+        if isinstance(model, Tagger | CommonestTags):
+            return images
+        features = self._features_of(model)
+        return [each.read() for each in images] if features is None else features.transform(images)
+
+    def _features_of(self, method: Any) -> Described | None:
+        if self.images is None or not isinstance(method, Tagger | FlatTagger):
+            return None
+        tagger = method if isinstance(method, Tagger) else Tagger()
+        features: Any = tagger._items_like(self.images).features
+        key = features.method, features.size
+        if key not in self._described:
+            features = clone(features).set_params(n_jobs=self._model.n_jobs)
+            self._described[key] = Described.of(features, self.images)
+        return self._described[key]
+
+    def _describing_seconds(self, model: Any, cases: NDArray) -> float:
+        features = self._features_of(model)
+        return 0 if features is None else features.seconds_each * len(cases)

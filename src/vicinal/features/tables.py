@@ -1,0 +1,140 @@
+"""A table's columns as planes: numbers as they are, and categories as codes."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+from vicinal.archive.names import saved_as
+from vicinal.errors import InputError
+
+UNSEEN = -1
+INDICATED = 32  # the commonest categories of a column get a plane each
+_DIGIT = 250  # the others are told apart by the digits of their rank, each of which fits a byte
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """Spell values so that 7, 7.0 and "7" are one category. Missing values stay missing."""
+
+    def spell(value: Any) -> str:
+        return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+    codes, values = pd.factorize(column)
+    return pd.Series(np.array([*map(spell, values), None], object)[codes], dtype=object)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    kinds = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+    return pd.api.types.infer_dtype(column) in kinds
+
+
+def _as_numbers(column: pd.Series) -> NDArray:
+    numbers = pd.to_numeric(column, errors="coerce")
+    wrong = (numbers.isna() & column.notna()).to_numpy()
+    if wrong.any():
+        raise InputError(
+            f"Column {column.name!r} was numeric in training, but here it holds "
+            f"{column.iloc[wrong.argmax()]!r}. Correct that, or leave the cell empty."
+        )
+    with np.errstate(over="ignore"):
+        values = numbers.to_numpy(np.float32, na_value=np.nan)
+    return np.where(np.isinf(values), np.float32(np.nan), values)
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """Take a data frame as it is, and a numeric array with NaN for its masked elements."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if np.ma.isMA(table):
+        table = np.ma.filled(table.astype(float), np.nan)
+    return pd.DataFrame(check_array(table, ensure_all_finite=False, input_name="X"))
+
+
+def column_of(table: pd.DataFrame, name: Hashable) -> pd.Series:
+    matches = int((table.columns == name).sum())
+    if matches == 0:
+        known = ", ".join(map(str, table.columns[:40]))
+        raise InputError(
+            f"There is no column {name!r}. Add or rename it; the columns are: {known}."
+        )
+    if matches > 1:
+        raise InputError(f"There are {matches} columns called {name!r}. Rename all but one.")
+    return table[name]
+
+
+@saved_as("table")
+@dataclass(frozen=True, eq=False)
+class TableSchema:
+    """The feature ``columns``, with each one's ``categories`` (commonest first) or None.
+
+    If the training table was ``named``, a user's classifier gets data frames with those names.
+    """
+
+    columns: list[Any]
+    categories: list[list[str] | None]
+    named: bool
+
+    def __post_init__(self) -> None:
+        if len(self.columns) != len(self.categories):
+            raise ValueError("its columns are inconsistent")
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, columns: Sequence[Any], named: bool) -> "TableSchema":
+        categories: list[list[str] | None] = []
+        for column in (column_of(table, name) for name in columns):
+            if column.dtype.kind in "Mmc":
+                raise InputError(
+                    f"Column {column.name!r} holds {column.dtype}, which is no feature. Make it "
+                    "the order column, convert it to numbers, or drop it."
+                )
+            if _is_numeric(column):
+                categories.append(None)
+            else:
+                counts = _as_text(column).value_counts().sort_index()
+                categories.append(counts.sort_values(ascending=False, kind="stable").index.tolist())
+        return cls(list(columns), categories, named)
+
+    @property
+    def is_numeric(self) -> NDArray:
+        return np.array([known is None for known in self.categories], bool)
+
+    def kinds(self) -> dict[str, str]:
+        pairs = zip(self.columns, self.categories, strict=True)
+        return {str(name): "numeric" if known is None else "categorical" for name, known in pairs}
+
+    def values(self, table: pd.DataFrame, unseen: float = np.nan) -> NDArray:
+        """Return (n_columns, n_rows) float32: NaN if missing, and ``unseen`` for a new category."""
+        out = np.empty((len(self.columns), len(table)), np.float32)
+        for row, name, categories in zip(out, self.columns, self.categories, strict=True):
+            if categories is None:
+                row[:] = _as_numbers(column_of(table, name))
+            else:
+                text = _as_text(column_of(table, name))
+                codes = pd.Index(categories, object).get_indexer(text)
+                row[:] = np.where(codes >= 0, codes, np.where(text.isna(), np.nan, unseen))
+        return out
+
+    def recoded(self, values: NDArray) -> NDArray:
+        """Return planes (n, n_rows) on which thresholds can single out any category."""
+        planes = [values[:0]]
+        for codes, categories in zip(values, self.categories, strict=True):
+            count = len(categories or ())
+            if count > 2:
+                planes.append(codes == np.arange(min(count, INDICATED))[:, None])
+            if count > _DIGIT:
+                planes.append(np.stack([codes % _DIGIT, codes // _DIGIT % _DIGIT]))
+        return np.concatenate(planes, dtype=np.float32)
+
+    def __call__(self, matrix: NDArray) -> pd.DataFrame:
+        """Present taps (n, n_taps), which start with the table's own columns, as a data frame."""
+        added = [f"context_{i}" for i in range(matrix.shape[1] - len(self.columns))]
+        frame = pd.DataFrame(matrix, columns=[*map(str, self.columns), *added])
+        for position, categories in enumerate(self.categories):
+            if categories is not None:
+                codes = np.nan_to_num(matrix[:, position], nan=-1).astype(int)
+                frame.isetitem(position, pd.Categorical.from_codes(codes, categories))
+        return frame

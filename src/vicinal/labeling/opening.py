@@ -1,0 +1,100 @@
+"""The checks that a labeler from a file must pass, and the naming of format 1's planes."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from importlib import import_module
+from operator import index
+from pkgutil import iter_modules
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from vicinal.labeling import stages
+from vicinal.labeling.fitting import MOST_STAGES
+from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.pixels.labeler import PixelLabeler
+from vicinal.labeling.pixels.schema import MOST_CHANNELS
+from vicinal.labeling.sequences.labeler import SequenceLabeler
+from vicinal.labeling.stack.scene import Scene
+from vicinal.labeling.stack.stack import Stack
+from vicinal.labeling.stack.stage import Stage
+from vicinal.labeling.stack.stage_input import StageInput
+from vicinal.labeling.stack.targets import MOST_CLASSES
+from vicinal.labeling.stages.taps import TapMapper
+from vicinal.labeling.summary import summarize
+from vicinal.lattice.planes import Planes
+from vicinal.lattice.quantizers import Quantizer
+from vicinal.lattice.workspace import workspace
+
+# Each kind of stage declares its saved name when it is imported.
+for _kind in iter_modules(stages.__path__):
+    import_module(f"{stages.__name__}.{_kind.name}")
+
+
+def open_labeler(model: PixelLabeler | SequenceLabeler, version: int) -> Any:
+    """Lay out every stage on one sample. Anything inconsistent raises, here and not in a job."""
+    classes, kept = model.classes_, model._stack.stages
+    if not (
+        classes.ndim == 1
+        and 2 <= len(classes) <= MOST_CLASSES
+        and model.class_counts_.shape == classes.shape
+        and 1 <= len(kept) <= min(len(model.stage_scores_), MOST_STAGES)
+        and all(type(stage) is Stage and stage.decision.shape == classes.shape for stage in kept)
+    ):
+        raise ValueError("its classes and stages are inconsistent")
+    summarize(model)
+    scene = _blank_image(model) if isinstance(model, PixelLabeler) else _blank_row(model)
+    if version == 1:
+        model._stack = _with_named_planes(model._stack, scene)
+    model._stack.check(scene)
+    return model
+
+
+def _blank_image(model: PixelLabeler) -> Scene:
+    schema, legend = model._schema, model._conventions.legend
+    if not 1 <= schema.channels <= MOST_CHANNELS or (schema.color and schema.channels != 3):
+        raise ValueError("its channels are inconsistent")
+    if model.classes_.dtype.kind not in "bui" or not -(2**63) <= index(model.nodata_label_) < 2**64:
+        raise ValueError("its labels are no whole numbers")
+    if not (
+        all(len(color) == 3 and bytes(color) for color in legend.get("colors", {}).values())
+        and all(isinstance(name, str) for name in legend.get("names", {}).values())
+    ):
+        raise ValueError("its legend is inconsistent")
+    shape = [schema.channels if letter == "C" else 1 for letter in schema.axes]
+    count = model._stack.given_maps
+    maps = np.zeros((*[1] * schema.ndim, count)) if count else None
+    predictor = predictor_of(copy(model).set_params(memory=None))
+    return predictor.scenes(np.zeros(shape, np.uint8), schema.axes, None, maps)[0]
+
+
+def _blank_row(model: SequenceLabeler) -> Scene:
+    predictor = predictor_of(model)
+    return predictor.sorted(pd.DataFrame(0, [0], predictor.columns)).scenes[0]
+
+
+def _with_named_planes(numbered: Stack, scene: Scene) -> Stack:
+    """A stage of format 1 read all planes of version 1, in the order in which they are given."""
+
+    def named(quantizers: Mapping[str, Quantizer], offered: Mapping[str, Planes]) -> Any:
+        return dict(zip(_first_versions(offered), quantizers.values(), strict=True))
+
+    with workspace(1) as work:
+        shared, maps = numbered.shared, scene.maps
+        if shared.quantizers:
+            shared = replace(shared, quantizers=named(shared.quantizers, scene.view(work).keyed))
+        stack = replace(numbered, shared=shared, stages=())
+        for stage in numbered.stages:
+            given, old = StageInput(scene, maps, shared, work), cast(TapMapper, stage.mapper)
+            quantizers = old.quantizers and named(old.quantizers, given.context_planes())
+            keys = _first_versions(given.planes(quantizers))
+            mapper = TapMapper(old.classifier, keys, quantizers)
+            stack = replace(stack, stages=(*stack.stages, replace(stage, mapper=mapper)))
+            maps = stack.passed_on(mapper.class_maps(given))
+    return stack
+
+
+def _first_versions(keyed: Mapping[str, Planes]) -> list[str]:
+    return [key for key, planes in keyed.items() if planes.version == 1]

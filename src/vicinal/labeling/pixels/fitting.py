@@ -1,0 +1,92 @@
+"""Fitting to images: the choice of defaults and of the scaling, before the stack is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vicinal.features import Features, Position
+from vicinal.labeling.defaults import (
+    Defaults,
+    are_strokes,
+    dense_defaults,
+    paper_defaults,
+    stroke_defaults,
+    trial_defaults,
+)
+from vicinal.labeling.fitting import Fit, fit_stack, typical_size
+from vicinal.labeling.pixels.drift import range_of_sizes
+from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.scaling import SCALINGS, ImageScaling
+from vicinal.labeling.pixels.scaling_choice import learned_scaling
+from vicinal.labeling.pixels.scene_cache import SceneCache
+from vicinal.labeling.pixels.schema import ImageSchema
+from vicinal.labeling.settings import StackSettings, resolved
+from vicinal.labeling.stack.targets import Targets
+from vicinal.lattice.workspace import Workspace
+from vicinal.metrics.confusion import mean_iou_of
+from vicinal.settings import choice, is_auto
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFitting:
+    """The ``targets`` of images, which folds hold out by ``units``, and the labeler's settings."""
+
+    targets: Targets
+    units: dict[str, Any]
+    settings: StackSettings
+    features: Any
+    scaling: str
+    work: Workspace
+
+    @property
+    def are_strokes(self) -> bool:
+        preset = self.settings.preset
+        return preset == "scribbles" or (preset != "masks" and are_strokes(self.targets))
+
+    def run(self, scenes: list[ImageScene], cache: SceneCache) -> tuple[Fit, ImageSchema]:
+        """Fit, with the ``cache``'s planes if it has them. It keeps those of a painted image."""
+        schema, work = scenes[0].schema, self.work
+        defaults = self._defaults(schema, len(scenes))
+        wanted = defaults.features if is_auto(self.features) else self.features
+        features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
+        schema = _adopted(replace(schema, features=features), scenes)
+        is_painted = len(scenes) == 1 and self.are_strokes
+        with cache.reusing(scenes[0], work, hold=is_painted) as scenes[0]:
+            _adopted(schema, scenes)
+            setting = choice("scaling", self.scaling, SCALINGS)
+            scaling = learned_scaling(setting, scenes, lambda each: self._try(each, scenes), work)
+            schema = _adopted(replace(schema, scaling=scaling), scenes)
+            if not self.settings.as_published:
+                defaults = replace(defaults, exposure=scaling.exposure(schema.color))
+            fit = fit_stack(
+                scenes, self.targets, self.units, self.settings, defaults, mean_iou_of, work
+            )
+        is_left_out = defaults.on_trial and "position" not in fit.stack.chosen
+        if not is_left_out and any(isinstance(each, Position) for each in features):
+            schema = _adopted(replace(schema, frames=range_of_sizes(scenes)), scenes)
+        return fit, schema
+
+    def _defaults(self, schema: ImageSchema, n_images: int) -> Defaults:
+        settings, own_trees = self.settings, self.settings.classifier is None
+        if settings.as_published:
+            return paper_defaults()
+        if not self.are_strokes:
+            return dense_defaults(schema.ndim, own_trees and is_auto(self.features), n_images)
+        left_open = is_auto(settings.stages) and is_auto(settings.context)
+        smoothed = own_trees and left_open and self.targets.parts is None
+        return stroke_defaults(schema.ndim, schema.channels, smoothed)
+
+    def _try(self, scaling: ImageScaling, scenes: Sequence[ImageScene]) -> float:
+        schema = scenes[0].schema
+        defaults = replace(trial_defaults(schema.ndim), exposure=scaling.exposure(schema.color))
+        schema = replace(schema, scaling=scaling, features=list(defaults.features))
+        twins, targets = [s.rescaled(schema) for s in scenes], replace(self.targets, parts=None)
+        settings = StackSettings(random_state=self.settings.random_state)
+        fit = fit_stack(twins, targets, self.units, settings, defaults, mean_iou_of, self.work)
+        return float(fit.scores[0])
+
+
+def _adopted(schema: ImageSchema, scenes: Sequence[ImageScene]) -> ImageSchema:
+    for scene in scenes:
+        scene.schema = schema
+    return schema

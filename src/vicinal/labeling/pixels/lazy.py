@@ -1,0 +1,79 @@
+"""A predictor's answer as a Dask array: one task labels the image, and the others read that."""
+
+import atexit
+import shutil
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import joblib
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from vicinal.atomic import replacing
+from vicinal.errors import import_extra
+from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.predictor import ImagePredictor
+from vicinal.labeling.predictor import Wanted
+from vicinal.lattice.axes import InImageOrder, Source
+from vicinal.lattice.cluster import cluster_of_task
+from vicinal.lattice.geometry import extent, tiles
+
+
+def lazy_answer(predictor: ImagePredictor, scene: ImageScene, spacing: Any, wanted: Wanted) -> Any:
+    """Return the labels, or else the probabilities. Nothing is read until they are computed."""
+    dask, arrays = (import_extra(name, "dask", "A Dask array") for name in ("dask", "dask.array"))
+    folder = Path(mkdtemp(prefix="vicinal-", dir=dask.config.get("temporary-directory", None)))
+    # Tasks on a cluster may read it after the last array here has gone.
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    maps = scene.maps.raster if isinstance(scene.maps, Source) else None
+    given = scene.source.raster, scene.axes.letters, spacing, maps
+    run = _Run(predictor, given, wanted, folder.absolute())
+    planes = () if wanted.labels else (len(predictor.classes),)
+    shape = (*scene.axes.spatial_shape, *planes)
+    tile = (*scene.axes.in_image_order(extent(tiles(scene.shape)[0])), *planes)
+    meta = np.empty((0,) * len(shape), predictor.classes.dtype if wanted.labels else np.float32)
+    stored = dask.delayed(run, name=f"label-{folder.name}", pure=False, traverse=False)()
+    chunks = arrays.core.normalize_chunks(tile, shape)
+    return arrays.map_blocks(_block, stored, chunks=chunks, dtype=meta.dtype, meta=meta)
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Labels the image that is ``given`` as `ImagePredictor.scenes` takes it, once."""
+
+    predictor: ImagePredictor
+    given: tuple[Any, ...]
+    wanted: Wanted
+    folder: Path
+
+    def __call__(self) -> InImageOrder:
+        finished = self.folder / "answer"
+        # The task leaves its worker's pool first, or it might hold the only thread while it waits.
+        with cluster_of_task() as cluster, FileLock(self.folder / "lock"):
+            if not finished.exists():
+                scenes = self.predictor.scenes(*self.given)
+                with self.predictor.workspace(self.folder, cluster) as work:
+                    (answer,) = self.predictor.answers(scenes, work, self.wanted)
+                self._keep(answer.labels if self.wanted.labels else answer.probabilities, finished)
+        return joblib.load(finished, mmap_mode="r")
+
+    def _keep(self, answer: InImageOrder, finished: Path) -> None:
+        if self.wanted.labels and answer.dtype != self.predictor.classes.dtype:
+            warnings.warn(
+                f"{self.given[0].name} has pixels without data, whose label needs {answer.dtype}. "
+                "Convert the Dask array to that type before you store it.",
+                stacklevel=1,
+            )
+        with replacing(finished) as draft:
+            joblib.dump(answer, draft)
+        for spent in self.folder.glob("*/*"):
+            if not spent.name.startswith("labels" if self.wanted.labels else "probabilities"):
+                shutil.rmtree(spent, ignore_errors=True)
+
+
+def _block(stored: InImageOrder, block_info: Any = None) -> NDArray:
+    return np.array(stored[tuple(slice(*side) for side in block_info[None]["array-location"])])

@@ -1,0 +1,77 @@
+"""The predictor for images: arrays and files in, and stored arrays in their axes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.labeling.pixels.drift import warn_of_drift
+from vicinal.labeling.pixels.image_sets import add_maps, rasters, scenes_to_label
+from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.scene_cache import SceneCache
+from vicinal.labeling.pixels.schema import ImageSchema
+from vicinal.labeling.predictor import Answer, Predictor, Wanted
+from vicinal.labeling.stack.scene import each_scene
+from vicinal.lattice.axes import InImageOrder
+from vicinal.lattice.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class ImagePredictor(Predictor):
+    """If the user ``has_shifted`` it, an image of another size is no reason to warn."""
+
+    schema: ImageSchema
+    nodata_label: int
+    has_shifted: bool
+    cache: SceneCache
+
+    @property
+    def labels_with_nodata(self) -> NDArray:
+        """The classes and the label for no data, in the classes' type if that can hold it."""
+        nodata = np.array([self.nodata_label], np.min_scalar_type(self.nodata_label))
+        own = self.classes.dtype
+        fits = own.kind != "b" and np.iinfo(own).min <= nodata[0] <= np.iinfo(own).max
+        return np.concatenate([self.classes, nodata.astype(own) if fits else nodata])
+
+    def scenes(
+        self, X: Any, axes: str | None = None, spacing: Any = None, maps: Any = None
+    ) -> list[ImageScene]:
+        """Check that an image, or each of a list, suits the model. Nothing is read yet."""
+        scenes = scenes_to_label(rasters(X, "image"), self.schema, axes, spacing)
+        add_maps(scenes, maps, self.stack.given_maps)
+        return scenes
+
+    def have_gaps(self, scenes: Sequence[ImageScene], work: Workspace) -> bool:
+        def has_gaps(index: int) -> bool:
+            return scenes[index].nodata(work) is not None
+
+        return any(each_scene(has_gaps, scenes, work, scoped=True))
+
+    def answers(
+        self, scenes: Sequence[ImageScene], work: Workspace, wanted: Wanted
+    ) -> list[Answer[InImageOrder]]:
+        """Label the scenes into the workspace's folder or, if it has none, into memory."""
+        with self.cache.reusing(scenes[0], work, hold=False) as first:
+            answers = self.run([first, *scenes[1:]], work, wanted)
+        return [
+            answer.map(
+                *(partial(InImageOrder, axes=scene.axes, with_planes=b) for b in (False, True))
+            )
+            for scene, answer in zip(scenes, answers, strict=True)
+        ]
+
+    def predict(self, scenes: Sequence[ImageScene], wanted: Wanted) -> list[Answer[NDArray]]:
+        with self.workspace() as work:
+            answers = self.answers(scenes, work, wanted)
+        return [
+            answer.map(lambda labels: np.ascontiguousarray(labels[...]), lambda each: each[...])
+            for answer in answers
+        ]
+
+    def _label_values(self, scene: ImageScene, work: Workspace) -> NDArray:
+        scene.view(work)
+        warn_of_drift(scene, self.has_shifted)
+        return self.labels_with_nodata if scene.has_gaps else self.classes

@@ -1,0 +1,119 @@
+"""The one way from scenes to labels. The estimators, the commands, the plugin and Dask take it."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.kernels.probabilities import likeliest
+from vicinal.labeling.stack.graph_cut import CutCodes
+from vicinal.labeling.stack.scene import Scene, each_scene
+from vicinal.labeling.stack.shifting import Shifting
+from vicinal.labeling.stack.stack import Stack
+from vicinal.lattice.cluster import Cluster
+from vicinal.lattice.fields import Cached, Field, Local, pointwise, stored
+from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to compute: the ``labels``, also of ``every_stage``, and the final ``probabilities``."""
+
+    labels: bool = True
+    probabilities: bool = False
+    every_stage: bool = False
+
+
+LABELS, PROBABILITIES, BOTH = Wanted(), Wanted(False, True), Wanted(True, True)
+EVERY_STAGE = Wanted(every_stage=True)
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    """What was `Wanted`: the labels ``by_stage``, and the probabilities."""
+
+    by_stage: list[T]
+    stored_probabilities: T | None
+
+    @property
+    def labels(self) -> T:
+        return self.by_stage[-1]
+
+    @property
+    def probabilities(self) -> T:
+        assert self.stored_probabilities is not None
+        return self.stored_probabilities
+
+    def map(self, labels: Callable[[T], R], probabilities: Callable[[T], R]) -> "Answer[R]":
+        found = None if self.stored_probabilities is None else probabilities(self.probabilities)
+        return Answer(list(map(labels, self.by_stage)), found)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fitted ``stack``, and how to run it. Each kind of input adds its way to scenes and back.
+
+    ``memory`` is the bytes for whole arrays. With a ``cut_weight``, a graph cut gives the labels.
+    """
+
+    stack: Stack
+    classes: NDArray
+    shifting: Shifting
+    cut_weight: float
+    threads: int
+    memory: int | None
+
+    def workspace(
+        self, folder: Path | None = None, cluster: Cluster | None = None
+    ) -> AbstractContextManager[Workspace]:
+        return workspace(self.threads, self.memory, folder, cluster)
+
+    def run(self, scenes: Sequence[Scene], work: Workspace, wanted: Wanted) -> list[Answer[Field]]:
+        """Run the stack once on each scene, and store what is ``wanted``.
+
+        What an earlier run left in the workspace's folder isn't done again.
+        """
+        in_turn = len(scenes) == 1 or work.folder is not None
+        own_task, task = ("Labeling", "") if in_turn else ("", "Labeling")
+        with single_threaded_libraries(any(s.mapper.starts_threads for s in self.stack.stages)):
+            return each_scene(
+                lambda index: self._answer(scenes[index], work, wanted, own_task),
+                scenes,
+                work,
+                task,
+                scoped=True,
+            )
+
+    def _label_values(self, scene: Any, work: Workspace) -> NDArray:
+        """Return what to store for each class, and last for no data if the scene has any."""
+        return np.arange(len(self.classes), dtype=np.uint8)
+
+    def _answer(self, scene: Scene, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
+        values, last = self._label_values(scene, work), len(self.stack.stages)
+        stages: Any = enumerate(self.shifting.run(self.stack, scene, work, task), 1)
+        by_stage, probabilities = [], None
+        for number, field in stages if wanted.every_stage else deque(stages, 1):
+            if wanted.probabilities and number == last:
+                field = probabilities = stored(field, work, "probabilities", task)
+            if wanted.labels:
+                codes = self._codes(field, scene, work, number)
+                labels = Local(partial(np.take, values), [codes], 1, dtype=values.dtype)
+                by_stage.append(stored(labels, work, f"labels {number}", task))
+        scene.forget()
+        return Answer(by_stage, probabilities)
+
+    def _codes(self, probabilities: Field, scene: Scene, work: Workspace, number: int) -> Field:
+        """Return each sample's class code, or −1 for no data."""
+        if not self.cut_weight:
+            return pointwise(likeliest, [probabilities], 1, np.int32)
+        cut = CutCodes(probabilities, self.stack.shared.inputs(scene, work), self.cut_weight)
+        return Cached(cut, name=f"cut {number}")

@@ -1,0 +1,120 @@
+"""A fitted stack, and how it turns a scene into class maps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.archive.names import saved_as
+from vicinal.kernels.probabilities import likeliest
+from vicinal.labeling.stack.scene import Scene, every_class
+from vicinal.labeling.stack.smoothing import Smoothing
+from vicinal.labeling.stack.stage import Stage
+from vicinal.labeling.stack.stage_input import SharedPlanes, StageInput
+from vicinal.labeling.stack.targets import MOST_CLASSES
+from vicinal.lattice.fields import Cached, Field, Local, flat
+from vicinal.lattice.workspace import Workspace, workspace
+from vicinal.settings import whole_number
+
+
+class Step(NamedTuple):
+    """What one stage is ``given`` of a scene, the maps that it passes on, and its probabilities."""
+
+    given: StageInput
+    maps: Cached
+    answer: Field
+
+
+@saved_as("stack")
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Stages that each see the scene, and the class maps of the stage before.
+
+    With ``hard_labels``, a stage passes on its decisions in place of its probabilities. ``chosen``
+    names what won its trial.
+
+    The ``carried`` classes keep the first stage's probability. Each was labeled in just one fold,
+    so later stages never saw it in a class map, and would erase it.
+
+    The first stage learns the labels ``parts`` if there are any, and sees ``given_maps`` maps from
+    an outside detector.
+    """
+
+    shared: SharedPlanes
+    hard_labels: bool
+    stages: tuple[Stage, ...] = ()
+    smoothing: Smoothing | None = None
+    carried: list[int] = field(default_factory=list)
+    chosen: list[str] = field(default_factory=list)
+    parts: list[int] = field(default_factory=list)
+    given_maps: int = 0
+
+    def __post_init__(self) -> None:
+        whole_number("The number of maps", self.given_maps, 0, MOST_CLASSES)
+
+    def passed_on(self, maps: Field, name: str = "") -> Cached:
+        """Return what the next stage gets of a stage's class maps. Two classes need only one."""
+        count = 1 if maps.count == 2 else maps.count
+        if self.hard_labels:
+            maps = Local(_one_hot, [maps], maps.count)
+        return Cached(Local(lambda values: values[-count:], [maps], count), name=name)
+
+    def smoothed(self, scene: Scene, maps: Field, work: Workspace) -> Field:
+        assert self.smoothing is not None
+        has_gaps = scene.view(work).nodata is not None
+        return self.smoothing.apply(maps, self.shared.inputs(scene, work), has_gaps)
+
+    def check(self, scene: Scene) -> None:
+        """Raise unless each stage can be laid out on the scene."""
+        if not set(self.carried) <= set(range(len(self.stages[0].decision))):
+            raise ValueError("its carried classes are inconsistent")
+        if any(stage.wholes is not None for stage in self.stages) and (
+            self.carried or self.smoothing
+        ):
+            raise ValueError("its parts are inconsistent")
+        with workspace(1) as work:
+            self.shared.inputs(scene, work)
+            for _ in self.steps(scene, work):
+                pass
+
+    def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[Step]:
+        """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
+        maps = scene.maps
+        for number, stage in enumerate(self.stages, 1):
+            given = StageInput(scene, maps, self.shared, work, zoom)
+            own = stage.mapper.class_maps(given)
+            if maps is not None and not given.is_first and self.carried:
+                own = Local(partial(_carried, self.carried), [own, maps], own.count)
+            maps = self.passed_on(own, f"stage {number} at {zoom / scene.geometry.aspect[2]}")
+            answer = stage.of_classes(own)
+            if self.smoothing is not None and stage is self.stages[-1]:
+                answer = self.smoothed(scene, maps, work)
+            yield Step(given, maps, stage.decided(answer))
+
+    def run(self, scene: Scene, work: Workspace, task: str, zoom: float = 1) -> Iterator[Field]:
+        """Yield each stage's final probabilities, as a field that is yet to be prepared."""
+        if self in scene.answers:
+            yield scene.answers[self]  # only a stack of one stage leaves its answer there
+            return
+        for number, step in enumerate(self.steps(scene, work, zoom), 1):
+            yield step.answer
+            if number < len(self.stages):
+                step.maps.prepare(work, task and f"{task}, stage {number}")
+
+
+def _carried(classes: list[int], probabilities: NDArray, maps: NDArray) -> NDArray:
+    before, out = every_class(maps)[classes], probabilities + np.float32(1e-9)
+    out[classes] = 0
+    # Python's sum adds plane by plane, in the same order for a tile of any size.
+    out *= np.maximum(1 - sum(before), 0) / np.maximum(sum(out), 1e-9)
+    out[classes] = before
+    return out
+
+
+def _one_hot(probabilities: NDArray) -> NDArray:
+    best = likeliest(flat(probabilities))
+    hot = np.where(best < 0, np.nan, np.arange(len(probabilities))[:, None] == best)
+    return hot.astype(np.float32).reshape(probabilities.shape)

@@ -1,0 +1,97 @@
+"""The default stage: boosted trees, on rows that are altered to cover what the training lacks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vicinal.labeling.stack.stack import Stack
+from vicinal.labeling.stages.taps import TapLearner, TapTable, held_out_rows
+from vicinal.labeling.training.crowding import crowded, crowding_weights
+from vicinal.labeling.training.jitter import jittered
+from vicinal.labeling.training.lesson import Lesson
+from vicinal.labeling.training.trials import Choices, choose
+from vicinal.labeling.training.turning import symmetries
+from vicinal.lattice.planes import Planes
+from vicinal.learners.boosting import Boosting
+from vicinal.learners.head_start import HeadStart
+from vicinal.learners.learner import Examples
+
+_TRIAL_ROWS = 25_000
+
+
+class BoostedLearner(TapLearner):
+    """``trials`` holds the margins for the planes on trial, or is None to keep them all.
+
+    If ``crowded``, some rows get even surroundings.
+    """
+
+    favors_mistakes = True
+
+    def __init__(
+        self, trees: Boosting, trials: Mapping[str, float] | None = None, crowded: bool = False
+    ) -> None:
+        super().__init__(trees)
+        self.trees, self.trials, self.crowded = trees, trials, crowded
+        self.corrects = trees.corrects
+
+    def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
+        layout, rows, choices = table.layout, table.varied, lesson.choices
+        codes, weights, is_first = lesson.sample.codes, lesson.weights, not lesson.stack.stages
+        if self.trials is not None and is_first:
+            choices = self._choose(table, lesson, self.trials)
+        if self.crowded:
+            rows = crowded(rows, codes, layout)
+            factors = crowding_weights(codes, lesson.taught.totals, choices.score)
+            weights = factors if weights is None else weights * factors
+        if self.trials is not None:
+            rows = choices.training_columns(rows, layout)
+        head_start = None
+        if not is_first:
+            rows = jittered(rows, layout, lesson.recipe.seed)
+            head_start = _head_start(lesson.stack, layout)
+        classes, decisive = lesson.taught.classes, choices.decisive_taps(layout)
+        return Examples(rows, codes, weights, classes, None, head_start, decisive), choices
+
+    def _choose(self, table: TapTable, lesson: Lesson, margins: Mapping[str, float]) -> Choices:
+        sample, layout, work = lesson.sample, table.layout, lesson.work
+        rows = slice(None, None, -(-len(sample.codes) // _TRIAL_ROWS))
+        few = np.ascontiguousarray(table.varied[:, rows])
+        # Trials merge the folds into three, to save time.
+        count = min(len(sample.trainable), 3)
+        subsets = [
+            np.flatnonzero(sample.trainable[i::count, rows].all(axis=0)) for i in range(count)
+        ]
+        quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5)
+        if not all(map(len, subsets)):
+            return Choices()
+
+        def score(choices: Choices) -> float:
+            examples = Examples(
+                choices.training_columns(few, layout),
+                sample.codes[rows],
+                None if lesson.weights is None else lesson.weights[rows],
+                lesson.taught.classes,
+                None,
+                decisive=choices.decisive_taps(layout),
+            )
+            by_fold = quick.fit(examples, subsets, work, "Trying features")
+            return lesson.judge(held_out_rows(by_fold, table.found, sample.owner % count, work))[0]
+
+        geometries = [given.scene.geometry for given in lesson.inputs]
+        turns = symmetries(geometries) if geometries[0].ndim > 1 else {}
+        return choose(layout, turns, score, margins)
+
+
+def _head_start(stack: Stack, layout: Sequence[Planes]) -> HeadStart | None:
+    """Find the taps with the last stage's probabilities of the classes at a row itself."""
+    if stack.hard_labels or stack.shared.compression or stack.stages[-1].wholes is not None:
+        return None
+    start = 0
+    for planes in layout:
+        center = np.flatnonzero(~planes.offsets.any(axis=1))
+        if planes.kind == "probability" and planes.quantizer is not None and len(center):
+            taps = start + center[0] + len(planes.offsets) * np.arange(planes.field.count)
+            return HeadStart(taps, planes.quantizer.levels(0))
+        start += planes.n_taps
+    return None

@@ -1,0 +1,110 @@
+"""The default learner: LightGBM, sized to the sample."""
+
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.learners.forest import Forest, Tree
+from vicinal.learners.learner import Examples, Learner, Trainer
+from vicinal.learners.lightgbm import BYTE_COLUMNS, forest_from_booster, import_lightgbm
+
+_MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
+_COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
+_FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
+
+
+@dataclass(frozen=True)
+class Boosting(Learner):
+    """Gradient-boosted trees.
+
+    Attributes
+    ----------
+    rounds
+        For two classes and at least ``ample_rows`` rows. A round has a tree per class, so with
+        more classes the rounds are cut, to let the trees grow only as the classes' root.
+    pace
+        The learning rate times the rounds.
+    breadth
+        A tree sees this many times the root of the number of columns.
+    random_thresholds
+        They generalize better on continuous values, but are wasted on flags and counts.
+    fold_effort
+        The share of the rounds for a fold's classifier, which only gives class maps and a score.
+    corrects
+        It starts from the last stage's answer.
+    """
+
+    seed: int
+    rounds: int = 150
+    ample_rows: int = 80_000
+    pace: float = 18
+    leaves: int = 31
+    breadth: float = 3
+    random_thresholds: bool = True
+    fold_effort: float = 0.5
+    corrects: bool = False
+
+    name = "boosted trees"
+    quantized = True
+
+    def _trainer(self, examples: Examples, threads: int) -> Trainer:
+        lightgbm = import_lightgbm()
+        n_columns, n = examples.columns.shape
+        common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
+        offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
+        # The folds share one binning, which sees no labels.
+        everything = lightgbm.Dataset(
+            examples.columns[offered].T.astype(np.float32),
+            examples.codes,
+            params={**common, "num_threads": threads},
+        ).construct()
+        sharing = Lock()
+
+        def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
+            effort = np.clip(np.sqrt(n / self.ample_rows), 0.3, 1)
+            if len(rows) < n:
+                effort *= self.fold_effort
+                if len(rows) > _FEW_ROWS:
+                    kept = _every_other(codes)
+                    rows, codes = rows[kept], codes[kept]
+            settings, rounds = self._settings(len(rows), n_columns, int(codes.max()) + 1, effort)
+            with sharing:
+                subset = everything.subset(rows.tolist()).construct()
+            subset.set_label(codes)
+            if examples.weights is not None:
+                subset.set_weight(examples.weights[rows] / examples.weights[rows].mean())
+            settings |= {**common, "num_threads": threads}
+            first: list[Tree] = []
+            if self.corrects and examples.head_start is not None:
+                seen = np.unique(examples.codes[rows])
+                first, margins = examples.head_start.round(seen, examples.columns)
+                subset.set_init_score(None if margins is None else margins[:, rows].ravel())
+            booster = lightgbm.train(settings, subset, rounds, keep_training_booster=True)
+            return forest_from_booster(booster, first, offered)
+
+        return train
+
+    def _settings(
+        self, n: int, n_columns: int, n_classes: int, effort: float
+    ) -> tuple[dict[str, Any], int]:
+        many = n_classes > 2
+        rounds = max(round(self.rounds * effort / (np.sqrt(n_classes) if many else 1)), 10)
+        return {
+            "objective": "multiclass" if many else "binary",
+            "num_class": n_classes if many else 1,
+            "learning_rate": min(self.pace * np.sqrt(effort) * (0.7 if many else 1) / rounds, 0.4),
+            "num_leaves": self.leaves,
+            "min_data_in_leaf": int(np.clip(n // 500, 1, 100)),
+            "lambda_l2": min(n / 3000, 15),
+            "max_delta_step": 3,
+            "feature_fraction": min(self.breadth / np.sqrt(n_columns), 1),
+            "extra_trees": self.random_thresholds and n_columns >= _MANY_COLUMNS,
+        }, rounds
+
+
+def _every_other(codes: NDArray) -> NDArray:
+    """Return half of the positions, and at least one of each class."""
+    return np.union1d(np.arange(0, len(codes), 2), np.unique(codes, return_index=True)[1])

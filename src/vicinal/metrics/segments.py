@@ -1,0 +1,85 @@
+"""Scores of a sequence's runs of one label, which show flicker that accuracy hides."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from vicinal.errors import InputError
+from vicinal.settings import number
+
+
+class Segments:
+    """Counts of segments, which are runs of one label, pooled over any number of sequences.
+
+    A predicted segment claims the true segment of its label with which its IoU is largest, if
+    that is at least ``overlap``. Each true segment is matched at most once.
+
+    Parameters
+    ----------
+    overlap : float, default=0.5
+        Above 0, and at most 1.
+
+    Attributes
+    ----------
+    n_true, n_predicted, n_matched : int
+
+    Examples
+    --------
+    >>> segments = Segments().add(list("aaaaabbb"), list("aaababbb"))
+    >>> segments.n_true, segments.n_predicted, segments.n_matched, segments.f1()
+    (2, 4, 2, 0.666...)
+    """
+
+    def __init__(self, overlap: float = 0.5) -> None:
+        self.overlap = number("overlap", overlap, 1e-9, 1)
+        self.n_true = self.n_predicted = self.n_matched = 0
+
+    def add(self, truth: ArrayLike, predicted: ArrayLike, labeled: ArrayLike | None = None) -> Self:
+        """Count one more sequence.
+
+        Parameters
+        ----------
+        truth, predicted : array-like of shape (n_rows,)
+            In the sequence's order.
+        labeled : array-like of bool of shape (n_rows,), optional
+            The other rows are taken out first, so they neither end a segment nor add to it.
+        """
+        truth, predicted = np.asarray(truth), np.asarray(predicted)
+        labeled = np.ones(truth.shape, bool) if labeled is None else np.asarray(labeled, bool)
+        if truth.ndim != 1 or not truth.shape == predicted.shape == labeled.shape:
+            raise InputError(
+                f"The truth has shape {truth.shape}, the prediction {predicted.shape} and "
+                f"`labeled` {labeled.shape}. Give one sequence at a time, with one value per row."
+            )
+        truth, predicted = truth[labeled], predicted[labeled]
+        if pd.isna(truth).any() or pd.isna(predicted).any():
+            raise InputError("Some labels are missing. Say which rows count with `labeled`.")
+        if not len(truth):
+            return self
+        true_run, predicted_run = _run_numbers(truth), _run_numbers(predicted)
+        true_sizes, predicted_sizes = np.bincount(true_run), np.bincount(predicted_run)
+        # Both numbers only rise, so their sum names each intersection of two segments.
+        _, starts, shared = np.unique(
+            true_run + predicted_run, return_index=True, return_counts=True
+        )
+        found, claiming = true_run[starts], predicted_run[starts]
+        ious = shared / (true_sizes[found] + predicted_sizes[claiming] - shared)
+        enough = np.flatnonzero((ious >= self.overlap) & (truth[starts] == predicted[starts]))
+        best_first = enough[np.argsort(-ious[enough], kind="stable")]
+        claims = best_first[np.unique(claiming[best_first], return_index=True)[1]]
+        self.n_matched += len(np.unique(found[claims]))
+        self.n_true += len(true_sizes)
+        self.n_predicted += len(predicted_sizes)
+        return self
+
+    def f1(self) -> float:
+        """Return the segmental F1: twice the matches, over the true and predicted segments."""
+        if not self.n_true:
+            raise InputError("There are no labeled samples to score.")
+        return 2 * self.n_matched / (self.n_true + self.n_predicted)
+
+
+def _run_numbers(labels: NDArray) -> NDArray:
+    return np.concatenate([[0], np.cumsum(labels[1:] != labels[:-1])])

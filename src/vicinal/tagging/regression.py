@@ -1,0 +1,127 @@
+"""A fitted regression with its pre-image, and the decision for or against each tag."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.archive.names import saved_as
+from vicinal.tagging.dual import Outputs, Solution
+from vicinal.tagging.kernel import Basis, Expansion, Kernel
+from vicinal.tagging.preimage import Decoder, Nearest
+from vicinal.tagging.solver import Solver
+
+_THRESHOLDS = 0.1, 0.6
+
+
+def micro_f1(truth: NDArray, predicted: NDArray) -> float:
+    total = np.count_nonzero(truth) + np.count_nonzero(predicted)
+    return float(2 * np.count_nonzero(truth & predicted) / total) if total else 1.0
+
+
+@saved_as("tag decision")
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """A tag is given above ``threshold``; with ``at_least_one``, the likeliest one always is."""
+
+    threshold: float
+    at_least_one: bool
+
+    @classmethod
+    def tuned(cls, scores: NDArray, truth: NDArray) -> "Decision":
+        """Return the one with the best micro-F1, smoothed over nearby thresholds."""
+        shares = np.clip(truth.mean() * np.linspace(0.6, 1.5, 19), 0, 1)
+        some = scores[:: max(scores.size // 500_000, 1)]
+        options = [
+            cls(float(t), bool(truth.any(axis=1).all())) for t in np.quantile(some, 1 - shares)
+        ]
+        f1 = [micro_f1(truth, option.tags(scores)) for option in options]
+        smoothed = np.convolve(np.pad(f1, 1, "edge"), [1, 2, 1], "valid")
+        return options[int(smoothed.argmax())]
+
+    def tags(self, scores: NDArray) -> NDArray:
+        chosen = scores > self.threshold
+        if self.at_least_one:
+            # Among equals the first is the ancestor, so a child never comes without it.
+            chosen[np.arange(len(scores)), scores.argmax(axis=1)] = True
+        return chosen
+
+
+@saved_as("regression")
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """For each of the ``bases``, one of ``expansions`` per kernel.
+
+    ``parents`` (n_tags,) is −1 for a tag without one.
+    """
+
+    bases: list[Basis]
+    expansions: list[list[Expansion]]
+    preimage: Nearest | Decoder
+    parents: NDArray
+    decision: Decision
+
+    def outputs(self, table: NDArray) -> list[NDArray]:
+        pairs = zip(self.bases, self.expansions, strict=True)
+        return [basis.apply(each, table) for basis, its in pairs for each in its]
+
+    def probabilities(self, table: NDArray) -> NDArray:
+        return _below_parents(self.preimage.probabilities(self.outputs(table)), self.parents)
+
+
+def _below_parents(probabilities: NDArray, parents: NDArray) -> NDArray:
+    for node in np.flatnonzero(parents >= 0):  # each parent comes before its children
+        np.minimum(
+            probabilities[:, node], probabilities[:, parents[node]], out=probabilities[:, node]
+        )
+    return probabilities
+
+
+class Trained(NamedTuple):
+    """A regression, its first kernel's solution, and its out-of-fold micro-F1 if it had folds."""
+
+    regression: Regression
+    solution: Solution
+    score: float | None
+
+
+def train(
+    table: NDArray,
+    indicator: NDArray,
+    outputs: Outputs,
+    parents: NDArray,
+    kernels: Sequence[Kernel],
+    solver: Solver,
+    folds: Sequence[NDArray],
+    learned: bool,
+    decorrelated: Sequence[Kernel] = (),
+) -> Trained:
+    """Fit each kernel, and a pre-image: ``learned`` from the folds' outputs, or the nearest.
+
+    The ``decorrelated`` kernels see the columns with half of their correlation taken out.
+    """
+    basis = solver.basis(table, kernels[0])
+    views = [(basis, kernels)] + ([(basis.decorrelated(), decorrelated)] if decorrelated else [])
+    fits = [[solver.fit(table, outputs, each, view, folds) for each in its] for view, its in views]
+    held_out = [fit.held_out for its in fits for fit in its]
+    truth = indicator[np.concatenate([np.zeros(0, int), *folds])]
+    preimage: Nearest | Decoder
+    if learned:
+        # A lone fold, of very many rows, is cut up again.
+        cuts: Any = np.cumsum([len(held) for held in folds[:-1]]) if len(folds) > 1 else 5
+        places = np.array_split(np.arange(len(truth)), cuts)
+        preimage, probabilities = Decoder.fit(held_out, truth, places, solver.seed)
+        decision = Decision.tuned(_below_parents(probabilities, parents), truth)
+        # The best threshold on a flat curve is noise. For true probabilities it is half the F1.
+        ideal = micro_f1(truth, decision.tags(probabilities)) / 2
+        tuned = float(np.clip(decision.threshold, *_THRESHOLDS))
+        decision = replace(decision, threshold=(tuned + ideal) / 2)
+    else:
+        preimage, decision = Nearest.fit(outputs, indicator), Decision(0.5, False)
+        probabilities = preimage.probabilities(held_out) if folds else truth
+    score = micro_f1(truth, decision.tags(probabilities)) if folds else None
+    expansions = [[fit.expansion for fit in its] for its in fits]
+    regression = Regression([view for view, _ in views], expansions, preimage, parents, decision)
+    return Trained(regression, fits[0][0].solution, score)

@@ -1,0 +1,290 @@
+"""`Tagger`: features, a hierarchy and maximum margin regression, with settings that it chooses."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from vicinal.archive import codec
+from vicinal.archive.names import saved_as
+from vicinal.conventions import Conventions
+from vicinal.errors import InputError
+from vicinal.metrics import TagScores
+from vicinal.metrics.chance import chance_micro_f1, warn_if_at_chance
+from vicinal.runtime import seed_of, threads_of
+from vicinal.settings import choice, is_auto, numbers
+from vicinal.spelling import is_among, path_speller
+from vicinal.tagging.dual import Outputs
+from vicinal.tagging.estimator import EMBEDDING
+from vicinal.tagging.hierarchy import Hierarchy
+from vicinal.tagging.image_features import KroneckerFeatures
+from vicinal.tagging.items import Items, are_images
+from vicinal.tagging.kernel import Kernel
+from vicinal.tagging.preimage import PREIMAGES
+from vicinal.tagging.regression import train
+from vicinal.tagging.scaling import SCALINGS
+from vicinal.tagging.search import Grid
+from vicinal.tagging.solver import held_out_rows
+from vicinal.tagging.targets import TagTargets, tags_by_item
+
+# Among equals the first wins, so these start from the middle.
+_SIGMAS = (0.5, 0.35, 0.7, 0.25, 1.0, 0.15, 1.4)
+_DEGREES = (3, 2, 4, 1, 5, 7, 10)
+_COSTS = (1.0, 4.0)
+# The widths, relative to the best, of the other Gaussians that the decoder gets.
+_COMPANIONS = (0.5, 2.0)
+_DECORRELATED = (0.7, 1.4)
+_MOST_DECORRELATED = 1000
+_LARGE_TOLERANCE = 0.1
+
+
+@saved_as("Tagger")
+class Tagger(BaseEstimator):
+    """Give whole images, or rows of features, any number of tags from a tree.
+
+    Parameters
+    ----------
+    preset : {"default", "paper"}, default="default"
+        What "auto" stands for: the best that we know, or the method as published. That is the
+        leading Kronecker factor, a polynomial or Gaussian kernel, and the nearest training output.
+    features : "auto" or KroneckerFeatures, default="auto"
+        What describes an image.
+    hierarchy : Hierarchy, optional
+        By default it follows from the tags' paths.
+    kernel : {"auto", "gaussian", "polynomial", "linear"}, default="auto"
+    sigma, degree, C : "auto", a number or a list of them, default="auto"
+        The values to choose from by cross-validation. ``sigma`` is in units of the items'
+        root-mean-square distance from their mean. With "auto", the learned pre-image also gets
+        Gaussians from half to twice the best width.
+    preimage : {"auto", "learned", "nearest"}, default="auto"
+        See `vicinal.tagging.MaxMarginRegression`.
+    n_jobs : int, optional
+        The number of threads; by default, all cores.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    hierarchy_ : Hierarchy
+    classes_ : ndarray of shape (n_tags,)
+        Every tag's path, ancestors included.
+    class_counts_ : ndarray of shape (n_tags,)
+    cv_score_ : float
+        The out-of-fold micro-F1. It chose the settings, so it is not a test score.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = [{"size/big" if a > 0 else "size/small"} | ({"red"} if b > 0 else set()) for a, b in X]
+    >>> [sorted(tags) for tags in Tagger().fit(X, y).predict([[1, 1], [-1, -1]])]
+    [['red', 'size/big'], ['size/small']]
+    """
+
+    _STATE: ClassVar[dict[str, str]] = {  # the attributes, by their names in a model file
+        "hierarchy": "hierarchy_",
+        "class_counts": "class_counts_",
+        "cv_score": "cv_score_",
+        "items": "_items",
+        "scaling": "_scaling",
+        "regression": "_regression",
+        "cost": "_cost",
+        "n_items": "_n_items",
+        "n_untagged": "_n_untagged",
+        "conventions": "_conventions",
+    }
+
+    def __init__(
+        self,
+        *,
+        preset: str = "default",
+        features: Any = "auto",
+        hierarchy: Hierarchy | None = None,
+        kernel: str = "auto",
+        sigma: float | Sequence[float] | str = "auto",
+        degree: int | Sequence[int] | str = "auto",
+        C: float | Sequence[float] | str = "auto",
+        preimage: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.preset = preset
+        self.features = features
+        self.hierarchy = hierarchy
+        self.kernel = kernel
+        self.sigma = sigma
+        self.degree = degree
+        self.C = C
+        self.preimage = preimage
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+    @property
+    def classes_(self) -> NDArray:
+        """Every tag's path, ancestors included."""
+        return np.array(self.hierarchy_.nodes)
+
+    def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
+        """Learn from items and their tags.
+
+        Parameters
+        ----------
+        X : list of images, or table of shape (n_items, n_columns)
+            Gray or color images of any sizes; or a data frame or 2-D array. Columns that aren't
+            numeric are categories, and values may be missing.
+        y : sequence of length n_items
+            Each item's tags: a set of paths, or text such as ``"chart/bar|photo"``. An empty set
+            means that it has none. None and NaN are unlabeled, and are left out.
+        groups : array-like of shape (n_items,), optional
+            Items of one group, such as one paper's figures, stay in one inner fold.
+        """
+        items = self._items_like(X)
+        grid, targets = self._grid(items), TagTargets.of(y, self.hierarchy)
+        indicator, tree = targets.indicator, targets.hierarchy
+        if len(targets.labeled) != len(X):
+            raise InputError(f"There are {len(X)} items, but tags for {len(targets.labeled)}.")
+        if (indicator == indicator[:1]).all():
+            raise InputError("The labeled items all have the same tags. Add items with others.")
+        units = None if groups is None else _group_numbers(groups, targets.labeled)
+        folds = held_out_rows(len(indicator), units, grid.seed)
+        table, outputs = (
+            items.rows(X, self.n_jobs)[targets.labeled],
+            Outputs.of(indicator, tree, EMBEDDING),
+        )
+        with threadpool_limits(threads_of(self.n_jobs)):
+            scaling, kernel, solver = grid.best(table, indicator, outputs, units)
+            kernels, decorrelated = [kernel], []
+            if not solver.is_exact(len(table)):
+                solver = replace(solver, tol=_LARGE_TOLERANCE)
+            elif grid.learned and kernel.name == "gaussian" and is_auto(self.sigma):
+                kernels += [replace(kernel, sigma=kernel.sigma * by) for by in _COMPANIONS]
+                if table.shape[1] <= _MOST_DECORRELATED:
+                    decorrelated = [
+                        replace(kernel, sigma=kernel.sigma * by) for by in _DECORRELATED
+                    ]
+            given = scaling.apply(table), indicator, outputs, tree.parents
+            self._regression, _, self.cv_score_ = train(
+                *given, kernels, solver, folds, grid.learned, decorrelated
+            )
+        self._items, self._scaling, self._cost = items, scaling, solver.C
+        self.hierarchy_, self.class_counts_ = tree, indicator.sum(axis=0)
+        self._n_items, self._n_untagged = len(indicator), int((~indicator.any(axis=1)).sum())
+        self._conventions = Conventions()
+        assert self.cv_score_ is not None  # there are always folds
+        warn_if_at_chance(
+            "micro-F1",
+            self.cv_score_,
+            chance_micro_f1(self.class_counts_, self._n_items),
+            "the tags belong to their items and the features tell them apart",
+        )
+        return self
+
+    def _as_published(self) -> bool:
+        return choice("preset", self.preset, ("default", "paper")) == "paper"
+
+    def _items_like(self, X: Any) -> Items:
+        features = self.features
+        if not are_images(X):
+            if not is_auto(features):
+                raise InputError("features describe images, but X is a table. Leave them out.")
+            return Items.of_table(X)
+        if is_auto(features):
+            features = KroneckerFeatures("leading" if self._as_published() else "multiscale")
+        if not isinstance(features, KroneckerFeatures):
+            raise InputError(
+                f"features must be 'auto' or a KroneckerFeatures, not {features!r}. For features "
+                "of your own, give the Tagger their table."
+            )
+        return Items(clone(features), None)
+
+    def _grid(self, items: Items) -> Grid:
+        paper = self._as_published()
+        name = choice("kernel", self.kernel, ("auto", "gaussian", "polynomial", "linear"))
+        preimage = choice("preimage", self.preimage, ("auto", *PREIMAGES))
+        sigmas = _options("sigma", self.sigma, _SIGMAS)
+        degrees = _options("degree", self.degree, _DEGREES)
+        kernels = {
+            "gaussian": [Kernel("gaussian", sigma) for sigma in sigmas],
+            "polynomial": [
+                Kernel("polynomial", 1.0, int(d) if d == int(d) else d) for d in degrees
+            ],
+            "linear": [Kernel("linear")],
+        }
+        kernels["auto"] = kernels["gaussian"] + kernels["polynomial"] * (
+            paper or not is_auto(self.degree)
+        )
+        return Grid(
+            ["as given"] if items.table is None else ["standardized"] if paper else SCALINGS,
+            kernels[name],
+            _options("C", self.C, _COSTS),
+            not paper if is_auto(preimage) else preimage == "learned",
+            seed_of(self.random_state),
+        )
+
+    def predict_proba(self, X: Any) -> NDArray:
+        """Return the probabilities (n_items, n_tags), in the order of ``classes_``.
+
+        A tag's is never above its parent's. The "nearest" pre-image gives only 0 and 1.
+        """
+        check_is_fitted(self)
+        table = self._scaling.apply(self._items.rows(X, self.n_jobs, self._conventions.missing))
+        with threadpool_limits(threads_of(self.n_jobs)):
+            return self._regression.probabilities(table)
+
+    def decide(self, probabilities: ArrayLike) -> list[set[str]]:
+        """Return what `predict` makes of `predict_proba`'s ``probabilities`` (n_items, n_tags)."""
+        check_is_fitted(self)
+        values = np.asarray(probabilities, float)
+        if values.shape[1:] != self.classes_.shape:
+            raise InputError(f"Expected a column for each of {len(self.classes_)} tags.")
+        return self.hierarchy_.tag_sets(self._regression.decision.tags(values))
+
+    def predict(self, X: Any) -> list[set[str]]:
+        """Return each item's most specific tags, without their ancestors."""
+        return self.decide(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the micro-F1 over tags and their ancestors, on the labeled items."""
+        predicted, truth = self.predict(X), tags_by_item(y)
+        if len(truth) != len(predicted):
+            raise InputError(f"There are {len(predicted)} items, but tags for {len(truth)}.")
+        spell = path_speller(self.hierarchy_.nodes)
+        joined = pd.Series(["|".join(tags or ()) for tags in truth])
+        unlabeled = is_among(joined, self._conventions.missing)
+        known = [
+            (self.hierarchy_.resolved(map(spell, tags)) or set(), ours)
+            for tags, ours, is_marker in zip(truth, predicted, unlabeled, strict=True)
+            if tags is not None and not is_marker
+        ]
+        return TagScores([true for true, _ in known], [ours for _, ours in known]).micro_f1()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to a file that `vicinal.load` opens."""
+        check_is_fitted(self)
+        codec.write(path, self)
+
+
+def _options(name: str, setting: Any, automatic: Sequence[float]) -> Sequence[Any]:
+    values = automatic if is_auto(setting) else numbers(name, setting, 1e-6, 1e6)
+    if not values:
+        raise InputError(f"{name} is an empty list. Give at least one value, or 'auto'.")
+    return values
+
+
+def _group_numbers(groups: Any, labeled: NDArray) -> NDArray:
+    codes = pd.factorize(pd.Series(list(groups), dtype=object))[0]
+    if len(codes) != len(labeled) or (codes[labeled] < 0).any():
+        raise InputError(f"groups needs a value for each of the {len(labeled)} items.")
+    return codes[labeled]
