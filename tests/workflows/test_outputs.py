@@ -11,6 +11,7 @@ import zarr
 from PIL import Image
 
 from vicinal import SequenceLabeler
+from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.formats import typed_tables
 from vicinal.formats.images import open_image
@@ -131,7 +132,7 @@ def test_a_link_and_sidecars_move_with_their_file(tmp_path):
 
 
 def test_practice_data_counts_as_the_users_own(tmp_path):
-    with drafting([tmp_path / "a.tif"], are_results=False) as (draft,):
+    with replacing(tmp_path / "a.tif") as draft:
         tifffile.imwrite(draft, VALUES + 1)
     with pytest.warns(Note):
         produce(tmp_path / "a.tif", VALUES)

@@ -12,6 +12,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from vicinal.atomic import replacing
 from vicinal.lattice.geometry import Shape
 
 # For each thread. Mapped pages count as resident memory, and each file holds a descriptor.
@@ -79,10 +80,9 @@ class ChunkedArray:
         # Masks and labels are often one value throughout, which is then all that is stored.
         if self.dtype.kind != "f" and values.min() == values.max():
             values = values.ravel()[:1]
-        draft = path.with_suffix(f".{uuid4().hex}")
-        with draft.open("wb") as file:
-            file.write(values.data)
-        draft.replace(path)
+        # A late writer must not bring back the folder of a run that has ended.
+        with replacing(path, Path.replace) as draft:
+            draft.write_bytes(values.data)
 
     def __getitem__(self, box: Any) -> NDArray:
         sides = self._sides(box)

@@ -1,14 +1,15 @@
 """Checks where output will go before the work starts, and delivers it without losing a file."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from filecmp import cmp
 from itertools import count
 from os.path import lexists
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
+from vicinal.atomic import move, nearest_existing, replacing_all
 from vicinal.errors import InputError
 from vicinal.formats.marks import add_mark, is_marked
 from vicinal.formats.names import (
@@ -74,18 +75,9 @@ def check_table_name(output: Path) -> None:
         )
 
 
-@contextmanager
-def drafting(outputs: Sequence[Path], *, are_results: bool = True) -> Iterator[list[Path]]:
-    """Yield a draft for each file of one folder, and `deliver` them if all were written.
-
-    Files that aren't results, such as practice data, get no mark, so no later run replaces them.
-    """
-    folder = outputs[0].parent
-    with TemporaryDirectory(prefix=".vicinal-", dir=nearest_existing(folder)) as scratch:
-        drafts = [Path(scratch) / output.name for output in outputs]
-        yield drafts
-        for draft, output in zip(drafts, outputs, strict=True):
-            (deliver if are_results else _put)(draft, output)
+def drafting(outputs: Sequence[Path]) -> AbstractContextManager[list[Path]]:
+    """Yield a draft for each file of one folder, and `deliver` them if all were written."""
+    return replacing_all(outputs, deliver)
 
 
 def deliver(draft: Path, output: Path) -> None:
@@ -94,14 +86,9 @@ def deliver(draft: Path, output: Path) -> None:
         aside = _move_aside(output)
         note(f"Moved {output} to {aside}: Vicinal hadn't marked it as its own, or it was edited.")
     add_mark(draft)
-    _put(draft, output)
-
-
-def _put(draft: Path, output: Path) -> None:
-    output.parent.mkdir(parents=True, exist_ok=True)
     if output.is_dir():  # an earlier Zarr store, which goes when the drafts' folder does
         output.rename(draft.with_name(f"{draft.name}.replaced"))
-    draft.replace(output)
+    move(draft, output)
 
 
 def _is_dispensable(output: Path, draft: Path) -> bool:
@@ -139,10 +126,6 @@ def _identity(path: Path) -> tuple[int, int]:
     """Identify a file through links and through file systems that ignore case."""
     status = path.stat()
     return status.st_dev, status.st_ino
-
-
-def nearest_existing(folder: Path) -> Path:
-    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
 
 
 def _check_writable(folder: Path) -> None:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from vicinal.atomic import replacing_all
 from vicinal.errors import InputError
-from vicinal.workflows.outputs import check_outputs, drafting
+from vicinal.workflows.outputs import check_outputs
 
 
 def write_sample(name: str, folder: Path) -> dict[Path, str]:
@@ -17,7 +18,7 @@ def write_sample(name: str, folder: Path) -> dict[Path, str]:
     if taken := [output for output in outputs if lexists(output)]:
         raise InputError(f"{taken[0]} already exists. Remove it, or name another folder with -o.")
     check_outputs(outputs, [])
-    with drafting(outputs, are_results=False) as drafts:
+    with replacing_all(outputs) as drafts:  # with no mark, so that no later run replaces them
         scratch = drafts[0].parent
         for entry in map(Path, sample.CONTENTS):
             if not entry.suffix:
