@@ -10,7 +10,7 @@ from filelock import FileLock
 from vicinal import PixelLabeler
 from vicinal.context import MultiScale
 from vicinal.features import FilterBank
-from vicinal.formats.images import open_frames, open_image
+from vicinal.formats.images.opening import open_frames, open_image
 from vicinal.labeling.stages.taps import Classified
 from vicinal.lattice import geometry, workspace
 from vicinal.progress import listening

@@ -13,9 +13,9 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
 from vicinal.errors import InputError
-from vicinal.formats import ome_zarr
-from vicinal.formats.images import open_frames, open_maps
-from vicinal.formats.label_images import write_labels, write_probabilities
+from vicinal.formats.images import ome_zarr
+from vicinal.formats.images.label_images import write_labels, write_probabilities
+from vicinal.formats.images.opening import open_frames, open_maps
 from vicinal.workflows.painting.files import read_picture, read_strokes
 from vicinal.workflows.pixels.labeled_images import open_labeled
 

@@ -9,8 +9,8 @@ import tifffile
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.formats.images import open_image
-from vicinal.formats.masks import open_masks, open_masks_on
+from vicinal.formats.images.masks import open_masks, open_masks_on
+from vicinal.formats.images.opening import open_image
 from vicinal.lattice.geometry import tiles
 from vicinal.workflows.pixels import mask_survey
 from vicinal.workflows.pixels.mask_classes import read_classes

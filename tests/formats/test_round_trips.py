@@ -12,11 +12,13 @@ import zarr
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.formats import image_file, ome_zarr, tiff, tiff_output
-from vicinal.formats.image_file import Georeference, ImageFile
-from vicinal.formats.images import open_frames, open_image
-from vicinal.formats.label_images import write_labels, write_probabilities
-from vicinal.formats.legend import Legend
+from vicinal.formats.images import image_file, ome_zarr
+from vicinal.formats.images.image_file import Georeference, ImageFile
+from vicinal.formats.images.label_images import write_labels, write_probabilities
+from vicinal.formats.images.legend import Legend
+from vicinal.formats.images.opening import open_frames, open_image
+from vicinal.formats.images.tiff import reading as tiff
+from vicinal.formats.images.tiff import writing as tiff_output
 
 LEGEND = Legend(np.array([1, 4]), 255, {1: (9, 8, 7), 4: (0, 200, 0)}, {1: "<wood>", 4: "a&b"})
 GRID = (30.0, 0.0, 5e5, 0.0, -30.0, 4e6)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from vicinal.errors import InputError
-from vicinal.formats.tables import read_table, write_table
+from vicinal.formats.tables.files import read_table, write_table
 from vicinal.workflows.columns import feature_names
 from vicinal.workflows.inputs import read_groups
 from vicinal.workflows.tags.tables import read_hierarchy, read_tags

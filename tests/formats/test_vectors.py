@@ -3,8 +3,8 @@ import pytest
 import tifffile
 
 from vicinal.errors import InputError
-from vicinal.formats.images import open_image
-from vicinal.formats.masks import open_masks_on
+from vicinal.formats.images.masks import open_masks_on
+from vicinal.formats.images.opening import open_image
 from vicinal.formats.vectors import place, read_polygons
 
 geopandas = pytest.importorskip("geopandas")

@@ -13,8 +13,8 @@ from PIL import Image
 from vicinal import SequenceLabeler
 from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError
-from vicinal.formats import typed_tables
-from vicinal.formats.images import open_image
+from vicinal.formats.images.opening import open_image
+from vicinal.formats.tables import typed_tables
 from vicinal.workflows.messages import Note
 from vicinal.workflows.outputs import check_outputs, drafting
 from vicinal.workflows.sequences.prediction import label_table

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.georeferences import IDENTITY
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.windowed import Window, Windowed
+from vicinal.formats.images.georeferences import IDENTITY
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.windowed import Window, Windowed
 from vicinal.lattice.raster import Raster
 
 _PURPOSE = "Reading polygons"

@@ -10,8 +10,8 @@ from napari.layers import Image, Labels, Layer
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.formats.image_file import ImageFile, reader
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.windowed import Window
 from vicinal.napari.notes import notes
 from vicinal.workflows.painting.rounds import check_size
 

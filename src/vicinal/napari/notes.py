@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from napari.layers import Layer
 
-from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images.image_file import ImageFile
 
 
 @dataclass

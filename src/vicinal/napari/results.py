@@ -11,7 +11,7 @@ from napari.layers import Image, Labels, Layer, Points
 from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
-from vicinal.formats.image_file import Color
+from vicinal.formats.images.image_file import Color
 from vicinal.napari.channels import Channels
 from vicinal.napari.new_layers import strokes_looks
 from vicinal.napari.notes import is_result, notes

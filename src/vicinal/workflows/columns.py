@@ -7,7 +7,7 @@ import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.features.tables import TableSchema
-from vicinal.formats.table import Table
+from vicinal.formats.tables.table import Table
 from vicinal.workflows.messages import listed
 
 PREDICTED = "predicted"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vicinal.errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, is_folder, stem_of, suffix_of
-from vicinal.formats.tables import read_table
+from vicinal.formats.tables.files import read_table
 from vicinal.spelling import Speller
 from vicinal.workflows.messages import listed, note
 from vicinal.workflows.pairing import candidates, named_as_masks, subject

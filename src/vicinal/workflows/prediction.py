@@ -9,7 +9,7 @@ from os.path import exists
 from pathlib import Path
 
 from vicinal.errors import USERS_ERRORS, InputError, MissingDependencyError
-from vicinal.formats import label_images
+from vicinal.formats.images import label_images
 from vicinal.formats.names import TEXT_SUFFIX, is_folder, is_image, stem_of, suffix_of
 from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.lattice.cluster import connected

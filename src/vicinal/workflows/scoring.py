@@ -9,7 +9,7 @@ from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import Assessment, assess
 from vicinal.evaluation.json import without_nan
-from vicinal.formats.table import Table
+from vicinal.formats.tables.table import Table
 from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
 from vicinal.tagging import Tagger
 from vicinal.workflows.inputs import pair_files

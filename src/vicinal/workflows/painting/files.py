@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_frames, squeezed
-from vicinal.formats.masks import has_channels, open_masks, open_masks_on
-from vicinal.formats.meanings import without_alpha
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.masks import has_channels, open_masks, open_masks_on
+from vicinal.formats.images.meanings import without_alpha
+from vicinal.formats.images.opening import open_frames, squeezed
 from vicinal.formats.names import stem_of
 from vicinal.workflows.painting.rounds import UNPAINTED, check_size
 from vicinal.workflows.pixels.mask_classes import read_classes

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from vicinal.conventions import set_conventions
 from vicinal.errors import InputError
-from vicinal.formats.image_file import Color, ImageFile
-from vicinal.formats.images import time_points
+from vicinal.formats.images.image_file import Color, ImageFile
+from vicinal.formats.images.opening import time_points
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.predictor import BOTH

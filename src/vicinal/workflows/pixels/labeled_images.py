@@ -11,9 +11,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from vicinal.errors import InputError
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_frames, open_maps
-from vicinal.formats.masks import open_masks_on
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.masks import open_masks_on
+from vicinal.formats.images.opening import open_frames, open_maps
 from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
 from vicinal.workflows.inputs import list_files, list_images, pair_files
 from vicinal.workflows.pixels.mask_classes import Labels, read_classes

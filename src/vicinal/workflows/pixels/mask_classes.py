@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from vicinal.errors import InputError
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.masks import GRAY, holds_colors, recoded, stored_values
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.masks import GRAY, holds_colors, recoded, stored_values
 from vicinal.labeling.stack.targets import check_class_count
 from vicinal.lattice.raster import Raster
 from vicinal.workflows.pixels.mask_survey import Survey, check_values, survey

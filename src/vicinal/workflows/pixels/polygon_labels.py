@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.vectors import Placed, place, read_polygons
 from vicinal.lattice.raster import Raster
 from vicinal.workflows.pixels.mask_classes import Labels

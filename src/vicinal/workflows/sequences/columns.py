@@ -9,9 +9,9 @@ import pandas as pd
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES, TEXT_SUFFIX, suffix_of
-from vicinal.formats.table import Table
-from vicinal.formats.tables import read_table
-from vicinal.formats.text import LINE, read_lines
+from vicinal.formats.tables.files import read_table
+from vicinal.formats.tables.table import Table
+from vicinal.formats.tables.text import LINE, read_lines
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.labeler import predictor_of
 from vicinal.workflows.columns import known_features

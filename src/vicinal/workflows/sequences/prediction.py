@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vicinal.formats.tables import check_format, write_table
+from vicinal.formats.tables.files import check_format, write_table
 from vicinal.labeling import SequenceLabeler
 from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.predictor import BOTH, LABELS

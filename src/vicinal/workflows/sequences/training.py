@@ -9,8 +9,8 @@ import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
-from vicinal.formats.table import Table
-from vicinal.formats.tables import read_table
+from vicinal.formats.tables.files import read_table
+from vicinal.formats.tables.table import Table
 from vicinal.labeling import SequenceLabeler
 from vicinal.workflows.columns import column_notes, feature_names, title_notes
 from vicinal.workflows.inputs import list_files

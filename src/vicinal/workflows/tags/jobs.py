@@ -12,8 +12,8 @@ from vicinal.errors import InputError
 from vicinal.evaluation.json import without_nan
 from vicinal.evaluation.tag_assessment import assess_tags
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, suffix_of
-from vicinal.formats.table import Table
-from vicinal.formats.tables import check_format, write_table
+from vicinal.formats.tables.files import check_format, write_table
+from vicinal.formats.tables.table import Table
 from vicinal.tagging import Tagger
 from vicinal.tagging.summary import summarize, table_of
 from vicinal.workflows.columns import PREDICTED, check_unpredicted, known_features

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_image
-from vicinal.formats.meanings import without_alpha
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.meanings import without_alpha
+from vicinal.formats.images.opening import open_image
 
 _OPAQUE_OR_CLEAR = 0.9  # the share above which that release took a GeoTIFF's band for alpha
 

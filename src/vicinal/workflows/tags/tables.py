@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from vicinal.errors import InputError
-from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
-from vicinal.formats.table import Table
-from vicinal.formats.tables import read_table
+from vicinal.formats.tables.files import read_table
+from vicinal.formats.tables.table import Table
 from vicinal.metrics.tags import with_ancestors
 from vicinal.spelling import path_speller
 from vicinal.tagging.hierarchy import Hierarchy, paths_of

@@ -10,7 +10,7 @@ import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES
-from vicinal.formats.table import Table
+from vicinal.formats.tables.table import Table
 from vicinal.tagging import Tagger
 from vicinal.workflows.columns import column_notes, feature_names, title_notes
 from vicinal.workflows.messages import naming

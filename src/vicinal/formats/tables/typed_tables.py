@@ -12,8 +12,8 @@ import pandas as pd
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.header import TOP_ROWS, check_names, header_line, lines_above, names_all
-from vicinal.formats.table import Table
+from vicinal.formats.tables.header import TOP_ROWS, check_names, header_line, lines_above, names_all
+from vicinal.formats.tables.table import Table
 
 _SHEET_ROWS = 1_048_576
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from vicinal.errors import InputError
-from vicinal.formats.table import Table
+from vicinal.formats.tables.table import Table
 
 LINE = "line"
 

@@ -11,21 +11,26 @@ import numpy as np
 import tifffile
 
 from vicinal.errors import import_extra
-from vicinal.formats import geotiff
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import READ_WHOLE, ImageFile, reader
-from vicinal.formats.meanings import calibrated, inverted, upright, with_nan, with_nodata
-from vicinal.formats.tiff_bands import (
+from vicinal.formats.images.image_file import READ_WHOLE, ImageFile, reader
+from vicinal.formats.images.meanings import calibrated, inverted, upright, with_nan, with_nodata
+from vicinal.formats.images.tiff import geotiff
+from vicinal.formats.images.tiff.bands import (
     is_white_at_zero,
     stated_bands,
     stated_black,
     stated_calibration,
     stated_nodata,
 )
-from vicinal.formats.tiff_colors import in_rgb, is_decoded_to_rgb, palette_of, through_palette
-from vicinal.formats.tiff_pages import check_complete, main_series
-from vicinal.formats.units import Length, in_unit
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.tiff.colors import (
+    in_rgb,
+    is_decoded_to_rgb,
+    palette_of,
+    through_palette,
+)
+from vicinal.formats.images.tiff.pages import check_complete, main_series
+from vicinal.formats.images.units import Length, in_unit
+from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands
 
 _GEO_TAGS = (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vicinal.errors import InputError
-from vicinal.formats.header import folded
+from vicinal.formats.tables.header import folded
 from vicinal.spelling import Speller, is_among
 
 _MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")

@@ -12,12 +12,14 @@ from typing import Any
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.formats import names, nifti, npy, ome_zarr, pillow, tiff
-from vicinal.formats.grids import fitted, turned
-from vicinal.formats.image_file import ImageFile, reader
-from vicinal.formats.meanings import without_alpha
-from vicinal.formats.rearranged import rearranged
-from vicinal.formats.windowed import Window
+from vicinal.formats import names
+from vicinal.formats.images import nifti, npy, ome_zarr, pillow
+from vicinal.formats.images.grids import fitted, turned
+from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.meanings import without_alpha
+from vicinal.formats.images.rearranged import rearranged
+from vicinal.formats.images.tiff import reading as tiff
+from vicinal.formats.images.windowed import Window
 
 MOST_VALUES = 2**42
 _DESCRIBERS: dict[str, Callable[..., ImageFile]] = {

@@ -7,10 +7,10 @@ import tifffile
 from PIL import ExifTags, Image
 
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import Resolution
+from vicinal.formats.images.image_file import Resolution
+from vicinal.formats.images.tiff.reading import ome_lengths
+from vicinal.formats.images.units import MICROMETERS, in_unit
 from vicinal.formats.names import PILLOW_SUFFIXES, TIFF_SUFFIXES, suffix_of
-from vicinal.formats.tiff import ome_lengths
-from vicinal.formats.units import MICROMETERS, in_unit
 
 TAG_UNITS = {1: "none", 2: "inch", 3: "centimeter"}
 _JFIF_UNITS = {1: "inch", 2: "centimeter"}

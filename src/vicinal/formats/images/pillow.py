@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageMode, ImageOps
 
 from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import ImageFile
+from vicinal.formats.images.image_file import ImageFile
 from vicinal.lattice.bands import Bands
 
 _IMAGE_MODES = {"1": "L", "P": "RGB", "CMYK": "RGB"}

@@ -11,13 +11,18 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.georeferences import georeference_of
-from vicinal.formats.image_file import ImageFile, reader
-from vicinal.formats.meanings import bands_of, calibrated, inverted, with_nan, with_nodata
-from vicinal.formats.tiff_bands import color_names, is_white_at_zero, stated_black, stated_nodata
-from vicinal.formats.tiff_colors import RGB, in_rgb, palette_of, through_palette
-from vicinal.formats.tiff_pages import check_page
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.georeferences import georeference_of
+from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.meanings import bands_of, calibrated, inverted, with_nan, with_nodata
+from vicinal.formats.images.tiff.bands import (
+    color_names,
+    is_white_at_zero,
+    stated_black,
+    stated_nodata,
+)
+from vicinal.formats.images.tiff.colors import RGB, in_rgb, palette_of, through_palette
+from vicinal.formats.images.tiff.pages import check_page
+from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands, is_gray
 
 _CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from vicinal.errors import InputError, import_extra
-from vicinal.formats.georeferences import IDENTITY
-from vicinal.formats.resolutions import TAG_UNITS
-from vicinal.formats.results import Result
+from vicinal.formats.images.georeferences import IDENTITY
+from vicinal.formats.images.resolutions import TAG_UNITS
+from vicinal.formats.images.results import Result
 
 _BLOCK = 512
 _UNIT_CODES = {name: code for code, name in TAG_UNITS.items()}

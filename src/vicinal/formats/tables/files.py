@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from vicinal.errors import import_extra
-from vicinal.formats import csv, typed_tables
 from vicinal.formats.names import TEXT_SUFFIX, suffix_of
-from vicinal.formats.table import Table
+from vicinal.formats.tables import csv, typed_tables
+from vicinal.formats.tables.table import Table
 
 
 def read_table(

@@ -13,9 +13,9 @@ import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
-from vicinal.formats.delimited import Rows, split_lines
-from vicinal.formats.header import check_names, header_line, lines_above
-from vicinal.formats.table import Table
+from vicinal.formats.tables.delimited import Rows, split_lines
+from vicinal.formats.tables.header import check_names, header_line, lines_above
+from vicinal.formats.tables.table import Table
 
 # Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
 # Text with apostrophes of its own gets one more, so that reading can always take one off.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.windowed import Window, Windowed
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.windowed import Window, Windowed
 
 
 def rearranged(

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from vicinal.errors import InputError, import_extra
-from vicinal.formats import geotiff_output, names, nifti, npy, ome_zarr, png_output, tiff_output
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.legend import Legend
-from vicinal.formats.results import Result
+from vicinal.formats import names
+from vicinal.formats.images import nifti, npy, ome_zarr, png_output
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.legend import Legend
+from vicinal.formats.images.results import Result
+from vicinal.formats.images.tiff import geotiff_writing as geotiff_output
+from vicinal.formats.images.tiff import writing as tiff_output
 
 _LABEL_DTYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32)
 _WRITERS: dict[str, Callable[[Path, Result], None]] = {

@@ -8,9 +8,9 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import ImageFile, reader
-from vicinal.formats.results import Result
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.results import Result
+from vicinal.formats.images.windowed import Window
 
 _NAME = "a NumPy array"
 

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.formats.resolutions import from_pixel_size
-from vicinal.formats.results import Result
+from vicinal.formats.images.resolutions import from_pixel_size
+from vicinal.formats.images.results import Result
 
 _PER_INCH = {"inch": 1, "centimeter": 2.54}
 _DPI_RANGE = 1, 2**31 * 0.0254  # PNG counts whole pixels per meter

@@ -12,10 +12,10 @@ import numpy as np
 
 from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import ImageFile, reader
-from vicinal.formats.meanings import derived
-from vicinal.formats.results import Result
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.meanings import derived
+from vicinal.formats.images.results import Result
+from vicinal.formats.images.windowed import Window
 
 _AXES = {2: "YX", 3: "ZYX", 4: "ZYXC"}
 _UNITS = {"meter": "m", "mm": "mm", "micron": "µm"}

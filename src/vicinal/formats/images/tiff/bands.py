@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from vicinal.formats.meanings import bands_of
+from vicinal.formats.images.meanings import bands_of
 from vicinal.lattice.bands import Bands, Calibration
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.image_file import ImageFile, ZarrAxis, reader
-from vicinal.formats.results import Result
-from vicinal.formats.units import in_unit
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.image_file import ImageFile, ZarrAxis, reader
+from vicinal.formats.images.results import Result
+from vicinal.formats.images.units import in_unit
+from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands
 from vicinal.lattice.geometry import grid_of_boxes
 

@@ -12,11 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.formats.grids import fitted, turned
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.images import open_frames, time_points
-from vicinal.formats.rearranged import rearranged
-from vicinal.formats.windowed import Window, Windowed
+from vicinal.formats.images.grids import fitted, turned
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.opening import open_frames, time_points
+from vicinal.formats.images.rearranged import rearranged
+from vicinal.formats.images.windowed import Window, Windowed
 
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
 

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
-from vicinal.formats import nifti
-from vicinal.formats.georeferences import to_ground
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.ome_zarr import UNITS
-from vicinal.formats.rearranged import rearranged
-from vicinal.formats.units import MICROMETERS
+from vicinal.formats.images import nifti
+from vicinal.formats.images.georeferences import to_ground
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.ome_zarr import UNITS
+from vicinal.formats.images.rearranged import rearranged
+from vicinal.formats.images.units import MICROMETERS
 
 Shape = tuple[int, ...]
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from vicinal.errors import InputError
-from vicinal.formats.header import TOP_ROWS, header_line, names_all
 from vicinal.formats.names import suffix_of
+from vicinal.formats.tables.header import TOP_ROWS, header_line, names_all
 
 Rows = dict[int, list[str]]  # by the line on which each starts
 

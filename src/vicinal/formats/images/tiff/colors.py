@@ -10,9 +10,9 @@ from PIL import Image
 from skimage.color import lab2rgb
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.meanings import derived, mixed
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.meanings import derived, mixed
+from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands
 
 RGB = Bands(("",) * 3, is_rgb=True)

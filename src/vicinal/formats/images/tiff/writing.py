@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from vicinal.formats.image_file import READ_WHOLE, Resolution
+from vicinal.formats.images.image_file import READ_WHOLE, Resolution
+from vicinal.formats.images.resolutions import from_pixel_size
+from vicinal.formats.images.results import Result
+from vicinal.formats.images.units import MICROMETERS
 from vicinal.formats.names import OME_SUFFIXES, suffix_of
-from vicinal.formats.resolutions import from_pixel_size
-from vicinal.formats.results import Result
-from vicinal.formats.units import MICROMETERS
 
 _IMAGEJ_DTYPES = (np.uint8, np.uint16, np.float32)
 _LARGEST_CLASSIC = 2**32 - 2**25

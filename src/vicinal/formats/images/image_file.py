@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.windowed import Window, Windowed
+from vicinal.formats.images.windowed import Window, Windowed
 from vicinal.lattice.raster import Raster
 
 READ_WHOLE = 2**25  # bytes; a larger file is read in windows

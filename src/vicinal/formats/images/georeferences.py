@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.image_file import Georeference
+from vicinal.formats.images.image_file import Georeference
 
 IDENTITY = (1, 0, 0, 0, 1, 0)
 

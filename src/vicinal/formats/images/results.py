@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.image_file import ImageFile
-from vicinal.formats.legend import Legend
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.legend import Legend
+from vicinal.formats.images.windowed import Window
 from vicinal.lattice.geometry import grid_of_boxes
 
 _SLAB_BYTES = 2**24

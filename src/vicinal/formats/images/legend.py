@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.image_file import Color
+from vicinal.formats.images.image_file import Color
 
 _GOLDEN_TURN = 0.381966  # of the color wheel, which keeps any number of hues apart
 

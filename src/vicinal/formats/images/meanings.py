@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.image_file import ImageFile, reader
-from vicinal.formats.rearranged import rearranged
-from vicinal.formats.windowed import Window
+from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.rearranged import rearranged
+from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands, Calibration
 
 _FLOAT32_LIMIT = 3.4e38  # programs round the largest float32 to few digits

@@ -1,0 +1,1 @@
+"""Tables: `files` reads and writes them, and a `table.Table` gives their columns meaning."""
