@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import correlate1d, gaussian_filter, map_coordinates
 from skimage.feature import hessian_matrix_eigvals
 
 from vicinal.features import FilterBank
@@ -10,30 +10,38 @@ def plain(sigma):
     return FilterBank([sigma], texture=False, oriented=False, displaced=False)
 
 
-@pytest.mark.parametrize(("sigma", "tolerance"), [(1.9, 0.12), (2, 0.3), (4, 0.3)])
-@pytest.mark.parametrize("shape", [(90, 100), (60, 56, 58)])
-def test_filters_follow_scipys_gaussian_derivatives(shape, sigma, tolerance):
-    """From sigma 2 on, differences are taken on a grid with a stride of up to sigma."""
-    ndim = len(shape)
-    image = gaussian_filter(np.random.default_rng(0).normal(size=shape), 3)
-    units, pairs = np.eye(ndim, dtype=int), list(zip(*np.triu_indices(ndim), strict=True))
-    slopes = [sigma * gaussian_filter(image, sigma, order=unit) for unit in units]
+def naive_planes(image, sigma, stride):
+    """SciPy's blur at the centers of cells of ``stride``, differences there, and interpolation."""
+    ndim, center, unit = image.ndim, (stride - 1) / 2, sigma / stride
+    cells = np.indices([length // stride for length in image.shape]) * stride + center
+    before = np.sqrt(sigma**2 - (stride**2 - 1) / 6)  # interpolating adds the rest of the blur
+    smooth = map_coordinates(gaussian_filter(image, before), cells)
+    slopes = [unit * each for each in np.gradient(smooth)]
+    pairs = list(zip(*np.triu_indices(ndim), strict=True))
     hessian = [
-        sigma**2 * gaussian_filter(image, sigma, units[i] + units[j], truncate=6) for i, j in pairs
+        unit**2 * correlate1d(smooth, [1, -2, 1], i) if i == j else unit * np.gradient(slopes[i])[j]
+        for i, j in pairs
     ]
-    structure = [gaussian_filter(slopes[i] * slopes[j], sigma) for i, j in pairs]
-    expected = [
-        image,
-        gaussian_filter(image, sigma),
+    structure = [gaussian_filter(slopes[i] * slopes[j], unit, truncate=2.5) for i, j in pairs]
+    coarse = [
+        smooth,
         np.linalg.norm(slopes, axis=0),
         *hessian_matrix_eigvals(hessian),
         *np.sqrt(np.abs(hessian_matrix_eigvals(structure))),
     ]
+    samples = (np.indices(image.shape) - center) / stride
+    return [image, *(map_coordinates(each, samples, order=1) for each in coarse)]
+
+
+@pytest.mark.parametrize(("sigma", "stride"), [(1.9, 1), (2, 2), (4, 4)])
+@pytest.mark.parametrize("shape", [(90, 100), (60, 56, 58)])
+def test_filters_are_differences_of_a_gaussian_blur_on_a_coarse_grid(shape, sigma, stride):
+    image = gaussian_filter(np.random.default_rng(0).normal(size=shape), 3)
     ours = np.moveaxis(plain(sigma).transform(image[..., None]), -1, 0)
-    inner = (slice(18, -18),) * ndim
-    for plane, reference in zip(ours, expected, strict=True):
+    inner = (slice(18, -18),) * len(shape)
+    for plane, reference in zip(ours, naive_planes(image, sigma, stride), strict=True):
         error = np.linalg.norm((plane - reference)[inner]) / np.linalg.norm(reference[inner])
-        assert error < tolerance
+        assert error < 0.03
 
 
 def test_a_ball_looks_round_only_with_its_spacing():

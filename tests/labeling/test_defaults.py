@@ -44,18 +44,28 @@ def hairlines(seed):
     return np.array([0, 0, 1, 2.5])[mask] + 0.4 * rng.normal(size=mask.shape), mask
 
 
-@pytest.mark.parametrize("scribbled", [False, True])
-def test_a_rare_class_one_pixel_wide_survives(scribbled):
+def strokes_on_hairlines(mask):
+    rows, columns = np.indices(mask.shape)
+    return mask * ((rows % 20 == 5) | ((mask == 3) & (columns < 60)))
+
+
+@pytest.mark.parametrize("are_strokes", [False, True])
+def test_a_rare_class_one_pixel_wide_survives_learned_stages(are_strokes):
     images, masks = map(list, zip(*map(hairlines, range(5)), strict=True))
     model = PixelLabeler(ignore_label=0, max_samples=8000)
-    if scribbled:
-        rows, columns = np.indices(masks[1].shape)
-        model.fit(images[1], masks[1] * ((rows % 20 == 5) | ((masks[1] == 3) & (columns < 60))))
+    if are_strokes:  # as the docs advise for thin lines
+        model.set_params(stages=1).fit(images[1], strokes_on_hairlines(masks[1]))
     else:
         model.fit(images[1:], masks[1:])
-    # Erasing the lines would give 0.49. Scribbles' smoothing costs them some pixels in a new image.
-    least = 0.8 if scribbled else 0.85
-    assert mean_iou(masks[0] == 3, model.predict(images[0]) == 3) > least
+    assert mean_iou(masks[0] == 3, model.predict(images[0]) == 3) > 0.85  # 0.49 without the lines
+
+
+def test_smoothing_keeps_a_painted_line_one_pixel_wide():
+    image, mask = hairlines(1)
+    strokes = strokes_on_hairlines(mask)
+    model = PixelLabeler(ignore_label=0).fit(image, strokes)
+    assert chosen(model) == ["smoothing"]
+    assert (model.predict(image)[strokes == 3] == 3).mean() >= 0.95
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from vicinal.features import FilterBank
 from vicinal.lattice import workspace
 from vicinal.lattice.raster import Raster
 from vicinal.metrics import mean_iou
+from vicinal.progress import listening
 
 
 def quick(**settings):
@@ -159,16 +160,22 @@ def test_memory_follows_the_sample_and_not_the_collection(blobs, monkeypatch):
     image, mask = blobs((256, 256))
 
     def peak(count):
+        """Count arrays alone: Python's own tables now and then grow by megabytes."""
+        held, arrays = [], tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+
+        def measure(task, done, total):
+            if done == total:
+                traces = tracemalloc.take_snapshot().filter_traces([arrays]).traces
+                held.append(sum(trace.size for trace in traces))
+
         rasters = [[Raster("", a.shape, a.dtype, a.copy)] * count for a in (image, mask)]
         tracemalloc.start()
-        quick(n_jobs=1, features=FilterBank([1])).fit(*rasters)
-        _, most = tracemalloc.get_traced_memory()
+        with listening(measure):
+            quick(n_jobs=1, features=FilterBank([1])).fit(*rasters)
         tracemalloc.stop()
-        return most
+        return max(held)
 
-    peak(2)  # loads the kernels
-    # File names now and then make Python rebuild its megabytes of interned strings, so try twice.
-    assert any(peak(40) - peak(8) < 32 * image.nbytes / 4 for _ in range(2))
+    assert peak(24) - peak(8) < 16 * image.nbytes / 4
 
 
 @pytest.mark.parametrize(
