@@ -11,7 +11,7 @@ from PIL import Image
 from vicinal import PixelLabeler
 from vicinal.errors import InputError, MissingDependencyError
 from vicinal.features import Channels
-from vicinal.formats.images.resolutions import read_resolution
+from vicinal.formats.images.opening import read_resolution
 from vicinal.workflows.job import Job
 from vicinal.workflows.pixels import prediction
 

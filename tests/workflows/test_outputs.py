@@ -1,5 +1,6 @@
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel
@@ -14,7 +15,7 @@ from vicinal import SequenceLabeler
 from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.formats.images.opening import open_image
-from vicinal.formats.tables import typed_tables
+from vicinal.formats.names import BY_SUFFIX
 from vicinal.workflows.messages import Note
 from vicinal.workflows.outputs import check_outputs, drafting
 from vicinal.workflows.sequences.prediction import label_table
@@ -146,7 +147,7 @@ def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, r
     rows.to_csv(tmp_path / "a.csv", index=False)
     model = SequenceLabeler(stages=1).fit(rows, labels)
     monkeypatch.setattr(SequenceLabeler, "predict", None)
-    monkeypatch.setattr(typed_tables, "_SHEET_ROWS", 50)
+    monkeypatch.setitem(BY_SUFFIX, ".xlsx", replace(BY_SUFFIX[".xlsx"], most_rows=50))
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(USERS_ERRORS, match=message):
         label_table(model, tmp_path / "a.csv", tmp_path / "o.csv", tmp_path / name)

@@ -1,1 +1,1 @@
-"""Image and table files to and from arrays, one module a format. All private."""
+"""Images, annotations and tables, to and from files. `catalog` lists the formats. All private."""

@@ -6,58 +6,21 @@ Whatever goes wrong with a mark errs on the safe side: the file counts as someon
 
 import json
 import os
-import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from vicinal.archive.container import ModelFileError, read_header
-from vicinal.formats.names import TIFF_SUFFIXES, suffix_of
+from vicinal.formats.names import format_of
+from vicinal.formats.rows import Format
+from vicinal.formats.slots import HTML, Slot
 
 _PREFIX = b"Vicinal output "
 _BLANK = _PREFIX + b"0" * 64
 _BLOCK = 2**20
 _SECOND, _TICK = 10**9, 100  # nanoseconds; Windows keeps no finer times
 _ZARR_KEY = "vicinal"
-
-
-class _Slot(NamedTuple):
-    """Where a format has room for a remark that its readers pass over.
-
-    The ``wrap``ped remark takes the place of ``replaced`` bytes. ``end`` is given the file and
-    its size, and says where both end; without it, they come first.
-    """
-
-    wrap: Callable[[bytes], bytes]
-    end: Callable[[BinaryIO, int], int] | None
-    replaced: int = 0
-
-
-def _png_text(mark: bytes) -> bytes:
-    chunk = b"tEXtSoftware\0" + mark
-    return (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
-
-
-def _parquet_footer(file: BinaryIO, size: int) -> int:
-    file.seek(max(size - 8, 0))
-    return size - 8 - int.from_bytes(file.read(4), "little")
-
-
-def _last(file: BinaryIO, size: int) -> int:
-    return size
-
-
-_SLOTS = {
-    **dict.fromkeys((*TIFF_SUFFIXES, ".nii"), _Slot(bytes, _last)),
-    **dict.fromkeys((".html", ".htm"), _Slot(lambda mark: b"<!-- %b -->\n" % mark, _last)),
-    ".png": _Slot(_png_text, lambda file, size: size - 12),  # before the closing chunk
-    ".parquet": _Slot(bytes, _parquet_footer),
-    # A zip's comment, and a gzip header with a comment in place of one with nothing.
-    ".xlsx": _Slot(lambda mark: len(mark).to_bytes(2, "little") + mark, _last, 2),
-    ".nii.gz": _Slot(lambda mark: b"\x1f\x8b\x08\x10\0\0\0\0\0\xff%b\0" % mark, None, 10),
-}
 
 
 def add_mark(path: Path) -> None:
@@ -104,8 +67,10 @@ def is_marked(path: Path) -> bool:
         return False
 
 
-def _slot(path: Path) -> _Slot | None:
-    return _SLOTS.get(suffix_of(path) or path.suffix.lower())
+def _slot(path: Path) -> Slot | None:
+    if row := format_of(path, Format):
+        return row.slot
+    return HTML if path.suffix.lower() in (".html", ".htm") else None
 
 
 def _is_model(path: Path) -> bool:
@@ -114,7 +79,7 @@ def _is_model(path: Path) -> bool:
     return False
 
 
-def _span(file: BinaryIO, slot: _Slot, length: int) -> tuple[int, int]:
+def _span(file: BinaryIO, slot: Slot, length: int) -> tuple[int, int]:
     stop = length if slot.end is None else slot.end(file, file.seek(0, os.SEEK_END))
     return stop - length, stop
 

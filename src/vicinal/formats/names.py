@@ -1,24 +1,43 @@
-"""File names: the stem that pairs files, and the suffix that tells their format."""
+"""File names: the stem that pairs files, and the suffix that picks their row of the catalog."""
 
 from pathlib import Path
+from typing import TypeVar
 
-PILLOW_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
-OME_SUFFIXES = (".ome.tif", ".ome.tiff")
-TIFF_SUFFIXES = (*OME_SUFFIXES, ".tif", ".tiff")
-NIFTI_SUFFIXES = (".nii", ".nii.gz")
-ZARR_SUFFIXES = (".ome.zarr", ".zarr")
-IMAGE_SUFFIXES = (*PILLOW_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES, *ZARR_SUFFIXES, ".npy")
-VECTOR_SUFFIXES = (".shp", ".gpkg", ".geojson")
-TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet", ".xlsx")
-TEXT_SUFFIX = ".txt"  # a table, or lines of text, or just a folder's notes
-TABLE_OR_TEXT_SUFFIXES = (*TABLE_SUFFIXES, TEXT_SUFFIX)
-_SUFFIXES = (*IMAGE_SUFFIXES, *VECTOR_SUFFIXES, *TABLE_OR_TEXT_SUFFIXES)
+from vicinal.formats.catalog import FORMATS, TEXT
+from vicinal.formats.rows import AnnotationFormat, Format, ImageFormat, TableFormat
+
+F = TypeVar("F", bound=Format)
+
+BY_SUFFIX = {suffix: row for row in FORMATS for suffix in row.suffixes}
+
+
+def _suffixes(kind: type[Format]) -> tuple[str, ...]:
+    return tuple(suffix for suffix, row in BY_SUFFIX.items() if isinstance(row, kind))
+
+
+IMAGE_SUFFIXES = _suffixes(ImageFormat)
+VECTOR_SUFFIXES = _suffixes(AnnotationFormat)
+TABLE_OR_TEXT_SUFFIXES = _suffixes(TableFormat)
+(TEXT_SUFFIX,) = TEXT.suffixes  # a table, or lines of text, or just a folder's notes
+TABLE_SUFFIXES = tuple(suffix for suffix in TABLE_OR_TEXT_SUFFIXES if suffix != TEXT_SUFFIX)
+WRITTEN_TABLE_SUFFIXES = tuple(
+    suffix
+    for suffix, row in BY_SUFFIX.items()
+    if isinstance(row, TableFormat) and row.write and row is not TEXT
+)
+_STORE_SUFFIXES = tuple(suffix for suffix, row in BY_SUFFIX.items() if row.store_files)
+
+
+def format_of(path: Path, kind: type[F]) -> F | None:
+    """Return the row that the name picks, if it is of this kind."""
+    row = BY_SUFFIX.get(suffix_of(path))
+    return row if isinstance(row, kind) else None
 
 
 def suffix_of(path: Path) -> str:
     """Return the format's whole suffix in lower case, or nothing for an unknown format.
 
-    A folder inside a Zarr store has the store's.
+    A folder inside a store, such as Zarr's, has the store's.
 
     >>> suffix_of(Path("scan.1.NII.GZ")), suffix_of(Path("Thumbs.db"))
     ('.nii.gz', '')
@@ -26,28 +45,11 @@ def suffix_of(path: Path) -> str:
     own = _own_suffix(path)
     if own or not _is_dir(path):
         return own
-    return next((s for s in map(_own_suffix, path.absolute().parents) if s in ZARR_SUFFIXES), "")
+    return next((s for s in map(_own_suffix, path.absolute().parents) if s in _STORE_SUFFIXES), "")
 
 
 def _own_suffix(path: Path) -> str:
-    name = path.name.lower()
-    return next((each for each in _SUFFIXES if name.endswith(each)), "")
-
-
-def is_image(path: Path) -> bool:
-    return suffix_of(path) in IMAGE_SUFFIXES and not is_folder(path)
-
-
-def is_folder(path: Path) -> bool:
-    """A Zarr store, or a group or array in one, is an image and not a folder of them."""
-    return _is_dir(path) and suffix_of(path) not in ZARR_SUFFIXES
-
-
-def _is_dir(path: Path) -> bool:
-    try:
-        return path.is_dir()
-    except PermissionError:  # a link into a closed folder, which whoever opens it will report
-        return False
+    return max(filter(path.name.lower().endswith, BY_SUFFIX), key=len, default="")
 
 
 def stem_of(path: Path) -> str:
@@ -57,3 +59,37 @@ def stem_of(path: Path) -> str:
     'scan.1'
     """
     return path.name[: len(path.name) - len(_own_suffix(path))]
+
+
+def output_suffix(source: Path, probabilities: bool = False) -> str:
+    """Return the source's suffix, or another if its format can't hold the results.
+
+    >>> [output_suffix(Path(name)) for name in ("a.ome.tif", "a.jpg", "a.tsv", "a.txt")]
+    ['.ome.tif', '.png', '.tsv', '.csv']
+    """
+    suffix = suffix_of(source)
+    while isinstance(row := BY_SUFFIX[suffix], ImageFormat) and not row.can_write(probabilities):
+        suffix = row.fallback
+    return suffix if isinstance(row, ImageFormat) or suffix in WRITTEN_TABLE_SUFFIXES else ".csv"
+
+
+def is_image(path: Path) -> bool:
+    return suffix_of(path) in IMAGE_SUFFIXES and not is_folder(path)
+
+
+def is_folder(path: Path) -> bool:
+    """A store, or a group or array in one, is an image and not a folder of them."""
+    return _is_dir(path) and suffix_of(path) not in _STORE_SUFFIXES
+
+
+def is_store(folder: Path) -> bool:
+    """Tell whether it really is one, and isn't only named so."""
+    row = format_of(folder, Format)
+    return row is not None and any((folder / name).exists() for name in row.store_files)
+
+
+def _is_dir(path: Path) -> bool:
+    try:
+        return path.is_dir()
+    except PermissionError:  # a link into a closed folder, which whoever opens it will report
+        return False

@@ -14,16 +14,16 @@ from vicinal.errors import InputError
 from vicinal.formats.marks import add_mark, is_marked
 from vicinal.formats.names import (
     IMAGE_SUFFIXES,
-    TABLE_OR_TEXT_SUFFIXES,
     TABLE_SUFFIXES,
-    ZARR_SUFFIXES,
+    TEXT_SUFFIX,
+    WRITTEN_TABLE_SUFFIXES,
+    is_store,
     suffix_of,
 )
 from vicinal.workflows.messages import note
 
 ASIDE = "vicinal-moved-aside"
 _SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply them to the new file
-_ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
 
 
 class Batch(NamedTuple):
@@ -43,7 +43,7 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
     for output in outputs:
         if output.resolve() in around_inputs or stores.intersection(output.resolve().parents):
             raise InputError(f"{output} holds an input, or lies in one. Choose another output.")
-        if output.is_dir() and not _is_zarr_store(output):
+        if output.is_dir() and not is_store(output):
             raise InputError(f"{output} is a folder. Give the output a file's name.")
         if output.exists() and not (output.is_file() or output.is_dir()):
             raise InputError(f"{output} is not an ordinary file. Choose another output.")
@@ -69,10 +69,9 @@ def check_report(report: Path, inputs: Iterable[Path]) -> None:
 
 
 def check_table_name(output: Path) -> None:
-    if suffix_of(output) not in TABLE_OR_TEXT_SUFFIXES:
-        raise InputError(
-            f"{output} doesn't name a table's format. End it in {', '.join(TABLE_SUFFIXES)}."
-        )
+    if suffix_of(output) not in (*WRITTEN_TABLE_SUFFIXES, TEXT_SUFFIX):
+        suffixes = ", ".join(WRITTEN_TABLE_SUFFIXES)
+        raise InputError(f"{output} doesn't name a table's format. End it in {suffixes}.")
 
 
 def drafting(outputs: Sequence[Path]) -> AbstractContextManager[list[Path]]:
@@ -116,10 +115,6 @@ def _move_aside(output: Path) -> Path:
         else:
             file.rename(folder / file.name)
     return folder / output.name
-
-
-def _is_zarr_store(folder: Path) -> bool:
-    return suffix_of(folder) in ZARR_SUFFIXES and any((folder / n).exists() for n in _ZARR_METADATA)
 
 
 def _identity(path: Path) -> tuple[int, int]:

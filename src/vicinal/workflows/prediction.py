@@ -10,7 +10,12 @@ from pathlib import Path
 
 from vicinal.errors import USERS_ERRORS, InputError, MissingDependencyError
 from vicinal.formats.images import label_images
-from vicinal.formats.names import TEXT_SUFFIX, is_folder, is_image, stem_of, suffix_of
+from vicinal.formats.names import (
+    is_folder,
+    is_image,
+    output_suffix,
+    stem_of,
+)
 from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.lattice.cluster import connected
 from vicinal.progress import report
@@ -155,15 +160,9 @@ def _destinations(source: Path, files: list[Path], output: Path, probabilities: 
     if is_folder(source) or is_folder(output):
         if output.is_dir() and output.samefile(files[0].parent):
             raise InputError(f"{output} holds the input. Choose another folder for the output.")
-        return [output / (stem_of(file) + _suffix_for(file, probabilities)) for file in files]
+        return [output / (stem_of(file) + output_suffix(file, probabilities)) for file in files]
     if is_image(source):
         label_images.check_format(output, source, probabilities=probabilities)
     else:
         check_table_name(output)
     return [output]
-
-
-def _suffix_for(source: Path, probabilities: bool) -> str:
-    if suffix_of(source) == TEXT_SUFFIX:
-        return ".csv"
-    return label_images.default_suffix(source, probabilities=probabilities)

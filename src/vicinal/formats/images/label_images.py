@@ -6,43 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.errors import InputError, import_extra
-from vicinal.formats import names
-from vicinal.formats.images import nifti, npy, ome_zarr, png_output
+from vicinal.errors import InputError
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import Legend
 from vicinal.formats.images.results import Result
-from vicinal.formats.images.tiff import geotiff_writing as geotiff_output
-from vicinal.formats.images.tiff import writing as tiff_output
+from vicinal.formats.names import format_of, output_suffix
+from vicinal.formats.rows import ImageFormat
 
 _LABEL_DTYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32)
-_WRITERS: dict[str, Callable[[Path, Result], None]] = {
-    ".png": png_output.write,
-    ".npy": lambda path, result: npy.write(path, result.as_stored()),
-    **dict.fromkeys(names.TIFF_SUFFIXES, tiff_output.write),
-    **dict.fromkeys(names.NIFTI_SUFFIXES, nifti.write),
-    **dict.fromkeys(names.ZARR_SUFFIXES, ome_zarr.write),
-}
-
-
-def default_suffix(source: Path, *, probabilities: bool = False) -> str:
-    suffix = names.suffix_of(source)
-    if suffix in names.PILLOW_SUFFIXES:
-        return ".tif" if probabilities else ".png"
-    return suffix
 
 
 def check_format(path: Path, source: Path, *, probabilities: bool = False) -> None:
     """Refuse a name whose format can't hold what is predicted for ``source``."""
-    suffix = names.suffix_of(path)
+    row, own = format_of(path, ImageFormat), format_of(source, ImageFormat)
     if (
-        suffix not in _WRITERS
-        or (suffix == ".png" and probabilities)
-        or (suffix in names.NIFTI_SUFFIXES and names.suffix_of(source) not in names.NIFTI_SUFFIXES)
+        row is None
+        or not row.can_write(probabilities)
+        or (row.needs_own_header and not (own and own.name == row.name))
     ):
         raise InputError(
             f"{path} doesn't name a format for the {'probabilities' if probabilities else 'labels'}"
-            f" of {source}. End it in {default_suffix(source, probabilities=probabilities)}."
+            f" of {source}. End it in {output_suffix(source, probabilities)}."
         )
 
 
@@ -84,12 +68,25 @@ def _labels(frames: Sequence[Any], legend: Legend, source: ImageFile, has_gaps: 
 
 def _writer(path: Path, result: Result) -> Callable[[Path, Result], None]:
     """Return the writer for this name, once it is known to be installed and to hold the result."""
-    suffix = names.suffix_of(path)
-    if result.source.georeference is not None and suffix in (".tif", ".tiff"):
-        geotiff_output.check(path, result)
-        return geotiff_output.write
-    if suffix == ".png":
-        png_output.check(path, result)
-    elif suffix in names.ZARR_SUFFIXES:
-        import_extra("zarr", "zarr", f"Writing {path.name}")
-    return _WRITERS[suffix]
+    row = format_of(path, ImageFormat)
+    assert row, "The name is checked first."
+    if result.source.georeference is not None:
+        row = row.georeferenced or row
+    if misfit := _misfit(row, result):
+        raise InputError(f"{path.name}: {row.name} holds {misfit}. {row.remedy}")
+    row.check_installed()
+    assert row.write
+    return row.write
+
+
+def _misfit(row: ImageFormat, result: Result) -> str | None:
+    name, limits = result.source.name, np.iinfo(row.widest_labels)
+    if not row.holds_stacks and (result.source.is_timed or len(result.spatial) > 2):
+        stack = "a time series" if result.source.is_timed else "a volume"
+        return f"one 2-D image, but the labels of {name} are {stack}"
+    if not result.has_classes and not np.can_cast(result.dtype, row.widest_labels):
+        return (
+            f"labels from {limits.min} to {limits.max}, "
+            f"but those of {name} have values outside that range"
+        )
+    return None

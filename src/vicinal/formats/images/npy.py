@@ -30,6 +30,7 @@ def _fetch(path: Path, dtype: np.dtype, window: Window) -> NDArray:
 
 def write(path: Path, result: Result) -> None:
     """Write the array that Python's ``predict`` or ``predict_proba`` gives, with time first."""
+    result = result.as_stored()
     axes = result.axes("TZYXC")
     header = {"descr": result.dtype.str, "fortran_order": False, "shape": result.shape(axes)}
     with path.open("wb") as file:

@@ -1,7 +1,6 @@
 """Opens images, masks and probability maps of any format, from their headers alone."""
 
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,23 +11,16 @@ from typing import Any
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.formats import names
-from vicinal.formats.images import nifti, npy, ome_zarr, pillow
+from vicinal.formats.catalog import FORMATS
 from vicinal.formats.images.grids import fitted, turned
-from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.image_file import ImageFile, Resolution, reader
 from vicinal.formats.images.meanings import without_alpha
 from vicinal.formats.images.rearranged import rearranged
-from vicinal.formats.images.tiff import reading as tiff
 from vicinal.formats.images.windowed import Window
+from vicinal.formats.names import format_of
+from vicinal.formats.rows import ImageFormat
 
 MOST_VALUES = 2**42
-_DESCRIBERS: dict[str, Callable[..., ImageFile]] = {
-    **dict.fromkeys(names.PILLOW_SUFFIXES, pillow.describe),
-    **dict.fromkeys(names.TIFF_SUFFIXES, tiff.describe),
-    **dict.fromkeys(names.NIFTI_SUFFIXES, nifti.describe),
-    **dict.fromkeys(names.ZARR_SUFFIXES, ome_zarr.describe),
-    ".npy": npy.describe,
-}
 
 
 def open_frames(
@@ -98,18 +90,22 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
     return rearranged(maps, sorted(range(len(maps.shape)), key=lambda a: a == channels), None)
 
 
+def read_resolution(path: Path) -> Resolution | None:
+    row = format_of(path, ImageFormat)
+    return row.read_resolution(path) if row and row.read_resolution else None
+
+
 def _describe(path: Path, as_mask: bool, as_stored: bool) -> ImageFile:
-    describe = _DESCRIBERS.get(names.suffix_of(path))
-    if describe is None:
-        raise InputError(
-            f"{path} is not a PNG, JPEG, BMP, TIFF, NIfTI, Zarr or .npy file. Convert it to one."
-        )
-    if as_stored and describe in (pillow.describe, tiff.describe):
-        image = describe(path, as_mask=as_mask, as_stored=True)
+    row = format_of(path, ImageFormat)
+    if row is None:
+        *others, last = dict.fromkeys(row.name for row in FORMATS if isinstance(row, ImageFormat))
+        raise InputError(f"{path} is not a {', '.join(others)} or {last} file. Convert it to one.")
+    if as_stored and row.describe_as_stored:
+        image = row.describe_as_stored(path, as_mask=as_mask)
         with suppress(InputError):  # Colors that we can't convert were no obstacle then.
-            _warn_of_unread(image, describe(path, as_mask=as_mask))
+            _warn_of_unread(image, row.describe(path, as_mask=as_mask))
     else:
-        image = describe(path, as_mask=as_mask)
+        image = row.describe(path, as_mask=as_mask)
     image = replace(image, is_as_stored=as_stored)
     if image.dtype.kind not in "biuf":
         raise InputError(

@@ -9,14 +9,19 @@ from PIL import ExifTags, Image, ImageMode, ImageOps
 
 from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
-from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.image_file import ImageFile, Resolution
+from vicinal.formats.images.resolutions import SIDEWAYS, TAG_UNITS, from_pixel_size, if_stated
+from vicinal.formats.images.results import Result
 from vicinal.lattice.bands import Bands
 
 _IMAGE_MODES = {"1": "L", "P": "RGB", "CMYK": "RGB"}
 _WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
 _MASK_MODES = {"LA": "RGBA"}
-_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _NAME = "PNG, JPEG or BMP"
+_TAGS = ExifTags.Base
+_JFIF_UNITS = {1: "inch", 2: "centimeter"}
+_PER_INCH = {"inch": 1, "centimeter": 2.54}
+_DPI_RANGE = 1, 2**31 * 0.0254  # PNG counts whole pixels per meter
 
 
 def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile:
@@ -39,7 +44,7 @@ def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile
         if mode == "P":
             colors = np.reshape(picture.getpalette() or [], (-1, 3)).tolist()
             palette = dict(enumerate(map(tuple, colors)))
-        if picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS:
+        if picture.getexif().get(_TAGS.Orientation) in SIDEWAYS:
             width, height = height, width
     layout = ImageMode.getmode(mode)
     dtype = np.dtype(np.uint8 if mode == "1" else layout.typestr).newbyteorder("=")
@@ -71,3 +76,33 @@ def _read(path: Path, mode: str, dtype: np.dtype) -> np.ndarray:
         if "A" not in mode:
             upright.info.pop("transparency", None)  # Pillow would warn that it is lost.
         return np.asarray(upright.convert(mode)).astype(dtype)
+
+
+def read_resolution(path: Path) -> Resolution | None:
+    with decoding(path, _NAME), _open(path) as picture:
+        info, exif = picture.info, picture.getexif()
+        if picture.format in ("PNG", "BMP"):
+            (x, y), unit = info.get("dpi", (0, 0)), "inch"
+        elif info.get("jfif_unit") in _JFIF_UNITS:
+            (x, y), unit = info["jfif_density"], _JFIF_UNITS[info["jfif_unit"]]
+        else:  # Pillow's own dpi would be 72 where a JPEG says nothing.
+            x, y = (float(exif.get(tag, 0)) for tag in (_TAGS.XResolution, _TAGS.YResolution))
+            unit = TAG_UNITS.get(exif.get(_TAGS.ResolutionUnit, 2), "none")
+        return if_stated(Resolution(x, y, unit), exif.get(_TAGS.Orientation))
+
+
+def write_png(path: Path, result: Result) -> None:
+    picture = Image.fromarray(result.whole(result.spatial))
+    if (palette := result.legend.palette(result.dtype)) is not None:
+        picture.putpalette(palette.tobytes())
+    picture.save(path, format="PNG", dpi=_dpi(result))
+
+
+def _dpi(result: Result) -> tuple[float, ...] | None:
+    source, stated = result.source, result.source.resolution
+    if source.spacing and source.unit:
+        stated = from_pixel_size(source.spacing[-1], source.spacing[-2], source.unit)
+    if stated is None or stated.unit not in _PER_INCH:
+        return None
+    dpi = stated.x * _PER_INCH[stated.unit], stated.y * _PER_INCH[stated.unit]
+    return dpi if all(_DPI_RANGE[0] <= each < _DPI_RANGE[1] for each in dpi) else None

@@ -22,14 +22,15 @@ from vicinal.formats.tables.table import Table
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?\s*\Z))")
 
 
-def read_table(path: Path, wanted: Collection[str] = (), *, holds_lines: bool = False) -> Table:
+def read_table(path: Path, wanted: Collection[str] = (), holds_lines: bool = False) -> Table:
     """Read every cell as text. Rows without any text are left out.
 
     In a table that ``holds_lines`` of raw text, leading spaces and rows of empty cells are kept.
     """
+    delimiters = ",;\t" if _is_named_csv(path.name) else "\t,;"
     with decoding(path, "CSV"), _open(path, "rt", "utf-8-sig") as file:
         try:
-            rows, delimiter = split_lines(path, list(file), wanted, holds_lines)
+            rows, delimiter = split_lines(path, list(file), delimiters, wanted, holds_lines)
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
         file.buffer.seek(0)
@@ -56,6 +57,19 @@ def read_table(path: Path, wanted: Collection[str] = (), *, holds_lines: bool = 
     return Table(str(path), cells, delimiter, has_bom, lines_above=above)
 
 
+def write_results(path: Path, source: Table, results: pd.DataFrame, alone: bool) -> None:
+    """Keep the source's decimal mark, and its delimiter if that suits the name."""
+    mark = "," if source.has_decimal_commas else "."
+    cells = results.map(lambda x: f"{x:.6g}".replace(".", mark) if isinstance(x, float) else str(x))
+    delimiter = source.delimiter
+    if not _is_named_csv(path.name):
+        delimiter = "\t"
+    elif delimiter == " " or (delimiter == "\t" and not _is_named_csv(source.name)):
+        delimiter = ";" if source.has_decimal_commas else ","
+    cells = cells if alone else pd.concat([source.cells, cells], axis=1)
+    write_table(path, cells, delimiter, has_bom=source.has_bom)
+
+
 def write_table(
     path: Path, cells: pd.DataFrame, delimiter: str = ",", *, has_bom: bool = False
 ) -> None:
@@ -64,6 +78,10 @@ def write_table(
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         for row in chain([cells.columns], cells.to_numpy()):
             writer.writerow("'" + cell if _FORMULA.match(cell) else cell for cell in row)
+
+
+def _is_named_csv(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(".csv")
 
 
 def _open(path: Path, mode: str, encoding: str) -> TextIO:

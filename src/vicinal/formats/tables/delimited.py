@@ -9,7 +9,6 @@ from itertools import pairwise
 from pathlib import Path
 
 from vicinal.errors import InputError
-from vicinal.formats.names import suffix_of
 from vicinal.formats.tables.header import TOP_ROWS, header_line, names_all
 
 Rows = dict[int, list[str]]  # by the line on which each starts
@@ -18,14 +17,13 @@ _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 
 
 def split_lines(
-    path: Path, lines: list[str], wanted: Collection[str], keeps_spaces: bool
+    path: Path, lines: list[str], delimiters: str, wanted: Collection[str], keeps_spaces: bool
 ) -> tuple[Rows, str]:
     """Return the rows and their delimiter, which should reveal the ``wanted`` columns."""
     if lines and (hint := _EXCELS_HINT.fullmatch(lines[0])):
         lines, delimiters = ["", *lines[1:]], hint[1]
-    else:
-        delimiters = ",;\t" if suffix_of(path).startswith(".csv") else "\t,;"
-        delimiters += "" if keeps_spaces else " "
+    elif not keeps_spaces:
+        delimiters += " "
     splitters = [_Splitter(each, keeps_spaces) for each in delimiters]
     splitter = max(splitters, key=lambda each: each.fitness(lines[:TOP_ROWS], wanted))
     return splitter.rows(path, lines), splitter.delimiter

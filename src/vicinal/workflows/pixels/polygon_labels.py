@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.formats.images.image_file import ImageFile
-from vicinal.formats.vectors import Placed, place, read_polygons
+from vicinal.formats.names import format_of
+from vicinal.formats.rows import AnnotationFormat
+from vicinal.formats.vectors import Placed, place
 from vicinal.lattice.raster import Raster
 from vicinal.workflows.pixels.mask_classes import Labels
 
@@ -49,7 +51,8 @@ def draw_polygons(
     classes: Sequence[int],
 ) -> tuple[Labels, list[Drawing]]:
     """Draw each image's file of polygons, through the ``legend`` and ``classes`` of a model."""
-    files = {path: read_polygons(path, field, legend.get("field")) for path in dict.fromkeys(paths)}
+    rows = {path: format_of(path, AnnotationFormat) for path in paths}
+    files = {path: row.read(path, field, legend.get("field")) for path, row in rows.items() if row}
     first = files[paths[0]]
     texts = {label for file in files.values() for label in file.labels}
     names = dict(legend.get("names", {}))

@@ -12,8 +12,7 @@ from vicinal.errors import InputError
 from vicinal.formats.images import label_images
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import Legend, distinct_colors
-from vicinal.formats.images.opening import open_frames, open_maps
-from vicinal.formats.images.resolutions import read_resolution
+from vicinal.formats.images.opening import open_frames, open_maps, read_resolution
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.pixels.budget import scratch_bytes

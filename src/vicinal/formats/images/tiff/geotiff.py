@@ -25,10 +25,10 @@ from vicinal.formats.images.tiff.pages import check_page
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands, is_gray
 
-_CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
+CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
 
 
-def _rasterio(path: Path) -> Any:
+def import_rasterio(path: Path) -> Any:
     return import_extra("rasterio", "geo", f"The GeoTIFF {path}")
 
 
@@ -36,7 +36,7 @@ def describe(
     path: Path, tiff: tifffile.TiffFile, *, as_mask: bool, as_stored: bool = False
 ) -> ImageFile:
     """Like GIS programs, this ignores an orientation tag: the transform places stored pixels."""
-    rasterio, page = _rasterio(path), tiff.pages.first
+    rasterio, page = import_rasterio(path), tiff.pages.first
     _check_pages(path, tiff)
     with decoding(path, "GeoTIFF"), rasterio.open(path.absolute(), driver="GTiff") as file:
         has_mask = [flag.name for flag in file.mask_flag_enums[0]] == ["per_dataset"]
@@ -94,10 +94,10 @@ def _bands(file: Any) -> Bands:
 
 
 def _fetch(path: Path, has_mask: bool, window: Window) -> NDArray:
-    rasterio, (channels, *sides) = _rasterio(path), window
+    rasterio, (channels, *sides) = import_rasterio(path), window
     with (
         decoding(path, "GeoTIFF"),
-        rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES),
+        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES),
         rasterio.open(path, driver="GTiff") as file,
     ):
         box = tuple((side.start, side.stop) for side in sides)

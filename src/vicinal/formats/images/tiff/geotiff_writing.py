@@ -4,23 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from vicinal.errors import InputError, import_extra
 from vicinal.formats.images.georeferences import IDENTITY
 from vicinal.formats.images.resolutions import TAG_UNITS
 from vicinal.formats.images.results import Result
+from vicinal.formats.images.tiff.geotiff import CACHE_BYTES, import_rasterio
 
 _BLOCK = 512
 _UNIT_CODES = {name: code for code, name in TAG_UNITS.items()}
-_CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
-
-
-def check(path: Path, result: Result) -> None:
-    if result.sizes.keys() & {"Z", "T"}:
-        raise InputError(f"{result.source.name} is a GeoTIFF, whose bands can only be channels.")
 
 
 def write(path: Path, result: Result) -> None:
-    rasterio = import_extra("rasterio", "geo", f"The GeoTIFF {path}")
+    rasterio = import_rasterio(path)
     result = result.as_stored()
     where, sizes = result.source.georeference, result.sizes
     assert where is not None
@@ -42,7 +36,7 @@ def write(path: Path, result: Result) -> None:
         "compress": "deflate",
         "bigtiff": "if_safer",
     }
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path, "w", **profile) as file:
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), rasterio.open(path, "w", **profile) as file:
         if result.has_classes:
             file.descriptions = tuple(result.legend.titles)
         elif (palette := result.legend.palette(result.dtype, np.uint16)) is not None:

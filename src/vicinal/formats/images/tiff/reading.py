@@ -12,8 +12,9 @@ import tifffile
 
 from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.images.image_file import READ_WHOLE, ImageFile, reader
+from vicinal.formats.images.image_file import READ_WHOLE, ImageFile, Resolution, reader
 from vicinal.formats.images.meanings import calibrated, inverted, upright, with_nan, with_nodata
+from vicinal.formats.images.resolutions import TAG_UNITS, from_pixel_size, if_stated
 from vicinal.formats.images.tiff import geotiff
 from vicinal.formats.images.tiff.bands import (
     is_white_at_zero,
@@ -124,7 +125,7 @@ def _stored(file: tifffile.TiffFile, series: Any, path: Path, window: Window) ->
 
 def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | None, str | None]:
     """Return the spacing in the unit of X. A plain TIFF's resolution is for print, so has none."""
-    lengths = ome_lengths(file) if file.is_ome else _imagej_lengths(file)
+    lengths = _ome_lengths(file) if file.is_ome else _imagej_lengths(file)
     spatial = [axis for axis in axes if axis in "ZYX"]
     if not all(axis in lengths and lengths[axis][0] > 0 for axis in spatial):
         return None, None
@@ -132,7 +133,7 @@ def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | No
     return tuple(in_unit(lengths[axis], unit) for axis in spatial), unit
 
 
-def ome_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
+def _ome_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
     pixels = ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")
     stated = {} if pixels is None else pixels.attrib
     return {
@@ -152,3 +153,17 @@ def _imagej_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
         unit = stated.get(f"{axis.lower()}unit", stated.get("unit"))
         lengths[axis] = (abs(float(size)), "µm" if unit in _MICROMETER_SPELLINGS else unit)
     return lengths
+
+
+def read_resolution(path: Path) -> Resolution | None:
+    with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
+        page = max((series.keyframe for series in file.series), key=lambda page: page.size)
+        x, y = (page.tags.valueof(tag, (0, 1)) for tag in ("XResolution", "YResolution"))
+        unit = TAG_UNITS.get(page.resolutionunit, "none")
+        stated = Resolution(x[1] and x[0] / x[1], y[1] and y[0] / y[1], unit)
+        # An OME stack with no size in Z has no spacing, but its planes are still calibrated.
+        lengths = _ome_lengths(file) if file.is_ome else {}
+        if all(lengths.get(axis, (0,))[0] > 0 for axis in "XY"):
+            size, own_unit = lengths["X"]
+            stated = from_pixel_size(size, in_unit(lengths["Y"], own_unit), own_unit)
+        return if_stated(stated, page.tags.valueof("Orientation"))

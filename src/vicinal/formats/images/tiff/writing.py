@@ -11,7 +11,6 @@ from vicinal.formats.images.image_file import READ_WHOLE, Resolution
 from vicinal.formats.images.resolutions import from_pixel_size
 from vicinal.formats.images.results import Result
 from vicinal.formats.images.units import MICROMETERS
-from vicinal.formats.names import OME_SUFFIXES, suffix_of
 
 _IMAGEJ_DTYPES = (np.uint8, np.uint16, np.float32)
 _LARGEST_CLASSIC = 2**32 - 2**25
@@ -20,14 +19,14 @@ _LARGEST_RATIONAL = 2**32 - 1
 _OME_UNITS = {"inch": "in", "in": "in"} | {unit: unit for unit in MICROMETERS}
 
 
-def write(path: Path, result: Result) -> None:
+def write(path: Path, result: Result, *, as_ome: bool = False) -> None:
     source, dtype = result.source, result.dtype
     if source.is_renamed:  # A viewer shows the input as it is stored, whatever --axes says.
         result = result.as_stored()
     axes, sizes = result.axes("TZCYX"), result.steps
     is_big = prod(result.shape(axes)) * dtype.itemsize > _LARGEST_CLASSIC
     is_tiled = prod(result.shape("YX")) * dtype.itemsize > READ_WHOLE
-    is_ome = suffix_of(path) in OME_SUFFIXES or dtype not in _IMAGEJ_DTYPES or is_big or is_tiled
+    is_ome = as_ome or dtype not in _IMAGEJ_DTYPES or is_big or is_tiled
     # ImageJ and OME know one order of Z, Y and X. With no spacing to hold, any other is kept.
     is_plain = not is_ome and not sizes and result.spatial != result.axes("ZYX")
     metadata: dict[str, Any] = {}
