@@ -9,9 +9,11 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler
+from vicinal.conventions import Conventions
 from vicinal.errors import InputError, MissingDependencyError
 from vicinal.features import Channels
 from vicinal.formats.images.opening import read_resolution
+from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.workflows.job import Job
 from vicinal.workflows.pixels import prediction
 
@@ -98,7 +100,7 @@ def test_a_map_keeps_its_rpcs_and_resolution(predict):
 
 @pytest.mark.parametrize("nodata", [255, 65535])
 def test_labels_from_polygons_get_colors(predict, model, monkeypatch, nodata):
-    monkeypatch.setattr(model, "_legend", {"field": "class"})
+    monkeypatch.setattr(model, "_conventions", Conventions({"field": "class"}), raising=False)
     monkeypatch.setattr(model, "nodata_label_", nodata)
     geotiff("a.tif", **PLACE)
     with rasterio.open(predict("a.tif", "out.tif")) as file:
@@ -111,7 +113,7 @@ def test_an_impossible_output_is_refused_before_the_work(predict, model, monkeyp
     np.save("whole.npy", PICTURE.astype(float))
     predict("whole.npy", "out.png")
 
-    monkeypatch.setattr(prediction, "stored_answer", None)
+    monkeypatch.setattr(ImagePredictor, "answers", None)
     np.save("gaps.npy", np.where(MASK, PICTURE, np.nan))
     np.save("series.npy", [PICTURE] * 2)
     with pytest.raises(InputError, match="outside that range"):
