@@ -87,7 +87,7 @@ def _from_file(
     saved: SavedModel, source: Path, output: Path, jobs: int, memory: str
 ) -> tuple[float, float]:
     from vicinal.workflows.job import Job
-    from vicinal.workflows.prediction import predict_files
+    from vicinal.workflows.running import predict_files
 
     job = Job(saved.path, source, memory=memory, n_jobs=jobs)
     return timed(predict_files, job, output)[1], peak_memory_mb()

@@ -1,13 +1,16 @@
 import re
 import subprocess
 import sys
+from inspect import signature
 
 import pytest
 from PIL import Image
 
 from vicinal import __version__, load
+from vicinal.cli.kinds import MODULES
 from vicinal.cli.progress import progress_bars
 from vicinal.progress import report
+from vicinal.workflows.kinds import KINDS
 
 
 def test_version(vicinal):
@@ -21,6 +24,12 @@ def test_help_imports_nothing_heavy():
     )
     assert "predict" in run.stdout
     assert not re.search(r"\| +(numpy|pandas|sklearn|numba)$", run.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_compare_takes_the_inputs_of_fit(kind):
+    fit, compare = (signature(c).parameters for c in (MODULES[kind].fit, MODULES[kind].compare))
+    assert {name for name in fit if fit[name] != compare.get(name)} <= {"output", "maps"}
 
 
 @pytest.mark.parametrize("content", [None, b"not a model"])

@@ -15,7 +15,7 @@ from vicinal.labeling.stages.taps import Classified
 from vicinal.lattice import geometry, workspace
 from vicinal.progress import listening
 from vicinal.workflows.job import Job
-from vicinal.workflows.prediction import predict_files
+from vicinal.workflows.running import predict_files
 
 zarr = pytest.importorskip("zarr")
 TILE = 2000
@@ -26,7 +26,7 @@ from pathlib import Path
 from vicinal.progress import listening
 from vicinal.lattice import geometry, workspace
 from vicinal.workflows.job import Job
-from vicinal.workflows.prediction import predict_files
+from vicinal.workflows.running import predict_files
 
 def die(task, done, total):
     if task == "Labeling" and done == total // 2:

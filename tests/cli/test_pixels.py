@@ -57,7 +57,7 @@ def test_fit_and_info_show_classes_and_stages(fitted, vicinal):
         assert f"{scores[1]:.4f}  {scores[1] - scores[0]:+.4f}" in printed
         assert "by group" in printed
     described = json.loads(vicinal.succeeds("info", "model", "--json"))
-    assert (described["classes"], described["format"]) == ([0, 300], 1)
+    assert (described["classes"], described["format"]) == ([0, 300], 2)
 
 
 def test_predict_writes_what_the_library_predicts(vicinal):

@@ -3,8 +3,8 @@ from typing import get_args
 
 import pytest
 
-from vicinal.cli.sample import Name
-from vicinal.workflows.samples import sensors
+from vicinal.cli.practice import Name
+from vicinal.practice import sensors
 
 
 def contents(folder):

@@ -16,9 +16,10 @@ from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.formats.images.opening import open_image
 from vicinal.formats.names import BY_SUFFIX
+from vicinal.labeling.sequences.predictor import SequencePredictor
 from vicinal.workflows.messages import Note
 from vicinal.workflows.outputs import check_outputs, drafting
-from vicinal.workflows.sequences.prediction import label_table
+from vicinal.workflows.sequences.jobs import label_table
 
 
 def test_an_input_is_protected_under_any_name(tmp_path):
@@ -146,8 +147,8 @@ def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, r
     rows, labels = runs(2, 30, run=5)
     rows.to_csv(tmp_path / "a.csv", index=False)
     model = SequenceLabeler(stages=1).fit(rows, labels)
-    monkeypatch.setattr(SequenceLabeler, "predict", None)
     monkeypatch.setitem(BY_SUFFIX, ".xlsx", replace(BY_SUFFIX[".xlsx"], most_rows=50))
+    monkeypatch.setattr(SequencePredictor, "predict", None)
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(USERS_ERRORS, match=message):
         label_table(model, tmp_path / "a.csv", tmp_path / "o.csv", tmp_path / name)

@@ -16,6 +16,8 @@ from vicinal.lattice import cluster
 from vicinal.progress import listening
 from vicinal.workflows import prediction
 from vicinal.workflows.job import Job
+from vicinal.workflows.pixels import jobs
+from vicinal.workflows.running import predict_files
 from vicinal.workflows.tags import folders, pictures
 
 pytestmark = pytest.mark.filterwarnings("ignore::vicinal.workflows.messages.Note")
@@ -52,9 +54,9 @@ def labeling(monkeypatch):
                 raise fault
             label_image(*arguments)
 
-    label_image, seen = prediction.label_image, Labeling()
+    label_image, seen = jobs.label_image, Labeling()
     seen.faults = {}
-    monkeypatch.setattr(prediction, "label_image", seen)
+    monkeypatch.setattr(jobs, "label_image", seen)
     return seen
 
 
@@ -151,7 +153,7 @@ def test_a_tagger_resumes_and_names_what_it_skips(images, vicinal, tmp_path, mon
             raise KeyboardInterrupt
 
     with listening(interrupt), pytest.raises(KeyboardInterrupt):
-        prediction.predict_files(Job(tmp_path / "m", images), tmp_path / "out.csv")
+        predict_files(Job(tmp_path / "m", images), tmp_path / "out.csv")
     opened, open_image = set(), pictures.open_image
     monkeypatch.setattr(
         pictures, "open_image", lambda p, **k: opened.add(p.stem) or open_image(p, **k)

@@ -46,6 +46,12 @@ def test_parts_nest():
     assert (codes.classifier.n_stumps, codes.classifier.beta) == (50, 3)
 
 
+def test_a_setting_that_only_needs_more_data_than_the_trial_fit_has_is_taken():
+    model = PixelLabeler()
+    apply_settings(model, ["classifier=RandomForestClassifier(5, class_weight={7: 2})"])
+    assert model.classifier.class_weight == {7: 2}
+
+
 def test_a_column_may_be_called_like_a_part():
     model = SequenceLabeler()
     apply_settings(model, ["order=Position"])

@@ -1,13 +1,11 @@
 """The top-level commands."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from vicinal.cli import compare, display, fit, options, running
-from vicinal.cli.progress import progress_bars
-from vicinal.cli.sample import sample
+from vicinal.cli import display, options, practice, running
+from vicinal.cli.kinds import MODULES
 from vicinal.version import __version__
 
 app = Typer(
@@ -17,9 +15,15 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.add_typer(fit.app, name="fit")
-app.add_typer(compare.app, name="compare")
-app.command()(sample)
+fit = Typer(help="Train a model on labeled data.", no_args_is_help=True)
+compare = Typer(help="Cross-validate several methods side by side.", no_args_is_help=True)
+for kind, module in MODULES.items():
+    fit.command(kind)(module.fit)
+    compare.command(kind)(module.compare)
+app.add_typer(fit, name="fit")
+app.add_typer(compare, name="compare")
+for command in practice.sample, practice.demo, running.predict, running.evaluate:
+    app.command()(command)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -38,28 +42,9 @@ def vicinal(
 
 
 @app.command()
-def demo(
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="DIR", help="The folder for the picture and model.")
-    ] = Path("vicinal-demo"),
-    jobs: options.Jobs = None,
-    seed: options.Seed = 0,
-) -> None:
-    """Train on texture mosaics and show what each stage adds. Needs no data."""
-    from vicinal.workflows.demo import run_demo
-
-    with progress_bars():
-        result = run_demo(output, n_jobs=jobs, seed=seed)
-    display.show_demo(result.stage_scores, result.picture, result.model)
-
-
-app.command("predict")(running.predict)
-app.command("evaluate")(running.evaluate)
-
-
-@app.command()
 def info(model: options.Model, as_json: options.Json = False, trust: options.Trust = False) -> None:
     """Describe a model: its input, classes and stages."""
     from vicinal.workflows.models import describe_model
 
-    (display.show_json if as_json else display.show_model)(describe_model(model, trust=trust))
+    summary = describe_model(model, trust=trust)
+    (display.show_json if as_json else MODULES[summary["kind"]].show_model)(summary)

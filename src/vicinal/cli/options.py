@@ -1,10 +1,18 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share.
+
+A command lists its options under the names that its workflow takes, and passes on its ``locals()``.
+"""
 
 from math import inf
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
+
+
+def given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the options without a value, so that the library's defaults apply."""
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def parse_axes(text: str) -> str:
@@ -15,17 +23,13 @@ def parse_axes(text: str) -> str:
     return axes
 
 
-def parse_spacing(text: str | None) -> tuple[float, ...] | None:
-    if text is None:
-        return None
+def parse_spacing(text: str) -> tuple[float, ...]:
     try:
         spacing = tuple(map(float, text.split(",")))
     except ValueError:
         spacing = ()
     if len(spacing) not in (2, 3) or not all(0 < size < inf for size in spacing):
-        raise BadParameter(
-            "give a positive number for each spatial axis, as in 4,1,1.", param_hint="'--spacing'"
-        )
+        raise BadParameter("give a positive number for each spatial axis, as in 4,1,1.")
     return spacing
 
 
@@ -43,17 +47,20 @@ Axes = Annotated[
     ),
 ]
 Spacing = Annotated[
-    str | None,
+    Any,  # Typer would take a tuple for several words.
     Option(
         metavar="Z,Y,X",
+        parser=parse_spacing,
         help="The distance between samples on each spatial axis. Default: what the files say.",
     ),
 ]
-Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Threads. Default: all cores.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", metavar="N", min=1, help="Threads. Default: all cores.")
+]
 Memory = Annotated[
     str | None, Option(metavar="2GB", help="A bound on the peak for images. The rest goes to disk.")
 ]
-Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The random seed.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The random seed.")]
 Settings = Annotated[
     list[str] | None,
     Option(
@@ -83,42 +90,6 @@ Maps = Annotated[
 Preset = Annotated[
     Literal["default", "paper"], Option(help="paper is the method as it was published.")
 ]
-PixelPreset = Annotated[
-    Literal["default", "scribbles", "masks", "paper"],
-    Option(
-        help="default picks scribbles or masks by how much is labeled. paper is the method as it "
-        "was published."
-    ),
-]
-Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
-Parts = Annotated[
-    Path | None,
-    Option(
-        "--parts",
-        metavar="PARTS",
-        help="Masks of the objects' parts, paired like LABELS, for stage 1 to learn.",
-    ),
-]
-GroupFile = Annotated[
-    Path | None,
-    Option(metavar="CSV", help="Columns file and group. A group's images share a fold."),
-]
-Table = Annotated[
-    Path,
-    Argument(metavar="TABLE", help="A CSV, TSV, txt, Parquet or xlsx file with a row a sample."),
-]
-LabelColumn = Annotated[str, Option(metavar="COL", help="The labels. An empty cell is unlabeled.")]
-TextColumn = Annotated[
-    str | None, Option(metavar="COL", help="Raw lines of text, to be labeled by their layout.")
-]
-SequenceColumn = Annotated[
-    str | None,
-    Option(metavar="COL", help="Tells sequences apart. Default: a column called sequence."),
-]
-OrderColumn = Annotated[
-    str | None,
-    Option(metavar="COL", help="Numbers or dates that order the rows. Default: as listed."),
-]
 GroupColumn = Annotated[str | None, Option(metavar="COL", help="A group's rows share a fold.")]
 DroppedColumns = Annotated[
     list[str] | None, Option(metavar="COL", help="A column that is no feature. Repeatable.")
@@ -130,22 +101,22 @@ Missing = Annotated[
         help="What a table holds for no value, such as -999.25. A model remembers it. Repeatable.",
     ),
 ]
+Folds = Annotated[int | None, Option(metavar="N", min=2, help="The number of folds. Default: 3.")]
+LeaveOneOut = Annotated[
+    bool, Option("--leave-one-out", help="Make a fold of each image, sequence, item or group.")
+]
+Methods = Annotated[
+    str | None, Option(metavar="A,B", help="The methods to try. Default: all that suit the data.")
+]
 
-# For tags.
-TagTable = Annotated[Path, Argument(metavar="TABLE", help="A CSV file with a row an item.")]
-TagColumn = Annotated[
-    str, Option(metavar="COL", help="The tags: paths such as chart/bar, joined by |.")
+# What fit and compare share with predict or evaluate.
+Field = Annotated[
+    str | None,
+    Option(metavar="COL", help="The polygons' classes. Default: a field called label or class."),
 ]
 ImageFolder = Annotated[
     Path | None,
     Option(metavar="DIR", help="For tags: the folder of the images that a table names."),
-]
-FileColumn = Annotated[
-    str | None, Option(metavar="COL", help="The images' names. Default: a column called file.")
-]
-HierarchyFile = Annotated[
-    Path | None,
-    Option(metavar="CSV", help="Columns code and parent. Default: the tree that the paths spell."),
 ]
 KeepUntagged = Annotated[
     bool,

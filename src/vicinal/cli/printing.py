@@ -19,6 +19,14 @@ def print_scores(scores: dict[str, Any], noun: str) -> None:
     )
 
 
+def print_stages(scores: Sequence[float], metric: str) -> None:
+    rows = []
+    for stage, (score, before) in enumerate(zip(scores, [None, *scores], strict=False), 1):
+        gain = "" if before is None else f"{score - before:+.4f}"
+        rows.append((str(stage), f"{score:.4f}", gain))
+    print_table(["Stage", capitalized(metric), "Gain"], rows)
+
+
 def print_columns(summary: dict[str, Any]) -> None:
     columns = summary["columns"]
     for kind in ("numeric", "categorical"):
@@ -35,6 +43,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for name, *numbers in lines:
         print("  ".join([name.ljust(name_width), *map(str.rjust, numbers, widths)]).rstrip())
     print()
+
+
+def version_of(summary: dict[str, Any]) -> str:
+    return f"Vicinal {summary['vicinal']}, format {summary['format']}."
 
 
 def named(label: Any, result: dict[str, Any]) -> str:

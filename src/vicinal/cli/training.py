@@ -1,122 +1,47 @@
-"""The inputs that ``fit`` and ``compare`` share, for each kind of data."""
+"""What ``vicinal fit`` and ``vicinal compare`` do, for any kind of data."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any
 
-from vicinal.cli import mask_options, options
+from typer import BadParameter
 
-if TYPE_CHECKING:
-    from vicinal.workflows.training_sets import TrainingSet
-
-Reader = Callable[[], "TrainingSet"]
-
-
-def pixels(
-    images: options.Images,
-    labels: mask_options.Labels,
-    parts: options.Parts = None,
-    maps: options.Maps = None,
-    label: mask_options.Field = None,
-    ignore_label: mask_options.IgnoreLabel = None,
-    many_classes: mask_options.ManyClasses = False,
-    axes: options.Axes = None,
-    spacing: options.Spacing = None,
-    group_file: options.GroupFile = None,
-    preset: options.PixelPreset = "default",
-    jobs: options.Jobs = None,
-    memory: options.Memory = None,
-    seed: options.Seed = 0,
-    settings: options.Settings = None,
-) -> "TrainingSet":
-    from vicinal.workflows.pixels.training import read_pixels
-
-    return read_pixels(
-        images,
-        labels,
-        parts=parts,
-        maps=maps,
-        group_file=group_file,
-        settings=settings or (),
-        preset=preset,
-        label=label,
-        ignore_label=mask_options.parse_ignored(ignore_label),
-        many_classes=many_classes,
-        axes=axes,
-        spacing=options.parse_spacing(spacing),
-        n_jobs=jobs,
-        memory=memory,
-        random_state=seed,
-    )
+from vicinal.cli import display
+from vicinal.cli.options import given
+from vicinal.cli.progress import progress_bars
 
 
-def sequences(
-    table: options.Table,
-    label: options.LabelColumn,
-    text: options.TextColumn = None,
-    sequence: options.SequenceColumn = None,
-    order: options.OrderColumn = None,
-    group: options.GroupColumn = None,
-    drop: options.DroppedColumns = None,
-    missing: options.Missing = None,
-    preset: options.Preset = "default",
-    jobs: options.Jobs = None,
-    seed: options.Seed = 0,
-    settings: options.Settings = None,
-) -> "TrainingSet":
-    from vicinal.workflows.sequences.training import read_sequences
+def fit(kind: str, show: Callable[[dict[str, Any]], None], output: Path, **inputs: Any) -> None:
+    from vicinal.workflows.kinds import KINDS
+    from vicinal.workflows.training import fit_and_save
 
-    return read_sequences(
-        table,
-        label=label,
-        group=group,
-        drop=drop or (),
-        missing=missing or (),
-        settings=settings or (),
-        preset=preset,
-        text=text,
-        sequence=sequence,
-        order=order,
-        n_jobs=jobs,
-        random_state=seed,
-    )
+    with progress_bars():
+        summary, notes = fit_and_save(KINDS[kind].read(**given(inputs)), output)
+    show(summary)
+    print(*notes, f"Saved {output}", sep="\n")
 
 
-def tags(
-    table: options.TagTable,
-    images: options.ImageFolder = None,
-    label: options.TagColumn = "tags",
-    file: options.FileColumn = None,
-    hierarchy: options.HierarchyFile = None,
-    group: options.GroupColumn = None,
-    drop: options.DroppedColumns = None,
-    missing: options.Missing = None,
-    keep_untagged: options.KeepUntagged = False,
-    preset: options.Preset = "default",
-    jobs: options.Jobs = None,
-    seed: options.Seed = 0,
-    settings: options.Settings = None,
-) -> "TrainingSet":
-    from vicinal.workflows.tags.training import read_tagged
+def compare(
+    kind: str,
+    folds: int | None,
+    leave_one_out: bool,
+    methods: str | None,
+    as_json: bool,
+    report: Path | None,
+    **inputs: Any,
+) -> None:
+    from vicinal.workflows.kinds import KINDS
+    from vicinal.workflows.training import compare_methods
 
-    return read_tagged(
-        table,
-        label=label,
-        images=images,
-        file=file,
-        hierarchy=hierarchy,
-        group=group,
-        drop=drop or (),
-        missing=missing or (),
-        keep_untagged=keep_untagged,
-        settings=settings or (),
-        preset=preset,
-        n_jobs=jobs,
-        random_state=seed,
-    )
-
-
-READERS: dict[str, Callable[..., "TrainingSet"]] = {
-    "pixels": pixels,
-    "sequences": sequences,
-    "tags": tags,
-}
+    if leave_one_out and folds is not None:
+        raise BadParameter("give either it or --leave-one-out.", param_hint="'--folds'")
+    cv = "leave-one-out" if leave_one_out else folds or 3
+    names = None if methods is None else [name.strip() for name in methods.split(",")]
+    with progress_bars():
+        training = KINDS[kind].read(**given(inputs))
+        comparison = compare_methods(training, cv, names, report)
+    if as_json:
+        display.show_json(comparison.to_dict())
+    else:
+        display.show_comparison(comparison, training.notes)
+        display.show_report(report)

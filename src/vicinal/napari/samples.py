@@ -8,9 +8,9 @@ from skimage.color import rgb2lab
 from skimage.filters import gaussian
 
 from vicinal.napari.new_layers import LayerData, image_layers, strokes_looks
+from vicinal.practice.cells import CHANNELS, SPACING, make_cells
+from vicinal.practice.strokes import draw_strokes
 from vicinal.workflows.painting.files import Picture
-from vicinal.workflows.samples.cells import CHANNELS, SPACING, make_cells
-from vicinal.workflows.samples.strokes import draw_strokes
 
 
 def tissue() -> list[LayerData]:

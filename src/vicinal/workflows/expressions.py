@@ -4,6 +4,7 @@ The text is parsed and never run: only literals and the classes listed here can 
 """
 
 import ast
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,8 @@ from vicinal.archive.names import NAMES
 from vicinal.errors import InputError
 from vicinal.learners.sklearn_trees import TREE_CLASSIFIERS
 from vicinal.settings import as_list
-from vicinal.tagging import KroneckerFeatures
+
+Choices = dict[str, list[str]]
 
 # The classes that each setting takes. A model file holds them all without needing trust.
 CHOICES = {
@@ -27,13 +29,12 @@ CHOICES = {
         "LGBMClassifier",
     ],
 }
-TAGGER_CHOICES = {"features": [KroneckerFeatures.__name__]}
 
 
-def build_part(setting: str, text: str, choices: dict[str, list[str]] = CHOICES) -> Any:
+def build_setting(setting: str, text: str, choices: Choices = CHOICES) -> Any:
     """Build what ``text`` spells for one of ``choices``: a name, a call, or a list of them.
 
-    >>> build_part("context", "[Window, Pyramid(scales=3)]")
+    >>> build_setting("context", "[Window, Pyramid(scales=3)]")
     [Window(), Pyramid(scales=3)]
     """
     try:
@@ -44,8 +45,8 @@ def build_part(setting: str, text: str, choices: dict[str, list[str]] = CHOICES)
             "with its brackets closed and text in quotes."
         ) from error
     if isinstance(tree, ast.List | ast.Tuple):
-        return [_part(setting, each, choices) for each in tree.elts]
-    return _part(setting, tree, choices)
+        return [_instance(setting, each, choices) for each in tree.elts]
+    return _instance(setting, tree, choices)
 
 
 def check_classifiers(classifiers: Any) -> None:
@@ -53,18 +54,25 @@ def check_classifiers(classifiers: Any) -> None:
     for each in as_list(classifiers):
         if isinstance(each, learners.OutputCodes):
             check_classifiers(each.classifier)
-        name = type(each).__name__
-        try:
-            if isinstance(each, TREE_CLASSIFIERS):
-                each._validate_params()
-            elif name == "LGBMClassifier":  # It checks nothing until it is fitted.
-                trial = clone(each).set_params(class_weight=None, verbosity=-1, n_jobs=1)
-                trial.fit(np.eye(6), np.arange(6) % 3)
-        except Exception as error:  # LightGBM raises errors of several types.
-            raise InputError(f"--set: {name} has a wrong setting. {str(error).strip()}") from error
+        elif isinstance(each, TREE_CLASSIFIERS):
+            # Its error for a wrong setting is a TypeError too. Others may be the tiny data's fault.
+            _try_fit(clone(each), TypeError)
+        elif type(each).__name__ == "LGBMClassifier":
+            _try_fit(clone(each).set_params(class_weight=None, verbosity=-1, n_jobs=1), Exception)
 
 
-def _part(setting: str, node: ast.expr, choices: dict[str, list[str]]) -> Any:
+def _try_fit(classifier: Any, wrong_setting: type[Exception]) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            classifier.fit(np.eye(6), np.arange(6) % 3)
+    except wrong_setting as error:
+        name = type(classifier).__name__
+        raise InputError(f"--set: {name} has a wrong setting. {str(error).strip()}") from error
+    except ValueError:
+        pass
+
+
+def _instance(setting: str, node: ast.expr, choices: Choices) -> Any:
     if isinstance(node, ast.Constant) and node.value is None:
         return None
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
@@ -84,9 +92,9 @@ def _part(setting: str, node: ast.expr, choices: dict[str, list[str]]) -> Any:
         raise InputError(f"{reason}. Its settings, best given by name, are: {known}.") from error
 
 
-def _argument(setting: str, node: ast.expr, choices: dict[str, list[str]]) -> Any:
+def _argument(setting: str, node: ast.expr, choices: Choices) -> Any:
     if isinstance(node, ast.Call) or ast.unparse(node) in choices[setting]:
-        return _part(setting, node, choices)
+        return _instance(setting, node, choices)
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError) as error:

@@ -6,11 +6,7 @@ from typing import Any
 
 from vicinal.archive import codec
 from vicinal.archive.container import read_header, reporting_damage
-from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
-from vicinal.labeling.opening import open_labeler
-from vicinal.tagging import Tagger
-from vicinal.tagging import summary as tagging
-from vicinal.tagging.opening import open_tagger
+from vicinal.workflows.kinds import kind_of
 
 
 def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
@@ -34,11 +30,11 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
     """
     model, version = codec.read(Path(path), trust)
     with reporting_damage(Path(path)):
-        return open_tagger(model) if isinstance(model, Tagger) else open_labeler(model, version)
+        return kind_of(model).open(model, version)
 
 
-def summary_of(model: PixelLabeler | SequenceLabeler | Tagger) -> dict[str, Any]:
-    return tagging.summarize(model) if isinstance(model, Tagger) else summarize(model)
+def summary_of(model: object) -> dict[str, Any]:
+    return kind_of(model).summarize(model)
 
 
 def describe_model(path: Path, *, trust: bool = False) -> dict[str, Any]:

@@ -4,31 +4,18 @@ import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from os.path import exists
 from pathlib import Path
 
 from vicinal.errors import USERS_ERRORS, InputError, MissingDependencyError
 from vicinal.formats.images import label_images
-from vicinal.formats.names import (
-    is_folder,
-    is_image,
-    output_suffix,
-    stem_of,
-)
-from vicinal.labeling import PixelLabeler, SequenceLabeler
-from vicinal.lattice.cluster import connected
+from vicinal.formats.names import is_folder, is_image, output_suffix, stem_of
 from vicinal.progress import report
-from vicinal.tagging import Tagger
 from vicinal.workflows.failures import ends_the_run, failure_of
-from vicinal.workflows.inputs import check_file, list_images
+from vicinal.workflows.inputs import check_file
 from vicinal.workflows.job import Job
 from vicinal.workflows.messages import note
 from vicinal.workflows.outputs import Batch, check_outputs, check_table_name, deliver
-from vicinal.workflows.pixels.prediction import label_image
-from vicinal.workflows.sequences.columns import list_tables
-from vicinal.workflows.sequences.prediction import label_table
-from vicinal.workflows.tags.jobs import predict_tags
 from vicinal.workflows.unfinished import RESUMES, discard, fingerprint, place_for, unfinished
 
 # Takes a file, a folder for scratch files, and the paths for its labels and any probabilities.
@@ -37,18 +24,19 @@ FileLabeler = Callable[..., None]
 _ENDINGS = (".unfinished", ".probabilities.unfinished")
 
 
-def predict_files(job: Job, output: Path, probabilities: Path | None = None) -> Batch:
-    """Label the job's input. Each file appears when it is done; a folder's bad files are listed."""
-    model, source = job.open_model(), job.source
-    if isinstance(model, Tagger):
-        return predict_tags(model, job, output, probabilities)
-    places = [output] if probabilities is None else [output, probabilities]
-    if isinstance(model, PixelLabeler):
-        files = list_images(source, [*places, job.model_file, job.maps or source])
-    else:
-        files = list_tables(source, model, [*places, job.model_file], or_text=True)
-    map_files = job.map_files(files)
-    outputs = [_destinations(source, files, place, place is not output) for place in places]
+def label_files(
+    job: Job,
+    files: list[Path],
+    places: list[Path],
+    label_file: FileLabeler,
+    map_files: dict[Path, Path],
+) -> Batch:
+    """Write each file's labels, and any probabilities, to the ``places`` as soon as it is done.
+
+    A folder's bad files are listed, and don't end the run.
+    """
+    source = job.source
+    outputs = [_destinations(source, files, place, place is not places[0]) for place in places]
     inputs = [job.model_file, *files, *map_files.values()]
     check_outputs([path for paths in outputs for path in paths], filter(exists, inputs))
 
@@ -59,10 +47,6 @@ def predict_files(job: Job, output: Path, probabilities: Path | None = None) -> 
         key = fingerprint(depends_on, (settings, [path.name for path in paths]))
         tasks.append(_Task(file, paths, key))
     with ExitStack() as stack:
-        label_file: FileLabeler = partial(_label_table, model)
-        if isinstance(model, PixelLabeler):
-            cluster = stack.enter_context(connected(job.scheduler))
-            label_file = partial(label_image, model, job, map_files, cluster)
         keys = [task.key for task in tasks]
         folders = [
             stack.enter_context(unfinished(place_for(place, place != paths[0], ending), keys))
@@ -150,10 +134,6 @@ def _label_folder(label_file: FileLabeler, tasks: list[_Task], folders: list[Pat
     elif labeled:
         note(f"The same command labels only the rest, as long as {folders[0]} is there.")
     return Batch(labeled, failures)
-
-
-def _label_table(model: SequenceLabeler, source: Path, scratch: Path, *outputs: Path) -> None:
-    label_table(model, source, *outputs)
 
 
 def _destinations(source: Path, files: list[Path], output: Path, probabilities: bool) -> list[Path]:

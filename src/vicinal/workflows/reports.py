@@ -4,33 +4,29 @@ from pathlib import Path
 
 from sklearn.base import BaseEstimator
 
+from vicinal.conventions import conventions_of
 from vicinal.evaluation import Comparison
 from vicinal.evaluation.assessment import Assessment
 from vicinal.evaluation.report import write_assessment, write_comparison
 from vicinal.evaluation.tag_assessment import TagAssessment
 from vicinal.settings import spelled
 from vicinal.workflows.job import Job
-from vicinal.workflows.models import summary_of
 from vicinal.workflows.outputs import drafting
 from vicinal.workflows.training_sets import TrainingSet
 
 
 def report_assessment(
-    path: Path,
-    assessment: Assessment | TagAssessment,
-    model: BaseEstimator,
-    job: Job,
-    labels: Path | None,
+    path: Path, assessment: Assessment | TagAssessment, model: BaseEstimator, job: Job
 ) -> None:
     facts = _facts(
         model,
         Model=job.model_file,
         Data=job.source,
         Images=job.images,
-        Labels=labels,
+        Labels=job.labels,
         Maps=job.maps,
     )
-    if names := summary_of(model).get("names"):
+    if names := conventions_of(model).legend.get("names"):
         facts["Classes"] = ", ".join(f"{value} {name}" for value, name in names.items())
     with drafting([path]) as (draft,):
         write_assessment(draft, assessment, f"{job.model_file.name} on {job.source}", facts)

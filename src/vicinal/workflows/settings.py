@@ -8,17 +8,18 @@ from sklearn.base import BaseEstimator
 
 from vicinal.errors import InputError
 from vicinal.labeling.settings import PREDICTION_SETTINGS
-from vicinal.tagging import Tagger
-from vicinal.workflows.expressions import CHOICES, TAGGER_CHOICES, build_part, check_classifiers
+from vicinal.workflows.expressions import CHOICES, Choices, build_setting, check_classifiers
 
 _EXAMPLES = {"context": "Window", "features": "HOG", "classifier": "OutputCodes"}
 
 
-def apply_settings(model: BaseEstimator, settings: Sequence[str]) -> None:
-    """Set parameters by their ``set_params`` names, each part before its own parameters."""
-    choices, examples = CHOICES, _EXAMPLES
-    if isinstance(model, Tagger):
-        choices, examples = TAGGER_CHOICES, {"features": "KroneckerFeatures"}
+def apply_settings(
+    model: BaseEstimator,
+    settings: Sequence[str],
+    choices: Choices = CHOICES,
+    examples: dict[str, str] = _EXAMPLES,
+) -> None:
+    """Set parameters by their ``set_params`` names, each object before its own parameters."""
     texts = dict(map(_split, settings))
     for name in sorted(texts, key=lambda name: name.count("__")):
         known = model.get_params()
@@ -54,16 +55,16 @@ def _split(setting: str) -> tuple[str, str]:
     return name, text
 
 
-def _value(name: str, text: str, choices: dict[str, list[str]]) -> Any:
+def _value(name: str, text: str, choices: Choices) -> Any:
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         value = text
-    # Elsewhere a part's name is just text, as in order=Position.
+    # Elsewhere a class's name is just text, as in order=Position.
     setting = name.rpartition("__")[2]
     if setting not in choices or value == "auto":
         return value
     try:
-        return build_part(setting, value if isinstance(value, str) else text, choices)
+        return build_setting(setting, value if isinstance(value, str) else text, choices)
     except InputError as error:
         raise InputError(f"--set {name}={text}: {error}") from error

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vicinal.labeling import PixelLabeler, SequenceLabeler
-from vicinal.tagging import Tagger
-from vicinal.workflows.pixels.labeled_images import LabeledImages
-from vicinal.workflows.pixels.polygon_labels import Drawing
+from sklearn.base import BaseEstimator
+
+from vicinal.conventions import Conventions
 
 
 @dataclass(frozen=True)
@@ -28,15 +27,11 @@ class TrainingSet:
         Remarks on how the input was read.
     naming : callable
         Returns a context in which the model's complaints name the file.
-    columns : dict
-        The table's ``label`` and ``file`` columns, which a tagger's file remembers.
-    labeled : LabeledImages or None
-        For pixels, the images with their masks' legend, and with their polygons if any.
-    missing : tuple of str
-        What stood for an empty cell in the table, which the model's file remembers.
+    conventions : Conventions
+        What the model's file should remember of these files.
     """
 
-    model: PixelLabeler | SequenceLabeler | Tagger
+    model: BaseEstimator
     arguments: dict[str, Any]
     source: Path
     labels: Path
@@ -44,13 +39,10 @@ class TrainingSet:
     names: list[str] | None = None
     notes: list[str] = field(default_factory=list)
     naming: Callable[[], AbstractContextManager[None]] = nullcontext
-    columns: dict[str, str] = field(default_factory=dict)
-    labeled: LabeledImages | None = None
-    missing: tuple[str, ...] = ()
+    conventions: Conventions = field(default_factory=Conventions)
 
-    @property
-    def polygons_to_hold_out(self) -> list[Drawing]:
-        """The polygons, if folds must hold those out because all images belong together."""
-        if self.labeled is None or len(set(self.arguments["groups"] or self.labeled.names)) > 1:
-            return []
-        return self.labeled.drawings
+    def for_fit(self) -> dict[str, Any]:
+        return self.arguments
+
+    def for_comparison(self, cv: int | str) -> dict[str, Any]:
+        return {**self.arguments, "names": self.names}

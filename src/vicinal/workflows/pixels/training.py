@@ -2,16 +2,48 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from vicinal.conventions import Conventions
 from vicinal.labeling import PixelLabeler
 from vicinal.workflows.inputs import pair_files, read_groups
 from vicinal.workflows.pixels.labeled_images import masks_of, open_labeled
 from vicinal.workflows.pixels.mask_classes import read_classes
 from vicinal.workflows.pixels.mask_survey import numbered_objects
+from vicinal.workflows.pixels.polygon_labels import Drawing, deal_polygons
 from vicinal.workflows.settings import apply_settings
 from vicinal.workflows.training_sets import TrainingSet
+
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class PolygonSet(TrainingSet):
+    """Images that all belong together, so that folds must hold out their ``drawings``' polygons."""
+
+    drawings: list[Drawing] = field(default_factory=list)
+
+    def for_fit(self) -> dict[str, Any]:
+        return {**self.arguments, "groups": [drawing.group_array() for drawing in self.drawings]}
+
+    def for_comparison(self, cv: int | str) -> dict[str, Any]:
+        """Repeat each image for each set of polygons, which alone labels it and is its group."""
+        dealt = deal_polygons(self.drawings, cv if isinstance(cv, int) else None)
+        cases = [
+            (index, f"polygon set {number}", drawing.mask(groups))
+            for number, groups in enumerate(dealt, 1)
+            for index, drawing in enumerate(self.drawings)
+            if np.isin(drawing.own_groups, groups).any()
+        ]
+        indices, sets, masks = map(list, zip(*cases, strict=True))
+        arguments = super().for_comparison(cv)
+        repeated = {name: each and [each[i] for i in indices] for name, each in arguments.items()}
+        names = [", ".join(pair) for pair in zip(repeated["names"], sets, strict=True)]
+        return {**repeated, "y": masks, "groups": sets, "names": names}
 
 
 def read_pixels(
@@ -61,13 +93,19 @@ def read_pixels(
         given = read_groups(group_file, paths)
         files.append(group_file)
     arguments["groups"] = labeled.groups(given)
-    return TrainingSet(
-        model,
-        arguments,
-        images,
-        labels,
-        files,
-        labeled.names,
-        labeled.labels.notes,
-        labeled=labeled,
-    )
+    found = model, arguments, images, labels, files, labeled.names, labeled.labels.notes
+    conventions = Conventions(legend=labeled.labels.legend)
+    if labeled.drawings and len(set(arguments["groups"] or labeled.names)) == 1:
+        return PolygonSet(*found, conventions=conventions, drawings=labeled.drawings)
+    return TrainingSet(*found, conventions=conventions)
+
+
+def remarks_on_classes(summary: dict[str, Any]) -> list[str]:
+    counts = dict(zip(summary["classes"], summary["class_counts"], strict=True))
+    share = counts.get(0, 0) / sum(counts.values())
+    if share < _NEARLY_ALL or summary["ignore_label"] is not None:
+        return []
+    return [
+        f"Class 0 fills {100 * share:.1f} % of the masks. If 0 means unlabeled, as around "
+        "strokes, fit again with --ignore-label 0."
+    ]

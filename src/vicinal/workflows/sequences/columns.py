@@ -18,14 +18,6 @@ from vicinal.workflows.columns import known_features
 from vicinal.workflows.inputs import list_files
 
 
-def columns_for_fit(
-    table: Table, features: list[str], text: str | None, sequence: str | None, order: str | None
-) -> pd.DataFrame:
-    """Read the features as whatever they turn out to be."""
-    columns = {name: table.feature(name) for name in features}
-    return _with_roles(columns, table, text, sequence, order)
-
-
 def list_tables(
     source: Path, model: SequenceLabeler, besides: Collection[Path] = (), *, or_text: bool = False
 ) -> list[Path]:
@@ -44,7 +36,7 @@ def read_for_model(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFr
     text, sequence, order = summary["text"], summary["sequence"], summary["order"]
     table = without_padding(_read(path, model), text, sequence, order)
     features = known_features(table, predictor_of(model).schema.table, summary["columns"])
-    return table, _with_roles(dict(features.items()), table, text, sequence, order)
+    return table, with_roles(dict(features.items()), table, text, sequence, order)
 
 
 def read_to_label(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
@@ -90,7 +82,7 @@ def without_padding(
     return table.without_empty_rows() if text and (sequence or order) else table
 
 
-def _with_roles(
+def with_roles(
     columns: dict[str, pd.Series],
     table: Table,
     text: str | None,

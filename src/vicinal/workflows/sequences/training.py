@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
 from vicinal.formats.tables.files import read_table
@@ -15,7 +16,7 @@ from vicinal.labeling import SequenceLabeler
 from vicinal.workflows.columns import column_notes, feature_names, title_notes
 from vicinal.workflows.inputs import list_files
 from vicinal.workflows.messages import naming
-from vicinal.workflows.sequences.columns import columns_for_fit, without_padding
+from vicinal.workflows.sequences.columns import with_roles, without_padding
 from vicinal.workflows.settings import apply_settings
 from vicinal.workflows.spellings import marker_notes, spelling_notes
 from vicinal.workflows.training_sets import TrainingSet
@@ -60,16 +61,12 @@ def read_sequences(
     table = without_padding(table, text, sequence, order)
     taken = {group, *roles, *dropped}
     features = feature_names(table, taken)
-    X = columns_for_fit(table, features, text, sequence, order)
+    X = with_roles({name: table.feature(name) for name in features}, table, text, sequence, order)
     y = _labels(table, label, model)
     notes += column_notes(table, taken, X[features])
     values = pd.concat([X[features], y], axis=1)
     notes += spelling_notes(values) + marker_notes(values)
-    arguments = {
-        "X": X,
-        "y": y,
-        "groups": None if group is None else table.groups(group),
-    }
+    arguments = {"X": X, "y": y, "groups": None if group is None else table.groups(group)}
     model.set_params(text=text, sequence=sequence, order=order)
     return TrainingSet(
         model,
@@ -79,7 +76,7 @@ def read_sequences(
         files,
         notes=notes,
         naming=partial(naming, source),
-        missing=table.missing,
+        conventions=Conventions(missing=table.missing),
     )
 
 

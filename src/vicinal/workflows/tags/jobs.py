@@ -9,7 +9,6 @@ import pandas as pd
 
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
-from vicinal.evaluation.json import without_nan
 from vicinal.evaluation.tag_assessment import assess_tags
 from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, suffix_of
 from vicinal.formats.tables.files import check_format, write_table
@@ -33,9 +32,15 @@ from vicinal.workflows.tags.tables import (
 )
 
 
-def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | None) -> Batch:
+def prepare_tags(model: Tagger, job: Job) -> None:
+    if summarize(model)["input"] == "table":
+        job.allow_only("--keep-untagged --missing", "tags the rows of a table")
+    else:
+        job.allow_only("--keep-untagged --missing --images", "tags whole images")
+
+
+def predict_tags(model: Tagger, job: Job, outputs: list[Path]) -> Batch:
     """Write a table of the input's tags. A folder's bad images are left out, and listed."""
-    outputs = [output] if probabilities is None else [output, probabilities]
     table, paths = _items_to_tag(model, job, outputs)
     check_unpredicted(table)
     check_outputs(outputs, filter(exists, [job.model_file, job.source, *paths]))
@@ -44,7 +49,7 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
         check_format(each, table)
     failures: dict[Path, str] = {}
     if is_folder(job.source):
-        values, failures = tag_folder(model, job.model_file, paths, output)
+        values, failures = tag_folder(model, job.model_file, paths, outputs[0])
         paths = [path for path in paths if path not in failures]
         if not paths:
             return Batch(0, list(failures.values()))
@@ -54,7 +59,7 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
         values = model.predict_proba(X or _features(table, model))
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
-    if probabilities is not None:
+    if len(outputs) > 1:
         results.append(pd.DataFrame(values, columns=model.classes_))
         if paths:
             names = table.identifiers(_file_column(model, job)).tolist()
@@ -62,7 +67,7 @@ def predict_tags(model: Tagger, job: Job, output: Path, probabilities: Path | No
     with ExitStack() as stack:
         for path, cells in zip(outputs, results, strict=True):
             (draft,) = stack.enter_context(drafting([path]))
-            write_table(draft, table, cells, alone=path is not output)
+            write_table(draft, table, cells, alone=path is not outputs[0])
     return Batch(len(paths) or 1, list(failures.values()))
 
 
@@ -74,11 +79,8 @@ def _listing(job: Job, paths: list[Path]) -> Table:
     return Table(str(job.source), pd.DataFrame({FILE: [path.name for path in paths]}))
 
 
-def evaluate_tags(
-    model: Tagger, job: Job, labels: Path | None, report: Path | None
-) -> dict[str, Any]:
-    """Return JSON-ready scores on the job's table."""
-    if labels is not None or job.source.is_dir():
+def score_tags(model: Tagger, job: Job, report: Path | None) -> dict[str, Any]:
+    if job.labels is not None or job.source.is_dir():
         raise InputError(
             f"{job.model_file} is scored on one table, which holds the tags. "
             "Give only that, and any folder of images with --images DIR."
@@ -108,10 +110,10 @@ def evaluate_tags(
         images,
     )
     if report is not None:
-        report_assessment(report, assessment, model, job, None)
+        report_assessment(report, assessment, model, job)
     counts = dict(zip(summary["classes"], summary["class_counts"], strict=True))
     by_class = assessment.by_class
-    result = {
+    return {
         "kind": assessment.kind,
         "metric": assessment.metric,
         "score": assessment.scores[assessment.metric],
@@ -121,22 +123,18 @@ def evaluate_tags(
         "by_class": by_class.to_dict("index"),
         "notes": notes,
     }
-    return without_nan(result)
 
 
 def _items_to_tag(model: Tagger, job: Job, outputs: list[Path]) -> tuple[Table, list[Path]]:
     """Return the table that gets the predictions, and its images if the model takes any."""
     is_table = suffix_of(job.source) in TABLE_OR_TEXT_SUFFIXES
-    if summarize(model)["input"] == "table":
+    summary, missing = summarize(model), conventions_of(model).missing
+    if summary["input"] == "table":
         if not is_table:
             raise InputError(f"{job.model_file} tags the rows of a table. Give one table.")
-        return read_one_table(
-            job.source, summarize(model)["columns"], conventions_of(model).missing
-        ), []
+        return read_one_table(job.source, summary["columns"], missing), []
     if is_table:
-        table = read_one_table(
-            job.source, [_file_column(model, job)], conventions_of(model).missing
-        )
+        table = read_one_table(job.source, [_file_column(model, job)], missing)
         return table, image_paths(table, _file_column(model, job), _folder(job)).tolist()
     if job.images is not None:
         raise InputError(f"--images goes with a table, and {job.source} is none. Leave it out.")

@@ -8,12 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES
 from vicinal.formats.tables.table import Table
-from vicinal.tagging import Tagger
+from vicinal.tagging import KroneckerFeatures, Tagger
 from vicinal.workflows.columns import column_notes, feature_names, title_notes
-from vicinal.workflows.messages import naming
+from vicinal.workflows.messages import listed, naming
 from vicinal.workflows.settings import apply_settings
 from vicinal.workflows.spellings import marker_notes, spelling_notes
 from vicinal.workflows.tags.tables import (
@@ -24,6 +25,8 @@ from vicinal.workflows.tags.tables import (
     read_tags,
 )
 from vicinal.workflows.training_sets import TrainingSet
+
+_FEATURES = KroneckerFeatures.__name__
 
 
 def read_tagged(
@@ -43,7 +46,7 @@ def read_tagged(
     """Read items that are ``images``, or else the table's columns without another role."""
     tree = None if hierarchy is None else read_hierarchy(hierarchy, missing)
     model = Tagger(hierarchy=tree, **parameters)
-    apply_settings(model, settings)
+    apply_settings(model, settings, {"features": [_FEATURES]}, {"features": _FEATURES})
     table = read_one_table(source, [label], missing)
     label = table.require(label)
     group = None if group is None else table.require(group)
@@ -67,6 +70,7 @@ def read_tagged(
         notes += column_notes(table, taken, X)
     groups = None if group is None else table.groups(group).tolist()
     lines = [f"line {line}" for line in table.cells.index]
+    columns = {"label": label, "file": file or FILE}
     return TrainingSet(
         model,
         {"X": X, "y": tags, "groups": groups},
@@ -76,9 +80,14 @@ def read_tagged(
         names=lines if images is None else table.identifiers(file or FILE).tolist(),
         notes=notes,
         naming=partial(naming, source) if images is None else nullcontext,
-        columns={"label": label, "file": file or FILE},
-        missing=table.missing,
+        conventions=Conventions(columns=columns, missing=table.missing),
     )
+
+
+def remarks_on_tags(summary: dict[str, Any]) -> list[str]:
+    if not (rare := listed(summary["rare"])):
+        return []
+    return [f"Seen only once, so hardly learned: {rare}. Check the spelling, or add examples."]
 
 
 def _features(table: Table, names: list[str], file: str | None) -> pd.DataFrame:

@@ -6,8 +6,8 @@ import numpy as np
 import tifffile
 from scipy.ndimage import gaussian_filter
 
-from vicinal.workflows.samples.noise import smooth_noise
-from vicinal.workflows.samples.strokes import draw_strokes
+from vicinal.practice.noise import smooth_noise
+from vicinal.practice.strokes import draw_strokes
 
 SPACING = (1.0, 0.5, 0.5)  # micrometers
 CHANNELS = ("membranes", "nuclei")

@@ -7,7 +7,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from scipy.spatial import KDTree
 
 from vicinal.errors import import_extra
-from vicinal.workflows.samples.noise import smooth_noise
+from vicinal.practice.noise import smooth_noise
 
 CONTENTS = {
     "scene.tif": "a GeoTIFF of blue, green, red and near infrared at 10 m, with an edge of no data",

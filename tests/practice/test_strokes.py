@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from vicinal.workflows.samples.cells import CHANNELS, CLASSES, make_cells
-from vicinal.workflows.samples.strokes import draw_strokes
+from vicinal.practice.cells import CHANNELS, CLASSES, make_cells
+from vicinal.practice.strokes import draw_strokes
 
 
 @pytest.mark.parametrize("part", [np.s_[:], np.s_[8]], ids=["volume", "slice"])

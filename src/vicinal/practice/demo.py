@@ -1,6 +1,5 @@
 """Shows what each stage adds, on texture mosaics that need no download."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,8 @@ from vicinal.context import MultiScale
 from vicinal.features import FilterBank
 from vicinal.labeling import PixelLabeler
 from vicinal.metrics import Confusion
+from vicinal.practice.mosaics import TEXTURES, make_mosaics
 from vicinal.workflows.outputs import check_outputs, drafting
-from vicinal.workflows.samples.mosaics import TEXTURES, make_mosaics
 
 _TRAINING_MOSAICS = 36
 _HELD_OUT_MOSAICS = 12
@@ -21,17 +20,8 @@ _SHOWN_MOSAICS = 2
 _COLORS = ("#d55e00", "#009e73", "#56b4e9")
 
 
-@dataclass(frozen=True)
-class Demo:
-    """Each stage's mean IoU on the held-out mosaics, and the files written."""
-
-    stage_scores: list[float]
-    picture: Path
-    model: Path
-
-
-def run_demo(folder: Path, *, n_jobs: int | None = None, seed: int = 0) -> Demo:
-    picture, model_file = folder / "stages.png", folder / "textures.vicinal"
+def run_demo(picture: Path, model_file: Path, n_jobs: int | None, seed: int) -> list[float]:
+    """Write both files, and return each stage's mean IoU on the held-out mosaics."""
     check_outputs([picture, model_file], [])
     random = np.random.default_rng(seed)
     # The regions are random, so far-reaching features would only memorize their layout.
@@ -48,17 +38,12 @@ def run_demo(folder: Path, *, n_jobs: int | None = None, seed: int = 0) -> Demo:
 
     images, masks = make_mosaics(_HELD_OUT_MOSAICS, random, held_out=True)
     stages = np.stack([list(model.staged_predict(image)) for image in images], axis=1)
-    scores = [_mean_iou(np.stack(masks), predicted) for predicted in stages]
+    truth = np.ravel(masks)
+    scores = [Confusion().add(truth, predicted.ravel()).mean_iou() for predicted in stages]
     with drafting([picture, model_file]) as (picture_draft, model_draft):
         _draw(images, masks, stages, scores).savefig(picture_draft)
         model.save(model_draft)
-    return Demo(scores, picture, model_file)
-
-
-def _mean_iou(truth: np.ndarray, predicted: np.ndarray) -> float:
-    confusion = Confusion()
-    confusion.add(truth.ravel(), predicted.ravel())
-    return float(confusion.mean_iou())
+    return scores
 
 
 def _draw(

@@ -1,0 +1,20 @@
+"""Each kind's options and printed results. They stand apart so that help imports no library."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from vicinal.cli.kinds import pixels, sequences, tags
+
+
+class KindModule(Protocol):
+    """The two commands that read labeled files, and what ``info`` and ``evaluate`` print."""
+
+    @property
+    def fit(self) -> Callable[..., None]: ...
+    @property
+    def compare(self) -> Callable[..., None]: ...
+    def show_model(self, summary: dict[str, Any]) -> None: ...
+    def show_scores(self, scores: dict[str, Any]) -> None: ...
+
+
+MODULES: dict[str, KindModule] = {"pixels": pixels, "sequences": sequences, "tags": tags}

@@ -1,0 +1,102 @@
+"""The commands and the printed results for tags."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from vicinal.cli import options, training
+from vicinal.cli.printing import count, print_columns, print_scores, print_table, version_of
+
+TagTable = Annotated[Path, Argument(metavar="TABLE", help="A CSV file with a row an item.")]
+TagColumn = Annotated[
+    str, Option(metavar="COL", help="The tags: paths such as chart/bar, joined by |.")
+]
+FileColumn = Annotated[
+    str | None, Option(metavar="COL", help="The images' names. Default: a column called file.")
+]
+HierarchyFile = Annotated[
+    Path | None,
+    Option(metavar="CSV", help="Columns code and parent. Default: the tree that the paths spell."),
+]
+
+
+def fit(
+    source: TagTable,
+    output: options.NewModel,
+    images: options.ImageFolder = None,
+    label: TagColumn = "tags",
+    file: FileColumn = None,
+    hierarchy: HierarchyFile = None,
+    group: options.GroupColumn = None,
+    drop: options.DroppedColumns = None,
+    missing: options.Missing = None,
+    keep_untagged: options.KeepUntagged = False,
+    preset: options.Preset = "default",
+    n_jobs: options.Jobs = None,
+    random_state: options.Seed = 0,
+    settings: options.Settings = None,
+) -> None:
+    """Learn to give whole images, or rows of features, any number of tags."""
+    training.fit("tags", _show_fit, **locals())
+
+
+def compare(
+    source: TagTable,
+    folds: options.Folds = None,
+    leave_one_out: options.LeaveOneOut = False,
+    methods: options.Methods = None,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    images: options.ImageFolder = None,
+    label: TagColumn = "tags",
+    file: FileColumn = None,
+    hierarchy: HierarchyFile = None,
+    group: options.GroupColumn = None,
+    drop: options.DroppedColumns = None,
+    missing: options.Missing = None,
+    keep_untagged: options.KeepUntagged = False,
+    preset: options.Preset = "default",
+    n_jobs: options.Jobs = None,
+    random_state: options.Seed = 0,
+    settings: options.Settings = None,
+) -> None:
+    """Find out which method tags these images or rows best."""
+    training.compare("tags", **locals())
+
+
+def show_model(summary: dict[str, Any]) -> None:
+    print(f"Tags {'images' if summary['input'] == 'images' else 'rows'}. {version_of(summary)}")
+    _show_fit(summary)
+
+
+def show_scores(scores: dict[str, Any]) -> None:
+    print_scores(scores, "Tag")
+    for note in scores["notes"]:
+        print(note)
+    if unknown := ", ".join(scores["unknown_classes"]):
+        print(f"Tags that the model never saw count as misses: {unknown}")
+    print(f"Micro-F1 {scores['score']:.4f}, on {count(scores['samples'], 'item')}")
+
+
+def _show_fit(summary: dict[str, Any]) -> None:
+    if summary["features"] is not None:
+        print(f"Image features: {summary['features']}")
+    print_columns(summary)
+    if summary["preset"] != "default":
+        print(f"Preset: {summary['preset']}")
+    kernel = (
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in summary["kernel"].items()
+        if name != "kernel"
+    )
+    print("Kernel:", ", ".join([summary["kernel"]["kernel"], *kernel]))
+    print(f"Solver: {summary['solver']}. Pre-image: {summary['preimage']}.\n")
+    items = summary["items"]
+    tags = zip(summary["classes"], summary["class_counts"], strict=True)
+    print_table(
+        ["Tag", "Items", "Share"],
+        [(name, f"{number:,}", f"{100 * number / items:.1f} %") for name, number in tags],
+    )
+    untagged = f", {summary['untagged']:,} of them without tags" if summary["untagged"] else ""
+    print(f"Out-of-fold micro-F1 {summary['cv_score']:.4f}, on {count(items, 'item')}{untagged}.")

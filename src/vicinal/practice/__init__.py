@@ -1,0 +1,1 @@
+"""Simulated practice data, a module for each sample, and the demo that trains on one."""

@@ -1,1 +1,0 @@
-"""Simulated practice data, a module for each kind."""

@@ -1,0 +1,42 @@
+"""Trains on labeled files of any kind: to save a model, or to compare methods."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from vicinal.conventions import conventions_of, set_conventions
+from vicinal.evaluation import Comparison, compare
+from vicinal.metrics.chance import AT_CHANCE
+from vicinal.workflows.kinds import kind_of
+from vicinal.workflows.outputs import check_model_file, check_report, drafting
+from vicinal.workflows.reports import report_comparison
+from vicinal.workflows.training_sets import TrainingSet
+
+
+def fit_and_save(training: TrainingSet, output: Path) -> tuple[dict[str, Any], list[str]]:
+    """Return the saved model's summary, and remarks on the input."""
+    check_model_file(output, training.files)
+    model, read = training.model, training.conventions
+    with training.naming():
+        model.fit(**training.for_fit())
+    columns = conventions_of(model).columns | read.columns
+    set_conventions(model, legend=read.legend, columns=columns, missing=read.missing)
+    with drafting([output]) as (draft,):
+        model.save(draft)
+    kind = kind_of(model)
+    summary = kind.summarize(model)
+    return summary, training.notes + kind.remarks(summary)
+
+
+def compare_methods(
+    training: TrainingSet, cv: int | str, methods: list[str] | None, report: Path | None
+) -> Comparison:
+    if report is not None:
+        check_report(report, training.files)
+    arguments = training.for_comparison(cv)
+    with training.naming(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", AT_CHANCE)  # else said for every fold
+        comparison = compare(training.model, **arguments, methods=methods, cv=cv)
+    if report is not None:
+        report_comparison(report, comparison, training)
+    return comparison
