@@ -7,8 +7,11 @@ from sklearn.linear_model import LogisticRegression
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.baselines import GraphCut, pilot
+from vicinal.baselines.splits import later_halves
 from vicinal.errors import InputError
 from vicinal.features import Channels
+from vicinal.lattice import geometry
+from vicinal.lattice.axes import as_raster
 
 SETTINGS = {"folds": 2, "class_weight": "balanced", "n_jobs": 1}
 
@@ -43,6 +46,19 @@ def test_large_images_are_scored_on_crops_with_their_maps(blobs, monkeypatch):
     image, maps = np.moveaxis(image, -1, 0), np.random.default_rng(0).random(mask.shape)
     model = GraphCut(pixel_labeler()).fit(image, mask, axes="CYX", maps=maps, sample_weight=2)
     assert gain(model, image, mask, maps=maps) > 0.05
+
+
+@pytest.mark.parametrize("shape", [(23, 31), (5, 9, 14)])
+def test_a_mask_is_halved_in_tiles_as_it_would_be_whole(monkeypatch, shape):
+    monkeypatch.setattr(geometry, "TILE_SAMPLES", 50)
+    rng = np.random.default_rng(0)
+    mask = np.ma.array(rng.integers(4, size=shape), mask=rng.random(shape) < 0.2)
+    labeled = mask.filled(3) != 3
+    later = later_halves(mask.data, labeled)
+    halves = pilot._halves(as_raster(mask, "mask"), 3)
+    for half, expected in zip(halves, [labeled & ~later, later], strict=True):
+        box = (slice(1, None),) * len(shape)
+        np.testing.assert_array_equal(half.read()[box].filled(9), np.where(expected, mask, 9)[box])
 
 
 def test_images_of_one_class_each(blobs):

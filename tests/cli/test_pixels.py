@@ -212,6 +212,7 @@ def test_a_mask_of_another_size_is_named(vicinal, command):
         ("evaluate model images", "Give the masks"),
         ("evaluate model images masks --report model", "is an input"),
         ("evaluate model images masks --report r.pdf", "End it in .html"),
+        ("evaluate model images masks --memory 1MB", "too little"),
         ("evaluate model images masks --maps masks", "without maps"),
         ("evaluate model images masks --set stages=1", "can only change graph_cut"),
         ("predict model images -o out --graph-cut -1", "graph_cut"),

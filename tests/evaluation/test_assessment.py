@@ -3,8 +3,12 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.evaluation.assessment import Assessor, assess
+from vicinal.evaluation.kinds import assess
+from vicinal.evaluation.pixel_assessment import PixelAssessor
+from vicinal.evaluation.sequence_problem import SequenceAssessor
 from vicinal.features import FilterBank
+from vicinal.lattice import geometry
+from vicinal.lattice.axes import Axes, as_raster
 
 LIGHT = {"classifier": DecisionTreeClassifier(max_depth=4), "stages": 2, "folds": 2}
 
@@ -46,7 +50,7 @@ def test_sequences_are_put_in_order_and_score_as_the_model_does(runs):
     [([3, 9, 0, 5, 1, 8, 4, 7], "987", "013"), ([2, 1, 4], "42", "1"), ([1], "1", "")],
 )
 def test_the_extreme_cases_are_kept(errors, worst, best):
-    assessor = Assessor("sequences")
+    assessor = SequenceAssessor()
     for count in errors:
         assessor.add(str(count), np.zeros(10, bool), [np.arange(10) < count], np.ones(10, bool))
     result = assessor.result()
@@ -55,18 +59,20 @@ def test_the_extreme_cases_are_kept(errors, worst, best):
 
 
 def test_a_model_with_fewer_stages_stays_with_its_last_answer():
-    assessor, right, wrong = Assessor("sequences"), np.ones(4, bool), np.zeros(4, bool)
+    assessor, right, wrong = SequenceAssessor(), np.ones(4, bool), np.zeros(4, bool)
     for stages in ([right], [wrong, wrong, right], [wrong, right], [wrong]):
         assessor.add("", right, stages, right)
     assert assessor.result().stage_scores == [0.25, 0.5, 0.75]
 
 
-def test_a_volume_is_shown_by_its_worst_slice_made_small():
+def test_a_volume_is_shown_by_its_worst_slice_made_small(monkeypatch):
+    monkeypatch.setattr(geometry, "TILE_SAMPLES", 1000)
     truth = np.zeros((3, 1100, 10), np.uint8)
     predicted = truth.copy()
     predicted[1, :550] = 1
-    assessor = Assessor("pixels")
-    assessor.add("", truth, [predicted], truth == 0, predicted * 1e4 - 3)
+    assessor = PixelAssessor()
+    image, mask = as_raster(predicted * 1e4 - 3, "image"), as_raster(truth, "mask")
+    assessor.add("", image, mask, [0, 1], Axes("ZYX", truth.shape), [predicted])
     (case,) = assessor.result().worst
     assert case.truth.shape == (367, 4)
     np.testing.assert_array_equal(case.picture, 255 * predicted[1, ::3, ::3])
@@ -74,4 +80,4 @@ def test_a_volume_is_shown_by_its_worst_slice_made_small():
 
 def test_nothing_labeled():
     with pytest.raises(ValueError, match="no labeled samples"):
-        Assessor("pixels").result()
+        PixelAssessor().result()

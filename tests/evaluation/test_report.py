@@ -12,10 +12,12 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
-from vicinal.evaluation.assessment import Assessor
 from vicinal.evaluation.comparison import Record, judge
+from vicinal.evaluation.pixel_assessment import PixelAssessor
 from vicinal.evaluation.report import write_assessment, write_comparison
 from vicinal.evaluation.report.palette import ERROR, UNSCORED, Palette
+from vicinal.evaluation.sequence_problem import SequenceAssessor
+from vicinal.lattice.axes import Axes, as_raster
 
 KINDS = ["pixels", "sequences"]
 PLAIN = ["a", "b", "c", "d", "e", "f"]
@@ -75,12 +77,20 @@ def assessed(kind, names=PLAIN, noise=0.3):
     """Return a two-stage assessment whose classes, cases and features all have these names."""
     rng = np.random.default_rng(0)
     shape = (12, 20) if kind == "pixels" else (240,)
-    assessor = Assessor(kind)
+    assessor = PixelAssessor() if kind == "pixels" else SequenceAssessor()
     for name in names:
         truth, guess = rng.choice(names, (2, *shape))
         stages = [np.where(rng.random(shape) < p, guess, truth) for p in (0.6, noise)]
         picture = rng.random(shape) if kind == "pixels" else None
-        assessor.add(name, truth, stages, rng.random(shape) < 0.9, picture)
+        scored = rng.random(shape) < 0.9
+        if kind == "pixels":
+            image, mask = (
+                as_raster(picture, name),
+                as_raster(np.ma.array(truth, mask=~scored), name),
+            )
+            assessor.add(name, image, mask, names, Axes("YX", shape), stages)
+        else:
+            assessor.add(name, truth, stages, scored)
     return assessor.result([dict(zip(names, rng.random(len(names)), strict=True))] * 2)
 
 
@@ -255,7 +265,7 @@ def test_context_is_in_scale_order_and_features_by_influence(page_of):
 
 def test_a_hundred_classes_have_their_own_colors_and_cells(page_of, tmp_path):
     truth, predicted = np.random.default_rng(0).integers(100, size=(2, 50_000))
-    assessor = Assessor("sequences")
+    assessor = SequenceAssessor()
     assessor.add("long", truth, [predicted], np.ones(len(truth), bool))
     page = page_of(assessor.result())
     counts = [int(cell.get("title", 0)) for cell in section(page, "confusion").iter("td")]

@@ -7,12 +7,13 @@ import pytest
 from vicinal import PixelLabeler, SequenceLabeler, Tagger
 from vicinal.features import Channels
 from vicinal.metrics.chance import AT_CHANCE, chance_mean_iou, chance_micro_f1
+from vicinal.metrics.confusion import mean_iou_of
 
 
 @pytest.mark.parametrize("counts", [(1, 1, 1), (90, 9, 1), (5, 3, 2)])
 def test_no_blind_guess_beats_chance_in_mean_iou(counts):
     guesses = [(a, b, 40 - a - b) for a, b in product(range(41), repeat=2) if a + b <= 40]
-    best = max(PixelLabeler._metric(np.outer(counts, guess)) for guess in guesses)
+    best = max(mean_iou_of(np.outer(counts, guess)) for guess in guesses)
     assert best - 1e-9 <= chance_mean_iou(np.array(counts)) < best + 0.002
 
 

@@ -14,6 +14,7 @@ from vicinal.labeling.stack.graph_cut import LARGEST_WEIGHT
 from vicinal.settings import as_list, is_auto, number
 
 _WEIGHTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+_PILOTS = {PixelLabeler: pixel_pilot, SequenceLabeler: sequence_pilot}
 
 
 class GraphCut(BaseEstimator):
@@ -49,10 +50,11 @@ class GraphCut(BaseEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None, **options: Any) -> Self:
         """Learn from what the labeler's own ``fit`` takes, with any of its keywords."""
         given = PixelLabeler() if self.labeler is None else self.labeler
-        if not isinstance(given, PixelLabeler | SequenceLabeler):
+        if not isinstance(given, tuple(_PILOTS)):
             raise InputError(f"labeler must be a PixelLabeler or a SequenceLabeler, not {given!r}.")
         weight = None if is_auto(self.weight) else number("weight", self.weight, 0, LARGEST_WEIGHT)
-        labeler = clone(given).set_params(stages=1, classifier=as_list(given.classifier)[0])
+        labeler = clone(given)
+        labeler.set_params(stages=1, classifier=as_list(labeler.classifier)[0])
         labeler.fit(X, y, groups, **options)
         if weight is None:
             weight = best_weight(labeler, X, y, groups, options)
@@ -82,7 +84,7 @@ class GraphCut(BaseEstimator):
 
 def best_weight(labeler: Any, X: Any, y: Any, groups: Any, options: dict[str, Any]) -> float:
     pilot = clone(labeler).set_params(folds=2)
-    fit_pilot = pixel_pilot if isinstance(pilot, PixelLabeler) else sequence_pilot
+    fit_pilot = next(fit for kind, fit in _PILOTS.items() if isinstance(pilot, kind))
     held_out_score = fit_pilot(pilot, X, y, groups, options)
     scores: dict[float, float] = {}
     for weight in _WEIGHTS:

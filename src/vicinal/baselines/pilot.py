@@ -3,8 +3,9 @@
 Each function fits ``pilot``, and returns what scores it with the settings that it has by then.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -20,6 +21,7 @@ from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.stack.targets import UNLABELED, is_labeled
 from vicinal.lattice.axes import as_raster
+from vicinal.lattice.geometry import Box, Shape, three_axes, tiles
 from vicinal.lattice.raster import Raster
 from vicinal.runtime import seed_of
 
@@ -47,7 +49,7 @@ def pixel_pilot(
     pilot: Any, X: Any, y: Any, groups: Any, options: dict[str, Any]
 ) -> Callable[[], float]:
     images, masks = rasters(X, "image"), rasters(y, "mask")
-    classes = [_classes_in(mask, pilot.ignore_label) for mask in masks]
+    classes = [set(_profiles(mask.read(), pilot.ignore_label)) for mask in masks]
     labeled = np.array([len(each) > 0 for each in classes])
     units = np.arange(len(masks)) if groups is None else pd.factorize(pd.Series(groups))[0]
     seed = seed_of(pilot.random_state)
@@ -88,25 +90,60 @@ def pixel_pilot(
     return partial(pilot.score, crops, crops_truths, **({"maps": maps[0]} if maps else {}))
 
 
-def _read(mask: Raster, ignore_label: Any) -> tuple[NDArray, NDArray]:
-    """Return a mask's values, and where they are labels."""
-    labels = mask.read()[...]
-    return np.asarray(labels), is_labeled(labels, ignore_label)
+def _profiles(array: Any, ignore_label: Any, place: Shape = ()) -> dict[Any, NDArray]:
+    """Count each class in ``array[place]`` by the first axis of that, a tile at a time."""
+    shape, fixed = array.shape[len(place) :], [slice(at, at + 1) for at in place]
+    profiles: dict[Any, NDArray] = defaultdict(partial(np.zeros, shape[0], int))
+    for box in tiles(three_axes(shape)):
+        sides = box[-len(shape) :]
+        labels = array[*fixed, *sides]
+        labeled = is_labeled(labels, ignore_label)
+        found, along = np.asarray(labels)[labeled], labeled.nonzero()[len(place)] + sides[0].start
+        for label in np.unique(found).tolist():
+            profiles[label] += np.bincount(along[found == label], minlength=shape[0])
+    return profiles
 
 
-def _classes_in(mask: Raster, ignore_label: Any) -> set[Any]:
-    labels, labeled = _read(mask, ignore_label)
-    return set(np.unique(labels[labeled]).tolist())
+@dataclass(frozen=True)
+class _Half:
+    """A mask in which only the labels up to their class's flat index in ``middles`` show.
+
+    With ``later``, only the others do.
+    """
+
+    array: Any
+    middles: dict[Any, Any]
+    later: bool
+
+    @property
+    def shape(self) -> Shape:
+        return self.array.shape
+
+    def __getitem__(self, box: Box) -> NDArray:
+        given = self.array[box]
+        labels, shown = np.asarray(given), np.zeros(given.shape, bool)
+        sides = [np.arange(*side.indices(n)) for side, n in zip(box, self.shape, strict=True)]
+        places = np.ravel_multi_index(np.ix_(*sides), self.shape)
+        for label, middle in self.middles.items():
+            shown |= (labels == label) & ((places > middle) == self.later)
+        return np.ma.array(labels, mask=~(shown & is_labeled(given, None)))
 
 
 def _halves(mask: Raster, ignore_label: Any) -> tuple[Raster, Raster]:
     """Return a mask of each class's earlier half, and one of its later half."""
+    array, middles = mask.read(), {}
+    for label, profile in _profiles(array, ignore_label).items():
+        rank, place = (profile.sum() - 1) // 2, list[int]()
+        while len(place) < len(mask.shape):  # the slice with that pixel, an axis at a time
+            counts = _profiles(array, ignore_label, tuple(place))[label] if place else profile
+            place.append(int(np.searchsorted(counts.cumsum(), rank, "right")))
+            rank -= counts[: place[-1]].sum()
+        middles[label] = np.ravel_multi_index(place, mask.shape)
 
-    def read(later: bool) -> NDArray:
-        labels, labeled = _read(mask, ignore_label)
-        return np.ma.array(labels, mask=~labeled | (later_halves(labels, labeled) != later))
+    def half(later: bool) -> Raster:
+        return replace(mask, read=lambda: _Half(mask.read(), middles, later))
 
-    return replace(mask, read=partial(read, False)), replace(mask, read=partial(read, True))
+    return half(False), half(True)
 
 
 def _box(mask: Raster, ignore_label: Any) -> list[slice]:
@@ -115,12 +152,10 @@ def _box(mask: Raster, ignore_label: Any) -> list[slice]:
     sides = shape.copy()
     while sides.prod() > _MOST_SCORED // 2:
         sides[sides.argmax()] = sides.max() * 0.9
-    labeled = _read(mask, ignore_label)[1]
-    center = []
+    array, center = mask.read(), list[int]()
     for _ in shape:  # the middle one of the slices with labels, an axis at a time
-        filled = np.flatnonzero(labeled.reshape(len(labeled), -1).any(axis=1))
-        center.append(filled[len(filled) // 2] if len(filled) else 0)
-        labeled = labeled[center[-1]]
+        filled = np.flatnonzero(sum(_profiles(array, ignore_label, tuple(center)).values()))
+        center.append(int(filled[len(filled) // 2]) if len(filled) else 0)
     starts = (center - sides // 2).clip(0, shape - sides)
     return [slice(*pair) for pair in zip(starts.tolist(), (starts + sides).tolist(), strict=True)]
 

@@ -34,7 +34,7 @@ def fit_classifier(
         classifier = DummyClassifier()
     elif classifier is None:
         classifier = _boosted_trees(len(windows), windows.shape[1], len(present))
-    estimator = ClassifierLearner(classifier, seed)._copy(classes[present], threads)
+    estimator = ClassifierLearner(classifier, seed).copy_for(classes[present], threads)
     model = Foreign(estimator.fit(windows, renumbered), windows.shape[1], None)
     return Fitted(model, np.isin(np.arange(len(classes)), present))
 

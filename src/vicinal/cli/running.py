@@ -50,6 +50,7 @@ def evaluate(
     as_json: options.Json = False,
     report: options.Report = None,
     keep_untagged: options.KeepUntagged = False,
+    memory: options.Memory = None,
     images: options.ImageFolder = None,
     maps: options.Maps = None,
     shifts: options.Shifts = None,

@@ -1,121 +1,105 @@
 """How well one method labels held-out data, pooled a case at a time."""
 
 from bisect import insort
-from collections.abc import Iterable, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.evaluation.cases import Case, small_case
-from vicinal.evaluation.outcomes import (
-    Outcome,
-    checked_names,
-    image_outcome,
-    named_sequences,
-    sequence_outcomes,
-    stages_of,
-)
-from vicinal.labeling import influences
-from vicinal.labeling.pixels.image_sets import one_per_image, rasters
-from vicinal.labeling.sequences.row_labels import true_labels
-from vicinal.labeling.sequences.rows import Rows
-from vicinal.metrics import Confusion, Segments
-from vicinal.progress import report
-from vicinal.settings import as_list
+from vicinal.metrics.confusion import Confusion, pooled
 
-# The name of each kind's main score, and how it follows from a confusion matrix.
-METRICS = {
-    "pixels": ("mean IoU", Confusion.mean_iou),
-    "sequences": ("accuracy", Confusion.accuracy),
-}
 SHOWN_CASES = 3
-IMAGES_FOR_INFLUENCES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
-    """One method's scores on held-out data.
+class Case:
+    """An image (y, x), a volume's slice with the most errors (y, x), or a sequence (n,).
+
+    ``truth``, ``predicted`` and ``scored``, which says where the truth counts, have that shape.
+    ``picture`` is uint8 (y, x) or (y, x, 3). ``score`` is that of the whole, at its full size.
+    """
+
+    name: str
+    score: float
+    truth: NDArray
+    predicted: NDArray
+    scored: NDArray
+    picture: NDArray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One method's scores on held-out data of any ``kind``.
 
     Attributes
     ----------
-    kind : {"pixels", "sequences"}
     metric : str
-        The name of the main score, which ``stage_scores`` and ``case_scores`` hold.
-    stages : list of Confusion
-        The last is the final answer's.
-    stage_scores : list of float
+        The name of the main score, which ``stage_scores`` holds.
     scores : dict
-        By display name. Precision, recall, F1 and IoU are means over the classes.
+        By display name.
     by_class : DataFrame
-        Per class: samples, precision, recall, F1 and IoU.
+        Per class: its count, precision, recall and F1, and for labels IoU.
     case_scores : Series
-        By the name of the image or sequence, for those with labeled samples.
-    best, worst : list of Case
-        Up to three each, the most extreme first. No case is in both.
-    influences : list of dict
-        Per stage, how much each set of planes mattered. It may be empty.
+        By the name of the image, sequence or item, for those with labels.
+    best, worst : list
+        A few cases to show, the most extreme first. None is in both.
     """
 
     kind: str
     metric: str
-    stages: list[Confusion]
     stage_scores: list[float]
     scores: dict[str, float]
     by_class: pd.DataFrame
     case_scores: pd.Series
-    best: list[Case]
-    worst: list[Case]
+    best: list[Any]
+    worst: list[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment(Scores):
+    """The scores of a label for each sample. Precision, recall, F1 and IoU are means over classes.
+
+    The last of the ``stages`` is the final answer's. ``influences`` says per stage how much each
+    set of planes mattered, and may be empty.
+    """
+
+    stages: list[Confusion]
     influences: list[dict[str, float]]
 
 
 class Assessor:
-    """Builds an `Assessment`, holding only the best and the worst cases."""
+    """Builds an `Assessment`, holding only the best and the worst cases.
 
-    def __init__(self, kind: str) -> None:
-        self._kind = kind
-        self._metric, self._score_of = METRICS[kind]
+    Each kind's ``add`` counts a case, and returns the confusion of its final labels.
+    """
+
+    kind: ClassVar[str]
+    metric: ClassVar[str]
+    score_of: ClassVar[Callable[..., float]]
+
+    def __init__(self) -> None:
         self._stages = [Confusion()]
-        self._segments = Segments()
         self._case_scores: list[tuple[str, float]] = []
         self._extremes: list[Case] = []
 
-    def add(
-        self,
-        name: str,
-        truth: NDArray,
-        predictions: list[NDArray],
-        scored: NDArray,
-        picture: NDArray | None = None,
-    ) -> None:
-        """Count a case, given each stage's labels, and its image with any channels last."""
-        if not scored.any():
-            return
+    def _record(self, name: str, stages: list[Confusion], *shown: NDArray) -> None:
         # The models of different folds keep different numbers of stages. One that has ended
         # stays with its last answer.
-        while len(self._stages) < len(predictions):
-            self._stages.append(deepcopy(self._stages[-1]))
-        known, final = truth[scored], predictions[-1]
-        for stage, confusion in enumerate(self._stages):
-            confusion.add(known, predictions[min(stage, len(predictions) - 1)][scored])
-        if self._kind == "sequences":
-            self._segments.add(truth, final, scored)
-        score = self._score_of(Confusion().add(known, final[scored]))
+        self._stages = [
+            pooled(*(each[min(stage, len(each) - 1)] for each in (self._stages, stages)))
+            for stage in range(max(len(self._stages), len(stages)))
+        ]
+        score = self.score_of(stages[-1])
         self._case_scores.append((name, score))
-        case = small_case(name, score, truth, final, scored, picture)
-        insort(self._extremes, case, key=attrgetter("score"))
+        insort(self._extremes, Case(name, score, *shown), key=attrgetter("score"))
         del self._extremes[SHOWN_CASES:-SHOWN_CASES]
 
-    def result(self, influences: Iterable[dict[str, float]] = ()) -> Assessment:
-        if not self._case_scores:
-            raise InputError("There are no labeled samples to score. Add labels.")
-        final = self._stages[-1]
-        scores = {
+    def _scores(self, final: Confusion) -> dict[str, float]:
+        return {
             "accuracy": final.accuracy(),
             "precision": final.mean_precision(),
             "recall": final.mean_recall(),
@@ -123,10 +107,11 @@ class Assessor:
             "IoU": final.mean_iou(),
             "kappa": final.kappa(),
         }
-        if self._kind == "sequences":
-            scores["true segments"] = self._segments.n_true
-            scores["predicted segments"] = self._segments.n_predicted
-            scores["segmental F1"] = self._segments.f1()
+
+    def result(self, influences: Iterable[dict[str, float]] = ()) -> Assessment:
+        if not self._case_scores:
+            raise InputError("There are no labeled samples to score. Add labels.")
+        final = self._stages[-1]
         by_class = {
             "samples": final.counts.sum(axis=1),
             "precision": list(final.precision().values()),
@@ -137,64 +122,29 @@ class Assessor:
         names, case_scores = zip(*self._case_scores, strict=True)
         n_worst = -(-len(self._extremes) // 2)
         return Assessment(
-            self._kind,
-            self._metric,
-            self._stages,
-            [self._score_of(stage) for stage in self._stages],
-            scores,
+            self.kind,
+            self.metric,
+            [self.score_of(stage) for stage in self._stages],
+            self._scores(final),
             pd.DataFrame(by_class, final.classes),
             pd.Series(case_scores, names),
             best=self._extremes[n_worst:][::-1],
             worst=self._extremes[:n_worst],
+            stages=self._stages,
             influences=list(influences),
         )
 
 
-def assess(
-    model: Any,
-    X: Any,
-    y: Any,
-    names: Sequence[Any] | None = None,
-    *,
-    with_influences: bool = False,
-    maps: Any = None,
-) -> Assessment:
-    """Score a fitted labeler or baseline. Unlabeled samples and those without data don't count.
-
-    ``X``, ``y`` and ``maps`` are as for its ``score``. ``names`` has one per image or table.
-    """
-    model = getattr(model, "labeler_", model)  # A `GraphCut` is the labeler that it fitted.
-    if hasattr(model, "sequence"):
-        if maps is not None:
-            raise InputError("Only a model for pixels takes maps. Leave them out.")
-        assessor, outcomes = Assessor("sequences"), _of_sequences(model, X, y, names)
-        sample, options = X, {}
-    else:
-        assessor, outcomes = Assessor("pixels"), _of_images(model, X, y, names, maps)
-        sample = as_list(X)[:IMAGES_FOR_INFLUENCES]
-        options = {} if maps is None else {"maps": as_list(maps)[:IMAGES_FOR_INFLUENCES]}
-    for outcome in outcomes:
-        assessor.add(*outcome)
-    return assessor.result(influences(model, sample, **options) if with_influences else ())
+def stages_of(model: Any, X: Any, **options: Any) -> list[Any]:
+    """Return each stage's labels. A method without stages has one."""
+    if hasattr(model, "staged_predict"):
+        return list(model.staged_predict(X, **options))
+    return [model.predict(X, **options)]
 
 
-def _of_sequences(model: Any, X: Any, y: Any, names: Sequence[Any] | None) -> Iterator[Outcome]:
-    rows = Rows.of(X)
-    predictions = [rows.per_row("predicted", stage) for stage in stages_of(model, X)]
-    sequences = named_sequences(rows, model, names)
-    truth = true_labels(rows, y, model)
-    return sequence_outcomes(sequences, truth, predictions, model.ignore_label)
-
-
-def _of_images(
-    model: Any, X: Any, y: Any, names: Sequence[Any] | None, maps: Any
-) -> Iterator[Outcome]:
-    images = rasters(X, "image")
-    masks = one_per_image(images, y)
-    names = checked_names(names, [image.name for image in images], "image")
-    maps = None if maps is None else one_per_image(images, maps, "map array")
-    for index, each in enumerate(zip(names, images, masks, strict=True)):
-        report("Scoring images", index, len(images))
-        predict = partial(stages_of, model, **({} if maps is None else {"maps": maps[index]}))
-        yield image_outcome(*each, predict, model.classes_, model.ignore_label)
-    report("Scoring images", len(images), len(images))
+def checked_names(names: Sequence[Any] | None, defaults: list[str], noun: str) -> list[str]:
+    if names is None:
+        return defaults
+    if len(names) != len(defaults):
+        raise InputError(f"There are {len(names)} names for {len(defaults)} {noun}(s).")
+    return [str(name) for name in names]

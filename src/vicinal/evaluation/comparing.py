@@ -1,17 +1,14 @@
 """`compare`: cross-validates a model and its rivals on the same folds."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from vicinal.errors import InputError, MissingDependencyError
 from vicinal.evaluation.comparison import Comparison, Record, judge
-from vicinal.evaluation.cross_validation import cross_validate, cross_validate_tags
-from vicinal.evaluation.pixel_problem import PixelProblem
+from vicinal.evaluation.kinds import problem_type
 from vicinal.evaluation.problem import Problem
-from vicinal.evaluation.sequence_problem import SequenceProblem
-from vicinal.evaluation.tag_problem import TagProblem
 from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.learners.lightgbm import import_lightgbm
 from vicinal.progress import report
@@ -70,7 +67,10 @@ def compare(
     >>> result.verdict[0]
     'Vicinal loses: HMM has the best accuracy, ...'
     """
-    problem = _problem(model, X, y, groups, names, parts)
+    kind, options = problem_type(model), {} if parts is None else {"parts": parts}
+    if options and not kind.takes_parts:
+        raise InputError("Only images have parts. Leave them out.")
+    problem: Problem = kind(model, X, y, groups, names, **options)
     contenders = {OURS: model, **_rivals(problem, methods)}
     n_folds = _fold_count(cv, len(problem.unit_names))
     folds, total = problem.folds(n_folds), len(contenders) * n_folds
@@ -80,12 +80,12 @@ def compare(
 
     with suppress(MissingDependencyError):
         import_lightgbm()  # or the first method's time would include loading it
-    run: Callable[..., Record] = cross_validate_tags if problem.kind == "tags" else cross_validate
     records: dict[str, Record] = {}
     skipped: dict[str, str] = {}
     for index, (name, method) in enumerate(contenders.items()):
+        on_fold = partial(progress, index)
         try:
-            records[name] = run(method, problem, folds, partial(progress, index), name == OURS)
+            records[name] = problem.cross_validate(method, folds, on_fold, name == OURS)
         except Exception as error:
             if name == OURS:
                 raise
@@ -93,23 +93,6 @@ def compare(
             skipped[name] = str(error) if is_plain else f"{type(error).__name__}: {error}"
     report(_TASK, total, total)
     return judge(records, skipped, OURS, _protocol(problem, n_folds), problem.unit)
-
-
-def _problem(
-    model: Any, X: Any, y: Any, groups: Any, names: Sequence[Any] | None, parts: Any
-) -> Problem:
-    if isinstance(model, PixelLabeler):
-        return PixelProblem(model, X, y, groups, names, parts)
-    if not isinstance(model, SequenceLabeler | Tagger):
-        raise InputError(
-            f"model must be a Tagger, a PixelLabeler or a SequenceLabeler, not "
-            f"{type(model).__name__}. Pass other estimators in `methods`."
-        )
-    if parts is not None:
-        raise InputError("Only images have parts. Leave them out.")
-    if isinstance(model, Tagger):
-        return TagProblem(model, X, y, groups, names)
-    return SequenceProblem(model, X, y, groups, names)
 
 
 def _rivals(problem: Problem, methods: Iterable[str] | Mapping[str, Any] | None) -> dict[str, Any]:
@@ -130,10 +113,6 @@ def _fold_count(cv: Any, n_units: int) -> int:
 
 
 def _protocol(problem: Problem, n_folds: int) -> str:
-    count, unit = len(problem.unit_names), problem.unit
+    count = len(problem.unit_names)
     scheme = "Leave-one-out" if n_folds == count else f"{n_folds}-fold"
-    if unit == "item":
-        return f"{scheme} cross-validation over {count} shuffled items."
-    if unit == "block":
-        return f"{scheme} cross-validation over {count} contiguous blocks of the only sequence."
-    return f"{scheme} cross-validation over {count} {unit}s, none of which is split."
+    return f"{scheme} cross-validation over {count} {problem.units_in_words()}."

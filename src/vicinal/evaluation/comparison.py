@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from vicinal.evaluation.assessment import Assessment
+from vicinal.evaluation.assessment import Scores
 from vicinal.evaluation.json import without_nan
+from vicinal.evaluation.report import write_comparison
 from vicinal.evaluation.statistics import Friedman, friedman, holm, nemenyi, wilcoxon
-from vicinal.evaluation.tag_assessment import TagAssessment
 from vicinal.evaluation.verdict import verdict
 
 
 class Record(NamedTuple):
     """What cross-validation found for one method. Times are per fold."""
 
-    assessment: Assessment | TagAssessment
+    assessment: Scores
     fold_scores: list[float]
     unit_scores: pd.Series
     fit_seconds: float
@@ -63,7 +63,7 @@ class Comparison:
     unit: str
     table: pd.DataFrame
     unit_scores: pd.DataFrame
-    assessments: dict[str, Assessment | TagAssessment]
+    assessments: dict[str, Scores]
     skipped: dict[str, str]
     friedman: Friedman | None
     critical_difference: float | None
@@ -104,8 +104,6 @@ class Comparison:
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page."""
-        from vicinal.evaluation.report import write_comparison  # it imports this module
-
         write_comparison(path, self, "Comparison of methods", {})
 
 

@@ -14,7 +14,7 @@ from vicinal.tagging import KroneckerFeatures
 class Described(KroneckerFeatures):
     """Looks up the features of known images. They are learned from nothing, so nothing leaks."""
 
-    _rows: dict[int, NDArray]
+    by_image: dict[int, NDArray]
     seconds_each: float
 
     @classmethod
@@ -22,12 +22,12 @@ class Described(KroneckerFeatures):
         described, stopwatch = cls(**features.get_params()), Stopwatch()
         with stopwatch.running():
             rows = features.transform(images)
-        described._rows = dict(zip(map(id, images), rows, strict=True))
+        described.by_image = dict(zip(map(id, images), rows, strict=True))
         described.seconds_each = stopwatch.seconds / len(images)
         return described
 
     def transform(self, X: Iterable[Any]) -> NDArray[np.float32]:
-        return np.stack([self._rows[id(image)] for image in X])
+        return np.stack([self.by_image[id(image)] for image in X])
 
     def __sklearn_clone__(self) -> Self:
         return self

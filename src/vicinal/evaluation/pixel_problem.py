@@ -1,7 +1,9 @@
-"""Images and their masks, for cross-validation."""
+"""Images and their masks, for scoring and cross-validation."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,20 +12,25 @@ from sklearn.utils.validation import has_fit_parameter
 from vicinal.baselines import GraphCut
 from vicinal.baselines.graph_cut import best_weight
 from vicinal.errors import InputError
-from vicinal.evaluation.assessment import IMAGES_FOR_INFLUENCES
-from vicinal.evaluation.outcomes import Outcome, Predictor, checked_names, image_outcome
+from vicinal.evaluation.assessment import Assessment, checked_names, stages_of
+from vicinal.evaluation.pixel_assessment import PixelAssessor, stored_stages
 from vicinal.evaluation.problem import LabelingProblem
 from vicinal.evaluation.rivals import BASE, base_classifier, published_stacks
 from vicinal.evaluation.stopwatch import Stopwatch
 from vicinal.labeling import PixelLabeler, influences
 from vicinal.labeling.pixels.image_sets import are_by_pixel, one_each, one_per_image, rasters
+from vicinal.labeling.pixels.schema import axes_from_mask
 from vicinal.lattice.raster import Raster
+from vicinal.metrics import Confusion
+from vicinal.progress import report
+
+_EXPLAINED = 3  # images that show what mattered
 
 
 class PixelProblem(LabelingProblem):
     """A case is an image. ``parts`` go to every labeler that has a later stage to use them."""
 
-    kind = "pixels"
+    takes_parts = True
 
     def __init__(
         self,
@@ -32,7 +39,7 @@ class PixelProblem(LabelingProblem):
         y: Any,
         groups: Any,
         names: Sequence[Any] | None,
-        parts: Any,
+        parts: Any = None,
     ) -> None:
         self._model = model
         self._images = rasters(X, "image")
@@ -47,22 +54,40 @@ class PixelProblem(LabelingProblem):
         self._graph_cut = GraphCut(self._base)
         self._base_fits: dict[bytes, tuple[PixelLabeler, float]] = {}
 
+    @staticmethod
+    def assess(
+        model: Any, X: Any, y: Any, names: Any, explained: bool, maps: Any = None
+    ) -> Assessment:
+        images, assessor = rasters(X, "image"), PixelAssessor(model.ignore_label)
+        masks = one_per_image(images, y)
+        names = checked_names(names, [image.name for image in images], "image")
+        maps = None if maps is None else one_per_image(images, maps, "map array")
+        for index, image in enumerate(map(_opened, images)):
+            report("Scoring images", index, len(images))
+            with stored_stages(model, image, maps and maps[index]) as answer:
+                assessor.add(names[index], image, masks[index], model.classes_, *answer)
+        report("Scoring images", len(images), len(images))
+        if not explained:
+            return assessor.result()
+        first = images[:_EXPLAINED]
+        return assessor.result(influences(model, first, maps=maps and maps[:_EXPLAINED]))
+
     def methods(self) -> dict[str, Any]:
         return {BASE: self._base, "graph cut": self._graph_cut, **published_stacks(self._model)}
 
-    def fitted(self, method: Any, cases: NDArray) -> tuple[Any, float]:
+    def _fitted(self, method: Any, cases: NDArray, stopwatch: Stopwatch) -> Any:
         """The graph cut would repeat the base classifier's fit, so they share it and both pay."""
         if method is not self._base and method is not self._graph_cut:
-            return super().fitted(method, cases)
+            return super()._fitted(method, cases, stopwatch)
         if cases.tobytes() not in self._base_fits:
-            self._base_fits[cases.tobytes()] = super().fitted(self._base, cases)
+            own = Stopwatch()
+            self._base_fits[cases.tobytes()] = super()._fitted(self._base, cases, own), own.seconds
         base, seconds = self._base_fits[cases.tobytes()]
+        stopwatch.seconds += seconds
         if method is self._base:
-            return base, seconds
-        stopwatch = Stopwatch()
+            return base
         with stopwatch.running():
-            weight = best_weight(base, *self._taken(cases), {})
-        return copy(base).set_params(graph_cut=weight), seconds + stopwatch.seconds
+            return copy(base).set_params(graph_cut=best_weight(base, *self._taken(cases), {}))
 
     def _fit(self, model: Any, cases: NDArray) -> None:
         images, masks, groups = self._taken(cases)
@@ -77,16 +102,32 @@ class PixelProblem(LabelingProblem):
         groups = self.unit_of[cases].tolist() if self.unit == "group" else None
         return [self._images[i] for i in cases], [self._masks[i] for i in cases], groups
 
-    def outcomes(self, model: Any, cases: NDArray, predict: Predictor) -> Iterator[Outcome]:
-        def of_image(image: Raster) -> list[Any]:
-            return predict(_for(model, image))
+    def _assessor(self) -> PixelAssessor:
+        return PixelAssessor(self._model.ignore_label)
 
+    def _count(
+        self, model: Any, cases: NDArray, assessor: PixelAssessor, stopwatch: Stopwatch
+    ) -> Iterator[Confusion]:
+        labeler = model.labeler_ if type(model) is GraphCut else model
         for case in cases:
-            given = self._names[case], self._images[case], self._masks[case]
-            yield image_outcome(*given, of_image, model.classes_, self._model.ignore_label)
+            image, mask = _opened(self._images[case]), self._masks[case]
+            with ExitStack() as stored:
+                with stopwatch.running():
+                    if type(labeler) is PixelLabeler:  # a subclass may predict in its own way
+                        answer = stored.enter_context(stored_stages(labeler, image))
+                    else:
+                        axes = axes_from_mask(image, mask, self._model.axes)
+                        answer = axes, stages_of(model, _for(model, image))
+                yield assessor.add(self._names[case], image, mask, model.classes_, *answer)
 
-    def influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
-        return influences(model, [self._images[case] for case in cases[:IMAGES_FOR_INFLUENCES]])
+    def _influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
+        return influences(model, [self._images[case] for case in cases[:_EXPLAINED]])
+
+
+def _opened(image: Raster) -> Raster:
+    """A format that is read whole is then read once, for its labels and its picture."""
+    array = image.read()
+    return replace(image, read=lambda: array)
 
 
 def _for(model: Any, raster: Raster) -> Any:

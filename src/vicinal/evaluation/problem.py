@@ -1,7 +1,8 @@
-"""What cross-validation needs to know about a kind of data."""
+"""What scoring and cross-validation need to know about a kind of data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,8 +12,15 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 
 from vicinal.errors import InputError
-from vicinal.evaluation.outcomes import Outcome, Predictor
+from vicinal.evaluation.assessment import Assessment, Assessor, Scores
+from vicinal.evaluation.comparison import Record
 from vicinal.evaluation.stopwatch import Stopwatch
+from vicinal.metrics.confusion import Confusion, pooled
+
+# Each fold's fitted model, with the cases that it hasn't seen.
+Fits = Iterator[tuple[Any, NDArray]]
+# The scores of all folds together, and the main score by fold and by unit.
+Findings = tuple[Scores, list[float], pd.Series]
 
 
 class Problem(ABC):
@@ -21,7 +29,7 @@ class Problem(ABC):
     A unit is a group if there are any, and otherwise a case. No fold splits one.
     """
 
-    kind: ClassVar[str]
+    takes_parts: ClassVar[bool] = False
 
     def __init__(
         self, noun: str, names: list[str], sizes: Sequence[int], groups: Sequence[Any] | None
@@ -46,12 +54,32 @@ class Problem(ABC):
         splits = GroupKFold(count).split(case_of, groups=self.unit_of[case_of])
         return [np.unique(case_of[held_out]) for _, held_out in splits]
 
-    def fitted(self, method: Any, cases: NDArray) -> tuple[Any, float]:
-        """Return a copy of the method that is fitted to these cases, and the seconds it took."""
-        model, stopwatch = clone(method), Stopwatch()
+    def units_in_words(self) -> str:
+        return f"{self.unit}s, none of which is split"
+
+    def cross_validate(
+        self, method: Any, folds: list[NDArray], on_fold: Callable[[int], None], explained: bool
+    ) -> Record:
+        """Fit a copy of the method without each fold, and score it on that fold.
+
+        If it is to be ``explained``, the scores come with what only the report shows.
+        """
+        fitting, predicting = Stopwatch(), Stopwatch()
+
+        def fits() -> Fits:
+            for fold, held_out in enumerate(folds):
+                on_fold(fold)
+                taught = np.setdiff1d(np.concatenate(folds), held_out)
+                yield self._fitted(method, taught, fitting), held_out
+
+        findings = self._score(fits(), predicting, explained)
+        return Record(*findings, fitting.seconds / len(folds), predicting.seconds / len(folds))
+
+    def _fitted(self, method: Any, cases: NDArray, stopwatch: Stopwatch) -> Any:
+        model = clone(method)
         with stopwatch.running():
             self._fit(model, cases)
-        return model, stopwatch.seconds
+        return model
 
     @abstractmethod
     def methods(self) -> dict[str, Any]:
@@ -61,14 +89,46 @@ class Problem(ABC):
     def _fit(self, model: Any, cases: NDArray) -> None:
         """Fit the model to these cases."""
 
+    @abstractmethod
+    def _score(self, fits: Fits, stopwatch: Stopwatch, explained: bool) -> Findings:
+        """Score each fold's model, and time its predictions."""
+
 
 class LabelingProblem(Problem):
     """A problem whose cases have a label for each of their samples."""
 
+    @staticmethod
     @abstractmethod
-    def outcomes(self, model: Any, cases: NDArray, predict: Predictor) -> Iterator[Outcome]:
-        """Yield what ``predict``, which stands for the fitted model, makes of each case."""
+    def assess(model: Any, X: Any, y: Any, names: Any, explained: bool) -> Assessment:
+        """Score a labeler that was fitted elsewhere on all of this data."""
+
+    def _score(self, fits: Fits, stopwatch: Stopwatch, explained: bool) -> Findings:
+        assessor = self._assessor()
+        by_fold: dict[int, Confusion] = defaultdict(Confusion)
+        by_unit: dict[int, Confusion] = defaultdict(Confusion)
+        for fold, (model, cases) in enumerate(fits):
+            confusions = self._count(model, cases, assessor, stopwatch)
+            for unit, confusion in zip(self.unit_of[cases], confusions, strict=True):
+                if confusion.classes:
+                    by_fold[fold] = pooled(by_fold[fold], confusion)
+                    by_unit[unit] = pooled(by_unit[unit], confusion)
+        units, score_of = sorted(by_unit), assessor.score_of
+        return (
+            assessor.result(self._influences(model, cases) if explained else ()),
+            [score_of(confusion) for confusion in by_fold.values()],
+            pd.Series([score_of(by_unit[u]) for u in units], [self.unit_names[u] for u in units]),
+        )
 
     @abstractmethod
-    def influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
+    def _assessor(self) -> Assessor:
+        """Return a new one for this kind."""
+
+    @abstractmethod
+    def _count(
+        self, model: Any, cases: NDArray, assessor: Any, stopwatch: Stopwatch
+    ) -> Iterator[Confusion]:
+        """Label these cases, and yield what the assessor makes of each."""
+
+    @abstractmethod
+    def _influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
         """Return what mattered to each stage of our fitted labeler on these cases."""

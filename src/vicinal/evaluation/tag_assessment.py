@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, precision_recall_curve
 
+from vicinal.evaluation.assessment import Scores
 from vicinal.lattice.raster import Raster
 from vicinal.metrics import TagScores
 from vicinal.metrics.tags import most_specific, with_ancestors
@@ -39,37 +40,13 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class TagAssessment:
-    """One method's scores on held-out items.
+class TagAssessment(Scores):
+    """The ``case_scores`` are F1s, and only images are shown as `Example`s.
 
-    Attributes
-    ----------
-    scores : dict
-        By display name.
-    by_class : DataFrame
-        Per tag that is true or predicted: items, precision, recall and F1.
-    case_scores : Series
-        Each item's F1, by its name.
-    curves : list of Curve
-        All tags pooled, then the commonest. Empty without probabilities.
-    best, worst : list of Example
-        The most extreme first. Empty unless the items are images.
+    With probabilities, there are ``curves`` of all tags pooled, and then of the commonest.
     """
 
-    kind: ClassVar[str] = "tags"
-    metric: ClassVar[str] = "micro-F1"
-
-    scores: dict[str, float]
-    by_class: pd.DataFrame
-    case_scores: pd.Series
     curves: list[Curve]
-    best: list[Example]
-    worst: list[Example]
-
-    @property
-    def stage_scores(self) -> list[float]:
-        """The main score, as that of a method with one stage."""
-        return [self.scores[self.metric]]
 
 
 def assess_tags(
@@ -102,12 +79,15 @@ def assess_tags(
         ]
     n_worst = len(examples) // 2
     return TagAssessment(
+        "tags",
+        "micro-F1",
+        [scores["micro-F1"]],
         scores,
         by_tag,
         pd.Series(counted.item_f1, list(names)),
-        [] if probabilities is None else _curves(truth, probabilities, by_tag["items"]),
         best=examples[n_worst:][::-1],
         worst=examples[:n_worst],
+        curves=[] if probabilities is None else _curves(truth, probabilities, by_tag["items"]),
     )
 
 

@@ -11,23 +11,24 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils.validation import has_fit_parameter
 
 from vicinal.errors import InputError
+from vicinal.evaluation.assessment import checked_names
 from vicinal.evaluation.described import Described
-from vicinal.evaluation.outcomes import checked_names
-from vicinal.evaluation.problem import Problem
+from vicinal.evaluation.problem import Findings, Fits, Problem
 from vicinal.evaluation.stopwatch import Stopwatch
+from vicinal.evaluation.tag_assessment import assess_tags
 from vicinal.evaluation.tag_rivals import CommonestTags, FlatTagger, tag_rivals
 from vicinal.lattice.axes import as_raster
 from vicinal.lattice.raster import Raster
+from vicinal.metrics import TagScores
 from vicinal.runtime import seed_of
 from vicinal.tagging import Hierarchy, Tagger
 from vicinal.tagging.items import are_images
+from vicinal.tagging.tagger import items_for
 from vicinal.tagging.targets import tags_by_item
 
 
 class TagProblem(Problem):
     """A case is a labeled item. Methods that share features each pay for computing them."""
-
-    kind = "tags"
 
     def __init__(
         self, model: Tagger, X: Any, y: Any, groups: Any, names: Sequence[Any] | None
@@ -40,71 +41,90 @@ class TagProblem(Problem):
         if len(kept) < 2:
             raise InputError("Fewer than two items are labeled. Give more.")
         names = checked_names(names, [f"item {index}" for index in range(len(X))], "item")
-        self.names = [names[index] for index in kept]
+        self._names = [names[index] for index in kept]
         self._tree = model.hierarchy or Hierarchy(tag for each in tags for tag in each or ())
-        self.tags = self._tree.nodes
-        self.truth = np.array([self._tree.resolved(tags[index]) for index in kept], object)
-        self.images: list[Raster] | None = None
+        self._truth = np.array([self._tree.resolved(tags[index]) for index in kept], object)
+        self._images: list[Raster] | None = None
         if not are_images(X):
             self._table = X.iloc[kept] if isinstance(X, pd.DataFrame) else np.asarray(X)[kept]
         else:
-            self.images = [as_raster(X[index], names[index]) for index in kept]
+            self._images = [as_raster(X[index], names[index]) for index in kept]
         self._described: dict[tuple[str, int], Described] = {}
         groups = None if groups is None else pd.Series(list(groups)).iloc[kept].tolist()
-        super().__init__("item", self.names, [1] * len(kept), groups)
+        super().__init__("item", self._names, [1] * len(kept), groups)
 
     def folds(self, count: int) -> list[NDArray]:
         splitter = GroupKFold(count, shuffle=True, random_state=seed_of(self._model.random_state))
         return [held_out for _, held_out in splitter.split(self.unit_of, groups=self.unit_of)]
 
-    def methods(self) -> dict[str, Any]:
-        return tag_rivals(self._model, is_table=self.images is None)
+    def units_in_words(self) -> str:
+        return "shuffled items" if self.unit == "item" else super().units_in_words()
 
-    def fitted(self, method: Any, cases: NDArray) -> tuple[Any, float]:
+    def methods(self) -> dict[str, Any]:
+        return tag_rivals(self._model, is_table=self._images is None)
+
+    def _fitted(self, method: Any, cases: NDArray, stopwatch: Stopwatch) -> Any:
         features = self._features_of(method)
         if features is not None and isinstance(method, Tagger):
             method = clone(method).set_params(features=features)
-        model, seconds = super().fitted(method, cases)
-        return model, seconds + self._describing_seconds(model, cases)
+        stopwatch.seconds += self._describing_seconds(method, cases)
+        return super()._fitted(method, cases, stopwatch)
 
-    def tagged(self, model: Any, cases: NDArray) -> tuple[list[set[str]], NDArray | None, float]:
-        """Return the cases' predicted tags, a `Tagger`'s probabilities, and the seconds taken."""
-        stopwatch, values = Stopwatch(), None
-        with stopwatch.running():
-            if isinstance(model, Tagger):
-                values = model.predict_proba(self._items(model, cases))
-                predicted = model.decide(values)
-            else:
-                predicted = model.predict(self._items(model, cases))
-        tags = [self._tree.resolved(each) or set() for each in predicted]
-        return tags, values, stopwatch.seconds + self._describing_seconds(model, cases)
+    def _score(self, fits: Fits, stopwatch: Stopwatch, explained: bool) -> Findings:
+        truth, predicted = self._truth, np.empty(len(self._truth), object)
+        folds, probabilities = [], []
+        for model, cases in fits:
+            stopwatch.seconds += self._describing_seconds(model, cases)
+            with stopwatch.running():
+                if explained:
+                    values = model.predict_proba(self._items(model, cases))
+                    tags = model.decide(values)
+                else:
+                    tags = model.predict(self._items(model, cases))
+            predicted[cases] = [self._tree.resolved(each) or set() for each in tags]
+            folds.append(cases)
+            if explained:
+                probabilities.append(pd.DataFrame(values, cases, model.classes_))
+
+        def score_of(cases: NDArray) -> float:
+            return TagScores(truth[cases], predicted[cases]).micro_f1()
+
+        details = (pd.concat(probabilities).sort_index(), self._images) if explained else ()
+        units = pd.Series(self.unit_of).groupby(self.unit_of).indices.values()
+        return (
+            assess_tags(
+                truth.tolist(), predicted.tolist(), self._tree.nodes, self._names, *details
+            ),
+            [score_of(cases) for cases in folds],
+            pd.Series([score_of(cases) for cases in units], self.unit_names),
+        )
 
     def _fit(self, model: Any, cases: NDArray) -> None:
         units = self.unit_of[cases]
         # A lone training group has to be split for the model's own, inner folds.
         is_grouped = self.unit == "group" and len(set(units)) > 1
         options = {"groups": units} if is_grouped and has_fit_parameter(model, "groups") else {}
-        model.fit(self._items(model, cases), self.truth[cases].tolist(), **options)
+        model.fit(self._items(model, cases), self._truth[cases].tolist(), **options)
 
     def _items(self, model: Any, cases: NDArray) -> Any:
         """A user's own estimator gets arrays; ours get what stands for them."""
-        if self.images is None:
+        if self._images is None:
             return self._table.take(cases, axis=0)
-        images = [self.images[case] for case in cases]
+        images = [self._images[case] for case in cases]
         if isinstance(model, Tagger | CommonestTags):
             return images
         features = self._features_of(model)
         return [each.read() for each in images] if features is None else features.transform(images)
 
     def _features_of(self, method: Any) -> Described | None:
-        if self.images is None or not isinstance(method, Tagger | FlatTagger):
+        if self._images is None or not isinstance(method, Tagger | FlatTagger):
             return None
         tagger = method if isinstance(method, Tagger) else Tagger()
-        features: Any = tagger._items_like(self.images).features
+        features: Any = items_for(tagger, self._images).features
         key = features.method, features.size
         if key not in self._described:
             features = clone(features).set_params(n_jobs=self._model.n_jobs)
-            self._described[key] = Described.of(features, self.images)
+            self._described[key] = Described.of(features, self._images)
         return self._described[key]
 
     def _describing_seconds(self, model: Any, cases: NDArray) -> float:

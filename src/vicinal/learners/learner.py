@@ -93,7 +93,7 @@ class ClassifierLearner(Learner):
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
         def train(rows: NDArray, codes: NDArray, threads: int) -> Model:
-            estimator = self._copy(examples.classes[np.unique(examples.codes[rows])], threads)
+            estimator = self.copy_for(examples.classes[np.unique(examples.codes[rows])], threads)
             matrix = examples.columns.take(rows, axis=1).T.astype(np.float32, copy=False)
             given = matrix if self.quantized else present(matrix, examples.presenter)
             weights = {}
@@ -109,7 +109,7 @@ class ClassifierLearner(Learner):
 
         return train
 
-    def _copy(self, classes: NDArray, threads: int) -> Any:
+    def copy_for(self, classes: NDArray, threads: int) -> Any:
         """Clone it, seed it if it has no seed, and put its class weights in terms of codes."""
         estimator = clone(self.classifier)
         changes: dict[str, Any] = {}

@@ -1,5 +1,6 @@
 """A confusion matrix that is added up piece by piece, and the scores that follow from it."""
 
+from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, Self
 
@@ -62,8 +63,7 @@ class Confusion:
         coded = [pd.factorize(labels.reshape(-1)) for labels in (truth, predicted)]
         if any((codes < 0).any() for codes, _ in coded):
             raise InputError("Some labels are missing. Pass only the labeled samples.")
-        met = {*self.classes, *(label for _, labels in coded for label in labels.tolist())}
-        classes = sorted(met, key=lambda label: (isinstance(label, str), label))
+        classes = _sorted([self.classes, *(labels.tolist() for _, labels in coded)])
         place = {label: index for index, label in enumerate(classes)}
         rows, columns = (
             np.array([place[label] for label in labels.tolist()], int)[codes]
@@ -127,6 +127,22 @@ class Confusion:
     def _hits_over(self, totals: NDArray) -> dict[Any, float]:
         shares = self._filled().diagonal() / np.where(totals > 0, totals, 1)
         return dict(zip(self.classes, shares.tolist(), strict=True))
+
+
+def pooled(*confusions: Confusion) -> Confusion:
+    total = Confusion()
+    total.classes = _sorted(each.classes for each in confusions)
+    total.counts = np.zeros((len(total.classes),) * 2, np.int64)
+    place = {label: index for index, label in enumerate(total.classes)}
+    for each in confusions:
+        places = np.array([place[label] for label in each.classes], int)
+        total.counts[np.ix_(places, places)] += each.counts
+    return total
+
+
+def _sorted(lists: Iterable[list[Any]]) -> list[Any]:
+    met = {label for labels in lists for label in labels}
+    return sorted(met, key=lambda label: (isinstance(label, str), label))
 
 
 def mean_iou(truth: ArrayLike, predicted: ArrayLike) -> float:

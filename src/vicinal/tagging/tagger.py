@@ -150,7 +150,7 @@ class Tagger(BaseEstimator):
         groups : array-like of shape (n_items,), optional
             Items of one group, such as one paper's figures, stay in one inner fold.
         """
-        items = self._items_like(X)
+        items = items_for(self, X)
         grid, targets = self._grid(items), TagTargets.of(y, self.hierarchy)
         indicator, tree = targets.indicator, targets.hierarchy
         if len(targets.labeled) != len(X):
@@ -193,21 +193,6 @@ class Tagger(BaseEstimator):
 
     def _as_published(self) -> bool:
         return choice("preset", self.preset, ("default", "paper")) == "paper"
-
-    def _items_like(self, X: Any) -> Items:
-        features = self.features
-        if not are_images(X):
-            if not is_auto(features):
-                raise InputError("features describe images, but X is a table. Leave them out.")
-            return Items.of_table(X)
-        if is_auto(features):
-            features = KroneckerFeatures("leading" if self._as_published() else "multiscale")
-        if not isinstance(features, KroneckerFeatures):
-            raise InputError(
-                f"features must be 'auto' or a KroneckerFeatures, not {features!r}. For features "
-                "of your own, give the Tagger their table."
-            )
-        return Items(clone(features), None)
 
     def _grid(self, items: Items) -> Grid:
         paper = self._as_published()
@@ -274,6 +259,23 @@ class Tagger(BaseEstimator):
         """Write the fitted model to a file that `vicinal.load` opens."""
         check_is_fitted(self)
         codec.write(path, self)
+
+
+def items_for(model: Tagger, X: Any) -> Items:
+    """Return how the model, fitted or not, would make numbers of such items."""
+    features = model.features
+    if not are_images(X):
+        if not is_auto(features):
+            raise InputError("features describe images, but X is a table. Leave them out.")
+        return Items.of_table(X)
+    if is_auto(features):
+        features = KroneckerFeatures("leading" if model._as_published() else "multiscale")
+    if not isinstance(features, KroneckerFeatures):
+        raise InputError(
+            f"features must be 'auto' or a KroneckerFeatures, not {features!r}. For features "
+            "of your own, give the Tagger their table."
+        )
+    return Items(clone(features), None)
 
 
 def _options(name: str, setting: Any, automatic: Sequence[float]) -> Sequence[Any]:

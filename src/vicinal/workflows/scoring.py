@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from vicinal.evaluation.assessment import assess
+from vicinal.evaluation.kinds import assess
 from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import check_report
 from vicinal.workflows.reports import report_assessment

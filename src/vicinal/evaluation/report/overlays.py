@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
-from vicinal.evaluation.cases import Case
-from vicinal.evaluation.report.embedding import image_uri
+from vicinal.evaluation.assessment import Case
+from vicinal.evaluation.report.figures import image_uri, photo_uri
 from vicinal.evaluation.report.palette import ERROR, UNSCORED, Palette
 
 _CLASS_ALPHA = "d0"
@@ -28,17 +28,13 @@ def overlays_of(case: Case, palette: Palette) -> Overlays:
     predicted = palette.codes(case.predicted)
     colors = [color + _CLASS_ALPHA for color in palette.colors]
     return Overlays(
-        None if case.picture is None else _photo(case.picture),
+        None if case.picture is None else photo_uri(Image.fromarray(case.picture)),
         {
             "Truth": _layer(truth, colors),
             "Prediction": _layer(predicted, colors),
             "Errors": _layer(np.where(case.scored, truth != predicted, -1), [_SHADE, ERROR]),
         },
     )
-
-
-def _photo(picture: NDArray) -> str:
-    return image_uri(Image.fromarray(picture), "jpeg", quality=85)
 
 
 def _layer(codes: NDArray, colors: Sequence[str]) -> str:

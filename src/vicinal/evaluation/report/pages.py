@@ -8,36 +8,29 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from vicinal.atomic import replacing
-from vicinal.evaluation.assessment import Assessment
-from vicinal.evaluation.comparison import Comparison
+from vicinal.evaluation.assessment import Scores
 from vicinal.evaluation.report import (
-    curves,
     figures,
     influences,
     notation,
     overlays,
     palette,
     ribbons,
-    thumbnails,
 )
 from vicinal.evaluation.statistics import ALPHA
-from vicinal.evaluation.tag_assessment import TagAssessment
 
 
 def write_assessment(
-    path: str | PathLike,
-    assessment: Assessment | TagAssessment,
-    title: str,
-    facts: Mapping[str, str],
+    path: str | PathLike, assessment: Scores, title: str, facts: Mapping[str, str]
 ) -> None:
     """Write the page about one method. ``facts`` are listed under the title."""
     _write(path, "assessment.html", assessment=assessment, title=title, facts=facts)
 
 
 def write_comparison(
-    path: str | PathLike, comparison: Comparison, title: str, facts: Mapping[str, str]
+    path: str | PathLike, comparison: object, title: str, facts: Mapping[str, str]
 ) -> None:
-    """Write the page about several methods. ``facts`` are listed under the title."""
+    """Write the page about a `Comparison`. ``facts`` are listed under the title."""
     _write(path, "comparison.html", comparison=comparison, title=title, facts=facts)
 
 
@@ -71,8 +64,8 @@ def _environment() -> Environment:
         overlays_of=overlays.overlays_of,
         ribbons_of=ribbons.ribbons_of,
         rank_diagram=figures.rank_diagram,
-        steps_of=curves.steps_of,
-        thumbnail=thumbnails.thumbnail,
+        steps_of=figures.steps_of,
+        thumbnail=figures.thumbnail,
         zip=zip,
     )
     return environment

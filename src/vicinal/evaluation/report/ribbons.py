@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.evaluation.cases import Case
+from vicinal.evaluation.assessment import Case
 from vicinal.evaluation.report.palette import Palette
 
 _MAX_COLUMNS = 1000
