@@ -53,9 +53,9 @@ def influences(
                 if not isinstance(field, Classified):
                     return None
                 field.prepare(work)
-                columns = [
-                    field.tile(box).at(rng.integers(extent(box), size=(count, 3))) for box in boxes
-                ]
+                places = [(box, rng.integers(extent(box), size=(count, 3))) for box in boxes]
+                # On the pool, since the bound on memory allows for the tiles of its threads only.
+                columns = work.map(lambda each: field.tile(each[0]).at(each[1]), places)
                 names = _tap_names(field.layout, schema)[field.classifier.model.columns]
                 return np.concatenate(columns, axis=1), names
 
