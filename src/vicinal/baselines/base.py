@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from vicinal.baselines.chains import Chains
 from vicinal.baselines.splits import row_units
 from vicinal.errors import InputError
+from vicinal.kernels.chains import forward_backward, viterbi
 from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.series import largest_step, median_step, stretches
@@ -142,3 +143,18 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
             else:
                 answer = self._probabilities(values, chains)
         return rows.as_given(answer[np.argsort(order)])
+
+
+class MarkovBaseline(SequenceBaseline):
+    """A labeling's log-probability is its rows' `_scores` plus `_transitions` (previous, next)."""
+
+    _transitions: NDArray
+
+    def _scores(self, values: NDArray, chains: Chains) -> NDArray:
+        raise NotImplementedError
+
+    def _codes(self, values: NDArray, chains: Chains) -> NDArray:
+        return viterbi(self._scores(values, chains), self._transitions, chains.bounds)
+
+    def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
+        return forward_backward(self._scores(values, chains), self._transitions, chains.bounds)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.baselines.base import Lesson
+from vicinal.baselines.base import Lesson, MarkovBaseline
 from vicinal.baselines.chains import Chains
-from vicinal.baselines.markov import MarkovBaseline
 from vicinal.baselines.splits import dealt
 from vicinal.settings import is_auto, number
 

@@ -9,9 +9,8 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from vicinal.baselines.base import Lesson
+from vicinal.baselines.base import Lesson, MarkovBaseline
 from vicinal.baselines.chains import Chains, checked_radius
-from vicinal.baselines.markov import MarkovBaseline
 from vicinal.baselines.shares import ClassShares
 
 Weights = tuple[NDArray, NDArray]

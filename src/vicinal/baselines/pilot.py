@@ -112,12 +112,9 @@ class _Half:
     """
 
     array: Any
+    shape: Shape
     middles: dict[Any, Any]
     later: bool
-
-    @property
-    def shape(self) -> Shape:
-        return self.array.shape
 
     def __getitem__(self, box: Box) -> NDArray:
         given = self.array[box]
@@ -141,7 +138,7 @@ def _halves(mask: Raster, ignore_label: Any) -> tuple[Raster, Raster]:
         middles[label] = np.ravel_multi_index(place, mask.shape)
 
     def half(later: bool) -> Raster:
-        return replace(mask, read=lambda: _Half(mask.read(), middles, later))
+        return replace(mask, read=lambda: _Half(mask.read(), mask.shape, middles, later))
 
     return half(False), half(True)
 

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from vicinal.baselines.base import Lesson
 from vicinal.baselines.chains import Chains, checked_radius, indicators
-from vicinal.baselines.sliding import SlidingWindow
+from vicinal.baselines.sliding import SlidingWindow, classify
 from vicinal.baselines.splits import dealt
-from vicinal.baselines.window_classifier import classify
 from vicinal.settings import choice
 
 _FOLDS = 2

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.dummy import DummyClassifier
 
 from vicinal.baselines.base import Lesson, SequenceBaseline
 from vicinal.baselines.chains import Chains, checked_radius
 from vicinal.baselines.shares import ClassShares
-from vicinal.baselines.window_classifier import classify, fit_classifier
 from vicinal.features.tables import INDICATED
-from vicinal.learners.fitted import Fitted
+from vicinal.learners.fitted import Fitted, Foreign
+from vicinal.learners.learner import ClassifierLearner
+from vicinal.learners.lightgbm import import_lightgbm
 from vicinal.runtime import threads_of
 
 
@@ -61,7 +63,33 @@ class SlidingWindow(SequenceBaseline):
         return chains.windows(columns, self._radius)
 
     def _fitted(self, windows: NDArray, lesson: Lesson, rows: NDArray) -> Fitted:
-        codes, threads = lesson.codes[rows], threads_of(self.n_jobs)
-        return fit_classifier(
-            self.classifier, windows[rows], codes, self.classes_, lesson.seed, threads
-        )
+        """Fit a copy of the classifier, or else boosted trees, to these rows' windows."""
+        windows, classifier = windows[rows], self.classifier
+        present, codes = np.unique(lesson.codes[rows], return_inverse=True)
+        if len(present) == 1:
+            classifier = DummyClassifier()
+        elif classifier is None:
+            classifier = _boosted_trees(len(windows), windows.shape[1], len(present))
+        learner = ClassifierLearner(classifier, lesson.seed)
+        estimator = learner.copy_for(self.classes_[present], threads_of(self.n_jobs))
+        model = Foreign(estimator.fit(windows, codes), windows.shape[1], None)
+        return Fitted(model, np.isin(np.arange(len(self.classes_)), present))
+
+
+def _boosted_trees(n_rows: int, n_columns: int, n_classes: int) -> Any:
+    rounds = round(200 / np.sqrt(n_classes - 1))  # a round has a tree per class
+    return import_lightgbm().LGBMClassifier(
+        n_estimators=rounds,
+        learning_rate=min(8 / rounds, 0.2),
+        min_child_samples=int(np.clip(n_rows // 500, 2, 100)),
+        reg_lambda=min(n_rows / 3000, 15),
+        colsample_bytree=min(3 / np.sqrt(n_columns), 1),
+        max_bin=63,
+        min_data_in_bin=1,
+        max_delta_step=3,
+    )
+
+
+def classify(fitted: Fitted, windows: NDArray) -> NDArray:
+    """Return the class probabilities (n, n_classes) of ``windows`` (n, n_columns)."""
+    return fitted.probabilities_of(windows.T, np.arange(len(windows))).T

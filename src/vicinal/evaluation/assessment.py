@@ -135,11 +135,11 @@ class Assessor:
         )
 
 
-def stages_of(model: Any, X: Any, **options: Any) -> list[Any]:
+def stages_of(model: Any, X: Any) -> list[Any]:
     """Return each stage's labels. A method without stages has one."""
     if hasattr(model, "staged_predict"):
-        return list(model.staged_predict(X, **options))
-    return [model.predict(X, **options)]
+        return list(model.staged_predict(X))
+    return [model.predict(X)]
 
 
 def checked_names(names: Sequence[Any] | None, defaults: list[str], noun: str) -> list[str]:

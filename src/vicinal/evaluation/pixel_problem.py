@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -41,7 +42,7 @@ class PixelProblem(LabelingProblem):
         names: Sequence[Any] | None,
         parts: Any = None,
     ) -> None:
-        self._model = model
+        self._model, self._assessor = model, partial(PixelAssessor, model.ignore_label)
         self._images = rasters(X, "image")
         self._masks = one_per_image(self._images, y)
         self._names = checked_names(names, [image.name for image in self._images], "image")
@@ -101,9 +102,6 @@ class PixelProblem(LabelingProblem):
     def _taken(self, cases: NDArray) -> tuple[list[Raster], list[Raster], list[int] | None]:
         groups = self.unit_of[cases].tolist() if self.unit == "group" else None
         return [self._images[i] for i in cases], [self._masks[i] for i in cases], groups
-
-    def _assessor(self) -> PixelAssessor:
-        return PixelAssessor(self._model.ignore_label)
 
     def _count(
         self, model: Any, cases: NDArray, assessor: PixelAssessor, stopwatch: Stopwatch

@@ -97,6 +97,8 @@ class Problem(ABC):
 class LabelingProblem(Problem):
     """A problem whose cases have a label for each of their samples."""
 
+    _assessor: Callable[[], Assessor]
+
     @staticmethod
     @abstractmethod
     def assess(model: Any, X: Any, y: Any, names: Any, explained: bool) -> Assessment:
@@ -118,10 +120,6 @@ class LabelingProblem(Problem):
             [score_of(confusion) for confusion in by_fold.values()],
             pd.Series([score_of(by_unit[u]) for u in units], [self.unit_names[u] for u in units]),
         )
-
-    @abstractmethod
-    def _assessor(self) -> Assessor:
-        """Return a new one for this kind."""
 
     @abstractmethod
     def _count(

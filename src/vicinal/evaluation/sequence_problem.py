@@ -60,7 +60,7 @@ class SequenceProblem(LabelingProblem):
     def __init__(
         self, model: SequenceLabeler, X: Any, y: Any, groups: Any, names: Sequence[Any] | None
     ) -> None:
-        self._model, self._rows = model, Rows.of(X)
+        self._model, self._rows, self._assessor = model, Rows.of(X), SequenceAssessor
         self._labels = labels_of_rows(self._rows, y)
         self._cases = _named_sequences(self._rows, model, names)
         groups = None if groups is None else self._group_of_each(groups)
@@ -113,9 +113,6 @@ class SequenceProblem(LabelingProblem):
             lengths = np.take(self.sizes, cases)
             options["groups"] = units if self._as_list else np.repeat(units, lengths)
         model.fit(self._tables(cases), self._taken(self._labels, cases), **options)
-
-    def _assessor(self) -> SequenceAssessor:
-        return SequenceAssessor()
 
     def _count(
         self, model: Any, cases: NDArray, assessor: SequenceAssessor, stopwatch: Stopwatch

@@ -1,6 +1,6 @@
 """A confusion matrix that is added up piece by piece, and the scores that follow from it."""
 
-from collections.abc import Iterable
+from copy import copy
 from statistics import fmean
 from typing import Any, Self
 
@@ -60,21 +60,21 @@ class Confusion:
             raise InputError(
                 f"The truth has shape {truth.shape}, the prediction {predicted.shape}."
             )
-        coded = [pd.factorize(labels.reshape(-1)) for labels in (truth, predicted)]
-        if any((codes < 0).any() for codes, _ in coded):
+        (rows, true), (columns, said) = (pd.factorize(each.ravel()) for each in (truth, predicted))
+        if (rows < 0).any() or (columns < 0).any():
             raise InputError("Some labels are missing. Pass only the labeled samples.")
-        classes = _sorted([self.classes, *(labels.tolist() for _, labels in coded)])
-        place = {label: index for index, label in enumerate(classes)}
-        rows, columns = (
-            np.array([place[label] for label in labels.tolist()], int)[codes]
-            for codes, labels in coded
-        )
         weights = None if sample_weight is None else np.ravel(sample_weight)
-        counts = tally(rows, columns, len(classes), weights)
-        counts = counts.astype(np.result_type(counts, self.counts))
-        old = np.array([place[label] for label in self.classes], int)
-        counts[np.ix_(old, old)] += self.counts
-        self.classes, self.counts = classes, counts
+        counts = tally(rows, columns, max(len(true), len(said)), weights)
+        return self._include(true.tolist(), said.tolist(), counts[: len(true), : len(said)])
+
+    def _include(self, true: list[Any], said: list[Any], counts: NDArray) -> Self:
+        met = {*self.classes, *true, *said}
+        classes = sorted(met, key=lambda label: (isinstance(label, str), label))
+        place = {label: index for index, label in enumerate(classes)}
+        total = np.zeros((len(classes),) * 2, np.result_type(counts, self.counts))
+        for *sides, each in (self.classes, self.classes, self.counts), (true, said, counts):
+            total[np.ix_(*([place[label] for label in side] for side in sides))] += each
+        self.classes, self.counts = classes, total
         return self
 
     def _filled(self) -> NDArray:
@@ -129,20 +129,8 @@ class Confusion:
         return dict(zip(self.classes, shares.tolist(), strict=True))
 
 
-def pooled(*confusions: Confusion) -> Confusion:
-    total = Confusion()
-    total.classes = _sorted(each.classes for each in confusions)
-    total.counts = np.zeros((len(total.classes),) * 2, np.int64)
-    place = {label: index for index, label in enumerate(total.classes)}
-    for each in confusions:
-        places = np.array([place[label] for label in each.classes], int)
-        total.counts[np.ix_(places, places)] += each.counts
-    return total
-
-
-def _sorted(lists: Iterable[list[Any]]) -> list[Any]:
-    met = {label for labels in lists for label in labels}
-    return sorted(met, key=lambda label: (isinstance(label, str), label))
+def pooled(first: Confusion, second: Confusion) -> Confusion:
+    return copy(first)._include(second.classes, second.classes, second.counts)
 
 
 def mean_iou(truth: ArrayLike, predicted: ArrayLike) -> float:

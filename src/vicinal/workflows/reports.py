@@ -6,18 +6,15 @@ from sklearn.base import BaseEstimator
 
 from vicinal.conventions import conventions_of
 from vicinal.evaluation import Comparison
-from vicinal.evaluation.assessment import Assessment
+from vicinal.evaluation.assessment import Scores
 from vicinal.evaluation.report import write_assessment, write_comparison
-from vicinal.evaluation.tag_assessment import TagAssessment
 from vicinal.settings import spelled
 from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import drafting
 from vicinal.workflows.training_sets import TrainingSet
 
 
-def report_assessment(
-    path: Path, assessment: Assessment | TagAssessment, model: BaseEstimator, job: Job
-) -> None:
+def report_assessment(path: Path, assessment: Scores, model: BaseEstimator, job: Job) -> None:
     facts = _facts(
         model,
         Model=job.model_file,
