@@ -120,6 +120,15 @@ def test_an_exposure_that_makes_the_background_look_like_faint_cells_is_warned_o
     assert error(model.set_params(scaling="image"), *faint(7, exposure=0.7)) < 0.005
 
 
+def test_strokes_on_classes_that_differ_only_in_brightness_keep_their_border():
+    truth = np.broadcast_to(1 + np.arange(96) // 32, (64, 96))
+    image = np.random.default_rng(0).normal(truth, 0.3)
+    strokes = truth * (np.abs(np.arange(96) % 32 - 16) < 3)
+    assert (
+        PixelLabeler(ignore_label=0, preset="scribbles").fit(image, strokes).predict(image) == truth
+    ).mean() > 0.98
+
+
 def test_own_levels_are_chosen_only_where_they_win(blobs):
     model = PixelLabeler(stages=1, max_samples=3000, features=FilterBank([1]))
     rng = np.random.default_rng(0)

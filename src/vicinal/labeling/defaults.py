@@ -23,7 +23,7 @@ from vicinal.learners.extra_trees import ExtraTrees
 NEIGHBORHOOD = 3, (2, 8), 128
 _FEW_VALUES = 16
 _SMOOTHINGS = (
-    Smoothing((2, 6), contrast=0.2, likeness=0.2, prior=0.25),
+    Smoothing((2, 6), contrast=0.2, likeness=0.3, prior=0.25),
     Smoothing((2,), contrast=0.2, likeness=0, prior=0),
 )
 _MOST_PAINTED = 30_000

@@ -23,10 +23,14 @@ CENTER = np.zeros((1, 3), np.int64)
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    """Another exposure multiplies each channel's distance from ``black``, by up to ``gain``."""
+    """Another exposure multiplies each channel's distance from ``black``, by up to ``gain``.
+
+    A fit that ``is_cautious`` doesn't learn an exposure at which one class looks like another.
+    """
 
     black: NDArray
     gain: float
+    is_cautious: bool = False
 
 
 @dataclass(frozen=True, eq=False)

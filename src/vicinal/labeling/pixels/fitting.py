@@ -56,8 +56,10 @@ class ImageFitting:
             setting = choice("scaling", self.scaling, SCALINGS)
             scaling = learned_scaling(setting, scenes, lambda each: self._try(each, scenes), work)
             schema = _adopted(replace(schema, scaling=scaling), scenes)
-            if not self.settings.as_published:
-                defaults = replace(defaults, exposure=scaling.exposure(schema.color))
+            if not self.settings.as_published and (exposure := scaling.exposure(schema.color)):
+                # Strokes show no borders, so nothing would put those back where they belong.
+                exposure = replace(exposure, is_cautious=self.are_strokes)
+                defaults = replace(defaults, exposure=exposure)
             fit = fit_stack(
                 scenes, self.targets, self.units, self.settings, defaults, mean_iou_of, work
             )

@@ -137,8 +137,8 @@ def _table(lesson: Lesson, layout_of: Callable[[StageInput], list[Planes]]) -> T
         reminded = [replace(given, scene=given.scene.reminded or given.scene) for given in inputs]
         taught = np.where(told, gathered(reminded), found)
     layout = layout_of(inputs[0])
-    varied = forgetful(exposed(taught, layout, recipe.exposure), layout, recipe.seed)
-    return TapTable(layout, found, varied)
+    varied = exposed(taught, lesson.sample.codes, layout, recipe.exposure)
+    return TapTable(layout, found, forgetful(varied, layout, recipe.seed))
 
 
 def held_out_rows(

@@ -1,6 +1,7 @@
 """Training rows as if their image had been brighter or dimmer, made from the gathered taps."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,9 @@ _POWERS = (-1, 1, -2 / 3, 2 / 3, -1 / 3, 1 / 3)
 _PERIOD = 29  # a prime, so as not to fall in step with the turns or the jitter
 
 
-def exposed(columns: NDArray, layout: Sequence[Planes], exposure: Exposure | None) -> NDArray:
+def exposed(
+    columns: NDArray, codes: NDArray, layout: Sequence[Planes], exposure: Exposure | None
+) -> NDArray:
     """Return ``columns`` (n_columns, n), bytes or floats, with some rows at other exposures."""
     if exposure is None:
         return columns
@@ -34,4 +37,19 @@ def exposed(columns: NDArray, layout: Sequence[Planes], exposure: Exposure | Non
             else:
                 table = quantizer.codes((black + gain * (levels - black)).astype(np.float32))
                 rows[...] = table.take(rows + 256 * plane[:, None])
-    return out
+    return _without_mimics(out, columns, codes) if exposure.is_cautious else out
+
+
+def _without_mimics(varied: NDArray, columns: NDArray, codes: NDArray) -> NDArray:
+    """Undo each exposure at which a class is on average nearer to another than to itself."""
+    present, codes = np.unique(codes, return_inverse=True)
+    values = np.nan_to_num(columns.astype(np.float32))
+    means = np.stack([values[:, codes == code].mean(axis=1) for code in range(len(present))])
+    spread = (values - means[codes].T).std(axis=1) + 1e-6
+    ranks = np.arange(len(codes)) % _PERIOD
+    for rank, code in product(range(1, 2 * len(_POWERS), 2), range(len(present))):
+        if len(rows := np.flatnonzero((ranks == rank) & (codes == code))):
+            moved = means[code] + np.nan_to_num(varied[:, rows] - values[:, rows]).mean(axis=1)
+            if np.square((means - moved) / spread).sum(axis=1).argmin() != code:
+                varied[:, rows] = columns[:, rows]
+    return varied
