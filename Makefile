@@ -4,18 +4,25 @@ INSTALL := $(BIN)/python -m pip install
 # Never from the environment, where xvfb-run leaves a variable of this name.
 ARGS :=
 
-.PHONY: demo test test-napari test-lowest lint benchmark
+.PHONY: demo test test-slow test-all test-napari test-lowest lint benchmark
 
 demo: .venv/.with-nifti
 	$(BIN)/vicinal demo
 
 # OpenMP's idle threads would else spin on the cores of the other test processes.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
 test: .venv/.with-dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/.with-dev
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: test test-slow
 
 # All tests, with the plugin's on a virtual screen. See .ci/run for the system packages.
 test-napari: .venv/.with-dev .venv/.with-napari
-	VICINAL_REQUIRE_QT=1 xvfb-run --auto-servernum --server-args "-screen 0 1400x900x24" $(MAKE) test
+	VICINAL_REQUIRE_QT=1 xvfb-run --auto-servernum --server-args "-screen 0 1400x900x24" $(MAKE) test-all
 
 # Every declared minimum must install, fit and predict. Numba's cache is kept apart, because two
 # versions would discard each other's.

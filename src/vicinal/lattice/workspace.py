@@ -62,8 +62,8 @@ class Workspace:
 
     @property
     def spilled(self) -> bool:
-        """Whether some array is in a scratch file, and so ends with this workspace."""
-        return self._scratch is not None
+        """Whether some array may be in a scratch file, which doesn't last."""
+        return self._scratch is not None or self.folder is not None
 
     def _mark_worker(self) -> None:
         self._in_worker.marked = True
