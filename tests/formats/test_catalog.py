@@ -45,7 +45,7 @@ def test_a_format_is_one_file_and_one_row(tmp_path, blobs):
     Image.fromarray(image).save(tmp_path / "b.png")
     np.save(tmp_path / "series.npy", [image] * 2)
     commands = {
-        "fit pixels images masks -o m.vicinal --set stages=1": 0,
+        "fit pixels images masks -o m.vicinal --set stages=1 --set features=Channels": 0,
         "predict m.vicinal images -o labels --probabilities probabilities": 0,
         "predict m.vicinal images/a.toy -o a.tif": 0,
         "predict m.vicinal b.png -o b.toy": 0,

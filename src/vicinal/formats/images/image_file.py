@@ -1,7 +1,7 @@
 """What every image format tells about a file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.formats.images.windowed import Window, Windowed
+from vicinal.lattice.geometry import Shape
 from vicinal.lattice.raster import Raster
 
 READ_WHOLE = 2**25  # bytes; a larger file is read in windows
 Color = tuple[int, int, int]
+Compute = Callable[[Any, Window], NDArray]
 
 
 class Georeference(NamedTuple):
@@ -49,48 +51,44 @@ class ZarrAxis(NamedTuple):
 class ImageFile(Raster):
     """A `Raster` with the metadata that its output should carry too.
 
-    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `images.open_frames` has checked it.
-
-    Attributes
-    ----------
-    unit : str or None
-        The unit of ``spacing`` and ``origin``.
-    nifti_header : nibabel header or None
-        Where the volume lies in the world.
-    palette : dict or None
-        A mask's color for each value.
-    is_timed : bool
-        Whether it is one time point of a series.
-    zarr_axes : dict or None
-        An OME-Zarr's axes by letter, in their stored order, with those that were dropped since.
-    is_renamed : bool
-        Whether ``axes`` were given, and aren't what the file says.
-    unturned : tuple of int or None
-        The stored height and width of a TIFF that its orientation tag has turned.
-    is_as_stored : bool
-        Whether it is read for a model of the first release, as its masks and maps must be too.
+    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `open_frames` has checked it.
     """
 
-    unit: str | None = None
+    unit: str | None = None  # of the spacing and the origin
     nifti_header: Any = None
     georeference: Georeference | None = None
-    palette: dict[int, Color] | None = None
+    palette: dict[int, Color] | None = None  # a mask's color for each value
     origin: tuple[float, ...] | None = None
     zarr_format: int = 3
-    is_timed: bool = False
-    zarr_axes: dict[str, ZarrAxis] | None = None
+    is_timed: bool = False  # one time point of a series
+    zarr_axes: dict[str, ZarrAxis] | None = None  # in stored order, with those dropped since
     resolution: Resolution | None = None
-    is_renamed: bool = False
-    unturned: tuple[int, int] | None = None
-    is_as_stored: bool = False
+    is_renamed: bool = False  # The axes were given, and aren't what the file says.
+    unturned: tuple[int, int] | None = None  # the stored height and width, if a tag turned it
+    is_as_stored: bool = False  # for a model of the first release, as its masks and maps must be
 
 
-def reader(
-    shape: tuple[int, ...], dtype: np.dtype[Any], fetch: Callable[[Window], NDArray]
-) -> Callable[[], Any]:
+def reader(shape: Shape, dtype: np.dtype, fetch: Callable[[Window], NDArray]) -> Callable[[], Any]:
     """Return an `ImageFile`'s ``read``: the whole array if it is small, and else a lazy one."""
-    return partial(_read, Windowed(shape, dtype, fetch))
+    return partial(_whole_if_small, partial(Windowed, shape, dtype, fetch))
 
 
-def _read(array: Windowed) -> Any:
+def lazily_derived(image: ImageFile, compute: Compute, **changes: Any) -> ImageFile:
+    """Return an image that ``compute`` gives from this one's array and a window."""
+    result = replace(image, **changes)
+    return replace(result, read=partial(_windowed, image.read, compute, result.shape, result.dtype))
+
+
+def derived(image: ImageFile, compute: Compute, **changes: Any) -> ImageFile:
+    """Like `lazily_derived`, but a small image is computed whole."""
+    result = lazily_derived(image, compute, **changes)
+    return replace(result, read=partial(_whole_if_small, result.read))
+
+
+def _windowed(read: Callable[[], Any], compute: Compute, shape: Shape, dtype: np.dtype) -> Windowed:
+    return Windowed(shape, dtype, partial(compute, read()))
+
+
+def _whole_if_small(read: Callable[[], Windowed]) -> Any:
+    array = read()
     return array[...] if prod(array.shape) * array.dtype.itemsize <= READ_WHOLE else array

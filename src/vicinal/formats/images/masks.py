@@ -1,9 +1,8 @@
 """Opens masks, and turns what they store, be it values or colors, into classes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,10 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.formats.images.grids import fitted, turned
-from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.image_file import ImageFile, lazily_derived
 from vicinal.formats.images.opening import open_frames, time_points
 from vicinal.formats.images.rearranged import rearranged
-from vicinal.formats.images.windowed import Window, Windowed
+from vicinal.formats.images.windowed import Window
 
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
 
@@ -90,7 +89,7 @@ def stored_values(mask: ImageFile) -> ImageFile:
         )
 
     shape = mask.shape[:axis] + mask.shape[axis + 1 :]
-    return _derived(replace(mask, shape=shape, dtype=dtype, axes=axes.replace("C", "")), merge)
+    return lazily_derived(mask, merge, shape=shape, dtype=dtype, axes=axes.replace("C", ""))
 
 
 def recoded(mask: ImageFile, classes: Mapping[int, int], dtype: np.dtype[Any]) -> ImageFile:
@@ -102,10 +101,4 @@ def recoded(mask: ImageFile, classes: Mapping[int, int], dtype: np.dtype[Any]) -
         found = values.get_indexer(np.asarray(stored, float).ravel()).reshape(stored.shape)
         return np.ma.array(table[found], mask=(found < 0) | np.ma.getmaskarray(stored))
 
-    return _derived(replace(mask, dtype=dtype), look_up)
-
-
-def _derived(mask: ImageFile, compute: Callable[[Any, Window], NDArray]) -> ImageFile:
-    return replace(
-        mask, read=lambda: Windowed(mask.shape, mask.dtype, partial(compute, mask.read()))
-    )
+    return lazily_derived(mask, look_up, dtype=dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.image_file import ImageFile, derived
 from vicinal.formats.images.rearranged import rearranged
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands, Calibration
@@ -24,18 +24,6 @@ def bands_of(names: Sequence[str | None], is_rgb: bool, alpha: int | None) -> Ba
     if bands.alpha_is_in_doubt and bands.names[3].casefold() not in ("", "a", "alpha", "mask"):
         return replace(bands, alpha=None)
     return bands
-
-
-def derived(
-    image: ImageFile, compute: Callable[[Any, Window], NDArray], **changes: Any
-) -> ImageFile:
-    """Return an image that ``compute`` gives from this one's array and a window."""
-    result = replace(image, **changes)
-    return replace(result, read=partial(_read, image.read, compute, result.shape, result.dtype))
-
-
-def _read(read: Callable[[], Any], compute: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
-    return reader(shape, dtype, partial(compute, read()))()
 
 
 def mixed(

@@ -12,8 +12,7 @@ import numpy as np
 
 from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.images.image_file import ImageFile, reader
-from vicinal.formats.images.meanings import derived
+from vicinal.formats.images.image_file import ImageFile, derived, reader
 from vicinal.formats.images.results import Result
 from vicinal.formats.images.windowed import Window
 

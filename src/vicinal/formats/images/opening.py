@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vicinal.errors import InputError
 from vicinal.formats.catalog import FORMATS
 from vicinal.formats.images.grids import fitted, turned
-from vicinal.formats.images.image_file import ImageFile, Resolution, reader
+from vicinal.formats.images.image_file import ImageFile, Resolution, derived
 from vicinal.formats.images.meanings import without_alpha
 from vicinal.formats.images.rearranged import rearranged
 from vicinal.formats.images.windowed import Window
@@ -147,21 +147,12 @@ def _taken(image: ImageFile, indices: dict[str, int]) -> ImageFile:
         sizes and tuple(s for a, s in zip(spatial, sizes, strict=False) if a not in indices)
         for sizes in (image.spacing, image.origin)
     )
-    return replace(
-        image,
-        shape=shape,
-        axes="".join(letter for letter in axes if letter not in indices),
-        spacing=spacing,
-        origin=origin,
-        read=partial(_read_part, image, [indices.get(letter) for letter in axes], shape),
-    )
+    left = "".join(letter for letter in axes if letter not in indices)
+    part = partial(_part, [indices.get(letter) for letter in axes])
+    return derived(image, part, shape=shape, axes=left, spacing=spacing, origin=origin)
 
 
-def _read_part(image: ImageFile, indices: list[int | None], shape: tuple[int, ...]) -> Any:
-    return reader(shape, image.dtype, partial(_part, image.read(), indices))()
-
-
-def _part(array: Any, indices: list[int | None], window: Window) -> NDArray:
+def _part(indices: list[int | None], array: Any, window: Window) -> NDArray:
     sides = iter(window)
     values = array[tuple(next(sides) if at is None else slice(at, at + 1) for at in indices)]
     return values[tuple(slice(None) if at is None else 0 for at in indices)]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.images.image_file import ImageFile
-from vicinal.formats.images.windowed import Window, Windowed
+from vicinal.formats.images.image_file import ImageFile, lazily_derived
+from vicinal.formats.images.windowed import Window
 
 
 def rearranged(
@@ -22,18 +22,12 @@ def rearranged(
     if list(order) == list(range(len(file.shape))) and not flipped:
         return replace(file, axes=axes)
     shape = tuple(1 if axis is None else file.shape[axis] for axis in order)
-    read = partial(_read, file, order, flipped, shape)
-    return replace(file, shape=shape, axes=axes, spacing=None, origin=None, read=read)
-
-
-def _read(
-    file: ImageFile, order: Sequence[int | None], flipped: Collection[int], shape: tuple[int, ...]
-) -> Windowed:
-    return Windowed(shape, file.dtype, partial(_part, file.read(), order, flipped))
+    view = lazily_derived(file, partial(_part, order, flipped), shape=shape)
+    return replace(view, axes=axes, spacing=None, origin=None)
 
 
 def _part(
-    array: Any, order: Sequence[int | None], flipped: Collection[int], window: Window
+    order: Sequence[int | None], flipped: Collection[int], array: Any, window: Window
 ) -> NDArray:
     sides = {axis: side for axis, side in zip(order, window, strict=True) if axis is not None}
     for axis in flipped:

@@ -10,8 +10,8 @@ from PIL import Image
 from skimage.color import lab2rgb
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from vicinal.formats.images.image_file import ImageFile
-from vicinal.formats.images.meanings import derived, mixed
+from vicinal.formats.images.image_file import ImageFile, derived
+from vicinal.formats.images.meanings import mixed
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands
 
