@@ -41,7 +41,7 @@ def exposed(
 
 
 def _without_mimics(varied: NDArray, columns: NDArray, codes: NDArray) -> NDArray:
-    """Undo each exposure at which a class is on average nearer to another than to itself."""
+    """Undo each exposure that takes a class, on average, a third of the way to another."""
     present, codes = np.unique(codes, return_inverse=True)
     values = np.nan_to_num(columns.astype(np.float32))
     means = np.stack([values[:, codes == code].mean(axis=1) for code in range(len(present))])
@@ -50,6 +50,7 @@ def _without_mimics(varied: NDArray, columns: NDArray, codes: NDArray) -> NDArra
     for rank, code in product(range(1, 2 * len(_POWERS), 2), range(len(present))):
         if len(rows := np.flatnonzero((ranks == rank) & (codes == code))):
             moved = means[code] + np.nan_to_num(varied[:, rows] - values[:, rows]).mean(axis=1)
-            if np.square((means - moved) / spread).sum(axis=1).argmin() != code:
+            distances = np.linalg.norm((means - moved) / spread, axis=1)
+            if (np.delete(distances, code) < 2 * distances[code]).any():
                 varied[:, rows] = columns[:, rows]
     return varied
