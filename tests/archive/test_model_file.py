@@ -251,6 +251,7 @@ def slots(node):
             yield from slots(node[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["color", "volume", "sequences", "thesis", "tagged_rows"])
 def test_edits_with_a_matching_digest_never_crash(name, tmp_path):
     source, path, rng = FIXTURES / f"format2/{name}.vicinal", tmp_path / "m", random.Random(0)

@@ -7,6 +7,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from vicinal import PixelLabeler
 from vicinal.context import Context, MultiScale, Pyramid, Window
 from vicinal.features import Channels
+from vicinal.labeling.labeler import predictor_of
 
 SHAPES = [(1,), (97,), (1, 1), (3, 2), (33, 46), (11, 18, 13)]
 
@@ -136,4 +137,4 @@ def test_the_settings_of_a_context_of_ones_own_are_its_own(blobs):
             return maps**self.gamma
 
     model = PixelLabeler(features=Channels(), context=Brightened(), stages=2, folds=2, shifts=[1])
-    assert list(model.fit(*blobs(noise=0.1))._shifted_stack().readers) == [2]
+    assert predictor_of(model.fit(*blobs(noise=0.1))).shifting.zooms == (2,)

@@ -112,6 +112,7 @@ def test_a_refit_at_another_spacing_forgets_the_old_one(painted):
         model.fit(image, strokes, spacing=(5, 5)).predict(image)
 
 
+@pytest.mark.slow
 def test_a_preset_overrules_the_labeled_share(painted):
     image, mask, strokes = painted
 

@@ -85,6 +85,7 @@ def assert_same(model, reference, images):
         np.testing.assert_array_equal(*pair)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [2, 9])
 def test_threads_change_nothing(collection, reference, monkeypatch, n_jobs):
     monkeypatch.setattr(geometry, "TILE_SAMPLES", 1000)

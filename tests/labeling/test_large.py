@@ -40,6 +40,7 @@ def case(request, blobs):
     return model, image, model.predict(image), model.predict_proba(image)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_any_tiles_and_chunks_on_disk_equal_the_whole(case, seed, monkeypatch):
     model, image, labels, probabilities = case
@@ -87,6 +88,7 @@ def test_a_lazy_answer_says_when_no_data_needs_a_wider_type(blobs):
     np.testing.assert_array_equal(labels, model.predict(image), strict=True)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_labels_though_a_worker_dies(case, cluster, tmp_path):
     model, image, labels, _ = case
     cluster.wait_for_workers(2)

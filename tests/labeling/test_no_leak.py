@@ -15,6 +15,7 @@ def noise_scores(runs, n_sequences):
     return model.stage_scores_, model.score(*runs(n_sequences, length, seed=2, signal=0, run=100))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_sequences", [1, 20])
 def test_sequences_stay_at_chance(runs, n_sequences):
     out_of_fold, held_out = noise_scores(runs, n_sequences)
@@ -35,6 +36,7 @@ def test_folds_of_scattered_rows_would_leak(runs, monkeypatch):
     assert noise_scores(runs, 1)[0].max() > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", ["one image", "strokes", "four images"])
 def test_pixels_stay_at_chance(labels):
     rng = np.random.default_rng(0)

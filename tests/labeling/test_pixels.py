@@ -155,6 +155,7 @@ def test_clone_pickle_and_grid_search(blobs, model):
     assert search.best_params_ == {"context__radius": 2}
 
 
+@pytest.mark.slow
 def test_memory_follows_the_sample_and_not_the_collection(blobs, monkeypatch):
     monkeypatch.setattr(workspace, "MEMORY", 2**20)
     image, mask = blobs((256, 256))

@@ -24,6 +24,7 @@ EXCEPTIONS = {
 }
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [SequenceLabeler(stages=2, folds=2)], expected_failed_checks=lambda _: EXCEPTIONS
 )
@@ -47,6 +48,7 @@ class SignOfMean(ClassifierMixin, BaseEstimator):
         return self.inner_.predict(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [("rest", "walk"), ("rest", "run", "walk")])
 @pytest.mark.parametrize(
     "classifier",

@@ -8,7 +8,7 @@ import tifffile
 from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.workflows.painting import rounds
 
-pytestmark = pytest.mark.xdist_group("napari")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("napari")]
 
 LABELS = "Vicinal labels"
 
