@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 from vicinal.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from vicinal.labeling import PixelLabeler, SequenceLabeler
+    from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
     from vicinal.tagging import Tagger
     from vicinal.workflows.models import load
 
-__all__ = ["PixelLabeler", "SequenceLabeler", "Tagger", "load"]
+__all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load"]
 
 # Imported on first use, so that `vicinal --help` doesn't wait for scikit-learn and Numba.
 _HOMES = {
+    "ObjectLabeler": "vicinal.labeling",
     "PixelLabeler": "vicinal.labeling",
     "SequenceLabeler": "vicinal.labeling",
     "Tagger": "vicinal.tagging",

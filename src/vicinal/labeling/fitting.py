@@ -19,7 +19,7 @@ from vicinal.labeling.stages.taps import TapLearner
 from vicinal.labeling.training.crops import around_labels
 from vicinal.labeling.training.decision import Metric
 from vicinal.labeling.training.folds import Folds, make_folds
-from vicinal.labeling.training.lesson import Recipe, StageLearner
+from vicinal.labeling.training.lesson import HeldOut, Recipe, StageLearner
 from vicinal.labeling.training.stagewise import Training
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.classifiers import learner_for
@@ -36,6 +36,7 @@ class Fit(NamedTuple):
     stack: Stack
     scores: NDArray
     folds: str
+    held_out: HeldOut
 
 
 def typical_size(scenes: Sequence[Scene]) -> float:
@@ -82,8 +83,8 @@ def fit_stack(
     folds = make_folds(scenes, targets, units, whole_number("folds", count, 2, 100), reach, rng)
     learn_by_fold(folds)
     labeled = around_labels(scenes, targets, folds.holdouts, rng, work)
-    stack, scores = Training(stack, recipe, *labeled, work).run()
-    return Fit(stack, np.array(scores), f"{folds.count} by {folds.by}")
+    stack, scores, held_out = Training(stack, recipe, *labeled, work).run()
+    return Fit(stack, np.array(scores), f"{folds.count} by {folds.by}", held_out)
 
 
 def _empty_stack(

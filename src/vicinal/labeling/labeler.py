@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from os import PathLike
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
@@ -36,8 +36,6 @@ class Labeler(BaseEstimator, Generic[P]):
         "conventions": "_conventions",
     }
 
-    preset: Any
-
     @property
     def n_stages_(self) -> int:
         """The number of stages that were kept."""
@@ -57,12 +55,14 @@ class Labeler(BaseEstimator, Generic[P]):
         codec.write(path, self)
 
     def _settings(self) -> StackSettings:
-        choice("preset", self.preset, self._presets)
-        return StackSettings(*(getattr(self, each.name) for each in fields(StackSettings)))
+        names = [each.name for each in fields(StackSettings) if hasattr(self, each.name)]
+        settings = StackSettings(**{name: getattr(self, name) for name in names})
+        choice("preset", settings.preset, self._presets)
+        return settings
 
     def _adopt(self, fit: Fit, targets: Targets, conventions: Conventions) -> None:
         self.classes_, self.class_counts_ = targets.classes, targets.totals
-        self._stack, self.stage_scores_, self._folds_used = fit
+        self._stack, self.stage_scores_, self._folds_used = fit.stack, fit.scores, fit.folds
         self._conventions = conventions
 
     def _stack_to_run(self) -> tuple[Stack, NDArray, Shifting, float]:

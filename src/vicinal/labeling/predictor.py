@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -17,7 +16,7 @@ from vicinal.labeling.stack.scene import Scene, each_scene
 from vicinal.labeling.stack.shifting import Shifting
 from vicinal.labeling.stack.stack import Stack
 from vicinal.lattice.cluster import Cluster
-from vicinal.lattice.fields import Cached, Field, Local, pointwise, stored
+from vicinal.lattice.fields import Cached, Field, pointwise, stored
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
 
 T = TypeVar("T")
@@ -93,27 +92,22 @@ class Predictor:
                 scoped=True,
             )
 
-    def _label_values(self, scene: Any, work: Workspace) -> NDArray:
-        """Return what to store for each class, and last for no data if the scene has any."""
-        return np.arange(len(self.classes), dtype=np.uint8)
-
-    def _answer(self, scene: Scene, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
-        values, last = self._label_values(scene, work), len(self.stack.stages)
+    def _answer(self, scene: Any, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
         stages: Any = enumerate(self.shifting.run(self.stack, scene, work, task), 1)
         by_stage, probabilities = [], None
         for number, field in stages if wanted.every_stage else deque(stages, 1):
-            if wanted.probabilities and number == last:
+            if wanted.probabilities and number == len(self.stack.stages):
                 field = probabilities = stored(field, work, "probabilities", task)
             if wanted.labels:
-                codes = self._codes(field, scene, work, number)
-                labels = Local(partial(np.take, values), [codes], 1, dtype=values.dtype)
-                by_stage.append(stored(labels, work, f"labels {number}", task))
+                name = f"labels {number}"
+                labels = self._labels(field, scene, work, name, task)
+                by_stage.append(stored(labels, work, name, task))
         scene.forget()
         return Answer(by_stage, probabilities)
 
-    def _codes(self, probabilities: Field, scene: Scene, work: Workspace, number: int) -> Field:
+    def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
         """Return each sample's class code, or −1 for no data."""
         if not self.cut_weight:
-            return pointwise(likeliest, [probabilities], 1, np.int32)
-        cut = CutCodes(probabilities, self.stack.shared.inputs(scene, work), self.cut_weight)
-        return Cached(cut, name=f"cut {number}")
+            return pointwise(likeliest, [maps], 1, np.int32)
+        cut = CutCodes(maps, self.stack.shared.inputs(scene, work), self.cut_weight)
+        return Cached(cut, name=f"cut for {name}")

@@ -5,42 +5,31 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
-from vicinal.features import Features
-from vicinal.labeling.labeler import Labeler, predictor_of
-from vicinal.labeling.pixels.budget import shared_out
+from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.pixels.fitting import ImageFitting
+from vicinal.labeling.pixels.image_labeler import ImageLabeler, like
 from vicinal.labeling.pixels.image_sets import (
     add_maps,
     fold_units,
     one_each,
     one_per_image,
     rasters,
-    training_scenes,
 )
-from vicinal.labeling.pixels.lazy import lazy_answer
 from vicinal.labeling.pixels.masks import mask_targets, nodata_value
 from vicinal.labeling.pixels.predictor import ImagePredictor
-from vicinal.labeling.pixels.scaling import SCALINGS
 from vicinal.labeling.pixels.scene_cache import SceneCache
-from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES, Wanted
+from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
 from vicinal.labeling.stack.targets import is_labeled
-from vicinal.lattice.copying import is_dask
-from vicinal.lattice.workspace import workspace
 from vicinal.metrics import Confusion
 from vicinal.metrics.chance import chance_mean_iou, warn_if_at_chance
-from vicinal.runtime import threads_of
-from vicinal.settings import as_list, choice
-
-_USUAL_CLASSES = 4  # to plan memory with, before the masks are read
 
 
 @saved_as("PixelLabeler")
-class PixelLabeler(Labeler[ImagePredictor]):
+class PixelLabeler(ImageLabeler[ImagePredictor]):
     """Label every pixel of 2-D or 3-D images, in stages that each see the last one's result.
 
     Parameters
@@ -128,8 +117,7 @@ class PixelLabeler(Labeler[ImagePredictor]):
     """
 
     _presets = ("default", "scribbles", "masks", "paper")
-    _STATE = Labeler._STATE | {"nodata_label": "nodata_label_"}
-    _cache: SceneCache | None = None
+    _STATE = ImageLabeler._STATE | {"nodata_label": "nodata_label_"}
 
     def __init__(
         self,
@@ -180,22 +168,6 @@ class PixelLabeler(Labeler[ImagePredictor]):
         self.random_state = random_state
         self.scaling = scaling
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.target_tags.required = True
-        return tags
-
-    @property
-    def features_(self) -> list[Features]:
-        """The features in use, with every setting resolved."""
-        return self._schema.features
-
-    @property
-    def scaling_(self) -> str:
-        """The scaling that the fit used."""
-        return "fixed" if self._schema.scaling and self._schema.scaling.fixed else "image"
-
     def fit(
         self,
         X: Any,
@@ -234,22 +206,14 @@ class PixelLabeler(Labeler[ImagePredictor]):
             their contexts, and predicting needs them too. The detector must not have learned from
             these images, or the stages will trust it too much.
         """
-        images = rasters(X, "image")
-        masks = one_per_image(images, y)
+        scenes, masks = self._training_scenes(X, y, axes, spacing)
         weights = None if sample_weight is None else one_each("sample_weight", sample_weight, X)
         units = fold_units(X, groups)
-        if not isinstance(self.ignore_label, int | float | np.number | None):
-            raise InputError(f"ignore_label must be a number, not {self.ignore_label!r}.")
-        spacing = self.spacing if spacing is None else spacing
-        scenes = training_scenes(images, masks, axes or self.axes, spacing)
         add_maps(scenes, maps)
-        for scene in scenes:  # only crops of a large one are read more than once or twice
-            scene.source.is_copied = not scene.is_large
-        threads, channels = threads_of(self.n_jobs), scenes[0].schema.channels
-        with workspace(*shared_out(self.memory, threads, _USUAL_CLASSES, channels, True)) as work:
+        with self._training_workspace(scenes) as work:
             targets = mask_targets(scenes, masks, weights, self.ignore_label, work)
             if parts is not None:
-                finer = one_per_image(images, parts, "part mask")
+                finer = one_per_image(masks, parts, "part mask")
                 targets = replace(
                     targets, parts=mask_targets(scenes, finer, None, self.ignore_label, work)
                 )
@@ -326,7 +290,7 @@ class PixelLabeler(Labeler[ImagePredictor]):
         predictor = predictor_of(self)
         answers = predictor.predict(predictor.scenes(X, axes, spacing, maps), EVERY_STAGE)
         stages = zip(*(answer.by_stage for answer in answers), strict=True)
-        return (_like(X, stage) for stage in stages)
+        return (like(X, stage) for stage in stages)
 
     def score(self, X: Any, y: Any, *, maps: Any = None) -> float:
         """Return the IoU of each class, pooled over the labeled pixels, averaged over classes."""
@@ -342,32 +306,5 @@ class PixelLabeler(Labeler[ImagePredictor]):
             confusion.add(np.asarray(truth)[scored], predicted[scored])
         return confusion.mean_iou()
 
-    def _final(self, X: Any, axes: str | None, spacing: Any, maps: Any, wanted: Wanted) -> Any:
-        predictor = predictor_of(self)
-        scenes = predictor.scenes(X, axes, spacing, maps)
-        if all(map(is_dask, as_list(X))):
-            return _like(X, [lazy_answer(predictor, each, spacing, wanted) for each in scenes])
-        answers = predictor.predict(scenes, wanted)
-        return _like(X, [each.labels if wanted.labels else each.probabilities for each in answers])
-
     def _predictor(self) -> ImagePredictor:
-        schema, wanted = self._schema, choice("scaling", self.scaling, SCALINGS)
-        if wanted not in ("auto", self.scaling_):
-            if schema.scaling is None:
-                raise InputError(
-                    "This model was saved without fixed levels. Fit it again to get them."
-                )
-            schema = replace(schema, scaling=replace(schema.scaling, fixed=wanted == "fixed"))
-        sizes = len(self.classes_), schema.channels
-        return ImagePredictor(
-            *self._stack_to_run(),
-            *shared_out(self.memory, threads_of(self.n_jobs), *sizes, fitting=False),
-            schema,
-            self.nodata_label_,
-            self.shifts is not None,
-            self._cache or SceneCache(),
-        )
-
-
-def _like(X: Any, by_image: Sequence[Any]) -> Any:
-    return list(by_image) if isinstance(X, list | tuple) else by_image[0]
+        return self._image_predictor(self.nodata_label_)

@@ -35,10 +35,10 @@ def lazy_answer(predictor: ImagePredictor, scene: ImageScene, spacing: Any, want
     planes = () if wanted.labels else (len(predictor.classes),)
     shape = (*scene.axes.spatial_shape, *planes)
     tile = (*scene.axes.in_image_order(extent(tiles(scene.shape)[0])), *planes)
-    meta = np.empty((0,) * len(shape), predictor.classes.dtype if wanted.labels else np.float32)
+    meta = np.empty((0,) * len(shape), predictor.label_type if wanted.labels else np.float32)
     stored = dask.delayed(run, name=f"label-{folder.name}", pure=False, traverse=False)()
     chunks = arrays.core.normalize_chunks(tile, shape)
-    return arrays.map_blocks(_block, stored, chunks=chunks, dtype=meta.dtype, meta=meta)
+    return arrays.map_blocks(_block, stored, meta.dtype, chunks=chunks, dtype=meta.dtype, meta=meta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class _Run:
         return joblib.load(finished, mmap_mode="r")
 
     def _keep(self, answer: InImageOrder, finished: Path) -> None:
-        if self.wanted.labels and answer.dtype != self.predictor.classes.dtype:
+        if self.wanted.labels and not np.can_cast(answer.dtype, self.predictor.label_type):
             warnings.warn(
                 f"{self.given[0].name} has pixels without data, whose label needs {answer.dtype}. "
                 "Convert the Dask array to that type before you store it.",
@@ -75,5 +75,6 @@ class _Run:
                 shutil.rmtree(spent, ignore_errors=True)
 
 
-def _block(stored: InImageOrder, block_info: Any = None) -> NDArray:
-    return np.array(stored[tuple(slice(*side) for side in block_info[None]["array-location"])])
+def _block(stored: InImageOrder, dtype: np.dtype[Any], block_info: Any = None) -> NDArray:
+    values = stored[tuple(slice(*side) for side in block_info[None]["array-location"])]
+    return np.array(values, np.result_type(dtype, values.dtype))

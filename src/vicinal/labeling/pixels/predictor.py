@@ -16,6 +16,7 @@ from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.predictor import Answer, Predictor, Wanted
 from vicinal.labeling.stack.scene import each_scene
 from vicinal.lattice.axes import InImageOrder
+from vicinal.lattice.fields import Field, Local
 from vicinal.lattice.workspace import Workspace
 
 
@@ -27,6 +28,11 @@ class ImagePredictor(Predictor):
     nodata_label: int
     has_shifted: bool
     cache: SceneCache
+
+    @property
+    def label_type(self) -> np.dtype[Any]:
+        """The type to promise for labels that are yet to be computed."""
+        return self.classes.dtype
 
     @property
     def labels_with_nodata(self) -> NDArray:
@@ -71,7 +77,12 @@ class ImagePredictor(Predictor):
             for answer in answers
         ]
 
-    def _label_values(self, scene: ImageScene, work: Workspace) -> NDArray:
+    def _answer(self, scene: Any, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
         scene.view(work)
         warn_of_drift(scene, self.has_shifted)
-        return self.labels_with_nodata if scene.has_gaps else self.classes
+        return super()._answer(scene, work, wanted, task)
+
+    def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
+        values = self.labels_with_nodata if scene.has_gaps else self.classes
+        codes = super()._labels(maps, scene, work, name, task)
+        return Local(partial(np.take, values), [codes], 1, dtype=values.dtype)

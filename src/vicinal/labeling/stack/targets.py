@@ -22,7 +22,8 @@ STROKES_SHARE = 0.1  # labels on less of an image than this are taken to be stro
 class Targets:
     """Per scene: a field of class ``codes``, their ``counts``, and the user's ``weights``.
 
-    ``parts`` are finer labels, which the first stage learns in place of the classes.
+    ``parts`` are finer labels, which the first stage learns in place of the classes. If the
+    classes are zones of ``objects``, those fields number them.
     """
 
     classes: NDArray
@@ -30,6 +31,7 @@ class Targets:
     counts: NDArray
     weights: list[Field] | None = None
     parts: "Targets | None" = None
+    objects: list[Field] | None = None
 
     @property
     def totals(self) -> NDArray:

@@ -133,14 +133,15 @@ def _with_crops(targets: Targets, large: list[int], crops: list[tuple[_Spot, Box
         sum(np.bincount(field.read(box).ravel(), minlength=UNLABELED + 1) for box in field.tiles())
         for field in codes
     ]
-    weights = targets.weights and [
-        *targets.weights,
-        *(Cropped(targets.weights[spot.scene], box) for spot, box in crops),
-    ]
+
+    def cropped_too(fields: list[Field] | None) -> list[Field] | None:
+        return fields and [*fields, *(Cropped(fields[spot.scene], box) for spot, box in crops)]
+
     return replace(
         targets,
         codes=[*targets.codes, *codes],
         counts=np.vstack([own, np.array(counts)[:, : own.shape[1]]]),
-        weights=weights,
+        weights=cropped_too(targets.weights),
+        objects=cropped_too(targets.objects),
         parts=targets.parts and _with_crops(targets.parts, large, crops),
     )

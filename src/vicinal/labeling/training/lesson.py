@@ -132,6 +132,19 @@ class Learned:
     choices: Choices = field(default_factory=Choices)
 
 
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """What the last stage's folds make of the labels that they didn't see."""
+
+    lesson: Lesson
+    learned: Learned
+
+    def class_maps(self, index: int) -> Field:
+        """Return the maps of one of the lesson's inputs, by the fold that holds it out."""
+        mapper = self.learned.by_fold[self.lesson.holdouts[index].fold]
+        return mapper.class_maps(self.lesson.inputs[index])
+
+
 class StageLearner(ABC):
     """Turns scenes and folds into class maps. Each kind is a file in ``labeling/stages``.
 

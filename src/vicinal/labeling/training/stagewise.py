@@ -13,7 +13,7 @@ from vicinal.labeling.stack.stage import Stage, joined
 from vicinal.labeling.stack.stage_input import StageInput
 from vicinal.labeling.stack.targets import Targets
 from vicinal.labeling.training.folds import Holdout
-from vicinal.labeling.training.lesson import Learned, Lesson, Recipe, StageLearner
+from vicinal.labeling.training.lesson import HeldOut, Learned, Lesson, Recipe, StageLearner
 from vicinal.labeling.training.quantizing import learn_shared
 from vicinal.labeling.training.sampling import Sample, class_rates, draw, emphasis
 from vicinal.labeling.training.smoothing import with_smoothing
@@ -35,6 +35,7 @@ class _Attempt:
     stack: Stack
     score: float
     learned: Learned
+    lesson: Lesson
     mean_emphasis: NDArray
 
 
@@ -68,7 +69,7 @@ class Training:
         self.stack = replace(stack, shared=shared)
         self.inputs = [StageInput(scene, scene.maps, shared, work) for scene in self.scenes]
 
-    def run(self) -> tuple[Stack, list[float]]:
+    def run(self) -> tuple[Stack, list[float], HeldOut]:
         """Fit the stages. Also return the out-of-fold score of each that was tried."""
         scores: list[float] = []
         last = None
@@ -80,12 +81,14 @@ class Training:
             if self.recipe.selective and not is_worth_keeping(scores, learner.corrects):
                 break
             self.stack, last = attempt.stack, attempt
+        assert last is not None
+        held_out = HeldOut(last.lesson, last.learned)
         if not self.recipe.smoothings:
-            return self.stack, scores
+            return self.stack, scores, held_out
         codes = (self.targets.codes[holdout.scene] for holdout in self.holdouts)
         strokes = dict(zip(self.scenes, codes, strict=True))
         smoothings, totals = self.recipe.smoothings, self.targets.totals
-        return with_smoothing(self.stack, smoothings, strokes, totals, self.work), scores
+        return with_smoothing(self.stack, smoothings, strokes, totals, self.work), scores, held_out
 
     def _attempt(self, learner: StageLearner, last: _Attempt | None) -> _Attempt:
         lesson = self._lesson(learner, last)
@@ -99,7 +102,7 @@ class Training:
         )
         stages = (*lesson.stack.stages, Stage(learner.name, learned.final, decision, lesson.wholes))
         stack = replace(lesson.stack, stages=stages, chosen=learned.choices.names)
-        return _Attempt(stack, score, learned, total / count)
+        return _Attempt(stack, score, learned, lesson, total / count)
 
     def _lesson(self, learner: StageLearner, last: _Attempt | None) -> Lesson:
         recipe, targets, stack = self.recipe, self.targets, self.stack

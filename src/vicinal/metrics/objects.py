@@ -1,0 +1,109 @@
+"""Scores of numbered objects."""
+
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from vicinal.errors import InputError
+
+THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
+_UNSCORED = -1
+
+
+class Overlaps:
+    """How many pixels each true object shares with each predicted one, over an image's tiles."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[int, int]] = Counter()
+
+    def add(self, truth: ArrayLike, predicted: ArrayLike, scored: ArrayLike | None = None) -> Self:
+        truth, predicted = np.asarray(truth), np.asarray(predicted)
+        if truth.shape != predicted.shape:
+            raise InputError(f"The truth has shape {truth.shape}, but not {predicted.shape}.")
+        known = np.where(np.asarray(True if scored is None else scored), truth, 0).astype(np.int64)
+        if scored is not None:
+            known[~np.asarray(scored)] = _UNSCORED
+        used = (known > 0) | (predicted != 0)
+        pairs = pd.DataFrame({"true": known[used], "predicted": predicted[used].astype(np.int64)})
+        self._counts.update(pairs.value_counts(sort=False).to_dict())
+        return self
+
+    def matches(self) -> tuple[NDArray, int, int]:
+        """Return the IoUs above a half, and the numbers of true and of predicted objects.
+
+        A predicted object doesn't count if most of it lies where nothing is scored.
+        """
+        true, predicted = np.array(list(self._counts), np.int64).reshape(-1, 2).T
+        shared = pd.Series(list(self._counts.values()), dtype=float)
+        scored = shared * (true != _UNSCORED)
+        true_size, size = shared.groupby(true).transform("sum"), scored.groupby(predicted)
+        counts = size.transform("sum") * 2 >= shared.groupby(predicted).transform("sum")
+        counts = counts.to_numpy() & (predicted != 0)
+        iou = (shared / (true_size + size.transform("sum") - shared))[counts & (true > 0)]
+        n_true, n_predicted = len(np.unique(true[true > 0])), len(np.unique(predicted[counts]))
+        return iou[iou > 0.5].to_numpy(), n_true, n_predicted
+
+
+class ObjectScores:
+    """Counts found, missed and invented objects, an image at a time.
+
+    An object is found if its IoU with a predicted one is above a threshold of at least a half.
+
+    Attributes
+    ----------
+    counts : list of (int, int)
+        The numbers of true and of predicted objects in each image.
+
+    Examples
+    --------
+    >>> scores = ObjectScores().add([[1, 1, 0, 2, 2]], [[7, 7, 7, 0, 0]])
+    >>> scores.outcomes(), scores.score(), scores.score(0.7)
+    ((1, 0, 1), 0.5, 0.0)
+    """
+
+    def __init__(self) -> None:
+        self.counts: list[tuple[int, int]] = []
+        self._ious: list[NDArray] = [np.zeros(0)]
+
+    def add(self, truth: Any, predicted: Any, scored: ArrayLike | None = None) -> Self:
+        """Count one image.
+
+        Parameters
+        ----------
+        truth, predicted : array-like of shape (*spatial,)
+            A number for each object, and 0 for the background.
+        scored : array-like of bool, of the same shape, optional
+            False where nobody annotated. An object that lies mostly there doesn't count.
+        """
+        return self._add(Overlaps().add(truth, predicted, scored))
+
+    def _add(self, overlaps: Overlaps) -> Self:
+        ious, n_true, n_predicted = overlaps.matches()
+        self._ious.append(ious)
+        self.counts.append((n_true, n_predicted))
+        return self
+
+    def outcomes(self, iou: float = 0.5) -> tuple[int, int, int]:
+        """Return the numbers of found (TP), invented (FP) and missed (FN) objects."""
+        if not 0.5 <= iou < 1:
+            raise InputError(f"iou must be at least 0.5 and below 1, not {iou!r}.")
+        found = int((np.concatenate(self._ious) > iou).sum())
+        n_true, n_predicted = np.array(self.counts, int).reshape(-1, 2).sum(axis=0).tolist()
+        return found, n_predicted - found, n_true - found
+
+    def score(self, iou: float = 0.5) -> float:
+        """Return TP / (TP + FP + FN) over all images, or 1 if they are rightly left empty."""
+        outcomes = self.outcomes(iou)
+        return outcomes[0] / sum(outcomes) if any(outcomes) else 1.0
+
+    def mean_score(self) -> float:
+        """Return the mean `score` at IoUs of 0.5, 0.6, 0.7, 0.8 and 0.9."""
+        return float(np.mean([self.score(each) for each in THRESHOLDS]))
+
+    def count_error(self) -> float:
+        """Return by how many objects the images' counts are off, as a share of all true ones."""
+        true, predicted = np.array(self.counts, int).reshape(-1, 2).T
+        return float(np.abs(predicted - true).sum() / max(true.sum(), 1))
