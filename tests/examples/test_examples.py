@@ -19,6 +19,7 @@ OUTCOMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_it_makes_its_point_and_saves_a_picture(script, vicinal, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
