@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from vicinal.formats import slots, vectors
-from vicinal.formats.images import nifti, npy, ome_zarr, pillow
+from vicinal.formats.images import hdf5, nifti, npy, ome_zarr, pillow
 from vicinal.formats.images.tiff import geotiff_writing
 from vicinal.formats.images.tiff import reading as tiff_reading
 from vicinal.formats.images.tiff import writing as tiff_writing
@@ -56,6 +56,7 @@ FORMATS: list[Format] = [
         store_files=("zarr.json", ".zgroup", ".zarray"),
     ),
     _array(".npy", (".npy",), npy.describe, npy.write),
+    ImageFormat("HDF5", (".h5", ".hdf5"), hdf5.describe, members=hdf5.members),
     AnnotationFormat("GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons),
     TableFormat("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz"), csv.read_table, csv.write_results),
     TableFormat(

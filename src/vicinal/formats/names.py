@@ -1,5 +1,7 @@
 """File names: the stem that pairs files, and the suffix that picks their row of the catalog."""
 
+import re
+from os.path import isfile
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,6 +28,9 @@ WRITTEN_TABLE_SUFFIXES = tuple(
     if isinstance(row, TableFormat) and row.write and row is not TEXT
 )
 _STORE_SUFFIXES = tuple(suffix for suffix, row in BY_SUFFIX.items() if row.store_files)
+_IN_COLLECTION = re.compile(
+    "|".join(f"{re.escape(suffix)}/" for suffix, row in BY_SUFFIX.items() if row.members), re.I
+)
 
 
 def format_of(path: Path, kind: type[F]) -> F | None:
@@ -37,15 +42,28 @@ def format_of(path: Path, kind: type[F]) -> F | None:
 def suffix_of(path: Path) -> str:
     """Return the format's whole suffix in lower case, or nothing for an unknown format.
 
-    A folder inside a store, such as Zarr's, has the store's.
+    A collection's member has the collection's, and a folder inside a store the store's.
 
     >>> suffix_of(Path("scan.1.NII.GZ")), suffix_of(Path("Thumbs.db"))
     ('.nii.gz', '')
     """
-    own = _own_suffix(path)
+    own = _own_suffix(on_disk(path))
     if own or not _is_dir(path):
         return own
     return next((s for s in map(_own_suffix, path.absolute().parents) if s in _STORE_SUFFIXES), "")
+
+
+def on_disk(path: Path) -> Path:
+    """Return the file that holds a member such as ``cells.h5/raw``, and any other path as it is."""
+    if not _IN_COLLECTION.search(path.as_posix()):
+        return path
+    return next((each for each in path.parents if isfile(each)), path)  # noqa: PTH113
+
+
+def member_of(path: Path) -> str | None:
+    """Return the rest of the path after `on_disk`, if there is any."""
+    file = on_disk(path)
+    return None if file == path else path.relative_to(file).as_posix()
 
 
 def _own_suffix(path: Path) -> str:

@@ -25,6 +25,8 @@ class Format:
     needs: tuple[str, str] | None = None  # the module that writes it, and the extra that has that
     slot: Slot | None = None  # for the mark of our outputs, which else goes into the file's time
     store_files: tuple[str, ...] = ()  # If a folder is the file, it holds one of these.
+    # Names what a collection holds. Its reader then takes one of those names as ``member``.
+    members: Callable[[Path], list[str]] | None = None
 
     def check_installed(self) -> None:
         if self.needs:

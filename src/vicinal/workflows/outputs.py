@@ -18,6 +18,7 @@ from vicinal.formats.names import (
     TEXT_SUFFIX,
     WRITTEN_TABLE_SUFFIXES,
     is_store,
+    on_disk,
     suffix_of,
 )
 from vicinal.workflows.messages import note
@@ -35,7 +36,7 @@ class Batch(NamedTuple):
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
     """Refuse files that would replace an input or each other, or that can't be written."""
-    inputs = list(inputs)
+    inputs = list(map(on_disk, inputs))
     protected = {_identity(path) for path in inputs}
     stores = {path.resolve() for path in inputs if path.is_dir() and suffix_of(path)}
     around_inputs = {folder for path in inputs for folder in path.resolve().parents}

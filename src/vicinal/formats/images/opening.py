@@ -17,7 +17,7 @@ from vicinal.formats.images.image_file import ImageFile, Resolution, derived
 from vicinal.formats.images.meanings import without_alpha
 from vicinal.formats.images.rearranged import rearranged
 from vicinal.formats.images.windowed import Window
-from vicinal.formats.names import format_of
+from vicinal.formats.names import format_of, member_of, on_disk
 from vicinal.formats.rows import ImageFormat
 
 MOST_VALUES = 2**42
@@ -100,13 +100,15 @@ def _describe(path: Path, as_mask: bool, as_stored: bool) -> ImageFile:
     if row is None:
         *others, last = dict.fromkeys(row.name for row in FORMATS if isinstance(row, ImageFormat))
         raise InputError(f"{path} is not a {', '.join(others)} or {last} file. Convert it to one.")
+    file, member = on_disk(path), member_of(path)
+    which = {} if member is None else {"member": member}
     if as_stored and row.describe_as_stored:
-        image = row.describe_as_stored(path, as_mask=as_mask)
+        image = row.describe_as_stored(file, as_mask=as_mask, **which)
         with suppress(InputError):  # Colors that we can't convert were no obstacle then.
-            _warn_of_unread(image, row.describe(path, as_mask=as_mask))
+            _warn_of_unread(image, row.describe(file, as_mask=as_mask, **which))
     else:
-        image = row.describe(path, as_mask=as_mask)
-    image = replace(image, is_as_stored=as_stored)
+        image = row.describe(file, as_mask=as_mask, **which)
+    image = replace(image, name=str(path), is_as_stored=as_stored)
     if image.dtype.kind not in "biuf":
         raise InputError(
             f"{path} holds values of type {image.dtype}. Save it with integers or real numbers."

@@ -1,0 +1,84 @@
+"""HDF5 datasets, with the axis tags that ilastik writes and the spacing that Fiji does."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.errors import InputError, import_extra
+from vicinal.formats.decoding import decoding
+from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.windowed import Window
+from vicinal.formats.members import chosen
+
+_NAME = "HDF5"
+
+
+def _h5py(path: Path) -> Any:
+    return import_extra("h5py", "hdf5", f"The HDF5 file {path}")
+
+
+def _opened(path: Path) -> Any:
+    path.open("rb").close()  # h5py's own errors don't carry the file's name
+    return _h5py(path).File(path, "r")
+
+
+def members(path: Path) -> list[str]:
+    """List the datasets that could be images: numbers on at least two axes."""
+    found = []
+
+    def visit(name: str, node: Any) -> None:
+        if len(getattr(node, "shape", None) or ()) > 1 and node.dtype.kind in "biuf":
+            found.append(name)
+
+    with decoding(path, _NAME), _opened(path) as file:
+        file.visititems(visit)
+    return found
+
+
+def describe(path: Path, *, as_mask: bool, member: str | None = None) -> ImageFile:
+    with decoding(path, _NAME), _opened(path) as file:
+        if member is None or not isinstance(file.get(member), _h5py(path).Dataset):
+            member = chosen(path, members(path), member)
+        dataset = file[member]
+        _check_filters(path, dataset)
+        dtype = dataset.dtype.newbyteorder("=")
+        read = reader(dataset.shape, dtype, partial(_fetch, path.absolute(), member, dtype))
+        return ImageFile(str(path), dataset.shape, dtype, read, **_geometry(dataset))
+
+
+def _check_filters(path: Path, dataset: Any) -> None:
+    layout = dataset.id.get_create_plist()
+    for code, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
+        if not _h5py(path).h5z.filter_avail(code):
+            raise InputError(
+                f"{path} is compressed by an HDF5 plugin ({name.decode() or code}) that isn't "
+                "installed. Save it with gzip, or with no compression."
+            )
+
+
+def _geometry(dataset: Any) -> dict[str, Any]:
+    """Return the axes, spacing and unit, as far as they are stated."""
+    tags = json.loads(dataset.attrs["axistags"])["axes"] if "axistags" in dataset.attrs else []
+    keys = [tag["key"].upper() for tag in tags] or [dim.label.upper() for dim in dataset.dims]
+    axes = "".join(keys) if len(keys) == dataset.ndim and {*keys} <= {*"TZYXC"} else None
+    if axes is None and dataset.ndim == 5 and dataset.shape[-1] < min(dataset.shape[2:4]):
+        axes = "TZYXC"  # the order of ilastik and of its Fiji plugin
+    spatial = [a for a in axes or "ZYX"[-dataset.ndim :] if a in "ZYX"]
+    in_fiji = dict(
+        zip("XYZ", np.ravel(dataset.attrs.get("element_size_um", ()))[::-1], strict=False)
+    )
+    in_tags = {tag["key"].upper(): tag.get("resolution", 0) for tag in tags}
+    for sizes, unit in (in_fiji, "µm"), (in_tags, None):
+        if (axes or dataset.ndim <= len(sizes)) and all(sizes.get(a, 0) > 0 for a in spatial):
+            spacing = tuple(float(sizes[a]) for a in spatial)
+            return {"axes": axes or "".join(spatial), "spacing": spacing, "unit": unit}
+    return {"axes": axes}
+
+
+def _fetch(path: Path, member: str, dtype: np.dtype, window: Window) -> NDArray:
+    with decoding(path, _NAME), _opened(path) as file:
+        return np.asarray(file[member][window], dtype)
