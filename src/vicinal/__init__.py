@@ -7,10 +7,11 @@ from vicinal.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
+    from vicinal.measuring.arrays import measure
     from vicinal.tagging import Tagger
     from vicinal.workflows.models import load
 
-__all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load"]
+__all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load", "measure"]
 
 # Imported on first use, so that `vicinal --help` doesn't wait for scikit-learn and Numba.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "SequenceLabeler": "vicinal.labeling",
     "Tagger": "vicinal.tagging",
     "load": "vicinal.workflows.models",
+    "measure": "vicinal.measuring.arrays",
 }
 
 

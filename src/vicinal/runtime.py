@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.utils import check_random_state
 
 from vicinal.errors import InputError
 from vicinal.settings import whole_number
 
 
 def seed_of(random_state: Any) -> int:
+    from sklearn.utils import check_random_state  # slow, and not needed for threads
+
     if not isinstance(random_state, np.random.RandomState | None):
         whole_number("random_state", random_state, 0, 2**32 - 1)
     return int(check_random_state(random_state).randint(2**31 - 1))

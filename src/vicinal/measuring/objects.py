@@ -1,0 +1,173 @@
+"""Finds the objects of a label image of any size, and measures them tile by tile."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from math import ceil, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from skimage.measure import label
+
+from vicinal.errors import InputError
+from vicinal.lattice.axes import Axes
+from vicinal.lattice.copying import local_copy
+from vicinal.lattice.geometry import Box, grown, tiles, whole, within
+from vicinal.lattice.numbering import numbered
+from vicinal.lattice.raster import Raster
+from vicinal.lattice.workspace import Workspace
+from vicinal.measuring import columns
+from vicinal.measuring.grid import Grid
+from vicinal.measuring.splitting import split
+from vicinal.measuring.sums import Sums, merged, tile_sums
+
+OBJECT = "object"  # the class of numbered objects
+WHOLE = 2**22  # samples; a larger image is cut into objects block by block
+TILE = 2**20
+_RING = (0, 1, 1)
+_SPLIT_MARGINS = {2: 64, 3: 24}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a label image's values.
+
+    Unless they are ``numbered`` objects, an object is a connected piece of one of the ``classes``,
+    by default of any value but 0.
+    """
+
+    numbered: bool
+    classes: Collection[int] | None = None
+    split: bool = False
+    min_size: int = 1
+    names: Mapping[int, str] = field(default_factory=dict)
+    nodata: int | None = None
+
+
+class Measured(NamedTuple):
+    """A row an object, how many samples have data, and a way to read the numbers (z, y, x)."""
+
+    table: pd.DataFrame
+    n_samples: int
+    numbers: Callable[[Box], NDArray]
+
+
+class Layer(NamedTuple):
+    """A label image or a picture, and which of its axes is which."""
+
+    raster: Raster
+    axes: Axes
+
+
+def measured(
+    labels: Layer,
+    image: Layer | None,
+    reading: Reading,
+    grid: Grid,
+    work: Workspace,
+    task: str = "",
+) -> Measured:
+    """The ``image`` must have the lattice of the ``labels``."""
+    shape, values = labels.axes.lattice, _Values(labels, reading.nodata, work)
+    find = None if reading.numbered else _pieces(values, reading, grid, work, task)
+    numbers = find or (lambda box: values.read(box)[0])
+    pixels = image and local_copy(image.raster.read(), work, "")
+
+    def sum_up(box: Box) -> tuple[Sums, int]:
+        around = grown(box, _RING, _RING, shape)
+        own, (classes, has_data) = within(box, around), values.read(around)
+        found = find(around) if find else classes
+        sides = zip(_RING, own, found.shape, strict=True)
+        ringed = np.pad(found, [(r - side.start, r - (n - side.stop)) for r, side, n in sides])
+        channels = list(image.axes.read(pixels, box)) if image else []
+        sums = tile_sums(ringed, classes[own], channels, box, shape, grid)
+        return sums, int(np.count_nonzero(has_data[own]))
+
+    parts, counts = zip(*work.map(sum_up, tiles(shape, TILE), task and "Measuring"), strict=True)
+    sums = merged(parts)
+    is_kept = sums["size"] >= reading.min_size
+    sums = {key: sums.pop(key)[is_kept] for key in list(sums)}
+    names = columns.channel_names(image.raster.bands.names, image.axes.channels) if image else []
+    table = {
+        "object": sums["object"].astype(np.uint64 if sums["object"].dtype == np.uint64 else int),
+        "class": _classes(sums["class"], reading),
+        **columns.sizes_and_shapes(sums, grid),
+        **columns.intensities(sums, names),
+    }
+    return Measured(pd.DataFrame(table, copy=False), sum(counts), numbers)
+
+
+def _classes(values: NDArray, reading: Reading) -> NDArray:
+    if reading.numbered:
+        return np.array([OBJECT], object).repeat(len(values))
+    if not reading.names:
+        return values.astype(int)
+    found, indices = np.unique(values, return_inverse=True)
+    return np.array([reading.names.get(v, str(v)) for v in found.tolist()], object)[indices]
+
+
+class _Values:
+    def __init__(self, labels: Layer, nodata: int | None, work: Workspace) -> None:
+        self.name, self.axes, self.nodata = labels.raster.name, labels.axes, nodata
+        self.array: Any = local_copy(labels.raster.read(), work, "")
+
+    def read(self, box: Box) -> tuple[NDArray, NDArray]:
+        """Return whole numbers (z, y, x) with 0 for no data, and where there is data."""
+        stored = self.axes.read(self.array, box)[0]
+        values, has_data = np.asarray(stored), ~np.ma.getmaskarray(stored)
+        if self.nodata is not None:
+            has_data &= values != self.nodata
+        if values.dtype.kind == "f":
+            has_data &= ~np.isnan(values)
+        if not has_data.all():
+            values = np.where(has_data, values, values.dtype.type(0))
+        if values.dtype.kind in "ui":
+            return values, has_data
+        with np.errstate(invalid="ignore"):
+            integers = values.astype(np.int64)
+        if (is_odd := integers != values).any():
+            raise InputError(
+                f"{self.name} holds the value {values[is_odd][0]:g}, but labels are whole numbers. "
+                "Give the label image, not a picture or probabilities."
+            )
+        return integers, has_data
+
+
+def _pieces(
+    values: _Values, reading: Reading, grid: Grid, work: Workspace, task: str
+) -> Callable[[Box], NDArray]:
+    shape = values.axes.lattice
+    geometry, is_whole = grid.geometry(shape), prod(shape) <= WHOLE
+    reach = _SPLIT_MARGINS[grid.ndim] * reading.split
+
+    def find(box: Box) -> NDArray:
+        classes, inside = values.read(box)
+        inside &= classes != 0 if reading.classes is None else np.isin(classes, [*reading.classes])
+        if not reading.split:
+            codes = (classes.astype(np.int64) + (classes >= 0)) * inside  # Class 0 may be wanted.
+            return _without_specks(label(codes, connectivity=1), reading.min_size * (not is_whole))
+        found = np.zeros(classes.shape, np.int32)
+        for value in pd.unique(classes[inside]):
+            own = inside & (classes == value)
+            # Only what a block sees can tell a neck from a bulge.
+            parts = split(own, geometry, np.inf if is_whole else 0.75 * reach)
+            found = np.where(own, parts + found.max(), found)
+        return found
+
+    if is_whole:
+        return find(whole(shape)).__getitem__
+    margin = tuple(map(ceil, geometry.samples(reach)))
+    agreement = 0.5 if reading.split else 0
+    pieces = numbered(find, shape, margin, work, agreement, task and "Finding objects")
+    return lambda box: pieces.read(box)[0]
+
+
+def _without_specks(found: NDArray, min_size: int) -> NDArray:
+    """Drop the small pieces that end within a block, of which a noisy map has too many to hold."""
+    if min_size <= 1:
+        return found
+    is_kept = np.bincount(found.ravel()) >= min_size
+    for axis in np.flatnonzero(np.array(found.shape) > 1):
+        is_kept[found.take([0, -1], axis)] = True
+    return found * is_kept[found]

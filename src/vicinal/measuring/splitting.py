@@ -1,0 +1,70 @@
+"""Cuts touching objects apart at their necks, whatever their size."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from skimage.segmentation import watershed
+
+from vicinal.lattice.geometry import Geometry
+
+# Two bulges are two objects if their neck is below this share of the lesser one's thickness,
+NECK = 0.95
+# less this many samples, which a ragged outline accounts for.
+RAGGED = 0.1
+_BLUR = 1.0
+
+
+def split(inside: NDArray, geometry: Geometry, deepest: float = np.inf) -> NDArray:
+    """Number the objects of a mask (z, y, x). What lies deeper than ``deepest`` isn't cut."""
+    if inside.all() or not inside.any():
+        return inside.astype(np.int32)
+    ndim = geometry.ndim
+    mask = inside.reshape(inside.shape[-ndim:])
+    depth = ndimage.distance_transform_edt(mask, geometry.aspect[-ndim:]).astype(np.float32)
+    depth = ndimage.gaussian_filter(depth, geometry.samples(_BLUR)[-ndim:], truncate=2)
+    depth = np.minimum(depth, np.float32(deepest)) * mask
+    is_peak = mask.copy()
+    for before, after in _neighbors(ndim):
+        is_peak[before] &= depth[before] >= depth[after]
+        is_peak[after] &= depth[after] >= depth[before]
+    seeds, count = ndimage.label(is_peak)
+    heights = np.zeros(count + 1)
+    heights[seeds[is_peak]] = depth[is_peak]
+    basins = watershed(-depth, seeds, mask=mask)
+    return _joined(heights, *_passes(basins, depth))[basins].reshape(inside.shape)
+
+
+def _neighbors(ndim: int) -> list[tuple[tuple[slice, ...], ...]]:
+    sides = slice(None, -1), slice(1, None)
+    return [tuple((*[slice(None)] * axis, side) for side in sides) for axis in range(ndim)]
+
+
+def _passes(basins: NDArray, depth: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the pairs (n, 2) of basins that meet, and each one's highest pass, highest first."""
+    pairs, levels = [], []
+    for before, after in _neighbors(basins.ndim):
+        first, second = basins[before], basins[after]
+        meets = np.nonzero((first != second) & (first > 0) & (second > 0))
+        pairs.append(np.sort(np.column_stack([first[meets], second[meets]])))
+        levels.append(np.minimum(depth[before][meets], depth[after][meets]))
+    order = np.argsort(-np.concatenate(levels), kind="stable")
+    ends = np.concatenate(pairs)[order].astype(np.int64)
+    highest = np.sort(np.unique(ends[:, 0] << 32 | ends[:, 1], return_index=True)[1])
+    return ends[highest], np.concatenate(levels)[order][highest]
+
+
+def _joined(heights: NDArray, pairs: NDArray, levels: NDArray) -> NDArray:
+    """Return each basin's object: it joins a higher one unless a neck lies between them."""
+    owners, peaks = list(range(len(heights))), heights.tolist()
+
+    def owner_of(basin: int) -> int:
+        while owners[basin] != basin:
+            owners[basin] = owners[owners[basin]]
+            basin = owners[basin]
+        return basin
+
+    for pair, level in zip(pairs.tolist(), levels.tolist(), strict=True):
+        lower, higher = sorted(map(owner_of, pair), key=peaks.__getitem__)
+        if level >= NECK * peaks[lower] - RAGGED:
+            owners[lower] = higher
+    return np.unique(list(map(owner_of, range(len(owners)))), return_inverse=True)[1]
