@@ -9,7 +9,7 @@ from vicinal.errors import InputError, MissingDependencyError
 from vicinal.evaluation.comparison import Comparison, Record, judge
 from vicinal.evaluation.kinds import problem_type
 from vicinal.evaluation.problem import Problem
-from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
 from vicinal.learners.lightgbm import import_lightgbm
 from vicinal.progress import report
 from vicinal.settings import choice, whole_number
@@ -20,7 +20,7 @@ _TASK = "Comparing methods"
 
 
 def compare(
-    model: PixelLabeler | SequenceLabeler | Tagger,
+    model: PixelLabeler | ObjectLabeler | SequenceLabeler | Tagger,
     X: Any,
     y: Any,
     groups: Any = None,
@@ -34,7 +34,7 @@ def compare(
 
     Parameters
     ----------
-    model : PixelLabeler, SequenceLabeler or Tagger
+    model : PixelLabeler, ObjectLabeler, SequenceLabeler or Tagger
         The method that the others are tested against, called "Vicinal" in the result. The
         built-in methods share its data settings, such as ``ignore_label`` and ``sequence``. Only
         copies of it are fitted.
@@ -44,6 +44,7 @@ def compare(
     methods : list of str, or dict of estimators by name, optional
         By default "base classifier", "plain SSL" and "paper"; for pixels also "graph cut"; for
         sequences also "sliding window", "recurrent sliding window", "HMM", "MEMM" and "CRF".
+        For objects, "base classifier", "pixels + watershed" and "threshold + watershed".
         For tags, "paper", "one-vs-rest SVC", "random forest" and "most frequent tags".
         One that fails on the data is listed in the result's ``skipped``.
     cv : int or "leave-one-out", default=3
@@ -69,7 +70,7 @@ def compare(
     """
     kind, options = problem_type(model), {} if parts is None else {"parts": parts}
     if options and not kind.takes_parts:
-        raise InputError("Only images have parts. Leave them out.")
+        raise InputError("Only a PixelLabeler takes parts. Leave them out.")
     problem: Problem = kind(model, X, y, groups, names, **options)
     contenders = {OURS: model, **_rivals(problem, methods)}
     n_folds = _fold_count(cv, len(problem.unit_names))

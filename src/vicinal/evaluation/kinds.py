@@ -4,16 +4,18 @@ from typing import Any
 
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import Assessment
+from vicinal.evaluation.object_problem import ObjectProblem
 from vicinal.evaluation.pixel_problem import PixelProblem
 from vicinal.evaluation.problem import Problem
 from vicinal.evaluation.sequence_problem import SequenceProblem
 from vicinal.evaluation.tag_problem import TagProblem
-from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
 from vicinal.tagging import Tagger
 
 _PROBLEMS: dict[type, type[Problem]] = {
     Tagger: TagProblem,
     PixelLabeler: PixelProblem,
+    ObjectLabeler: ObjectProblem,
     SequenceLabeler: SequenceProblem,
 }
 

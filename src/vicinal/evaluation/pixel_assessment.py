@@ -13,29 +13,29 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import Assessor
-from vicinal.labeling import PixelLabeler
 from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.labeling.pixels.scene_cache import SceneCache
-from vicinal.labeling.predictor import EVERY_STAGE
+from vicinal.labeling.predictor import EVERY_STAGE, Wanted
 from vicinal.labeling.stack.targets import is_labeled
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.geometry import Box, Shape, tiles
 from vicinal.lattice.raster import Raster
 from vicinal.metrics import Confusion
 
-_LONGEST_SIDE = 512
+LONGEST_SIDE = 512
 
 
 @contextmanager
 def stored_stages(
-    model: PixelLabeler, image: Raster, maps: Any = None
+    model: ImageLabeler[Any], image: Raster, maps: Any = None, wanted: Wanted = EVERY_STAGE
 ) -> Iterator[tuple[Axes, list[Any]]]:
     """Yield the image's axes and each stage's labels, which are on disk unless they fit."""
     # The model's own cache would keep planes whose files go with the folder.
     predictor = replace(predictor_of(model), cache=SceneCache())
     scenes = predictor.scenes(image, maps=maps)
     with TemporaryDirectory(prefix="vicinal-") as folder, predictor.workspace(Path(folder)) as work:
-        yield scenes[0].axes, predictor.answers(scenes, work, EVERY_STAGE)[0].by_stage
+        yield scenes[0].axes, predictor.answers(scenes, work, wanted)[0].by_stage
 
 
 class PixelAssessor(Assessor):
@@ -51,17 +51,13 @@ class PixelAssessor(Assessor):
         self, name: str, image: Raster, mask: Raster, classes: Any, axes: Axes, stages: list[Any]
     ) -> Confusion:
         """Count each stage's sliceable labels, in which any but the ``classes`` is no data."""
-        if stages[-1].shape != mask.shape:
-            raise InputError(
-                f"{mask.name} has the size {mask.shape}, but {image.name} has {stages[-1].shape}. "
-                "Give each image a mask of its own size."
-            )
+        check_size(image, mask, stages[-1].shape)
         read, labels = axes.of_mask().read, mask.read()
 
         def compared(box: Box) -> tuple[NDArray, NDArray, NDArray]:
             truth, final = read(labels, box), read(stages[-1], box)
             scored = is_labeled(truth, self._ignore_label) & np.isin(final, classes)
-            return _whole_numbers(np.asarray(truth), scored, mask.name), final, scored
+            return whole_numbers(np.asarray(truth), scored, mask.name), final, scored
 
         confusions = [Confusion() for _ in stages]
         n_scored, n_wrong = np.zeros((2, axes.lattice[0]), np.int64)
@@ -77,22 +73,30 @@ class PixelAssessor(Assessor):
             *maps, picture = _thinned(
                 lambda box: (*compared(box), read_image(box)[:3]), axes.lattice, worst
             )
-            self._record(name, confusions, *(each.data[0] for each in maps), _as_bytes(picture))
+            self._record(name, confusions, *(each.data[0] for each in maps), as_bytes(picture))
         return confusions[-1]
 
 
-def _whole_numbers(labels: NDArray, scored: NDArray, name: str) -> NDArray:
+def check_size(image: Raster, mask: Raster, shape: tuple[int, ...]) -> None:
+    if shape != mask.shape:
+        raise InputError(
+            f"{mask.name} has the size {mask.shape}, but {image.name} has {shape}. "
+            "Give each image a mask of its own size."
+        )
+
+
+def whole_numbers(labels: NDArray, scored: NDArray, name: str) -> NDArray:
     if labels.dtype.kind not in "fO":
         return labels
     labels = np.where(scored, labels, 0).astype(float)
     if (labels != np.round(labels)).any():
-        raise InputError(f"{name} has fractional values. Give each class a whole number.")
+        raise InputError(f"{name} has fractional values. Give each class or object a whole number.")
     return labels.astype(np.int64)
 
 
 def _thinned(read: Callable[[Box], Sequence[NDArray]], shape: Shape, z: int) -> list[Any]:
     """Return every so many pixels (n, y, x) of the slice ``z``, for each array that is ``read``."""
-    step = -(-max(shape[1:]) // _LONGEST_SIDE)
+    step = -(-max(shape[1:]) // LONGEST_SIDE)
     sides, small = [-(-side // step) for side in shape[1:]], list[Any]()
     for _, y, x in tiles((1, *shape[1:])):
         pieces = read((slice(z, z + 1), y, x))
@@ -103,7 +107,7 @@ def _thinned(read: Callable[[Box], Sequence[NDArray]], shape: Shape, z: int) -> 
     return small
 
 
-def _as_bytes(channels: NDArray) -> NDArray:
+def as_bytes(channels: NDArray) -> NDArray:
     """Return three channels or else the first, stretched unless they are color bytes."""
     is_color = len(channels) == 3
     channels = np.moveaxis(channels, 0, -1) if is_color else channels[0]

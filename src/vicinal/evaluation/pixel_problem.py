@@ -3,33 +3,30 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.utils.validation import has_fit_parameter
 
 from vicinal.baselines import GraphCut
 from vicinal.baselines.graph_cut import best_weight
-from vicinal.errors import InputError
-from vicinal.evaluation.assessment import Assessment, checked_names, stages_of
+from vicinal.evaluation.assessment import Assessment, stages_of
+from vicinal.evaluation.image_problem import ImageProblem, as_taken_by, named_images, opened
 from vicinal.evaluation.pixel_assessment import PixelAssessor, stored_stages
 from vicinal.evaluation.problem import LabelingProblem
 from vicinal.evaluation.rivals import BASE, base_classifier, published_stacks
 from vicinal.evaluation.stopwatch import Stopwatch
 from vicinal.labeling import PixelLabeler, influences
-from vicinal.labeling.pixels.image_sets import are_by_pixel, one_each, one_per_image, rasters
+from vicinal.labeling.pixels.image_sets import one_each, one_per_image
 from vicinal.labeling.pixels.schema import axes_from_mask
-from vicinal.lattice.raster import Raster
 from vicinal.metrics import Confusion
 from vicinal.progress import report
 
 _EXPLAINED = 3  # images that show what mattered
 
 
-class PixelProblem(LabelingProblem):
-    """A case is an image. ``parts`` go to every labeler that has a later stage to use them."""
+class PixelProblem(ImageProblem, LabelingProblem):
+    """``parts`` go to every labeler that has a later stage to use them."""
 
     takes_parts = True
 
@@ -43,14 +40,8 @@ class PixelProblem(LabelingProblem):
         parts: Any = None,
     ) -> None:
         self._model, self._assessor = model, partial(PixelAssessor, model.ignore_label)
-        self._images = rasters(X, "image")
-        self._masks = one_per_image(self._images, y)
-        self._names = checked_names(names, [image.name for image in self._images], "image")
+        super().__init__(X, y, groups, names)
         self._parts = None if parts is None else one_each("parts", parts, X)
-        if are_by_pixel(groups):
-            raise InputError("compare holds out whole images. Give one group per image.")
-        groups = None if groups is None else one_each("groups", groups, X)
-        super().__init__("image", self._names, [1] * len(self._images), groups)
         self._base = base_classifier(model)
         self._graph_cut = GraphCut(self._base)
         self._base_fits: dict[bytes, tuple[PixelLabeler, float]] = {}
@@ -59,11 +50,10 @@ class PixelProblem(LabelingProblem):
     def assess(
         model: Any, X: Any, y: Any, names: Any, explained: bool, maps: Any = None
     ) -> Assessment:
-        images, assessor = rasters(X, "image"), PixelAssessor(model.ignore_label)
-        masks = one_per_image(images, y)
-        names = checked_names(names, [image.name for image in images], "image")
+        images, masks, names = named_images(X, y, names)
+        assessor = PixelAssessor(model.ignore_label)
         maps = None if maps is None else one_per_image(images, maps, "map array")
-        for index, image in enumerate(map(_opened, images)):
+        for index, image in enumerate(map(opened, images)):
             report("Scoring images", index, len(images))
             with stored_stages(model, image, maps and maps[index]) as answer:
                 assessor.add(names[index], image, masks[index], model.classes_, *answer)
@@ -90,44 +80,25 @@ class PixelProblem(LabelingProblem):
         with stopwatch.running():
             return copy(base).set_params(graph_cut=best_weight(base, *self._taken(cases), {}))
 
-    def _fit(self, model: Any, cases: NDArray) -> None:
-        images, masks, groups = self._taken(cases)
-        options: dict[str, Any] = {}
-        if groups is not None and has_fit_parameter(model, "groups"):
-            options["groups"] = groups
+    def _fit(self, model: Any, cases: NDArray, **options: Any) -> None:
         if self._parts is not None and isinstance(model, PixelLabeler) and model.stages != 1:
             options["parts"] = [self._parts[case] for case in cases]
-        model.fit([_for(model, x) for x in images], [_for(model, y) for y in masks], **options)
-
-    def _taken(self, cases: NDArray) -> tuple[list[Raster], list[Raster], list[int] | None]:
-        groups = self.unit_of[cases].tolist() if self.unit == "group" else None
-        return [self._images[i] for i in cases], [self._masks[i] for i in cases], groups
+        super()._fit(model, cases, **options)
 
     def _count(
         self, model: Any, cases: NDArray, assessor: PixelAssessor, stopwatch: Stopwatch
     ) -> Iterator[Confusion]:
         labeler = model.labeler_ if type(model) is GraphCut else model
         for case in cases:
-            image, mask = _opened(self._images[case]), self._masks[case]
+            image, mask = opened(self._images[case]), self._masks[case]
             with ExitStack() as stored:
                 with stopwatch.running():
                     if type(labeler) is PixelLabeler:  # a subclass may predict in its own way
                         answer = stored.enter_context(stored_stages(labeler, image))
                     else:
                         axes = axes_from_mask(image, mask, self._model.axes)
-                        answer = axes, stages_of(model, _for(model, image))
+                        answer = axes, stages_of(model, as_taken_by(model, image))
                 yield assessor.add(self._names[case], image, mask, model.classes_, *answer)
 
     def _influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
         return influences(model, [self._images[case] for case in cases[:_EXPLAINED]])
-
-
-def _opened(image: Raster) -> Raster:
-    """A format that is read whole is then read once, for its labels and its picture."""
-    array = image.read()
-    return replace(image, read=lambda: array)
-
-
-def _for(model: Any, raster: Raster) -> Any:
-    """A user's own estimator gets arrays; ours read them when they need them."""
-    return raster if isinstance(model, PixelLabeler | GraphCut) else raster.read()

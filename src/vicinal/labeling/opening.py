@@ -14,6 +14,9 @@ import pandas as pd
 from vicinal.labeling import stages
 from vicinal.labeling.fitting import MOST_STAGES
 from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.objects.cutter import Cutter
+from vicinal.labeling.objects.labeler import ObjectLabeler
+from vicinal.labeling.objects.zones import ZONES
 from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.pixels.schema import MOST_CHANNELS
 from vicinal.labeling.sequences.labeler import SequenceLabeler
@@ -33,7 +36,7 @@ for _kind in iter_modules(stages.__path__):
     import_module(f"{stages.__name__}.{_kind.name}")
 
 
-def open_labeler(model: PixelLabeler | SequenceLabeler, version: int) -> Any:
+def open_labeler(model: PixelLabeler | ObjectLabeler | SequenceLabeler, version: int) -> Any:
     """Lay out every stage on one sample. Anything inconsistent raises, here and not in a job."""
     classes, kept = model.classes_, model._stack.stages
     if not (
@@ -44,19 +47,24 @@ def open_labeler(model: PixelLabeler | SequenceLabeler, version: int) -> Any:
         and all(type(stage) is Stage and stage.decision.shape == classes.shape for stage in kept)
     ):
         raise ValueError("its classes and stages are inconsistent")
+    if isinstance(model, ObjectLabeler) and not (
+        type(model._cutter) is Cutter and np.isin(classes, range(len(ZONES))).all()
+    ):
+        raise ValueError("its zones of objects are inconsistent")
     summarize(model)
-    scene = _blank_image(model) if isinstance(model, PixelLabeler) else _blank_row(model)
+    scene = _blank_row(model) if isinstance(model, SequenceLabeler) else _blank_image(model)
     if version == 1:
         model._stack = _with_named_planes(model._stack, scene)
     model._stack.check(scene)
     return model
 
 
-def _blank_image(model: PixelLabeler) -> Scene:
+def _blank_image(model: PixelLabeler | ObjectLabeler) -> Scene:
     schema, legend = model._schema, model._conventions.legend
     if not 1 <= schema.channels <= MOST_CHANNELS or (schema.color and schema.channels != 3):
         raise ValueError("its channels are inconsistent")
-    if model.classes_.dtype.kind not in "bui" or not -(2**63) <= index(model.nodata_label_) < 2**64:
+    nodata = model.nodata_label_ if isinstance(model, PixelLabeler) else 0
+    if model.classes_.dtype.kind not in "bui" or not -(2**63) <= index(nodata) < 2**64:
         raise ValueError("its labels are no whole numbers")
     if not (
         all(len(color) == 3 and bytes(color) for color in legend.get("colors", {}).values())
@@ -66,7 +74,7 @@ def _blank_image(model: PixelLabeler) -> Scene:
     shape = [schema.channels if letter == "C" else 1 for letter in schema.axes]
     count = model._stack.given_maps
     maps = np.zeros((*[1] * schema.ndim, count)) if count else None
-    predictor = predictor_of(copy(model).set_params(memory=None))
+    predictor: Any = predictor_of(copy(model).set_params(memory=None))
     return predictor.scenes(np.zeros(shape, np.uint8), schema.axes, None, maps)[0]
 
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from vicinal.labeling.objects.labeler import ObjectLabeler
+from vicinal.labeling.objects.zones import ZONES
 from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.sequences.labeler import SequenceLabeler
 from vicinal.settings import is_auto, spelled
@@ -15,8 +17,22 @@ def _spelled(settings: list[Any]) -> list[str]:
         return list(map(spelled, settings))
 
 
-def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
+def _images(model: PixelLabeler | ObjectLabeler) -> dict[str, Any]:
+    images = model._schema
+    return {
+        "features": _spelled(model.features_),
+        "scaling": model.scaling_ if is_auto(model.scaling) else model.scaling,
+        "dimensions": images.ndim,
+        "channels": images.channels,
+        "channel_names": list(images.channel_names),
+        "spacing": images.spacing and list(images.spacing),
+        "ignore_label": model.ignore_label,
+    }
+
+
+def summarize(model: PixelLabeler | ObjectLabeler | SequenceLabeler) -> dict[str, Any]:
     """Describe the model in a dict that JSON can hold."""
+    settings = model._settings()
     shared = {
         "classes": model.classes_.tolist(),
         "class_counts": model.class_counts_.tolist(),
@@ -26,27 +42,34 @@ def summarize(model: PixelLabeler | SequenceLabeler) -> dict[str, Any]:
         "classifiers": [stage.learner for stage in model._stack.stages],
         "chosen": model._stack.chosen + ["smoothing"] * (model._stack.smoothing is not None),
         "contexts": _spelled(model.context_),
-        "preset": model.preset,
+        "preset": settings.preset,
         "compression": model._stack.shared.compression,
-        "graph_cut": model._settings().cut_weight() or None,
-        "shifts": None if model.shifts is None else np.ravel(model.shifts).tolist(),
+        "graph_cut": settings.cut_weight() or None,
+        "shifts": None if settings.shifts is None else np.ravel(settings.shifts).tolist(),
     }
     if isinstance(model, PixelLabeler):
-        images, names = model._schema, model._conventions.legend.get("names", {})
+        names = model._conventions.legend.get("names", {})
         return {
             "kind": "pixels",
             "metric": "mean IoU",
             **shared,
-            "features": _spelled(model.features_),
-            "scaling": model.scaling_ if is_auto(model.scaling) else model.scaling,
-            "dimensions": images.ndim,
-            "channels": images.channels,
-            "channel_names": list(images.channel_names),
-            "spacing": images.spacing and list(images.spacing),
-            "ignore_label": model.ignore_label,
+            **_images(model),
             "parts": model._stack.parts or None,
             "maps": model._stack.given_maps,
             "names": {str(value): name for value, name in names.items()},
+        }
+    if isinstance(model, ObjectLabeler):
+        return {
+            "kind": "objects",
+            "metric": "mean IoU",  # of the stages, whose classes are the zones
+            **shared,
+            **_images(model),
+            "names": {str(zone): ZONES[zone] for zone in model.classes_.tolist()},
+            "n_objects": int(model.n_objects_),
+            "radius": float(model.radius_),
+            "cv_score": float(model.cv_score_),
+            "routes": list(model._cutter.routes),
+            "judged": model._cutter.judge is not None,
         }
     table, given = model._schema.table, set(map(str, model._table_columns))
     return {

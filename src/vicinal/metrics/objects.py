@@ -36,15 +36,26 @@ class Overlaps:
 
         A predicted object doesn't count if most of it lies where nothing is scored.
         """
+        true, predicted, iou, counts = self._pairs()
+        n_true, n_predicted = len(np.unique(true[true > 0])), len(np.unique(predicted[counts]))
+        return iou[iou > 0.5], n_true, n_predicted
+
+    def mistakes(self) -> tuple[NDArray, NDArray]:
+        """Return the numbers of the missed true objects, and of the invented predicted ones."""
+        true, predicted, iou, counts = self._pairs()
+        missed = np.setdiff1d(true[true > 0], true[iou > 0.5])
+        return missed, np.setdiff1d(predicted[counts], predicted[iou > 0.5])
+
+    def _pairs(self) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """Return each overlap's two numbers, its IoU, and whether the predicted object counts."""
         true, predicted = np.array(list(self._counts), np.int64).reshape(-1, 2).T
         shared = pd.Series(list(self._counts.values()), dtype=float)
         scored = shared * (true != _UNSCORED)
         true_size, size = shared.groupby(true).transform("sum"), scored.groupby(predicted)
         counts = size.transform("sum") * 2 >= shared.groupby(predicted).transform("sum")
         counts = counts.to_numpy() & (predicted != 0)
-        iou = (shared / (true_size + size.transform("sum") - shared))[counts & (true > 0)]
-        n_true, n_predicted = len(np.unique(true[true > 0])), len(np.unique(predicted[counts]))
-        return iou[iou > 0.5].to_numpy(), n_true, n_predicted
+        iou = (shared / (true_size + size.transform("sum") - shared)).to_numpy()
+        return true, predicted, np.where(counts & (true > 0), iou, 0), counts
 
 
 class ObjectScores:

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vicinal.labeling import PixelLabeler, SequenceLabeler, summarize
+from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler, summarize
 from vicinal.labeling.opening import open_labeler
 from vicinal.tagging import Tagger
 from vicinal.tagging.opening import open_tagger
 from vicinal.tagging.summary import summarize as summarize_tagger
 from vicinal.workflows.job import Job
+from vicinal.workflows.objects.jobs import prepare_objects, score_objects
+from vicinal.workflows.objects.training import read_objects
 from vicinal.workflows.outputs import Batch
-from vicinal.workflows.pixels.jobs import predict_pixels, prepare_pixels, score_pixels
+from vicinal.workflows.pixels.jobs import predict_images, prepare_pixels, score_pixels
 from vicinal.workflows.pixels.training import read_pixels, remarks_on_classes
 from vicinal.workflows.sequences.jobs import predict_sequences, prepare_sequences, score_sequences
 from vicinal.workflows.sequences.training import read_sequences
@@ -59,9 +61,18 @@ KINDS = {
         summarize,
         read_pixels,
         prepare_pixels,
-        predict_pixels,
+        predict_images,
         score_pixels,
         remarks_on_classes,
+    ),
+    "objects": Kind(
+        ObjectLabeler,
+        open_labeler,
+        summarize,
+        read_objects,
+        prepare_objects,
+        predict_images,
+        score_objects,
     ),
     "sequences": Kind(
         SequenceLabeler,

@@ -21,7 +21,7 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
 
     Returns
     -------
-    PixelLabeler, SequenceLabeler or Tagger
+    PixelLabeler, ObjectLabeler, SequenceLabeler or Tagger
 
     Raises
     ------

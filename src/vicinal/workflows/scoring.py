@@ -9,15 +9,22 @@ from vicinal.workflows.outputs import check_report
 from vicinal.workflows.reports import report_assessment
 
 
-def score_stages(
+def assess_files(
     model: Any, job: Job, report: Path | None, files: list[Path], **arguments: Any
-) -> dict[str, Any]:
+) -> Any:
     """Score the ``arguments`` of `assess`, which were read from the ``files``."""
     if report is not None:
         check_report(report, [job.model_file, *files])
     assessment = assess(model, **arguments, with_influences=report is not None)
     if report is not None:
         report_assessment(report, assessment, model, job)
+    return assessment
+
+
+def score_stages(
+    model: Any, job: Job, report: Path | None, files: list[Path], **arguments: Any
+) -> dict[str, Any]:
+    assessment = assess_files(model, job, report, files, **arguments)
     final, by_class = assessment.stages[-1], assessment.by_class.rename(index=str)
     known = model.classes_.tolist()
     return {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from vicinal.cli.kinds import pixels, sequences, tags
+from vicinal.cli.kinds import objects, pixels, sequences, tags
 
 
 class KindModule(Protocol):
@@ -17,4 +17,9 @@ class KindModule(Protocol):
     def show_scores(self, scores: dict[str, Any]) -> None: ...
 
 
-MODULES: dict[str, KindModule] = {"pixels": pixels, "sequences": sequences, "tags": tags}
+MODULES: dict[str, KindModule] = {
+    "pixels": pixels,
+    "objects": objects,
+    "sequences": sequences,
+    "tags": tags,
+}

@@ -117,8 +117,7 @@ def compare(
     training.compare("pixels", **locals())
 
 
-def show_model(summary: dict[str, Any]) -> None:
-    print(f"Labels {summary['kind']}. {version_of(summary)}")
+def print_input(summary: dict[str, Any]) -> None:
     channels = count(summary["channels"], "channel")
     if names := summary["channel_names"]:
         channels += ": " + ", ".join(name or "(no name)" for name in names)
@@ -127,6 +126,11 @@ def show_model(summary: dict[str, Any]) -> None:
         print("Spacing:", ", ".join(f"{size:g}" for size in summary["spacing"]))
     if summary["ignore_label"] is not None:
         print(f"Ignored label: {summary['ignore_label']}")
+
+
+def show_model(summary: dict[str, Any]) -> None:
+    print(f"Labels {summary['kind']}. {version_of(summary)}")
+    print_input(summary)
     print_method(summary)
     print_training(summary, "Pixels")
 

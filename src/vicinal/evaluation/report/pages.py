@@ -58,9 +58,11 @@ def _environment() -> Environment:
     environment.globals.update(
         ALPHA=ALPHA,
         ERROR=palette.ERROR,
+        OUTLINE=palette.OUTLINE,
         UNSCORED=palette.UNSCORED,
         Palette=palette.Palette,
         influence_tables=influences.tables,
+        outlines_of=overlays.outlines_of,
         overlays_of=overlays.overlays_of,
         ribbons_of=ribbons.ribbons_of,
         rank_diagram=figures.rank_diagram,

@@ -23,6 +23,7 @@ _HUES = (
 )
 UNSCORED = "#dddddd"
 ERROR = "#ff6a00"
+OUTLINE = "#33bbee"
 _PALEST = 0.8
 
 

@@ -14,6 +14,7 @@ from vicinal.formats.names import format_of, output_suffix
 from vicinal.formats.rows import ImageFormat
 
 _LABEL_DTYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32)
+_OBJECT_DTYPES = (np.uint16, np.uint32)
 
 
 def check_format(path: Path, source: Path, *, probabilities: bool = False) -> None:
@@ -57,7 +58,8 @@ def _labels(frames: Sequence[Any], legend: Legend, source: ImageFile, has_gaps: 
     values = legend.classes.astype(int).tolist()
     values += [legend.nodata] * (has_gaps or source.georeference is not None)
     low, high = min(values), max(values)
-    fitting = [t for t in _LABEL_DTYPES if np.iinfo(t).min <= low and high <= np.iinfo(t).max]
+    dtypes = _OBJECT_DTYPES if legend.are_objects else _LABEL_DTYPES
+    fitting = [t for t in dtypes if np.iinfo(t).min <= low and high <= np.iinfo(t).max]
     if not fitting:
         raise InputError(
             f"The labels of {source.name} run from {low} to {high}, beyond 32 bits. "
@@ -85,6 +87,8 @@ def _misfit(row: ImageFormat, result: Result) -> str | None:
         stack = "a time series" if result.source.is_timed else "a volume"
         return f"one 2-D image, but the labels of {name} are {stack}"
     if not result.has_classes and not np.can_cast(result.dtype, row.widest_labels):
+        if result.legend.are_objects:
+            return f"up to {limits.max:,} objects, but {name} has {result.legend.classes.max():,}"
         return (
             f"labels from {limits.min} to {limits.max}, "
             f"but those of {name} have values outside that range"

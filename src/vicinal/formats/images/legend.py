@@ -13,12 +13,16 @@ _GOLDEN_TURN = 0.381966  # of the color wheel, which keeps any number of hues ap
 
 
 class Legend(NamedTuple):
-    """The classes, the label for no data, and those colors and names that the masks gave."""
+    """The classes, the label for no data, and those colors and names that the masks gave.
+
+    If the labels ``are_objects``, the classes are 0 and the highest number.
+    """
 
     classes: NDArray
     nodata: int
     colors: dict[int, Color]
     names: dict[int, str]
+    are_objects: bool = False
 
     @property
     def titles(self) -> list[str]:

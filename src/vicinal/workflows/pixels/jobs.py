@@ -8,6 +8,7 @@ from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.labeling import PixelLabeler, summarize
 from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.lattice.cluster import connected
 from vicinal.workflows.inputs import list_images, pair_files
 from vicinal.workflows.job import Job
@@ -35,7 +36,7 @@ def prepare_pixels(model: PixelLabeler, job: Job) -> None:
         raise InputError(f"{job.model_file} was fitted without maps. Leave out --maps.")
 
 
-def predict_pixels(model: PixelLabeler, job: Job, outputs: list[Path]) -> Batch:
+def predict_images(model: ImageLabeler[Any], job: Job, outputs: list[Path]) -> Batch:
     files = list_images(job.source, [*outputs, job.model_file, job.maps or job.source])
     map_files = _map_files(job, files)
     with connected(job.scheduler) as cluster:

@@ -17,6 +17,7 @@ from vicinal.formats.images.opening import open_frames, open_maps
 from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
 from vicinal.workflows.inputs import list_files, list_images, pair_files
 from vicinal.workflows.pixels.mask_classes import Labels, read_classes
+from vicinal.workflows.pixels.mask_numbers import read_numbers
 from vicinal.workflows.pixels.polygon_labels import Drawing, draw_polygons
 
 
@@ -84,8 +85,12 @@ def open_labeled(
     classes: Sequence[int] = (),
     many_classes: bool = False,
     as_stored: bool = False,
+    numbered: bool = False,
 ) -> LabeledImages:
-    """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``."""
+    """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``.
+
+    Labels that are ``numbered`` are objects, and not classes.
+    """
     if suffix_of(labels) in VECTOR_SUFFIXES:
         (polygons,) = list_files(labels, VECTOR_SUFFIXES)
         pairs = dict.fromkeys(list_images(source, [labels]), polygons)
@@ -102,8 +107,12 @@ def open_labeled(
         if field is not None:
             raise InputError(f"--label picks a field of polygons, but {labels} has none. Omit it.")
         masks = masks_of(frames, pairs, axes)
+        if numbered:
+            return LabeledImages(frames, read_numbers(masks, legend), [], files)
         read = read_classes(masks, legend, classes, many_classes=many_classes)
         return LabeledImages(frames, read, [], files)
+    if numbered:
+        raise InputError(f"{labels} holds polygons. Give masks in which each object has a number.")
     if not all(are_vectors):
         raise InputError(f"{labels} holds both masks and polygons. Give only one kind.")
     if "ignored_color" in legend and not classes:

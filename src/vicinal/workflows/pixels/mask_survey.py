@@ -20,7 +20,10 @@ _INSTANCES = 16
 _INSTANCE_SHARE = 0.1  # of the mask, at most
 _OBJECTS = 8
 _ALIKE = 3  # the largest ratio between the quartiles of objects' sizes
-_REMEDY = "Give all objects of a kind one value, for instance by saving mask > 0."
+_REMEDY = (
+    "To find and number such objects, use vicinal fit objects. For classes, give all objects of a "
+    "kind one value, for instance by saving mask > 0."
+)
 _OVERRIDE = "If every value really is a class, fit with --many-classes."
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,22 @@ from vicinal.formats.images import label_images
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import Legend, distinct_colors
 from vicinal.formats.images.opening import open_frames, open_maps, read_resolution
-from vicinal.labeling import PixelLabeler
 from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.objects.predictor import ObjectPredictor
+from vicinal.labeling.objects.zones import ZONES
 from vicinal.labeling.pixels.budget import scratch_bytes
+from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.labeling.predictor import BOTH, LABELS
 from vicinal.lattice.cluster import Cluster
+from vicinal.lattice.geometry import three_axes, tiles
 from vicinal.workflows.job import Job
 from vicinal.workflows.unfinished import check_space
 
 
 def label_image(
-    model: PixelLabeler,
+    model: ImageLabeler[Any],
     job: Job,
     map_files: dict[Path, Path],
     cluster: Cluster | None,
@@ -39,16 +43,20 @@ def label_image(
     maps = [open_maps(map_files[source], frames[0])] if source in map_files else None
     scenes, wanted = predictor.scenes(frames, maps=maps), BOTH if probabilities else LABELS
     legend = _legend(predictor, conventions.legend)
+    has_objects = isinstance(predictor, ObjectPredictor)
     image = replace(frames[0], resolution=read_resolution(source))
     with predictor.workspace(scratch, cluster) as work:
         for path in filter(None, (output, probabilities)):
             _check_output(path, scenes, legend, image, lambda: predictor.have_gaps(scenes, work))
         passing, lasting = scratch_bytes(predictor, scenes[0], wanted.probabilities)
+        if has_objects:  # the zones' maps, and each block's numbers
+            passing += 4 * (len(ZONES) + 1) * prod(scenes[0].shape)
         check_space(scratch, passing + len(scenes) * lasting - work.memory, str(source))
         answers = predictor.answers(scenes, work, wanted)
         labels: list[Any] = [answer.labels for answer in answers]
         has_gaps = any(scene.has_gaps for scene in scenes)
-        label_images.write_labels(output, labels, legend, image, has_gaps=has_gaps)
+        own = _numbers(labels) if has_objects else legend
+        label_images.write_labels(output, labels, own, image, has_gaps=has_gaps)
         if probabilities is not None:
             values: list[Any] = [answer.probabilities for answer in answers]
             label_images.write_probabilities(probabilities, values, legend, image)
@@ -56,9 +64,21 @@ def label_image(
 
 def _legend(predictor: ImagePredictor, learned: Mapping[str, Any]) -> Legend:
     colors, names = (learned.get(key, {}) for key in ("colors", "names"))
-    if "field" in learned:  # Polygons have no colors, and a map needs some.
+    if isinstance(predictor, ObjectPredictor):
+        names = dict(enumerate(ZONES))
+    elif "field" in learned:  # Polygons have no colors, and a map needs some.
         colors = distinct_colors(predictor.classes.astype(int).tolist())
     return Legend(predictor.classes, predictor.nodata_label, colors, names)
+
+
+def _numbers(frames: Sequence[Any]) -> Legend:
+    """Return the legend of numbered objects, which tells only how high the numbers go."""
+    highest = max(
+        int(frame[box[-len(frame.shape) :]].max())
+        for frame in frames
+        for box in tiles(three_axes(frame.shape))
+    )
+    return Legend(np.array([0, max(highest, 1)]), 0, {}, {}, are_objects=True)
 
 
 def _check_output(

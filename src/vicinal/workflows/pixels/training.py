@@ -10,6 +10,7 @@ import numpy as np
 
 from vicinal.conventions import Conventions
 from vicinal.labeling import PixelLabeler
+from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.workflows.inputs import pair_files, read_groups
 from vicinal.workflows.pixels.labeled_images import masks_of, open_labeled
 from vicinal.workflows.pixels.mask_classes import read_classes
@@ -63,14 +64,8 @@ def read_pixels(
 
     ``ignore_label`` is a value, or a color as red, green and blue.
     """
-    legend = {"ignored_color": ignore_label} if isinstance(ignore_label, tuple) else {}
-    model = PixelLabeler(
-        ignore_label=None if isinstance(ignore_label, tuple) else ignore_label, **parameters
-    )
-    apply_settings(model, settings)
-    axes = None if model.axes is None else str(model.axes).upper()
-    if axes is not None:
-        model.set_params(axes=axes.replace("T", ""))
+    model = PixelLabeler(**parameters)
+    axes, legend = set_up(model, ignore_label, settings)
     labeled = open_labeled(
         images, labels, axes, field=label, legend=legend, many_classes=many_classes
     )
@@ -98,6 +93,19 @@ def read_pixels(
     if labeled.drawings and len(set(arguments["groups"] or labeled.names)) == 1:
         return PolygonSet(*found, conventions=conventions, drawings=labeled.drawings)
     return TrainingSet(*found, conventions=conventions)
+
+
+def set_up(
+    model: ImageLabeler[Any], ignore_label: int | tuple[int, ...] | None, settings: Sequence[str]
+) -> tuple[str | None, dict[str, Any]]:
+    """Apply the options. Return the axes of the files, and the legend to read their masks by."""
+    legend = {"ignored_color": ignore_label} if isinstance(ignore_label, tuple) else {}
+    model.set_params(ignore_label=None if legend else ignore_label)
+    apply_settings(model, settings)
+    axes = None if model.axes is None else str(model.axes).upper()
+    if axes is not None:
+        model.set_params(axes=axes.replace("T", ""))
+    return axes, legend
 
 
 def remarks_on_classes(summary: dict[str, Any]) -> list[str]:
