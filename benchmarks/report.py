@@ -30,7 +30,12 @@ _PACKAGES = (
     "pydensecrf2",
     "torch",
 )
-_RATE_UNITS = {"pixels": ("Mpx/s", 1e6), "sequences": ("krows/s", 1e3), "tags": ("kitems/s", 1e3)}
+_RATE_UNITS = {
+    "pixels": ("Mpx/s", 1e6),
+    "objects": ("Mpx/s", 1e6),
+    "sequences": ("krows/s", 1e3),
+    "tags": ("kitems/s", 1e3),
+}
 
 
 def print_outcomes(dataset: Dataset, outcomes: list[Outcome]) -> None:

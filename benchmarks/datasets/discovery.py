@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.datasets.facts import FACTS, Facts
+from benchmarks.datasets.objects import ObjectSet
 from benchmarks.datasets.pixels import DenseSet, ScribbleSet
 from benchmarks.datasets.protocol import Dataset
 from benchmarks.datasets.sequences import SequenceSet
 from benchmarks.datasets.tags import TagSet
 
-_LAYOUTS = (DenseSet, ScribbleSet, SequenceSet, TagSet)
+_LAYOUTS = (ObjectSet, DenseSet, ScribbleSet, SequenceSet, TagSet)
 
 
 def find_sets(folder: Path, depth: int = 2) -> Iterator[Dataset]:

@@ -8,13 +8,13 @@ import pandas as pd
 
 from benchmarks.datasets.pixels import LabeledImages
 from benchmarks.datasets.sequences import SEQUENCE_COLUMN, LabeledTable
-from vicinal import PixelLabeler, SequenceLabeler
+from vicinal import ObjectLabeler, PixelLabeler, SequenceLabeler
 
 _LABELING_PACKAGES = ("context", "features", "learners")
 
 
 class _Vicinal:
-    labeler: PixelLabeler | SequenceLabeler
+    labeler: PixelLabeler | ObjectLabeler | SequenceLabeler
 
     def __init__(self, jobs: int, arguments: str = "") -> None:
         self._settings = {"n_jobs": jobs} | evaluate(arguments)
@@ -42,6 +42,17 @@ class VicinalPixels(_Vicinal):
             training.images, training.masks, groups=training.groups, spacing=training.spacing
         )
         return self
+
+
+class VicinalObjects(VicinalPixels):
+    """`ObjectLabeler`."""
+
+    def __init__(self, jobs: int, arguments: str = "") -> None:
+        super().__init__(jobs, arguments)
+        self.labeler = ObjectLabeler()
+
+    def details(self) -> dict[str, Any]:
+        return {"stages": int(self.labeler.n_stages_), "out_of_fold": self.labeler.cv_score_}
 
 
 class VicinalSequences(_Vicinal):

@@ -8,7 +8,7 @@ from vicinal.baselines import pilot
 from vicinal.evaluation import compare
 from vicinal.evaluation.kinds import assess
 from vicinal.features import Channels
-from vicinal.labeling.pixels import labeler
+from vicinal.labeling.pixels import image_labeler
 from vicinal.lattice import copying, geometry
 from vicinal.lattice.axes import InImageOrder
 
@@ -41,7 +41,7 @@ def cramped(monkeypatch):
         monkeypatch.setattr(InImageOrder, "__getitem__", noting)
         monkeypatch.setattr(geometry, "TILE_SAMPLES", TILE)
         monkeypatch.setattr(copying, "_SLAB_BYTES", 4 * TILE)
-        monkeypatch.setattr(labeler, "shared_out", lambda *_, **__: (1, 0))
+        monkeypatch.setattr(image_labeler, "shared_out", lambda *_, **__: (1, 0))
         return reads
 
     return shrink

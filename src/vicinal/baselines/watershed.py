@@ -56,14 +56,14 @@ class Watershed(BaseEstimator):
             inside = [np.ma.array(n > 0, np.uint8, mask=~known) for n, known in truths]
             self.labeler_ = clone(self.labeler).fit(images, inside)
         cases = [
-            (scene, *(_on_lattice(scene, each) for each in truth))
-            for scene, truth in zip(scenes, truths, strict=True)
+            (scene, _on_lattice(scene, numbers), _on_lattice(scene, known))
+            for scene, (numbers, known) in zip(scenes, truths, strict=True)
         ]
         sizes = [radii(numbers, scene.geometry) for scene, numbers, _ in cases]
         self.schema_, self.radius_ = scenes[0].schema, float(np.median(np.concatenate(sizes)))
         cases = cases[:: -(-len(cases) // _TUNING_IMAGES)]
         if self.labeler is None:
-            contrasts = sum(_contrasts(*case) for case in cases)
+            contrasts = np.sum([_contrasts(*case) for case in cases], axis=0)
             self.weights_ = np.sign(contrasts) * (np.abs(contrasts) == np.abs(contrasts).max())
         scores = {setting: ObjectScores() for setting in _SETTINGS}
         for scene, numbers, known in cases:

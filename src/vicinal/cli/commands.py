@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from vicinal.cli import display, options, practice, running
+from vicinal.cli import display, measuring, options, practice, running
 from vicinal.cli.kinds import MODULES
 from vicinal.version import __version__
 
@@ -22,7 +22,7 @@ for kind, module in MODULES.items():
     compare.command(kind)(module.compare)
 app.add_typer(fit, name="fit")
 app.add_typer(compare, name="compare")
-for command in practice.sample, practice.demo, running.predict, running.evaluate:
+for command in practice.sample, practice.demo, running.predict, running.evaluate, measuring.measure:
     app.command()(command)
 
 

@@ -3,6 +3,7 @@
 A command lists its options under the names that its workflow takes, and passes on its ``locals()``.
 """
 
+from contextlib import AbstractContextManager
 from math import inf
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +14,19 @@ from typer import Argument, BadParameter, Option
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
     """Leave out the options without a value, so that the library's defaults apply."""
     return {name: value for name, value in arguments.items() if value is not None}
+
+
+def selection(arguments: dict[str, Any], source: str, *others: Any) -> AbstractContextManager[None]:
+    """Take ``--recursive`` and ``--pick`` out of the arguments, to hold around the work."""
+    from vicinal.workflows.selection import selecting
+
+    return selecting(
+        arguments[source],
+        arguments.get("labels"),
+        recursive=arguments.pop("recursive", False),
+        pick=arguments.pop("pick", None) or (),
+        others=[*arguments.values(), *others],
+    )
 
 
 def parse_axes(text: str) -> str:
@@ -37,6 +51,16 @@ Model = Annotated[Path, Argument(metavar="MODEL", help="A model file from vicina
 Input = Annotated[Path, Argument(metavar="INPUT", help="An image or a table, or a folder of them.")]
 NewModel = Annotated[
     Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+]
+Recursive = Annotated[
+    bool, Option("--recursive", help="Take subfolders too. A folder of outputs keeps their tree.")
+]
+Pick = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="Take only this file, series, well, dataset or layer. * and ? are wild. Repeatable.",
+    ),
 ]
 Axes = Annotated[
     str | None,
@@ -114,9 +138,17 @@ Field = Annotated[
     str | None,
     Option(metavar="COL", help="The polygons' classes. Default: a field called label or class."),
 ]
+Unannotated = Annotated[
+    Literal["background", "unlabeled"] | None,
+    Option(help="What the pixels outside another tool's shapes are. Default: that tool's custom."),
+]
 ImageFolder = Annotated[
     Path | None,
-    Option(metavar="DIR", help="For tags: the folder of the images that a table names."),
+    Option(
+        "--images",
+        metavar="DIR",
+        help="The folder of the images that a table of tags or an ilastik project names.",
+    ),
 ]
 KeepUntagged = Annotated[
     bool,

@@ -25,6 +25,8 @@ def predict(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Label images on this Dask cluster.")
     ] = None,
+    recursive: options.Recursive = False,
+    pick: options.Pick = None,
     images: options.ImageFolder = None,
     maps: options.Maps = None,
     shifts: options.Shifts = None,
@@ -47,10 +49,13 @@ def evaluate(
         Path | None, Argument(metavar="LABELS", help="The masks. A table holds its own labels.")
     ] = None,
     label: options.Field = None,
+    unannotated: options.Unannotated = None,
     as_json: options.Json = False,
     report: options.Report = None,
     keep_untagged: options.KeepUntagged = False,
     memory: options.Memory = None,
+    recursive: options.Recursive = False,
+    pick: options.Pick = None,
     images: options.ImageFolder = None,
     maps: options.Maps = None,
     shifts: options.Shifts = None,
@@ -70,7 +75,7 @@ def _predict(output: Path, probabilities: Path | None, **job: Any) -> None:
     from vicinal.workflows.job import Job
     from vicinal.workflows.running import predict_files
 
-    with progress_bars():
+    with progress_bars(), options.selection(job, "source", output, probabilities):
         labeled, failures = predict_files(Job(**options.given(job)), output, probabilities)
     if labeled:
         print(f"Labeled {count(labeled, 'file')}: {output}")
@@ -84,7 +89,7 @@ def _evaluate(as_json: bool, report: Path | None, **job: Any) -> None:
     from vicinal.workflows.job import Job
     from vicinal.workflows.running import evaluate_files
 
-    with progress_bars():
+    with progress_bars(), options.selection(job, "source"):
         scores = evaluate_files(Job(**options.given(job)), report)
     if as_json:
         display.show_json(scores)

@@ -7,7 +7,7 @@ from typing import Any
 from typer import BadParameter
 
 from vicinal.cli import display
-from vicinal.cli.options import given
+from vicinal.cli.options import given, selection
 from vicinal.cli.progress import progress_bars
 
 
@@ -15,7 +15,7 @@ def fit(kind: str, show: Callable[[dict[str, Any]], None], output: Path, **input
     from vicinal.workflows.kinds import KINDS
     from vicinal.workflows.training import fit_and_save
 
-    with progress_bars():
+    with progress_bars(), selection(inputs, _source(inputs)):
         summary, notes = fit_and_save(KINDS[kind].read(**given(inputs)), output)
     show(summary)
     print(*notes, f"Saved {output}", sep="\n")
@@ -37,7 +37,7 @@ def compare(
         raise BadParameter("give either it or --leave-one-out.", param_hint="'--folds'")
     cv = "leave-one-out" if leave_one_out else folds or 3
     names = None if methods is None else [name.strip() for name in methods.split(",")]
-    with progress_bars():
+    with progress_bars(), selection(inputs, _source(inputs)):
         training = KINDS[kind].read(**given(inputs))
         comparison = compare_methods(training, cv, names, report)
     if as_json:
@@ -45,3 +45,7 @@ def compare(
     else:
         display.show_comparison(comparison, training.notes)
         display.show_report(report)
+
+
+def _source(inputs: dict[str, Any]) -> str:
+    return "source" if "source" in inputs else "images"

@@ -81,14 +81,16 @@ class ObjectAssessor:
                 wrong = (scored & ((truth > 0) != (predicted > 0))).sum(axis=(1, 2))
                 slices.append((wrong.max(), box[0].start + int(wrong.argmax()), box))
             part = _around(*max(slices, key=lambda each: each[0])[1:], axes.lattice)
-            shown = [each[0] for each in compared(part)]
+            truth, predicted, scored = (each[0] for each in compared(part))
 
         own = ObjectScores()._add(overlaps)
         self._scores._add(overlaps)
         self._rows.append((name, *own.counts[0], own.score()))
         picture = as_bytes(axes.read(image.read(), part)[:3, 0])
         missed, invented = overlaps.mistakes()
-        case = ObjectCase(name, own.score(), *shown, picture, missed=missed, invented=invented)
+        case = ObjectCase(
+            name, own.score(), truth, predicted, scored, picture, missed=missed, invented=invented
+        )
         insort(self._extremes, case, key=attrgetter("score"))
         del self._extremes[SHOWN_CASES:-SHOWN_CASES]
         return overlaps

@@ -71,7 +71,7 @@ class ObjectProblem(ImageProblem):
                             found = np.asarray(model.predict(as_taken_by(model, image)))
                     overlaps = assessor.add(self._names[case], image, mask, axes, found)
                 by_fold[fold]._add(overlaps)
-                by_unit[self.unit_of[case]]._add(overlaps)
+                by_unit[int(self.unit_of[case])]._add(overlaps)
         units = sorted(by_unit)
         return (
             assessor.result(),

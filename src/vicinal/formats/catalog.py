@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 
 from vicinal.formats import slots, vectors
-from vicinal.formats.images import hdf5, nifti, npy, ome_zarr, pillow
+from vicinal.formats.drawings import coco, ilastik, imagej, labelme, qupath
+from vicinal.formats.drawings.shapes import load_json
+from vicinal.formats.images import czi, hdf5, keys, lif, nd2, nifti, npy, ome_zarr, pillow
 from vicinal.formats.images.tiff import geotiff_writing
 from vicinal.formats.images.tiff import reading as tiff_reading
 from vicinal.formats.images.tiff import writing as tiff_writing
-from vicinal.formats.rows import AnnotationFormat, Format, ImageFormat, TableFormat
+from vicinal.formats.rows import AnnotationFormat, DrawingFormat, Format, ImageFormat, TableFormat
 from vicinal.formats.tables import csv, parquet, xlsx
 
 _picture = partial(
@@ -27,9 +29,17 @@ _tiff = partial(
     describe=tiff_reading.describe,
     describe_as_stored=partial(tiff_reading.describe, as_stored=True),
     read_resolution=tiff_reading.read_resolution,
+    read_key=keys.of_tiff,
+    members=tiff_reading.members,
     slot=slots.TRAILER,
 )
-_nifti = partial(_array, describe=nifti.describe, write=nifti.write, needs_own_header=True)
+_nifti = partial(
+    _array,
+    describe=nifti.describe,
+    write=nifti.write,
+    read_key=keys.of_nifti,
+    needs_own_header=True,
+)
 _GEOTIFF = _tiff(
     "GeoTIFF",
     (),
@@ -37,10 +47,20 @@ _GEOTIFF = _tiff(
     holds_stacks=False,
     remedy="Its bands can only be channels, so leave out --axes.",
 )
-TEXT = TableFormat("text", (".txt",), csv.read_table, csv.write_results)
+_delimited = partial(
+    TableFormat, read=csv.read_table, write=csv.write_results, write_values=csv.write_values
+)
+TEXT = _delimited("text", (".txt",))
 
 FORMATS: list[Format] = [
-    _picture("PNG", (".png",), write=pillow.write_png, widest_labels=np.uint16, slot=slots.PNG),
+    _picture(
+        "PNG",
+        (".png",),
+        write=pillow.write_png,
+        read_key=keys.of_png,
+        widest_labels=np.uint16,
+        slot=slots.PNG,
+    ),
     _picture("JPEG", (".jpg", ".jpeg"), fallback=".png"),
     _picture("BMP", (".bmp",), fallback=".png"),
     _tiff("TIFF", (".ome.tif", ".ome.tiff"), write=partial(tiff_writing.write, as_ome=True)),
@@ -52,13 +72,25 @@ FORMATS: list[Format] = [
         (".ome.zarr", ".zarr"),
         ome_zarr.describe,
         ome_zarr.write,
+        read_key=keys.of_zarr,
         needs=("zarr", "zarr"),
         store_files=("zarr.json", ".zgroup", ".zarray"),
+        members=ome_zarr.members,
     ),
     _array(".npy", (".npy",), npy.describe, npy.write),
-    ImageFormat("HDF5", (".h5", ".hdf5"), hdf5.describe, members=hdf5.members),
-    AnnotationFormat("GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons),
-    TableFormat("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz"), csv.read_table, csv.write_results),
+    ImageFormat("HDF5", (".h5", ".hdf5"), hdf5.describe, members=hdf5.members, read_by="h5py"),
+    ImageFormat("CZI", (".czi",), czi.describe, members=czi.members, read_by="czifile"),
+    ImageFormat("LIF", (".lif",), lif.describe, members=lif.members, read_by="liffile"),
+    ImageFormat("ND2", (".nd2",), nd2.describe, members=nd2.members, read_by="nd2"),
+    DrawingFormat("an ilastik project", (".ilp",), ilastik.read),
+    DrawingFormat("ImageJ ROIs", (".roi", ".zip"), imagej.read, imagej.load),
+    DrawingFormat("LabelMe JSON", (".json",), labelme.read, load_json),
+    DrawingFormat("COCO JSON", (".json",), coco.read, load_json),
+    DrawingFormat("QuPath GeoJSON", (".geojson", ".json"), qupath.read, load_json),
+    AnnotationFormat(
+        "GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons, members=vectors.layers
+    ),
+    _delimited("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz")),
     TableFormat(
         "Parquet",
         (".parquet",),

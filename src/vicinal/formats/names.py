@@ -5,7 +5,9 @@ from os.path import isfile
 from pathlib import Path
 from typing import TypeVar
 
+from vicinal.errors import USERS_ERRORS
 from vicinal.formats.catalog import FORMATS, TEXT
+from vicinal.formats.members import safe
 from vicinal.formats.rows import AnnotationFormat, Format, ImageFormat, TableFormat
 
 F = TypeVar("F", bound=Format)
@@ -66,16 +68,43 @@ def member_of(path: Path) -> str | None:
     return None if file == path else path.relative_to(file).as_posix()
 
 
+def collection_of(path: Path) -> Path | None:
+    """Return the file or the store that this is a member of."""
+    if not _IN_COLLECTION.search(path.as_posix()):
+        return None
+    stores = (each for each in path.parents if _own_suffix(each) in _STORE_SUFFIXES)
+    file = next(stores, path) if _is_dir(path) else on_disk(path)
+    return None if file == path else file
+
+
+def folder_of(path: Path) -> Path:
+    """Return the folder in which the file lies, or a member's collection."""
+    return (collection_of(path) or path).parent
+
+
+def members_in(path: Path) -> list[Path]:
+    """List a collection. A file that can't be listed has none, and its reader will say why."""
+    row = format_of(path, Format)
+    if row is None or row.members is None or member_of(path) or is_folder(path):
+        return []
+    try:
+        return [path / name for name in row.members(path)]
+    except USERS_ERRORS:
+        return []
+
+
 def _own_suffix(path: Path) -> str:
     return max(filter(path.name.lower().endswith, BY_SUFFIX), key=len, default="")
 
 
 def stem_of(path: Path) -> str:
-    """Return the name without its format's suffix.
+    """Return the name without its format's suffix. A member's starts with its collection's.
 
     >>> stem_of(Path("scan.1.NII.GZ"))
     'scan.1'
     """
+    if collection := collection_of(path):
+        return f"{stem_of(collection)}_{safe(path.relative_to(collection).as_posix())}"
     return path.name[: len(path.name) - len(_own_suffix(path))]
 
 

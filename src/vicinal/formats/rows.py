@@ -3,12 +3,15 @@
 from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vicinal.errors import import_extra
+from vicinal.formats.drawings.shapes import Annotations
 from vicinal.formats.images.image_file import ImageFile, Resolution
+from vicinal.formats.images.keys import Key
 from vicinal.formats.images.results import Result
 from vicinal.formats.slots import Slot
 from vicinal.formats.tables.table import Table
@@ -42,6 +45,8 @@ class ImageFormat(Format):
     _: KW_ONLY
     describe_as_stored: Callable[..., ImageFile] | None = None  # if the first release differed
     read_resolution: Callable[[Path], Resolution | None] | None = None
+    read_by: str = ""  # the optional module for a format that often lies beside its own exports
+    read_key: Callable[[Path], Key] | None = None  # what a label image says of its values
     holds_stacks: bool = False  # volumes and time series
     holds_probabilities: bool = False
     widest_labels: type[np.integer] = np.int64
@@ -62,10 +67,22 @@ class AnnotationFormat(Format):
 
 
 @dataclass(frozen=True)
+class DrawingFormat(Format):
+    """Shapes in pixels. ``read`` gets what ``load`` returned, and the field that the user named.
+
+    Rows may share a suffix, so it returns None for a file that isn't its tool's.
+    """
+
+    read: Callable[[Path, Any, str | None], Annotations | None]
+    load: Callable[[Path], Any] = lambda _: None
+
+
+@dataclass(frozen=True)
 class TableFormat(Format):
     """``read`` and ``write`` get the arguments of `files.read_table` and `files.write_table`."""
 
     read: Callable[[Path, Collection[str], bool], Table]
     write: Callable[[Path, Table, pd.DataFrame, bool], None] | None = None
     _: KW_ONLY
+    write_values: Callable[[Path, pd.DataFrame], None] | None = None  # if ``write`` rounds
     most_rows: int | None = None  # below the header

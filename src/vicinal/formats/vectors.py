@@ -14,6 +14,7 @@ from vicinal.formats.decoding import decoding
 from vicinal.formats.images.georeferences import IDENTITY
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.windowed import Window, Windowed
+from vicinal.formats.members import chosen, distinct
 from vicinal.lattice.raster import Raster
 
 _PURPOSE = "Reading polygons"
@@ -70,16 +71,25 @@ class Placed:
         return Raster(name, array.shape, array.dtype, lambda: array, "YX")
 
 
+def layers(path: Path) -> list[str]:
+    """Name a GeoPackage's layers. The other formats have only one."""
+    with decoding(path, "GeoPackage"):
+        return list(_layers(path)) if path.suffix.lower() == ".gpkg" else []
+
+
+def _layers(path: Path) -> dict[str, str]:
+    found = import_extra("geopandas", "geo", _PURPOSE).list_layers(path)
+    titles = found.dropna(subset="geometry_type")["name"].tolist()
+    return dict(zip(distinct(titles), titles, strict=True))
+
+
 def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Polygons:
     """Read the labels from ``field``, or else from the ``usual`` one, or a label or class."""
     geopandas = import_extra("geopandas", "geo", _PURPOSE)
     with decoding(path, "Shapefile, GeoPackage or GeoJSON"):
-        layers = geopandas.list_layers(path).dropna(subset="geometry_type")["name"].tolist()
-        table = geopandas.read_file(path, layer=layers[0])
-    if len(layers) > 1:
-        raise InputError(
-            f"{path} has several layers: {', '.join(layers)}. Export the one with the labels."
-        )
+        file, member = (path.parent, path.name) if path.parent.is_file() else (path, None)
+        held = _layers(file)
+        table = geopandas.read_file(file, layer=held[chosen(file, list(held), member, "layer")])
     has_shape = ~(table.geometry.isna() | table.geometry.is_empty)
     if not has_shape.any():
         raise InputError(f"{path} holds no polygons. Draw some, and save the layer.")

@@ -53,7 +53,7 @@ def _perimeters(sums: Sums, steps: NDArray) -> NDArray:
 
 def intensities(sums: Sums, names: Sequence[str]) -> Columns:
     """Leave out the samples that have no data. A channel's name is its own, or its number."""
-    columns = {}
+    columns: Columns = {}
     for index, name in enumerate(names):
         count = np.where(sums["count", index] > 0, sums["count", index], np.nan)
         mean = sums["sum", index] / count

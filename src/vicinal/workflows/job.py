@@ -32,6 +32,7 @@ class Job:
     n_jobs: int | None = None
     trust: bool = False
     missing: Sequence[str] = ()
+    unannotated: str | None = None
 
     def allow_only(self, flags: str, model_does: str) -> None:
         """Of the options that only some models take, refuse all but these, separated by spaces."""
@@ -47,6 +48,7 @@ class Job:
             "--memory": self.memory,
             "--scheduler": self.scheduler,
             "--missing": self.missing,
+            "--unannotated": self.unannotated,
         }
         if refused := [flag for flag in is_given if is_given[flag] and flag not in flags.split()]:
             raise InputError(f"{self.model_file} {model_does}. Leave out {', '.join(refused)}.")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from vicinal.formats.names import stem_of
+from vicinal.formats.names import folder_of, stem_of
 
 Words = tuple[str, ...]
 Keys = dict[Path, Hashable]
@@ -40,6 +40,13 @@ def candidates(images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, list
 
 def named_as_masks(files: Sequence[Path]) -> set[Path]:
     """Find the masks in a folder that holds images too, whose names may have such words as well."""
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[folder_of(file)].append(file)
+    return {mask for neighbors in by_folder.values() for mask in _masks_among(neighbors)}
+
+
+def _masks_among(files: Sequence[Path]) -> set[Path]:
     counts = {f: sum(map(bool, map(_MASK_WORD.fullmatch, _words(f)))) for f in files}
     subjects = {file: subject(file) for file in files}
     alike = defaultdict(set)
@@ -64,6 +71,7 @@ def _keys(images: Sequence[Path], masks: Sequence[Path]) -> Iterator[tuple[Keys,
     rules: list[tuple[Callable[[Path], Hashable], ...]] = [
         (stem_of, stem_of),
         (stem_of, lambda mask: _ENDING.sub("", stem_of(mask))),
+        (lambda member: member.name, lambda mask: _ENDING.sub("", stem_of(mask))),
         (lambda file: _without(_ABOUT_MASKS, file),) * 2,
         (subject, subject),
     ]

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from vicinal.errors import USERS_ERRORS, InputError, MissingDependencyError
 from vicinal.formats.images import label_images
-from vicinal.formats.names import is_folder, is_image, output_suffix, stem_of
+from vicinal.formats.names import is_folder, is_image, on_disk, output_suffix, stem_of
 from vicinal.progress import report
 from vicinal.workflows.failures import ends_the_run, failure_of
-from vicinal.workflows.inputs import check_file
 from vicinal.workflows.job import Job
-from vicinal.workflows.messages import note
+from vicinal.workflows.listing import check_file
+from vicinal.workflows.messages import listed, note
 from vicinal.workflows.outputs import Batch, check_outputs, check_table_name, deliver
+from vicinal.workflows.selection import name_of, subfolder_of
 from vicinal.workflows.unfinished import RESUMES, discard, fingerprint, place_for, unfinished
 
 # Takes a file, a folder for scratch files, and the paths for its labels and any probabilities.
@@ -37,7 +38,7 @@ def label_files(
     """
     source = job.source
     outputs = [_destinations(source, files, place, place is not places[0]) for place in places]
-    inputs = [job.model_file, *files, *map_files.values()]
+    inputs = map(on_disk, [job.model_file, *files, *map_files.values()])
     check_outputs([path for paths in outputs for path in paths], filter(exists, inputs))
 
     settings = job.axes, job.spacing, job.shifts, job.graph_cut, job.settings, job.missing
@@ -52,7 +53,8 @@ def label_files(
             stack.enter_context(unfinished(place_for(place, place != paths[0], ending), keys))
             for place, paths, ending in zip(places, outputs, _ENDINGS, strict=False)
         ]
-        return (_label_folder if is_folder(source) else _label_file)(label_file, tasks, folders)
+        is_batch = is_folder(source) or len(files) > 1
+        return (_label_folder if is_batch else _label_file)(label_file, tasks, folders)
 
 
 @dataclass(frozen=True)
@@ -137,12 +139,30 @@ def _label_folder(label_file: FileLabeler, tasks: list[_Task], folders: list[Pat
 
 
 def _destinations(source: Path, files: list[Path], output: Path, probabilities: bool) -> list[Path]:
-    if is_folder(source) or is_folder(output):
-        if output.is_dir() and output.samefile(files[0].parent):
+    is_collection = files != [source] and not is_folder(source)
+    if is_collection and is_image(output) and len(files) > 1:
+        raise InputError(
+            f"{source} holds {len(files)} images, but {output} names one file. Give a folder for "
+            f"the output, or choose with --pick from: {listed([name_of(file) for file in files])}."
+        )
+    if is_folder(source) or is_folder(output) or (is_collection and not is_image(output)):
+        home = source if is_folder(source) else on_disk(source).parent
+        if output.is_dir() and output.samefile(home):
             raise InputError(f"{output} holds the input. Choose another folder for the output.")
-        return [output / (stem_of(file) + output_suffix(file, probabilities)) for file in files]
+        if is_collection and output.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{output} lies in {source}. Choose another folder for the output.")
+        # A part of a store that is given by its own path keeps its own name.
+        stem = stem_of if files != [source] or not source.is_dir() else _last_stem
+        return [
+            output / subfolder_of(file, source) / (stem(file) + output_suffix(file, probabilities))
+            for file in files
+        ]
     if is_image(source):
         label_images.check_format(output, source, probabilities=probabilities)
     else:
         check_table_name(output)
     return [output]
+
+
+def _last_stem(path: Path) -> str:
+    return stem_of(Path(path.name))

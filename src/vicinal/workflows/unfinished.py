@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from vicinal.errors import InputError
+from vicinal.formats.names import on_disk
 from vicinal.version import __version__
 
 RESUMES = "The same command resumes from there."
@@ -21,7 +22,7 @@ def fingerprint(files: Iterable[Path], settings: object) -> str:
     for file in files:
         digest.update(ascii(file.absolute()).encode())
         with suppress(OSError):  # whoever reads the file will say what is wrong with it
-            for path in sorted(file.rglob("*")) if file.is_dir() else [file]:
+            for path in sorted(file.rglob("*")) if file.is_dir() else [on_disk(file)]:
                 status = path.stat()
                 digest.update(ascii((path.absolute(), status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()[:24]

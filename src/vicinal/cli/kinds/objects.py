@@ -6,16 +6,17 @@ from typing import Annotated, Any
 from typer import Argument
 
 from vicinal.cli import options, training
-from vicinal.cli.kinds.pixels import GroupFile, IgnoreLabel, Images, print_input
+from vicinal.cli.kinds.pixels import GroupFile, IgnoreLabel, print_input
 from vicinal.cli.labeler_display import print_method, print_training
 from vicinal.cli.printing import count, number, print_table, version_of
 
+Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
 Labels = Annotated[
     Path,
     Argument(
         metavar="LABELS",
         help="Its mask, or a folder of masks with the same stems. Each object has a number, and "
-        "the background is 0.",
+        "the background is 0. Or outlines from QuPath, Fiji, LabelMe or COCO.",
     ),
 ]
 
@@ -25,6 +26,9 @@ def fit(
     labels: Labels,
     output: options.NewModel,
     ignore_label: IgnoreLabel = None,
+    unannotated: options.Unannotated = None,
+    recursive: options.Recursive = False,
+    pick: options.Pick = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: GroupFile = None,
@@ -46,6 +50,9 @@ def compare(
     as_json: options.Json = False,
     report: options.Report = None,
     ignore_label: IgnoreLabel = None,
+    unannotated: options.Unannotated = None,
+    recursive: options.Recursive = False,
+    pick: options.Pick = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: GroupFile = None,

@@ -27,10 +27,11 @@ def parse_ignored(text: str) -> int | tuple[int, ...]:
 
 
 Labels = Annotated[
-    Path,
+    Path | None,
     Argument(
         metavar="LABELS",
-        help="Its mask, a folder of masks with the same stems, or a file of polygons.",
+        help="Its mask, a folder of masks with the same stems, a file of polygons, or "
+        "annotations from QuPath, Fiji, LabelMe or COCO.",
     ),
 ]
 IgnoreLabel = Annotated[
@@ -55,7 +56,9 @@ PixelPreset = Annotated[
         "was published."
     ),
 ]
-Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
+Images = Annotated[
+    Path, Argument(metavar="IMAGES", help="An image, a folder of them, or an ilastik project.")
+]
 Parts = Annotated[
     Path | None,
     Option(
@@ -72,13 +75,18 @@ GroupFile = Annotated[
 
 def fit(
     images: Images,
-    labels: Labels,
+    labels: Labels = None,
+    *,
     output: options.NewModel,
     parts: Parts = None,
     maps: options.Maps = None,
     label: options.Field = None,
+    moved: options.ImageFolder = None,
+    unannotated: options.Unannotated = None,
     ignore_label: IgnoreLabel = None,
     many_classes: ManyClasses = False,
+    recursive: options.Recursive = False,
+    pick: options.Pick = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: GroupFile = None,
@@ -94,7 +102,7 @@ def fit(
 
 def compare(
     images: Images,
-    labels: Labels,
+    labels: Labels = None,
     folds: options.Folds = None,
     leave_one_out: options.LeaveOneOut = False,
     methods: options.Methods = None,
@@ -102,8 +110,12 @@ def compare(
     report: options.Report = None,
     parts: Parts = None,
     label: options.Field = None,
+    moved: options.ImageFolder = None,
+    unannotated: options.Unannotated = None,
     ignore_label: IgnoreLabel = None,
     many_classes: ManyClasses = False,
+    recursive: options.Recursive = False,
+    pick: options.Pick = None,
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: GroupFile = None,

@@ -8,7 +8,13 @@ from typer import Argument, Option
 from vicinal.cli import options, training
 from vicinal.cli.printing import count, print_columns, print_scores, print_table, version_of
 
-TagTable = Annotated[Path, Argument(metavar="TABLE", help="A CSV file with a row an item.")]
+TagTable = Annotated[
+    Path,
+    Argument(
+        metavar="TABLE",
+        help="A CSV file with a row an item, or a folder with a folder of images for each class.",
+    ),
+]
 TagColumn = Annotated[
     str, Option(metavar="COL", help="The tags: paths such as chart/bar, joined by |.")
 ]
@@ -32,6 +38,7 @@ def fit(
     drop: options.DroppedColumns = None,
     missing: options.Missing = None,
     keep_untagged: options.KeepUntagged = False,
+    pick: options.Pick = None,
     preset: options.Preset = "default",
     n_jobs: options.Jobs = None,
     random_state: options.Seed = 0,
@@ -56,6 +63,7 @@ def compare(
     drop: options.DroppedColumns = None,
     missing: options.Missing = None,
     keep_untagged: options.KeepUntagged = False,
+    pick: options.Pick = None,
     preset: options.Preset = "default",
     n_jobs: options.Jobs = None,
     random_state: options.Seed = 0,

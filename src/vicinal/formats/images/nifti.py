@@ -12,6 +12,7 @@ import numpy as np
 
 from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
+from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import ImageFile, derived, reader
 from vicinal.formats.images.results import Result
 from vicinal.formats.images.windowed import Window
@@ -89,9 +90,9 @@ def write(path: Path, result: Result) -> None:
     image_type = nibabel.Nifti2Image if is_nifti2 else nibabel.Nifti1Image
     volume = image_type(values, None, source.nifti_header, dtype=values.dtype)
     volume.header.set_intent("none" if result.has_classes else "label")
-    if result.has_classes:
-        titles = json.dumps({"classes": result.legend.titles}).encode()
-        volume.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", titles))
+    titles = json.dumps({"classes": result.legend.titles})
+    comment = titles if result.has_classes else keys.stated(result.legend)
+    volume.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", comment.encode()))
     # The input's display range would hide the labels in a viewer.
     volume.header["cal_min"] = volume.header["cal_max"] = 0
     volume.to_filename(path)

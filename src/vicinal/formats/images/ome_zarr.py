@@ -1,5 +1,7 @@
 """OME-Zarr 0.4 and 0.5, and bare Zarr arrays."""
 
+import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
+from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import ImageFile, ZarrAxis, reader
 from vicinal.formats.images.results import Result
 from vicinal.formats.images.units import in_unit
@@ -27,6 +30,7 @@ UNITS = {
 _TYPES = {"T": "time", "C": "channel"}
 _CHUNKS = {"YX": (1024, 1024), "ZYX": (64, 128, 128)}
 _VERSIONS = {2: "0.4", 3: "0.5"}
+_DEEPEST = 4  # groups in groups; a plate has its images in the third
 _COARSEST = 2048  # an image gets coarser levels until one is no wider than this
 
 
@@ -42,7 +46,7 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         if isinstance(node, zarr.Group):
             stated = node.attrs.get("ome", node.attrs)
             if "multiscales" not in stated:
-                raise InputError(f"{path} is a group, not an image. {_contents(path, node)}")
+                raise InputError(f"{path} is a group, not an image. {_contents(path)}")
             scales = stated["multiscales"][0]
             place /= str(scales["datasets"][0]["path"])
             node, facts = zarr.open_array(place, mode="r"), _geometry(scales)
@@ -59,10 +63,26 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         )
 
 
-def _contents(path: Path, group: Any) -> str:
-    nodes = sorted(group.members(max_depth=2), key=lambda member: member[0])
-    images = [name for name, node in nodes if "multiscales" in node.attrs.get("ome", node.attrs)]
-    found = images or [name for name, node in nodes if hasattr(node, "shape")]
+def members(path: Path) -> list[str]:
+    """List the images in a plate, a well or any other group, or else its bare arrays."""
+    with decoding(path, "Zarr"):
+        found = dict(_leaves(_zarr(path).open(path.absolute(), mode="r"), ()))
+    images = [name for name, node in found.items() if not hasattr(node, "shape")]
+    return [name for name in images or [n for n in found if found[n].ndim > 1] if name]
+
+
+def _leaves(node: Any, steps: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    if hasattr(node, "shape") or "multiscales" in node.attrs.get("ome", node.attrs):
+        yield "/".join(steps), node
+    elif len(steps) < _DEEPEST:
+        with warnings.catch_warnings(action="ignore"):  # of files beside the groups, such as XML
+            children = dict(node.members())
+        for name in sorted(children):
+            yield from _leaves(children[name], (*steps, name))
+
+
+def _contents(path: Path) -> str:
+    found = members(path)
     return f"Give one that it holds, such as {path / found[0]}." if found else "It holds none."
 
 
@@ -138,6 +158,8 @@ def write(path: Path, result: Result) -> None:
     if version == 2:
         stated["multiscales"][0]["version"] = _VERSIONS[2]
     group.attrs.update(stated if version == 2 else {"ome": {"version": _VERSIONS[3], **stated}})
+    if not result.has_classes:
+        group.attrs[keys.NAME] = keys.stated(result.legend)
 
 
 def _output_axes(result: Result) -> dict[str, ZarrAxis]:

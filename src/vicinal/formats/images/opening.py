@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.formats.catalog import FORMATS
+from vicinal.formats.decoding import decoding
+from vicinal.formats.foreign import how_to_export
 from vicinal.formats.images.grids import fitted, turned
 from vicinal.formats.images.image_file import ImageFile, Resolution, derived
+from vicinal.formats.images.keys import SILENT, Key
 from vicinal.formats.images.meanings import without_alpha
 from vicinal.formats.images.rearranged import rearranged
 from vicinal.formats.images.windowed import Window
@@ -36,7 +39,12 @@ def open_frames(
     Models of the first release learned from values ``as_stored``, whatever the file said of their
     orientation, color space, scale or transparency, and so must get those.
     """
-    image = _describe(path, as_mask, as_stored)
+    return frames_of(_describe(path, as_mask, as_stored), axes, spacing)
+
+
+def frames_of(
+    image: ImageFile, axes: str | None, spacing: tuple[float, ...] | None
+) -> list[ImageFile]:
     if axes is None or len(axes) != len(image.shape):
         image = squeezed(image)
     if axes is not None:
@@ -92,14 +100,27 @@ def open_maps(path: Path, image: ImageFile) -> ImageFile:
 
 def read_resolution(path: Path) -> Resolution | None:
     row = format_of(path, ImageFormat)
-    return row.read_resolution(path) if row and row.read_resolution else None
+    return (
+        row.read_resolution(path) if row and row.read_resolution and not member_of(path) else None
+    )
+
+
+def read_key(path: Path) -> Key:
+    row = format_of(path, ImageFormat)
+    if not row or not row.read_key or member_of(path):
+        return SILENT
+    with decoding(path, row.name):
+        return row.read_key(path)
 
 
 def _describe(path: Path, as_mask: bool, as_stored: bool) -> ImageFile:
     row = format_of(path, ImageFormat)
     if row is None:
         *others, last = dict.fromkeys(row.name for row in FORMATS if isinstance(row, ImageFormat))
-        raise InputError(f"{path} is not a {', '.join(others)} or {last} file. Convert it to one.")
+        raise InputError(
+            how_to_export(path)
+            or f"{path} is not a {', '.join(others)} or {last} file. Convert it to one."
+        )
     file, member = on_disk(path), member_of(path)
     which = {} if member is None else {"member": member}
     if as_stored and row.describe_as_stored:

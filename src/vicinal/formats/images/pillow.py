@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageMode, ImageOps
+from PIL import ExifTags, Image, ImageMode, ImageOps, PngImagePlugin
 
 from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
+from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import ImageFile, Resolution
 from vicinal.formats.images.resolutions import SIDEWAYS, TAG_UNITS, from_pixel_size, if_stated
 from vicinal.formats.images.results import Result
@@ -95,7 +96,9 @@ def write_png(path: Path, result: Result) -> None:
     picture = Image.fromarray(result.whole(result.spatial))
     if (palette := result.legend.palette(result.dtype)) is not None:
         picture.putpalette(palette.tobytes())
-    picture.save(path, format="PNG", dpi=_dpi(result))
+    text = PngImagePlugin.PngInfo()
+    text.add_text(keys.NAME, keys.stated(result.legend))
+    picture.save(path, format="PNG", dpi=_dpi(result), pnginfo=text)
 
 
 def _dpi(result: Result) -> tuple[float, ...] | None:

@@ -20,6 +20,7 @@ from vicinal.formats.tables.table import Table
 # Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
 # Text with apostrophes of its own gets one more, so that reading can always take one off.
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?\s*\Z))")
+_BATCH = 2**13  # rows
 
 
 def read_table(path: Path, wanted: Collection[str] = (), holds_lines: bool = False) -> Table:
@@ -77,7 +78,31 @@ def write_table(
     with _open(path, "wt", "utf-8-sig" if has_bom else "utf-8") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         for row in chain([cells.columns], cells.to_numpy()):
-            writer.writerow("'" + cell if _FORMULA.match(cell) else cell for cell in row)
+            writer.writerow(map(_guarded, row))
+
+
+def write_values(path: Path, values: pd.DataFrame) -> None:
+    """Write a table of any length, with enough digits for a place on a map."""
+    with _open(path, "wt", "utf-8") as file:
+        writer = csv.writer(
+            file, delimiter="," if _is_named_csv(path.name) else "\t", lineterminator="\n"
+        )
+        writer.writerow(map(_guarded, values.columns))
+        for start in range(0, len(values), _BATCH):
+            columns = [_cells(column) for _, column in values[start : start + _BATCH].items()]
+            writer.writerows(zip(*columns, strict=True))
+
+
+def _cells(column: pd.Series) -> list:
+    values = column.tolist()
+    if column.dtype.kind == "f":
+        return [f"{x:.12g}" if x == x else "" for x in values]
+    guarded = {x: _guarded(x) for x in set(values) if isinstance(x, str)}
+    return [guarded.get(x, x) for x in values]
+
+
+def _guarded(cell: str) -> str:
+    return "'" + cell if _FORMULA.match(cell) else cell
 
 
 def _is_named_csv(name: str) -> bool:

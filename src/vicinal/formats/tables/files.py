@@ -40,6 +40,19 @@ def write_table(path: Path, source: Table, results: pd.DataFrame, *, alone: bool
     _writer(path, len(results))(path, source, results.set_axis(source.cells.index), alone)
 
 
+def check_installed(path: Path) -> None:
+    _writer(path, 0)
+
+
+def write_values(path: Path, values: pd.DataFrame) -> None:
+    """Write a table that has no source."""
+    write, row = _writer(path, len(values)), format_of(path, TableFormat)
+    if row and row.write_values:
+        row.write_values(path, values)
+    else:
+        write(path, Table(str(path), values), values, True)
+
+
 def _writer(path: Path, n_rows: int) -> Callable[..., None]:
     row = format_of(path, TableFormat)
     assert row and row.write, "The name is checked first."

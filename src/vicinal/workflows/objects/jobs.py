@@ -13,7 +13,7 @@ from vicinal.workflows.scoring import assess_files
 
 
 def prepare_objects(model: ObjectLabeler, job: Job) -> None:
-    job.allow_only("--axes --spacing --set --memory --scheduler", "finds objects")
+    job.allow_only("--axes --spacing --set --memory --scheduler --unannotated", "finds objects")
     model.set_params(memory=job.memory)
     predictor_of(model)  # a bad value is refused once, not for each file
 
@@ -23,7 +23,14 @@ def score_objects(model: ObjectLabeler, job: Job, report: Path | None) -> dict[s
         raise InputError(f"{job.model_file} finds objects. Give the masks after {job.source}.")
     legend = conventions_of(model).legend
     labeled = open_labeled(
-        job.source, job.labels, job.axes, job.spacing, field=job.label, legend=legend, numbered=True
+        job.source,
+        job.labels,
+        job.axes,
+        job.spacing,
+        field=job.label,
+        legend=legend,
+        numbered=True,
+        unannotated=job.unannotated,
     )
     data = {"X": labeled.images, "y": labeled.labels.masks, "names": labeled.names}
     assessment = assess_files(model, job, report, labeled.files, **data)

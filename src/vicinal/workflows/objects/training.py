@@ -16,6 +16,7 @@ def read_objects(
     images: Path,
     labels: Path,
     *,
+    unannotated: str | None = None,
     ignore_label: int | tuple[int, ...] | None = None,
     group_file: Path | None = None,
     settings: Sequence[str] = (),
@@ -24,8 +25,11 @@ def read_objects(
     """Pair files or folders for an `ObjectLabeler`, as `read_pixels` does."""
     model = ObjectLabeler(**parameters)
     axes, legend = set_up(model, ignore_label, settings)
-    labeled = open_labeled(images, labels, axes, legend=legend, numbered=True)
-    given = group_file and read_groups(group_file, [frame.path for frame in labeled.frames])
+    labeled = open_labeled(
+        images, labels, axes, legend=legend, numbered=True, unannotated=unannotated
+    )
+    paths = [frame.path for frame in labeled.frames]
+    given = read_groups(group_file, paths) if group_file else None
     return TrainingSet(
         model,
         {"X": labeled.images, "y": labeled.labels.masks, "groups": labeled.groups(given)},

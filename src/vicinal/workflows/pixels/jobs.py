@@ -13,17 +13,18 @@ from vicinal.lattice.cluster import connected
 from vicinal.workflows.inputs import list_images, pair_files
 from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import Batch
+from vicinal.workflows.pixels.annotated_files import is_project, sources_of
 from vicinal.workflows.pixels.labeled_images import open_labeled
 from vicinal.workflows.pixels.mask_classes import hex_code
 from vicinal.workflows.pixels.prediction import label_image
 from vicinal.workflows.prediction import label_files
 from vicinal.workflows.scoring import score_stages
 
-_FLAGS = "--maps --axes --spacing --shift --graph-cut --set --memory --scheduler"
+_FLAGS = "--maps --axes --spacing --shift --graph-cut --set --memory --scheduler --unannotated"
 
 
 def prepare_pixels(model: PixelLabeler, job: Job) -> None:
-    job.allow_only(_FLAGS, "labels pixels")
+    job.allow_only(_FLAGS + " --images" * is_project(job.source), "labels pixels")
     model.set_params(memory=job.memory)
     predictor_of(model)  # a bad value is refused once, not for each file
     takes_maps = summarize(model)["maps"]
@@ -45,14 +46,14 @@ def predict_images(model: ImageLabeler[Any], job: Job, outputs: list[Path]) -> B
 
 
 def score_pixels(model: PixelLabeler, job: Job, report: Path | None) -> dict[str, Any]:
-    if job.labels is None:
+    if job.labels is None and not is_project(job.source):
         raise InputError(f"{job.model_file} labels pixels. Give the masks after {job.source}.")
     labeled = open_labeled(
-        job.source,
-        job.labels,
+        *sources_of(job.source, job.labels, job.images),
         job.axes,
         job.spacing,
         field=job.label,
+        unannotated=job.unannotated,
         legend=conventions_of(model).legend,
         classes=[int(each) for each in model.classes_],
         as_stored=conventions_of(model).as_stored,

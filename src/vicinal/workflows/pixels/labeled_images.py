@@ -11,14 +11,20 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from vicinal.errors import InputError
+from vicinal.formats.annotations import open_annotated
+from vicinal.formats.drawings.canvas import lay_out
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.masks import open_masks_on
 from vicinal.formats.images.opening import open_frames, open_maps
-from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
+from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, on_disk, suffix_of
 from vicinal.workflows.inputs import list_files, list_images, pair_files
+from vicinal.workflows.messages import listed, note
+from vicinal.workflows.pixels.annotated_files import Pair, find_annotations, pair_sheets
 from vicinal.workflows.pixels.mask_classes import Labels, read_classes
 from vicinal.workflows.pixels.mask_numbers import read_numbers
 from vicinal.workflows.pixels.polygon_labels import Drawing, draw_polygons
+from vicinal.workflows.pixels.shape_labels import Page, draw_classes, draw_objects
+from vicinal.workflows.selection import name_of
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Frame:
 
     @property
     def name(self) -> str:
-        return self.path.name + f", time {self.time + 1}" * (self.count > 1)
+        return name_of(self.path) + f", time {self.time + 1}" * (self.count > 1)
 
 
 @dataclass(frozen=True)
@@ -86,17 +92,32 @@ def open_labeled(
     many_classes: bool = False,
     as_stored: bool = False,
     numbered: bool = False,
+    unannotated: str | None = None,
 ) -> LabeledImages:
     """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``.
 
-    Labels that are ``numbered`` are objects, and not classes.
+    Labels that are ``numbered`` are objects, and not classes. ``unannotated`` says what lies
+    between another tool's shapes: background, or unlabeled pixels.
     """
+    if annotations := find_annotations(source, labels, field):
+        sheets = pair_sheets(source, labels, annotations)
+        frames, pages = _pages(sheets, axes, spacing, as_stored)
+        files = [path for pair in sheets for path in (on_disk(pair.image), pair.file.path)]
+        if numbered:
+            return LabeledImages(frames, draw_objects(pages, legend, unannotated), [], files)
+        drawn = draw_classes(pages, annotations, legend, classes, unannotated, many_classes)
+        return LabeledImages(frames, *drawn, files)
+    if unannotated is not None:
+        raise InputError(
+            f"--unannotated is for the shapes of QuPath, Fiji, LabelMe, COCO or ilastik, but "
+            f"{labels} has none. In masks, --ignore-label says which value is unlabeled."
+        )
     if suffix_of(labels) in VECTOR_SUFFIXES:
         (polygons,) = list_files(labels, VECTOR_SUFFIXES)
         pairs = dict.fromkeys(list_images(source, [labels]), polygons)
     else:
         pairs = pair_files(source, labels, suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES)
-    frames: list[Frame] = []
+    frames = []
     for path in pairs:
         images = open_frames(path, axes, spacing, as_stored=as_stored)
         frames += [Frame(path, image, time, len(images)) for time, image in enumerate(images)]
@@ -112,7 +133,10 @@ def open_labeled(
         read = read_classes(masks, legend, classes, many_classes=many_classes)
         return LabeledImages(frames, read, [], files)
     if numbered:
-        raise InputError(f"{labels} holds polygons. Give masks in which each object has a number.")
+        raise InputError(
+            f"{labels} is a GIS layer, which is read only for pixels. Give masks in which each "
+            "object has a number, as gdal_rasterize makes them."
+        )
     if not all(are_vectors):
         raise InputError(f"{labels} holds both masks and polygons. Give only one kind.")
     if "ignored_color" in legend and not classes:
@@ -127,6 +151,32 @@ def open_labeled(
         notes=read.notes + notes * (len(kept) < len(frames)),
     )
     return LabeledImages([frames[i] for i in kept], read, [drawings[i] for i in kept], files)
+
+
+def _pages(
+    sheets: Sequence[Pair], axes: str | None, spacing: tuple[float, ...] | None, as_stored: bool
+) -> tuple[list[Frame], list[Page]]:
+    """Open the annotated images, and give each time point the shapes of all files about it."""
+    pages: dict[tuple[Path, int], tuple[Frame, Page]] = {}
+    for file in dict.fromkeys(pair.file for pair in sheets):
+        if file.left_out:
+            note(f"In {file.path}, left out {listed(file.left_out)}.")
+    for file, sheet, path in sheets:
+        images = open_annotated(file, sheet, path, axes, spacing, as_stored)
+        placed, outside = lay_out(file, sheet, images)
+        if outside:
+            note(f"In {file.path}, these lie outside {path}: {listed(outside)}.")
+        for time, (image, shapes) in enumerate(zip(images, placed, strict=True)):
+            # An image with no shapes at all is an empty one, but a time point is just not done.
+            if shapes or (len(images) == 1 and not outside):
+                new = Frame(path, image, time, len(images)), Page(str(file.path), image, [])
+                pages.setdefault((path, time), new)[1].shapes.extend(shapes)
+    if not any(page.shapes for _, page in pages.values()):
+        raise InputError(
+            f"No shape of {sheets[0].file.path} lies on {sheets[0].image}. Check that it was drawn "
+            "on that image, at that size."
+        )
+    return [frame for frame, _ in pages.values()], [page for _, page in pages.values()]
 
 
 def masks_of(

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
+from vicinal.formats.drawings.canvas import Canvas
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.names import format_of
 from vicinal.formats.rows import AnnotationFormat
@@ -18,7 +19,7 @@ from vicinal.formats.vectors import Placed, place
 from vicinal.lattice.raster import Raster
 from vicinal.workflows.pixels.mask_classes import Labels
 
-_NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
+NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Drawing:
     """An image's polygons, with the ``classes`` and ``groups`` of all that their file has."""
 
     name: str
-    placed: Placed
+    placed: Placed | Canvas
     classes: NDArray
     groups: NDArray
 
@@ -56,7 +57,7 @@ def draw_polygons(
     first = files[paths[0]]
     texts = {label for file in files.values() for label in file.labels}
     names = dict(legend.get("names", {}))
-    if all(map(_NUMBER.fullmatch, texts)) and not texts & {*names.values()}:
+    if all(map(NUMBER.fullmatch, texts)) and not texts & {*names.values()}:
         number = {text: int(text) for text in texts}
     elif classes and not names:
         raise InputError(

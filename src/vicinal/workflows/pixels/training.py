@@ -12,6 +12,7 @@ from vicinal.conventions import Conventions
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.workflows.inputs import pair_files, read_groups
+from vicinal.workflows.pixels.annotated_files import sources_of
 from vicinal.workflows.pixels.labeled_images import masks_of, open_labeled
 from vicinal.workflows.pixels.mask_classes import read_classes
 from vicinal.workflows.pixels.mask_survey import numbered_objects
@@ -49,8 +50,10 @@ class PolygonSet(TrainingSet):
 
 def read_pixels(
     images: Path,
-    labels: Path,
+    labels: Path | None = None,
     *,
+    moved: Path | None = None,
+    unannotated: str | None = None,
     label: str | None = None,
     ignore_label: int | tuple[int, ...] | None = None,
     many_classes: bool = False,
@@ -66,8 +69,15 @@ def read_pixels(
     """
     model = PixelLabeler(**parameters)
     axes, legend = set_up(model, ignore_label, settings)
+    images, labels = sources_of(images, labels, moved)
     labeled = open_labeled(
-        images, labels, axes, field=label, legend=legend, many_classes=many_classes
+        images,
+        labels,
+        axes,
+        field=label,
+        legend=legend,
+        many_classes=many_classes,
+        unannotated=unannotated,
     )
     ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
     if not many_classes and (warning := numbered_objects(labeled.labels.surveys, ignored)):

@@ -17,6 +17,7 @@ from vicinal.workflows.messages import naming
 from vicinal.workflows.outputs import Batch
 from vicinal.workflows.prediction import label_files
 from vicinal.workflows.scoring import score_stages
+from vicinal.workflows.selection import name_of
 from vicinal.workflows.sequences.columns import list_tables, read_for_model, read_to_label
 
 
@@ -53,7 +54,7 @@ def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> di
     files = list_tables(job.source, model)
     read = (read_for_model(path, model) for path in files)
     X, y = zip(*((columns, _truth(table, model)) for table, columns in read), strict=True)
-    scores = score_stages(model, job, report, files, X=X, y=y, names=[path.name for path in files])
+    scores = score_stages(model, job, report, files, X=X, y=y, names=list(map(name_of, files)))
     return {**scores, "error_percent": 100 * (1 - scores["accuracy"])}
 
 

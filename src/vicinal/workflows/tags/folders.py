@@ -11,7 +11,7 @@ from vicinal.conventions import conventions_of
 from vicinal.progress import report
 from vicinal.tagging import Tagger
 from vicinal.workflows.failures import failure_of
-from vicinal.workflows.inputs import check_file
+from vicinal.workflows.listing import check_file
 from vicinal.workflows.messages import note
 from vicinal.workflows.tags.pictures import open_picture
 from vicinal.workflows.unfinished import RESUMES, discard, fingerprint, place_for, unfinished

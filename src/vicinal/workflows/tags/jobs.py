@@ -10,16 +10,24 @@ import pandas as pd
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.evaluation.tag_assessment import assess_tags
-from vicinal.formats.names import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, suffix_of
+from vicinal.formats.names import (
+    IMAGE_SUFFIXES,
+    TABLE_OR_TEXT_SUFFIXES,
+    is_folder,
+    on_disk,
+    suffix_of,
+)
 from vicinal.formats.tables.files import check_format, write_table
 from vicinal.formats.tables.table import Table
 from vicinal.tagging import Tagger
 from vicinal.tagging.summary import summarize, table_of
 from vicinal.workflows.columns import PREDICTED, check_unpredicted, known_features
-from vicinal.workflows.inputs import files_in
 from vicinal.workflows.job import Job
+from vicinal.workflows.listing import files_in
 from vicinal.workflows.outputs import Batch, check_outputs, check_report, check_table_name, drafting
 from vicinal.workflows.reports import report_assessment
+from vicinal.workflows.selection import name_of
+from vicinal.workflows.tags.class_folders import read_class_folders
 from vicinal.workflows.tags.folders import tag_folder
 from vicinal.workflows.tags.pictures import open_picture
 from vicinal.workflows.tags.tables import (
@@ -43,12 +51,12 @@ def predict_tags(model: Tagger, job: Job, outputs: list[Path]) -> Batch:
     """Write a table of the input's tags. A folder's bad images are left out, and listed."""
     table, paths = _items_to_tag(model, job, outputs)
     check_unpredicted(table)
-    check_outputs(outputs, filter(exists, [job.model_file, job.source, *paths]))
+    check_outputs(outputs, filter(exists, map(on_disk, [job.model_file, job.source, *paths])))
     for each in outputs:
         check_table_name(each)
         check_format(each, table)
     failures: dict[Path, str] = {}
-    if is_folder(job.source):
+    if is_folder(job.source) or (job.images is None and len(paths) > 1):
         values, failures = tag_folder(model, job.model_file, paths, outputs[0])
         paths = [path for path in paths if path not in failures]
         if not paths:
@@ -76,28 +84,38 @@ def _features(table: Table, model: Tagger) -> pd.DataFrame:
 
 
 def _listing(job: Job, paths: list[Path]) -> Table:
-    return Table(str(job.source), pd.DataFrame({FILE: [path.name for path in paths]}))
+    return Table(
+        str(job.source), pd.DataFrame({FILE: [name_of(path, job.source) for path in paths]})
+    )
 
 
 def score_tags(model: Tagger, job: Job, report: Path | None) -> dict[str, Any]:
-    if job.labels is not None or job.source.is_dir():
+    summary, conventions = summarize(model), conventions_of(model)
+    takes_images = summary["input"] == "images"
+    if job.labels is not None or (job.source.is_dir() and (job.images or not takes_images)):
         raise InputError(
             f"{job.model_file} is scored on one table, which holds the tags. "
             "Give only that, and any folder of images with --images DIR."
+            + " Or give only a folder that holds a folder for each class."
+            * takes_images
         )
-    summary, label = summarize(model), conventions_of(model).columns.get("label", TAGS)
-    table, tags, notes = read_tags(
-        read_one_table(job.source, [label], conventions_of(model).missing),
-        label,
-        job.keep_untagged or summary["untagged"] > 0,
-        known=summary["classes"],
-    )
-    images, names = None, [f"line {line}" for line in table.cells.index]
-    if summary["input"] == "images":
-        images = open_tagged_images(
-            table, _file_column(model, job), _folder(job), as_stored=conventions_of(model).as_stored
+    keep_untagged, known = job.keep_untagged or summary["untagged"] > 0, summary["classes"]
+    images = None
+    if job.source.is_dir():
+        images, names, tags, notes = read_class_folders(
+            job.source, keep_untagged, known=known, as_stored=conventions.as_stored
         )
-        names = table.identifiers(_file_column(model, job)).tolist()
+    else:
+        label = conventions.columns.get("label", TAGS)
+        table = read_one_table(job.source, [label], conventions.missing)
+        table, tags, notes = read_tags(table, label, keep_untagged, known=known)
+        names = [f"line {line}" for line in table.cells.index]
+        if takes_images:
+            column = _file_column(model, job)
+            images = open_tagged_images(
+                table, column, _folder(job), as_stored=conventions.as_stored
+            )
+            names = table.identifiers(column).tolist()
     if report is not None:
         check_report(report, [job.model_file, job.source, *(Path(x.name) for x in images or ())])
     values = model.predict_proba(images or _features(table, model))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.images.image_file import ImageFile
-from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES
+from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES, is_folder, on_disk
 from vicinal.formats.tables.files import read_table
 from vicinal.formats.tables.table import Table
 from vicinal.metrics.tags import with_ancestors
@@ -66,7 +66,7 @@ def read_tags(
     is_tagged = cells.map(lambda cell: bool(parsed[cell]))
     if not is_tagged.any():
         raise InputError(f"{table.name} has no tags in its column {label!r}. Fill them in.")
-    notes = _doubts({path for paths in parsed.values() for path in paths})
+    notes = doubts({path for paths in parsed.values() for path in paths})
     if not is_tagged.all() and not keep_untagged:
         lines = cells.index[~is_tagged]
         notes.append(
@@ -83,7 +83,7 @@ def image_paths(table: Table, column: str, folder: Path) -> pd.Series:
         raise InputError(f"{folder} is not a folder. Give --images the folder of the images.")
     names = table.identifiers(column)
     paths = names.map(folder.joinpath)
-    missing = names[~paths.map(Path.is_file)]
+    missing = names[~paths.map(lambda path: on_disk(path).exists() and not is_folder(path))]
     if len(missing):
         every = ", ".join(f"{name} (line {line})" for line, name in missing.items())
         raise InputError(
@@ -107,7 +107,7 @@ def open_tagged_images(
     return [open_picture(path, as_stored) for path in paths]
 
 
-def _doubts(paths: Iterable[str]) -> list[str]:
+def doubts(paths: Iterable[str]) -> list[str]:
     """Remark on tags that are valid, but may not be what was meant."""
     spellings = defaultdict(list)
     for tag in sorted(with_ancestors(paths)):

@@ -17,6 +17,7 @@ from vicinal.workflows.columns import column_notes, feature_names, title_notes
 from vicinal.workflows.messages import listed, naming
 from vicinal.workflows.settings import apply_settings
 from vicinal.workflows.spellings import marker_notes, spelling_notes
+from vicinal.workflows.tags.class_folders import read_class_folders
 from vicinal.workflows.tags.tables import (
     FILE,
     open_tagged_images,
@@ -43,10 +44,24 @@ def read_tagged(
     missing: Sequence[str] = (),
     **parameters: Any,
 ) -> TrainingSet:
-    """Read items that are ``images``, or else the table's columns without another role."""
+    """Read items that are ``images``, or else the table's columns without another role.
+
+    A ``source`` that is a folder holds a folder of images for each class.
+    """
     tree = None if hierarchy is None else read_hierarchy(hierarchy, missing)
     model = Tagger(hierarchy=tree, **parameters)
     apply_settings(model, settings, {"features": [_FEATURES]}, {"features": _FEATURES})
+    files = [source] if hierarchy is None else [source, hierarchy]
+    if source.is_dir():
+        if images or file or group or drop:
+            raise InputError(
+                f"{source} is a folder, but --images, --file, --group and --drop go with a table. "
+                "Give one table, or leave them out to learn from a folder for each class."
+            )
+        pictures, names, tags, notes = read_class_folders(source, keep_untagged, tree)
+        files += [Path(image.name) for image in pictures]
+        arguments = {"X": pictures, "y": tags, "groups": None}
+        return TrainingSet(model, arguments, source, source, files, names, notes)
     table = read_one_table(source, [label], missing)
     label = table.require(label)
     group = None if group is None else table.require(group)
@@ -57,7 +72,6 @@ def read_tagged(
     table, tags, notes = read_tags(table, label, keep_untagged, tree)
     notes += title_notes(table) + marker_notes(table.as_typed(label).to_frame())
 
-    files = [source] if hierarchy is None else [source, hierarchy]
     X: Any
     if images is not None:
         X = open_tagged_images(table, file or FILE, images)

@@ -18,7 +18,7 @@ _POSITION = re.compile(r"c:\d+/\d+")  # how Bio-Formats labels a slice
 
 def stated_bands(file: tifffile.TiffFile, series: Any, count: int) -> Bands:
     page = series.keyframe
-    names = _ome_names(file) if file.is_ome else _imagej_names(file, series)
+    names = _ome_names(file, series) if file.is_ome else _imagej_names(file, series)
     if len(names) != count or not any(names):
         names = _gdal_items(page, "description", count)
     if page.samplesperpixel != count:
@@ -74,9 +74,15 @@ def _gdal_items(page: Any, role: str, count: int) -> list[str]:
     return [unescape(texts.get(str(band)) or "") for band in range(count)]  # GDAL escapes twice
 
 
-def _ome_names(file: tifffile.TiffFile) -> list[str]:
-    pixels = ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")
-    return [] if pixels is None else [c.get("Name", "") for c in pixels.iterfind("{*}Channel")]
+def ome_pixels(file: tifffile.TiffFile, series: Any) -> ElementTree.Element:
+    """Return what OME says of this series, or an empty element."""
+    every = ElementTree.fromstring(file.ome_metadata or "").findall(".//{*}Pixels")
+    index = file.series.index(series)
+    return every[index] if index < len(every) else ElementTree.Element("Pixels")
+
+
+def _ome_names(file: tifffile.TiffFile, series: Any) -> list[str]:
+    return [channel.get("Name", "") for channel in ome_pixels(file, series).iterfind("{*}Channel")]
 
 
 def _imagej_names(file: tifffile.TiffFile, series: Any) -> list[str]:

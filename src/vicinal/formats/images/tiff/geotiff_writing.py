@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vicinal.formats.images import keys
 from vicinal.formats.images.georeferences import IDENTITY
 from vicinal.formats.images.resolutions import TAG_UNITS
 from vicinal.formats.images.results import Result
@@ -42,6 +43,7 @@ def write(path: Path, result: Result) -> None:
         elif (palette := result.legend.palette(result.dtype, np.uint16)) is not None:
             file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
         if not result.has_classes:
+            file.update_tags(TIFFTAG_DOCUMENTNAME=keys.stated(result.legend))
             file.update_tags(1, **{f"CLASS_{v}": name for v, name in result.legend.names.items()})
         if stated := result.source.resolution:
             file.update_tags(

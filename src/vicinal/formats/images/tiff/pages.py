@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from vicinal.errors import InputError
+from vicinal.formats.members import chosen, distinct
 
 # What slide scanners call the pictures that they add.
 _EXTRAS = {"thumbnail", "overview", "label", "macro", "label image", "macro image"}
@@ -17,28 +17,33 @@ _BY_PAGES = ("generic", "uniform", "shaped")  # kinds of series that only their 
 _THUMBNAIL = 1 / 4  # of the image's height and width, at most
 
 
-def main_series(file: tifffile.TiffFile, path: Path) -> int:
-    """Return the index of the only series that is no thumbnail, overview or mask."""
+def separate_series(file: tifffile.TiffFile) -> tuple[dict[str, int], int]:
+    """Return the index of each image by its name, and the number of unflagged thumbnails."""
     found = [
         index
         for index, series in enumerate(file.series)
         if not (series.keyframe.is_reduced or series.keyframe.is_mask)
         and not (index and series.name.casefold() in _EXTRAS)
     ] or list(range(len(file.series)))
-    largest = max(found, key=lambda index: file.series[index].size)
-    others = [file.series[index] for index in found if index != largest]
-    if not all(_may_be_thumbnail(other, file.series[largest]) for other in others):
-        raise InputError(
-            f"{path} holds {len(found)} separate images. "
-            "Save each in a file of its own, or all as one stack."
-        )
-    if others:
+    # Each file of an OME dataset may list the series of all the others too.
+    found = [index for index in found if file.series[index].keyframe.parent is file] or found
+    largest = max((file.series[index] for index in found), key=lambda series: series.size)
+    kept = [i for i in found if not _may_be_thumbnail(file.series[i], largest)]
+    names = distinct(file.series[index].name for index in kept)
+    return dict(zip(names, kept, strict=True)), len(found) - len(kept)
+
+
+def main_series(file: tifffile.TiffFile, path: Path, member: str | None = None) -> int:
+    """Return the index of the ``member``, or of the only series that is an image."""
+    series, n_thumbnails = separate_series(file)
+    index = series[chosen(path, list(series), member)]
+    if n_thumbnails:
         warnings.warn(
-            f"{path} also holds {len(others)} small picture(s), left out as thumbnails. "
+            f"{path} also holds {n_thumbnails} small picture(s), left out as thumbnails. "
             "To label one, save it in a file of its own.",
             stacklevel=2,
         )
-    return largest
+    return index
 
 
 def _may_be_thumbnail(series: Any, image: Any) -> bool:

@@ -5,7 +5,6 @@ from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -18,6 +17,7 @@ from vicinal.formats.images.resolutions import TAG_UNITS, from_pixel_size, if_st
 from vicinal.formats.images.tiff import geotiff
 from vicinal.formats.images.tiff.bands import (
     is_white_at_zero,
+    ome_pixels,
     stated_bands,
     stated_black,
     stated_calibration,
@@ -29,7 +29,7 @@ from vicinal.formats.images.tiff.colors import (
     palette_of,
     through_palette,
 )
-from vicinal.formats.images.tiff.pages import check_complete, main_series
+from vicinal.formats.images.tiff.pages import check_complete, main_series, separate_series
 from vicinal.formats.images.units import Length, in_unit
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands
@@ -48,13 +48,23 @@ _MICROMETER_SPELLINGS = ("um", "micron", "microns", "μm", "\\u00B5m")
 tifffile.logger().addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
-def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile:
+def members(path: Path) -> list[str]:
+    with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
+        is_one = not file.pages.first.is_ome and not file.pages.is_multipage
+        if is_one or any(tag in file.pages.first.tags for tag in _GEO_TAGS):
+            return []
+        return list(separate_series(file)[0])
+
+
+def describe(
+    path: Path, *, as_mask: bool, as_stored: bool = False, member: str | None = None
+) -> ImageFile:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
         if not file.pages:
             raise ValueError("it ends before its first page")
         if any(tag in file.pages.first.tags for tag in _GEO_TAGS):
             return geotiff.describe(path, file, as_mask=as_mask, as_stored=as_stored)
-        index = main_series(file, path)
+        index = main_series(file, path, member)
         series = file.series[index]
         check_complete(file, series)
         if any(other.keyframe.is_mask for other in file.series if other is not series):
@@ -64,7 +74,8 @@ def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile
         shape, dtype, axes = series.shape, series.dtype, series.axes.replace("S", "C")
         read = reader(shape, dtype, partial(_fetch, path.absolute(), index, dtype))
         bands = stated_bands(file, series, shape[axes.rindex("C")] if "C" in axes else 1)
-        image = ImageFile(str(path), shape, dtype, read, axes, *_spacing(file, axes), bands=bands)
+        spacing = _spacing(file, series, axes)
+        image = ImageFile(str(path), shape, dtype, read, axes, *spacing, bands=bands)
         image = (_as_stored if as_stored else _meant)(image, file, series.keyframe, as_mask)
     return replace(image, axes=None) if _UNNAMED_AXES & set(axes) else image
 
@@ -123,9 +134,11 @@ def _stored(file: tifffile.TiffFile, series: Any, path: Path, window: Window) ->
         return zarr.open_array(store, mode="r")[window]
 
 
-def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | None, str | None]:
+def _spacing(
+    file: tifffile.TiffFile, series: Any, axes: str
+) -> tuple[tuple[float, ...] | None, str | None]:
     """Return the spacing in the unit of X. A plain TIFF's resolution is for print, so has none."""
-    lengths = _ome_lengths(file) if file.is_ome else _imagej_lengths(file)
+    lengths = _ome_lengths(file, series) if file.is_ome else _imagej_lengths(file)
     spatial = [axis for axis in axes if axis in "ZYX"]
     if not all(axis in lengths and lengths[axis][0] > 0 for axis in spatial):
         return None, None
@@ -133,9 +146,8 @@ def _spacing(file: tifffile.TiffFile, axes: str) -> tuple[tuple[float, ...] | No
     return tuple(in_unit(lengths[axis], unit) for axis in spatial), unit
 
 
-def _ome_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
-    pixels = ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")
-    stated = {} if pixels is None else pixels.attrib
+def _ome_lengths(file: tifffile.TiffFile, series: Any) -> dict[str, Length]:
+    stated = ome_pixels(file, series).attrib
     return {
         axis: (float(stated[f"PhysicalSize{axis}"]), stated.get(f"PhysicalSize{axis}Unit", "µm"))
         for axis in "ZYX"
@@ -157,12 +169,13 @@ def _imagej_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
 
 def read_resolution(path: Path) -> Resolution | None:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
-        page = max((series.keyframe for series in file.series), key=lambda page: page.size)
+        series = max(file.series, key=lambda series: series.keyframe.size)
+        page = series.keyframe
         x, y = (page.tags.valueof(tag, (0, 1)) for tag in ("XResolution", "YResolution"))
         unit = TAG_UNITS.get(page.resolutionunit, "none")
         stated = Resolution(x[1] and x[0] / x[1], y[1] and y[0] / y[1], unit)
         # An OME stack with no size in Z has no spacing, but its planes are still calibrated.
-        lengths = _ome_lengths(file) if file.is_ome else {}
+        lengths = _ome_lengths(file, series) if file.is_ome else {}
         if all(lengths.get(axis, (0,))[0] > 0 for axis in "XY"):
             size, own_unit = lengths["X"]
             stated = from_pixel_size(size, in_unit(lengths["Y"], own_unit), own_unit)

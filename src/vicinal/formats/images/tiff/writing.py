@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import READ_WHOLE, Resolution
 from vicinal.formats.images.resolutions import from_pixel_size
 from vicinal.formats.images.results import Result
@@ -36,6 +37,7 @@ def write(path: Path, result: Result, *, as_ome: bool = False) -> None:
         metadata = _ome_metadata(result) if is_ome else _imagej_metadata(result)
     shape, resolution = result.shape(axes), _resolution(result, is_ome)
     palette = result.legend.palette(dtype)
+    key = keys.TIFF_TAG, "s", 0, keys.stated(result.legend), True
     pieces = result.pieces(axes, (*[1] * (len(axes) - 2), *(_TILE if is_tiled else shape[-2:])))
     tifffile.imwrite(
         path,
@@ -53,6 +55,7 @@ def write(path: Path, result: Result, *, as_ome: bool = False) -> None:
         resolution=resolution[:2],
         resolutionunit=resolution.unit,
         metadata={"axes": axes, **metadata},
+        extratags=[] if result.has_classes else [key],
     )
 
 

@@ -1,0 +1,1 @@
+"""What people drew on images in other tools, in pixel coordinates."""

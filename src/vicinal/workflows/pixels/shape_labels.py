@@ -1,0 +1,223 @@
+"""Other tools' shapes as masks: of classes, or of numbered objects."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.formats.drawings.canvas import Canvas, sizes_of
+from vicinal.formats.drawings.shapes import Annotations, Shape
+from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.legend import distinct_colors
+from vicinal.workflows.messages import listed, note
+from vicinal.workflows.pixels.mask_classes import Labels
+from vicinal.workflows.pixels.polygon_labels import NUMBER, Drawing
+
+BACKGROUND, UNLABELED = "background", "unlabeled"
+_BACKGROUND_NAME = re.compile(r"_*background_*|bg|ignore\*|0", re.IGNORECASE)
+_ERASER = "_background_"  # with which LabelMe's users cut holes
+_UNNAMED = "object"
+_MANY = 16
+
+
+class Page(NamedTuple):
+    """The ``shapes`` on one time point of an ``image``, from the file that has this ``name``."""
+
+    name: str
+    image: ImageFile
+    shapes: list[Shape]
+
+
+def _is_background(label: str) -> bool:
+    return bool(_BACKGROUND_NAME.fullmatch(label))
+
+
+def _without(pages: Sequence[Page], unfit: set[int], what: str) -> list[Page]:
+    """Leave out the shapes with these ids, and say so."""
+    titles = [f"{s.title} in {p.name}" for p in pages for s in p.shapes if id(s) in unfit]
+    if titles:
+        note(f"Left out {what}: {listed(titles)}.")
+    return [p._replace(shapes=[s for s in p.shapes if id(s) not in unfit]) for p in pages]
+
+
+def _said(rest: str, pages: Sequence[Page]) -> str:
+    other = UNLABELED if rest == BACKGROUND else BACKGROUND
+    has_slices = rest == BACKGROUND and sizes_of(pages[0].image)["Z"] > 1
+    where = ", except in slices without any shape" * has_slices
+    return (
+        f"Unannotated pixels were taken as {rest}{where}. For {other}, give --unannotated {other}."
+    )
+
+
+def draw_objects(
+    pages: Sequence[Page], legend: Mapping[str, Any], unannotated: str | None
+) -> Labels:
+    """Number each page's objects. Crowds are unlabeled, and a class named so is background."""
+    rest = unannotated or legend.get("unannotated", BACKGROUND)
+    shapes = [s for page in pages for s in page.shapes if not _is_background(s.label)]
+    if not any(shape.role == "area" for shape in shapes):
+        raise InputError(
+            f"{pages[0].name} outlines no objects. Draw an area around each; or, for strokes, "
+            "use fit pixels, and then measure --split."
+        )
+    for role, what in ("stroke", "lines and points"), ("region", "regions around objects"):
+        pages = _without(pages, {id(s) for s in shapes if s.role == role}, what)
+    if rest == UNLABELED and not any(_is_background(s.label) for p in pages for s in p.shapes):
+        raise InputError(
+            f"With --unannotated unlabeled, {pages[0].name} shows no background. Draw some in a "
+            "class named background, or give --unannotated background."
+        )
+    masks = []
+    for page in pages:
+        is_volume = sizes_of(page.image)["Z"] > 1
+        numbers: dict[Hashable, int] = {}
+        values = np.ma.zeros(len(page.shapes), np.min_scalar_type(len(page.shapes) + 256))
+        for row, shape in enumerate(page.shapes):
+            if shape.role in ("crowd", "ignored"):
+                values[row] = np.ma.masked
+            elif not _is_background(shape.label):
+                key = (is_volume and shape.name) or (shape.part_of, row * (shape.part_of is None))
+                values[row] = numbers.setdefault(key, len(numbers) + 1)
+        canvas = Canvas(page.image, page.shapes, np.arange(len(values)))
+        masks.append(canvas.drawn(page.name, values, 0 if rest == BACKGROUND else None))
+    notes = [_said(rest, pages)]
+    if sizes_of(pages[0].image)["Z"] > 1:
+        notes.append("Shapes on different slices are one object only if they have the same name.")
+    return Labels(masks, {**legend, "unannotated": rest}, notes)
+
+
+def draw_classes(
+    pages: Sequence[Page],
+    files: Sequence[Annotations],
+    legend: Mapping[str, Any],
+    classes: Sequence[int],
+    unannotated: str | None,
+    many_classes: bool,
+) -> tuple[Labels, list[Drawing]]:
+    """Draw the pages through a model's ``legend`` and ``classes``, and add what is new.
+
+    There are drawings, for folds to hold out, only where the rest is unlabeled.
+    """
+    pages = _classified(pages, legend, classes)
+    shapes = [shape for page in pages for shape in page.shapes if shape.role != "ignored"]
+    uses = Counter(shape.label for shape in shapes)
+    if not uses:
+        raise InputError(f"{pages[0].name} has no shape with a class. Draw some.")
+    if len(uses) >= _MANY and len(uses) > 0.9 * len(shapes) and not (many_classes or classes):
+        raise InputError(
+            f"{pages[0].name}: nearly every shape has a class of its own, such as "
+            f"{listed([*uses][:3])}. For numbered objects, use fit objects. Else pick another "
+            "field with --label (for Fiji, group), or give --many-classes."
+        )
+    rest = unannotated or legend.get("unannotated") or _custom(files, shapes, classes)
+    labels = {*uses} | ({BACKGROUND} if rest == BACKGROUND else set())
+    number, names = _numbered(labels, files, legend, classes, rest)
+    background = number[BACKGROUND] if rest == BACKGROUND else None
+    if len({*number.values()}) < 2 and not classes:
+        raise InputError(
+            f"{pages[0].name} has only the class {listed(uses)}. Draw another, such as "
+            "background; or, if all the rest is that, give --unannotated background."
+        )
+    dtype = np.result_type(*map(np.min_scalar_type, number.values()))
+    masks, drawings, start = [], [], 0
+    for page in pages:
+        values = np.ma.array(
+            [number.get(shape.label, 0) for shape in page.shapes],
+            dtype,
+            mask=[shape.role == "ignored" for shape in page.shapes],
+        )
+        canvas = Canvas(page.image, page.shapes, np.arange(len(values)))
+        masks.append(canvas.drawn(page.name, values, background))
+        groups = np.arange(start, start := start + len(values), dtype=np.int32)
+        drawings.append(Drawing(page.name, canvas, values, groups))
+    result = {**legend, "unannotated": rest}
+    if names:
+        result["names"] = names
+    if not classes:
+        result["colors"] = _colors(number, files, background)
+    return Labels(masks, result, [_said(rest, pages)]), drawings * (background is None)
+
+
+def _classified(
+    pages: Sequence[Page], legend: Mapping[str, Any], classes: Sequence[int]
+) -> list[Page]:
+    """Leave out shapes without a class, unless none has one: then they are a class together."""
+    shapes = [shape for page in pages for shape in page.shapes if shape.role != "ignored"]
+    if any(shape.label and not _is_background(shape.label) for shape in shapes):
+        return _without(pages, {id(s) for s in shapes if not s.label}, "shapes without a class")
+    pages = _without(
+        pages,
+        {id(s) for s in shapes if s.role == "region" and not s.label},
+        "regions around objects",
+    )
+    titles = [legend.get("names", {}).get(value, str(value)) for value in classes]
+    known = [title for title in titles if not _is_background(title)]
+    label = known[0] if len(known) == 1 else _UNNAMED
+    return [
+        p._replace(shapes=[replace(s, label=s.label or label) for s in p.shapes]) for p in pages
+    ]
+
+
+def _custom(files: Sequence[Annotations], shapes: Sequence[Shape], classes: Sequence[int]) -> str:
+    """Tell what a user who drew these shapes, in these tools, means by the rest."""
+    labels = {shape.label for shape in shapes} - {_ERASER}
+    if all(shape.role == "stroke" for shape in shapes) or any(map(_is_background, labels)):
+        return UNLABELED
+    is_all = all(file.exhaustive for file in files) or len(labels) == 1
+    return BACKGROUND if is_all and (not classes or 0 in classes) else UNLABELED
+
+
+def _numbered(
+    labels: set[str],
+    files: Sequence[Annotations],
+    legend: Mapping[str, Any],
+    classes: Sequence[int],
+    rest: str,
+) -> tuple[dict[str, int], dict[int, str]]:
+    """Return each label's class, and the classes' names with the new ones."""
+    names = dict(legend.get("names", {}))
+    number = {name: value for value, name in names.items() if name in labels}
+    zero = next((value for value, name in names.items() if _is_background(name)), 0)
+    for label in labels - {*number}:
+        if label == _ERASER or (_is_background(label) and (rest == BACKGROUND or classes)):
+            number[label] = zero
+    new = sorted(labels - {*number})
+    if not names and all(map(NUMBER.fullmatch, new)):
+        return number | {label: int(label) for label in new}, {}
+    if classes and not names:
+        if len(new) > 1 or len(others := {*classes} - {0}) != 1:
+            raise InputError(
+                f"{files[0].path} names its classes ({listed(new)}), but the model's are only "
+                f"numbers ({listed(classes)}). Give the shapes those numbers as their classes."
+            )
+        return number | {new[0]: others.pop()}, {}
+    if 0 in number.values():
+        names.setdefault(0, BACKGROUND)
+    stated = {pair for file in files for pair in file.numbers.items() if pair[0] in new}
+    values = {value for _, value in stated if 0 < value < 2**16}
+    if classes and all(NUMBER.fullmatch(label) and int(label) in classes for label in new):
+        return number | {label: int(label) for label in new}, names
+    if not classes and len(values) == len(stated) == len(dict(stated)) == len(new):
+        number |= stated
+    else:
+        number |= zip(new, count(max([0, *names, *classes]) + 1))
+    return number, dict(sorted((names | {number[label]: label for label in new}).items()))
+
+
+def _colors(
+    number: Mapping[str, int], files: Sequence[Annotations], background: int | None
+) -> dict[int, Any]:
+    """Keep the tools' colors where they tell the classes apart."""
+    colors = distinct_colors(sorted({*number.values()}))
+    if background is not None:
+        colors[background] = 0, 0, 0
+    given = {name: color for file in files for name, color in file.colors.items()}
+    for name, color in sorted(given.items()):
+        if name in number and color not in colors.values():
+            colors[number[name]] = color
+    return colors
