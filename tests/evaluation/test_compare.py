@@ -179,7 +179,7 @@ def test_only_our_own_failure_ends_the_run(runs):
         ({"groups": np.arange(300)}, "several groups"),
         ({"groups": np.repeat([1, np.nan], 150)}, "no group"),
         ({"names": "ab"}, "2 names for 1 table"),
-        ({"parts": []}, "Only images"),
+        ({"parts": []}, "Only a PixelLabeler"),
     ],
 )
 def test_bad_input(runs, options, message):

@@ -66,8 +66,8 @@ def test_a_format_is_one_file_and_one_row(tmp_path, blobs):
 
 
 def test_no_two_rows_claim_a_suffix():
-    suffixes = [suffix for row in FORMATS for suffix in row.suffixes]
-    assert suffixes == [suffix.lower() for suffix in names.BY_SUFFIX]
+    by_name = [row for row in FORMATS if not isinstance(row, DrawingFormat)]  # those go by content
+    assert all(names.BY_SUFFIX[suffix.lower()] is row for row in by_name for suffix in row.suffixes)
 
 
 def test_results_for_a_format_that_is_only_read_go_to_another(monkeypatch):

@@ -35,7 +35,7 @@ def sizes_and_shapes(sums: Sums, grid: Grid) -> Columns:
     columns["minor_axis"] = 2 * np.sqrt((ndim + 2) * least)
     if ndim == 2:
         roundness = np.divide(least, most, out=np.ones(len(size)), where=most > 0)
-        columns["eccentricity"] = np.sqrt(1 - roundness)
+        columns["eccentricity"] = np.sqrt((1 - roundness).round(10))  # or a disk's would be noise
         columns["perimeter"] = _perimeters(sums, steps)
         columns["circularity"] = np.minimum(4 * pi * extent / columns["perimeter"] ** 2, 1)
     return columns | {"touches_border": sums["border"]}

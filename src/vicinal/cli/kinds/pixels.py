@@ -103,6 +103,7 @@ def fit(
 def compare(
     images: Images,
     labels: Labels = None,
+    *,
     folds: options.Folds = None,
     leave_one_out: options.LeaveOneOut = False,
     methods: options.Methods = None,
