@@ -82,17 +82,24 @@ class User:
 
         (button,) = [b for b in self.widget.findChildren(QAbstractButton) if b.text() == text]
         assert button.isEnabled(), text
+        tabs = self.widget.tabs
+        for page in filter(lambda page: page.isAncestorOf(button), map(tabs.widget, range(3))):
+            tabs.setCurrentWidget(page)
         QTest.mouseClick(button, Qt.MouseButton.LeftButton, pos=QPoint(8, button.height() // 2))
 
-    def clicks(self, text, file=None):
-        """Click a button, name a file if it asks for one, and return the message at the end."""
-        from qtpy.QtWidgets import QFileDialog, QLineEdit
+    def clicks(self, text, *files):
+        """Click a button, name each file that it asks for, and return the message at the end."""
+        from qtpy.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
         self.presses(text)
-        if file is not None:
+        for file in files:
             (dialog,) = [d for d in self.widget.findChildren(QFileDialog) if d.isVisible()]
-            dialog.findChild(QLineEdit, "fileNameEdit").setText(str(file))
+            typed = " ".join(f'"{each}"' for each in file) if isinstance(file, list) else str(file)
+            dialog.findChild(QLineEdit, "fileNameEdit").setText(typed)
             dialog.accept()
+        for question in self.widget.findChildren(QMessageBox):
+            if question.isVisible():
+                question.button(QMessageBox.StandardButton.Ok).click()
         return self.waits()
 
     def drags(self, label, start, end):

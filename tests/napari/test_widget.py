@@ -38,14 +38,14 @@ def trained(user):
 def test_painting_correcting_and_saving_gives_the_commands_labels(user, vicinal, tmp_path):
     image, truth = bands()
     tifffile.imwrite(tmp_path / "bands.tif", image)
-    user.clicks("Open image…", tmp_path / "bands.tif")
+    user.clicks("Open images…", tmp_path / "bands.tif")
     user.clicks("New")
     user.drags(1, (10, 12), (54, 20))
     user.drags(2, (10, 44), (54, 52))
     assert user.clicks("Train").startswith("Trained")
     labels = user.layer(LABELS)
     assert (labels.data == np.minimum(truth, 2)).mean() > 0.95
-    assert f"{user.widget.model.stage_scores_[0]:.3f}" in user.widget.scores.text()
+    assert f"{user.widget.trainer.model.stage_scores_[0]:.3f}" in user.widget.trainer.scores.text()
     assert "Vicinal probability 3" not in user.viewer.layers
 
     user.drags(3, (10, 76), (54, 84))  # the brush is still in hand
@@ -76,7 +76,7 @@ def test_a_files_channels_and_spacing_are_those_of_the_command(user, vicinal, tm
     metadata = {"axes": axes, "spacing": 2, "unit": "um"}
     tifffile.imwrite(files[1], stored, imagej=True, resolution=(2, 2), metadata=metadata)
     tifffile.imwrite(files[2], strokes_on(truth), photometric="minisblack")
-    user.clicks("Open image…", files[1])
+    user.clicks("Open images…", files[1])
     user.clicks("Open…", files[2])
     assert user.clicks("Train").startswith("Trained")
     user.clicks("Save model…", files[0])
@@ -123,7 +123,7 @@ def test_a_lazy_pyramid_is_read_at_full_resolution(user):
     user.viewer.add_image([from_array(image, 32), from_array(image[::2, ::2])], multiscale=True)
     user.viewer.add_labels(strokes_on(truth))
     user.clicks("Train")
-    np.testing.assert_array_equal(user.layer(LABELS).data, user.widget.model.predict(image))
+    np.testing.assert_array_equal(user.layer(LABELS).data, user.widget.trainer.model.predict(image))
 
 
 def test_only_painted_time_points_teach_and_all_are_labeled(user):
@@ -139,7 +139,7 @@ def test_only_painted_time_points_teach_and_all_are_labeled(user):
 
 def test_live_update_follows_strokes_and_undo(trained):
     def classes():
-        return trained.widget.model.classes_.tolist()
+        return trained.widget.trainer.model.classes_.tolist()
 
     strokes, first = trained.layer("strokes"), trained.layer(LABELS).data
     trained.presses("Live update")
@@ -153,7 +153,7 @@ def test_live_update_follows_strokes_and_undo(trained):
 
 
 def test_work_is_off_the_gui_thread_shows_progress_and_can_be_cancelled(trained, monkeypatch):
-    model, labels, clicked, ended = trained.widget.model, trained.layer(LABELS).data, [], []
+    model, labels, clicked, ended = trained.widget.trainer.model, trained.layer(LABELS).data, [], []
     may_go_on, label = threading.Event(), rounds.label
 
     def held_up(*arguments):
@@ -164,13 +164,13 @@ def test_work_is_off_the_gui_thread_shows_progress_and_can_be_cancelled(trained,
     monkeypatch.setattr(rounds, "label", held_up)
     trained.presses("Train")
     trained.waits_until(lambda: trained.widget.runner.bar.maximum() > 0)
-    assert not trained.widget.train_button.isEnabled()
+    assert not trained.widget.trainer.train_button.isEnabled()
     trained.waits_until(lambda: "strokes" in trained.message)
     trained.presses("Cancel")
     may_go_on.set()
     assert trained.waits() == "Cancelled."
     assert not ended
-    assert trained.widget.model is model and trained.layer(LABELS).data is labels
+    assert trained.widget.trainer.model is model and trained.layer(LABELS).data is labels
     monkeypatch.setattr(rounds, "label", label)
     assert trained.clicks("Train").startswith("Trained")
 
@@ -204,7 +204,7 @@ def test_a_loaded_model_labels_the_image_and_shows_each_stage(user, blobs, tmp_p
     user.clicks("Load model…", tmp_path / "m.vicinal")
     user.clicks("Apply")
     np.testing.assert_array_equal(user.layer(LABELS).data, model.predict(image))
-    scores = user.widget.scores
+    scores = user.widget.trainer.scores
     assert all(f"{score:.3f}" in scores.text() for score in model.stage_scores_)
     assert scores.height() >= scores.sizeHint().height()
 
@@ -214,8 +214,8 @@ def test_each_sample_trains_as_it_opens(user):
         strokes = user.viewer.open_sample("vicinal", sample)[-1]
         assert strokes.data[user.viewer.dims.current_step[:-2]].any() and strokes.mode == "paint"
         assert user.clicks("Train").startswith("Trained in")
-        assert user.widget.model.stage_scores_[0] > 0.7
-        assert user.widget.model._schema.channels == channels
+        assert user.widget.trainer.model.stage_scores_[0] > 0.7
+        assert user.widget.trainer.model._schema.channels == channels
     user.clicks("Split")
     assert "needs 2 channels, but the image has 1" in user.clicks("Apply")
 
@@ -239,7 +239,7 @@ def test_mistakes_are_explained_in_the_widget(user, tmp_path):
 
     assert "named like data" in user.clicks("Save model…", tmp_path / "m.tif")
     (tmp_path / "cut.tif").write_bytes(b"II*\0")
-    assert "cut.tif can't be read" in user.clicks("Open image…", tmp_path / "cut.tif")
+    assert "cut.tif can't be read" in user.clicks("Open images…", tmp_path / "cut.tif")
     assert "cut.tif" in user.clicks("Load model…", tmp_path / "cut.tif")
     rows = pd.DataFrame({"x": np.arange(60.0)})
     SequenceLabeler(stages=1, neighbors=0).fit(rows, rows.x // 10 % 2).save(tmp_path / "s.vicinal")
@@ -281,7 +281,7 @@ def test_results_are_known_again_after_reopening_but_a_renamed_one_is_kept(train
 
 
 def test_saving_keeps_hidden_colors_and_tells_of_strokes_that_were_not_learned(trained, tmp_path):
-    strokes, colors = trained.layer("strokes"), trained.widget.model._conventions.legend["colors"]
+    strokes, colors = trained.layer("strokes"), trained.widget.trainer.model._conventions.legend["colors"]
     strokes.show_selected_label = True
     trained.clicks("Train")
     strokes.paint((16, 16), 1)
@@ -304,11 +304,11 @@ def test_each_image_keeps_its_own_strokes_and_all_teach(user, tmp_path):
         order = user.viewer.layers.index
         assert max(map(order, images.keys() & set(names))) <= order(shown) < order(LABELS)
 
-    user.clicks("Open image…", tmp_path / "a.tif")
+    user.clicks("Open images…", tmp_path / "a.tif")
     user.clicks("New")
     user.layer("strokes").data = strokes["a"]
     user.clicks("Train")
-    user.clicks("Open image…", tmp_path / "b.tif")
+    user.clicks("Open images…", tmp_path / "b.tif")
     for button in "Apply", "Train":
         user.clicks(button)
         assert_learned("a", shown="b")
@@ -336,7 +336,7 @@ def test_ticking_a_second_image_neither_joins_it_nor_gives_it_the_strokes(traine
     assert trained.sees_images() == {"bands  (painted in “strokes”)": False, "other": True}
     assert not strokes.visible and not inputs.strokes_box.currentText()
     assert trained.clicks("Train").startswith("Trained on “bands” and labeled “other”")
-    assert trained.widget.model._schema.channels == 1
+    assert trained.widget.trainer.model._schema.channels == 1
     assert (trained.layer(LABELS).data == truth[:, ::-1]).mean() > 0.95
 
     trained.ticks("bands")
@@ -352,7 +352,7 @@ def test_joining_channels_is_a_step_of_its_own_that_splitting_undoes(trained):
     trained.reopens_the_widget()
     assert trained.sees_images() == {"1. bands": True, "2. stain": True}
     trained.clicks("Train")
-    assert trained.widget.model._schema.channels == 2
+    assert trained.widget.trainer.model._schema.channels == 2
     trained.clicks("Split")
     assert trained.sees_images() == {"bands  (painted in “strokes”)": True, "stain": False}
 
@@ -372,7 +372,7 @@ def test_each_image_keeps_its_own_axes_and_spacing(user, tmp_path):
     tifffile.imwrite(tmp_path / "z.tif", volume, imagej=True, resolution=(1, 1), metadata=metadata)
     user.viewer.add_image(volume, name="movie")
     user.picks_axes("TYX")
-    user.clicks("Open image…", tmp_path / "z.tif")
+    user.clicks("Open images…", tmp_path / "z.tif")
     assert (inputs.axes_box.currentData(), inputs.spacing_label.text()) == ("ZYX", "1 × 1 × 1")
     user.ticks("movie")
     assert (inputs.axes_box.currentData(), inputs.spacing_label.text()) == ("TYX", "not known")
@@ -382,7 +382,7 @@ def test_an_array_with_its_channels_last_gives_the_commands_labels(user, vicinal
     image, truth = bands()
     files = [tmp_path / name for name in ("m.vicinal", "image.npy", "labels.npy")]
     np.save(files[1], np.stack([image[::-1], image**2], -1))
-    user.clicks("Open image…", files[1])
+    user.clicks("Open images…", files[1])
     user.viewer.add_labels(strokes_on(truth))
     user.clicks("Train")
     user.clicks("Save model…", files[0])

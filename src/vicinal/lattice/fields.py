@@ -17,6 +17,7 @@ from vicinal.kernels.resampling import correlate
 from vicinal.lattice import geometry
 from vicinal.lattice.chunks import ChunkedArray
 from vicinal.lattice.geometry import Box, Shape, clipped, extent, grown, starts, tiles, within
+from vicinal.lattice.on_demand import OnDemand
 from vicinal.lattice.workspace import Workspace
 
 ALL = slice(None)
@@ -77,6 +78,11 @@ class Cached(Field):
             return
         (field,) = self.inputs
         shape, boxes = (self.count, *self.shape), field.tiles()
+        if work.on_demand:
+            field.prepare(work)
+            values = (work.in_memory if self.optional else np.empty)(shape, self.dtype)
+            self.values = None if values is None else OnDemand(values, field.read)
+            return
         if self.optional:
             field.prepare(work)
             values = work.in_memory(shape, self.dtype)

@@ -57,6 +57,7 @@ class Workspace:
         self.memory = self._free = 0 if cluster else MEMORY if memory is None else memory
         self._scratch: Path | None = None
         self._names = count()
+        self.on_demand = False  # whether cached fields are computed only where they are read
         self._made: dict[Hashable, Any] = {}
         self._pool = ThreadPoolExecutor(threads, "vicinal", self._mark_worker)
 

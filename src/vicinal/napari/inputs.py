@@ -1,6 +1,7 @@
 """The part of the widget that says which layers are the image and its strokes."""
 
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,9 @@ from qtpy.QtWidgets import (
 from vicinal.errors import InputError
 from vicinal.napari.channels import Channels, axes_of, possible_axes, sized, spacing_of
 from vicinal.napari.new_layers import image_layers, strokes_looks
-from vicinal.napari.notes import is_result, notes
+from vicinal.napari.notes import Origin, is_result, notes
 from vicinal.napari.selection import Selection
-from vicinal.napari.view import bring_to_top, frame
+from vicinal.napari.view import bring_back, bring_to_top, frame, put_away
 from vicinal.workflows.painting.files import Picture
 
 _MEANINGS = {"T": "time", "C": "channels", "Z": "slices"}
@@ -37,6 +38,7 @@ class Inputs(QWidget):
     """Lists the viewer's layers, but for the plugin's results."""
 
     changed = Signal()
+    arrived = Signal()  # at another image
     painted = Signal()  # the strokes may have changed
 
     def __init__(self, viewer: Viewer) -> None:
@@ -46,8 +48,14 @@ class Inputs(QWidget):
         self.image_list = QListWidget(toolTip="The image to paint on and to label.")
         self.image_list.setFixedHeight(_VISIBLE_ROWS * (self.fontMetrics().height() + 8))
         self.open_image_button = QPushButton(
-            "Open image…", toolTip="Reads a file's channels and spacing as vicinal predict does."
+            "Open images…", toolTip="Reads files' channels and spacing as vicinal predict does."
         )
+        self.back_button = QPushButton("Back", toolTip="Turns to the image before, and labels it.")
+        self.next_button = QPushButton("Next", toolTip="Turns to the next image, and labels it.")
+        images = QHBoxLayout()
+        images.addWidget(self.open_image_button, stretch=1)
+        images.addWidget(self.back_button)
+        images.addWidget(self.next_button)
         self.join_box = QComboBox(
             toolTip="Makes a layer a further channel of the ticked image, such as another stain.\n"
             "To learn from several images, paint each one instead.",
@@ -81,8 +89,8 @@ class Inputs(QWidget):
         self.form = QFormLayout(self)
         self.form.setContentsMargins(0, 0, 0, 0)
         self.form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        self.form.addRow("Image", self.image_list)
-        self.form.addRow("", self.open_image_button)
+        self.form.addRow("Images", self.image_list)
+        self.form.addRow("", images)
         self.form.addRow("Channels", self._channels_row)
         self.form.addRow("Axes", self.axes_box)
         self.form.addRow("Spacing", self.spacing_label)
@@ -90,6 +98,8 @@ class Inputs(QWidget):
         self.form.addRow("", self.all_box)
 
         self.image_list.itemChanged.connect(self._tick)
+        self.back_button.clicked.connect(lambda: self._step(-1))
+        self.next_button.clicked.connect(lambda: self._step(1))
         self.join_box.activated.connect(self._join)
         self.split_button.clicked.connect(self._split)
         self.axes_box.activated.connect(self._pick_axes)
@@ -125,17 +135,34 @@ class Inputs(QWidget):
             (channels, strokes) for channels, strokes in found if channels.first is current.first
         ]
 
-    def add_image(self, picture: Picture) -> None:
+    def add_image(self, picture: Picture, path: Path | None) -> list[Image]:
         layers = [self.viewer.add_image(data, **looks) for data, looks, _ in image_layers(picture)]
         for known in map(notes, layers):
             known.frames = picture.frames
+            known.origin = path and Origin(path, picture.name, picture.values.shape, len(layers))
             known.has_spacing = bool(picture.spacing)
             known.ends_in_channels = (picture.axes or "").endswith("C")
         self.selection.tick(layers[0])
         self.selection.join(layers)
-        frame(self.viewer, self.viewer.layers[-1])
         self._refresh()
-        self.image_list.scrollToBottom()
+        return layers
+
+    def turn_to(self, layer: Image) -> None:
+        """Tick a layer's image and show it alone, in the same view if it is as large as the last."""
+        before = self.selection.ticked
+        self.selection.tick(layer)
+        for each in self.selection.images:
+            (bring_back if each in self.selection.ticked else put_away)(each)
+        self._refresh()
+        self._uncover()
+        if (
+            layer in before
+            or not before
+            or not np.array_equal(before[0].extent.world, layer.extent.world)
+        ):
+            frame(self.viewer, layer)
+        self.image_list.scrollToItem(self.image_list.item(self.selection.images.index(layer)))
+        self.arrived.emit()
 
     def add_strokes(self, values: NDArray | None = None, name: str = "strokes") -> None:
         """Add a labels layer on the image, and pick up the brush."""
@@ -179,10 +206,14 @@ class Inputs(QWidget):
             layer.events.set_data.connect(self._on_paint)  # undo and redo send only this
         else:
             layer.events.scale.connect(self._refresh)
-            layer.events.data.connect(self._refresh)
+            layer.events.data.connect(self._on_new_pixels)
 
     def _on_removed(self, event: Any) -> None:
         self.selection.remove(event.value)
+        self._refresh()
+
+    def _on_new_pixels(self, event: Any) -> None:
+        notes(event.source).origin = None
         self._refresh()
 
     def _on_paint(self) -> None:
@@ -190,9 +221,15 @@ class Inputs(QWidget):
 
     def _tick(self, item: QListWidgetItem) -> None:
         layer = self.selection.images[self.image_list.row(item)]
-        self.selection.tick(layer if item.checkState() == Qt.CheckState.Checked else None)
-        self._refresh()
-        self._uncover()
+        if item.checkState() == Qt.CheckState.Checked:
+            self.turn_to(layer)
+        else:
+            self.selection.tick(None)
+            self._refresh()
+
+    def _step(self, by: int) -> None:
+        images, ticked = self.selection.separate_images(), self.selection.ticked
+        self.turn_to(images[(images.index(ticked) + by) % len(images) if ticked else 0][0])
 
     def _uncover(self) -> None:
         """Lift the ticked image over the others, so that what is painted is what is seen."""
@@ -201,7 +238,8 @@ class Inputs(QWidget):
         self.pick_up_brush()
 
     def _join(self, row: int) -> None:
-        self.selection.join([self.selection.joinable()[row]])
+        bring_back(layer := self.selection.joinable()[row])
+        self.selection.join([layer])
         self._refresh()
 
     def _split(self) -> None:
@@ -223,6 +261,8 @@ class Inputs(QWidget):
         selection = self.selection
         self._list_images()
         self._show_own_strokes()
+        for button in self.back_button, self.next_button:
+            button.setEnabled(len(selection.separate_images()) > 1)
         self.join_box.clear()
         self.join_box.addItems([layer.name for layer in selection.joinable()])
         self.join_box.setEnabled(self.join_box.count() > 0)
@@ -255,6 +295,9 @@ class Inputs(QWidget):
                 spacing = spacing_of(ticked[0], axes)
         self.form.setRowVisible(self.axes_box, self.axes_box.count() > 1)
         self.spacing_label.setText("not known" if spacing is None else sized(spacing))
+        self.form.setRowVisible(
+            self.spacing_label, spacing is not None or self.axes_box.count() > 1
+        )
         self.changed.emit()
 
     def _show_own_strokes(self) -> None:

@@ -1,25 +1,46 @@
 """How a file's image, and strokes on it, become layers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+from napari.layers import Labels
 from napari.utils.colormaps import CyclicLabelColormap, label_colormap
 from numpy.typing import NDArray
 
+from vicinal.formats.images.image_file import Color
 from vicinal.workflows.painting.files import Picture
 
 LayerData = tuple[NDArray, dict[str, Any], str]
 
+_LONGEST_CYCLE = 1000
 _COLORMAPS = ("magenta", "green", "cyan", "yellow", "red", "blue")
 # napari's own first labels are brown and lilac, which vanish on stains and on magenta.
 _FIRST_LABELS = ((1, 0.85, 0, 1), (0, 0.4, 1, 1), (1, 0.1, 0.1, 1))
 
 
-def strokes_looks() -> dict[str, Any]:
-    colors = np.array(label_colormap(49).colors)
-    colors[1 : 1 + len(_FIRST_LABELS)] = _FIRST_LABELS
-    return {"opacity": 1, "colormap": CyclicLabelColormap(colors=colors)}
+def strokes_looks(chosen: Mapping[int, Color] | None = None) -> dict[str, Any]:
+    cycle = np.array(_napari_colors())
+    cycle[: len(_FIRST_LABELS)] = _FIRST_LABELS
+    if chosen:
+        cycle = np.resize(cycle, (np.clip(max(chosen), len(cycle), _LONGEST_CYCLE), 4))
+        for value, color in chosen.items():
+            cycle[(value - 1) % len(cycle), :3] = np.divide(color, 255)
+    return {"opacity": 1, "colormap": CyclicLabelColormap(colors=np.vstack([np.zeros(4), cycle]))}
+
+
+@cache
+def _napari_colors() -> NDArray:
+    return np.array(label_colormap(49).colors[1:])
+
+
+def color_of(value: int, layer: Labels | None = None) -> Color:
+    """Return a label's color in a layer, even if it is hidden there, or else in new strokes."""
+    colormap = strokes_looks()["colormap"] if layer is None else layer.colormap
+    shares = np.ravel(colormap.model_copy(update={"use_selection": False}).map(value))
+    red, green, blue, alpha = np.rint(255 * shares).astype(int).tolist()
+    return (red, green, blue) if alpha or layer is None else color_of(value)
 
 
 def image_layers(picture: Picture, channel_names: Sequence[str] = ()) -> list[LayerData]:

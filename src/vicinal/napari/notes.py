@@ -2,18 +2,31 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from napari.layers import Layer
 
 from vicinal.formats.images.image_file import ImageFile
+from vicinal.workflows.painting.classes import Classes
+
+
+class Origin(NamedTuple):
+    """The file that an image was read from, its array's shape, and how many layers it became."""
+
+    path: Path
+    name: str
+    shape: tuple[int, ...]
+    n_layers: int
 
 
 @dataclass
 class Notes:
-    """Each field but the first is for one kind of layer."""
+    """Each field but the first two is for one kind of layer."""
 
     is_seen: bool = False
+    is_put_away: bool = False  # hidden by the plugin, and not by the user
     # Of an image: a token that its channels share, the axes that were picked, and what its file
     # was like.
     group: object = field(default_factory=object)
@@ -21,9 +34,12 @@ class Notes:
     ends_in_channels: bool = False
     has_spacing: bool = False
     frames: Sequence[ImageFile] = ()
-    # Of strokes: the id of a layer of their image, and when they were last picked for it.
+    origin: Origin | None = None
+    # Of strokes: the id of a layer of their image, when they were last picked for it, and what
+    # their labels mean.
     owner: Hashable | None = None
     picked: int = 0
+    classes: Classes | None = None
     # Of a result: what it shows, its name once it is in the viewer, and where it lies.
     role: str = ""
     name: str = ""

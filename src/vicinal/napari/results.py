@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 from napari import Viewer
@@ -12,24 +11,21 @@ from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
 from vicinal.formats.images.image_file import Color
+from vicinal.lattice.geometry import Box
 from vicinal.napari.channels import Channels
-from vicinal.napari.new_layers import strokes_looks
 from vicinal.napari.notes import is_result, notes
-from vicinal.napari.view import bring_to_top
+from vicinal.napari.view import bring_back, bring_to_top, put_away
 from vicinal.workflows.painting.rounds import Labeling
 
-LABELS, UNCERTAINTY, MARKER = "Vicinal labels", "Vicinal uncertainty", "Paint here"
+LABELS, UNCERTAINTY, MARKER = "Vicinal labels", "Vicinal uncertainty", "Look here"
+PREVIEW, OBJECTS = "Vicinal preview", "Vicinal objects"
 _RING = {"face_color": "transparent", "border_color": "white", "border_width": 0.04}
 _IN_VIEW = 0.9  # a place in this middle part of the canvas leaves the view as it is
 _MARKER_SHARE = 0.12  # of the image's longer side
 
 
-def color_of(value: int, layer: Labels | None = None) -> Color:
-    """Return a label's color in a layer, even if it is hidden there, or else in new strokes."""
-    colormap = strokes_looks()["colormap"] if layer is None else layer.colormap
-    shares = np.ravel(colormap.model_copy(update={"use_selection": False}).map(value))
-    red, green, blue, alpha = np.rint(255 * shares).astype(int).tolist()
-    return (red, green, blue) if alpha or layer is None else color_of(value)
+def _probability(value: int) -> str:
+    return f"Vicinal probability {value}"
 
 
 def _fading(color: Color) -> Colormap:
@@ -53,44 +49,93 @@ class Results:
     def __init__(self, viewer: Viewer) -> None:
         self.viewer = viewer
         self._colors: dict[int, Color] = {}
+        self._covered: Layer | None = None
 
-    def show(
-        self, labeling: Labeling, channels: Channels, classes: list[int], known: Mapping[int, Color]
-    ) -> None:
-        """Show the classes in the ``known`` colors, or else in those of new strokes."""
-        colors = {value: known.get(value) or color_of(value) for value in classes}
+    def show(self, labeling: Labeling, channels: Channels, colors: dict[int, Color]) -> None:
+        """``colors`` has each class, in the order of the probabilities."""
         hidden = partial(Image, contrast_limits=(0, 1), rgb=False, visible=False)
-        wanted: dict[str, tuple[NDArray, Callable[..., Layer], Any]] = {
-            f"Vicinal probability {value}": (values, hidden, _fading(colors[value]))
-            for value, values in zip(classes, labeling.probabilities, strict=True)
+        wanted: dict[str, tuple[NDArray, Callable[..., Layer]]] = {
+            _probability(value): (values, partial(hidden, colormap=_fading(color)))
+            for (value, color), values in zip(colors.items(), labeling.probabilities, strict=True)
         }
-        wanted[UNCERTAINTY] = labeling.uncertainty, partial(hidden, opacity=0.7), "inferno"
-        wanted[LABELS] = labeling.labels, partial(Labels, opacity=0.35), _palette(colors)
-        grid = _grid_of(channels)
+        wanted[UNCERTAINTY] = labeling.uncertainty, partial(hidden, opacity=0.7, colormap="inferno")
+        wanted[LABELS] = labeling.labels, partial(Labels, opacity=0.35, colormap=_palette(colors))
+        # Removing is slow, so the layers stay unless they lie on another grid.
+        self._remove(lambda role, grid: role not in {*wanted, MARKER} or grid != _grid_of(channels))
+        self._put(wanted, channels)
+        self.recolor(colors)
+        if (marker := self._layers().get(MARKER)) is not None:
+            marker.visible = False
+
+    def preview(
+        self, labels: NDArray, window: Box, channels: Channels, colors: dict[int, Color]
+    ) -> None:
+        """Show the ``labels`` of a window in place of the last ones, until the whole is done."""
+        values = np.zeros(channels.shape, labels.dtype)
+        values[window] = labels
+        if (last := self._layers().get(LABELS)) is not None and last.visible:
+            put_away(last)
+            self._covered = last
+        make = partial(Labels, opacity=last.opacity if last else 0.35, colormap=_palette(colors))
+        self._put({PREVIEW: (values, make)}, channels)
+
+    def end_preview(self) -> None:
+        """After a job that didn't get to `show`, bring back what its preview covered."""
+        self._remove(lambda role, _: role == PREVIEW)
+        if self._covered is not None:
+            bring_back(self._covered)
+        self._covered = None
+
+    def show_objects(self, numbered: NDArray, channels: Channels) -> None:
+        self._put({OBJECTS: (numbered, partial(Labels, opacity=0.7))}, channels)
+        if (labels := self._layers().get(LABELS)) is not None:
+            put_away(labels)
+
+    def recolor(self, colors: dict[int, Color]) -> None:
+        if colors != self._colors:
+            colormaps = {_probability(value): _fading(color) for value, color in colors.items()}
+            colormaps[LABELS] = _palette(colors)
+            for role, layer in self._layers().items():
+                if role in colormaps:
+                    layer.colormap = colormaps[role]
+        self._colors = colors
+
+    def put_away(self) -> None:
+        """Hide what is known of one image on turning to another."""
+        self._covered = None
+        for layer in self._layers().values():
+            put_away(layer)
+
+    def clear(self) -> None:
+        self._remove(lambda *_: True)
+
+    def _remove(self, is_spent: Callable[[str, str], bool]) -> None:
         with self._keeping_the_brush():
             for role, layer in self._layers().items():
-                # Removing is slow, so the layers stay unless they lie on another grid.
-                if role not in {*wanted, MARKER} or notes(layer).grid != grid:
+                if is_spent(role, notes(layer).grid):
                     self.viewer.layers.remove(layer)
+
+    def _put(
+        self, wanted: Mapping[str, tuple[NDArray, Callable[..., Layer]]], channels: Channels
+    ) -> None:
+        """Give each role's layer its values, or make it."""
+        with self._keeping_the_brush():
             kept = self._layers()
-            for role, (values, make, colormap) in wanted.items():
+            for role, (values, make) in wanted.items():
                 data = channels.as_layer(values)
                 if (layer := kept.get(role)) is None:
-                    layer = make(data, name=role, colormap=colormap, **channels.placement())
-                    self._add(layer, grid)
-                    continue
-                layer.data = data
-                if colors != self._colors and role != UNCERTAINTY:
-                    layer.colormap = colormap
+                    layer = make(data, name=role, **channels.placement())
+                    self._add(layer, _grid_of(channels))
+                else:
+                    layer.data = data
+                    bring_back(layer)
+                if isinstance(layer, Labels):
+                    layer.editable = False  # the next round would lose what was painted on it
             layers, place = self._layers(), self.viewer.layers.index
             if min(map(place, layers.values())) < max(map(place, channels.layers)):
                 bring_to_top(self.viewer, list(layers.values()))
-        self._colors = colors
-        layers[LABELS].editable = False  # the next round would lose what was painted on it
-        if MARKER in layers:
-            layers[MARKER].visible = False
 
-    def point_at(self, channels: Channels, place: NDArray) -> None:
+    def point_at(self, channels: Channels, place: NDArray, width: float | None = None) -> None:
         """Move the sliders and the view to an index of the image, and draw a ring around it."""
         dims, camera = self.viewer.dims, self.viewer.scene.camera
         index = channels.index(place, dims.point)
@@ -102,10 +147,11 @@ class Results:
             camera.center = tuple(center)
         placement = channels.placement()
         center = [index[-len(placement["scale"]) :]]
+        size = width or _MARKER_SHARE * max(channels.shape[-2:])
         if (marker := self._layers().get(MARKER)) is not None:
             marker.data, marker.visible = center, True
+            marker.size = size
             return
-        size = _MARKER_SHARE * max(channels.shape[-2:])
         with self._keeping_the_brush():
             self._add(
                 Points(center, name=MARKER, size=size, **_RING, **placement), _grid_of(channels)

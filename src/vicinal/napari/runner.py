@@ -1,15 +1,18 @@
 """Runs one job at a time off the GUI thread, and shows how it is going."""
 
 from collections.abc import Callable
+from functools import partial
+from html import escape
 from typing import Any
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
 from superqt.utils import FunctionWorker
 
-from vicinal.errors import USERS_ERRORS, explained
+from vicinal.errors import USERS_ERRORS, InputError, explained
 from vicinal.progress import listening
 
+_MOST_LINES = 6
 _ERROR_STYLE = "border-left: 3px solid #e5484d; padding-left: 6px;"
 
 
@@ -22,6 +25,7 @@ class Runner(QWidget):
 
     changed = Signal()  # a job started or ended
     _reported = Signal(str, int, int)
+    _handed = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,17 +39,41 @@ class Runner(QWidget):
         layout.addWidget(self.message, 1, 0, 1, 2)
         self.cancel_button.clicked.connect(self.cancel)
         self._reported.connect(self._show_progress)
+        self._handed.connect(self._take_over)
         self._worker: FunctionWorker | None = None
         self._then: Callable[[Any], str] = str
         self._warnings: dict[str, None] = {}
+        self._text = self._cancelled = ""
+        self._waiting: Callable[[], None] | None = None
+        self._unread = ""  # an error that the job which follows by itself must not wipe
+        self._is_following = False
         self._rest()
 
     @property
     def is_busy(self) -> bool:
         return self._worker is not None
 
+    @property
+    def _has_failed(self) -> bool:
+        return bool(self.message.styleSheet())
+
+    def on(self, signal: Any, action: Callable[..., object], *arguments: object) -> None:
+        """`attempt` an action at each signal."""
+        signal.connect(lambda *_: self.attempt(action, *arguments))
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except USERS_ERRORS as error:
+            self.fail(error)
+
     def start(
-        self, doing: str, job: Callable[[], Any], then: Callable[[Any], str], aside: str = ""
+        self,
+        doing: str,
+        job: Callable[[], Any],
+        then: Callable[[Any], str],
+        aside: str = "",
+        cancelled: str = "Cancelled.",
     ) -> None:
         """Run ``job``, and give its result to ``then`` on this thread, which returns a message.
 
@@ -61,8 +89,12 @@ class Runner(QWidget):
             with listening(listen):
                 return job()
 
+        if self.is_busy:  # a live update began while a dialog was open
+            self._waiting = partial(self.start, doing, job, then, aside, cancelled)
+            return
+        self._unread = self._text if self._is_following and self._has_failed else ""
         self._worker = worker = FunctionWorker(work)
-        self._then, self._warnings = then, {}
+        self._then, self._warnings, self._cancelled = then, {}, cancelled
         worker.returned.connect(self._succeed)
         worker.errored.connect(self.fail)
         worker.warned.connect(self._note_warning)
@@ -72,6 +104,10 @@ class Runner(QWidget):
         worker.start()
         self.changed.emit()
 
+    def meanwhile(self, action: Callable[[], None]) -> None:
+        """From within a job, have an action done on the GUI thread."""
+        self._handed.emit(action)
+
     def cancel(self) -> None:
         if self._worker is not None:
             self._worker.quit()
@@ -79,10 +115,10 @@ class Runner(QWidget):
 
     def say(self, text: str) -> None:
         self.message.setStyleSheet("")
-        self.message.setText(text)
+        self._show(text)
 
     def clear_error(self) -> None:
-        if self.message.styleSheet():
+        if self._has_failed:
             self.say("")
 
     def fail(self, error: Exception) -> None:
@@ -91,9 +127,23 @@ class Runner(QWidget):
             return
         is_ours = not isinstance(error, USERS_ERRORS)
         self.message.setStyleSheet(_ERROR_STYLE)
-        self.message.setText(f"Vicinal has a bug: {error!r}" if is_ours else explained(error))
+        text = f"Vicinal has a bug: {error!r}" if is_ours else explained(error)
+        self._show("\n".join([text, *self._warnings] if self.is_busy else [text]))
         if is_ours:
             raise error
+
+    def _show(self, text: str) -> None:
+        """A long list of files would push the controls off the screen."""
+        self._text = text
+        lines, is_long = text.splitlines(), text.count("\n") >= _MOST_LINES
+        if is_long:
+            lines[_MOST_LINES - 1 :] = [f"Point here for {len(lines) - _MOST_LINES + 1} more."]
+        self.message.setText("\n".join(lines))
+        self.message.setToolTip(f"<pre>{escape(text)}</pre>" if is_long else "")
+
+    def _take_over(self, action: Callable[[], None]) -> None:
+        if self._worker is not None and not self._worker.abort_requested:
+            action()
 
     def _show_progress(self, text: str, done: int, total: int) -> None:
         if self._worker is not None and not self._worker.abort_requested:
@@ -110,14 +160,20 @@ class Runner(QWidget):
             return
         try:
             self.say("\n".join([self._then(result), *self._warnings]))
+            if self._unread:
+                self.fail(InputError(self._unread))
         except Exception as error:
             self.fail(error)
 
     def _finish(self) -> None:
         if self._worker is not None and self._worker.abort_requested:
-            self.say("Cancelled.")
+            self.say(self._cancelled)
         self._rest()
+        waiting, self._waiting, self._is_following = self._waiting, None, True
+        if waiting is not None:
+            waiting()
         self.changed.emit()
+        self._is_following = False
 
     def _rest(self) -> None:
         self._worker = None

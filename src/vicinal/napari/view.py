@@ -1,10 +1,15 @@
 """Brings layers into sight."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from napari import Viewer
 from napari.layers import Layer
+
+from vicinal.lattice.geometry import Box
+from vicinal.napari.channels import Channels
+from vicinal.napari.notes import notes
 
 _FILL = 0.95  # of the canvas
 
@@ -12,6 +17,33 @@ _FILL = 0.95  # of the canvas
 def bring_to_top(viewer: Viewer, layers: Sequence[Layer]) -> None:
     for layer in layers:
         viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
+
+
+def put_away(layer: Layer) -> None:
+    if layer.visible:
+        layer.visible, notes(layer).is_put_away = False, True
+
+
+def bring_back(layer: Layer) -> None:
+    """Undo `put_away`. A layer that the user hid stays hidden."""
+    if notes(layer).is_put_away:
+        layer.visible, notes(layer).is_put_away = True, False
+
+
+def visible_window(viewer: Viewer, channels: Channels) -> Box:
+    """Return the part of the image that is on the canvas, which in a 3-D view is all of it."""
+    dims, camera = viewer.dims, viewer.scene.camera
+    if dims.ndisplay == 3:
+        return tuple(slice(0, length) for length in channels.shape)
+    half = np.divide(viewer.canvas.size, 2 * camera.zoom)
+    corners = np.tile(np.array(dims.point, float), (4, 1))
+    corners[:, dims.displayed] = camera.center[-2:] + half * list(product((-1, 1), repeat=2))
+    places = np.rint([channels.first.world_to_data(corner) for corner in corners]).astype(int)
+    places = places[:, [letter != "C" for letter in channels.axes]]
+    starts, stops = np.clip(
+        [places.min(axis=0), places.max(axis=0) + 1], 0, channels.shape
+    ).tolist()
+    return tuple(map(slice, starts, stops))
 
 
 def frame(viewer: Viewer, layer: Layer) -> None:

@@ -16,8 +16,9 @@ from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.predictor import Answer, Predictor, Wanted
 from vicinal.labeling.stack.scene import each_scene
 from vicinal.lattice.axes import InImageOrder
-from vicinal.lattice.fields import Field, Local
-from vicinal.lattice.workspace import Workspace
+from vicinal.lattice.fields import Cropped, Field, Local, stored
+from vicinal.lattice.geometry import Box
+from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,18 @@ class ImagePredictor(Predictor):
         return [
             answer.map(lambda labels: np.ascontiguousarray(labels[...]), lambda each: each[...])
             for answer in answers
+        ]
+
+    def labels_in(self, scene: ImageScene, box: Box) -> NDArray:
+        """Return the whole image's labels in a box of its lattice, computing only what they need."""
+        starts_threads = any(stage.mapper.starts_threads for stage in self.stack.stages)
+        with self.workspace() as work, single_threaded_libraries(starts_threads):
+            work.on_demand = True
+            *_, maps = self.shifting.run(self.stack, scene, work, "")
+            labels = Cropped(self._labels(maps, scene, work, "labels", ""), box)
+            part = stored(labels, work, "labels", "Labeling the visible area")
+        return InImageOrder(part, scene.axes, with_planes=False)[
+            tuple(slice(length) for length in scene.axes.in_image_order(part.shape))
         ]
 
     def _answer(self, scene: Any, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.errors import InputError
+from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.masks import has_channels, open_masks, open_masks_on
 from vicinal.formats.images.meanings import without_alpha
 from vicinal.formats.images.opening import open_frames, squeezed
 from vicinal.formats.names import stem_of
+from vicinal.progress import report
+from vicinal.workflows.failures import failure_of
 from vicinal.workflows.painting.rounds import UNPAINTED, check_size
 from vicinal.workflows.pixels.mask_classes import read_classes
 
@@ -43,6 +45,18 @@ def read_picture(path: Path) -> Picture:
     values = _joined([_shown(frame) for frame in frames], first)
     spacing = dict(zip(_letters(first).replace("C", ""), first.spacing or (), strict=False))
     return Picture(stem_of(path), values, _axes(first), spacing, frames)
+
+
+def read_pictures(paths: Sequence[Path]) -> tuple[dict[Path, Picture], list[str]]:
+    """Return the images that can be read, and what is wrong with each of the others."""
+    pictures, failures = {}, []
+    for number, path in enumerate(paths):
+        report("Reading", number, len(paths))
+        try:
+            pictures[path] = read_picture(path)
+        except USERS_ERRORS as error:
+            failures.append(failure_of(path, error))
+    return pictures, failures
 
 
 def read_strokes(path: Path, image_axes: str, frames: Sequence[ImageFile] = ()) -> NDArray:

@@ -1,6 +1,6 @@
 """One round of the loop: learn from strokes, and label the image."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from math import prod
@@ -9,19 +9,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.conventions import set_conventions
 from vicinal.errors import InputError
-from vicinal.formats.images.image_file import Color, ImageFile
+from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.opening import time_points
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.predictor import BOTH
+from vicinal.lattice.geometry import Box
 from vicinal.lattice.raster import Raster
 from vicinal.workflows.models import load
 from vicinal.workflows.painting.doubt import doubtful_places, uncertainty_of
 
 UNPAINTED = 0
 _MOST_PIXELS = 2**27
+_QUICK_PIXELS = 2**21  # are labeled whole in about the time of a preview
+_PREVIEWED_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,6 @@ def check_size(name: str, shape: tuple[int, ...]) -> None:
 def learn(
     painted: Sequence[tuple[ImageFile, NDArray]],
     preset: str,
-    colors: Mapping[int, Color],
     last: PixelLabeler | None = None,
 ) -> PixelLabeler:
     """Fit a new model to images and their strokes, with the ``last`` one's planes if it can."""
@@ -66,9 +67,7 @@ def learn(
     model = PixelLabeler(preset=preset, ignore_label=UNPAINTED)
     if last is not None:
         model = copy(last).set_params(**model.get_params())  # A copy shares the cache.
-    model.fit(*zip(*pairs, strict=True))
-    set_conventions(model, legend={"colors": {c: colors[c] for c in model.classes_.tolist()}})
-    return model
+    return model.fit(*zip(*pairs, strict=True))
 
 
 def painted_labels(strokes: NDArray) -> list[int]:
@@ -89,6 +88,24 @@ def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None)
     return Labeling(
         labels, probabilities, uncertainty, doubtful_places(uncertainty, strokes, spacing)
     )
+
+
+def is_worth_a_preview(image: ImageFile, shape: tuple[int, ...], window: Box) -> bool:
+    """``shape`` is the image's without its channels."""
+    if "T" in (image.axes or "") and window[0].stop - window[0].start > 1:
+        return False
+    seen = prod(side.stop - side.start for side in window)
+    return prod(shape) > _QUICK_PIXELS and 0 < seen <= _PREVIEWED_SHARE * prod(shape)
+
+
+def label_window(model: PixelLabeler, image: ImageFile, window: Box) -> NDArray:
+    """Return ``label(model, image).labels[window]``, for a window on one time point."""
+    frames, predictor = time_points(image), predictor_of(model)
+    time, space = (window[0].start, window[1:]) if frames[0].is_timed else (0, window)
+    (scene,) = predictor.scenes([frames[time]])
+    sides = dict(zip(scene.axes.spatial, space, strict=True))
+    labels = predictor.labels_in(scene, tuple(sides.get(letter, slice(0, 1)) for letter in "ZYX"))
+    return labels[np.newaxis] if frames[0].is_timed else labels
 
 
 def open_model(path: Path) -> PixelLabeler:
