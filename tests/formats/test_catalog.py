@@ -12,7 +12,7 @@ from vicinal.errors import InputError
 from vicinal.formats import names
 from vicinal.formats.catalog import FORMATS
 from vicinal.formats.images.label_images import check_format
-from vicinal.formats.rows import ImageFormat, TableFormat
+from vicinal.formats.rows import DrawingFormat, ImageFormat, TableFormat
 from vicinal.workflows.outputs import check_table_name
 
 # In a process of its own, so that the row is there from the start, as one in the source is.

@@ -84,7 +84,7 @@ def test_fijis_rois_are_objects_on_their_slices(tmp_path):
     stack = np.zeros((3, 20, 30), np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "ZYX"})
     rois = [
-        roifile.ImagejRoi.frompoints(np.array(SQUARE[:4]) + (shift, 0), name=name, z=1)
+        roifile.ImagejRoi.frompoints(np.add(SQUARE[:4], (shift, 0)), name=name, z=1)
         for shift, name in ((0, "0002-0007-0007"), (10, "0002-0007-0017"))
     ]
     roifile.roiwrite(tmp_path / "RoiSet.zip", rois)

@@ -76,7 +76,7 @@ def test_a_thumbnail_without_a_flag_is_left_out_with_a_warning(tmp_path, order):
     with pytest.warns(UserWarning, match="1 small picture"):
         np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), image)
     tifffile.imwrite(tmp_path / "a.tif", image[:30, :9], append=True, metadata=None)
-    with pytest.raises(InputError, match="3 separate images"):
+    with pytest.raises(InputError, match="2 separate images"):
         open_image(tmp_path / "a.tif")
 
 

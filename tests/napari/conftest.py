@@ -130,6 +130,7 @@ class User:
 
         names = [layer.name for layer in self.widget.inputs.selection.images]
         self.widget.inputs.image_list.item(names.index(name)).setCheckState(Qt.CheckState.Checked)
+        self.waits()  # for its labels
 
     def picks(self, box, text):
         assert box.findText(text) >= 0

@@ -90,7 +90,9 @@ def test_a_missing_image_is_named_and_its_strokes_are_kept(user, plate, tmp_path
     np.testing.assert_array_equal(user.widget.inputs.selection.strokes.data, strokes)
 
 
-def test_the_visible_area_comes_first_and_is_what_the_whole_gets(user, plate, monkeypatch, tmp_path):
+def test_the_visible_area_comes_first_and_is_what_the_whole_gets(
+    user, plate, monkeypatch, tmp_path
+):
     previews = []
     results = user.widget.trainer.results
     monkeypatch.setattr(rounds, "_QUICK_PIXELS", 0)

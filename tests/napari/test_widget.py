@@ -189,10 +189,10 @@ def test_the_suggestion_goes_to_what_is_unlike_any_stroke(user):
     user.clicks("Where to paint next")
     place = user.viewer.dims.current_step[0], *user.viewer.scene.camera.center[1:]
     assert all(side.start <= at < (side.stop or 12) for at, side in zip(place, odd, strict=True))
-    np.testing.assert_array_equal(user.layer("Paint here").data, [place])
+    np.testing.assert_array_equal(user.layer("Look here").data, [place])
     assert user.viewer.layers.selection.active is user.layer("strokes")
     assert user.clicks("Where to paint next").startswith("Uncertain region 2")
-    assert not np.array_equal(user.layer("Paint here").data, [place])
+    assert not np.array_equal(user.layer("Look here").data, [place])
 
 
 def test_a_loaded_model_labels_the_image_and_shows_each_stage(user, blobs, tmp_path):
@@ -206,6 +206,8 @@ def test_a_loaded_model_labels_the_image_and_shows_each_stage(user, blobs, tmp_p
     np.testing.assert_array_equal(user.layer(LABELS).data, model.predict(image))
     scores = user.widget.trainer.scores
     assert all(f"{score:.3f}" in scores.text() for score in model.stage_scores_)
+    user.widget.tabs.setCurrentIndex(0)
+    user.waits_until(scores.isVisible)
     assert scores.height() >= scores.sizeHint().height()
 
 
@@ -281,7 +283,10 @@ def test_results_are_known_again_after_reopening_but_a_renamed_one_is_kept(train
 
 
 def test_saving_keeps_hidden_colors_and_tells_of_strokes_that_were_not_learned(trained, tmp_path):
-    strokes, colors = trained.layer("strokes"), trained.widget.trainer.model._conventions.legend["colors"]
+    strokes, colors = (
+        trained.layer("strokes"),
+        trained.widget.trainer.model._conventions.legend["colors"],
+    )
     strokes.show_selected_label = True
     trained.clicks("Train")
     strokes.paint((16, 16), 1)

@@ -136,13 +136,13 @@ def test_a_doubtful_name_is_no_pair(tmp_path, images, masks, message):
 
 
 def test_all_that_is_left_out_of_a_pairing_is_named(tmp_path):
-    images = folder_of(tmp_path / "i", "a.tif", "a_cp_masks.png", "b.czi")
+    images = folder_of(tmp_path / "i", "a.tif", "a_cp_masks.png", "b.docx")
     masks = folder_of(images / "masks", "a.png", "z.png", "b.roi")
     folder_of(images / "more")
     with pytest.warns(Note) as notes:
         assert paired(images, masks) == {"a.tif": "a.png"}
     named = [str(each.message).rpartition(": ")[2] for each in notes]
-    assert named == ["b.czi.", "more.", "b.roi.", "a_cp_masks.png.", "z.png."]
+    assert named == ["b.docx.", "more.", "b.roi.", "a_cp_masks.png.", "z.png."]
 
 
 def test_an_image_is_not_its_own_mask(tmp_path):

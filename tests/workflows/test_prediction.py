@@ -119,7 +119,9 @@ def test_what_is_skipped_is_named(model, images, vicinal):
         tifffile.imwrite(images / name, STRIPES)
     status, _, printed = vicinal._run(["predict", model, images, "-o", images.parent / "out"])
     assert status == 0 and len(names(images.parent / "out")) == 4
-    assert [line.rpartition(": ")[2] for line in printed.splitlines()] == [
+    lines = printed.splitlines()
+    assert "Open it in Fiji" in lines.pop(1)
+    assert [line.rpartition(": ")[2] for line in lines] == [
         "e.oir.",
         "day 2.",
         "a_cp_masks.tif, a_mask.tif, b_Simple Segmentation.tif.",
@@ -161,7 +163,7 @@ def test_a_tagger_resumes_and_names_what_it_skips(images, vicinal, tmp_path, mon
     status, _, printed = vicinal._run(
         ["predict", tmp_path / "m", images, "-o", tmp_path / "out.csv"]
     )
-    assert status == 2 and "c2.png links" in printed and "aren't searched: more" in printed
+    assert status == 2 and "c2.png links" in printed and "--recursive searches: more" in printed
     assert opened.isdisjoint("ab") and names(tmp_path) == ["in", "m", "out.csv"]
     tags = pd.read_csv(tmp_path / "out.csv").set_index("file").predicted.to_dict()
     assert tags == {"a.png": "rows", "b.png": "columns", "c.png": "rows", "d.png": "rows"}

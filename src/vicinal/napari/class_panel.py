@@ -34,6 +34,8 @@ _IN_HAND = "QPushButton:checked { border: 1px solid palette(highlight); font-wei
 
 
 class ClassRow(QWidget):
+    """The controls of one class."""
+
     def __init__(self, value: int) -> None:
         super().__init__()
         self.button = QPushButton(f"Paint {value}", checkable=True, styleSheet=_IN_HAND)

@@ -25,6 +25,8 @@ _Read = tuple[Project, dict[Entry, tuple[Path | None, Picture]], dict[Entry, str
 
 
 class FilePanel(Panel):
+    """It also drives the buttons of `Inputs` that read files."""
+
     def __init__(self, trainer: Trainer) -> None:
         super().__init__(runner := trainer.runner)
         self.trainer, self.inputs = trainer, (inputs := trainer.inputs)

@@ -139,7 +139,8 @@ class Inputs(QWidget):
         layers = [self.viewer.add_image(data, **looks) for data, looks, _ in image_layers(picture)]
         for known in map(notes, layers):
             known.frames = picture.frames
-            known.origin = path and Origin(path, picture.name, picture.values.shape, len(layers))
+            if path is not None:
+                known.origin = Origin(path, picture.name, picture.values.shape, len(layers))
             known.has_spacing = bool(picture.spacing)
             known.ends_in_channels = (picture.axes or "").endswith("C")
         self.selection.tick(layers[0])
@@ -148,7 +149,7 @@ class Inputs(QWidget):
         return layers
 
     def turn_to(self, layer: Image) -> None:
-        """Tick a layer's image and show it alone, in the same view if it is as large as the last."""
+        """Tick a layer's image and show it alone, in the last one's view if it is as large."""
         before = self.selection.ticked
         self.selection.tick(layer)
         for each in self.selection.images:

@@ -21,6 +21,8 @@ _RESUMES = "Cancelled. The finished files are kept; label the same folder again 
 
 
 class ModelPanel(Panel):
+    """Its buttons work on the model of the ``trainer``."""
+
     def __init__(self, trainer: Trainer) -> None:
         super().__init__(runner := trainer.runner)
         self.trainer = trainer

@@ -79,7 +79,7 @@ class ImagePredictor(Predictor):
         ]
 
     def labels_in(self, scene: ImageScene, box: Box) -> NDArray:
-        """Return the whole image's labels in a box of its lattice, computing only what they need."""
+        """Return the whole image's labels in a box of its lattice, and compute no more."""
         starts_threads = any(stage.mapper.starts_threads for stage in self.stack.stages)
         with self.workspace() as work, single_threaded_libraries(starts_threads):
             work.on_demand = True

@@ -20,7 +20,7 @@ from vicinal.runtime import threads_of
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """A ``table`` with the columns of ``vicinal measure``, and its rows' ``numbers`` as an image."""
+    """A ``table`` as ``vicinal measure`` gives it, and its rows' ``numbers`` as an image."""
 
     table: pd.DataFrame
     numbers: NDArray

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from math import prod
-from os.path import abspath, relpath
+from os.path import normpath, relpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -149,7 +149,7 @@ def read_images(
 def _described(entry: Entry, folder: Path) -> dict[str, Any]:
     if (pixels := entry.pixels) is not None:
         return {"name": entry.name, "axes": pixels.axes, "spacing": pixels.spacing}
-    places = [abspath(entry.places[-1])]
+    places = [str(entry.places[-1].absolute())]
     with suppress(ValueError):  # it is on another drive
         places.insert(0, relpath(entry.places[0], folder))
     return {
@@ -169,7 +169,7 @@ def _project(index: dict[str, Any], members: dict[str, bytes], folder: Path) -> 
         if "places" in image:
             entry = replace(
                 entry,
-                places=[Path(abspath(folder / place)) for place in image["places"]],
+                places=[Path(normpath(folder / place)) for place in image["places"]],
                 axes=str(image["axes"]),
                 scale=[float(step) for step in image["scale"]],
                 shape=tuple(image["shape"]),

@@ -94,7 +94,8 @@ def pair_sheets(source: Path, labels: Path, files: Sequence[Annotations]) -> lis
         (project,) = files
         moved = None if source == labels else source
         return [Pair(project, each, _linked(project, each, moved)) for each in project.sheets]
-    images = list_images(source, [labels, *(file.path for file in files)])
+    beside = [path for path in entries_of(source) if tools_for(path)] if is_folder(source) else []
+    images = list_images(source, [labels, *beside, *(file.path for file in files)])
     by_stem = defaultdict(list)
     for image in images:
         by_stem[stem_of(image)].append(image)
