@@ -3,14 +3,14 @@
 import sys
 import traceback
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from benchmarks import large as large_data
-from benchmarks import report
+from benchmarks import large_objects, report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
 from benchmarks.datasets.tags import TagSet
@@ -182,11 +182,13 @@ def large(
     interrupt: Annotated[bool, typer.Option(help="Also kill a run half-way, and resume.")] = True,
     jobs: Jobs = 2,
 ) -> None:
-    """Label files of many times the memory limit. The cases are image and volume."""
-    names = _select(cases, large_data.CASES, "--cases")
+    """Work on files that are large beside the memory. The cases are image, volume and measure."""
+    runs = {name: partial(large_data.run, name, interrupt=interrupt) for name in large_data.CASES}
+    runs |= {"measure": large_objects.run}
+    names = _select(cases, runs, "--cases")
     report.print_environment(jobs)
     for name in names:
-        report.print_findings(large_data.run(name, jobs, interrupt))
+        report.print_findings(runs[name](jobs=jobs))
 
 
 def _select(text: str | None, available: Iterable[str], option: str) -> list[str]:

@@ -127,7 +127,7 @@ class ClassPanel(Panel):
         height = self.fontMetrics().height() + 14
         for row in self.rows.values():
             row.setFixedHeight(height)
-        self._area.setFixedHeight(height * min(len(self.rows), _VISIBLE_ROWS))
+        self.setFixedHeight(height * min(len(self.rows), _VISIBLE_ROWS) + height // 4)
         for _, layer in self.inputs.selection.painted():
             notes(layer).classes = classes
             if any(color_of(value, layer) != color for value, color in classes.colors.items()):
