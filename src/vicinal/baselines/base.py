@@ -17,7 +17,7 @@ from vicinal.errors import InputError
 from vicinal.kernels.chains import forward_backward, viterbi
 from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.rows import Rows
-from vicinal.labeling.sequences.series import largest_step, median_step, stretches
+from vicinal.labeling.sequences.timing import Timing, stretches
 from vicinal.labeling.stack.targets import UNLABELED, is_labeled
 from vicinal.metrics import Confusion
 from vicinal.runtime import seed_of, threads_of
@@ -51,6 +51,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
     sequence: Hashable | None = None
     order: Hashable | None = None
     text: Hashable | None = None
+    words: Hashable | None = None
     ignore_label: Any = None
     n_jobs: int | None = None
     random_state: Any = 0
@@ -89,13 +90,13 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         given = Rows.of(X)
-        rows = given.with_text_attributes(self.text)
-        order, sequences, positions = rows.arranged(self.sequence, self.order)
+        rows = given.with_attributes(self.text, self.words)
+        arranged = order, _, _ = rows.arranged(self.sequence, self.order)
         table = rows.feature_schema(self.sequence, self.order)
         self._learned = False
         codes, self.classes_ = encoded_labels(labels_of_rows(rows, y)[order], self.ignore_label)
         self._table = table
-        self._max_gap = largest_step("auto", median_step(positions, sequences), timed=False)
+        self._max_gap = Timing.of(rows, self.order, arranged).largest_step("auto")
         self._given_columns, self.n_features_in_ = given.table.columns, given.table.shape[1]
         units = row_units(rows, self.sequence, groups, order, codes != UNLABELED)
         values, chains, _ = self._sorted(rows)
@@ -136,7 +137,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         name = type(self).__name__
         rows = Rows.of(X).as_in_training(self._given_columns, self._table.named, name)
-        values, chains, order = self._sorted(rows.with_text_attributes(self.text))
+        values, chains, order = self._sorted(rows.with_attributes(self.text, self.words))
         with threadpool_limits(threads_of(self.n_jobs)):
             if labels:
                 answer = self.classes_[self._codes(values, chains)]

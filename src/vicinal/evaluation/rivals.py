@@ -11,7 +11,7 @@ BASE = "base classifier"
 # These describe the data or the run. Every other setting is a choice of method.
 _DATA_SETTINGS = (
     *("ignore_label", "nodata_label", "axes", "spacing"),
-    *("sequence", "order", "max_gap", "text"),
+    *("sequence", "order", "max_gap", "text", "words"),
     *("memory", "n_jobs", "random_state"),
 )
 
@@ -39,7 +39,10 @@ def base_classifier(model: Any) -> Any:
 
 
 def published_stacks(model: Any) -> dict[str, Any]:
+    plain = base_classifier(model).set_params(stages=2, context=Window())
+    if getattr(model, "lookahead", None) is not None:
+        plain.set_params(lookahead=None)  # as all the other rivals, it sees ahead
     return {
-        "plain SSL": base_classifier(model).set_params(stages=2, context=Window()),
+        "plain SSL": plain,
         "paper": for_data_of(model, type(model)(preset="paper")),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,14 @@ INDICATED = 32  # the commonest categories of a column get a plane each
 _DIGIT = 250  # the others are told apart by the digits of their rank, each of which fits a byte
 
 
+def _spelled(value: Any) -> str:
+    """Spell a value so that 7, 7.0 and "7" are one category."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
 def _as_text(column: pd.Series) -> pd.Series:
-    """Spell values so that 7, 7.0 and "7" are one category. Missing values stay missing."""
-
-    def spell(value: Any) -> str:
-        return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
     codes, values = pd.factorize(column)
-    return pd.Series(np.array([*map(spell, values), None], object)[codes], dtype=object)
+    return pd.Series(np.array([*map(_spelled, values), None], object)[codes], dtype=object)
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -33,13 +34,14 @@ def _is_numeric(column: pd.Series) -> bool:
 
 
 def _as_numbers(column: pd.Series) -> NDArray:
-    numbers = pd.to_numeric(column, errors="coerce")
-    wrong = (numbers.isna() & column.notna()).to_numpy()
-    if wrong.any():
-        raise InputError(
-            f"Column {column.name!r} was numeric in training, but here it holds "
-            f"{column.iloc[wrong.argmax()]!r}. Correct that, or leave the cell empty."
-        )
+    numbers = column
+    if column.dtype.kind not in "biuf":
+        numbers = pd.to_numeric(column, errors="coerce")
+        if (wrong := (numbers.isna() & column.notna()).to_numpy()).any():
+            raise InputError(
+                f"Column {column.name!r} was numeric in training, but here it holds "
+                f"{column.iloc[wrong.argmax()]!r}. Correct that, or leave the cell empty."
+            )
     with np.errstate(over="ignore"):
         values = numbers.to_numpy(np.float32, na_value=np.nan)
     return np.where(np.isinf(values), np.float32(np.nan), values)
@@ -55,7 +57,7 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 
 def column_of(table: pd.DataFrame, name: Hashable) -> pd.Series:
-    matches = int((table.columns == name).sum())
+    matches = int(name in table.columns if table.columns.is_unique else sum(table.columns == name))
     if matches == 0:
         known = ", ".join(map(str, table.columns[:40]))
         raise InputError(
@@ -109,14 +111,23 @@ class TableSchema:
     def values(self, table: pd.DataFrame, unseen: float = np.nan) -> NDArray:
         """Return (n_columns, n_rows) float32: NaN if missing, and ``unseen`` for a new category."""
         out = np.empty((len(self.columns), len(table)), np.float32)
-        for row, name, categories in zip(out, self.columns, self.categories, strict=True):
-            if categories is None:
-                row[:] = _as_numbers(column_of(table, name))
+        for row, name, known in zip(out, self.columns, self._codes, strict=True):
+            column = column_of(table, name)
+            if known is None:
+                row[:] = _as_numbers(column)
             else:
-                text = _as_text(column_of(table, name))
-                codes = pd.Index(categories, object).get_indexer(text)
-                row[:] = np.where(codes >= 0, codes, np.where(text.isna(), np.nan, unseen))
+                found, distinct = pd.factorize(column)
+                row[:] = np.array([*(known.get(_spelled(x), unseen) for x in distinct), np.nan])[
+                    found
+                ]
         return out
+
+    @cached_property
+    def _codes(self) -> list[dict[str, int] | None]:
+        return [
+            None if known is None else {text: code for code, text in enumerate(known)}
+            for known in self.categories
+        ]
 
     def recoded(self, values: NDArray) -> NDArray:
         """Return planes (n, n_rows) on which thresholds can single out any category."""

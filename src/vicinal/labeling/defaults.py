@@ -10,7 +10,11 @@ from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
 from vicinal.features import Channels, Features, FilterBank, Haar, Position
 from vicinal.labeling.stack.smoothing import Smoothing
 from vicinal.labeling.stack.targets import STROKES_SHARE, Targets
+from vicinal.labeling.stack.tokens import Pattern
+from vicinal.labeling.stages.bagged import BaggedLearner
+from vicinal.labeling.stages.blend import BlendLearner
 from vicinal.labeling.stages.boosted import BoostedLearner
+from vicinal.labeling.stages.linear import LinearLearner
 from vicinal.labeling.stages.taps import TapLearner
 from vicinal.labeling.training.lesson import StageLearner
 from vicinal.lattice.geometry import compass
@@ -132,16 +136,27 @@ def are_measurements(values: NDArray, is_numeric: NDArray) -> bool:
 
 
 def sequence_defaults(
-    continuous: bool, has_categories: bool, on_trial: bool, reach: float | None
+    continuous: bool,
+    patterns: Sequence[Pattern],
+    has_trees: bool,
+    on_trial: bool,
+    context: Context,
 ) -> Defaults:
+    """For a table that has ``patterns`` if it has categories."""
+
     def learner(seed: int, stage: int) -> StageLearner:
+        if not has_trees:
+            return LinearLearner(patterns)
         trees = Boosting(seed, 300, 15_000, random_thresholds=False)
         if continuous:
             # Measurements differ from one subject to the next; small, very random trees carry over.
             trees = Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
-        if has_categories:
+        if patterns:
             # Of their many planes, a class may have only one, which its trees must get to see.
             trees = replace(trees, breadth=6)
-        return BoostedLearner(trees, _MARGINS if on_trial else None)
+        members = [BoostedLearner(trees, _MARGINS if on_trial else None), LinearLearner(patterns)]
+        if continuous and not stage:
+            members.append(BaggedLearner(seed))
+        return BlendLearner(*members)
 
-    return Defaults([MultiScale(radius=2)], learner, on_trial=on_trial, reach=reach)
+    return Defaults([context], learner, on_trial=on_trial)

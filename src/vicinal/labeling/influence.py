@@ -20,6 +20,7 @@ from vicinal.learners.fitted import Model
 _SAMPLES = 5000
 _MOST_SCENES = 60
 _MOST_TILES = 8
+_Sampled = tuple[NDArray, NDArray, Model]
 
 
 def influences(
@@ -42,22 +43,22 @@ def influences(
 
     with predictor.workspace() as work:
 
-        def sample_scene(index: int) -> list[tuple[NDArray, NDArray] | None]:
+        def sample_scene(index: int) -> list[_Sampled | None]:
             """Return each stage's columns at random places and their names, if it has any."""
             scene, rng = scenes[index], np.random.default_rng(index)
             boxes = tiles(scene.shape)
             boxes = boxes[:: ceil(len(boxes) / _MOST_TILES)]
             count = ceil(_SAMPLES * prod(scene.shape) / total / len(boxes))
 
-            def sampled(field: Field) -> tuple[NDArray, NDArray] | None:
-                if not isinstance(field, Classified):
+            def sampled(answer: Field) -> _Sampled | None:
+                if (field := _first_trees(answer)) is None:
                     return None
                 field.prepare(work)
                 places = [(box, rng.integers(extent(box), size=(count, 3))) for box in boxes]
                 # On the pool, since the bound on memory allows for the tiles of its threads only.
                 columns = work.map(lambda each: field.tile(each[0]).at(each[1]), places)
                 names = _tap_names(field.layout, schema)[field.classifier.model.columns]
-                return np.concatenate(columns, axis=1), names
+                return np.concatenate(columns, axis=1), names, field.classifier.model
 
             steps = zip(stack.stages, stack.steps(scene, work), strict=True)
             by_stage = [sampled(stage.mapper.probabilities(step.given)) for stage, step in steps]
@@ -66,18 +67,26 @@ def influences(
 
         found = each_scene(sample_scene, scenes, work)
     return [
-        _by_shuffling(stage.mapper.classifier.model, np.hstack([s[0] for s in taps]), taps[0][1])
+        _by_shuffling(taps[0][2], np.hstack([each[0] for each in taps]), taps[0][1])
         if taps[0]
         else {}
-        for stage, taps in zip(stack.stages, zip(*found, strict=True), strict=True)
+        for taps in zip(*found, strict=True)
     ]
+
+
+def _first_trees(field: Field) -> Classified | None:
+    """Find the classifier of taps that gives a field, or the weightiest one in a blend."""
+    return next((each for each in (field, *field.inputs) if isinstance(each, Classified)), None)
 
 
 def _tap_names(layout: Sequence[Planes], schema: SeriesSchema | None) -> NDArray:
     """Name each tap by its planes; a row's own value goes by its column."""
     by_column: dict[str, Any] = {}
     if schema is not None:
-        names, is_numeric = np.array([*map(str, schema.table.columns)]), schema.table.is_numeric
+        names, is_numeric = (
+            np.array([*map(str, schema.features.columns)]),
+            schema.features.is_numeric,
+        )
         by_column = {"columns": names, "numeric columns": names[is_numeric]}
         if own := [len(each.table) for each in schema.vocabularies or () if not each.offset]:
             by_column["categories"] = names[~is_numeric].repeat(own)

@@ -240,4 +240,4 @@ def selected(field: Field, planes: slice) -> Field:
 
 def flat(values: NDArray) -> NDArray:
     """View (count, z, y, x) as (count, n), as pointwise kernels take it."""
-    return values.reshape(len(values), -1)
+    return values.reshape(len(values), prod(values.shape[1:]))

@@ -1,7 +1,6 @@
 """`SequenceLabeler`: brings tables of sequences to the stack."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,35 +12,18 @@ from sklearn.utils import Tags
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
-from vicinal.features.tables import UNSEEN
-from vicinal.labeling.defaults import (
-    NEIGHBORHOOD,
-    are_measurements,
-    paper_defaults,
-    sequence_defaults,
-)
-from vicinal.labeling.fitting import fit_stack
 from vicinal.labeling.labeler import Labeler, predictor_of
 from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
+from vicinal.labeling.sequences.fitting import SeriesSettings, fit_series, weights_of
+from vicinal.labeling.sequences.lookahead import check_live
 from vicinal.labeling.sequences.predictor import SequencePredictor
-from vicinal.labeling.sequences.row_labels import labels_of_rows, row_targets, true_labels
+from vicinal.labeling.sequences.row_labels import true_labels
 from vicinal.labeling.sequences.rows import Rows
-from vicinal.labeling.sequences.series import (
-    SeriesSchema,
-    distance,
-    largest_step,
-    median_step,
-    scenes_of,
-    stretches,
-)
-from vicinal.labeling.sequences.vocabularies import learn_vocabularies
-from vicinal.labeling.stack.targets import checked_weights, is_labeled
-from vicinal.lattice.workspace import workspace
+from vicinal.labeling.sequences.stream import Stream
+from vicinal.labeling.stack.targets import is_labeled
 from vicinal.metrics import Confusion
 from vicinal.metrics.chance import chance_accuracy, warn_if_at_chance
-from vicinal.metrics.confusion import accuracy_of
 from vicinal.runtime import threads_of
-from vicinal.settings import is_auto
 
 
 @saved_as("SequenceLabeler")
@@ -51,9 +33,10 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     Parameters
     ----------
     classifier : scikit-learn classifier or list of them, optional
-        What learns each stage, or one per stage. By default, boosted trees. LightGBM and
-        scikit-learn's forests run on the fast path. Any other gets the table's own columns, with
-        their names and categories, followed by the context's.
+        What learns each stage, or one per stage. By default, boosted trees, a linear model and
+        bagged trees, blended out of fold. LightGBM and scikit-learn's forests run on the fast path.
+        Any other gets the table's own columns, with their names and categories, followed by the
+        context's.
     preset : {"default", "paper"}, default="default"
         What "auto" and no classifier stand for: the best that we know, or the thesis's method.
         That is `vicinal.learners.AdaBoost`, five folds, two stages and the exact multi-resolution
@@ -104,6 +87,17 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     n_jobs : int, optional
         The number of threads; by default, all cores. It doesn't change the result.
     random_state : int, RandomState or None, default=0
+    words : column name, optional
+        A column of tokens, which are described by their identity, affixes and shape. The default
+        classifier is then the linear one alone.
+    epoch : "auto", number, duration or None, default="auto"
+        For raw signals: the step at which to work, in the units of ``order`` or else in rows. The
+        statistics and band powers around an epoch describe it, all of its rows get one label, and
+        ``neighbors`` and ``context`` count epochs. "auto" takes epochs if labels last for hundreds
+        of rows and windows tell more than single rows, unless you chose those two or a classifier.
+    lookahead : int or duration, optional
+        Make a live model, whose label for a row depends on no more than this many later rows; see
+        `stream`. A duration becomes rows by the usual step in training.
 
     Attributes
     ----------
@@ -115,6 +109,8 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     n_stages_ : int
     context_ : list
         The contexts in use, with every setting resolved.
+    epoch_ : int
+        The rows of an epoch, or 1 if the model works on single rows.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The training table's column names, if it had any.
@@ -157,6 +153,9 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         ignore_label: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        words: Hashable | None = None,
+        epoch: Any = "auto",
+        lookahead: Any = None,
     ) -> None:
         self.classifier = classifier
         self.preset = preset
@@ -180,6 +179,9 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         self.ignore_label = ignore_label
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.words = words
+        self.epoch = epoch
+        self.lookahead = lookahead
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -203,47 +205,13 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         """
         if y is None:
             raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
-        given, settings = Rows.of(X), self._settings()
-        rows = given.with_text_attributes(self.text)
-        order, sequences, positions = rows.arranged(self.sequence, self.order)
-        table = rows.feature_schema(self.sequence, self.order)
-        timed = self.order is not None and rows.table[self.order].infer_objects().dtype.kind in "Mm"
-        step = median_step(positions, sequences)
-        on_trial = is_auto(self.neighbors) and self.classifier is None and not settings.as_published
-        around = (
-            NEIGHBORHOOD
-            if on_trial
-            else (0 if is_auto(self.neighbors) else self.neighbors, (), None)
-        )
-        values = table.values(rows.table, UNSEEN)
-        continuous = are_measurements(values, table.is_numeric)
-        schema = SeriesSchema(table, largest_step(self.max_gap, step, timed), continuous, *around)
-        cuts = stretches(positions, sequences, schema.max_gap)
-        scenes = scenes_of(values, schema, order, cuts)
-        weights = None if sample_weight is None else _weights(rows, sample_weight)[order]
-        targets = row_targets(labels_of_rows(rows, y)[order], weights, cuts, self.ignore_label)
-        sequence_of = np.searchsorted([s.stop for s in sequences], [c.start for c in cuts], "right")
-        units = {"sequence": sequence_of, "stretch": range(len(cuts))}
-        if groups is not None:
-            groups = _group_of_each(rows.group_numbers(groups)[order], sequences)
-            units = {"group": groups[sequence_of], **units}
-        reach = None if self.reach is None else distance("reach", self.reach, timed) / step
-        defaults = (
-            paper_defaults(reach)
-            if settings.as_published
-            else sequence_defaults(continuous, not table.is_numeric.all(), on_trial, reach)
-        )
-        by_fold = partial(learn_vocabularies, scenes, targets)
-        presenter = table if rows.named else None
-        with workspace(threads_of(self.n_jobs)) as work:
-            fit = fit_stack(
-                scenes, targets, units, settings, defaults, accuracy_of, work, presenter, by_fold
-            )
+        given, own = Rows.of(X), SeriesSettings.of(self)
+        fit, targets, schema = fit_series(given, y, groups, sample_weight, own, self._settings())
         name = y.name if isinstance(y, pd.Series) else None
         columns = {"label": name} if isinstance(name, str) else {}
         self._adopt(fit, targets, Conventions(columns=columns))
-        self._schema, self._table_columns = scenes[0].schema, list(given.table.columns)
-        weighted = self.class_weight is not None or weights is not None
+        self._schema, self._table_columns = schema, list(given.table.columns)
+        weighted = self.class_weight is not None or sample_weight is not None
         warn_if_at_chance(
             "accuracy",
             self.stage_scores_[self.n_stages_ - 1],
@@ -251,6 +219,11 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
             "the labels belong to their rows and the columns tell them apart",
         )
         return self
+
+    @property
+    def epoch_(self) -> int:
+        """The rows of an epoch."""
+        return self._schema.epochs.rows if self._schema.epochs else 1
 
     @property
     def n_features_in_(self) -> int:
@@ -287,16 +260,29 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         """Iterate over what `predict` would return if the model ended at each stage."""
         return iter(predictor_of(self).predict(X, EVERY_STAGE).by_stage)
 
+    def stream(self) -> Stream:
+        """Start to label rows as they come, with a model that was fitted with a ``lookahead``.
+
+        Returns
+        -------
+        Stream
+            Its ``push(rows)`` returns the labels that have become final, and ``flush()`` the rest.
+            Together they are those of `predict`.
+        """
+        return Stream(predictor_of(self))
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
         rows = Rows.of(X)
         truth, predicted = true_labels(rows, y, self), rows.per_row("predicted", self.predict(X))
         labeled = is_labeled(truth, self.ignore_label)
         if sample_weight is not None:
-            sample_weight = _weights(rows, sample_weight)[labeled]
+            sample_weight = weights_of(rows, sample_weight)[labeled]
         return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
 
     def _predictor(self) -> SequencePredictor:
+        if self._schema.ahead is not None:
+            check_live(self._settings())
         return SequencePredictor(
             *self._stack_to_run(),
             threads=threads_of(self.n_jobs),
@@ -306,18 +292,6 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
             sequence=self.sequence,
             order=self.order,
             text=self.text,
+            words=self.words,
             missing=self._conventions.missing,
         )
-
-
-def _weights(rows: Rows, sample_weight: Any) -> NDArray:
-    return checked_weights(rows.per_row("sample_weight", sample_weight, True))
-
-
-def _group_of_each(codes: NDArray, cuts: list[slice]) -> NDArray:
-    if any(np.ptp(codes[cut]) for cut in cuts):
-        raise InputError(
-            "A sequence has rows of several groups. Name the column that tells the sequences "
-            "apart, which may be the group's own."
-        )
-    return codes[[cut.start for cut in cuts]]

@@ -1,5 +1,6 @@
 """The predictor for sequences: a table in, and an answer for each of its rows out."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,19 +10,37 @@ from numpy.typing import NDArray
 
 from vicinal.features.tables import UNSEEN
 from vicinal.labeling.predictor import Answer, Predictor, Wanted
+from vicinal.labeling.sequences.epochs import resampled
 from vicinal.labeling.sequences.rows import Rows
-from vicinal.labeling.sequences.series import SequenceScene, SeriesSchema, scenes_of, stretches
+from vicinal.labeling.sequences.series import SequenceScene, SeriesSchema, scene_of
+from vicinal.labeling.sequences.timing import stretches, typical_steps
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
 from vicinal.spelling import without_markers
 
+_OTHER_RATE = 1.15
+
 
 class Sorted(NamedTuple):
-    """The ``scenes`` of ``rows``, which hold them in this ``order``."""
+    """The ``scenes`` of ``rows``, which hold them in this ``order``, cut to these ``lengths``.
+
+    A sample of each scene stands for its ``strides`` rows.
+    """
 
     scenes: list[SequenceScene]
     rows: Rows
     order: NDArray
+    lengths: list[int]
+    strides: list[float]
+
+    def places(self) -> NDArray:
+        """Return each row's place among the samples of all scenes."""
+        places, row, sample = np.empty(len(self.order), np.intp), 0, 0
+        for scene, length, stride in zip(self.scenes, self.lengths, self.strides, strict=True):
+            own = np.minimum(np.arange(length) // stride, scene.shape[2] - 1)
+            places[self.order[row : row + length]] = sample + own
+            row, sample = row + length, sample + scene.shape[2]
+        return places
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,30 +52,65 @@ class SequencePredictor(Predictor):
     sequence: Hashable | None
     order: Hashable | None
     text: Hashable | None
+    words: Hashable | None
     missing: tuple[str, ...]
 
-    def sorted(self, X: Any) -> Sorted:
+    def read(self, X: Any) -> tuple[Rows, NDArray]:
+        """Return the rows, and their values (n_columns, n_rows)."""
         table = self.schema.table
         rows = Rows.of(X).as_in_training(self.columns, table.named, "SequenceLabeler")
-        rows = rows.with_text_attributes(self.text)
-        order, sequences, positions = rows.arranged(self.sequence, self.order)
+        rows = rows.with_attributes(self.text, self.words)
         given = set(table.columns).intersection(self.columns)
-        values = table.values(without_markers(rows.table, self.missing, given), UNSEEN)
-        cuts = stretches(positions, sequences, self.schema.max_gap)
-        return Sorted(scenes_of(values, self.schema, order, cuts), rows, order)
+        return rows, table.values(without_markers(rows.table, self.missing, given), UNSEEN)
+
+    def sorted(self, X: Any) -> Sorted:
+        rows, values = self.read(X)
+        order, sequences, positions = rows.arranged(self.sequence, self.order)
+        cuts, schema = stretches(positions, sequences, self.schema.max_gap), self.schema
+        scenes, strides = [], []
+        for cut in cuts:
+            own = values.take(order[cut], axis=1)
+            stride = 1 if positions is None else self._stride(positions[cut])
+            if stride != 1:
+                own = resampled(own, schema.table.is_numeric, stride)
+            scenes.append(scene_of(own, schema))
+            strides.append(stride * (schema.epochs.rows if schema.epochs else 1))
+        return Sorted(scenes, rows, order, [cut.stop - cut.start for cut in cuts], strides)
+
+    def _stride(self, positions: NDArray) -> float:
+        """Return how many of a raw signal's rows make one at the rate of the training."""
+        epochs = self.schema.epochs
+        if epochs is None or len(positions) < 4 * epochs.rows or positions[0] == positions[-1]:
+            return 1
+        stride = epochs.step / typical_steps(np.diff(positions))[1]
+        if 1 / _OTHER_RATE < stride < _OTHER_RATE:
+            return 1
+        is_live = self.schema.ahead is not None  # it can't know the rate before the rows are in
+        warnings.warn(
+            f"The rows come {stride:.3g} times as often as in training, "
+            + ("and a live model needs that rate." if is_live else "so they are resampled."),
+            stacklevel=2,
+        )
+        return 1 if is_live else stride
 
     def predict(self, X: Any, wanted: Wanted) -> Answer[Any]:
         """Return arrays in the table's own order, or lists of them for a list of tables."""
-        scenes, rows, order = self.sorted(X)
-        with self.workspace() as work:
-            answers = self.run(scenes, work, wanted)
-        unsorting = np.argsort(order)
+        answer, rows, places = self.by_sample(X, wanted)
+        return answer.map(
+            lambda codes: rows.as_given(self.classes[codes][places]),
+            lambda probabilities: rows.as_given(probabilities[places]),
+        )
 
-        def by_row(fields: Sequence[Field]) -> NDArray:
-            return np.concatenate([f.read(whole(f.shape))[:, 0, 0].T for f in fields])[unsorting]
+    def by_sample(self, X: Any, wanted: Wanted) -> tuple[Answer[NDArray], Rows, NDArray]:
+        """Return class codes and probabilities by epoch or row, and the rows' places there."""
+        found = self.sorted(X)
+        with self.workspace() as work:
+            answers = self.run(found.scenes, work, wanted)
+
+        def joined(fields: Sequence[Field]) -> NDArray:
+            return np.concatenate([f.read(whole(f.shape))[:, 0, 0].T for f in fields])
 
         stages = zip(*(answer.by_stage for answer in answers), strict=True)
-        labels = [rows.as_given(self.classes[by_row(stage)[:, 0]]) for stage in stages]
-        if not wanted.probabilities:
-            return Answer(labels, None)
-        return Answer(labels, rows.as_given(by_row([each.probabilities for each in answers])))
+        codes = [joined(stage)[:, 0] for stage in stages]
+        shares = joined([each.probabilities for each in answers]) if wanted.probabilities else None
+        return Answer(codes, shares), found.rows, found.places()

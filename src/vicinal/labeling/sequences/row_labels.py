@@ -52,14 +52,21 @@ def encoded_labels(labels: NDArray, ignore_label: Any) -> tuple[NDArray, NDArray
 
 
 def row_targets(
-    labels: NDArray, weights: NDArray | None, stretches: list[slice], ignore_label: Any
+    codes: NDArray, classes: NDArray, weights: NDArray | None, cuts: list[slice], epoch: int = 1
 ) -> Targets:
-    """Cut the sorted rows' labels and weights into the scenes' ``stretches``."""
-    codes, classes = encoded_labels(labels, ignore_label)
-    counts = [np.bincount(codes[rows], minlength=UNLABELED + 1) for rows in stretches]
-    return Targets(
-        classes,
-        [along_x(codes[rows]) for rows in stretches],
-        np.array(counts)[:, : len(classes)],
-        None if weights is None else [along_x(weights[rows]) for rows in stretches],
-    )
+    """Cut the sorted rows' class codes and weights into the scenes, with one of each an epoch."""
+    own = [_of_epochs(codes[rows], epoch) for rows in cuts]
+    counts = np.array([np.bincount(each, minlength=UNLABELED + 1) for each in own])[
+        :, : len(classes)
+    ]
+    if not counts.sum(axis=0).all():
+        raise InputError(
+            f"The class {classes[counts.sum(axis=0).argmin()]} never fills the middle of an epoch "
+            f"of {epoch} rows. Set a shorter `epoch`, or None for single rows."
+        )
+    taken = None if weights is None else [along_x(_of_epochs(weights[r], epoch)) for r in cuts]
+    return Targets(classes, list(map(along_x, own)), counts, taken)
+
+
+def _of_epochs(values: NDArray, epoch: int) -> NDArray:
+    return values.take(np.arange(0, len(values), epoch) + epoch // 2, mode="clip")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vicinal.errors import InputError
 from vicinal.features import TextLines
 from vicinal.features.tables import TableSchema, as_frame, column_of
+from vicinal.features.words import word_attributes
 
 
 def is_collection(X: Any) -> bool:
@@ -51,14 +52,14 @@ class Rows:
             )
         return Rows(self.table.set_axis(columns, axis=1), True, self.lengths)
 
-    def with_text_attributes(self, text: Hashable | None) -> "Rows":
-        """Replace the column of raw lines, if there is one, by their layout attributes."""
-        if text is None:
-            return self
-        lines = column_of(self.table, text).astype(object).map(str, na_action="ignore")
-        attributes = TextLines().transform(lines).add_prefix(f"{text}: ")
-        others = self.table.drop(columns=text).reset_index(drop=True)
-        table = pd.concat([others, attributes.reset_index(drop=True)], axis=1)
+    def with_attributes(self, text: Hashable | None, words: Hashable | None = None) -> "Rows":
+        """Replace a column of raw lines by their layout, and one of words by their spelling."""
+        table = self.table
+        for name, describe in (text, _layout), (words, word_attributes):
+            if name is not None:
+                attributes = describe(column_of(table, name)).add_prefix(f"{name}: ")
+                others = table.drop(columns=name).reset_index(drop=True)
+                table = pd.concat([others, attributes.reset_index(drop=True)], axis=1)
         return Rows(table, self.named, self.lengths)
 
     def feature_schema(self, sequence: Hashable | None, order: Hashable | None) -> TableSchema:
@@ -110,7 +111,7 @@ class Rows:
         numbers = np.repeat(np.arange(len(lengths)), lengths)
         if sequence is None:
             return numbers
-        codes, names = pd.factorize(_complete(self.table, sequence), sort=True)
+        codes, names = pd.factorize(complete(self.table, sequence), sort=True)
         return np.unique(numbers * len(names) + codes, return_inverse=True)[1]
 
     def arranged(self, sequence: Hashable | None, order: Hashable | None) -> "Arrangement":
@@ -130,6 +131,10 @@ class Arrangement(NamedTuple):
     positions: NDArray | None
 
 
+def _layout(lines: pd.Series) -> pd.DataFrame:
+    return TextLines().transform(lines.astype(object).map(str, na_action="ignore"))
+
+
 def _vector(values: Any) -> NDArray:
     """Make an array without turning NaN among text into "nan", or dropping a mask."""
     if np.ma.isMA(values):
@@ -139,7 +144,7 @@ def _vector(values: Any) -> NDArray:
     return np.asarray(values)
 
 
-def _complete(table: pd.DataFrame, name: Hashable) -> pd.Series:
+def complete(table: pd.DataFrame, name: Hashable) -> pd.Series:
     column = column_of(table, name)
     if column.isna().any():
         raise InputError(
@@ -149,14 +154,20 @@ def _complete(table: pd.DataFrame, name: Hashable) -> pd.Series:
     return column
 
 
-def _positions(table: pd.DataFrame, order: Hashable) -> NDArray:
-    """Return the order column as numbers; times are in seconds."""
-    column = _complete(table, order).infer_objects()
-    if column.dtype.kind in "Mm":
-        return (column - column.min()).dt.total_seconds().to_numpy()
-    if column.dtype.kind not in "iuf":
+def ordering(table: pd.DataFrame, order: Hashable) -> pd.Series:
+    """Return the order column, which holds numbers or times."""
+    column = complete(table, order).infer_objects()
+    if column.dtype.kind not in "iufMm":
         raise InputError(
             f"The order column {order!r} holds text, such as {column.iloc[0]!r}. Convert it to "
             "numbers or dates."
         )
+    return column
+
+
+def _positions(table: pd.DataFrame, order: Hashable) -> NDArray:
+    """Return the order column as numbers; times are in seconds."""
+    column = ordering(table, order)
+    if column.dtype.kind in "Mm":
+        return (column - column.min()).dt.total_seconds().to_numpy()
     return (column - column.min()).to_numpy(float)

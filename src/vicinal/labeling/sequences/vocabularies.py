@@ -33,7 +33,7 @@ def learn_vocabularies(scenes: Sequence[SequenceScene], targets: Targets, folds:
     subsets = [*np.hstack(trainable), np.ones(len(classes), bool)]
     learned: list[list[Vocabulary]] = [[] for _ in subsets]
     reminded: list[list[Vocabulary]] = [[] for _ in subsets[1:]]
-    for offset in range(-schema.neighbors, schema.neighbors + 1):
+    for offset in schema.offsets:
         levels = np.hstack([levels_at(scene.levels, at + offset) for scene, at in rows.items()])
         for column, size in enumerate(sizes):
             shape = len(targets.classes), size

@@ -25,11 +25,15 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A scene's ``inputs``, its feature ``planes``, and where it has no data, if anywhere."""
+    """A scene's ``inputs``, its feature ``planes``, and where it has no data, if anywhere.
+
+    A sequence also has the ``levels`` of its categorical columns.
+    """
 
     inputs: ScaleSpace
     planes: list[Planes]
     nodata: Field | None = None
+    levels: Field | None = None
 
     @cached_property
     def keyed(self) -> dict[str, Planes]:

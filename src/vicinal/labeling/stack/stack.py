@@ -80,14 +80,18 @@ class Stack:
             for _ in self.steps(scene, work):
                 pass
 
+    def class_maps(self, stage: Stage, given: StageInput) -> Field:
+        own = stage.mapper.class_maps(given)
+        if given.maps is None or given.is_first or not self.carried:
+            return own
+        return Local(partial(_carried, self.carried), [own, given.maps], own.count)
+
     def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[Step]:
         """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
         maps = scene.maps
         for number, stage in enumerate(self.stages, 1):
             given = StageInput(scene, maps, self.shared, work, zoom)
-            own = stage.mapper.class_maps(given)
-            if maps is not None and not given.is_first and self.carried:
-                own = Local(partial(_carried, self.carried), [own, maps], own.count)
+            own = self.class_maps(stage, given)
             maps = self.passed_on(own, f"stage {number} at {zoom / scene.geometry.aspect[2]}")
             answer = stage.of_classes(own)
             if self.smoothing is not None and stage is self.stages[-1]:

@@ -124,12 +124,16 @@ class _Teachable(Field):
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """The mapper that learned from everything, each fold's, and their `Lesson.held_out`."""
+    """The mapper that learned from everything, each fold's, and their `Lesson.held_out`.
+
+    The ``name`` is for a learner whose own doesn't say what it made.
+    """
 
     final: Mapper
     by_fold: Sequence[Mapper]
     held_out: NDArray
     choices: Choices = field(default_factory=Choices)
+    name: str = ""
 
 
 @dataclass(frozen=True, eq=False)

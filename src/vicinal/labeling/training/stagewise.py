@@ -100,7 +100,8 @@ class Training:
             np.bincount(sample.truth, each / sample.chance, len(held_out)) + 1e-9
             for each in (favor, 1)
         )
-        stages = (*lesson.stack.stages, Stage(learner.name, learned.final, decision, lesson.wholes))
+        stage = Stage(learned.name or learner.name, learned.final, decision, lesson.wholes)
+        stages = (*lesson.stack.stages, stage)
         stack = replace(lesson.stack, stages=stages, chosen=learned.choices.names)
         return _Attempt(stack, score, learned, lesson, total / count)
 

@@ -1,0 +1,189 @@
+"""From a table, its labels and a `SequenceLabeler`'s settings to a fitted stack."""
+
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.context import Context, MultiScale, Window
+from vicinal.context.trailing import Trailing
+from vicinal.errors import InputError
+from vicinal.features.tables import UNSEEN
+from vicinal.labeling.defaults import (
+    NEIGHBORHOOD,
+    Defaults,
+    are_measurements,
+    paper_defaults,
+    sequence_defaults,
+)
+from vicinal.labeling.fitting import Fit, fit_stack
+from vicinal.labeling.sequences.epoch_choice import rows_of_an_epoch
+from vicinal.labeling.sequences.epochs import Epochs
+from vicinal.labeling.sequences.lookahead import Lookahead
+from vicinal.labeling.sequences.patterns import WIDEST, patterns_of
+from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows, row_targets
+from vicinal.labeling.sequences.rows import Arrangement, Rows
+from vicinal.labeling.sequences.series import SeriesSchema, scenes_of
+from vicinal.labeling.sequences.timing import Timing, stretches
+from vicinal.labeling.sequences.vocabularies import learn_vocabularies
+from vicinal.labeling.settings import StackSettings
+from vicinal.labeling.stack.targets import Targets, checked_weights
+from vicinal.lattice.workspace import workspace
+from vicinal.metrics.confusion import accuracy_of
+from vicinal.runtime import seed_of, threads_of
+from vicinal.settings import is_auto
+
+_WORDS_AROUND = 2
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesSettings:
+    """As the user gave them; see `vicinal.SequenceLabeler`."""
+
+    sequence: Any
+    order: Any
+    text: Any
+    words: Any
+    reach: Any
+    max_gap: Any
+    neighbors: Any
+    epoch: Any
+    lookahead: Any
+    ignore_label: Any
+    n_jobs: int | None
+
+    @classmethod
+    def of(cls, model: Any) -> "SeriesSettings":
+        return cls(*(getattr(model, each.name) for each in fields(cls)))
+
+
+def fit_series(
+    given: Rows, y: Any, groups: Any, sample_weight: Any, own: SeriesSettings, stack: StackSettings
+) -> tuple[Fit, Targets, SeriesSchema]:
+    """Also return the rows' targets, and the schema that the stack reads them by."""
+    rows = given.with_attributes(own.text, own.words)
+    arranged = order, sequences, positions = rows.arranged(own.sequence, own.order)
+    table, timing = (
+        rows.feature_schema(own.sequence, own.order),
+        Timing.of(rows, own.order, arranged),
+    )
+    values = table.values(rows.table, UNSEEN).take(order, axis=1)
+    codes, classes = encoded_labels(labels_of_rows(rows, y)[order], own.ignore_label)
+    weights = None if sample_weight is None else weights_of(rows, sample_weight)[order]
+
+    is_default = stack.classifier is None and not stack.as_published
+    length = _epoch_length(values, table.is_numeric, codes, arranged, timing, own, stack)
+    live = Lookahead.of(own.lookahead, timing, length, stack)
+    on_trial = is_auto(own.neighbors) and is_default and own.words is None
+    neighbors = 0 if is_auto(own.neighbors) else own.neighbors
+    neighbors, sigmas, baseline = NEIGHBORHOOD if on_trial else (neighbors, (), None)
+    schema = SeriesSchema(
+        table,
+        timing.largest_step(own.max_gap, length),
+        length > 1 or are_measurements(values, table.is_numeric),
+        neighbors,
+        sigmas,
+        baseline,
+        epochs=Epochs(length, timing.mean, live.windows if live else None) if length > 1 else None,
+        ahead=live.features if live else None,
+    )
+    is_linear = is_default and own.words is not None
+    if is_linear:
+        schema = replace(schema, vocabularies=[])
+    cuts = stretches(positions, sequences, schema.max_gap)
+    scenes = scenes_of(values, schema, cuts)
+    targets = row_targets(codes, classes, weights, cuts, length)
+    defaults = _defaults(schema, timing, live, on_trial, own, stack)
+    units = _units(rows, groups, arranged, cuts)
+    by_fold = (lambda folds: None) if is_linear else partial(learn_vocabularies, scenes, targets)
+    presenter = schema.features if rows.named else None
+    with workspace(threads_of(own.n_jobs)) as work:
+        fit = fit_stack(
+            scenes, targets, units, stack, defaults, accuracy_of, work, presenter, by_fold
+        )
+    return fit, row_targets(codes, classes, weights, cuts), scenes[0].schema
+
+
+def weights_of(rows: Rows, sample_weight: Any) -> NDArray:
+    return checked_weights(rows.per_row("sample_weight", sample_weight, True))
+
+
+def _epoch_length(
+    values: NDArray,
+    is_numeric: NDArray,
+    codes: NDArray,
+    arranged: Arrangement,
+    timing: Timing,
+    own: SeriesSettings,
+    stack: StackSettings,
+) -> int:
+    if own.epoch is None:
+        return 1
+    if not is_auto(own.epoch):
+        length = max(round(timing.distance("epoch", own.epoch) / timing.mean), 1)
+        if length > 1 and not is_numeric.any():
+            raise InputError("An epoch sums up numeric columns, and the table has none.")
+        return length
+    # What a user set in terms of rows must keep its meaning.
+    by_rows = (own.neighbors, stack.context)
+    has_text = own.text is not None or own.words is not None
+    if (
+        stack.classifier is not None
+        or stack.as_published
+        or has_text
+        or not all(map(is_auto, by_rows))
+    ):
+        return 1
+    seed, threads = seed_of(stack.random_state), threads_of(own.n_jobs)
+    return rows_of_an_epoch(values, is_numeric, codes, arranged.sequences, seed, threads)
+
+
+def _defaults(
+    schema: SeriesSchema,
+    timing: Timing,
+    live: Lookahead | None,
+    on_trial: bool,
+    own: SeriesSettings,
+    stack: StackSettings,
+) -> Defaults:
+    step = schema.epochs.rows * timing.mean if schema.epochs else timing.median
+    reach = None if own.reach is None else timing.distance("reach", own.reach) / step
+    if stack.as_published:
+        defaults = paper_defaults(reach)
+    else:
+        behind = WIDEST if is_auto(own.neighbors) else own.neighbors
+        ahead = min(behind, live.features) if live else behind
+        patterns = patterns_of(schema.features, own.words, behind, ahead)
+        context = _context(own.words is not None and reach is None, live)
+        has_trees = own.words is None
+        defaults = sequence_defaults(schema.continuous, patterns, has_trees, on_trial, context)
+        defaults = replace(defaults, reach=reach)
+    if live is None:
+        return defaults
+    contexts = [Trailing(live.context)] if stack.as_published else defaults.contexts
+    return replace(defaults, contexts=contexts, most_stages=live.stages)
+
+
+def _context(of_words: bool, live: Lookahead | None) -> Context:
+    if not of_words:
+        return Trailing(live.context) if live else MultiScale(radius=2)
+    # A word's own class map would only repeat what its spelling says, and mislead.
+    ahead = min(_WORDS_AROUND, live.context) if live else _WORDS_AROUND
+    return Window(displacements=[by for by in range(-_WORDS_AROUND, ahead + 1) if by])
+
+
+def _units(rows: Rows, groups: Any, arranged: Arrangement, cuts: list[slice]) -> dict[str, Any]:
+    order, sequences, _ = arranged
+    sequence_of = np.searchsorted([s.stop for s in sequences], [c.start for c in cuts], "right")
+    units = {"sequence": sequence_of, "stretch": range(len(cuts))}
+    if groups is None:
+        return units
+    codes = rows.group_numbers(groups)[order]
+    if any(np.ptp(codes[each]) for each in sequences):
+        raise InputError(
+            "A sequence has rows of several groups. Name the column that tells the sequences "
+            "apart, which may be the group's own."
+        )
+    return {"group": codes[[each.start for each in sequences]][sequence_of], **units}

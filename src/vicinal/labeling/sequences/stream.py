@@ -1,0 +1,194 @@
+"""Labeling rows as they come, with only as many of the past ones as a live model sees."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from vicinal.context.trailing import Trailing
+from vicinal.errors import InputError
+from vicinal.kernels.probabilities import likeliest
+from vicinal.labeling.sequences.patterns import WIDEST
+from vicinal.labeling.sequences.predictor import SequencePredictor
+from vicinal.labeling.sequences.rows import complete, ordering
+from vicinal.labeling.sequences.series import SequenceScene, along_x
+from vicinal.labeling.stack.stage_input import StageInput
+from vicinal.lattice.fields import Field, flat
+from vicinal.lattice.workspace import Workspace
+
+_REMEMBERED = 4096  # names of sequences that have ended
+
+
+class Stream:
+    """Takes rows in order, one sequence after the other. `SequenceLabeler.stream` makes one."""
+
+    def __init__(self, predictor: SequencePredictor) -> None:
+        if predictor.schema.ahead is None:
+            raise InputError(
+                "This model looks at the whole sequence. To label rows as they come, fit it with "
+                "a lookahead, such as lookahead=0."
+            )
+        self._predictor, self._work = predictor, Workspace(1, ExitStack())
+        self._stretch = _Stretch(predictor, self._work)
+        self._last: tuple[Any, Any] | None = None  # the last row's sequence and position
+        self._ended: OrderedDict[Any, None] = OrderedDict()
+
+    def push(self, rows: Any) -> NDArray:
+        """Take the next rows.
+
+        Parameters
+        ----------
+        rows : table of shape (n_rows, n_columns), or one row as a dict, Series or vector
+
+        Returns
+        -------
+        ndarray of shape (n_final,)
+            The labels of the oldest rows that had none, as far as they are final.
+        """
+        predictor, found = self._predictor, [np.empty(0, int)]
+        if len(rows):
+            table, values = predictor.read(_as_table(rows))
+            starts = self._breaks(table.table)
+            for start, stop in pairwise(sorted({0, *starts, values.shape[1]})):
+                if start in starts:
+                    found.append(self._end())
+                found.append(self._stretch.extend(values[:, start:stop]))
+        return predictor.classes[np.concatenate(found)]
+
+    def flush(self) -> NDArray:
+        """End the sequence, and return the labels (n_left,) of its last rows."""
+        self._last = None
+        self._ended.clear()
+        return self._predictor.classes[self._end()]
+
+    def _end(self) -> NDArray:
+        stretch, self._stretch = self._stretch, _Stretch(self._predictor, self._work)
+        return stretch.extend(None)
+
+    def _breaks(self, table: pd.DataFrame) -> set[int]:
+        """Return the rows that start a sequence or follow a gap. A refusal changes nothing."""
+        sequence, order, n = self._predictor.sequence, self._predictor.order, len(table)
+        names = [0] * n if sequence is None else complete(table, sequence).tolist()
+        places = [0] * n if order is None else ordering(table, order).tolist()
+        last, starts, ended = self._last or (names[0], places[0]), set(), dict[Any, None]()
+        for row, (name, place) in enumerate(zip(names, places, strict=True)):
+            if name != last[0]:
+                if name in ended or name in self._ended:
+                    raise InputError(
+                        f"The sequence {name!r} goes on after another began. Give each of them a "
+                        "stream of its own."
+                    )
+                ended[last[0]] = None
+            elif place < last[1]:
+                raise InputError(
+                    f"A stream needs its rows in order, but {place} follows {last[1]}."
+                )
+            if name != last[0] or _seconds(place - last[1]) > self._predictor.schema.max_gap:
+                starts.add(row)
+            last = name, place
+        self._last = last
+        self._ended |= ended
+        while len(self._ended) > _REMEMBERED:
+            self._ended.popitem(last=False)
+        return starts
+
+
+def _seconds(step: Any) -> float:
+    return step.total_seconds() if isinstance(step, pd.Timedelta) else step
+
+
+def _as_table(rows: Any) -> Any:
+    if isinstance(rows, pd.Series):
+        rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.to_numpy()
+    if isinstance(rows, Mapping):
+        return pd.DataFrame([rows])
+    return rows if np.ndim(rows) == 2 else np.reshape(rows, (1, -1))
+
+
+class _Tail:
+    """The last columns of a growing array. ``stop`` counts all that it ever had."""
+
+    def __init__(self) -> None:
+        self.values, self.stop = np.empty((0, 0), np.float32), 0
+
+    def add(self, values: NDArray) -> None:
+        self.values = np.hstack([self.values, values]) if self.stop else values.copy()
+        self.stop += values.shape[1]
+
+    def since(self, start: int) -> NDArray:
+        return self.values[:, start - self.stop + self.values.shape[1] :]
+
+
+class _Stretch:
+    """An unbroken run of rows. Each stage adds to its class maps as far as they are final."""
+
+    def __init__(self, predictor: SequencePredictor, work: Workspace) -> None:
+        self.schema, self.stack, self.work = predictor.schema, predictor.stack, work
+        (context,) = self.stack.shared.contexts
+        self.behind = max(self.schema.behind, WIDEST, round(context.reach()))
+        self.ahead = (
+            context.ahead if isinstance(context, Trailing) else max(0, *context.displacements)
+        )
+        self.raw, self.samples = _Tail(), _Tail()
+        self.maps = [_Tail() for _ in self.stack.stages]  # the last one holds class codes
+        self.given = 0  # rows that have their label
+
+    def extend(self, values: NDArray | None) -> NDArray:
+        """Take rows (n_columns, n), or None at the end. Return the codes that are now final."""
+        epochs, is_over = self.schema.epochs, values is None
+        if values is not None:
+            (self.raw if epochs else self.samples).add(values)
+        if epochs:
+            self._describe(is_over)
+        self._run(is_over)
+        length, codes = epochs.rows if epochs else 1, self.maps[-1]
+        stop = min(codes.stop * length, (self.raw if epochs else self.samples).stop)
+        rows, first = np.arange(self.given, stop), self.given // length
+        found = codes.since(first).ravel()[rows // length - first].astype(int)
+        self.given = stop
+        oldest = max(min(codes.stop, stop // length) - self.behind, 0)
+        for tail in (self.samples, *self.maps):
+            tail.values = tail.since(oldest)
+        return found
+
+    def _describe(self, is_over: bool) -> None:
+        epochs, raw = self.schema.epochs, self.raw
+        assert epochs is not None
+        last = raw.stop - (0 if is_over else epochs.ahead or 0)
+        firsts = np.arange(self.samples.stop * epochs.rows, last, epochs.rows)
+        if len(firsts):
+            start = raw.stop - raw.values.shape[1]
+            self.samples.add(
+                epochs.described(raw.values, self.schema.table.is_numeric, firsts - start)
+            )
+            raw.values = raw.since(max(int(firsts[-1]) + min(epochs.windows)[0], 0))
+
+    def _run(self, is_over: bool) -> None:
+        start, stop = max(self.maps[-1].stop - self.behind, 0), self.samples.stop
+        final = stop if is_over else stop - (self.schema.ahead or 0)
+        if (final <= self.maps[0].stop and not is_over) or stop <= self.maps[-1].stop:
+            return
+        scene, before = SequenceScene(self.samples.since(start).copy(), self.schema), None
+        for stage, maps in zip(self.stack.stages, self.maps, strict=True):
+            if final > maps.stop:
+                given = StageInput(scene, before, self.stack.shared, self.work)
+                own = self.stack.class_maps(stage, given)
+                is_last = maps is self.maps[-1]
+                field = stage.decided(own) if is_last else self.stack.passed_on(own)
+                found = self._read(field, maps.stop - start, final - start)
+                maps.add(likeliest(found).reshape(1, -1) if is_last else found)
+            if not maps.stop:
+                return
+            # What isn't final yet isn't read, so anything may stand in for it.
+            before = along_x(np.pad(maps.since(start), ((0, 0), (0, stop - maps.stop))))
+            final -= 0 if is_over else self.ahead
+
+    def _read(self, field: Field, start: int, stop: int) -> NDArray:
+        return flat(
+            np.ascontiguousarray(field.read((slice(0, 1), slice(0, 1), slice(start, stop))))
+        )
