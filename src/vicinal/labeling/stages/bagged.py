@@ -1,4 +1,4 @@
-"""A stage of bagged trees, on the planes that need no trial."""
+"""A stage of bagged trees, which bear noisy labels better than boosted ones."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from vicinal.learners.learner import Examples
 
 
 class BaggedLearner(TapLearner):
-    """It is there to differ from the boosted trees, so it leaves out what they tried."""
+    """Of the planes on trial, it takes those that the lesson has chosen."""
 
     favors_mistakes = True
 
@@ -18,5 +18,5 @@ class BaggedLearner(TapLearner):
         super().__init__(Bagging(seed))
 
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
-        rows = Choices().training_columns(table.varied, table.layout)
+        rows = lesson.choices.training_columns(table.varied, table.layout)
         return super()._examples(replace(table, varied=rows), lesson)

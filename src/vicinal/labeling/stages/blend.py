@@ -15,7 +15,7 @@ from vicinal.labeling.training.lesson import Learned, Lesson, StageLearner
 from vicinal.lattice.fields import Field, Local
 
 _PARTS = 5  # shares are coarse, since a few sequences can't tell fine ones apart
-_LEAST_GAIN = 0.005  # of the error, for which a member is worth its time
+_NOISE = 0.01  # costs that differ by a smaller share are level
 
 
 @saved_as("blend")
@@ -94,8 +94,11 @@ def _best_shares(held_out: Sequence[NDArray], lesson: Lesson) -> NDArray:
         mixed = reweigh(_mixed(shares.tolist(), held_out), lesson.decision)
         wrong = mixed.argmax(axis=0) != sample.codes
         mixed[truth] -= 1
-        loss = np.average(wrong + np.square(mixed).sum(axis=0) / 2, weights=weights)
-        return float(loss) * (1 + _LEAST_GAIN * np.count_nonzero(shares))
+        return float(np.average(wrong + np.square(mixed).sum(axis=0) / 2, weights=weights))
 
     splits = product(range(_PARTS, -1, -1), repeat=len(held_out))
-    return min((np.divide(each, _PARTS) for each in splits if sum(each) == _PARTS), key=cost)
+    options = np.array([each for each in splits if sum(each) == _PARTS]) / _PARTS
+    costs = np.array([cost(each) for each in options])
+    # Of those that are level, the most even one varies least on new data.
+    level = options[costs <= costs.min() * (1 + _NOISE)]
+    return level[np.square(level).sum(axis=1).argmin()]
