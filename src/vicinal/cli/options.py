@@ -10,6 +10,11 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
+Intervals = Annotated[
+    Path | None,
+    Option(metavar="PATH", help="The labels as a table of start, end, label and the sequence."),
+]
+
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
     """Leave out the options without a value, so that the library's defaults apply."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from vicinal.cli import display, options
 from vicinal.cli.kinds import MODULES
@@ -16,8 +16,17 @@ def predict(
     model_file: options.Model,
     source: options.Input,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUTPUT", help="A file, or a folder for a folder.")
-    ],
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUTPUT",
+            help="A file, or a folder for a folder. For sequences, - is a pipe, as INPUT too.",
+        ),
+    ] = None,
+    intervals: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the bouts of sequences to this table.")
+    ] = None,
     probabilities: Annotated[
         Path | None, Option(metavar="PATH", help="Also write each class's probability here.")
     ] = None,
@@ -48,6 +57,7 @@ def evaluate(
     labels: Annotated[
         Path | None, Argument(metavar="LABELS", help="The masks. A table holds its own labels.")
     ] = None,
+    intervals: options.Intervals = None,
     label: options.Field = None,
     unannotated: options.Unannotated = None,
     as_json: options.Json = False,
@@ -71,14 +81,18 @@ def evaluate(
     _evaluate(**locals())
 
 
-def _predict(output: Path, probabilities: Path | None, **job: Any) -> None:
-    from vicinal.workflows.job import Job
+def _predict(output: Path | None, probabilities: Path | None, **job: Any) -> None:
+    if output is None and (job["intervals"] is None or probabilities is not None):
+        raise BadParameter("it is missing.", param_hint="'--output' / '-o'")
+    from vicinal.workflows.job import PIPE, Job
     from vicinal.workflows.running import predict_files
 
     with progress_bars(), options.selection(job, "source", output, probabilities):
         labeled, failures = predict_files(Job(**options.given(job)), output, probabilities)
-    if labeled:
-        print(f"Labeled {count(labeled, 'file')}: {output}")
+    if labeled and output != PIPE:
+        print(f"Labeled {count(labeled, 'file')}: {output or job['intervals']}")
+        if output and job["intervals"]:
+            print(f"Bouts: {job['intervals']}")
         if probabilities is not None:
             print(f"Probabilities: {probabilities}")
     if failures:

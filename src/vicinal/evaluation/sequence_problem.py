@@ -25,6 +25,7 @@ from vicinal.labeling.sequences.row_labels import labels_of_rows, true_labels
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.stack.targets import is_labeled
 from vicinal.metrics import Confusion, Segments
+from vicinal.metrics.spans import Spans, are_spans
 
 # Enough for a test to tell methods apart, and few enough to leave each block its context.
 BLOCKS = 12
@@ -37,17 +38,23 @@ class SequenceAssessor(Assessor):
 
     def __init__(self) -> None:
         super().__init__()
-        self._segments = Segments()
+        self._segments, self._spans = Segments(), Spans()
 
     def add(self, name: str, truth: NDArray, stages: list[NDArray], scored: NDArray) -> Confusion:
         confusions = [Confusion().add(truth[scored], stage[scored]) for stage in stages]
         if scored.any():
             self._segments.add(truth, stages[-1], scored)
+            if are_spans(confusions[-1].classes) or set(confusions[-1].classes) <= {"B", "I", "O"}:
+                self._spans.add(
+                    *(np.where(scored, each, "O").tolist() for each in (truth, stages[-1]))
+                )
             self._record(name, confusions, truth, stages[-1], scored)
         return confusions[-1]
 
     def _scores(self, final: Confusion) -> dict[str, float]:
+        spans = self._spans.scores() if are_spans(final.classes) else {}
         return super()._scores(final) | {
+            **spans,
             "true segments": self._segments.n_true,
             "predicted segments": self._segments.n_predicted,
             "segmental F1": self._segments.f1(),
@@ -62,7 +69,7 @@ class SequenceProblem(LabelingProblem):
     ) -> None:
         self._model, self._rows, self._assessor = model, Rows.of(X), SequenceAssessor
         self._labels = labels_of_rows(self._rows, y)
-        self._cases = _named_sequences(self._rows, model, names)
+        self._cases = named_sequences(self._rows, model, names)
         groups = None if groups is None else self._group_of_each(groups)
         noun = "sequence"
         if len(self._cases) == 1:
@@ -76,7 +83,7 @@ class SequenceProblem(LabelingProblem):
     def assess(model: Any, X: Any, y: Any, names: Any, explained: bool) -> Assessment:
         rows, assessor = Rows.of(X), SequenceAssessor()
         stages = [rows.per_row("predicted", stage) for stage in model.staged_predict(X)]
-        sequences, truth = _named_sequences(rows, model, names), true_labels(rows, y, model)
+        sequences, truth = named_sequences(rows, model, names), true_labels(rows, y, model)
         for each in _cut(sequences, truth, stages, model.ignore_label):
             assessor.add(*each)
         return assessor.result(influences(model, X) if explained else ())
@@ -151,7 +158,7 @@ class SequenceProblem(LabelingProblem):
         return [per_row[numbers[0]] for _, numbers in self._cases]
 
 
-def _named_sequences(
+def named_sequences(
     rows: Rows, model: Any, names: Sequence[Any] | None
 ) -> list[tuple[str, NDArray]]:
     """Return each sequence's name, and its row numbers in order. ``names`` has one per table."""

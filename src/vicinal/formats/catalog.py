@@ -15,7 +15,7 @@ from vicinal.formats.images.tiff import geotiff_writing
 from vicinal.formats.images.tiff import reading as tiff_reading
 from vicinal.formats.images.tiff import writing as tiff_writing
 from vicinal.formats.rows import AnnotationFormat, DrawingFormat, Format, ImageFormat, TableFormat
-from vicinal.formats.tables import csv, parquet, xlsx
+from vicinal.formats.tables import conll, csv, edf, las, long_csv, parquet, xlsx
 
 _picture = partial(
     ImageFormat,
@@ -48,7 +48,11 @@ _GEOTIFF = _tiff(
     remedy="Its bands can only be channels, so leave out --axes.",
 )
 _delimited = partial(
-    TableFormat, read=csv.read_table, write=csv.write_results, write_values=csv.write_values
+    TableFormat,
+    read=csv.read_table,
+    read_long=long_csv.read,
+    write=long_csv.write,
+    write_values=csv.write_values,
 )
 TEXT = _delimited("text", (".txt",))
 
@@ -96,6 +100,7 @@ FORMATS: list[Format] = [
         (".parquet",),
         parquet.read,
         parquet.write,
+        read_long=parquet.read_long,
         needs=("pyarrow.parquet", "tables"),
         slot=slots.PARQUET,
     ),
@@ -108,5 +113,9 @@ FORMATS: list[Format] = [
         slot=slots.ZIP,
         most_rows=2**20 - 1,
     ),
+    TableFormat("EDF", (".edf",), edf.read, read_long=edf.read_long),
+    TableFormat("LAS", (".las",), las.read),
+    TableFormat("CoNLL", (".conll", ".iob", ".bio"), conll.read),
+    TableFormat("CoNLL-U", (".conllu",), conll.read_universal),
     TEXT,
 ]

@@ -34,7 +34,6 @@ _FOREIGN = {
     ".npz": ("an archive of arrays", "Save each array with numpy.save"),
     ".avi .mp4 .mov": ("a video", "Save its frames: ffmpeg -i VIDEO frames/%05d.png"),
     ".xls .ods .numbers": ("a spreadsheet", _SHEET),
-    ".las": ("a LAS well log", "Convert it to CSV, for instance with lasio's to_csv"),
 }
 _BY_SUFFIX = {suffix: row for suffixes, row in _FOREIGN.items() for suffix in suffixes.split()}
 

@@ -85,4 +85,5 @@ class TableFormat(Format):
     write: Callable[[Path, Table, pd.DataFrame, bool], None] | None = None
     _: KW_ONLY
     write_values: Callable[[Path, pd.DataFrame], None] | None = None  # if ``write`` rounds
+    read_long: Callable[[Path, Collection[str]], Table | None] = lambda *_: None  # if it is quicker
     most_rows: int | None = None  # below the header

@@ -81,6 +81,9 @@ def summarize(model: PixelLabeler | ObjectLabeler | SequenceLabeler) -> dict[str
         "sequence": model.sequence,
         "order": model.order,
         "text": model.text,
+        "words": model.words,
+        "epoch": model.epoch_,
+        "lookahead": None if model.lookahead is None else str(model.lookahead),
         "label": model._conventions.columns.get("label"),
         "missing": list(model._conventions.missing),
     }

@@ -48,7 +48,8 @@ def known_features(table: Table, schema: TableSchema, names: Collection[str]) ->
             if (known := categories[name]) is None
             else table.text(name, known)
             for name in names
-        }
+        },
+        copy=False,
     )
 
 

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from vicinal.errors import InputError
 
+PIPE = Path("-")
+
 
 @dataclass(frozen=True)
 class Job:
     """A model file, its input, and how to run the one on the other.
 
     For scoring, ``labels`` are the masks or polygons. ``label`` is the polygons' field of classes,
-    if not the one of the fit.
+    if not the one of the fit. ``intervals`` holds the labels to score by, or takes the predicted bouts.
     """
 
     model_file: Path
@@ -33,6 +35,7 @@ class Job:
     trust: bool = False
     missing: Sequence[str] = ()
     unannotated: str | None = None
+    intervals: Path | None = None
 
     def allow_only(self, flags: str, model_does: str) -> None:
         """Of the options that only some models take, refuse all but these, separated by spaces."""
@@ -49,6 +52,7 @@ class Job:
             "--scheduler": self.scheduler,
             "--missing": self.missing,
             "--unannotated": self.unannotated,
+            "--intervals": self.intervals,
         }
         if refused := [flag for flag in is_given if is_given[flag] and flag not in flags.split()]:
             raise InputError(f"{self.model_file} {model_does}. Leave out {', '.join(refused)}.")

@@ -16,7 +16,8 @@ from vicinal.workflows.objects.training import read_objects
 from vicinal.workflows.outputs import Batch
 from vicinal.workflows.pixels.jobs import predict_images, prepare_pixels, score_pixels
 from vicinal.workflows.pixels.training import read_pixels, remarks_on_classes
-from vicinal.workflows.sequences.jobs import predict_sequences, prepare_sequences, score_sequences
+from vicinal.workflows.sequences.jobs import predict_sequences, prepare_sequences
+from vicinal.workflows.sequences.scoring import score_sequences
 from vicinal.workflows.sequences.training import read_sequences
 from vicinal.workflows.tags.jobs import predict_tags, prepare_tags, score_tags
 from vicinal.workflows.tags.training import read_tagged, remarks_on_tags

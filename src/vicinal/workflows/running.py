@@ -12,9 +12,9 @@ from vicinal.workflows.outputs import Batch
 from vicinal.workflows.settings import apply_prediction_settings
 
 
-def predict_files(job: Job, output: Path, probabilities: Path | None = None) -> Batch:
+def predict_files(job: Job, output: Path | None, probabilities: Path | None = None) -> Batch:
     model = _open_model(job)
-    outputs = [output] if probabilities is None else [output, probabilities]
+    outputs = [path for path in (output, probabilities) if path is not None]
     return kind_of(model).predict(model, job, outputs)
 
 

@@ -25,6 +25,10 @@ def score_stages(
     model: Any, job: Job, report: Path | None, files: list[Path], **arguments: Any
 ) -> dict[str, Any]:
     assessment = assess_files(model, job, report, files, **arguments)
+    return stage_scores(model, assessment, len(arguments["names"]))
+
+
+def stage_scores(model: Any, assessment: Any, n_files: int) -> dict[str, Any]:
     final, by_class = assessment.stages[-1], assessment.by_class.rename(index=str)
     known = model.classes_.tolist()
     return {
@@ -33,7 +37,7 @@ def score_stages(
         "score": assessment.stage_scores[-1],
         "stage_scores": assessment.stage_scores,
         "accuracy": final.accuracy(),
-        "files": len(arguments["names"]),
+        "files": n_files,
         "samples": int(final.counts.sum()),
         "unknown_classes": [str(each) for each in final.classes if each not in known],
         "scores": assessment.scores,

@@ -12,13 +12,34 @@ from vicinal.cli.labeler_display import (
     print_training,
     special_settings,
 )
-from vicinal.cli.printing import print_columns, version_of
+from vicinal.cli.printing import print_columns, print_table, version_of
+
+_MOST_LISTED, _WORST = 40, 10
 
 Table = Annotated[
     Path,
-    Argument(metavar="TABLE", help="A CSV, TSV, txt, Parquet or xlsx file with a row a sample."),
+    Argument(
+        metavar="TABLE",
+        help="A row a sample: CSV, TSV, txt, Parquet, xlsx, EDF, LAS or CoNLL, or a folder of them.",
+    ),
 ]
-LabelColumn = Annotated[str, Option(metavar="COL", help="The labels. An empty cell is unlabeled.")]
+LabelColumn = Annotated[
+    str | None, Option(metavar="COL", help="The labels. An empty cell is unlabeled.")
+]
+WordsColumn = Annotated[
+    str | None, Option(metavar="COL", help="Words, to be labeled by their spelling and neighbors.")
+]
+Epoch = Annotated[
+    str | None,
+    Option(
+        metavar="STEP",
+        help="Work at this step, such as 0.5 (in --order's units), 30s or none. Default: chosen.",
+    ),
+]
+Lookahead = Annotated[
+    str | None,
+    Option(metavar="ROWS", help="Make a live model that sees only so far ahead, such as 0 or 2s."),
+]
 TextColumn = Annotated[
     str | None, Option(metavar="COL", help="Raw lines of text, to be labeled by their layout.")
 ]
@@ -34,11 +55,15 @@ OrderColumn = Annotated[
 
 def fit(
     source: Table,
-    label: LabelColumn,
     output: options.NewModel,
+    label: LabelColumn = None,
+    intervals: options.Intervals = None,
     text: TextColumn = None,
+    words: WordsColumn = None,
     sequence: SequenceColumn = None,
     order: OrderColumn = None,
+    epoch: Epoch = None,
+    lookahead: Lookahead = None,
     group: options.GroupColumn = None,
     drop: options.DroppedColumns = None,
     missing: options.Missing = None,
@@ -55,15 +80,19 @@ def fit(
 
 def compare(
     source: Table,
-    label: LabelColumn,
+    label: LabelColumn = None,
     folds: options.Folds = None,
     leave_one_out: options.LeaveOneOut = False,
     methods: options.Methods = None,
     as_json: options.Json = False,
     report: options.Report = None,
+    intervals: options.Intervals = None,
     text: TextColumn = None,
+    words: WordsColumn = None,
     sequence: SequenceColumn = None,
     order: OrderColumn = None,
+    epoch: Epoch = None,
+    lookahead: Lookahead = None,
     group: options.GroupColumn = None,
     drop: options.DroppedColumns = None,
     missing: options.Missing = None,
@@ -90,7 +119,19 @@ def show_model(summary: dict[str, Any]) -> None:
 
 def show_scores(scores: dict[str, Any]) -> None:
     result = f"Accuracy {scores['accuracy']:.4f}, error {scores['error_percent']:.2f} %"
+    part = "group" if "by_group" in scores else "sequence"
+    _print_parts(part, scores[f"by_{part}"])
     print_evaluation(scores, result, "labeled row")
+
+
+def _print_parts(noun: str, parts: dict[str, dict[str, Any]]) -> None:
+    rows = sorted(parts.items(), key=lambda each: each[1]["accuracy"])
+    if len(rows) > _MOST_LISTED:
+        print(f"The {_WORST} worst of {len(rows):,} {noun}s. --json lists all.")
+        rows = rows[:_WORST]
+    if len(rows) > 1:
+        cells = [(name, f"{each['rows']:,}", f"{each['accuracy']:.4f}") for name, each in rows]
+        print_table([noun.capitalize(), "Rows", "Accuracy"], cells)
 
 
 def _show_fit(summary: dict[str, Any]) -> None:
@@ -102,4 +143,10 @@ def _show_fit(summary: dict[str, Any]) -> None:
 def _print_features(summary: dict[str, Any]) -> None:
     if summary["text"] is not None:
         print(f"Text column: {summary['text']}")
+    if summary["words"] is not None:
+        print(f"Words column: {summary['words']}")
     print_columns(summary)
+    if summary["epoch"] > 1:
+        print(f"Epoch: {summary['epoch']} rows, described by the signal around them")
+    if summary["lookahead"] is not None:
+        print(f"Live, with a lookahead of {summary['lookahead']}")

@@ -4,7 +4,9 @@ import csv
 import gzip
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from io import StringIO
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -28,15 +30,22 @@ def read_table(path: Path, wanted: Collection[str] = (), holds_lines: bool = Fal
 
     In a table that ``holds_lines`` of raw text, leading spaces and rows of empty cells are kept.
     """
-    delimiters = ",;\t" if _is_named_csv(path.name) else "\t,;"
-    with decoding(path, "CSV"), _open(path, "rt", "utf-8-sig") as file:
+    with decoding(path, "CSV"), opened(path, "rt", "utf-8-sig") as file:
         try:
-            rows, delimiter = split_lines(path, list(file), delimiters, wanted, holds_lines)
+            table = parsed(path, list(file), wanted, holds_lines)
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
         file.buffer.seek(0)
-        has_bom = file.buffer.read(len(BOM_UTF8)) == BOM_UTF8
-    rows = {line: list(map(_unguarded, row)) for line, row in rows.items()}
+        return replace(table, has_bom=file.buffer.read(len(BOM_UTF8)) == BOM_UTF8)
+
+
+def parsed(
+    path: Path, lines: list[str], wanted: Collection[str], holds_lines: bool = False, done: int = 0
+) -> Table:
+    """Read the ``lines`` of a file, of which ``done`` are left out after the first."""
+    delimiters = ",;\t" if _is_named_csv(path.name) else "\t,;"
+    rows, delimiter = split_lines(path, lines, delimiters, wanted, holds_lines)
+    rows = {line + done * (line > 1): list(map(_unguarded, row)) for line, row in rows.items()}
     start = header_line(rows, wanted) or 0
     filled = {line: row for line, row in rows.items() if line > start and any(map(str.strip, row))}
     if not start or not filled:
@@ -55,39 +64,51 @@ def read_table(path: Path, wanted: Collection[str] = (), holds_lines: bool = Fal
     }
     _check_layout(path, header, rows)
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
-    return Table(str(path), cells, delimiter, has_bom, lines_above=above)
+    return Table(str(path), cells, delimiter, lines_above=above)
 
 
 def write_results(path: Path, source: Table, results: pd.DataFrame, alone: bool) -> None:
     """Keep the source's decimal mark, and its delimiter if that suits the name."""
     mark = "," if source.has_decimal_commas else "."
-    cells = results.map(lambda x: f"{x:.6g}".replace(".", mark) if isinstance(x, float) else str(x))
-    delimiter = source.delimiter
-    if not _is_named_csv(path.name):
-        delimiter = "\t"
-    elif delimiter == " " or (delimiter == "\t" and not _is_named_csv(source.name)):
-        delimiter = ";" if source.has_decimal_commas else ","
+    cells = results.astype(object).map(
+        lambda x: f"{x:.6g}".replace(".", mark) if isinstance(x, float) else str(x)
+    )
     cells = cells if alone else pd.concat([source.cells, cells], axis=1)
-    write_table(path, cells, delimiter, has_bom=source.has_bom)
+    write_table(path, cells, delimiter_for(path, source), has_bom=source.has_bom)
+
+
+def delimiter_for(path: Path, source: Table) -> str:
+    if not _is_named_csv(path.name):
+        return "\t"
+    if source.delimiter == " " or (source.delimiter == "\t" and not _is_named_csv(source.name)):
+        return ";" if source.has_decimal_commas else ","
+    return source.delimiter
+
+
+def line_of(cells: Iterable[str], delimiter: str) -> str:
+    """Return one row as `write_table` writes it."""
+    text = StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerow(map(guarded, cells))
+    return text.getvalue()
 
 
 def write_table(
     path: Path, cells: pd.DataFrame, delimiter: str = ",", *, has_bom: bool = False
 ) -> None:
     """Write cells of text so that no spreadsheet runs them."""
-    with _open(path, "wt", "utf-8-sig" if has_bom else "utf-8") as file:
+    with opened(path, "wt", "utf-8-sig" if has_bom else "utf-8") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         for row in chain([cells.columns], cells.to_numpy()):
-            writer.writerow(map(_guarded, row))
+            writer.writerow(map(guarded, row))
 
 
 def write_values(path: Path, values: pd.DataFrame) -> None:
     """Write a table of any length, with enough digits for a place on a map."""
-    with _open(path, "wt", "utf-8") as file:
+    with opened(path, "wt", "utf-8") as file:
         writer = csv.writer(
             file, delimiter="," if _is_named_csv(path.name) else "\t", lineterminator="\n"
         )
-        writer.writerow(map(_guarded, values.columns))
+        writer.writerow(map(guarded, values.columns))
         for start in range(0, len(values), _BATCH):
             columns = [_cells(column) for _, column in values[start : start + _BATCH].items()]
             writer.writerows(zip(*columns, strict=True))
@@ -96,12 +117,13 @@ def write_values(path: Path, values: pd.DataFrame) -> None:
 def _cells(column: pd.Series) -> list:
     values = column.tolist()
     if column.dtype.kind == "f":
-        return [f"{x:.12g}" if x == x else "" for x in values]
-    guarded = {x: _guarded(x) for x in set(values) if isinstance(x, str)}
-    return [guarded.get(x, x) for x in values]
+        digits = 6 if column.dtype == "float32" else 15 if column.abs().max() > 1e9 else 12
+        return [f"{x:.{digits}g}" if isinstance(x, float) and x == x else "" for x in values]
+    safe = {x: guarded(x) for x in set(values) if isinstance(x, str)}
+    return ["" if x is pd.NA else safe.get(x, x) for x in values]
 
 
-def _guarded(cell: str) -> str:
+def guarded(cell: str) -> str:
     return "'" + cell if _FORMULA.match(cell) else cell
 
 
@@ -109,7 +131,7 @@ def _is_named_csv(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith(".csv")
 
 
-def _open(path: Path, mode: str, encoding: str) -> TextIO:
+def opened(path: Path, mode: str, encoding: str) -> TextIO:
     opener: Callable[..., TextIO] = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, mode, encoding=encoding, newline="")
 

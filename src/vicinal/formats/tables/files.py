@@ -19,25 +19,30 @@ def read_table(
     *,
     missing: Iterable[str] = (),
     holds_lines: bool = False,
+    may_be_long: bool = False,
 ) -> Table:
     """Read every cell as text. The names of some ``wanted`` columns help to find the header.
 
     Only a table that ``holds_lines`` of text keeps its empty rows.
+    A caller that asks only for whole columns says that it ``may_be_long``; see `LongTable`.
     """
-    table = (format_of(path, TableFormat) or TEXT).read(path, wanted, holds_lines)
-    if len(table.columns) > 1:  # Exports that were joined repeat their header.
-        table = table.with_rows((table.cells != table.cells.columns.to_numpy()).any(axis=1))
+    row = format_of(path, TableFormat) or TEXT
+    table = row.read_long(path, wanted) if may_be_long and not holds_lines else None
+    if table is None:
+        table = row.read(path, wanted, holds_lines)
+        if len(table.columns) > 1:  # Exports that were joined repeat their header.
+            table = table.with_rows((table.cells != table.cells.columns.to_numpy()).any(axis=1))
     return replace(table, missing=tuple(each.strip() for each in missing))
 
 
 def check_format(path: Path, source: Table) -> None:
     """Refuse a format that isn't installed, or that can't hold the source's rows."""
-    _writer(path, len(source.cells))
+    _writer(path, len(source.index))
 
 
 def write_table(path: Path, source: Table, results: pd.DataFrame, *, alone: bool = False) -> None:
     """Write a row of ``results`` for each of the source's, after its columns or ``alone``."""
-    _writer(path, len(results))(path, source, results.set_axis(source.cells.index), alone)
+    _writer(path, len(results))(path, source, results.set_axis(source.index), alone)
 
 
 def check_installed(path: Path) -> None:

@@ -8,11 +8,25 @@ import pandas as pd
 
 from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
+from vicinal.formats.tables.long import LONG
 from vicinal.formats.tables.table import Table
-from vicinal.formats.tables.typed import text_of, typed_results, typed_table
+from vicinal.formats.tables.typed import long_typed_table, text_of, typed_results, typed_table
 
 
 def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
+    values, index = _values(path)
+    return replace(typed_table(path, values, holds_lines), declared_index=index)
+
+
+def read_long(path: Path, wanted: Collection[str]) -> Table | None:
+    values, index = _values(path)
+    if len(values) < LONG or values.isna().all(axis=1).any():
+        return None
+    return replace(long_typed_table(path, values), declared_index=index)
+
+
+def _values(path: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Also name the columns that were a data frame's index."""
     parquet = import_extra("pyarrow.parquet", "tables", "Reading Parquet")
     with decoding(path, "Parquet"):
         stored = parquet.read_table(path)
@@ -28,8 +42,7 @@ def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
                     index.append(str(level["name"]))
                     values.insert(0, index[-1], steps)
     values = values.drop(columns="__index_level_0__", errors="ignore")
-    table = typed_table(path, values.set_axis(range(1, len(values) + 1)), holds_lines)
-    return replace(table, declared_index=tuple(index))
+    return values.set_axis(range(1, len(values) + 1)), tuple(index)
 
 
 def write(path: Path, source: Table, results: pd.DataFrame, alone: bool) -> None:

@@ -1,8 +1,8 @@
 """A table of text, and the reading of its columns as numbers, dates, categories or labels."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -13,7 +13,7 @@ from vicinal.errors import InputError
 from vicinal.formats.tables.header import folded
 from vicinal.spelling import Speller, is_among
 
-_MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 # Numbers as people dress them up (1,5  1 000  $3  12%  (4)  3.5 kg), and dates and times.
 _NUMBER_LIKE = (
     r"[-+−–('$€£¥<>~\s]*[.,]?\d[\d.,'’\s\xa0\u202f]*(?:[eE][-+]?\d+)?(?:[-%)$€£¥°]|\s\S+)?"
@@ -41,6 +41,17 @@ class Table:
     lines_above: tuple[int, ...] = ()  # those of a title, which is left out
     declared_index: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()  # what stands for an empty cell
+    roles: Mapping[str, str] = field(default_factory=dict)  # columns by the format's use of them
+    has_features: bool = True  # False where the other columns are all annotations
+    intervals: "Table | None" = None  # a recording's own labels
+
+    @property
+    def index(self) -> pd.Index:
+        return self.cells.index
+
+    def whole(self) -> "Table":
+        """Return it with all of its ``cells``."""
+        return self
 
     @cached_property
     def has_decimal_commas(self) -> bool:
@@ -251,5 +262,5 @@ def _parse_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Return the values, and which cells are neither a finite number nor missing."""
     values = pd.to_numeric(cells, errors="coerce").astype(float)
     unreadable = ~np.isfinite(values)
-    unreadable[unreadable] = ~cells[unreadable].str.lower().isin(_MISSING_NUMBERS).to_numpy()
+    unreadable[unreadable] = ~cells[unreadable].str.lower().isin(MISSING_NUMBERS).to_numpy()
     return values, unreadable

@@ -95,15 +95,15 @@ class SequencePredictor(Predictor):
 
     def predict(self, X: Any, wanted: Wanted) -> Answer[Any]:
         """Return arrays in the table's own order, or lists of them for a list of tables."""
-        answer, rows, places = self.by_sample(X, wanted)
+        found = self.sorted(X)
+        answer, rows, places = self.by_sample(found, wanted), found.rows, found.places()
         return answer.map(
             lambda codes: rows.as_given(self.classes[codes][places]),
             lambda probabilities: rows.as_given(probabilities[places]),
         )
 
-    def by_sample(self, X: Any, wanted: Wanted) -> tuple[Answer[NDArray], Rows, NDArray]:
-        """Return class codes and probabilities by epoch or row, and the rows' places there."""
-        found = self.sorted(X)
+    def by_sample(self, found: Sorted, wanted: Wanted) -> Answer[NDArray]:
+        """Return the class codes and probabilities of the scenes' epochs or rows."""
         with self.workspace() as work:
             answers = self.run(found.scenes, work, wanted)
 
@@ -113,4 +113,4 @@ class SequencePredictor(Predictor):
         stages = zip(*(answer.by_stage for answer in answers), strict=True)
         codes = [joined(stage)[:, 0] for stage in stages]
         shares = joined([each.probabilities for each in answers]) if wanted.probabilities else None
-        return Answer(codes, shares), found.rows, found.places()
+        return Answer(codes, shares)

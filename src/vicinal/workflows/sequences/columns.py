@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +18,8 @@ from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.labeler import predictor_of
 from vicinal.workflows.columns import known_features
 from vicinal.workflows.inputs import list_files
+
+ROLES = ("text", "words", "sequence", "order")  # settings that name a column
 
 
 def list_tables(
@@ -32,11 +36,13 @@ def list_tables(
 
 def read_for_model(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
     """Read a table, and the model's features as it knows them, whatever they look like there."""
-    summary = summarize(model)
-    text, sequence, order = summary["text"], summary["sequence"], summary["order"]
-    table = without_padding(_read(path, model), text, sequence, order)
-    features = known_features(table, predictor_of(model).schema.table, summary["columns"])
-    return table, with_roles(dict(features.items()), table, text, sequence, order)
+    return columns_for(_read(path, model), model)
+
+
+def columns_for(table: Table, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
+    table, schema = without_padding(table, model), predictor_of(model).schema.table
+    features = known_features(table, schema, summarize(model)["columns"])
+    return table, with_roles(dict(features.items()), table, model)
 
 
 def read_to_label(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
@@ -51,7 +57,7 @@ def read_to_label(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFra
 
 
 def _takes_plain_text(model: SequenceLabeler) -> bool:
-    return not summarize(model)["columns"]
+    return model.text is not None and model.words is None and not summarize(model)["columns"]
 
 
 def _is_table_for(path: Path, model: SequenceLabeler) -> bool:
@@ -59,40 +65,36 @@ def _is_table_for(path: Path, model: SequenceLabeler) -> bool:
     with suppress(InputError, OSError):
         table = _read(path, model)
         is_prose = _takes_plain_text(model) and (len(table.columns) == 1 or table.lines_above)
-        return not is_prose and all(map(table.find, _needed(model)))
+        return not is_prose and all(map(table.find, needed(model)))
     return False
 
 
-def _needed(model: SequenceLabeler) -> list[str]:
-    roles = (str(name) for name in (model.text, model.sequence, model.order) if name is not None)
-    return [*summarize(model)["columns"], *roles]
+def needed(model: SequenceLabeler) -> list[str]:
+    names = (getattr(model, role) for role in ROLES)
+    return [*summarize(model)["columns"], *(str(name) for name in names if name is not None)]
 
 
 def _read(path: Path, model: SequenceLabeler) -> Table:
-    holds_lines = model.text is not None
+    missing, holds_lines = conventions_of(model).missing, model.text is not None
     return read_table(
-        path, _needed(model), missing=conventions_of(model).missing, holds_lines=holds_lines
+        path, needed(model), missing=missing, holds_lines=holds_lines, may_be_long=True
     )
 
 
-def without_padding(
-    table: Table, text: str | None, sequence: str | None, order: str | None
-) -> Table:
+def without_padding(table: Table, model: SequenceLabeler) -> Table:
     """Drop rows of empty cells, where a blank line of text would have had a sequence or order."""
-    return table.without_empty_rows() if text and (sequence or order) else table
+    return table.without_empty_rows() if model.text and (model.sequence or model.order) else table
 
 
-def with_roles(
-    columns: dict[str, pd.Series],
-    table: Table,
-    text: str | None,
-    sequence: str | None,
-    order: str | None,
-) -> pd.DataFrame:
-    if text is not None:
-        columns[text] = table.lines(text)
-    if sequence is not None:
-        columns[sequence] = table.groups(sequence)
-    if order is not None:
-        columns[order] = table.positions(order)
-    return pd.DataFrame(columns)
+def with_roles(columns: dict[Any, pd.Series], table: Table, model: SequenceLabeler) -> pd.DataFrame:
+    readers = table.lines, partial(_words, table), table.groups, table.positions
+    for role, read in zip(ROLES, readers, strict=True):
+        if (name := getattr(model, role)) is not None:
+            columns[name] = read(str(name))
+    return pd.DataFrame(columns, copy=False)
+
+
+def _words(table: Table, column: str) -> pd.Series:
+    """Read words as typed: "NA" and "1.0" are words like any other."""
+    words = table.lines(column).str.strip().astype(object)
+    return words.where(words != "", None)

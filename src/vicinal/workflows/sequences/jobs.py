@@ -1,68 +1,116 @@
-"""Runs a fitted `SequenceLabeler` on tables or texts: to label their rows, or to score them."""
+"""Labels the rows of tables or texts with a fitted `SequenceLabeler`, and lists their bouts."""
 
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from vicinal.errors import InputError
-from vicinal.formats.tables.files import check_format, write_table
-from vicinal.formats.tables.table import Table
-from vicinal.labeling import SequenceLabeler, summarize
+from vicinal.errors import USERS_ERRORS, InputError
+from vicinal.formats.names import is_folder
+from vicinal.formats.tables.files import check_format, check_installed, write_table, write_values
+from vicinal.labeling import SequenceLabeler
 from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.predictor import BOTH, LABELS
 from vicinal.workflows.columns import PREDICTED, check_unpredicted
-from vicinal.workflows.job import Job
+from vicinal.workflows.failures import failure_of
+from vicinal.workflows.job import PIPE, Job
 from vicinal.workflows.messages import naming
-from vicinal.workflows.outputs import Batch
+from vicinal.workflows.outputs import Batch, check_outputs, check_table_name, drafting
 from vicinal.workflows.prediction import label_files
-from vicinal.workflows.scoring import score_stages
 from vicinal.workflows.selection import name_of
-from vicinal.workflows.sequences.columns import list_tables, read_for_model, read_to_label
+from vicinal.workflows.sequences.bouts import bouts_of
+from vicinal.workflows.sequences.columns import list_tables, read_to_label
+from vicinal.workflows.sequences.intervals import FILE
+from vicinal.workflows.sequences.pipe import label_pipe
 
 
 def prepare_sequences(model: SequenceLabeler, job: Job) -> None:
-    job.allow_only("--shift --graph-cut --set --missing", "labels tables")
+    job.allow_only("--shift --graph-cut --set --missing --intervals", "labels tables")
 
 
 def predict_sequences(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batch:
-    files = list_tables(job.source, model, [*outputs, job.model_file], or_text=True)
-    return label_files(job, files, outputs, lambda file, _, *to: label_table(model, file, *to), {})
+    if [job.source, *outputs] == [PIPE, PIPE] and model.lookahead is not None and not job.intervals:
+        label_pipe(model)
+        return Batch(1, [])
+    with _through_files(job.source, outputs) as (source, places):
+        return _label_tables(model, replace(job, source=source), places)
 
 
-def label_table(
-    model: SequenceLabeler, source: Path, output: Path, probabilities: Path | None = None
+@contextmanager
+def _through_files(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, list[Path]]]:
+    """Stand files in for the pipes, since the labels need the whole input."""
+    if PIPE not in (source, *outputs):
+        yield source, outputs
+        return
+    if is_folder(source) or PIPE in outputs[1:]:
+        raise InputError("Only the labels of one table can go to standard output.")
+    with TemporaryDirectory() as folder:
+        given, labeled = Path(folder, "standard input.csv"), Path(folder, "labeled.csv")
+        if source == PIPE:
+            with given.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        yield given if source == PIPE else source, [labeled if p == PIPE else p for p in outputs]
+        if PIPE in outputs:
+            with labeled.open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batch:
+    places = [*outputs, job.intervals] if job.intervals else outputs
+    files = list_tables(job.source, model, [*places, job.model_file], or_text=True)
+    if job.intervals is None:
+        return label_files(job, files, outputs, lambda f, _, *to: _label(model, f, None, *to), {})
+    check_table_name(job.intervals)
+    check_installed(job.intervals)
+    single = [] if is_folder(job.source) else [each for each in outputs if not is_folder(each)]
+    check_outputs([job.intervals, *single], [job.model_file, *files])
+    bouts: dict[Path, pd.DataFrame] = {}
+    failures: list[str] = []
+    if outputs:
+        batch = label_files(job, files, outputs, lambda f, _, *to: _label(model, f, bouts, *to), {})
+        failures = list(batch[1])
+    for file in [each for each in files if each not in bouts]:  # such as those of an earlier run
+        try:
+            _label(model, file, bouts)
+        except USERS_ERRORS as error:
+            if not is_folder(job.source):
+                raise
+            failures += [] if outputs else [failure_of(file, error)]
+    if bouts:
+        names = {name_of(file): bouts[file] for file in files if file in bouts}
+        joined = pd.concat(names, names=[FILE]).reset_index(FILE, drop=not is_folder(job.source))
+        with drafting([job.intervals]) as (draft,):
+            write_values(draft, joined.reset_index(drop=True))
+    return Batch(len(files) - len(failures), failures)
+
+
+def _label(
+    model: SequenceLabeler,
+    source: Path,
+    bouts: dict[Path, pd.DataFrame] | None,
+    output: Path | None = None,
+    probabilities: Path | None = None,
 ) -> None:
     table, columns = read_to_label(source, model)
-    check_unpredicted(table)
+    if output is not None:
+        check_unpredicted(table)
     for path in filter(None, (output, probabilities)):
         check_format(path, table)
+    predictor, names = predictor_of(model), [str(each) for each in model.classes_]
     with naming(source):
-        answer = predictor_of(model).predict(columns, BOTH if probabilities else LABELS)
-    write_table(output, table, pd.DataFrame({PREDICTED: list(map(str, answer.labels))}))
+        found = predictor.sorted(columns)
+        answer = predictor.by_sample(found, BOTH if probabilities or bouts is not None else LABELS)
+    if bouts is not None:
+        bouts[source] = bouts_of(predictor, found, answer)
+    places = found.places()
+    if output is not None:
+        labels = pd.Categorical.from_codes(answer.labels[places], names)
+        write_table(output, table, pd.DataFrame({PREDICTED: labels}))
     if probabilities is not None:
-        names = [str(each) for each in model.classes_]
-        values = pd.DataFrame(answer.probabilities, columns=names, dtype=float)
+        values = pd.DataFrame(answer.probabilities[places], columns=names, copy=False)
         write_table(probabilities, table, values, alone=True)
-
-
-def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> dict[str, Any]:
-    if job.labels is not None:
-        raise InputError(
-            f"{job.model_file} labels tables, which hold their own labels. Leave out {job.labels}."
-        )
-    files = list_tables(job.source, model)
-    read = (read_for_model(path, model) for path in files)
-    X, y = zip(*((columns, _truth(table, model)) for table, columns in read), strict=True)
-    scores = score_stages(model, job, report, files, X=X, y=y, names=list(map(name_of, files)))
-    return {**scores, "error_percent": 100 * (1 - scores["accuracy"])}
-
-
-def _truth(table: Table, model: SequenceLabeler) -> pd.Series:
-    """Read the labels as the model's own values, which needn't be text if Python fitted it."""
-    label = summarize(model)["label"] or "label"
-    if model.classes_.dtype.kind in "iuf":
-        return table.numbers(label)  # So that 1 and 1.0 are one class.
-    ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
-    labels = table.text(label, [*model.classes_.tolist(), *ignored])
-    return labels.where(~labels.isin(ignored), None)
