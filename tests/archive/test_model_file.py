@@ -73,7 +73,8 @@ def records(node):
 def test_every_saved_name_is_documented_and_has_a_fixture_with_all_its_fields():
     found = {}
     for path in FIXTURES.glob(f"format{container.FORMAT}/*.vicinal"):
-        found |= records(json.loads(container.read_members(path)[0]["model.json"]))
+        for name, own in records(json.loads(container.read_members(path)[0]["model.json"])):
+            found.setdefault(name, set()).update(own)
     page = (FIXTURES.parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
     for name, saved in NAMES.items():
         if name.islower() and saved.load().__module__.startswith("vicinal."):

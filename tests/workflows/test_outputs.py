@@ -148,7 +148,7 @@ def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, r
     rows.to_csv(tmp_path / "a.csv", index=False)
     model = SequenceLabeler(stages=1).fit(rows, labels)
     monkeypatch.setitem(BY_SUFFIX, ".xlsx", replace(BY_SUFFIX[".xlsx"], most_rows=50))
-    monkeypatch.setattr(SequencePredictor, "predict", None)
+    monkeypatch.setattr(SequencePredictor, "sorted", None)
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(USERS_ERRORS, match=message):
-        label_table(model, tmp_path / "a.csv", tmp_path / "o.csv", tmp_path / name)
+        label_table(model, tmp_path / "a.csv", None, tmp_path / "o.csv", tmp_path / name)

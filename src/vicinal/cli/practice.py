@@ -9,7 +9,7 @@ from vicinal.cli import options
 from vicinal.cli.printing import print_stages
 from vicinal.cli.progress import progress_bars
 
-Name = Literal["cells", "figures", "land", "mosaics", "plate", "sensors"]
+Name = Literal["cells", "figures", "land", "mosaics", "motion", "plate", "sensors"]
 
 
 def sample(
@@ -18,7 +18,8 @@ def sample(
         Argument(
             metavar="NAME",
             help="cells (3-D microscopy), figures (tags), land (a GeoTIFF and polygons), "
-            "mosaics (2-D textures), plate (nuclei to count) or sensors (sequences).",
+            "mosaics (2-D textures), motion (raw signals), plate (nuclei to count) "
+            "or sensors (sequences).",
         ),
     ],
     output: Annotated[

@@ -14,7 +14,7 @@ class Job:
     """A model file, its input, and how to run the one on the other.
 
     For scoring, ``labels`` are the masks or polygons. ``label`` is the polygons' field of classes,
-    if not the one of the fit. ``intervals`` holds the labels to score by, or takes the predicted bouts.
+    if not the one of the fit. ``intervals`` holds labels to score by, or takes the bouts.
     """
 
     model_file: Path

@@ -42,6 +42,8 @@ def marker_notes(columns: pd.DataFrame) -> list[str]:
     found = defaultdict(list)
     for name, column in columns.items():
         values = column.dropna().drop_duplicates()
+        if values.dtype.kind == "f":  # A marker stands apart from a sensor's readings.
+            values = values[~((values + 1).isin(values) | (values - 1).isin(values)).to_numpy()]
         values = values[is_among(values, _USUAL_MARKERS)]
         for marker in _USUAL_MARKERS if len(values) else ():
             if is_among(values, [marker]).any():

@@ -20,7 +20,7 @@ Table = Annotated[
     Path,
     Argument(
         metavar="TABLE",
-        help="A row a sample: CSV, TSV, txt, Parquet, xlsx, EDF, LAS or CoNLL, or a folder of them.",
+        help="A row a sample: CSV, TSV, txt, Parquet, xlsx, EDF, LAS or CoNLL; or a folder.",
     ),
 ]
 LabelColumn = Annotated[

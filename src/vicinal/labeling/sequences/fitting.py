@@ -122,7 +122,7 @@ def _epoch_length(
     if own.epoch is None:
         return 1
     if not is_auto(own.epoch):
-        length = max(round(timing.distance("epoch", own.epoch) / timing.mean), 1)
+        length = max(round(timing.distance("epoch", own.epoch, of_signal=True) / timing.mean), 1)
         if length > 1 and not is_numeric.any():
             raise InputError("An epoch sums up numeric columns, and the table has none.")
         return length

@@ -50,8 +50,10 @@ class Timing:
             ) from None
         return number(name, seconds, 0)
 
-    def distance(self, name: str, value: Any) -> float:
-        """Read a setting that is a duration, or in the order column's units."""
+    def distance(self, name: str, value: Any, of_signal: bool = False) -> float:
+        """Read a setting in the order column's units, which for a signal may be plain seconds."""
+        if isinstance(value, _DURATIONS) and not (self.timed or of_signal):
+            raise InputError(f"{name} must be a number, since `order` holds no times: {value!r}.")
         return number(
             name, self.duration(name, value) if isinstance(value, _DURATIONS) else value, 1e-300
         )

@@ -22,6 +22,7 @@ from vicinal.lattice.planes import CENTER, Planes, Taps, newest
 _FARTHEST = 10  # standard deviations, lest one glitch outvote all other columns
 _MOST_WEIGHTS = 2**22  # the rarest patterns get none
 _PASSES, _FEWEST_VISITS, _MOST_VISITS = 8, 40_000, 400_000
+_NEVER = -1e4  # the margin of a class that a fold lacks, which would else win far from all others
 _DENSE_STEP = 0.3
 _SPARSE_STEPS = (0.3, 0.1, 0.03)  # from labels that tokens decide to those that they only hint at
 
@@ -97,6 +98,8 @@ class LinearLearner(StageLearner):
         def fitted(rows: NDArray, steps: NDArray) -> LinearMapper:
             visits = _visits(np.flatnonzero(rows), lesson.recipe.seed)
             found = descend(dense, picked, codes, importance, visits, steps, blank.n_classes)
+            is_unseen = np.bincount(codes[rows], minlength=blank.n_classes) == 0
+            found[:, is_unseen], found[0, is_unseen] = 0, _NEVER
             return replace(blank, weights=found)
 
         def error(steps: NDArray) -> float:

@@ -87,7 +87,7 @@ def without_padding(table: Table, model: SequenceLabeler) -> Table:
 
 
 def with_roles(columns: dict[Any, pd.Series], table: Table, model: SequenceLabeler) -> pd.DataFrame:
-    readers = table.lines, partial(_words, table), table.groups, table.positions
+    readers: tuple[Any, ...] = (table.lines, partial(_words, table), table.groups, table.positions)
     for role, read in zip(ROLES, readers, strict=True):
         if (name := getattr(model, role)) is not None:
             columns[name] = read(str(name))

@@ -31,7 +31,7 @@ class Intervals:
         source: Path | None,
         recordings: Sequence[Path],
         label: str,
-        sequence: str | None,
+        sequence: Any,
         known: Iterable[Any] = (),
     ) -> None:
         self.label, self.sequence, self.known = label, sequence, list(known)

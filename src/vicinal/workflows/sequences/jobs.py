@@ -64,7 +64,9 @@ def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batc
     places = [*outputs, job.intervals] if job.intervals else outputs
     files = list_tables(job.source, model, [*places, job.model_file], or_text=True)
     if job.intervals is None:
-        return label_files(job, files, outputs, lambda f, _, *to: _label(model, f, None, *to), {})
+        return label_files(
+            job, files, outputs, lambda f, _, *to: label_table(model, f, None, *to), {}
+        )
     check_table_name(job.intervals)
     check_installed(job.intervals)
     single = [] if is_folder(job.source) else [each for each in outputs if not is_folder(each)]
@@ -72,11 +74,13 @@ def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batc
     bouts: dict[Path, pd.DataFrame] = {}
     failures: list[str] = []
     if outputs:
-        batch = label_files(job, files, outputs, lambda f, _, *to: _label(model, f, bouts, *to), {})
+        batch = label_files(
+            job, files, outputs, lambda f, _, *to: label_table(model, f, bouts, *to), {}
+        )
         failures = list(batch[1])
     for file in [each for each in files if each not in bouts]:  # such as those of an earlier run
         try:
-            _label(model, file, bouts)
+            label_table(model, file, bouts)
         except USERS_ERRORS as error:
             if not is_folder(job.source):
                 raise
@@ -89,14 +93,14 @@ def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batc
     return Batch(len(files) - len(failures), failures)
 
 
-def _label(
+def label_table(
     model: SequenceLabeler,
     source: Path,
     bouts: dict[Path, pd.DataFrame] | None,
     output: Path | None = None,
     probabilities: Path | None = None,
 ) -> None:
-    table, columns = read_to_label(source, model)
+    table, columns = read_tolabel_table(source, model)
     if output is not None:
         check_unpredicted(table)
     for path in filter(None, (output, probabilities)):
