@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from benchmarks import large as large_data
-from benchmarks import large_objects, report
+from benchmarks import large_objects, large_recording, report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
 from benchmarks.datasets.tags import TagSet
@@ -182,9 +182,9 @@ def large(
     interrupt: Annotated[bool, typer.Option(help="Also kill a run half-way, and resume.")] = True,
     jobs: Jobs = 2,
 ) -> None:
-    """Work on files that are large beside the memory. The cases are image, volume and measure."""
+    """Work on large files. The cases are image, volume, measure and recording."""
     runs = {name: partial(large_data.run, name, interrupt=interrupt) for name in large_data.CASES}
-    runs |= {"measure": large_objects.run}
+    runs |= {"measure": large_objects.run, "recording": large_recording.run}
     names = _select(cases, runs, "--cases")
     report.print_environment(jobs)
     for name in names:

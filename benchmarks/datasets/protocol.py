@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
-Kind = Literal["pixels", "objects", "sequences", "tags"]
+Kind = Literal["pixels", "objects", "sequences", "signals", "words", "tags"]
 Trait = Literal["volumes", "scribbles"]
 
 

@@ -12,6 +12,7 @@ from benchmarks.datasets.protocol import Kind, Metric, Trait, Trial
 from benchmarks.datasets.table_files import has_tables, table_path
 
 SEQUENCE_COLUMN = "sequence"
+WORD_COLUMN = "word"
 _LABEL_COLUMN = "label"
 _EXCERPT_ROWS = 3000
 
@@ -61,10 +62,21 @@ class SequenceSet:
         return 100 * float(wrong[truth.notna()].mean())
 
     def _read_split(self, split: str) -> LabeledTable:
-        table = pd.read_csv(table_path(self.folder, split))
+        table = pd.read_csv(table_path(self.folder, split), converters={WORD_COLUMN: str})
         order, group = self.facts.order_column, self.facts.group_column
         if order is not None:
             table = table.sort_values([SEQUENCE_COLUMN, order], ignore_index=True)
         labels = table.pop(_LABEL_COLUMN)
         groups = None if group is None else table.pop(group).to_numpy()
         return LabeledTable(table, labels, order, groups)
+
+
+@dataclass(frozen=True)
+class WordSet(SequenceSet):
+    """A `SequenceSet` whose feature is the column ``word``."""
+
+    kind: ClassVar[Kind] = "words"
+
+    @staticmethod
+    def recognizes(folder: Path) -> bool:
+        return has_tables(folder, {SEQUENCE_COLUMN, WORD_COLUMN, _LABEL_COLUMN})

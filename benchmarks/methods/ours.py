@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.datasets.pixels import LabeledImages
-from benchmarks.datasets.sequences import SEQUENCE_COLUMN, LabeledTable
+from benchmarks.datasets.sequences import SEQUENCE_COLUMN, WORD_COLUMN, LabeledTable
 from vicinal import ObjectLabeler, PixelLabeler, SequenceLabeler
 
 _LABELING_PACKAGES = ("context", "features", "learners")
@@ -59,7 +59,10 @@ class VicinalSequences(_Vicinal):
     """`SequenceLabeler`."""
 
     def fit(self, training: LabeledTable) -> Self:
-        self.labeler = SequenceLabeler(sequence=SEQUENCE_COLUMN, order=training.order_column)
+        words = WORD_COLUMN if WORD_COLUMN in training.table else None
+        self.labeler = SequenceLabeler(
+            sequence=SEQUENCE_COLUMN, order=training.order_column, words=words
+        )
         self.labeler.set_params(**self._settings).fit(
             training.table, training.labels, groups=training.groups
         )

@@ -64,6 +64,7 @@ _COLOR_KERNELS = (
     {"reach": 50, "weight": 5},
 )
 _MARGINS = tuple({"C": C, "threshold": threshold} for C in (1, 10) for threshold in (0, -0.25))
+_PENALTIES = ({"c1": 0.1, "c2": 0.1}, {"c1": 0, "c2": 0.1})
 _VOTE_SHARES = ({"threshold": 0.5}, {"threshold": 0.4}, {"threshold": 0.3})
 
 METHODS = (
@@ -87,6 +88,19 @@ METHODS = (
     Method("forest", "sequences", "row_forest:RowForest", _WINDOWS),
     Method("forest-hmm", "sequences", "forest_hmm:ForestHmm", _WINDOWS, compiles=True),
     Method("crfsuite", "sequences", "chain_crf:ChainCrf", _WINDOWS, requires="pycrfsuite"),
+    Method(
+        "vicinal-live",
+        "sequences",
+        "ours:VicinalSequences",
+        ({"arguments": "lookahead=0"},),
+        is_peer=False,
+        compiles=True,
+    ),
+    Method("vicinal", "signals", "ours:VicinalSequences", is_peer=False, compiles=True),
+    Method("forest", "signals", "window_forest:WindowForest", ({"hmm": False},)),
+    Method("forest-hmm", "signals", "window_forest:WindowForest", ({"hmm": True},), compiles=True),
+    Method("vicinal", "words", "ours:VicinalSequences", is_peer=False, compiles=True),
+    Method("crfsuite", "words", "chain_crf:WordCrf", _PENALTIES, requires="pycrfsuite"),
     Method("vicinal", "tags", "our_tagger:VicinalTags", is_peer=False, compiles=True),
     Method(
         "vicinal-paper",
@@ -100,7 +114,7 @@ METHODS = (
     Method("forest", "tags", "tag_peers:TagForest", _VOTE_SHARES),
 )
 
-# Speed ratios are relative to this peer, which every kind of set has.
+# Speed ratios are relative to this peer, where a kind of set has it.
 REFERENCE_PEER = "forest"
 
 

@@ -148,7 +148,16 @@ def test_a_pipe_answers_before_it_ends(vicinal, home, tmp_path):
     lines = (home / "raw.csv").read_bytes().splitlines(keepends=True)[:900]
     (tmp_path / "a.csv").write_bytes(b"".join(lines))
     vicinal.succeeds("predict", home / "m.vicinal", tmp_path / "a.csv", "-o", tmp_path / "b.csv")
-    command = [sys.executable, "-m", "vicinal", "predict", home / "m.vicinal", "-", "-o", "-"]
+    command = [
+        sys.executable,
+        "-c",
+        "from vicinal.cli import main; main()",
+        "predict",
+        home / "m.vicinal",
+        "-",
+        "-o",
+        "-",
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(b"".join(lines[:100]) + lines[100][:5])
         process.stdin.flush()

@@ -23,7 +23,7 @@ def trailing_mean(field: Field, length: int) -> Field:
     return Filtered(field, weights, (0, 0, 1 - length), (1, 1, 1), field.shape)
 
 
-@saved_as("trailing")
+@saved_as("Trailing")
 class Trailing(BuiltInContext):
     """Means of the class maps over 1, 2, 4 … rows, which end at most ``ahead`` rows from here."""
 

@@ -100,7 +100,7 @@ def label_table(
     output: Path | None = None,
     probabilities: Path | None = None,
 ) -> None:
-    table, columns = read_tolabel_table(source, model)
+    table, columns = read_to_label(source, model)
     if output is not None:
         check_unpredicted(table)
     for path in filter(None, (output, probabilities)):
