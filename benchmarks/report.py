@@ -34,6 +34,8 @@ _RATE_UNITS = {
     "pixels": ("Mpx/s", 1e6),
     "objects": ("Mpx/s", 1e6),
     "sequences": ("krows/s", 1e3),
+    "signals": ("krows/s", 1e3),
+    "words": ("krows/s", 1e3),
     "tags": ("kitems/s", 1e3),
 }
 

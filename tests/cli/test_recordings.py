@@ -180,6 +180,7 @@ CHANGES = {
     "title": (lambda text: "Logger 7\n\n" + text, True),
     "semicolons": (lambda text: text.replace(",", ";"), True),
     "decimal commas": (lambda text: text.replace(",", ";").replace(".", ","), True),
+    "codes": (lambda text: text.replace("p0,", "007,").replace("p2,", "7,"), True),
     "missing": (lambda text: text + "p2,999,,NA,0.5\n", True),
     "formula": (lambda text: text + "=p3,0,0,0,0\n", False),
     "quotes": (lambda text: text + '"p,3",0,0,0,0\n', False),

@@ -234,7 +234,7 @@ def test_patterns_of_symbols_are_learned():
 
 def test_spans_need_both_ends_and_the_type():
     spans = Spans()
-    spans.add("B-A I-A O B-B B-B S-C".split(), "B-A O O I-B B-A S-C".split())
+    spans.add(["B-A", "I-A", "O", "B-B", "B-B", "S-C"], ["B-A", "O", "O", "I-B", "B-A", "S-C"])
     assert (spans.n_true, spans.n_predicted, spans.n_right) == (4, 4, 2)
     assert are_spans("BIO")
     assert not any(map(are_spans, ["ESL", ["B-A", "noun"]]))

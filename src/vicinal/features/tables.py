@@ -1,8 +1,10 @@
 """A table's columns as planes: numbers as they are, and categories as codes."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from vicinal.archive.names import saved_as
 from vicinal.errors import InputError
 
 UNSEEN = -1
+_FEW_ROWS = 16
 INDICATED = 32  # the commonest categories of a column get a plane each
 _DIGIT = 250  # the others are told apart by the digits of their rank, each of which fits a byte
 
@@ -111,7 +114,10 @@ class TableSchema:
     def values(self, table: pd.DataFrame, unseen: float = np.nan) -> NDArray:
         """Return (n_columns, n_rows) float32: NaN if missing, and ``unseen`` for a new category."""
         out = np.empty((len(self.columns), len(table)), np.float32)
+        are_read = len(table) <= _FEW_ROWS and self._read_numbers(table, out)
         for row, name, known in zip(out, self.columns, self._codes, strict=True):
+            if known is None and are_read:
+                continue
             column = column_of(table, name)
             if known is None:
                 row[:] = _as_numbers(column)
@@ -121,6 +127,16 @@ class TableSchema:
                     found
                 ]
         return out
+
+    def _read_numbers(self, table: pd.DataFrame, out: NDArray) -> bool:
+        """Fill in all numeric columns at once, since pandas takes long to hand out each."""
+        places = {name: place for place, name in enumerate(table.columns.tolist())}
+        with suppress(KeyError, TypeError, ValueError), np.errstate(over="ignore"):
+            wanted = [places[name] for name in compress(self.columns, self.is_numeric)]
+            values = table.to_numpy(object)[:, wanted].T.astype(np.float32)
+            out[self.is_numeric] = np.where(np.isinf(values), np.nan, values)
+            return len(places) == table.shape[1]
+        return False
 
     @cached_property
     def _codes(self) -> list[dict[str, int] | None]:

@@ -18,7 +18,7 @@ class LongTable(Table):
     """Reads columns as a `Table` does, but ``cells`` holds only the first rows.
 
     ``parsed`` has the columns of plain numbers or dates. ``spelled`` gives any column as
-    categories of text, and ``completed`` the whole as a `Table`, which is slow.
+    text, and ``completed`` the whole as a `Table`, which is slow.
     """
 
     parsed: pd.DataFrame

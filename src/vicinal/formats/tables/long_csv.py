@@ -66,7 +66,7 @@ def _checked(path: Path, head: Table, wanted: Collection[str], has_bom: bool) ->
         head,
         has_bom=has_bom,
         parsed=pd.DataFrame(columns, index, copy=False),
-        spelled=lambda name: reader(usecols=[name], dtype="category")[name].set_axis(index),
+        spelled=lambda name: reader(usecols=[name], dtype=str)[name].set_axis(index),
         completed=partial(csv.read_table, path, wanted),
     )
 

@@ -106,7 +106,7 @@ def _as_table(rows: Any) -> Any:
     if isinstance(rows, pd.Series):
         rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.to_numpy()
     if isinstance(rows, Mapping):
-        return pd.DataFrame([rows])
+        return pd.DataFrame([list(rows.values())], columns=list(rows), dtype=object)
     return rows if np.ndim(rows) == 2 else np.reshape(rows, (1, -1))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -172,7 +173,10 @@ def _offered(given: StageInput) -> dict[str, Planes]:
 
 def _taps(given: StageInput, keys: Sequence[str]) -> Field:
     offered = _offered(given)
-    return _Tapped([offered[key] for key in keys], given.scene.shape)
+    layout = [offered[key] for key in keys]
+    make = partial(Taps, layout, np.arange(sum(planes.n_taps for planes in layout)))
+    taps = given.work.once((_Tapped, given.shared, given.zoom, *keys), make) if keys else None
+    return _Tapped(layout, taps, given.scene.shape)
 
 
 def _keys(given: StageInput, patterns: Sequence[Pattern]) -> Field:
@@ -183,12 +187,12 @@ def _keys(given: StageInput, patterns: Sequence[Pattern]) -> Field:
 class _Tapped(Field):
     """Every tap of a ``layout``, as a plane."""
 
-    def __init__(self, layout: Sequence[Planes], shape: Shape) -> None:
+    def __init__(self, layout: Sequence[Planes], taps: Taps | None, shape: Shape) -> None:
         super().__init__(sum(p.n_taps for p in layout), shape, [p.field for p in layout])
-        self.layout = layout
+        self.layout, self.taps = layout, taps
 
     def read(self, box: Box) -> NDArray:
-        if not self.count:
+        if self.taps is None:
             return np.empty((0, *extent(box)), np.float32)
-        tile = Taps(self.layout, np.arange(self.count)).read(self.layout, self.shape, box)
+        tile = self.taps.read(self.layout, self.shape, box)
         return tile.at(np.argwhere(np.ones(tile.shape, bool))).reshape(-1, *tile.shape)
