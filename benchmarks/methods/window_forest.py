@@ -17,10 +17,12 @@ _BANDS = (0, 1, 2, 3, 5, 8, 12)  # their lower ends, in Hz
 
 
 class WindowForest:
-    """A forest on statistics and band powers, and with ``hmm`` Viterbi after it."""
+    """A forest on statistics and band powers."""
 
-    def __init__(self, jobs: int, hmm: bool) -> None:
-        self._rows = (ForestHmm if hmm else RowForest)(jobs, window=1)
+    _method: type = RowForest
+
+    def __init__(self, jobs: int, window: int) -> None:
+        self._rows = self._method(jobs, window)
 
     def fit(self, training: LabeledTable) -> Self:
         windows, centers, _ = _described(training.table)
@@ -30,6 +32,12 @@ class WindowForest:
     def predict(self, table: pd.DataFrame) -> np.ndarray:
         windows, _, window_of = _described(table)
         return self._rows.predict(windows)[window_of]
+
+
+class WindowForestHmm(WindowForest):
+    """The same, with Viterbi after it."""
+
+    _method = ForestHmm
 
 
 def _described(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
