@@ -44,6 +44,7 @@ class Defaults:
     ``learner`` takes a seed and a stage's index; it may put some planes ``on_trial``. ``reach`` is
     in samples; without it, context follows the scenes. A ``selective`` fit drops the stages that
     don't win. With an ``exposure``, some of the training rows are made brighter or dimmer.
+    If the number of stages is open, a ``rival``'s may replace them, and ``closing`` follows.
     """
 
     contexts: Sequence[Context]
@@ -58,6 +59,8 @@ class Defaults:
     smoothings: Sequence[Smoothing] = ()
     reach: float | None = None
     exposure: Exposure | None = None
+    rival: "Defaults | None" = None
+    closing: StageLearner | None = None
 
 
 def paper_defaults(reach: float | None = None) -> Defaults:
@@ -92,9 +95,13 @@ def dense_defaults(ndim: int, on_trial: bool, n_images: int) -> Defaults:
     def learner(seed: int, stage: int) -> StageLearner:
         # A later stage starts from a good answer, and needs fewer trees.
         trees = Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
-        return BoostedLearner(trees, _MARGINS if on_trial else None, crowded=True)
+        return dense_trees(trees, on_trial)
 
     return Defaults(pixel_contexts(ndim), learner, features, tuned=True, on_trial=on_trial)
+
+
+def dense_trees(trees: Boosting, on_trial: bool) -> StageLearner:
+    return BoostedLearner(trees, _MARGINS if on_trial else None, crowded=True)
 
 
 def trial_defaults(ndim: int) -> Defaults:

@@ -64,9 +64,10 @@ def fit_stack(
     settings.cut_weight()
     settings.shifting(contexts, targets.totals)
     budget = defaults.max_samples if is_auto(settings.max_samples) else settings.max_samples
+    is_open, rival = is_auto(settings.stages), defaults.rival
     recipe = Recipe(
         _learners(settings, defaults, seed),
-        selective=is_auto(settings.stages) and defaults.selective,
+        selective=is_open and defaults.selective,
         metric=metric,
         tuned=defaults.tuned and settings.class_weight is None and targets.weights is None,
         max_samples=whole_number("max_samples", budget, 10),
@@ -75,6 +76,8 @@ def fit_stack(
         seed=seed,
         smoothings=defaults.smoothings,
         exposure=defaults.exposure,
+        rivals=_learners(settings, rival, seed) if is_open and rival else (),
+        closing=[defaults.closing] if is_open and defaults.closing else (),
     )
     # A user's context may have a setting called `reach`, which hides the method.
     reach = max(each.reach() if callable(each.reach) else each.halo for each in contexts)

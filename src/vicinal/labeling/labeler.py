@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from vicinal.archive import codec
 from vicinal.context import Context
 from vicinal.conventions import Conventions
+from vicinal.deep.backbone import Placement
 from vicinal.labeling.fitting import Fit
 from vicinal.labeling.predictor import Predictor
 from vicinal.labeling.settings import StackSettings
@@ -69,7 +70,8 @@ class Labeler(BaseEstimator, Generic[P]):
         """Return the first of a `Predictor`'s fields."""
         settings = self._settings()
         shifting = settings.shifting(self.context_, self.class_counts_)
-        return self._stack, self.classes_, shifting, settings.cut_weight()
+        stack = self._stack.placed(Placement(settings.backbone, settings.device))
+        return stack, self.classes_, shifting, settings.cut_weight()
 
     def _predictor(self) -> P:
         raise NotImplementedError

@@ -14,7 +14,10 @@ from vicinal.labeling.stack.shifting import POOLINGS, Shifting, zooms_of
 from vicinal.settings import as_list, choice, is_auto, number
 
 # These take effect on a fitted model.
-PREDICTION_SETTINGS = ("graph_cut", "shifts", "shift_pooling", "shift_features", "scaling")
+PREDICTION_SETTINGS = (
+    *("graph_cut", "shifts", "shift_pooling", "shift_features", "scaling"),
+    *("backbone", "device"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,9 @@ class StackSettings:
     max_samples: int | str = "auto"
     class_weight: Any = None
     random_state: Any = 0
+    deep: bool = False
+    backbone: Any = "auto"
+    device: str = "auto"
 
     @property
     def as_published(self) -> bool:

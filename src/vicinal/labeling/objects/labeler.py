@@ -48,6 +48,14 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor]):
         be 0, which is the background.
     axes, spacing, scaling, memory, n_jobs, random_state
         As for `vicinal.PixelLabeler`. The training masks must fit in memory.
+    deep : bool, default=False
+        Also learn from a pretrained backbone and with a small network. It needs the extra "deep",
+        downloads the backbone once, and takes minutes.
+    backbone : "auto", str or path, default="auto"
+        A model's name on the Hugging Face Hub, or its folder. "auto" is DINOv2, small, with
+        registers. On a fitted model, a folder says where its weights are now.
+    device : str, default="auto"
+        Where PyTorch runs, such as "cpu". "auto" takes a GPU if it sees one.
 
     Attributes
     ----------
@@ -90,6 +98,9 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor]):
         memory: int | str | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        deep: bool = False,
+        backbone: Any = "auto",
+        device: str = "auto",
     ) -> None:
         self.classifier = classifier
         self.context = context
@@ -104,6 +115,9 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor]):
         self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.deep = deep
+        self.backbone = backbone
+        self.device = device
 
     @property
     def cv_score_(self) -> float:

@@ -14,6 +14,7 @@ from vicinal.labeling.defaults import (
     trial_defaults,
 )
 from vicinal.labeling.fitting import Fit, fit_stack, typical_size
+from vicinal.labeling.pixels.deep import deepened
 from vicinal.labeling.pixels.drift import range_of_sizes
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.scaling import SCALINGS, ImageScaling
@@ -47,6 +48,9 @@ class ImageFitting:
         """Fit, with the ``cache``'s planes if it has them. It keeps those of a painted image."""
         schema, work = scenes[0].schema, self.work
         defaults = self._defaults(schema, len(scenes))
+        if choice("deep", self.settings.deep, [False, True]):
+            has_extras = self.targets.parts is not None or scenes[0].maps is not None
+            defaults = deepened(defaults, self.settings, schema.color, self.are_strokes, has_extras)
         wanted = defaults.features if is_auto(self.features) else self.features
         features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
         schema = _adopted(replace(schema, features=features), scenes)

@@ -92,6 +92,14 @@ class PixelLabeler(ImageLabeler[ImagePredictor]):
         times their exposure. "image" brings each image to those levels by its own. "auto" is
         "fixed", unless the training images disagree and "image" wins out of fold. It can also be
         set on a fitted model.
+    deep : bool, default=False
+        Also learn from a pretrained backbone and with a small network. It needs the extra "deep",
+        downloads the backbone once, and takes minutes.
+    backbone : "auto", str or path, default="auto"
+        A model's name on the Hugging Face Hub, or its folder. "auto" is DINOv2, small, with
+        registers. On a fitted model, a folder says where its weights are now.
+    device : str, default="auto"
+        Where PyTorch runs, such as "cpu". "auto" takes a GPU if it sees one.
 
     Attributes
     ----------
@@ -144,6 +152,9 @@ class PixelLabeler(ImageLabeler[ImagePredictor]):
         n_jobs: int | None = None,
         random_state: Any = 0,
         scaling: str = "auto",
+        deep: bool = False,
+        backbone: Any = "auto",
+        device: str = "auto",
     ) -> None:
         self.classifier = classifier
         self.preset = preset
@@ -166,6 +177,9 @@ class PixelLabeler(ImageLabeler[ImagePredictor]):
         self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.deep = deep
+        self.backbone = backbone
+        self.device = device
         self.scaling = scaling
 
     def fit(

@@ -1,7 +1,7 @@
 """A fitted stack, and how it turns a scene into class maps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
+from vicinal.deep.backbone import Placement
 from vicinal.kernels.probabilities import likeliest
 from vicinal.labeling.stack.scene import Scene, every_class
 from vicinal.labeling.stack.smoothing import Smoothing
@@ -66,6 +67,12 @@ class Stack:
         assert self.smoothing is not None
         has_gaps = scene.view(work).nodata is not None
         return self.smoothing.apply(maps, self.shared.inputs(scene, work), has_gaps)
+
+    def placed(self, where: Placement) -> "Stack":
+        if where == Placement():
+            return self  # itself, since a painted scene knows its answer by the stack
+        stages = (replace(each, mapper=each.mapper.placed(where)) for each in self.stages)
+        return replace(self, stages=tuple(stages))
 
     def check(self, scene: Scene) -> None:
         """Raise unless each stage can be laid out on the scene."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
+from vicinal.deep.backbone import Placement
 from vicinal.kernels.probabilities import mix, reweigh
 from vicinal.labeling.stack.scene import every_class
 from vicinal.labeling.stack.stage_input import StageInput
@@ -25,6 +26,10 @@ class Mapper(ABC):
     def starts_threads(self) -> bool:
         """Whether it calls a library that would start threads of its own inside the pool's."""
         return True
+
+    def placed(self, where: Placement) -> "Mapper":
+        """Return it as it should run here, if it needs a backbone or a device."""
+        return self
 
     @abstractmethod
     def probabilities(self, given: StageInput) -> Field:

@@ -38,7 +38,7 @@ class BoostedLearner(TapLearner):
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
         layout, rows, choices = table.layout, table.varied, lesson.choices
         codes, weights, is_first = lesson.sample.codes, lesson.weights, not lesson.stack.stages
-        if self.trials is not None and is_first:
+        if self.trials is not None and (is_first or not choices.were_tried):
             choices = self._choose(table, lesson, self.trials)
         if self.crowded:
             rows = crowded(rows, codes, layout)
@@ -64,7 +64,9 @@ class BoostedLearner(TapLearner):
         ]
         quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5)
         if not all(map(len, subsets)):
-            return Choices()
+            return Choices(were_tried=True)
+
+        head_start = _head_start(lesson.stack, layout) if lesson.stack.stages else None
 
         def score(choices: Choices) -> float:
             examples = Examples(
@@ -73,6 +75,7 @@ class BoostedLearner(TapLearner):
                 None if lesson.weights is None else lesson.weights[rows],
                 lesson.taught.classes,
                 None,
+                head_start,
                 decisive=choices.decisive_taps(layout),
             )
             by_fold = quick.fit(examples, subsets, work, "Trying features")

@@ -29,7 +29,7 @@ class Recipe:
 
     A ``tuned`` fit sets the final decision's class weights to suit the ``metric``. The stages
     should bear the ``exposure``. The first of ``smoothings`` that leaves the strokes intact ends
-    the stack.
+    the stack. The ``rivals`` are other stages to start with, and ``closing`` follows the better.
     """
 
     learners: list["StageLearner"]
@@ -42,6 +42,8 @@ class Recipe:
     seed: int
     smoothings: Sequence[Smoothing]
     exposure: Exposure | None
+    rivals: Sequence["StageLearner"] = ()
+    closing: Sequence["StageLearner"] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from vicinal.labeling.training.quantizing import learn_shared
 from vicinal.labeling.training.sampling import Sample, class_rates, draw, emphasis
 from vicinal.labeling.training.smoothing import with_smoothing
 from vicinal.labeling.training.trials import Choices
-from vicinal.lattice.workspace import Workspace
+from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 from vicinal.metrics.confusion import tally
 
 # The share of the remaining error that a stage must remove to be worth its time.
@@ -26,6 +26,8 @@ _LEAST_GAIN = 0.005
 # The folds understate a third stage. One that only corrects the second still gains on new images
 # if it loses up to this share of the error, or half of what the second won.
 _GRACE = 0.02
+# Rival stages are given up if their first leaves this many times the error of the whole stack.
+_HOPELESS = 1.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,15 @@ class _Attempt:
     learned: Learned
     lesson: Lesson
     mean_emphasis: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class _Course:
+    """The ``last`` stage that was kept, and the scores of those ``kept`` and of those ``dropped``."""
+
+    last: _Attempt | None = None
+    kept: tuple[float, ...] = ()
+    dropped: tuple[float, ...] = ()
 
 
 def is_worth_keeping(scores: Sequence[float], corrects: bool) -> bool:
@@ -71,17 +82,17 @@ class Training:
 
     def run(self) -> tuple[Stack, list[float], HeldOut]:
         """Fit the stages. Also return the out-of-fold score of each that was tried."""
-        scores: list[float] = []
-        last = None
-        for number, learner in enumerate(self.recipe.learners, 1):
-            if last is not None:
-                self.inputs = self._next_inputs(last.learned, f"Stage {number - 1}: class maps")
-            attempt = self._attempt(learner, last)
-            scores.append(attempt.score)
-            if self.recipe.selective and not is_worth_keeping(scores, learner.corrects):
-                break
-            self.stack, last = attempt.stack, attempt
+        recipe = self.recipe
+        course = self._extended(_Course(), recipe.learners)
+        if recipe.rivals:
+            rival = self._extended(_Course(), recipe.rivals[:1])
+            if 1 - rival.kept[-1] < _HOPELESS * (1 - course.kept[-1]):
+                rival = self._extended(rival, recipe.rivals[1:])
+            course = max(rival, course, key=lambda each: each.kept[-1])
+        course = self._extended(course, recipe.closing)
+        last, scores = course.last, [*course.kept, *course.dropped]
         assert last is not None
+        self.stack = last.stack
         held_out = HeldOut(last.lesson, last.learned)
         if not self.recipe.smoothings:
             return self.stack, scores, held_out
@@ -89,6 +100,16 @@ class Training:
         strokes = dict(zip(self.scenes, codes, strict=True))
         smoothings, totals = self.recipe.smoothings, self.targets.totals
         return with_smoothing(self.stack, smoothings, strokes, totals, self.work), scores, held_out
+
+    def _extended(self, course: _Course, learners: Sequence[StageLearner]) -> _Course:
+        """Add stages until one isn't worth keeping."""
+        for learner in learners:
+            attempt = self._attempt(learner, course.last)
+            scores = (*course.kept, attempt.score)
+            if self.recipe.selective and not is_worth_keeping(scores, learner.corrects):
+                return replace(course, dropped=(*course.dropped, attempt.score))
+            course = _Course(attempt, scores, course.dropped)
+        return course
 
     def _attempt(self, learner: StageLearner, last: _Attempt | None) -> _Attempt:
         lesson = self._lesson(learner, last)
@@ -106,11 +127,13 @@ class Training:
         return _Attempt(stack, score, learned, lesson, total / count)
 
     def _lesson(self, learner: StageLearner, last: _Attempt | None) -> Lesson:
-        recipe, targets, stack = self.recipe, self.targets, self.stack
+        recipe, targets, stack = self.recipe, self.targets, last.stack if last else self.stack
+        inputs = self.inputs if last is None else self._inputs_after(last)
         taught = targets.parts if last is None and targets.parts else targets
         favor_rare = all(each.favors_rare for each in recipe.learners)
         rates = class_rates(taught.totals, recipe.max_samples, favor_rare)
-        sample, weights = self._sample(taught, rates, last if learner.favors_mistakes else None)
+        mistaken = last if learner.favors_mistakes else None
+        sample, weights = self._sample(taught, rates, mistaken, inputs)
         decision, wholes, n_classes = 1 / rates, None, len(targets.classes)
         if taught is not targets:
             together = tally(sample.truth, sample.codes, max(n_classes, len(rates)))
@@ -120,18 +143,18 @@ class Training:
             folds = [np.unique(sample.owner[sample.codes == code]) for code in range(n_classes)]
             stack = replace(stack, carried=[c for c, each in enumerate(folds) if len(each) == 1])
         choices = Choices() if last is None else last.learned.choices
-        labeled = self.inputs, self.holdouts, taught, sample, weights
+        labeled = inputs, self.holdouts, taught, sample, weights
         return Lesson(recipe, stack, *labeled, decision, wholes, choices)
 
     def _sample(
-        self, taught: Targets, rates: NDArray, mistaken: _Attempt | None
+        self, taught: Targets, rates: NDArray, mistaken: _Attempt | None, inputs: list[StageInput]
     ) -> tuple[Sample, NDArray | None]:
         """Draw more of what the ``mistaken`` stage got wrong. Also return weights to learn with."""
         recipe, targets, drawn, maps = self.recipe, self.targets, rates, None
         if mistaken is not None and (rates < 1).any():
             drawn = np.where(rates < 1, rates / mistaken.mean_emphasis, 1e3)
             stage = mistaken.stack.stages[-1]
-            maps = [stage.of_classes(each.maps) for each in self.inputs if each.maps is not None]
+            maps = [stage.of_classes(each.maps) for each in inputs if each.maps is not None]
         sample = draw(
             self.scenes, targets, taught, self.holdouts, drawn, maps, recipe.seed, self.work
         )
@@ -147,11 +170,13 @@ class Training:
             weights = weights * recipe.class_weights[sample.truth]
         return sample, weights
 
-    def _next_inputs(self, learned: Learned, task: str) -> list[StageInput]:
+    def _inputs_after(self, last: _Attempt) -> list[StageInput]:
         def of_scene(index: int) -> StageInput:
-            given, mapper = self.inputs[index], learned.by_fold[self.holdouts[index].fold]
+            given = last.lesson.inputs[index]
+            mapper = last.learned.by_fold[self.holdouts[index].fold]
             maps = self.stack.passed_on(mapper.class_maps(given))
             maps.prepare(self.work)
             return replace(given, maps=maps)
 
-        return each_scene(of_scene, self.scenes, self.work, task)
+        with single_threaded_libraries(last.learned.final.starts_threads):
+            return each_scene(of_scene, self.scenes, self.work, f"{last.lesson.task}: class maps")

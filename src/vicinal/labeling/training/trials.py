@@ -26,6 +26,7 @@ class Choices:
     turns: Sequence[Turn] = (Turn(),)
     score: float = 0
     decisive: tuple[str, ...] = ()
+    were_tried: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -68,7 +69,7 @@ def choose(
     for name, turns in symmetries.items():
         if can_turn(layout, turns):
             attempt(name, replace(best, symmetry=name, turns=turns))
-    return replace(best, score=best_score)
+    return replace(best, score=best_score, were_tried=True)
 
 
 def _is_few(layout: Sequence[Planes], name: str) -> bool:

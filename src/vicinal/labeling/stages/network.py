@@ -1,0 +1,181 @@
+"""A stage of two small U-Nets, which correct the last stage's log-odds from the image."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.archive.names import saved_as
+from vicinal.deep.backbone import Placement
+from vicinal.deep.network import HALO, STRIDE, Batch, Trainee, correction, shapes_of
+from vicinal.kernels.probabilities import softmax
+from vicinal.labeling.stack.embedding import padded
+from vicinal.labeling.stack.scene import each_scene, every_class
+from vicinal.labeling.stack.stage import Mapper
+from vicinal.labeling.stack.stage_input import StageInput
+from vicinal.labeling.stack.targets import UNLABELED
+from vicinal.labeling.training.lesson import Learned, Lesson, StageLearner
+from vicinal.lattice.fields import ALL, Cached, Field, flat
+from vicinal.lattice.geometry import Box, extent, grown, within
+from vicinal.lattice.pieces import Pieces
+from vicinal.progress import report
+
+_PIECE = (1, 256, 256)
+_CROP, _BATCH = 64, 8
+_STEPS = 800  # on half of the folds, and as many again on all
+_PASSES = 100  # over few labels, after which they are known by heart
+_MOST_VALUES = 2**26
+_SUREST = 2e-3
+_DOUBTED = 0.5  # of the crops get fainter class maps, so that it learns from the image too
+
+
+@saved_as("network")
+@dataclass(frozen=True, eq=False)
+class NetworkMapper(Mapper):
+    """The mean correction of the ``networks``, which see each slice's channels and class maps."""
+
+    networks: list[list[NDArray]]
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        shapes = shapes_of(self.networks[0][0].shape[1], self.n_classes)
+        kinds = [(shape, np.float32) for shape in shapes]
+        if any([(each.shape, each.dtype) for each in own] != kinds for own in self.networks):
+            raise ValueError("a network's weights are inconsistent")
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.networks[0][-1])
+
+    def placed(self, where: Placement) -> "NetworkMapper":
+        return replace(self, device=where.device)
+
+    def probabilities(self, given: StageInput) -> Field:
+        if (
+            given.maps is None
+            or self.networks[0][0].shape[1] != given.channels.count + self.n_classes
+        ):
+            raise ValueError("a network is for other inputs")
+        fields = [given.channels, given.maps]
+        compute = partial(self._of_piece, *fields)
+        return Cached(Pieces(compute, self.n_classes, given.scene.shape, _PIECE, fields))
+
+    def _of_piece(self, channels: Field, maps: Field, piece: Box) -> NDArray:
+        around = grown(piece, (0, HALO, HALO), (0, HALO, HALO), channels.shape)
+        odds, (_, height, width) = _odds(maps.read(around)[:, 0]), extent(around)
+        planes = np.vstack([channels.read(around)[:, 0], odds / 3])
+        inputs = np.moveaxis(padded(planes, [n + -n % STRIDE for n in (height, width)]), 0, -1)
+        found = [
+            correction(each, np.ascontiguousarray(inputs), self.device) for each in self.networks
+        ]
+        odds += np.mean(found, axis=0)[:, :height, :width]
+        return softmax(flat(odds)).reshape(-1, 1, height, width)[ALL, *within(piece, around)]
+
+
+def _odds(maps: NDArray) -> NDArray:
+    logs = np.log(np.nan_to_num(every_class(maps)) + np.float32(_SUREST))
+    return logs - logs.max(axis=0) / 2 - logs.min(axis=0) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class _Patch:
+    """A slice's ``planes`` (y, x, n_channels + n_classes) and class ``codes``, −1 if unlabeled."""
+
+    planes: NDArray
+    codes: NDArray
+    fold: int
+
+
+class NetworkLearner(StageLearner):
+    """Each network first learns from half of the folds, for the others' score, and then from all."""
+
+    name = "network"
+    favors_rare = True
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def fit(self, lesson: Lesson) -> Learned:
+        patches, seed = _patches(lesson), lesson.recipe.seed
+        labeled = sum(int((each.codes >= 0).sum()) for each in patches)
+        steps = min(max(_PASSES * labeled // (_BATCH * _CROP**2), 20), _STEPS)
+
+        def train(half: int) -> tuple[list[NDArray], list[NDArray]]:
+            weights, rng = 1 / lesson.decision, np.random.default_rng([seed, half])
+            trainee = Trainee(patches[0].planes.shape[2], weights, [seed, half], self.device)
+            others, found = [each for each in patches if each.fold % 2 != half] or patches, []
+            for turn, own in enumerate((others, patches)):
+                batches = _batches(own, lesson, rng)
+                if half:
+                    batches = _reported(
+                        batches, f"{lesson.task}: networks", turn * steps, 2 * steps
+                    )
+                trainee.learn(batches, steps)
+                found.append(trainee.frozen())
+            return found[0], found[1]
+
+        halves, finals = zip(*lesson.work.map(train, [0, 1]), strict=True)
+        by_fold = [NetworkMapper([halves[fold % 2]], self.device) for fold in range(lesson.n_folds)]
+        final = NetworkMapper(list(finals), self.device)
+        return Learned(final, by_fold, lesson.held_out(by_fold), lesson.choices)
+
+
+def _reported(batches: Iterator[Batch], task: str, done: int, total: int) -> Iterator[Batch]:
+    for step, batch in enumerate(batches, done + 1):
+        report(task, step, total)
+        yield batch
+
+
+def _patches(lesson: Lesson) -> list[_Patch]:
+    labeled = lesson.labeled(None)
+    count = labeled[0][0].channels.count + len(lesson.taught.classes)
+    every = -(-count * sum(prod(given.scene.shape) for given, _ in labeled) // _MOST_VALUES)
+
+    def of_scene(index: int) -> list[_Patch]:
+        (given, codes), found = labeled[index], []
+        assert given.maps is not None
+        given.channels.prepare(lesson.work)
+        boxes = Pieces(codes.read, 1, codes.shape, _PIECE, []).tiles()
+        boxes = [box for box in boxes if (codes.read(box) != UNLABELED).any()]
+        for box in boxes[index % every :: every]:
+            size = np.maximum(extent(box)[1:], _CROP)
+            planes = np.vstack([given.channels.read(box)[:, 0], _odds(given.maps.read(box)[:, 0])])
+            own, known = np.full(size, -1, np.int16), codes.read(box)[0, 0].astype(np.int16)
+            own[: len(known), : known.shape[1]] = np.where(known == UNLABELED, -1, known)
+            planes = np.moveaxis(padded(planes, size), 0, -1).astype(np.float16, order="C")
+            found.append(_Patch(planes, own, lesson.holdouts[index].fold))
+        return found
+
+    by_scene = each_scene(of_scene, [given.scene for given, _ in labeled], lesson.work)
+    return [patch for found in by_scene for patch in found]
+
+
+def _batches(
+    patches: Sequence[_Patch], lesson: Lesson, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """Yield crops about labeled pixels, mirrored, turned where the trees were, and re-exposed."""
+    n_classes, exposure = len(lesson.taught.classes), lesson.recipe.exposure
+    places = [np.flatnonzero(each.codes >= 0).astype(np.int32) for each in patches]
+    chances = np.divide([*map(len, places)], sum(map(len, places)))
+    n_turns = 8 if len(lesson.choices.turns) > 2 else 2
+
+    def crop(index: int) -> tuple[NDArray, ...]:
+        patch, turn = patches[index], rng.integers(n_turns)
+        center = divmod(rng.choice(places[index]), patch.codes.shape[1])
+        y, x = np.clip(np.subtract(center, _CROP // 2), 0, np.subtract(patch.codes.shape, _CROP))
+        parts = [each[y : y + _CROP, x : x + _CROP] for each in (patch.planes, patch.codes)]
+        return tuple(np.rot90(each[:, :: 1 - 2 * (turn % 2)], turn // 2) for each in parts)
+
+    while True:
+        crops = map(crop, rng.choice(len(patches), _BATCH, p=chances))
+        planes, codes = (np.stack(each) for each in zip(*crops, strict=True))
+        channels, odds = np.split(planes.astype(np.float32), [-n_classes], axis=3)
+        each = (_BATCH, 1, 1, 1)
+        odds *= np.where(rng.random(each) < _DOUBTED, rng.random(each), 1)
+        if exposure is not None:
+            gain = exposure.gain ** rng.uniform(-1, 1, each)
+            channels += (channels - exposure.black) * (gain - 1)
+        yield np.concatenate([channels, odds / 3], axis=3), odds, codes
