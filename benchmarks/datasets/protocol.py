@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
 Kind = Literal["pixels", "objects", "sequences", "signals", "words", "tags"]
-Trait = Literal["volumes", "scribbles"]
+Trait = Literal["volumes", "scribbles", "tables"]
 
 
 class Training(Protocol):

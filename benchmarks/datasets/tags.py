@@ -66,7 +66,7 @@ class TagSet:
 
     @property
     def traits(self) -> set[Trait]:
-        return set()
+        return set() if self.has_images else {"tables"}
 
     @property
     def has_images(self) -> bool:

@@ -67,6 +67,12 @@ _MARGINS = tuple({"C": C, "threshold": threshold} for C in (1, 10) for threshold
 _PENALTIES = ({"c1": 0.1, "c2": 0.1}, {"c1": 0, "c2": 0.1})
 _VOTE_SHARES = ({"threshold": 0.5}, {"threshold": 0.4}, {"threshold": 0.3})
 
+
+def _deep(kind: Kind, target: str) -> Method:
+    method = Method("vicinal-deep", kind, target, ({"arguments": "deep=True"},), is_peer=False)
+    return replace(method, requires="transformers", unsuited_to=("tables",))
+
+
 METHODS = (
     Method("vicinal", "pixels", "ours:VicinalPixels", is_peer=False, compiles=True),
     Method("forest", "pixels", "pixel_forest:PixelForest"),
@@ -80,6 +86,11 @@ METHODS = (
         unsuited_to=("volumes",),
     ),
     Method("unet", "pixels", "unet:UNet", requires="torch", unsuited_to=("volumes", "scribbles")),
+    Method(
+        "probe", "pixels", "probe:PixelProbe", requires="transformers", unsuited_to=("volumes",)
+    ),
+    _deep("pixels", "ours:VicinalPixels"),
+    _deep("objects", "ours:VicinalObjects"),
     Method("vicinal", "objects", "ours:VicinalObjects", is_peer=False, compiles=True),
     Method("otsu", "objects", "object_peers:OtsuWatershed"),
     Method("forest", "objects", "object_peers:ForestWatershed"),
@@ -110,6 +121,8 @@ METHODS = (
         is_peer=False,
         compiles=True,
     ),
+    _deep("tags", "our_tagger:VicinalTags"),
+    Method("probe", "tags", "probe:TagProbe", requires="transformers", unsuited_to=("tables",)),
     Method("svc", "tags", "tag_peers:TagSvc", _MARGINS),
     Method("forest", "tags", "tag_peers:TagForest", _VOTE_SHARES),
 )

@@ -39,6 +39,12 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
+def switch(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 

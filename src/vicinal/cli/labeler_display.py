@@ -15,6 +15,8 @@ def special_settings(summary: dict[str, Any]) -> list[str]:
     values = {
         "Preset": summary["preset"] != "default" and summary["preset"],
         "Scaling": _SCALINGS.get(summary.get("scaling", "")),
+        "Backbone": summary.get("deep") and (summary["backbone"] or "tried, and not needed"),
+        "Stages": summary.get("deep") and ", then ".join(summary["classifiers"]),
         "Parts": ", ".join(map(str, summary.get("parts") or ())),
         "Maps from another detector": summary.get("maps"),
         "Compression": summary["compression"],

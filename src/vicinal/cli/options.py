@@ -10,6 +10,12 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
+Deep = Annotated[
+    bool,
+    Option(
+        "--deep", help="Also use a pretrained backbone: slower, and more accurate. Extra: deep."
+    ),
+]
 Intervals = Annotated[
     Path | None,
     Option(metavar="PATH", help="The labels as a table of start, end, label and the sequence."),

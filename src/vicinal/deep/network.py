@@ -13,7 +13,8 @@ _WIDTHS = (16, 32, 48)
 _RATE, _WARM_UP, _DECAY = 6e-3, 0.1, 0.02
 _MOMENTUM, _EPSILON = 0.05, 1e-5
 
-# Inputs (n, y, x, n_inputs), the log-odds to correct (n, y, x, n_classes), and codes (n, y, x).
+# Inputs (n, y, x, n_inputs), the log-odds to correct (n, y, x, n_classes), and codes (n, y, x),
+# which are negative where there is no label.
 Batch = tuple[NDArray, NDArray, NDArray]
 
 
@@ -74,6 +75,8 @@ class Trainee:
         )
         for each in (*self.kernels, *self.biases, *self.gains):
             each.requires_grad_()
+        groups = [{"params": self.kernels}, {"params": self.biases + self.gains, "weight_decay": 0}]
+        self.optimizer = torch.optim.AdamW(groups, weight_decay=_DECAY)
 
     def _tensor(self, values: NDArray) -> Any:
         return import_torch().tensor(values, dtype=import_torch().float32, device=self.device)
@@ -85,16 +88,13 @@ class Trainee:
         normalize = import_torch().nn.functional.batch_norm
         return normalize(_convolved(values, self.kernels[index]), *own, True, _MOMENTUM, _EPSILON)
 
-    def learn(self, batches: Iterable[Batch], steps: int) -> None:
-        """Take one cycle of the learning rate. Negative codes are unlabeled."""
-        torch = import_torch()
-        groups = [{"params": self.kernels}, {"params": self.biases + self.gains, "weight_decay": 0}]
-        optimizer = torch.optim.AdamW(groups, weight_decay=_DECAY)
+    def learn(self, batches: Iterable[Batch], progress: Iterable[float]) -> None:
+        """Take a step at each point of ``progress``, from 0 to 1 in a cycle of the learning rate."""
+        torch, optimizer = import_torch(), self.optimizer
         with on_one_thread(), torch.enable_grad():
-            for step, (inputs, odds, codes) in zip(range(steps), batches, strict=False):
-                share = np.interp((step + 0.5) / steps, (0, _WARM_UP, 1), (0, 1, 0))
+            for point, (inputs, odds, codes) in zip(progress, batches, strict=False):
                 for group in optimizer.param_groups:
-                    group["lr"] = _RATE * float(share)
+                    group["lr"] = _RATE * float(np.interp(point, (0, _WARM_UP, 1), (0, 1, 0)))
                 with quick_precision(self.device):
                     found = _forward(self._tensor(inputs).permute(0, 3, 1, 2), self._layer)
                 found = found.permute(0, 2, 3, 1).float() + self._tensor(odds)

@@ -120,6 +120,8 @@ class TagProblem(Problem):
         if self._images is None or not isinstance(method, Tagger | FlatTagger):
             return None
         tagger = method if isinstance(method, Tagger) else Tagger()
+        if tagger.deep:
+            return None
         features: Any = items_for(tagger, self._images).features
         key = features.method, features.size
         if key not in self._described:

@@ -28,7 +28,12 @@ from vicinal.workflows.painting import rounds
 
 _PAUSE = 250  # milliseconds after the last stroke, before a live update
 _FIRST_TIME = "The first run after installing compiles for up to a minute."
-_PRESETS = {"Smoothed: quick, for strokes": "scribbles", "Learned: slower, for masks": "masks"}
+_PRESETS = {
+    "Smoothed: quick, for strokes": "scribbles",
+    "Learned: slower, for masks": "masks",
+    "Deep: pretrained, for strokes": "deep scribbles",
+    "Deep: minutes, for masks": "deep masks",
+}
 
 _Lesson = tuple[Channels, Labels, NDArray]  # an image, its strokes, and what they held
 
@@ -52,7 +57,8 @@ class Trainer(Panel):
         self.class_panel = ClassPanel(inputs, runner)
         self.context_box = QComboBox(
             toolTip="Smoothed is one classifier, whose answer is smoothed along the image.\n"
-            "Learned adds stages while they help, which takes many labels."
+            "Learned adds stages while they help, which takes many labels.\n"
+            "Deep adds a pretrained model to either, and needs the extra deep."
         )
         for text, preset in _PRESETS.items():
             self.context_box.addItem(text, preset)

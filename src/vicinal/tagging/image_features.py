@@ -82,18 +82,7 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
         -------
         ndarray of float32, of shape (n_images, n_features)
         """
-        descriptor, threads = self._descriptor(), threads_of(self.n_jobs)
-
-        def describe(image: Raster) -> NDArray:
-            return descriptor(opaque_planes(image)).astype(np.float32)
-
-        rows: list[NDArray] = []
-        with workspace(threads) as work, single_threaded_libraries():
-            for batch in _batches(X, _BATCH * threads):
-                rows += work.map(describe, batch, "Describing images")
-        if not rows:
-            raise InputError("There are no images to describe. Give at least one.")
-        return np.stack(rows)
+        return described(X, self._descriptor(), self.n_jobs)
 
     def _descriptor(self) -> Callable[[NDArray], NDArray]:
         size = whole_number("size", self.size, 1, 256)
@@ -108,6 +97,21 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def described(X: Any, descriptor: Callable[[NDArray], NDArray], n_jobs: int | None) -> NDArray:
+    """Return a row for each image, which the ``descriptor`` makes of its `opaque_planes`."""
+
+    def describe(image: Raster) -> NDArray:
+        return descriptor(opaque_planes(image)).astype(np.float32)
+
+    rows: list[NDArray] = []
+    with workspace(threads_of(n_jobs)) as work, single_threaded_libraries():
+        for batch in _batches(X, _BATCH * work.threads):
+            rows += work.map(describe, batch, "Describing images")
+    if not rows:
+        raise InputError("There are no images to describe. Give at least one.")
+    return np.stack(rows)
 
 
 def _batches(images: Any, size: int) -> Iterator[list[Raster]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,17 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from vicinal.archive.names import saved_as
+from vicinal.deep.backbone import Backbone
 from vicinal.errors import InputError
 from vicinal.features.tables import UNSEEN, TableSchema, as_frame
 from vicinal.spelling import without_markers
-from vicinal.tagging.image_features import KroneckerFeatures
+from vicinal.tagging.image_features import KroneckerFeatures, described
 
 _COMMONEST = 200  # of a column's categories count however rare they are
 _MOST_CATEGORIES = 5000
 _MOST_CELLS = 2**26  # of one column's flags
 _MISSING = -2
+_TOKENS = (16, 16)  # to which a backbone squeezes an image
 
 
 def are_images(X: Any) -> bool:
@@ -34,7 +37,8 @@ def are_images(X: Any) -> bool:
 @saved_as("tagged items")
 @dataclass(frozen=True, eq=False)
 class Items:
-    """What a tagger takes: images, described by their ``features``, or a ``table``'s rows.
+    """What a tagger takes: images, described by their ``features`` or a ``backbone``, or
+    a ``table``'s rows.
 
     Each categorical column has the codes that are ``flagged``. A model that was saved without any
     flags the commonest categories.
@@ -43,6 +47,7 @@ class Items:
     features: KroneckerFeatures | None
     table: TableSchema | None
     flagged: list[NDArray | None] | None = None
+    backbone: Backbone | None = None
 
     @classmethod
     def of_table(cls, X: Any) -> "Items":
@@ -58,6 +63,8 @@ class Items:
         if are_images(X) != (self.table is None):
             wanted = "a list of images" if self.table is None else "a table of features"
             raise InputError(f"This model was fitted to {wanted}. Give it one, also for one item.")
+        if self.backbone is not None:
+            return described(X, partial(_summary, self.backbone), n_jobs)
         if self.table is None:
             return clone(self.features).set_params(n_jobs=n_jobs).transform(X)
         frame, columns = as_frame(X), self.table.columns
@@ -77,6 +84,10 @@ class Items:
             for values, codes in zip(self.table.values(frame, UNSEEN), flagged, strict=True)
         ]
         return np.concatenate(blocks, dtype=np.float32).T
+
+
+def _summary(backbone: Backbone, planes: NDArray) -> NDArray:
+    return backbone.summary(np.broadcast_to(planes.clip(0, 1), (3, *planes.shape[1:])), _TOKENS)
 
 
 def _worth_a_flag(codes: NDArray) -> NDArray:

@@ -14,7 +14,11 @@ def open_tagger(model: Tagger) -> Tagger:
     summarize(model)
     table = model._items.table
     blank = [np.zeros((8, 8))] if table is None else pd.DataFrame(0, [0], table.columns)
-    probabilities = model.predict_proba(blank)
+    if model._items.backbone is None:
+        probabilities = model.predict_proba(blank)
+    else:  # Opening a file must fetch nothing.
+        row = model._scaling.apply(np.zeros((1, len(model._scaling.center)), np.float32))
+        probabilities = model._regression.probabilities(row)
     model.decide(probabilities)
     if not np.isfinite(probabilities).all():
         raise ValueError("its coefficients are no numbers")

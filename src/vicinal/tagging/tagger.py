@@ -16,11 +16,12 @@ from threadpoolctl import threadpool_limits
 from vicinal.archive import codec
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
+from vicinal.deep.backbone import Backbone, Placement
 from vicinal.errors import InputError
 from vicinal.metrics import TagScores
 from vicinal.metrics.chance import chance_micro_f1, warn_if_at_chance
 from vicinal.runtime import seed_of, threads_of
-from vicinal.settings import choice, is_auto, numbers
+from vicinal.settings import choice, is_auto, numbers, switch
 from vicinal.spelling import is_among, path_speller
 from vicinal.tagging.dual import Outputs
 from vicinal.tagging.estimator import EMBEDDING
@@ -69,6 +70,10 @@ class Tagger(BaseEstimator):
     n_jobs : int, optional
         The number of threads; by default, all cores.
     random_state : int, RandomState or None, default=0
+    deep : bool, default=False
+        Describe the images by a pretrained backbone. It needs the extra "deep".
+    backbone, device
+        As in `vicinal.PixelLabeler`.
 
     Attributes
     ----------
@@ -114,6 +119,9 @@ class Tagger(BaseEstimator):
         preimage: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
+        deep: bool = False,
+        backbone: Any = "auto",
+        device: str = "auto",
     ) -> None:
         self.preset = preset
         self.features = features
@@ -125,6 +133,9 @@ class Tagger(BaseEstimator):
         self.preimage = preimage
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.deep = deep
+        self.backbone = backbone
+        self.device = device
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -224,7 +235,11 @@ class Tagger(BaseEstimator):
         A tag's is never above its parent's. The "nearest" pre-image gives only 0 and 1.
         """
         check_is_fitted(self)
-        table = self._scaling.apply(self._items.rows(X, self.n_jobs, self._conventions.missing))
+        items = self._items
+        if items.backbone is not None:
+            where = Placement(self.backbone, self.device)
+            items = replace(items, backbone=items.backbone.placed(where))
+        table = self._scaling.apply(items.rows(X, self.n_jobs, self._conventions.missing))
         with threadpool_limits(threads_of(self.n_jobs)):
             return self._regression.probabilities(table)
 
@@ -264,6 +279,10 @@ class Tagger(BaseEstimator):
 def items_for(model: Tagger, X: Any) -> Items:
     """Return how the model, fitted or not, would make numbers of such items."""
     features = model.features
+    if switch("deep", model.deep):
+        if not are_images(X) or not is_auto(features):
+            raise InputError("deep=True describes images. Give images, and leave out features.")
+        return Items(None, None, backbone=Backbone.named(model.backbone, model.device))
     if not are_images(X):
         if not is_auto(features):
             raise InputError("features describe images, but X is a table. Leave them out.")

@@ -43,6 +43,8 @@ class Kind:
     score : (model, job, report) -> dict
     remarks : (summary) -> list of str
         What to tell the user after a fit.
+    could_be_deeper : (summary) -> bool
+        Whether ``--deep`` would likely help.
     """
 
     estimator: type
@@ -53,6 +55,19 @@ class Kind:
     predict: Callable[[Any, Job, list[Path]], Batch]
     score: Callable[[Any, Job, Path | None], dict[str, Any]]
     remarks: Callable[[dict[str, Any]], list[str]] = lambda _: []
+    could_be_deeper: Callable[[dict[str, Any]], bool] = lambda _: False
+
+
+_GOOD = 0.93
+
+
+def _of_pixels(summary: dict[str, Any]) -> bool:
+    is_plain = not summary["deep"] and set(summary["classifiers"]) == {"boosted trees"}
+    return is_plain and summary["dimensions"] == 2 and max(summary["stage_scores"]) < _GOOD
+
+
+def _of_tags(summary: dict[str, Any]) -> bool:
+    return summary["features"] is not None and summary["cv_score"] < _GOOD
 
 
 KINDS = {
@@ -65,6 +80,7 @@ KINDS = {
         predict_images,
         score_pixels,
         remarks_on_classes,
+        _of_pixels,
     ),
     "objects": Kind(
         ObjectLabeler,
@@ -93,6 +109,7 @@ KINDS = {
         predict_tags,
         score_tags,
         remarks_on_tags,
+        _of_tags,
     ),
 }
 

@@ -12,6 +12,8 @@ from vicinal.workflows.outputs import check_model_file, check_report, drafting
 from vicinal.workflows.reports import report_comparison
 from vicinal.workflows.training_sets import TrainingSet
 
+_DEEP = "With --deep, it would take minutes and would likely be more accurate."
+
 
 def fit_and_save(training: TrainingSet, output: Path) -> tuple[dict[str, Any], list[str]]:
     """Return the saved model's summary, and remarks on the input."""
@@ -25,7 +27,8 @@ def fit_and_save(training: TrainingSet, output: Path) -> tuple[dict[str, Any], l
         model.save(draft)
     kind = kind_of(model)
     summary = kind.summarize(model)
-    return summary, training.notes + kind.remarks(summary)
+    hints = [_DEEP] * kind.could_be_deeper(summary)
+    return summary, training.notes + kind.remarks(summary) + hints
 
 
 def compare_methods(

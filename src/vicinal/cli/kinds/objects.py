@@ -7,7 +7,7 @@ from typer import Argument
 
 from vicinal.cli import options, training
 from vicinal.cli.kinds.pixels import GroupFile, IgnoreLabel, print_input
-from vicinal.cli.labeler_display import print_method, print_training
+from vicinal.cli.labeler_display import print_method, print_training, special_settings
 from vicinal.cli.printing import count, number, print_table, version_of
 
 Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
@@ -32,13 +32,14 @@ def fit(
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: GroupFile = None,
+    deep: options.Deep = False,
     n_jobs: options.Jobs = None,
     memory: options.Memory = None,
     random_state: options.Seed = 0,
     settings: options.Settings = None,
 ) -> None:
     """Learn to find and number objects, such as nuclei, also where they touch."""
-    training.fit("objects", _show_fit, **locals())
+    training.fit("objects", _show_new, **locals())
 
 
 def compare(
@@ -56,6 +57,7 @@ def compare(
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     group_file: GroupFile = None,
+    deep: options.Deep = False,
     n_jobs: options.Jobs = None,
     memory: options.Memory = None,
     random_state: options.Seed = 0,
@@ -90,6 +92,12 @@ def show_scores(scores: dict[str, Any]) -> None:
         f"in {count(scores['files'], 'image')}",
         sep="\n",
     )
+
+
+def _show_new(summary: dict[str, Any]) -> None:
+    if summary["deep"]:
+        print(*special_settings(summary), sep="\n")
+    _show_fit(summary)
 
 
 def _show_fit(summary: dict[str, Any]) -> None:

@@ -40,6 +40,7 @@ def fit(
     keep_untagged: options.KeepUntagged = False,
     pick: options.Pick = None,
     preset: options.Preset = "default",
+    deep: options.Deep = False,
     n_jobs: options.Jobs = None,
     random_state: options.Seed = 0,
     settings: options.Settings = None,
@@ -65,6 +66,7 @@ def compare(
     keep_untagged: options.KeepUntagged = False,
     pick: options.Pick = None,
     preset: options.Preset = "default",
+    deep: options.Deep = False,
     n_jobs: options.Jobs = None,
     random_state: options.Seed = 0,
     settings: options.Settings = None,
@@ -90,6 +92,8 @@ def show_scores(scores: dict[str, Any]) -> None:
 def _show_fit(summary: dict[str, Any]) -> None:
     if summary["features"] is not None:
         print(f"Image features: {summary['features']}")
+    if summary["backbone"] is not None:
+        print(f"Backbone: {summary['backbone']}")
     print_columns(summary)
     if summary["preset"] != "default":
         print(f"Preset: {summary['preset']}")

@@ -25,7 +25,7 @@ from vicinal.labeling.settings import StackSettings, resolved
 from vicinal.labeling.stack.targets import Targets
 from vicinal.lattice.workspace import Workspace
 from vicinal.metrics.confusion import mean_iou_of
-from vicinal.settings import choice, is_auto
+from vicinal.settings import choice, is_auto, switch
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class ImageFitting:
         """Fit, with the ``cache``'s planes if it has them. It keeps those of a painted image."""
         schema, work = scenes[0].schema, self.work
         defaults = self._defaults(schema, len(scenes))
-        if choice("deep", self.settings.deep, [False, True]):
+        if switch("deep", self.settings.deep):
             has_extras = self.targets.parts is not None or scenes[0].maps is not None
             defaults = deepened(defaults, self.settings, schema.color, self.are_strokes, has_extras)
         wanted = defaults.features if is_auto(self.features) else self.features

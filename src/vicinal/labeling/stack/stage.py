@@ -27,6 +27,10 @@ class Mapper(ABC):
         """Whether it calls a library that would start threads of its own inside the pool's."""
         return True
 
+    @property
+    def backbone_name(self) -> str | None:
+        return None
+
     def placed(self, where: Placement) -> "Mapper":
         """Return it as it should run here, if it needs a backbone or a device."""
         return self

@@ -24,7 +24,7 @@ from vicinal.lattice.pieces import Pieces
 from vicinal.progress import report
 
 _PIECE = (1, 256, 256)
-_CROP, _BATCH = 64, 8
+_CROP, _BATCH, _RUN = 64, 8, 20
 _STEPS = 800  # on half of the folds, and as many again on all
 _PASSES = 100  # over few labels, after which they are known by heart
 _MOST_VALUES = 2**26
@@ -60,7 +60,7 @@ class NetworkMapper(Mapper):
         ):
             raise ValueError("a network is for other inputs")
         fields = [given.channels, given.maps]
-        compute = partial(self._of_piece, *fields)
+        compute = partial(self._of_piece, given.channels, given.maps)
         return Cached(Pieces(compute, self.n_classes, given.scene.shape, _PIECE, fields))
 
     def _of_piece(self, channels: Field, maps: Field, piece: Box) -> NDArray:
@@ -103,30 +103,25 @@ class NetworkLearner(StageLearner):
         labeled = sum(int((each.codes >= 0).sum()) for each in patches)
         steps = min(max(_PASSES * labeled // (_BATCH * _CROP**2), 20), _STEPS)
 
-        def train(half: int) -> tuple[list[NDArray], list[NDArray]]:
-            weights, rng = 1 / lesson.decision, np.random.default_rng([seed, half])
-            trainee = Trainee(patches[0].planes.shape[2], weights, [seed, half], self.device)
-            others, found = [each for each in patches if each.fold % 2 != half] or patches, []
-            for turn, own in enumerate((others, patches)):
-                batches = _batches(own, lesson, rng)
-                if half:
-                    batches = _reported(
-                        batches, f"{lesson.task}: networks", turn * steps, 2 * steps
-                    )
-                trainee.learn(batches, steps)
-                found.append(trainee.frozen())
-            return found[0], found[1]
+        n_inputs, weights = patches[0].planes.shape[2], 1 / lesson.decision
+        trainees = [Trainee(n_inputs, weights, [seed, half], self.device) for half in (0, 1)]
+        others = [[each for each in patches if each.fold % 2 != half] for half in (0, 1)]
 
-        halves, finals = zip(*lesson.work.map(train, [0, 1]), strict=True)
+        def cycle(turn: int, own: Sequence[Sequence[_Patch]]) -> list[list[NDArray]]:
+            rngs = (np.random.default_rng([seed, half, turn]) for half in (0, 1))
+            batches = [_batches(each or patches, lesson, next(rngs)) for each in own]
+            # In short runs, so that the caller sees progress and can stop it.
+            for start in range(0, steps, _RUN):
+                points = (np.arange(start, min(start + _RUN, steps)) + 0.5) / steps
+                jobs = list(zip(trainees, batches, [points] * 2, strict=True))
+                lesson.work.map(lambda job: Trainee.learn(*job), jobs)
+                report(f"{lesson.task}: networks", turn * steps + start + len(points), 2 * steps)
+            return [each.frozen() for each in trainees]
+
+        halves, finals = cycle(0, others), cycle(1, [patches, patches])
         by_fold = [NetworkMapper([halves[fold % 2]], self.device) for fold in range(lesson.n_folds)]
         final = NetworkMapper(list(finals), self.device)
         return Learned(final, by_fold, lesson.held_out(by_fold), lesson.choices)
-
-
-def _reported(batches: Iterator[Batch], task: str, done: int, total: int) -> Iterator[Batch]:
-    for step, batch in enumerate(batches, done + 1):
-        report(task, step, total)
-        yield batch
 
 
 def _patches(lesson: Lesson) -> list[_Patch]:
@@ -163,7 +158,7 @@ def _batches(
     n_turns = 8 if len(lesson.choices.turns) > 2 else 2
 
     def crop(index: int) -> tuple[NDArray, ...]:
-        patch, turn = patches[index], rng.integers(n_turns)
+        patch, turn = patches[index], int(rng.integers(n_turns))
         center = divmod(rng.choice(places[index]), patch.codes.shape[1])
         y, x = np.clip(np.subtract(center, _CROP // 2), 0, np.subtract(patch.codes.shape, _CROP))
         parts = [each[y : y + _CROP, x : x + _CROP] for each in (patch.planes, patch.codes)]

@@ -47,6 +47,10 @@ class ProbeMapper(Mapper):
     def n_classes(self) -> int:
         return len(self.weights)
 
+    @property
+    def backbone_name(self) -> str:
+        return self.backbone.name
+
     def placed(self, where: Placement) -> "ProbeMapper":
         return replace(self, backbone=self.backbone.placed(where))
 
@@ -150,7 +154,8 @@ class ProbeLearner(StageLearner):
             given, codes = labeled[index]
             tokens, mosaic = embedded(given, self.backbone, palette)
             tokens.prepare(lesson.work)
-            rng, found = np.random.default_rng([lesson.recipe.seed, index]), []
+            rng = np.random.default_rng([lesson.recipe.seed, index])
+            found: list[tuple[NDArray, ...]] = []
             for piece in mosaic.touching(tuple(slice(0, n) for n in given.scene.shape)):
                 counts = self._counts(codes.read(mosaic.pixels(piece))[0, 0], mosaic, n_classes)
                 # Tokens with a rare class are all kept, and the others weigh more for it.

@@ -38,6 +38,10 @@ class Tempered(Mapper):
     def n_classes(self) -> int:
         return self.mapper.n_classes
 
+    @property
+    def backbone_name(self) -> str | None:
+        return self.mapper.backbone_name
+
     def placed(self, where: Placement) -> "Tempered":
         partner = self.partner and self.partner.placed(where)
         return replace(self, mapper=self.mapper.placed(where), partner=partner)

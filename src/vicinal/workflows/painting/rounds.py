@@ -54,7 +54,10 @@ def learn(
     preset: str,
     last: PixelLabeler | None = None,
 ) -> PixelLabeler:
-    """Fit a new model to images and their strokes, with the ``last`` one's planes if it can."""
+    """Fit a new model to images and their strokes, with the ``last`` one's planes if it can.
+
+    The ``preset`` may start with "deep ".
+    """
     pairs = []
     for image, strokes in painted:
         frames = time_points(image)
@@ -64,7 +67,8 @@ def learn(
             for frame, mask in zip(frames, masks, strict=True)
             if mask.any()
         ]
-    model = PixelLabeler(preset=preset, ignore_label=UNPAINTED)
+    plain = preset.removeprefix("deep ")
+    model = PixelLabeler(preset=plain, ignore_label=UNPAINTED, deep=plain != preset)
     if last is not None:
         model = copy(last).set_params(**model.get_params())  # A copy shares the cache.
     return model.fit(*zip(*pairs, strict=True))

@@ -5,6 +5,7 @@ from os.path import exists
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from vicinal.conventions import conventions_of
@@ -39,12 +40,16 @@ from vicinal.workflows.tags.tables import (
     read_tags,
 )
 
+CONFIDENCE = "confidence"
+
 
 def prepare_tags(model: Tagger, job: Job) -> None:
     if summarize(model)["input"] == "table":
         job.allow_only("--keep-untagged --missing", "tags the rows of a table")
     else:
-        job.allow_only("--keep-untagged --missing --images", "tags whole images")
+        job.allow_only(
+            "--keep-untagged --missing --images" + " --set" * model.deep, "tags whole images"
+        )
 
 
 def predict_tags(model: Tagger, job: Job, outputs: list[Path]) -> Batch:
@@ -67,6 +72,9 @@ def predict_tags(model: Tagger, job: Job, outputs: list[Path]) -> Batch:
         values = model.predict_proba(X or _features(table, model))
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
+    if model.deep and CONFIDENCE not in table.columns:
+        # The least sure of its answers, so that sorting by it finds what to tag next.
+        results[0][CONFIDENCE] = np.maximum(values, 1 - values).min(axis=1).astype(float).round(4)
     if len(outputs) > 1:
         results.append(pd.DataFrame(values, columns=model.classes_))
         if paths:
