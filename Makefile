@@ -49,6 +49,13 @@ $(BIN)/uv: | $(BIN)/python
 	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable ".[zarr]"
 	touch $@
 
+# By pip and at a fixed version, so that a machine's own build for the CPU is taken if it has one.
+.venv/.with-torch: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile torch==2.13.0
+	touch $@
+
+.venv/.with-deep .venv/.with-benchmark: .venv/.with-torch
+
 # One stamp per extra, so that each target installs only what it needs.
 .venv/.with-%: pyproject.toml | $(BIN)/python
 	$(INSTALL) --quiet --editable ".[$*]"

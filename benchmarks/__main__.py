@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
+from benchmarks import few_labels, large_objects, large_recording, report
 from benchmarks import large as large_data
-from benchmarks import large_objects, large_recording, report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
+from benchmarks.datasets.pixels import DenseSet
 from benchmarks.datasets.tags import TagSet
 from benchmarks.measuring import in_fresh_process
 from benchmarks.methods.registry import METHODS, Method, installed, lacking, vicinal_variant
@@ -97,6 +98,23 @@ def accuracy(
             report.print_outcomes(dataset, outcomes)
     if failures:
         sys.exit(f"Failed: {', '.join(failures)}")
+
+
+@app.command()
+def few(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A set of masks.")],
+    picture: Annotated[Path, typer.Option(help="Where to draw it.")] = Path("few-labels.png"),
+    methods: Names = None,
+    jobs: Jobs = 2,
+) -> None:
+    """Fit on 1, 2, 5, 10 and all of a set's training images."""
+    dataset = next(find_sets(data.resolve(), depth=0), None)
+    if not isinstance(dataset, DenseSet):
+        raise typer.BadParameter(f"{data} has no train|test/images and train|test/labels")
+    names = _select(methods, few_labels.NAMES, "--methods")
+    chosen = installed(each for each in METHODS if each.kind == "pixels" and each.name in names)
+    report.print_environment(jobs)
+    report.print_findings(few_labels.run(dataset, chosen, jobs, picture), digits=3)
 
 
 @app.command()

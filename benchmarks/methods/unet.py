@@ -1,7 +1,6 @@
-"""A small U-Net, trained from scratch for a fixed time."""
+"""A small U-Net, trained from scratch for a fixed number of steps."""
 
 from itertools import product
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +11,9 @@ from benchmarks.datasets.pixels import LabeledImages
 from benchmarks.methods.unet_layers import STRIDE, UNetLayers
 
 _WIDTH = 12
-_CROP = 96
-_BATCH = 8
+_CROP = 160  # In smaller ones, the deepest level sees mostly padding, unlike in a whole image.
+_BATCH = 4
+_PASSES = 300  # at most, over the labeled pixels
 _PEAK_RATE = 5e-3
 _WARM_UP_SHARE = 0.15
 _UNLABELED = -1
@@ -25,8 +25,8 @@ _MARGIN = 32
 class UNet:
     """Adam and cross-entropy on random crops, half of them mirrored left to right."""
 
-    def __init__(self, jobs: int, seconds: float = 120) -> None:
-        self._jobs, self._seconds = jobs, seconds
+    def __init__(self, jobs: int, steps: int = 1000) -> None:
+        self._jobs, self._steps = jobs, steps
 
     def fit(self, training: LabeledImages) -> Self:
         torch.set_num_threads(self._jobs)
@@ -59,8 +59,9 @@ class UNet:
         rng = np.random.default_rng(0)
         optimizer = torch.optim.Adam(self._layers.parameters(), fused=True)
         loss = torch.nn.CrossEntropyLoss(ignore_index=_UNLABELED)
-        self._steps, start = 0, perf_counter()
-        while (progress := (perf_counter() - start) / self._seconds) < 1:
+        passes = _PASSES * sum(each.size for each in codes) // (_BATCH * _CROP**2)
+        self._steps = min(self._steps, max(passes, 200))
+        for progress in np.arange(self._steps) / self._steps:
             chosen = rng.integers(len(images), size=_BATCH)
             crops = [_random_crop(images[index], codes[index], rng) for index in chosen]
             inputs, targets = map(np.stack, zip(*crops, strict=True))
@@ -70,7 +71,6 @@ class UNet:
             optimizer.zero_grad()
             loss(self._layers(_as_tensor(inputs)), torch.from_numpy(targets)).backward()
             optimizer.step()
-            self._steps += 1
 
     def _predict_image(self, image: np.ndarray) -> np.ndarray:
         labels = np.empty(image.shape[:2], self._classes.dtype)

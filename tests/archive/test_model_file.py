@@ -72,7 +72,7 @@ def records(node):
 
 def test_every_saved_name_is_documented_and_has_a_fixture_with_all_its_fields():
     found = {}
-    for path in FIXTURES.glob(f"format{container.FORMAT}/*.vicinal"):
+    for path in FIXTURES.glob(f"format{container.FORMAT}/**/*.vicinal"):
         for name, own in records(json.loads(container.read_members(path)[0]["model.json"])):
             found.setdefault(name, set()).update(own)
     page = (FIXTURES.parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")

@@ -11,7 +11,7 @@ from copy import copy
 from datetime import timedelta
 from inspect import signature
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class _Encoder:
     def encode(self, value: Any) -> Any:
         if isinstance(value, timedelta | np.timedelta64):
             return {"seconds": float(value / np.timedelta64(1, "s"))}
+        if isinstance(value, PurePath):
+            return str(value)
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):

@@ -124,7 +124,9 @@ class _Model:
         self.options = {"interpolate_pos_encoding": True} if flexible else {}
         stated = folder / "preprocessor_config.json"
         levels = _IMAGENET | (json.loads(stated.read_bytes()) if stated.is_file() else {})
-        self.mean, self.spread = (np.float32(levels[key]).reshape(-1, 1, 1) for key in _IMAGENET)
+        self.mean, self.spread = (
+            np.array(levels[key], np.float32).reshape(-1, 1, 1) for key in _IMAGENET
+        )
 
     def tokens(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
         torch, layers = import_torch(), self._layers(picture, grid)

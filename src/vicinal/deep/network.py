@@ -89,7 +89,7 @@ class Trainee:
         return normalize(_convolved(values, self.kernels[index]), *own, True, _MOMENTUM, _EPSILON)
 
     def learn(self, batches: Iterable[Batch], progress: Iterable[float]) -> None:
-        """Take a step at each point of ``progress``, from 0 to 1 in a cycle of the learning rate."""
+        """Take a step at each point of ``progress``, from 0 to 1 in the rate's cycle."""
         torch, optimizer = import_torch(), self.optimizer
         with on_one_thread(), torch.enable_grad():
             for point, (inputs, odds, codes) in zip(progress, batches, strict=False):

@@ -37,8 +37,7 @@ def are_images(X: Any) -> bool:
 @saved_as("tagged items")
 @dataclass(frozen=True, eq=False)
 class Items:
-    """What a tagger takes: images, described by their ``features`` or a ``backbone``, or
-    a ``table``'s rows.
+    """What a tagger takes: images, by their ``features`` or a ``backbone``, or a ``table``'s rows.
 
     Each categorical column has the codes that are ``flagged``. A model that was saved without any
     flags the commonest categories.

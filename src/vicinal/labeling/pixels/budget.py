@@ -12,6 +12,7 @@ from vicinal.lattice import geometry
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _LIBRARIES = 350 * 10**6
 _LEARNING = 250 * 10**6
+_TORCH, _TORCH_A_THREAD = 650 * 10**6, 150 * 10**6  # with the default backbone
 
 
 def bytes_of(memory: Any) -> int:
@@ -24,13 +25,14 @@ def bytes_of(memory: Any) -> int:
 
 
 def shared_out(
-    memory: Any, threads: int, n_classes: int, n_channels: int, fitting: bool
+    memory: Any, threads: int, n_classes: int, n_channels: int, fitting: bool, deep: bool = False
 ) -> tuple[int, int | None]:
     """Return the threads that ``memory`` allows, and the bytes that are left for whole arrays."""
     if memory is None:
         return threads, None
-    fixed = _LIBRARIES + fitting * _LEARNING
+    fixed = _LIBRARIES + fitting * _LEARNING + deep * _TORCH
     per_thread = geometry.TILE_SAMPLES * (350 + 60 * n_classes + 40 * n_channels)
+    per_thread += deep * _TORCH_A_THREAD
     left = bytes_of(memory) - fixed
     if left < per_thread:
         raise InputError(

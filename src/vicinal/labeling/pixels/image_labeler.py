@@ -38,6 +38,7 @@ class ImageLabeler(Labeler[P]):
     axes: str | None
     spacing: Sequence[float] | None
     scaling: str
+    deep: bool
     memory: int | str | None
     n_jobs: int | None
 
@@ -74,7 +75,8 @@ class ImageLabeler(Labeler[P]):
 
     def _training_workspace(self, scenes: list[ImageScene]) -> AbstractContextManager[Workspace]:
         sizes = _USUAL_CLASSES, scenes[0].schema.channels
-        return workspace(*shared_out(self.memory, threads_of(self.n_jobs), *sizes, fitting=True))
+        threads = threads_of(self.n_jobs)
+        return workspace(*shared_out(self.memory, threads, *sizes, fitting=True, deep=self.deep))
 
     def _final(self, X: Any, axes: str | None, spacing: Any, maps: Any, wanted: Wanted) -> Any:
         predictor = predictor_of(self)
@@ -95,7 +97,9 @@ class ImageLabeler(Labeler[P]):
         sizes = len(self.classes_), schema.channels
         return ImagePredictor(
             *self._stack_to_run(),
-            *shared_out(self.memory, threads_of(self.n_jobs), *sizes, fitting=False),
+            *shared_out(
+                self.memory, threads_of(self.n_jobs), *sizes, fitting=False, deep=self.deep
+            ),
             schema,
             nodata_label,
             self._settings().shifts is not None,

@@ -56,7 +56,7 @@ class Palette:
 
 
 class Windows:
-    """Along one axis of ``length`` pixels: windows of ``size`` tokens, each ``cell`` pixels wide."""
+    """Along one axis of ``length`` pixels: windows of ``size`` tokens of ``cell`` pixels."""
 
     def __init__(self, length: int, cell: int) -> None:
         count = max(-(-length // cell), _FEWEST)
@@ -78,7 +78,7 @@ class Windows:
 
 
 class Mosaic:
-    """The windows of each slice of a lattice, side by side, for a backbone that sees it twice as large."""
+    """The windows of each slice of a lattice, side by side. The backbone sees them doubled."""
 
     def __init__(self, shape: Shape, patch: int) -> None:
         self.rows, self.columns = (Windows(length, patch // 2) for length in shape[1:])

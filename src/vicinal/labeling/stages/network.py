@@ -90,7 +90,7 @@ class _Patch:
 
 
 class NetworkLearner(StageLearner):
-    """Each network first learns from half of the folds, for the others' score, and then from all."""
+    """Each network learns from half of the folds, for the others' score, and then from all."""
 
     name = "network"
     favors_rare = True

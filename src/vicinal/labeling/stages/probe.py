@@ -68,7 +68,7 @@ class ProbeMapper(Mapper):
 
 
 class _Blended(Field):
-    """Probabilities at each pixel, from the windows' log-odds, which fade out toward their edges."""
+    """Probabilities at each pixel, from the windows' log-odds, which fade toward their edges."""
 
     def __init__(self, odds: Field, mosaic: Mosaic, layout: Shape, shape: Shape) -> None:
         super().__init__(layout[0], shape, [odds])

@@ -43,7 +43,7 @@ class _Attempt:
 
 @dataclass(frozen=True, eq=False)
 class _Course:
-    """The ``last`` stage that was kept, and the scores of those ``kept`` and of those ``dropped``."""
+    """The ``last`` stage that was kept, and the scores of those ``kept`` and ``dropped``."""
 
     last: _Attempt | None = None
     kept: tuple[float, ...] = ()

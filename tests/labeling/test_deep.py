@@ -1,0 +1,195 @@
+"""The deep switch, with tiny backbones of random weights, and once with the real one."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from skimage import data
+from skimage.measure import label
+
+from vicinal import ObjectLabeler, PixelLabeler, Tagger, load
+from vicinal.deep import backbone, network, runtime, weights
+from vicinal.kernels.color import lab
+from vicinal.labeling.stack.embedding import Palette
+from vicinal.labeling.stages import network as network_stage
+from vicinal.lattice import geometry
+from vicinal.learners.softmax import Whitened
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("deep")]
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+TINY = FIXTURES / "backbone"
+QUICK = {"deep": True, "backbone": str(TINY), "max_samples": 1500, "folds": 2, "scaling": "fixed"}
+
+
+@pytest.fixture(autouse=True)
+def _few_steps(monkeypatch):
+    monkeypatch.setattr(network_stage, "_STEPS", 10)
+
+
+@pytest.fixture(scope="module")
+def saved():
+    return load(FIXTURES / "format2/deep/pixels.vicinal").set_params(backbone=TINY)
+
+
+def test_a_saved_model_gives_its_old_answers(saved, monkeypatch):
+    monkeypatch.setattr(runtime, "has_bfloat16", lambda device: False)
+    old = np.load(FIXTURES / "format2/deep/pixels.npz")
+    # PyTorch's last digits depend on the processor, and may tip a tree's threshold.
+    assert np.abs(saved.predict_proba(old["image"]) - old["probabilities"]).mean() < 1e-3
+
+
+def test_tiled_equals_whole_on_any_number_of_threads(saved, blobs, monkeypatch):
+    image = blobs((170, 300), seed=5)[0]
+    whole = saved.set_params(n_jobs=1).predict_proba(image)
+    monkeypatch.setattr(geometry, "TILE_SAMPLES", 70 * 70)
+    assert np.array_equal(saved.set_params(n_jobs=2).predict_proba(image), whole)
+
+
+def test_windows_leave_no_seams(blobs):
+    model = PixelLabeler(stages=1, **QUICK).fit(*blobs((64, 64), noise=0.3))
+    ramp = np.tile(np.linspace(0, 1, 500, dtype=np.float32), (40, 1))
+    steps = np.abs(np.diff(model.predict_proba(ramp)[20, :, 1]))
+    edges = np.add.outer([28 * 4, 32 * 4, 56 * 4, 60 * 4], [-1, 0]).ravel()
+    assert 0 < steps[edges].max() <= np.delete(steps, edges).max()
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "dtype"),
+    [((40, 44), None, np.uint16), ((40, 44), 6, np.float32), ((4, 30, 34), None, np.float32)],
+)
+def test_any_kind_of_image(blobs, shape, channels, dtype):
+    pairs = [blobs(shape, seed, noise=0.4, channels=channels) for seed in range(4)]
+    images = [(2000 + 500 * image).clip(0).astype(dtype) for image, _ in pairs]
+    masks = [mask for _, mask in pairs]
+    model = PixelLabeler(**QUICK).fit(images[:3], masks[:3])
+    assert model.score(images[3], masks[3]) > 0.8
+    assert (np.diff(model.stage_scores_[: model.n_stages_]) > -0.02).all()
+    assert model.predict(images[3][..., :3, :2] if channels is None else images[3][:3, :2]).size
+
+
+def test_the_same_seed_gives_the_same_network(blobs):
+    image, mask = blobs((64, 64))
+    models = [PixelLabeler(**QUICK, n_jobs=n).fit(image, mask) for n in (1, 2)]
+    assert np.array_equal(models[0].stage_scores_, models[1].stage_scores_)
+
+
+def test_a_convolutional_backbone(blobs, tmp_path):
+    torch.manual_seed(0)
+    sizes = {"embedding_size": 8, "hidden_sizes": [8, 16, 16], "depths": [1, 1, 1]}
+    transformers.ResNetModel(transformers.ResNetConfig(**sizes)).save_pretrained(tmp_path)
+    image, mask = blobs((160, 160), noise=0.2)
+    model = PixelLabeler(stages=1, **QUICK | {"backbone": tmp_path}).fit(image, mask)
+    assert model.score(image, mask) > 0.5
+    model.save(tmp_path / "m.vicinal")
+    assert np.array_equal(load(tmp_path / "m.vicinal").predict(image), model.predict(image))
+
+
+def test_objects(blobs):
+    pairs = [blobs((64, 64), seed, n_classes=4, noise=0) for seed in range(3)]
+    images, masks = zip(*(((mask == 1) * 1.0, label(mask == 1)) for _, mask in pairs), strict=True)
+    assert ObjectLabeler(**QUICK).fit(images, masks).score(images, masks) > 0.7
+
+
+def test_more_strokes_need_no_new_tokens(blobs, monkeypatch):
+    image, mask = blobs((64, 64), noise=0.3)
+    model = PixelLabeler(ignore_label=0, **QUICK)
+    model.fit(image, (mask + 1) * (np.arange(64) % 24 == 3))
+    monkeypatch.setattr(backbone.Backbone, "tokens", None)
+    model.fit(image, (mask + 1) * (np.arange(64) % 24 % 12 == 3))
+    assert (model.predict(image) == mask + 1).mean() > 0.85
+
+
+def test_other_or_missing_weights_are_named(saved, blobs, tmp_path, monkeypatch):
+    image = blobs()[0]
+    other = transformers.AutoModel.from_pretrained(TINY)
+    other.layernorm.bias.data += 1
+    other.save_pretrained(tmp_path / "other")
+    model = load(FIXTURES / "format2/deep/pixels.vicinal")
+    with pytest.raises(ValueError, match=r"not those that the model was fitted with.*backbone="):
+        model.set_params(backbone=tmp_path / "other").predict(image)
+
+    def offline(*_, **__):
+        raise OSError
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    with pytest.raises(ValueError, match="hf download tiny --local-dir FOLDER"):
+        model.set_params(backbone="auto").predict(image)
+    (tmp_path / "pickled").mkdir()
+    shutil.copy(TINY / "config.json", tmp_path / "pickled")
+    torch.save(other.state_dict(), tmp_path / "pickled/pytorch_model.bin")
+    with pytest.raises(ValueError, match="safetensors"):
+        weights.folder_of(str(tmp_path / "pickled"), None)
+
+
+def test_nothing_imports_torch_without_the_switch():
+    code = f"""
+import sys, numpy as np, vicinal
+mask = np.arange(900).reshape(30, 30) > 400
+vicinal.PixelLabeler(stages=1).fit(mask * 1.0, mask).predict(mask * 1.0)
+vicinal.load({str(FIXTURES / "format2/deep/pixels.vicinal")!r})
+sys.exit("torch" in sys.modules or "huggingface_hub" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_lab_goes_back_to_rgb():
+    rgb = np.random.default_rng(0).random((3, 999), np.float32)
+    assert np.allclose(Palette(None).picture(lab(rgb, 1.0)), rgb, atol=0.01)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_a_network_learns_and_keeps_it_when_frozen(bfloat16, monkeypatch):
+    monkeypatch.setattr(runtime, "has_bfloat16", lambda device: bfloat16)
+    inputs = np.random.default_rng(0).normal(size=(2, 12, 12, 1)).astype(np.float32)
+    codes = (np.roll(inputs[..., 0], 1, axis=2) > 0).astype(np.int16)
+    trainee = network.Trainee(1, np.ones(2), [0], "cpu")
+    trainee.learn([(inputs, np.zeros((2, 12, 12, 2)), codes)] * 80, np.linspace(0, 1, 80))
+    found = network.correction(trainee.frozen(), inputs[0], "cpu")
+    assert (found.argmax(axis=0) == codes[0]).mean() > 0.95
+
+
+def test_the_probe_finds_what_scikit_learn_finds():
+    from scipy.special import softmax
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(400, 6)) @ rng.normal(size=(6, 6)) + 3
+    codes = (rows[:, :3] + rng.gumbel(size=(400, 3))).argmax(axis=1)
+    found = Whitened(rows).fit(np.arange(400), np.eye(3)[codes].T[:, None], 0.01)[:, 0]
+    expected = LogisticRegression(C=1 / 4, tol=1e-8, max_iter=999).fit(rows, codes)
+    ours = softmax(rows @ found[:, :-1].T + found[:, -1], axis=1)
+    assert np.allclose(ours, expected.predict_proba(rows), atol=2e-3)
+
+
+def test_tags_come_with_a_confidence(vicinal, tmp_path):
+    rng = np.random.default_rng(0)
+    for name, color in ("red", (200, 30, 30)), ("blue", (30, 30, 200)), ("new", (115, 30, 115)):
+        (folder := tmp_path / ("new" if name == "new" else f"known/{name}")).mkdir(parents=True)
+        for n in range(8):
+            picture = (color + rng.integers(40, size=(20, 24, 3))).astype(np.uint8)
+            Image.fromarray(picture).save(folder / f"{name}{n}.png")
+    shutil.copy(tmp_path / "known/red/red0.png", tmp_path / "new")
+    model, deep = tmp_path / "m.vicinal", ("--deep", "--set", f"backbone={TINY}")
+    assert "Backbone: " in vicinal.succeeds("fit", "tags", tmp_path / "known", *deep, "-o", model)
+    vicinal.succeeds("predict", model, tmp_path / "new", "-o", tmp_path / "a.csv")
+    surest = pd.read_csv(tmp_path / "a.csv").sort_values("confidence").iloc[-1]
+    assert (surest.file, surest.predicted) == ("red0.png", "red")
+    with pytest.raises(ValueError, match="describes images"):
+        Tagger(deep=True).fit(np.eye(4), ["a", "b"] * 2)
+
+
+def test_the_real_backbone_tells_textures_apart():
+    def mosaic(at, mask):
+        return np.where(mask, data.brick()[at:, at:][:98, :98], data.gravel()[at:, at:][:98, :98])
+
+    left, top = np.indices((98, 98)) < 49
+    model = PixelLabeler(deep=True, stages=1, folds=2).fit(mosaic(0, left), left)
+    assert model.score(mosaic(200, top), top) > 0.85
