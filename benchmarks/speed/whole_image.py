@@ -24,7 +24,7 @@ _FIXED_STAGES = next(
     method for method in vicinal_variant("vicinal stages=4", "stages=4") if method.kind == "pixels"
 )
 # Its speed doesn't depend on its weights.
-_BRIEF_UNET = replace(method_named("unet", "pixels"), candidates=({"seconds": 2},), compiles=True)
+_BRIEF_UNET = replace(method_named("unet", "pixels"), candidates=({"steps": 5},), compiles=True)
 
 
 def compare_on_mosaic(jobs: int, *, task: MosaicTask, with_unet: bool = False) -> list[Timing]:

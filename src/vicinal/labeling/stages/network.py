@@ -25,11 +25,14 @@ from vicinal.progress import report
 
 _PIECE = (1, 256, 256)
 _CROP, _BATCH, _RUN = 64, 8, 20
-_STEPS = 800  # on half of the folds, and as many again on all
-_PASSES = 100  # over few labels, after which they are known by heart
+_STEPS = 600  # on half of the folds, and then three times as many on all
+_PASSES = 40  # over few labels, after which they are known by heart
 _MOST_VALUES = 2**26
 _SUREST = 2e-3
-_DOUBTED = 0.5  # of the crops get fainter class maps, so that it learns from the image too
+# The last stage's log-odds count half, and in training anything from nothing to fully, so that
+# the networks learn from the image and don't just repeat that stage.
+_TRUST = 0.5
+_SHIFT = 0.1  # of a channel's spread, at random
 
 
 @saved_as("network")
@@ -77,7 +80,7 @@ class NetworkMapper(Mapper):
 
 def _odds(maps: NDArray) -> NDArray:
     logs = np.log(np.nan_to_num(every_class(maps)) + np.float32(_SUREST))
-    return logs - logs.max(axis=0) / 2 - logs.min(axis=0) / 2
+    return _TRUST * (logs - logs.max(axis=0) / 2 - logs.min(axis=0) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,24 +104,24 @@ class NetworkLearner(StageLearner):
     def fit(self, lesson: Lesson) -> Learned:
         patches, seed = _patches(lesson), lesson.recipe.seed
         labeled = sum(int((each.codes >= 0).sum()) for each in patches)
-        steps = min(max(_PASSES * labeled // (_BATCH * _CROP**2), 20), _STEPS)
+        steps = min(max(_PASSES * labeled // (_BATCH * _CROP**2), 10), _STEPS)
 
         n_inputs, weights = patches[0].planes.shape[2], 1 / lesson.decision
         trainees = [Trainee(n_inputs, weights, [seed, half], self.device) for half in (0, 1)]
         others = [[each for each in patches if each.fold % 2 != half] for half in (0, 1)]
 
-        def cycle(turn: int, own: Sequence[Sequence[_Patch]]) -> list[list[NDArray]]:
-            rngs = (np.random.default_rng([seed, half, turn]) for half in (0, 1))
+        def cycle(done: int, count: int, own: Sequence[Sequence[_Patch]]) -> list[list[NDArray]]:
+            rngs = (np.random.default_rng([seed, half, done]) for half in (0, 1))
             batches = [_batches(each or patches, lesson, next(rngs)) for each in own]
             # In short runs, so that the caller sees progress and can stop it.
-            for start in range(0, steps, _RUN):
-                points = (np.arange(start, min(start + _RUN, steps)) + 0.5) / steps
+            for start in range(0, count, _RUN):
+                points = (np.arange(start, min(start + _RUN, count)) + 0.5) / count
                 jobs = list(zip(trainees, batches, [points] * 2, strict=True))
                 lesson.work.map(lambda job: Trainee.learn(*job), jobs)
-                report(f"{lesson.task}: networks", turn * steps + start + len(points), 2 * steps)
+                report(f"{lesson.task}: networks", done + start + len(points), 4 * steps)
             return [each.frozen() for each in trainees]
 
-        halves, finals = cycle(0, others), cycle(1, [patches, patches])
+        halves, finals = cycle(0, steps, others), cycle(steps, 3 * steps, [patches, patches])
         by_fold = [NetworkMapper([halves[fold % 2]], self.device) for fold in range(lesson.n_folds)]
         final = NetworkMapper(list(finals), self.device)
         return Learned(final, by_fold, lesson.held_out(by_fold), lesson.choices)
@@ -169,7 +172,8 @@ def _batches(
         planes, codes = (np.stack(each) for each in zip(*crops, strict=True))
         channels, odds = np.split(planes.astype(np.float32), [-n_classes], axis=3)
         each = (_BATCH, 1, 1, 1)
-        odds *= np.where(rng.random(each) < _DOUBTED, rng.random(each), 1)
+        odds *= rng.random(each) / _TRUST
+        channels += _SHIFT * channels.std(axis=(0, 1, 2)) * rng.normal(size=each)
         if exposure is not None:
             gain = exposure.gain ** rng.uniform(-1, 1, each)
             channels += (channels - exposure.black) * (gain - 1)
