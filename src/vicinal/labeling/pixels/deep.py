@@ -53,5 +53,5 @@ def deepened(
         features=features,
         most_stages=_STAGES,
         rival=plain,
-        closing=Correcting(NetworkLearner(settings.device)),
+        closing=Correcting(NetworkLearner(settings.device), credit=2),
     )

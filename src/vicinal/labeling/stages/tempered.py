@@ -59,10 +59,13 @@ class Tempered(Mapper):
 
 
 class Correcting(StageLearner):
-    """Takes as much of what a ``learner`` changes as wins out of fold."""
+    """Takes as much of what a ``learner`` changes as wins out of fold.
 
-    def __init__(self, learner: StageLearner) -> None:
-        self.learner, self.name = learner, learner.name
+    The final mapper gets ``credit`` times that share, if it learns far more than the folds' do.
+    """
+
+    def __init__(self, learner: StageLearner, credit: float = 1) -> None:
+        self.learner, self.name, self.credit = learner, learner.name, credit
         self.reads_bytes, self.favors_rare = learner.reads_bytes, learner.favors_rare
         self.favors_mistakes = learner.favors_mistakes
 
@@ -73,7 +76,8 @@ class Correcting(StageLearner):
         options = [Tempered(learned.final, share) for share in _SHARES]
         best = max(options, key=lambda each: lesson.judge(each.mixed(learned.held_out, before))[0])
         by_fold = [Tempered(each, best.share) for each in learned.by_fold]
-        return Learned(best, by_fold, best.mixed(learned.held_out, before), learned.choices)
+        final = replace(best, share=min(self.credit * best.share, 1))
+        return Learned(final, by_fold, best.mixed(learned.held_out, before), learned.choices)
 
 
 class Paired(StageLearner):
