@@ -57,7 +57,8 @@ def test_windows_leave_no_seams(blobs):
     model = PixelLabeler(stages=1, **QUICK).fit(*blobs((64, 64), noise=0.3))
     ramp = np.tile(np.linspace(0, 1, 500, dtype=np.float32), (40, 1))
     steps = np.abs(np.diff(model.predict_proba(ramp)[20, :, 1]))
-    edges = np.add.outer([28 * 4, 32 * 4, 56 * 4, 60 * 4], [-1, 0]).ravel()
+    cell = model._stack.stages[0].mapper.cell
+    edges = np.add.outer(np.multiply([28, 32, 56, 60], cell), [-1, 0]).ravel()
     assert 0 < steps[edges].max() <= np.delete(steps, edges).max()
 
 

@@ -48,14 +48,8 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor]):
         be 0, which is the background.
     axes, spacing, scaling, memory, n_jobs, random_state
         As for `vicinal.PixelLabeler`. The training masks must fit in memory.
-    deep : bool, default=False
-        Also learn from a pretrained backbone and with a small network. It needs the extra "deep",
-        downloads the backbone once, and takes minutes.
-    backbone : "auto", str or path, default="auto"
-        A model's name on the Hugging Face Hub, or its folder. "auto" is DINOv2, small, with
-        registers. On a fitted model, a folder says where its weights are now.
-    device : str, default="auto"
-        Where PyTorch runs, such as "cpu". "auto" takes a GPU if it sees one.
+    deep, backbone, device
+        As in `vicinal.PixelLabeler`.
 
     Attributes
     ----------

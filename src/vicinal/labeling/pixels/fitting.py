@@ -49,8 +49,8 @@ class ImageFitting:
         schema, work = scenes[0].schema, self.work
         defaults = self._defaults(schema, len(scenes))
         if switch("deep", self.settings.deep):
-            has_extras = self.targets.parts is not None or scenes[0].maps is not None
-            defaults = deepened(defaults, self.settings, schema.color, self.are_strokes, has_extras)
+            has_parts = self.targets.parts is not None
+            defaults = deepened(defaults, self.settings, scenes, self.are_strokes, has_parts)
         wanted = defaults.features if is_auto(self.features) else self.features
         features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
         schema = _adopted(replace(schema, features=features), scenes)

@@ -78,10 +78,10 @@ class Windows:
 
 
 class Mosaic:
-    """The windows of each slice of a lattice, side by side. The backbone sees them doubled."""
+    """The windows of each slice of a lattice, side by side. A token is ``cell`` wide."""
 
-    def __init__(self, shape: Shape, patch: int) -> None:
-        self.rows, self.columns = (Windows(length, patch // 2) for length in shape[1:])
+    def __init__(self, shape: Shape, cell: int) -> None:
+        self.rows, self.columns = (Windows(length, cell) for length in shape[1:])
         self.size = (1, self.rows.size, self.columns.size)
         self.shape = (shape[0], *(w.size * len(w.starts) for w in (self.rows, self.columns)))
 
@@ -97,13 +97,20 @@ class Mosaic:
         return list(product(slices, rows, columns))
 
 
-def embedded(given: StageInput, backbone: Backbone, palette: Palette) -> tuple[Cached, Mosaic]:
+def embedded(
+    given: StageInput, backbone: Backbone, palette: Palette, cell: int
+) -> tuple[Cached, Mosaic]:
     """Return the scene's tokens. Once they are prepared, they last as long as its planes."""
-    channels, mosaic = given.channels, Mosaic(given.scene.shape, backbone.patch)
+    channels, mosaic = given.channels, Mosaic(given.scene.shape, cell)
     palette.picture(np.zeros((channels.count, 1), np.float32))
     compute = partial(_tokens, channels, backbone, palette, mosaic)
     field = Pieces(compute, backbone.width, mosaic.shape, mosaic.size, [channels], np.float16)
-    key = "tokens", backbone.digest, None if palette.matrix is None else palette.matrix.tobytes()
+    key = (
+        "tokens",
+        backbone.digest,
+        cell,
+        None if palette.matrix is None else palette.matrix.tobytes(),
+    )
     return given.scene.view(given.work).inputs.shared(key, partial(Cached, field)), mosaic
 
 

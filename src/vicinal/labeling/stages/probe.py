@@ -23,6 +23,7 @@ from vicinal.lattice.pieces import Pieces, overlap
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import single_threaded_libraries
 from vicinal.learners.softmax import Whitened
+from vicinal.settings import whole_number
 
 _MOST_TOKENS = 40_000
 _PENALTIES = (3e-2, 3e-3, 3e-4)
@@ -32,13 +33,18 @@ _PALETTE_SCENES = 16
 @saved_as("probe")
 @dataclass(frozen=True, eq=False)
 class ProbeMapper(Mapper):
-    """``weights`` (n_classes, n, n, width + 1) give the log-odds in n × n parts of each token."""
+    """``weights`` (n_classes, n, n, width + 1) give the log-odds in n × n parts of each token.
+
+    A token stands for ``cell`` pixels each way.
+    """
 
     backbone: Backbone
     palette: Palette
+    cell: int
     weights: NDArray
 
     def __post_init__(self) -> None:
+        whole_number("A token's cell", self.cell, 1, 64)
         parts = self.weights.shape[1]
         if self.weights.shape[1:] != (parts, parts, self.backbone.width + 1) or not parts:
             raise ValueError("a probe's weights are inconsistent")
@@ -55,7 +61,7 @@ class ProbeMapper(Mapper):
         return replace(self, backbone=self.backbone.placed(where))
 
     def probabilities(self, given: StageInput) -> Field:
-        tokens, mosaic = embedded(given, self.backbone, self.palette)
+        tokens, mosaic = embedded(given, self.backbone, self.palette, self.cell)
         # The tokens are many times the size of these, so they are stored only if a fit did so.
         count, odds = prod(self.weights.shape[:3]), partial(self._odds, tokens)
         field = Pieces(odds, count, mosaic.shape, mosaic.size, [given.channels])
@@ -105,8 +111,8 @@ class ProbeLearner(StageLearner):
     name = "backbone"
     favors_rare = True
 
-    def __init__(self, backbone: Backbone, color: bool, parts: int) -> None:
-        self.backbone, self.color, self.parts = backbone, color, parts
+    def __init__(self, backbone: Backbone, color: bool, cell: int, parts: int) -> None:
+        self.backbone, self.color, self.cell, self.parts = backbone, color, cell, parts
 
     def fit(self, lesson: Lesson) -> Learned:
         palette, work = self._palette(lesson), lesson.work
@@ -127,7 +133,9 @@ class ProbeLearner(StageLearner):
             subsets = [owner != fold for fold in (-1, *range(lesson.n_folds))]
             found = work.map(partial(fitted, penalty=penalty), subsets, f"{lesson.task}: probes")
             shape = (len(shares), self.parts, self.parts, -1)
-            final, *by_fold = (ProbeMapper(self.backbone, palette, w.reshape(shape)) for w in found)
+            final, *by_fold = (
+                ProbeMapper(self.backbone, palette, self.cell, w.reshape(shape)) for w in found
+            )
             return Learned(final, by_fold, lesson.held_out(by_fold), lesson.choices)
 
     def _palette(self, lesson: Lesson) -> Palette:
@@ -147,12 +155,11 @@ class ProbeLearner(StageLearner):
     def _examples(self, lesson: Lesson, palette: Palette) -> tuple[NDArray, NDArray, NDArray]:
         """Return labeled tokens (n, width), their classes (n_classes, n_parts, n) and folds."""
         labeled, n_classes = lesson.labeled(None), len(lesson.taught.classes)
-        cell = self.backbone.patch // 2
-        rate = _MOST_TOKENS * cell**2 / lesson.taught.counts.sum()
+        rate = _MOST_TOKENS * self.cell**2 / lesson.taught.counts.sum()
 
         def of_scene(index: int) -> list[tuple[NDArray, ...]]:
             given, codes = labeled[index]
-            tokens, mosaic = embedded(given, self.backbone, palette)
+            tokens, mosaic = embedded(given, self.backbone, palette, self.cell)
             tokens.prepare(lesson.work)
             rng = np.random.default_rng([lesson.recipe.seed, index])
             found: list[tuple[NDArray, ...]] = []
