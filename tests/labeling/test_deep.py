@@ -39,9 +39,11 @@ def saved():
     return load(FIXTURES / "format2/deep/pixels.vicinal").set_params(backbone=TINY)
 
 
-def test_a_saved_model_gives_its_old_answers(saved, monkeypatch):
+@pytest.mark.parametrize("name", ["pixels", "tags"])
+def test_a_saved_model_gives_its_old_answers(name, monkeypatch):
     monkeypatch.setattr(runtime, "has_bfloat16", lambda device: False)
-    old = np.load(FIXTURES / "format2/deep/pixels.npz")
+    saved = load(FIXTURES / f"format2/deep/{name}.vicinal").set_params(backbone=TINY)
+    old = np.load(FIXTURES / f"format2/deep/{name}.npz")
     # PyTorch's last digits depend on the processor, and may tip a tree's threshold.
     assert np.abs(saved.predict_proba(old["image"]) - old["probabilities"]).mean() < 1e-3
 

@@ -1,7 +1,7 @@
 """A fitted stack, and how it turns a scene into class maps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from vicinal.deep.backbone import Placement
 from vicinal.kernels.probabilities import likeliest
 from vicinal.labeling.stack.scene import Scene, every_class
 from vicinal.labeling.stack.smoothing import Smoothing
-from vicinal.labeling.stack.stage import Stage
+from vicinal.labeling.stack.stage import Stage, changed
 from vicinal.labeling.stack.stage_input import SharedPlanes, StageInput
 from vicinal.labeling.stack.targets import MOST_CLASSES
 from vicinal.lattice.fields import Cached, Field, Local, flat
@@ -69,10 +69,8 @@ class Stack:
         return self.smoothing.apply(maps, self.shared.inputs(scene, work), has_gaps)
 
     def placed(self, where: Placement) -> "Stack":
-        if where == Placement():
-            return self  # itself, since a painted scene knows its answer by the stack
-        stages = (replace(each, mapper=each.mapper.placed(where)) for each in self.stages)
-        return replace(self, stages=tuple(stages))
+        stages = (changed(each, mapper=each.mapper.placed(where)) for each in self.stages)
+        return changed(self, stages=tuple(stages))
 
     def check(self, scene: Scene) -> None:
         """Raise unless each stage can be laid out on the scene."""

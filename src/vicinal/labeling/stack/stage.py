@@ -1,8 +1,9 @@
 """One fitted stage: whatever makes a class map, and how that becomes a decision."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from vicinal.kernels.probabilities import mix, reweigh
 from vicinal.labeling.stack.scene import every_class
 from vicinal.labeling.stack.stage_input import StageInput
 from vicinal.lattice.fields import Field, Local, pointwise
+
+T = TypeVar("T")
 
 
 class Mapper(ABC):
@@ -43,6 +46,12 @@ class Mapper(ABC):
         """Return the `probabilities`, with NaN where the scene has no data."""
         field, nodata = self.probabilities(given), given.scene.view(given.work).nodata
         return field if nodata is None else Local(_without, [field, nodata], field.count)
+
+
+def changed(value: T, **fields: Any) -> T:
+    """Replace a dataclass's fields, unless they stay the same: caches know it by identity."""
+    is_same = all(getattr(value, name) == new for name, new in fields.items())
+    return value if is_same else replace(cast(Any, value), **fields)
 
 
 def _without(values: NDArray, nodata: NDArray) -> NDArray:

@@ -1,7 +1,7 @@
 """A stage of two small U-Nets, which correct the last stage's log-odds from the image."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from math import prod
 
@@ -14,7 +14,7 @@ from vicinal.deep.network import HALO, STRIDE, Batch, Trainee, correction, shape
 from vicinal.kernels.probabilities import softmax
 from vicinal.labeling.stack.embedding import padded
 from vicinal.labeling.stack.scene import each_scene, every_class
-from vicinal.labeling.stack.stage import Mapper
+from vicinal.labeling.stack.stage import Mapper, changed
 from vicinal.labeling.stack.stage_input import StageInput
 from vicinal.labeling.stack.targets import UNLABELED
 from vicinal.labeling.training.lesson import Learned, Lesson, StageLearner
@@ -54,7 +54,7 @@ class NetworkMapper(Mapper):
         return len(self.networks[0][-1])
 
     def placed(self, where: Placement) -> "NetworkMapper":
-        return replace(self, device=where.device)
+        return changed(self, device=where.device)
 
     def probabilities(self, given: StageInput) -> Field:
         if (

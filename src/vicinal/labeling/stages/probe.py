@@ -1,6 +1,6 @@
 """A stage that is a linear classifier of a pretrained backbone's tokens."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from math import prod
 
@@ -13,7 +13,7 @@ from vicinal.deep.backbone import Backbone, Placement
 from vicinal.kernels.probabilities import softmax
 from vicinal.labeling.stack.embedding import Mosaic, Palette, Windows, embedded
 from vicinal.labeling.stack.scene import each_scene
-from vicinal.labeling.stack.stage import Mapper
+from vicinal.labeling.stack.stage import Mapper, changed
 from vicinal.labeling.stack.stage_input import StageInput
 from vicinal.labeling.stack.targets import UNLABELED
 from vicinal.labeling.training.lesson import Learned, Lesson, StageLearner
@@ -58,7 +58,7 @@ class ProbeMapper(Mapper):
         return self.backbone.name
 
     def placed(self, where: Placement) -> "ProbeMapper":
-        return replace(self, backbone=self.backbone.placed(where))
+        return changed(self, backbone=self.backbone.placed(where))
 
     def probabilities(self, given: StageInput) -> Field:
         tokens, mosaic = embedded(given, self.backbone, self.palette, self.cell)

@@ -10,7 +10,7 @@ from vicinal.archive.names import saved_as
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.probabilities import softmax
 from vicinal.labeling.stack.scene import every_class
-from vicinal.labeling.stack.stage import Mapper
+from vicinal.labeling.stack.stage import Mapper, changed
 from vicinal.labeling.stack.stage_input import StageInput
 from vicinal.labeling.training.lesson import Learned, Lesson, StageLearner
 from vicinal.labeling.training.sampling import read_at
@@ -44,7 +44,7 @@ class Tempered(Mapper):
 
     def placed(self, where: Placement) -> "Tempered":
         partner = self.partner and self.partner.placed(where)
-        return replace(self, mapper=self.mapper.placed(where), partner=partner)
+        return changed(self, mapper=self.mapper.placed(where), partner=partner)
 
     def probabilities(self, given: StageInput) -> Field:
         other = self.partner.probabilities(given) if self.partner else given.maps
