@@ -351,6 +351,17 @@ def test_ticking_a_second_image_neither_joins_it_nor_gives_it_the_strokes(traine
     assert trained.sees_images() == {"bands": False, "other  (painted in “strokes”)": True}
 
 
+def test_a_closed_widget_hears_no_more_strokes(trained):
+    heard, strokes = [], trained.viewer.layers["strokes"]
+    trained.widget.inputs.painted.connect(lambda: heard.append("closed"))
+    closed = trained.widget  # kept alive, as napari may
+    trained.reopens_the_widget()
+    trained.widget.inputs.painted.connect(lambda: heard.append("open"))
+    strokes.paint((2, 2), 1)
+    assert closed is not trained.widget
+    assert set(heard) == {"open"}
+
+
 def test_joining_channels_is_a_step_of_its_own_that_splitting_undoes(trained):
     trained.viewer.add_image(bands()[0] ** 2, name="stain")
     trained.picks(trained.widget.inputs.join_box, "stain")

@@ -98,9 +98,15 @@ class ClassPanel(Panel):
         self.classes.take_from(model)
         self._refresh()
 
+    def leave_strokes(self) -> None:
+        if self._strokes is not None:
+            self._strokes.events.selected_label.disconnect(self._mark_brush)
+        self._strokes = None
+
     def _follow_strokes(self) -> None:
         if (layer := self.inputs.selection.strokes) is self._strokes:
             return
+        self.leave_strokes()
         self._strokes = layer
         if layer is not None:
             layer.events.selected_label.connect(self._mark_brush)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Labels, Layer
+from napari.utils.events import disconnect_events
 from numpy.typing import NDArray
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import (
@@ -121,6 +122,8 @@ class Inputs(QWidget):
         """A closed widget lives on, and would pair new strokes with its own image."""
         self.viewer.layers.events.inserted.disconnect(self._on_inserted)
         self.viewer.layers.events.removed.disconnect(self._on_removed)
+        for layer in self.viewer.layers:
+            disconnect_events(layer.events, self)
 
     def channels(self) -> Channels:
         return Channels(self.selection.ticked)
@@ -210,6 +213,7 @@ class Inputs(QWidget):
             layer.events.data.connect(self._on_new_pixels)
 
     def _on_removed(self, event: Any) -> None:
+        disconnect_events(event.value.events, self)
         self.selection.remove(event.value)
         self._refresh()
 

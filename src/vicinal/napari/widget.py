@@ -53,6 +53,7 @@ class PaintingWidget(QWidget):
                 self.inputs.follow_viewer()
             else:  # the dock closed
                 self.inputs.leave_viewer()
+                self.trainer.class_panel.leave_strokes()
                 self.trainer.live_box.setChecked(False)
                 self.runner.cancel()
         return bool(super().event(event))
