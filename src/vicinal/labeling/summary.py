@@ -22,7 +22,6 @@ def _images(model: PixelLabeler | ObjectLabeler) -> dict[str, Any]:
     return {
         "features": _spelled(model.features_),
         "scaling": model.scaling_ if is_auto(model.scaling) else model.scaling,
-        "color": images.color,
         "deep": bool(model.deep),
         "backbone": next(filter(None, (s.mapper.backbone_name for s in model._stack.stages)), None),
         "dimensions": images.ndim,

@@ -38,7 +38,7 @@ class BoostedLearner(TapLearner):
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
         layout, rows, choices = table.layout, table.varied, lesson.choices
         codes, weights, is_first = lesson.sample.codes, lesson.weights, not lesson.stack.stages
-        if self.trials is not None and (is_first or not choices.were_tried):
+        if self.trials is not None and not choices.were_tried:
             choices = self._choose(table, lesson, self.trials)
         if self.crowded:
             rows = crowded(rows, codes, layout)
