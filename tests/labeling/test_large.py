@@ -148,7 +148,7 @@ def test_a_crop_has_the_planes_of_the_whole(blobs):
     (scene,), box = predictor_of(model).scenes(image), (slice(0, 1), slice(20, 50), slice(45, 80))
     with predictor_of(model).workspace() as work:
         crop = scene.cropped(box, work)
-        for whole, part in zip(scene.view(work).planes, crop.view(work).planes, strict=True):
+        for whole, part in zip(scene.view(work).planes(), crop.view(work).planes(), strict=True):
             np.testing.assert_array_equal(
                 part.field.read(geometry.whole(crop.shape)), whole.field.read(box)
             )

@@ -48,11 +48,11 @@ def labeling(monkeypatch):
     """Lists the files that get labeled, and raises a file's entry in ``faults`` once."""
 
     class Labeling(list):
-        def __call__(self, *arguments):
+        def __call__(self, *arguments, **options):
             self.append(arguments[4].stem)
             if fault := self.faults.pop(self[-1], None):
                 raise fault
-            label_image(*arguments)
+            label_image(*arguments, **options)
 
     label_image, seen = jobs.label_image, Labeling()
     seen.faults = {}

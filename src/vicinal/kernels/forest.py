@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from vicinal.kernels.compile import at, inline, kernel
 from vicinal.kernels.taps import BLOCK, gather_block, new_block
-from vicinal.kernels.vectors import CHUNK, FLIP, LANES, route, sum_leaves
+from vicinal.kernels.vectors import FLIP, LANES, route
 
 ROUTED_LEAVES = 256  # a leaf's number must fit a byte; larger trees are walked
-_TREES_AT_ONCE = 64
 
 
 @kernel
@@ -50,44 +49,6 @@ def _walk(block: NDArray, lane: int, splits: NDArray, lefts: NDArray, start: int
 
 
 @kernel
-def boosted_scores(
-    buffer: NDArray,
-    taps: NDArray,
-    shape: tuple[int, int, int],
-    starts: NDArray,
-    splits: NDArray,
-    tables: NDArray,
-    out: NDArray,
-) -> None:
-    """Sum trees of up to 32 leaves, with 32-bit whole values, into ``out`` (n_outputs, n).
-
-    Trees take turns at the outputs. ``tables`` (n_outputs, n_rounds, 4, 32) has the values' bytes.
-    """
-    n_outputs, n = out.shape
-    n_rounds = tables.shape[1]
-    block = new_block(len(taps))
-    leaves = np.empty(_TREES_AT_ONCE * LANES, np.uint8)
-    by_byte = np.empty((4, LANES), np.uint16)
-    out[:] = 0
-    for first in range(0, n, BLOCK):
-        count = min(BLOCK, n - first)
-        gather_block(buffer, taps, shape, first, count, block)
-        for lane in range(0, count, LANES):
-            for output in range(n_outputs):
-                for done in range(0, n_rounds, _TREES_AT_ONCE):
-                    trees = min(_TREES_AT_ONCE, n_rounds - done)
-                    for k in range(trees):
-                        t = (done + k) * n_outputs + output
-                        route(leaves, k * LANES, block, lane, splits, starts[t], starts[t + 1])
-                    for i in range(0, LANES, CHUNK):
-                        sum_leaves(by_byte, i, leaves, i, tables, output * n_rounds + done, trees)
-                    for i in range(min(LANES, count - lane)):
-                        low = np.int32(by_byte[0, i] + 256 * by_byte[1, i])
-                        high = np.int32(by_byte[2, i] + 256 * by_byte[3, i])
-                        out[output, at(first + lane + i)] += low + 65536.0 * high
-
-
-@kernel
 def forest_scores(
     buffer: NDArray,
     taps: NDArray,
@@ -104,13 +65,13 @@ def forest_scores(
     """
     n_outputs, n = out.shape
     width = values.shape[1]
-    block = new_block(len(taps))
+    block, wanted = new_block(len(taps)), np.arange(len(taps))
     routed = np.empty(BLOCK, np.uint8)
     leaves = np.empty(BLOCK, np.int64)
     sums = np.empty((BLOCK, n_outputs))
     for first in range(0, n, BLOCK):
         count = min(BLOCK, n - first)
-        gather_block(buffer, taps, shape, first, count, block)
+        gather_block(buffer, taps, wanted, shape, first, count, block)
         sums[:] = 0.0
         for tree in range(len(starts) - 1):
             start, stop = starts[tree], starts[tree + 1]

@@ -57,20 +57,23 @@ def _look_up(
     out: NDArray,
 ) -> None:
     """Add to ``out`` each sample's bin, interpolated between the cells around it."""
-    last = cubes.shape[2] - 1
+    last, width, shares = cubes.shape[2] - 1, out.shape[2], weights[2]
+    ends = np.zeros(last + 2, np.int64)  # of each cell's samples along x
+    for x in range(width):
+        ends[cells[2][x] + 1] = x + 1
     for z in range(out.shape[0]):
         for y in range(out.shape[1]):
-            row, line = looks[corner[0] + z, corner[1] + y, corner[2] :], out[z, y]
             for neighbor in range(4):
                 dz, dy = neighbor // 2, neighbor % 2
                 weight = weights[0][z] if dz else f32(1) - weights[0][z]
                 weight *= weights[1][y] if dy else f32(1) - weights[1][y]
-                if weight > 0:
-                    along = cubes[cells[0][z] + dz, cells[1][y] + dy]
-                    for x in range(len(line)):
-                        left = along[at(cells[2][x]), row[x]]
-                        right = along[at(min(cells[2][x] + 1, last)), row[x]]
-                        line[x] += weight * (left + weights[2][x] * (right - left))
+                k, j = at(cells[0][z] + dz), at(cells[1][y] + dy)
+                for cell in range(last + 1 if weight > 0 else 0):
+                    beside = at(min(cell + 1, last))
+                    for x in range(at(ends[cell]), at(ends[cell + 1])):
+                        look = looks[at(corner[0] + z), at(corner[1] + y), at(corner[2]) + x]
+                        left, right = cubes[k, j, at(cell), look], cubes[k, j, beside, look]
+                        out[z, y, x] += weight * (left + shares[x] * (right - left))
 
 
 def pooled_by_look(

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.compile import at, clamp, inline, kernel
+from vicinal.kernels.vectors import FLOATS, blend_cells
 
 f32 = np.float32
 Triple = tuple[int, int, int]
@@ -131,31 +132,19 @@ def interpolate(
     _, nz, ny, nx = out.shape
     z0, z1, wz = _neighbors(first[0], nz, stride[0], origin[0], skipped[0], depth, blocky)
     y0, y1, wy = _neighbors(first[1], ny, stride[1], origin[1], skipped[1], height, blocky)
-    x0, x1, wx = _neighbors(first[2], nx, stride[2], origin[2], skipped[2], width, blocky)
+    pitch = nx + -nx % FLOATS
+    x0, x1, wx = _neighbors(first[2], pitch, stride[2], origin[2], skipped[2], width, blocky)
     # The x pass vectorizes worst, so it comes first, while there are few rows.
-    wide = np.empty((depth + 1, height, nx), f32)  # the last slab is for a blend of two others
-    line = np.empty(width, f32)
-    # With a stride of two, samples come in pairs between the same two cells, except at the ends.
-    lead = 1 if nx > 1 and x0[0] != x0[1] else 0
-    pairs = 0
-    if stride[2] == 2 and lead + 1 < nx and x1[lead] > x0[lead]:
-        pairs = min((nx - lead) // 2, width - 1 - np.int64(x0[lead]))
+    wide = np.empty((depth + 1, height, pitch), f32)  # the last slab is for a blend of two others
+    line = np.zeros(width + FLOATS, f32)
     for plane in range(len(picks)):
         pick = picks[plane]
         for z in range(depth):
             for y in range(height):
                 for x in range(width):
                     line[x] = cells[pick, z, y, x]
-                for x in range(lead):
-                    wide[z, y, x] = _between(line[x0[x]], line[x1[x]], wx[x])
-                if pairs:
-                    cell, near, far = np.int64(x0[lead]), wx[lead], wx[lead + 1]
-                    for i in range(pairs):
-                        low, high = line[at(cell + i)], line[at(cell + i + 1)]
-                        wide[z, y, at(lead + 2 * i)] = _between(low, high, near)
-                        wide[z, y, at(lead + 2 * i + 1)] = _between(low, high, far)
-                for x in range(lead + 2 * pairs, nx):
-                    wide[z, y, at(x)] = _between(line[x0[at(x)]], line[x1[at(x)]], wx[at(x)])
+                for x in range(0, pitch, FLOATS):
+                    blend_cells(wide, (z * height + y) * pitch + x, line, x0, x1, wx, x)
         for z in range(nz):
             slab = np.int64(z0[z])
             if wz[z] > 0:

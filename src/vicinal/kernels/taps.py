@@ -8,8 +8,8 @@ first sample reads (z, y, x). Reads beyond the extent repeat the edge.
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.kernels.compile import at, clamp, inline, kernel
-from vicinal.kernels.vectors import CHUNK, copy_chunk, fill_chunk
+from vicinal.kernels.compile import at, clamp, kernel
+from vicinal.kernels.vectors import CHUNK, copy_chunk, fill_chunk, prefetch
 
 BLOCK = 512  # samples whose taps are gathered at once; small enough to stay in cache
 PITCH = BLOCK + 64  # room for a chunk's overrun, and no power of two, which would thrash the cache
@@ -28,24 +28,30 @@ def gather_points(buffer: NDArray, taps: NDArray, points: NDArray) -> NDArray:
     return out
 
 
-@inline
+@kernel
 def new_block(n_taps: int) -> NDArray:
     """Return room for `gather_block`, starting on a cache line."""
     block = np.zeros(max(n_taps, 1) * PITCH + 64, np.uint8)
     return block[-np.int64(block.ctypes.data) % 64 :]
 
 
-@inline
+@kernel
 def gather_block(
-    buffer: NDArray, taps: NDArray, shape: tuple[int, ...], first: int, count: int, block: NDArray
+    buffer: NDArray,
+    taps: NDArray,
+    wanted: NDArray,
+    shape: tuple[int, ...],
+    first: int,
+    count: int,
+    block: NDArray,
 ) -> None:
-    """Copy the byte taps of ``count`` consecutive samples into ``block``, ``PITCH`` bytes a tap."""
-    done = 0
+    """Copy the ``wanted`` byte taps of ``count`` samples in a row into ``block``, PITCH a tap."""
+    done, ahead = 0, max(BLOCK // shape[2], 1)
     while done < count:
         row, x = divmod(first + done, shape[2])
         z, y = divmod(row, shape[1])
         run = min(count - done, shape[2] - x)
-        for tap in range(len(taps)):
+        for tap in wanted:
             depth, height, width = taps[tap, 1], taps[tap, 2], taps[tap, 3]
             line = clamp(z + taps[tap, 4], depth) * height + clamp(y + taps[tap, 5], height)
             source = taps[tap, 0] + line * width
@@ -61,6 +67,8 @@ def gather_block(
             inside = min(max(width - left, 0), run)
             while i < inside:
                 copy_chunk(block, to + i, buffer, source + left + i)
+                # There are too many taps for the processor to foresee each one's next row.
+                prefetch(buffer, source + left + i + ahead * width)
                 i += CHUNK
             i = inside
             while i < run:

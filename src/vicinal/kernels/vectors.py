@@ -1,4 +1,4 @@
-"""Byte-vector operations written in LLVM's portable vector types.
+"""Vector operations written in LLVM's portable vector types.
 
 The auto-vectorizer can't keep a tree's state in registers from one split to the next, nor copy
 short rows without a scalar tail. LLVM lowers these to AVX2, SSE or NEON as the machine allows.
@@ -16,6 +16,8 @@ LANES = 128  # samples routed through a tree at once
 TABLE = 32  # entries of a table that is looked up within registers
 FLIP = 128  # added to taps and thresholds, because processors compare bytes as signed
 CHUNK = 32  # bytes that a copy or fill moves; buffers need this much slack at their end
+PICKED = 16  # bytes that are reordered at once
+FLOATS = 8  # that are interpolated at once
 
 _BYTE, _PAIR, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
@@ -24,14 +26,88 @@ def _data(context: Any, builder: Any, signature: Any, args: Any, position: int) 
     return context.make_array(signature.args[position])(context, builder, args[position]).data
 
 
-def _vector_at(builder: Any, data: Any, index: Any, width: int) -> Any:
-    return builder.bitcast(builder.gep(data, [index]), ir.VectorType(_BYTE, width).as_pointer())
+def _vector_at(builder: Any, data: Any, index: Any, width: int, kind: Any = _BYTE) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), ir.VectorType(kind, width).as_pointer())
 
 
 def _splat(builder: Any, value: Any, width: int) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
     first = builder.insert_element(empty, value, _WORD(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_WORD, width), None))
+
+
+def _looked_up(builder: Any, table: Any, indices: Any) -> Any:
+    """LLVM turns this into a shuffle."""
+    found = ir.Constant(ir.VectorType(table.type.element, indices.type.count), ir.Undefined)
+    for i in map(_WORD, range(indices.type.count)):
+        entry = builder.extract_element(table, builder.extract_element(indices, i))
+        found = builder.insert_element(found, entry, i)
+    return found
+
+
+@intrinsic
+def blend_cells(
+    typing: Any, target: Any, to: Any, line: Any, before: Any, after: Any, shares: Any, x: Any
+) -> Any:
+    """For ``FLOATS`` samples from ``x``, go ``shares`` of the way between two cells of ``line``.
+
+    The uint32 ``before`` and ``after`` rise by at most one a sample. The rest is float32.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, cells, *by_sample = (
+            _data(context, builder, signature, args, i) for i in (0, 2, 3, 4, 5)
+        )
+        real = ir.FloatType()
+
+        def loaded(data: Any, index: Any, kind: Any) -> Any:
+            return builder.load(_vector_at(builder, data, index, FLOATS, kind), align=4)
+
+        def values(indices: Any) -> Any:
+            first = builder.load(builder.gep(indices, [args[6]]))
+            steps = builder.sub(loaded(indices, args[6], _WORD), _splat(builder, first, FLOATS))
+            return _looked_up(builder, loaded(cells, first, real), steps)
+
+        low, high = values(by_sample[0]), values(by_sample[1])
+        step = builder.fmul(loaded(by_sample[2], args[6], real), builder.fsub(high, low))
+        builder.store(builder.fadd(low, step), _vector_at(builder, into, args[1], FLOATS, real), 4)
+
+    return types.void(target, types.intp, line, before, after, shares, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing: Any, source: Any, start: Any) -> Any:
+    """Start to bring ``source[start]`` into the second cache. It may lie beyond the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.gep(_data(context, builder, signature, args, 0), [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _WORD(0), _WORD(2), _WORD(1)])
+
+    return types.void(source, types.intp), generate
+
+
+@intrinsic
+def pick_rows(
+    typing: Any, target: Any, to: Any, source: Any, start: Any, picks: Any, pitch: Any, count: Any
+) -> Any:
+    """``target[to:to + PICKED] = source[start + picks]``, in ``count`` rows ``pitch`` apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, out_of, order = (_data(context, builder, signature, args, i) for i in (0, 2, 4))
+        with cgutils.for_range(builder, args[6]) as row:
+            # Loaded before the loop, they would be taken apart there, and not make a shuffle.
+            indices = builder.load(_vector_at(builder, order, args[1].type(0), PICKED), align=1)
+            first = builder.mul(row.index, args[5])
+            there, here = (
+                _vector_at(builder, data, builder.add(first, offset), PICKED)
+                for data, offset in ((into, args[1]), (out_of, args[3]))
+            )
+            builder.store(_looked_up(builder, builder.load(here, align=1), indices), there, align=1)
+
+    intp = types.intp
+    return types.void(target, intp, source, intp, picks, intp, intp), generate
 
 
 @intrinsic
@@ -101,7 +177,7 @@ def sum_leaves(
     """Look up ``CHUNK`` samples' leaves in up to 256 trees, and add up each byte of the values.
 
     Tree t's leaves are at ``leaves[t·LANES + lane:]``, and its table is ``tables[start + t]``,
-    (4, TABLE) bytes. Byte b's sums go to ``sums[b, to:to + CHUNK]``, which is (4, LANES) uint16.
+    (2, TABLE) bytes. Byte b's sums go to ``sums[b, to:to + CHUNK]``, which is (2, LANES) uint16.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -110,26 +186,21 @@ def sum_leaves(
         eight = ir.Constant(pairs, [8] * (CHUNK // 2))
         # Two samples' bytes are added as one 16-bit number, and the upper one's also on their own.
         both, upper = (
-            [cgutils.alloca_once_value(builder, ir.Constant(pairs, None)) for _ in range(4)]
+            [cgutils.alloca_once_value(builder, ir.Constant(pairs, None)) for _ in range(2)]
             for _ in range(2)
         )
         with cgutils.for_range(builder, args[6]) as tree:
             where = builder.add(builder.mul(tree.index, index(LANES)), args[3])
             leaf = builder.load(_vector_at(builder, reached, where, CHUNK), align=1)
-            first = builder.mul(builder.add(args[5], tree.index), index(4 * TABLE))
-            for byte in range(4):
+            first = builder.mul(builder.add(args[5], tree.index), index(2 * TABLE))
+            for byte in range(2):
                 where = builder.add(first, index(byte * TABLE))
                 table = builder.load(_vector_at(builder, values, where, TABLE), align=1)
-                # LLVM turns this into a byte shuffle.
-                found = ir.Constant(leaf.type, ir.Undefined)
-                for i in map(_WORD, range(CHUNK)):
-                    entry = builder.extract_element(table, builder.extract_element(leaf, i))
-                    found = builder.insert_element(found, entry, i)
-                found = builder.bitcast(found, pairs)
+                found = builder.bitcast(_looked_up(builder, table, leaf), pairs)
                 for total, term in (both[byte], found), (upper[byte], builder.lshr(found, eight)):
                     builder.store(builder.add(builder.load(total), term), total)
         alternate = [i // 2 + i % 2 * CHUNK // 2 for i in range(CHUNK)]
-        for byte in range(4):
+        for byte in range(2):
             odd = builder.load(upper[byte])
             even = builder.sub(builder.load(both[byte]), builder.shl(odd, eight))
             merged = builder.shuffle_vector(

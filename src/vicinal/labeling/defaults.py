@@ -44,6 +44,7 @@ class Defaults:
     ``learner`` takes a seed and a stage's index; it may put some planes ``on_trial``. ``reach`` is
     in samples; without it, context follows the scenes. A ``selective`` fit drops the stages that
     don't win. With an ``exposure``, some of the training rows are made brighter or dimmer.
+    A stage that favors the last one's mistakes draws only the ``later_share`` of ``max_samples``.
     If the number of stages is open, a ``rival``'s may replace them, and ``closing`` follows.
     """
 
@@ -54,6 +55,7 @@ class Defaults:
     selective: bool = True
     folds: int = 6
     max_samples: int = 100_000
+    later_share: float = 1
     tuned: bool = False
     on_trial: bool = False
     smoothings: Sequence[Smoothing] = ()
@@ -97,11 +99,13 @@ def dense_defaults(ndim: int, on_trial: bool, n_images: int) -> Defaults:
         trees = Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
         return dense_trees(trees, on_trial)
 
-    return Defaults(pixel_contexts(ndim), learner, features, tuned=True, on_trial=on_trial)
+    contexts = pixel_contexts(ndim)
+    return Defaults(contexts, learner, features, later_share=0.6, tuned=True, on_trial=on_trial)
 
 
 def dense_trees(trees: Boosting, on_trial: bool) -> StageLearner:
-    return BoostedLearner(trees, _MARGINS if on_trial else None, crowded=True)
+    trees = replace(trees, coarse=True, breadth=3 if trees.corrects else 2.2, fold_thinning=3)
+    return BoostedLearner(trees, _MARGINS if on_trial else None, for_images=True)
 
 
 def trial_defaults(ndim: int) -> Defaults:

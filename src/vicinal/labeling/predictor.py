@@ -71,6 +71,10 @@ class Predictor:
     threads: int
     memory: int | None
 
+    @property
+    def starts_threads(self) -> bool:
+        return any(stage.mapper.starts_threads for stage in self.stack.stages)
+
     def workspace(
         self, folder: Path | None = None, cluster: Cluster | None = None
     ) -> AbstractContextManager[Workspace]:
@@ -83,7 +87,7 @@ class Predictor:
         """
         in_turn = len(scenes) == 1 or work.folder is not None
         own_task, task = ("Labeling", "") if in_turn else ("", "Labeling")
-        with single_threaded_libraries(any(s.mapper.starts_threads for s in self.stack.stages)):
+        with single_threaded_libraries(self.starts_threads):
             return each_scene(
                 lambda index: self._answer(scenes[index], work, wanted, own_task),
                 scenes,
@@ -96,7 +100,8 @@ class Predictor:
         stages: Any = enumerate(self.shifting.run(self.stack, scene, work, task), 1)
         by_stage, probabilities = [], None
         for number, field in stages if wanted.every_stage else deque(stages, 1):
-            if wanted.probabilities and number == len(self.stack.stages):
+            is_last = not wanted.every_stage or number == len(self.stack.stages)
+            if wanted.probabilities and is_last:
                 field = probabilities = stored(field, work, "probabilities", task)
             if wanted.labels:
                 name = f"labels {number}"

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pkgutil import resolve_name
 from typing import Any
@@ -18,6 +19,9 @@ from vicinal.errors import ClusterError, InputError, import_extra
 _PURPOSE = "Running on a cluster"
 _RETRIES = 2
 _PATIENCE = 15  # seconds
+
+# Starts work on an item, and returns what waits for its result.
+Starter = Callable[[Any], Callable[[], Any]]
 
 
 @contextmanager
@@ -85,6 +89,25 @@ class Cluster:
             with suppress(ClusterError), self._talking():
                 self.client.cancel(futures)
 
+    @property
+    def threads(self) -> int:
+        with self._talking():
+            return sum(self.client.nthreads().values())
+
+    def starter(self, function: Callable[[Any], Any]) -> Starter:
+        """Return a way to start ``function`` on one item at a time, which travels to its worker."""
+        pickled = _pickled(function)
+        with self._talking():
+            shared = self.client.submit(bytes, pickled, pure=False)
+
+        def start(item: Any) -> Callable[[], Any]:
+            sent = _pickled(item)
+            with self._talking():
+                future = self.client.submit(_run_on, sent, shared, pure=False, retries=_RETRIES)
+            return partial(self._result, future)
+
+        return start
+
     def _result(self, future: Any) -> Any:
         with self._talking():
             # A task that is sent just as the scheduler goes would be waited for without end.
@@ -125,7 +148,11 @@ def _run(batch: Any, pickled: bytes) -> Any:
     return pickle.loads(pickled)(batch)
 
 
-def _pickled(function: Callable[..., Any]) -> bytes:
+def _run_on(item: bytes, pickled: bytes) -> Any:
+    return _run(pickle.loads(item), pickled)
+
+
+def _pickled(thing: Any) -> bytes:
     cloudpickle = import_extra("cloudpickle", "dask", _PURPOSE)
 
     def reducer_override(pickler: Any, value: Any) -> Any:
@@ -136,6 +163,6 @@ def _pickled(function: Callable[..., Any]) -> bytes:
 
     file = io.BytesIO()
     type("Pickler", (cloudpickle.Pickler,), {"reducer_override": reducer_override})(file).dump(
-        function
+        thing
     )
     return file.getvalue()

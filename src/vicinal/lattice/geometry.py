@@ -3,7 +3,7 @@
 Every lattice has three axes, (z, y, x). A sequence uses only x, and an image y and x.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -84,33 +84,49 @@ def bounding_box(points: NDArray) -> Box:
     return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
 
 
-def clipped(firsts: Iterable[int], lasts: Iterable[int], shape: Shape) -> Box:
+# These three are spelled out axis by axis, since a small image needs a thousand boxes.
+
+
+def _side(first: int, last: int, length: int) -> slice:
+    return slice(
+        0 if first < 0 else first if first < length else length - 1,
+        1 if last < 0 else last + 1 if last < length else length,
+    )
+
+
+def clipped(firsts: Sequence[int], lasts: Sequence[int], shape: Shape) -> Box:
     """Return the box that reads from ``firsts`` to ``lasts`` touch when edges repeat."""
-    return tuple(
-        slice(min(max(first, 0), length - 1), min(max(last, 0), length - 1) + 1)
-        for first, last, length in zip(firsts, lasts, shape, strict=True)
+    return (
+        _side(firsts[0], lasts[0], shape[0]),
+        _side(firsts[1], lasts[1], shape[1]),
+        _side(firsts[2], lasts[2], shape[2]),
     )
 
 
 def grown(box: Box, before: Shape, after: Shape, shape: Shape) -> Box:
-    return clipped(
-        [side.start - margin for side, margin in zip(box, before, strict=True)],
-        [side.stop - 1 + margin for side, margin in zip(box, after, strict=True)],
-        shape,
+    z, y, x = box
+    return (
+        _side(z.start - before[0], z.stop - 1 + after[0], shape[0]),
+        _side(y.start - before[1], y.stop - 1 + after[1], shape[1]),
+        _side(x.start - before[2], x.stop - 1 + after[2], shape[2]),
     )
 
 
 def within(box: Box, outer: Box) -> Box:
     """Express ``box`` relative to the start of ``outer``."""
-    return tuple(
-        slice(side.start - around.start, side.stop - around.start)
-        for side, around in zip(box, outer, strict=True)
+    (z, y, x), (front, top, left) = box, starts(outer)
+    return (
+        slice(z.start - front, z.stop - front),
+        slice(y.start - top, y.stop - top),
+        slice(x.start - left, x.stop - left),
     )
 
 
 def tiles(shape: Shape, samples: int | None = None) -> list[Box]:
     """Cover a lattice with equal, compact boxes of at most ``samples`` samples."""
     samples = max(samples or TILE_SAMPLES, 1)
+    if prod(shape) <= samples:
+        return [whole(shape)]
     counts = [1, 1, 1]
     sides = list(shape)
     while prod(sides) > samples:

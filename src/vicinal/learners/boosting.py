@@ -13,7 +13,13 @@ from vicinal.learners.lightgbm import BYTE_COLUMNS, forest_from_booster, import_
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
-_FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
+_FEW_ROWS = 20_000
+_COARSE = {
+    "bin_construct_sample_cnt": 3000,
+    "use_quantized_grad": True,
+    "num_grad_quant_bins": 16,
+    "quant_train_renew_leaf": True,
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,10 @@ class Boosting(Learner):
         The share of the rounds for a fold's classifier, which only gives class maps and a score.
     corrects
         It starts from the last stage's answer.
+    coarse
+        It looks for splits with gradients of a few bits, which is quicker. Leaves stay exact.
+    fold_thinning
+        Of many rows, a fold's classifier learns from one in this many.
     """
 
     seed: int
@@ -46,6 +56,8 @@ class Boosting(Learner):
     random_thresholds: bool = True
     fold_effort: float = 0.5
     corrects: bool = False
+    coarse: bool = False
+    fold_thinning: int = 2
 
     name = "boosted trees"
     quantized = True
@@ -54,10 +66,12 @@ class Boosting(Learner):
         lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
         common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
+        if self.coarse:
+            common |= _COARSE
         offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
         # The folds share one binning, which sees no labels.
         everything = lightgbm.Dataset(
-            examples.columns[offered].T.astype(np.float32),
+            examples.columns[offered].T.astype(np.float32, order="C"),
             examples.codes,
             params={**common, "num_threads": threads},
         ).construct()
@@ -68,7 +82,7 @@ class Boosting(Learner):
             if len(rows) < n:
                 effort *= self.fold_effort
                 if len(rows) > _FEW_ROWS:
-                    kept = _every_other(codes)
+                    kept = _thinned(codes, min(self.fold_thinning, -(-len(rows) // _FEW_ROWS)))
                     rows, codes = rows[kept], codes[kept]
             settings, rounds = self._settings(len(rows), n_columns, int(codes.max()) + 1, effort)
             with sharing:
@@ -105,6 +119,6 @@ class Boosting(Learner):
         }, rounds
 
 
-def _every_other(codes: NDArray) -> NDArray:
-    """Return half of the positions, and at least one of each class."""
-    return np.union1d(np.arange(0, len(codes), 2), np.unique(codes, return_index=True)[1])
+def _thinned(codes: NDArray, step: int) -> NDArray:
+    """Return every ``step``-th position, and at least one of each class."""
+    return np.union1d(np.arange(0, len(codes), step), np.unique(codes, return_index=True)[1])

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
-from vicinal.kernels.forest import boosted_scores, first_leaves, forest_scores
+from vicinal.kernels.boosted import boosted_scores
+from vicinal.kernels.forest import first_leaves, forest_scores
 from vicinal.kernels.probabilities import sigmoid, softmax
 from vicinal.kernels.taps import PITCH
 from vicinal.kernels.vectors import FLIP, TABLE
@@ -20,6 +22,19 @@ Tree = tuple[NDArray, NDArray, NDArray, NDArray]
 _MOST_OUTPUTS = 2**15
 
 
+@saved_as("shortcut")
+@dataclass(frozen=True, eq=False)
+class Shortcut:
+    """A sample whose best class leads by that class's bar after ``rounds`` skips the other trees.
+
+    Its margins are multiplied by the class's stretch, which stands for what those would have added.
+    """
+
+    rounds: int
+    bars: NDArray
+    stretches: NDArray
+
+
 @saved_as("forest")
 @dataclass(frozen=True, eq=False)
 class Forest:
@@ -27,7 +42,8 @@ class Forest:
 
     A sample goes right when its column exceeds the threshold. ``values`` is (n_leaves, width),
     and trees take turns at the ``n_outputs`` outputs. A ``boosted`` forest sums to margins, any
-    other to probabilities. Everything is checked here, because the kernel checks nothing.
+    other to probabilities. Small trees' values are rounded to 16 bits if there is a ``shortcut``,
+    and else to 32. Everything is checked here, because the kernel checks nothing.
     """
 
     starts: NDArray
@@ -37,6 +53,7 @@ class Forest:
     values: NDArray
     n_outputs: int
     boosted: bool
+    shortcut: Shortcut | None = None
 
     def __post_init__(self) -> None:
         n_splits, n_trees = len(self.thresholds), len(self.starts) - 1
@@ -56,8 +73,18 @@ class Forest:
             and (np.abs(self.values) < 1e30).all()
             and (first_leaves(self.starts, self.left_leaves) >= 0).all()
         )
-        if not sound:
+        if not sound or not (self.shortcut is None or self._can_take(self.shortcut)):
             raise ValueError("its trees are inconsistent")
+
+    def _can_take(self, shortcut: Shortcut) -> bool:
+        by_class = shortcut.bars, shortcut.stretches
+        return (
+            self.boosted
+            and isinstance(shortcut.rounds, int)
+            and 0 < shortcut.rounds <= self.n_rounds
+            and all((a.shape, a.dtype) == ((self.n_classes,), np.float64) for a in by_class)
+            and bool(np.isfinite(shortcut.stretches).all())
+        )
 
     @classmethod
     def of(cls, trees: Iterable[Tree], n_outputs: int, boosted: bool) -> "Forest":
@@ -99,34 +126,50 @@ class Forest:
         return np.column_stack([position, as_bytes * 0x01010101]).astype(np.uint32)
 
     @cached_property
-    def _fixed_point(self) -> tuple[NDArray, float, NDArray] | None:
-        """For small trees with one value a leaf: byte tables, their unit, each output's base."""
+    def n_rounds(self) -> int:
+        """The rounds of small trees with one value a leaf, or 0 if it has other trees."""
         sizes = np.diff(self.starts) + 1
-        if (
-            self.values.shape[1] > 1
-            or not len(sizes) > 0
-            or len(sizes) % self.n_outputs
-            or sizes.max() > TABLE
-        ):
-            return None
+        rounds, spare = divmod(len(sizes), self.n_outputs)
+        return 0 if spare or self.values.shape[1] > 1 or (sizes > TABLE).any() else rounds
+
+    def shortened(self, rounds: int) -> "Forest":
+        """Return its first ``rounds``."""
+        starts = self.starts[: rounds * self.n_outputs + 1]
+        by_split = (
+            a[: starts[-1]] for a in (self.split_columns, self.thresholds, self.left_leaves)
+        )
+        columns, thresholds, lefts = by_split
+        values = self.values[: len(columns) + len(starts) - 1]
+        return Forest(starts, columns, thresholds, lefts, values, self.n_outputs, self.boosted)
+
+    @cached_property
+    def _small_trees(self) -> tuple[Any, ...]:
+        """The arguments of `boosted_scores` that follow the tile's."""
+        sizes, n_words = np.diff(self.starts) + 1, 1 if self.shortcut else 2
         firsts = np.cumsum(sizes) - sizes
         values = self.values[firsts[:, None] + np.minimum(np.arange(TABLE), sizes[:, None] - 1), 0]
         lowest = values.min(axis=1, keepdims=True)
-        unit = float((values - lowest).max() / (2**32 - 1)) or 1.0
-        whole = np.rint((values - lowest) / unit).astype("<u4")
-        tables = whole.view(np.uint8).reshape(-1, self.n_outputs, TABLE, 4).transpose(1, 0, 3, 2)
-        return tables.copy(), unit, lowest.reshape(-1, self.n_outputs).sum(axis=0)[:, None]
+        unit = float((values - lowest).max() / (2 ** (16 * n_words) - 1)) or 1.0
+        whole = np.rint((values - lowest) / unit).astype(f"<u{2 * n_words}").view(np.uint8)
+        tables = whole.reshape(-1, self.n_outputs, TABLE, n_words, 2).transpose(1, 3, 0, 4, 2)
+        way = self.shortcut or Shortcut(self.n_rounds, np.zeros(0), np.zeros(0))
+        parts = np.split(lowest.reshape(-1, self.n_outputs), [way.rounds])
+        is_early = np.isin(self.columns, self.shortened(way.rounds).columns)
+        return (
+            (self.starts, self._splits, tables.copy(), unit),
+            way.rounds,
+            (np.flatnonzero(is_early), np.flatnonzero(~is_early)),
+            np.array([part.sum(axis=0) for part in parts]),
+            way.bars,
+            way.stretches,
+        )
 
     def _sums(self, tile: Tile) -> NDArray:
+        if self.n_rounds:
+            return boosted_scores(tile.buffer, tile.taps, tile.shape, *self._small_trees)
         out = np.empty((self.n_outputs, tile.size))
-        shared = (tile.buffer, tile.taps, tile.shape, self.starts, self._splits)
-        if self._fixed_point is None:
-            forest_scores(*shared, self.left_leaves, self.values, out)
-            return out
-        tables, unit, base = self._fixed_point
-        boosted_scores(*shared, tables, out)
-        out *= unit
-        out += base
+        trees = self.starts, self._splits, self.left_leaves, self.values
+        forest_scores(tile.buffer, tile.taps, tile.shape, *trees, out)
         return out
 
     def scores(self, columns: NDArray) -> NDArray:

@@ -31,10 +31,11 @@ def label_files(
     places: list[Path],
     label_file: FileLabeler,
     map_files: dict[Path, Path],
+    expect: Callable[[list[Path]], None] = lambda files: None,
 ) -> Batch:
     """Write each file's labels, and any probabilities, to the ``places`` as soon as it is done.
 
-    A folder's bad files are listed, and don't end the run.
+    A folder's bad files are listed, and don't end the run. ``expect`` is told which are to come.
     """
     source = job.source
     outputs = [_destinations(source, files, place, place is not places[0]) for place in places]
@@ -53,8 +54,9 @@ def label_files(
             stack.enter_context(unfinished(place_for(place, place != paths[0], ending), keys))
             for place, paths, ending in zip(places, outputs, _ENDINGS, strict=False)
         ]
-        is_batch = is_folder(source) or len(files) > 1
-        return (_label_folder if is_batch else _label_file)(label_file, tasks, folders)
+        if is_folder(source) or len(files) > 1:
+            return _label_folder(label_file, tasks, folders, expect)
+        return _label_file(label_file, tasks, folders)
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,14 @@ def _label_file(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]
     return Batch(1, [])
 
 
-def _label_folder(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]) -> Batch:
+def _label_folder(
+    label_file: FileLabeler,
+    tasks: list[_Task],
+    folders: list[Path],
+    expect: Callable[[list[Path]], None],
+) -> Batch:
     left = [task for task in tasks if not task.is_done(folders)]
+    expect([task.file for task in left])
     labeled = len(tasks) - len(left)
     failures: list[str] = []
     if labeled:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vicinal.labeling.objects.cutter import Cutter
+from vicinal.labeling.objects.zones import ZONES
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.labeling.stack.scene import Scene
 from vicinal.lattice.fields import Cached, Field
@@ -19,6 +20,8 @@ class ObjectPredictor(ImagePredictor):
     """Its ``classes`` are the zones that training had."""
 
     cutter: Cutter
+
+    zones = ZONES
 
     @property
     def label_type(self) -> np.dtype[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.images import ImageScene
-from vicinal.labeling.predictor import Predictor
+from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.lattice import geometry
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -43,7 +43,9 @@ def shared_out(
     return threads, left - threads * per_thread
 
 
-def scratch_bytes(predictor: Predictor, scene: ImageScene, probabilities: bool) -> tuple[int, int]:
+def scratch_bytes(
+    predictor: ImagePredictor, scene: ImageScene, probabilities: bool
+) -> tuple[int, int]:
     """Estimate what labeling a scene stores: in passing, and until the output is written too."""
     raster, channels = scene.source.raster, scene.source.count
     stack, n_classes, n_zooms = (
@@ -60,6 +62,8 @@ def scratch_bytes(predictor: Predictor, scene: ImageScene, probabilities: bool) 
         halved += 2 * (channels + maps)
     is_cubic = scene.geometry.ndim == 3 and max(scene.geometry.aspect) < 2
     passing = n_zooms * (2 + 4 * halved / (7 if is_cubic else 3))
+    if predictor.zones:  # their maps, and each block's numbers
+        passing += 4 * (len(predictor.zones) + 1)
     lasting = n_zooms * 4 * (len(stack.stages) - 1) * maps + 2 * (1 + 4 * n_classes * probabilities)
     samples, copy = prod(scene.shape), prod(raster.shape) * raster.dtype.itemsize
     return int(samples * passing), copy + samples * lasting

@@ -1,6 +1,5 @@
 """Warns of an image that is unlike those that a model was fitted to."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -28,15 +27,14 @@ def range_of_sizes(scenes: Sequence[ImageScene]) -> NDArray:
     return np.stack([shapes.min(axis=0), shapes.max(axis=0)])
 
 
-def warn_of_drift(scene: ImageScene, shifted: bool) -> None:
-    """Compare a scene that has a view with its schema. If ``shifted``, its size is known."""
+def drift_of(scene: ImageScene, shifted: bool) -> list[str]:
+    """Return warnings for a scene that was measured. If ``shifted``, its size is known."""
     messages = [*_of_spacing(scene, shifted), *(() if shifted else _of_framing(scene))]
     if isinstance(scene.levels, Moments):
         messages += _of_moments(scene.levels, scene.schema.levels)
     elif scene.levels is not None and scene.scaling.fixed:
         messages += _of_levels(scene.levels, scene.scaling)
-    for message in messages:
-        warnings.warn(f"{scene.name} {message}", UserWarning, stacklevel=2)
+    return [f"{scene.name} {message}" for message in messages]
 
 
 def _of_spacing(scene: ImageScene, shifted: bool) -> Iterator[str]:

@@ -93,13 +93,15 @@ class ImageScene(Scene):
             scale = self.scaling.function(self.levels, color)
         scaled = CachedAround(Local(scale, [channels], channels.count), geometry.usual_margin)
         inputs = ScaleSpace(scaled, geometry, (corner, self.shape))
-        planes = [p for each in self.schema.features for p in each._planes(inputs, color)]
-        if self.schema.absolute:
+        schema = self.schema
+
+        def planes() -> list[Planes]:
             name, raw = "absolute intensity", ScaleSpace(channels, geometry)
-            planes += [
+            return schema.planes(inputs) + [
                 Planes(f"{name}, sigma {sigma}", *raw.at(sigma), first_stage_only=True, trial=name)
-                for sigma in (1, 4)
+                for sigma in (1, 4) * schema.absolute
             ]
+
         return View(inputs, planes, nodata)
 
     def cropped(self, box: Box, work: Workspace) -> Scene:

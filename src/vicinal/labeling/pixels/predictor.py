@@ -1,34 +1,40 @@
 """The predictor for images: arrays and files in, and stored arrays in their axes out."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.labeling.pixels.drift import warn_of_drift
+from vicinal.labeling.pixels.drift import drift_of
 from vicinal.labeling.pixels.image_sets import add_maps, rasters, scenes_to_label
 from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.piles import Pile, can_pile, piles
 from vicinal.labeling.pixels.scene_cache import SceneCache
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.predictor import Answer, Predictor, Wanted
-from vicinal.labeling.stack.scene import each_scene
+from vicinal.labeling.stack.scene import each_scene, visiting
 from vicinal.lattice.axes import InImageOrder
-from vicinal.lattice.fields import Cropped, Field, Local, stored
-from vicinal.lattice.geometry import Box
+from vicinal.lattice.fields import Cropped, Field, Given, Local, stored
+from vicinal.lattice.geometry import Box, whole
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 
 
 @dataclass(frozen=True, eq=False)
 class ImagePredictor(Predictor):
-    """If the user ``has_shifted`` it, an image of another size is no reason to warn."""
+    """It ``warns`` of unusual images; but not of their size, if the user ``has_shifted`` it."""
 
     schema: ImageSchema
     nodata_label: int
     has_shifted: bool
     cache: SceneCache
+    warns: bool = field(default=True, kw_only=True)
+
+    zones: ClassVar[Sequence[str]] = ()  # the names of the classes, where those make objects
 
     @property
     def label_type(self) -> np.dtype[Any]:
@@ -57,6 +63,36 @@ class ImagePredictor(Predictor):
 
         return any(each_scene(has_gaps, scenes, work, scoped=True))
 
+    def run(self, scenes: Sequence[Any], work: Workspace, wanted: Wanted) -> list[Answer[Field]]:
+        is_plain = self.shifting.zooms == (1,) and not wanted.every_stage and work.folder is None
+        answers = {}
+        if (
+            is_plain
+            and can_pile(self.stack, self.schema)
+            and (groups := piles(scenes, work.threads))
+        ):
+            with single_threaded_libraries(self.starts_threads):
+                for found in work.map(partial(self._of_pile, work, wanted), groups, "Labeling"):
+                    answers |= found
+        if rest := [scene for scene in scenes if scene not in answers]:
+            answers |= dict(zip(rest, super().run(rest, work, wanted), strict=True))
+        return [answers[scene] for scene in scenes]
+
+    def _of_pile(
+        self, work: Workspace, wanted: Wanted, scenes: Sequence[ImageScene]
+    ) -> dict[ImageScene, Answer[Field]]:
+        with ExitStack() as stack:
+            for scene in scenes:
+                stack.enter_context(visiting(scene))
+                stack.callback(scene.answers.clear)
+            if members := [scene for scene in scenes if scene.nodata(work) is None]:
+                *_, maps = self.stack.run(Pile(members), work, "")
+                maps.prepare(work)
+                values = maps.read(whole(maps.shape))
+                for z, scene in enumerate(members):
+                    scene.answers[self.stack] = Given(values[:, z : z + 1])
+            return {scene: self._answer(scene, work, wanted, "") for scene in scenes}
+
     def answers(
         self, scenes: Sequence[ImageScene], work: Workspace, wanted: Wanted
     ) -> list[Answer[InImageOrder]]:
@@ -80,8 +116,7 @@ class ImagePredictor(Predictor):
 
     def labels_in(self, scene: ImageScene, box: Box) -> NDArray:
         """Return the whole image's labels in a box of its lattice, and compute no more."""
-        starts_threads = any(stage.mapper.starts_threads for stage in self.stack.stages)
-        with self.workspace() as work, single_threaded_libraries(starts_threads):
+        with self.workspace() as work, single_threaded_libraries(self.starts_threads):
             work.on_demand = True
             *_, maps = self.shifting.run(self.stack, scene, work, "")
             labels = Cropped(self._labels(maps, scene, work, "labels", ""), box)
@@ -92,7 +127,8 @@ class ImagePredictor(Predictor):
 
     def _answer(self, scene: Any, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
         scene.view(work)
-        warn_of_drift(scene, self.has_shifted)
+        for message in drift_of(scene, self.has_shifted) if self.warns else ():
+            warnings.warn(message, UserWarning, stacklevel=1)
         return super()._answer(scene, work, wanted, task)
 
     def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:

@@ -11,7 +11,9 @@ from vicinal.errors import InputError
 from vicinal.features import Features
 from vicinal.labeling.pixels.scaling import ImageScaling
 from vicinal.lattice.axes import Axes
+from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import Raster
+from vicinal.lattice.scales import ScaleSpace
 from vicinal.settings import number
 
 MOST_CHANNELS = 1024
@@ -93,6 +95,9 @@ class ImageSchema:
     @property
     def ndim(self) -> int:
         return len(self.axes.replace("C", ""))
+
+    def planes(self, scaled: ScaleSpace) -> list[Planes]:
+        return [planes for each in self.features for planes in each._planes(scaled, self.color)]
 
     def axes_of(self, image: Raster, given: str | None) -> Axes:
         """Return the axes of an image to label, after checking that it suits the model."""

@@ -123,7 +123,9 @@ class SequenceScene(Scene):
             planes.append(self._of_neighbors(others))
         if numeric.count:
             planes += self._local_means(numeric)
-        return View(ScaleSpace(own[0].field, self.geometry), planes, levels=along_x(self.levels))
+        return View(
+            ScaleSpace(own[0].field, self.geometry), planes.copy, levels=along_x(self.levels)
+        )
 
     def _categories(self, vocabularies: list[Vocabulary]) -> Planes:
         field, unseen = Described(self.levels, vocabularies), [v.if_unseen for v in vocabularies]

@@ -25,19 +25,19 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A scene's ``inputs``, its feature ``planes``, and where it has no data, if anywhere.
+    """A scene's ``inputs``, what makes its feature ``planes``, and where it has no data.
 
     A sequence also has the ``levels`` of its categorical columns.
     """
 
     inputs: ScaleSpace
-    planes: list[Planes]
+    planes: Callable[[], list[Planes]]
     nodata: Field | None = None
     levels: Field | None = None
 
     @cached_property
     def keyed(self) -> dict[str, Planes]:
-        return by_key(self.planes)
+        return by_key(self.planes())
 
 
 class Scene:
@@ -49,7 +49,7 @@ class Scene:
         self.lasting = False  # whether later fits and predictions will use its planes too
         self.quantizers: dict[str, Quantizer] | None = None  # made from this scene alone
         self.guide: Guide | None = None  # likewise
-        self.answers: dict[object, Field] = {}  # by stack, where fitting has computed them
+        self.answers: dict[object, Field] = {}  # by stack, where they are computed already
         self.reminded: Scene | None = None  # in a fold: knowing the categories that only it has
         self._view: View | None = None
         self._bytes: dict[str, Planes] | None = None

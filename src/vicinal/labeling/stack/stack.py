@@ -106,7 +106,7 @@ class Stack:
     def run(self, scene: Scene, work: Workspace, task: str, zoom: float = 1) -> Iterator[Field]:
         """Yield each stage's final probabilities, as a field that is yet to be prepared."""
         if self in scene.answers:
-            yield scene.answers[self]  # only a stack of one stage leaves its answer there
+            yield scene.answers[self]  # of the last stage, where no other is wanted
             return
         for number, step in enumerate(self.steps(scene, work, zoom), 1):
             yield step.answer

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal.labeling.stack.stack import Stack
 from vicinal.labeling.stages.taps import TapLearner, TapTable, held_out_rows
@@ -14,25 +15,28 @@ from vicinal.labeling.training.trials import Choices, choose
 from vicinal.labeling.training.turning import symmetries
 from vicinal.lattice.planes import Planes
 from vicinal.learners.boosting import Boosting
+from vicinal.learners.fitted import Fitted
 from vicinal.learners.head_start import HeadStart
 from vicinal.learners.learner import Examples
+from vicinal.learners.shortcuts import with_shortcut
 
 _TRIAL_ROWS = 25_000
+_SHORTCUT_ROWS = 20_000
 
 
 class BoostedLearner(TapLearner):
     """``trials`` holds the margins for the planes on trial, or is None to keep them all.
 
-    If ``crowded``, some rows get even surroundings.
+    ``for_images``, some rows get even surroundings, and the trees a shortcut for sure pixels.
     """
 
     favors_mistakes = True
 
     def __init__(
-        self, trees: Boosting, trials: Mapping[str, float] | None = None, crowded: bool = False
+        self, trees: Boosting, trials: Mapping[str, float] | None = None, for_images: bool = False
     ) -> None:
         super().__init__(trees)
-        self.trees, self.trials, self.crowded = trees, trials, crowded
+        self.trees, self.trials, self.for_images = trees, trials, for_images
         self.corrects = trees.corrects
 
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
@@ -40,7 +44,7 @@ class BoostedLearner(TapLearner):
         codes, weights, is_first = lesson.sample.codes, lesson.weights, not lesson.stack.stages
         if self.trials is not None and not choices.were_tried:
             choices = self._choose(table, lesson, self.trials)
-        if self.crowded:
+        if self.for_images:
             rows = crowded(rows, codes, layout)
             factors = crowding_weights(codes, lesson.taught.totals, choices.score)
             weights = factors if weights is None else weights * factors
@@ -52,6 +56,17 @@ class BoostedLearner(TapLearner):
             head_start = _head_start(lesson.stack, layout)
         classes, decisive = lesson.taught.classes, choices.decisive_taps(layout)
         return Examples(rows, codes, weights, classes, None, head_start, decisive), choices
+
+    def _fitted(
+        self, examples: Examples, subsets: list[NDArray], lesson: Lesson, task: str
+    ) -> list[Fitted]:
+        fitted = super()._fitted(examples, subsets, lesson, task)
+        if not self.for_images:
+            return fitted
+        rows = slice(None, None, -(-len(examples.codes) // _SHORTCUT_ROWS))
+        columns, weights = examples.columns[:, rows].copy(), 1 / lesson.sample.chance[rows]
+        decision = lesson.decision if lesson.wholes is None else lesson.wholes.sum(axis=0)
+        return lesson.work.map(lambda each: with_shortcut(each, columns, weights, decision), fitted)
 
     def _choose(self, table: TapTable, lesson: Lesson, margins: Mapping[str, float]) -> Choices:
         sample, layout, work = lesson.sample, table.layout, lesson.work

@@ -109,10 +109,15 @@ class TapLearner(StageLearner):
         if lesson.only_reports and (most := self.learner.rows_for_a_score):
             subsets = [rows[:: -(-len(rows) // most)] for rows in subsets]
         everything, task = np.arange(len(sample.codes)), f"{lesson.task}: classifiers"
-        fitted = self.learner.fit(examples, [everything, *subsets], work, task)
+        fitted = self._fitted(examples, [everything, *subsets], lesson, task)
         final, *by_fold = (TapMapper(each, keys, quantizers) for each in fitted)
         held_out = held_out_rows(fitted[1:], table.found, sample.owner, work)
         return Learned(final, by_fold, held_out, choices)
+
+    def _fitted(
+        self, examples: Examples, subsets: list[NDArray], lesson: Lesson, task: str
+    ) -> list[Fitted]:
+        return self.learner.fit(examples, subsets, lesson.work, task)
 
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
         labels = lesson.sample.codes, lesson.weights, lesson.taught.classes

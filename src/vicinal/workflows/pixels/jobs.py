@@ -1,5 +1,6 @@
 """Runs a fitted `PixelLabeler` on files: to write their labels, or to score them."""
 
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,14 @@ from vicinal.errors import InputError
 from vicinal.labeling import PixelLabeler, summarize
 from vicinal.labeling.labeler import predictor_of
 from vicinal.labeling.pixels.image_labeler import ImageLabeler
+from vicinal.labeling.predictor import BOTH, LABELS
 from vicinal.lattice.cluster import connected
 from vicinal.workflows.inputs import list_images, pair_files
 from vicinal.workflows.job import Job
 from vicinal.workflows.outputs import Batch
+from vicinal.workflows.pixels.ahead import Ahead
 from vicinal.workflows.pixels.annotated_files import is_project, sources_of
+from vicinal.workflows.pixels.image_files import open_image
 from vicinal.workflows.pixels.labeled_images import open_labeled
 from vicinal.workflows.pixels.mask_classes import hex_code
 from vicinal.workflows.pixels.prediction import label_image
@@ -40,9 +44,12 @@ def prepare_pixels(model: PixelLabeler, job: Job) -> None:
 def predict_images(model: ImageLabeler[Any], job: Job, outputs: list[Path]) -> Batch:
     files = list_images(job.source, [*outputs, job.model_file, job.maps or job.source])
     map_files = _map_files(job, files)
-    with connected(job.scheduler) as cluster:
-        label_file = partial(label_image, model, job, map_files, cluster)
-        return label_files(job, files, outputs, label_file, map_files)
+    predictor, wanted = predictor_of(model), BOTH if len(outputs) > 1 else LABELS
+    open_file = partial(open_image, predictor, conventions_of(model).as_stored, job, map_files)
+    with connected(job.scheduler) as cluster, ExitStack() as cleanup:
+        ahead = Ahead(predictor, wanted, open_file, cluster, cleanup)
+        label_file = partial(label_image, model, job, map_files, cluster, take=ahead.take)
+        return label_files(job, files, outputs, label_file, map_files, ahead.expect)
 
 
 def score_pixels(model: PixelLabeler, job: Job, report: Path | None) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """Labels one image file, of any size, a time point after the other."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,16 @@ from vicinal.errors import InputError
 from vicinal.formats.images import label_images
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import Legend, distinct_colors
-from vicinal.formats.images.opening import open_frames, open_maps, read_resolution
 from vicinal.labeling.labeler import predictor_of
-from vicinal.labeling.objects.predictor import ObjectPredictor
-from vicinal.labeling.objects.zones import ZONES
 from vicinal.labeling.pixels.budget import scratch_bytes
 from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.predictor import ImagePredictor
-from vicinal.labeling.predictor import BOTH, LABELS
+from vicinal.labeling.predictor import BOTH, LABELS, Answer
 from vicinal.lattice.cluster import Cluster
 from vicinal.lattice.geometry import three_axes, tiles
 from vicinal.workflows.job import Job
+from vicinal.workflows.pixels.image_files import Opened, open_image
 from vicinal.workflows.unfinished import check_space
 
 
@@ -37,35 +34,37 @@ def label_image(
     scratch: Path,
     output: Path,
     probabilities: Path | None = None,
+    *,
+    take: Callable[[Path], Opened | None] = lambda _: None,
 ) -> None:
+    """``take`` may give the file as it was opened, or even labeled, ahead of its turn."""
     predictor, conventions = predictor_of(model), conventions_of(model)
-    frames = open_frames(source, job.axes, job.spacing, as_stored=conventions.as_stored)
-    maps = [open_maps(map_files[source], frames[0])] if source in map_files else None
-    scenes, wanted = predictor.scenes(frames, maps=maps), BOTH if probabilities else LABELS
+    opened = take(source) or open_image(predictor, conventions.as_stored, job, map_files, source)
+    scenes, image, wanted = opened.scenes, opened.image, BOTH if probabilities else LABELS
     legend = _legend(predictor, conventions.legend)
-    has_objects = isinstance(predictor, ObjectPredictor)
-    image = replace(frames[0], resolution=read_resolution(source))
-    with predictor.workspace(scratch, cluster) as work:
+    for message in opened.warnings:
+        warnings.warn(message, UserWarning, stacklevel=1)
+    answers: Sequence[Answer[Any]] = opened.answers
+    with predictor.workspace(*() if answers else (scratch, cluster)) as work:
         for path in filter(None, (output, probabilities)):
             _check_output(path, scenes, legend, image, lambda: predictor.have_gaps(scenes, work))
-        passing, lasting = scratch_bytes(predictor, scenes[0], wanted.probabilities)
-        if has_objects:  # the zones' maps, and each block's numbers
-            passing += 4 * (len(ZONES) + 1) * prod(scenes[0].shape)
-        check_space(scratch, passing + len(scenes) * lasting - work.memory, str(source))
-        answers = predictor.answers(scenes, work, wanted)
-        labels: list[Any] = [answer.labels for answer in answers]
+        if not answers:
+            passing, lasting = scratch_bytes(predictor, scenes[0], wanted.probabilities)
+            check_space(scratch, passing + len(scenes) * lasting - work.memory, str(source))
+            answers = predictor.answers(scenes, work, wanted)
+        labels = [answer.labels for answer in answers]
         has_gaps = any(scene.has_gaps for scene in scenes)
-        own = _numbers(labels) if has_objects else legend
+        own = _numbers(labels) if predictor.zones else legend
         label_images.write_labels(output, labels, own, image, has_gaps=has_gaps)
         if probabilities is not None:
-            values: list[Any] = [answer.probabilities for answer in answers]
+            values = [answer.probabilities for answer in answers]
             label_images.write_probabilities(probabilities, values, legend, image)
 
 
 def _legend(predictor: ImagePredictor, learned: Mapping[str, Any]) -> Legend:
     colors, names = (learned.get(key, {}) for key in ("colors", "names"))
-    if isinstance(predictor, ObjectPredictor):
-        names = dict(enumerate(ZONES))
+    if predictor.zones:
+        names = dict(enumerate(predictor.zones))
     elif "field" in learned:  # Polygons have no colors, and a map needs some.
         colors = distinct_colors(predictor.classes.astype(int).tolist())
     return Legend(predictor.classes, predictor.nodata_label, colors, names)
