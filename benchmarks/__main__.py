@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,6 +22,7 @@ from benchmarks.tagging.cases import TAGGING_CASES
 from benchmarks.thesis.experiments import EXPERIMENTS
 from benchmarks.thesis.findings import Findings
 from benchmarks.thesis.tasks import read_task
+from benchmarks.waiting.cases import WAITING_CASES
 
 app = typer.Typer(help="Run Vicinal and its peers side by side.", add_completion=False)
 
@@ -135,6 +136,30 @@ def speed(cases: Names = None, jobs: Jobs = 2, json_file: JsonFile = None) -> No
 
 
 @app.command()
+def waiting(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder of sets.")],
+    cases: Names = None,
+    jobs: Jobs = 2,
+    json_file: JsonFile = None,
+) -> None:
+    """Time what people wait for, on real images.
+
+    The cases are large-image, small-images, threads, kernel, start, first-run, fit, growth
+    and plate.
+    """
+    names = _select(cases, WAITING_CASES, "--cases")
+    found = _sets_in(data, [each for name in names for each in WAITING_CASES[name].sets])
+    report.print_environment(jobs)
+    results = {}
+    for name in names:
+        run, sets = WAITING_CASES[name]
+        results[name] = [run(jobs, *(found[each] for each in sets))]
+        report.print_findings(results[name][0], digits=3)
+        if json_file:
+            report.write_json(json_file, results, jobs)
+
+
+@app.command()
 def thesis(
     data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder of sets.")],
     experiments: Names = None,
@@ -146,9 +171,7 @@ def thesis(
     The experiments are contexts, sweep, features, classes, shifting and parts.
     """
     names = _select(experiments, EXPERIMENTS, "--experiments")
-    found = {dataset.name: dataset for dataset in find_sets(data.resolve())}
-    if missing := sorted({each for name in names for each in EXPERIMENTS[name].sets} - set(found)):
-        raise typer.BadParameter(f"{data} lacks these sets: {', '.join(missing)}")
+    found = _sets_in(data, [each for name in names for each in EXPERIMENTS[name].sets])
     task_named = cache(lambda name: read_task(found[name], jobs))  # Experiments share fits.
     results: dict[str, list[Findings]] = {}
     for name in names:
@@ -207,6 +230,13 @@ def large(
     report.print_environment(jobs)
     for name in names:
         report.print_findings(runs[name](jobs=jobs))
+
+
+def _sets_in(data: Path, needed: Iterable[str]) -> dict[str, Any]:
+    found = {dataset.name: dataset for dataset in find_sets(data.resolve())}
+    if missing := sorted(set(needed) - set(found)):
+        raise typer.BadParameter(f"{data} lacks these sets: {', '.join(missing)}")
+    return found
 
 
 def _select(text: str | None, available: Iterable[str], option: str) -> list[str]:

@@ -23,3 +23,12 @@ def report(task: str, done: int, total: int) -> None:
     listener = _listener.get()
     if listener is not None:
         listener(task, done, total)
+
+
+before_compiling: list[Callable[[], None]] = []  # each is called once, from any thread
+
+
+def compiling() -> None:
+    """Tell that a kernel isn't in the cache."""
+    while before_compiling:
+        before_compiling.pop()()

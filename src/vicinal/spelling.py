@@ -1,5 +1,7 @@
 """Which cells of a table are one value, though programs spell it differently."""
 
+from __future__ import annotations
+
 import re
 from ast import literal_eval
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -10,7 +12,8 @@ from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-import pandas as pd
+
+from vicinal.late import pd
 
 # Codes such as 007 and 1E3 are no numbers.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+][0-9]{2})?")

@@ -27,6 +27,7 @@ from vicinal.labeling import summarize
 from vicinal.lattice.planes import Planes
 from vicinal.learners import AdaBoost
 from vicinal.workflows.models import summary_of
+from vicinal.workflows.saved_names import find
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -113,7 +114,7 @@ def test_a_renamed_class_and_field_open_the_same_file(monkeypatch):
     old = load(path)._regression.decision
     monkeypatch.setitem(NAMES, "tag decision", None)  # so that it is put back
     saved_as("tag decision", threshold="cutoff")(Choice)
-    new = codec.read(path, trust=False)[0]._regression.decision
+    new = codec.read(path, False, find)[0]._regression.decision
     assert new == Choice(old.threshold, old.at_least_one)
     assert NAMES["tag decision"].fields_of(new) == vars(old)
 

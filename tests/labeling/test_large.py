@@ -13,7 +13,7 @@ import pytest
 from vicinal import PixelLabeler, load
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid, Ridges, Window
 from vicinal.features import Channels, Features, FilterBank, Position
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels import images
 from vicinal.labeling.pixels.budget import bytes_of, shared_out
 from vicinal.labeling.training import crops

@@ -10,8 +10,9 @@ from vicinal import SequenceLabeler, load
 from vicinal.errors import InputError
 from vicinal.lattice.workspace import workspace
 from vicinal.learners import learner
+from vicinal.learners.estimators import ClassifierLearner
 from vicinal.learners.forest import Forest
-from vicinal.learners.learner import ClassifierLearner, Examples
+from vicinal.learners.learner import Examples
 
 X = np.random.default_rng(0).integers(0, 9, (300, 3), np.uint8)
 BAGGING = {"subsample": 0.7, "subsample_freq": 1}

@@ -11,7 +11,7 @@ def test_a_kind_may_extend_anothers_estimator(monkeypatch):
         pass
 
     assert kind_of(Counter()) is KINDS["pixels"]
-    monkeypatch.setitem(KINDS, "counts", replace(KINDS["pixels"], estimator=Counter))
+    monkeypatch.setitem(KINDS, "counts", replace(KINDS["pixels"], model=f"{__name__}:Counter"))
     assert kind_of(Counter()) is KINDS["counts"]
     assert kind_of(PixelLabeler()) is KINDS["pixels"]
 

@@ -23,7 +23,7 @@ from vicinal.archive.container import (
     reporting_damage,
     write_members,
 )
-from vicinal.archive.names import NAMES, SavedName, saved_name
+from vicinal.archive.names import Finder, SavedName, saved_name
 
 _MODEL = "model.json"
 
@@ -82,8 +82,8 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, path: Path, members: dict[str, bytes], trust: bool) -> None:
-        self.path, self.members, self.trust = path, members, trust
+    def __init__(self, path: Path, members: dict[str, bytes], trust: bool, find: Finder) -> None:
+        self.path, self.members, self.trust, self.find = path, members, trust, find
 
     def decode(self, node: Any) -> Any:
         match node:
@@ -110,7 +110,7 @@ class _Decoder:
             case {"skops": member, "class": name}:
                 return self._foreign(name, self.members.pop(member))
             case {"name": name, "fields": fields}:
-                return self._rebuild(NAMES[name], fields)
+                return self._rebuild(self.find(name), fields)
             case dict():
                 raise ValueError("it holds an entry of an unknown kind")
         return node
@@ -129,7 +129,7 @@ class _Decoder:
                 "code. If you trust the file's source, use load(path, trust=True) or --trust."
             )
         try:
-            return foreign.loaded(data, name)
+            return foreign.loaded(data, name, self.find)
         except (ImportError, AttributeError) as error:
             raise ModelFileError(
                 f"{self.path} holds a {name} whose code can't be found ({error}). Install or "
@@ -147,14 +147,14 @@ def write(path: str | PathLike[str], model: Any) -> None:
     write_members(Path(path), {_MODEL: text.encode(), **encoder.members})
 
 
-def read(path: Path, trust: bool) -> tuple[Any, int]:
+def read(path: Path, trust: bool, find: Finder) -> tuple[Any, int]:
     """Return the estimator, which is yet to be checked as a whole, and the file's format."""
     members, version = read_members(path)
     with reporting_damage(path):
         tree = json.loads(members[_MODEL])
         if version == 1:
-            tree = format1.migrated(tree, members)
-        decoder = _Decoder(path, members, trust)
+            tree = format1.migrated(tree, members, find)
+        decoder = _Decoder(path, members, trust, find)
         model = decoder.decode(tree["estimator"])
         for name, attribute in model._STATE.items():
             setattr(model, attribute, decoder.decode(tree["state"][name]))

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from io import BytesIO
 from pkgutil import resolve_name
 from typing import Any
 from zipfile import ZipFile
 
-from vicinal.archive.names import NAMES, saved_name
+from vicinal.archive.names import Finder, saved_name
 from vicinal.errors import import_extra
 
 OURS = "vicinal"  # in place of a module, beside a saved name
@@ -23,9 +24,9 @@ def dumped(value: Any) -> bytes:
     return moved(skops.dumps(value), _to_saved_name)
 
 
-def loaded(data: bytes, name: str) -> Any:
+def loaded(data: bytes, name: str, find: Finder) -> Any:
     skops = import_extra("skops.io", "skops", f"Opening a model with {name}")
-    data = moved(data, _to_class)
+    data = moved(data, partial(_to_class, find))
     value = skops.loads(data, trusted=skops.get_untrusted_types(data=data))
     # A subclass of ours lacks the settings that were added after it was saved.
     for base in filter(saved_name, type(value).__mro__):
@@ -65,6 +66,6 @@ def _to_saved_name(module: str, name: str) -> tuple[str, str]:
     return (OURS, saved.name) if saved else (public_home(module, name) or module, name)
 
 
-def _to_class(module: str, name: str) -> tuple[str, str]:
-    kind = NAMES[name].load() if module == OURS else None
+def _to_class(find: Finder, module: str, name: str) -> tuple[str, str]:
+    kind = find(name).load() if module == OURS else None
     return (kind.__module__, kind.__name__) if kind else (module, name)

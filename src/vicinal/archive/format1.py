@@ -1,9 +1,11 @@
 """Format 1 as format 2. It named private classes, and counted planes instead of naming them."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from vicinal.archive.foreign import OURS, moved, public_home
-from vicinal.archive.names import NAMES
+from vicinal.archive.names import Finder
 
 _NAMES = {
     "Basis": "kernel basis",
@@ -33,11 +35,11 @@ _STATE = {"folds_used": "folds", "table_columns": "columns"}
 _ROLES = "label", "names", "legend", "missing", "as_stored"
 
 
-def migrated(tree: Any, members: dict[str, bytes]) -> dict[str, Any]:
+def migrated(tree: Any, members: dict[str, bytes], find: Finder) -> dict[str, Any]:
     """Return the new tree, and update the ``members``. Planes are named by their numbers."""
     for name, data in members.items():
         if name.endswith(".skops"):
-            members[name] = moved(data, _new_home)
+            members[name] = moved(data, partial(_new_home, find))
     top = dict(_renamed(tree)["dict"])
     state = {_STATE.get(name, name): value for name, value in top["state"]["dict"]}
     label, columns, legend, missing, as_stored = (state.pop(name, None) for name in _ROLES)
@@ -90,8 +92,8 @@ def _record(name: str, /, **fields: Any) -> dict[str, Any]:
     return {"name": name, "fields": fields}
 
 
-def _new_home(module: str, name: str) -> tuple[str, str]:
-    if name in _NAMES or name in NAMES:
-        return OURS, _NAMES.get(name, name)
+def _new_home(find: Finder, module: str, name: str) -> tuple[str, str]:
+    with suppress(KeyError):
+        return OURS, find(_NAMES.get(name, name)).name
     # Else it is private: a labeler's subclass was stored with a second copy of its state.
     return (home, name) if (home := public_home(module, name)) else ("types", "SimpleNamespace")

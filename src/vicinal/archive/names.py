@@ -26,6 +26,9 @@ class SavedName:
 
 NAMES: dict[str, SavedName] = {}
 
+# Looks a name up, after importing whatever declares it. It raises a KeyError for an unknown one.
+Finder = Callable[[str], SavedName]
+
 
 def saved_as(name: str, /, **renamed: str) -> Callable[[T], T]:
     """Let files hold a dataclass or an estimator. To rename a field, give ``old="new"``.

@@ -11,8 +11,8 @@ from vicinal.baselines.base import Lesson, SequenceBaseline
 from vicinal.baselines.chains import Chains, checked_radius
 from vicinal.baselines.shares import ClassShares
 from vicinal.features.tables import INDICATED
+from vicinal.learners.estimators import ClassifierLearner
 from vicinal.learners.fitted import Fitted, Foreign
-from vicinal.learners.learner import ClassifierLearner
 from vicinal.learners.lightgbm import import_lightgbm
 from vicinal.runtime import threads_of
 

@@ -177,7 +177,7 @@ Shifts = Annotated[
 ]
 GraphCut = Annotated[
     float | None,
-    Option(metavar="WEIGHT", help="Smooth the labels with a graph cut. Try 0.5 to 16."),
+    Option(metavar="WEIGHT", help="Smooth the labels with a graph cut. Try 1 to 8."),
 ]
 PredictionSettings = Annotated[
     list[str] | None,

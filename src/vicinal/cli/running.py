@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from vicinal import late
 from vicinal.cli import display, options
 from vicinal.cli.kinds import MODULES
 from vicinal.cli.printing import count
@@ -29,6 +30,10 @@ def predict(
     ] = None,
     probabilities: Annotated[
         Path | None, Option(metavar="PATH", help="Also write each class's probability here.")
+    ] = None,
+    measure: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Also write a row for each object, as vicinal measure does."),
     ] = None,
     memory: options.Memory = None,
     scheduler: Annotated[
@@ -84,15 +89,18 @@ def evaluate(
 def _predict(output: Path | None, probabilities: Path | None, **job: Any) -> None:
     if output is None and (job["intervals"] is None or probabilities is not None):
         raise BadParameter("it is missing.", param_hint="'--output' / '-o'")
-    from vicinal.workflows.job import PIPE, Job
-    from vicinal.workflows.running import predict_files
+    with late.importing():
+        from vicinal.workflows.job import PIPE, Job
+        from vicinal.workflows.running import predict_files
 
     with progress_bars(), options.selection(job, "source", output, probabilities):
-        labeled, failures = predict_files(Job(**options.given(job)), output, probabilities)
+        labeled, failures, _ = predict_files(Job(**options.given(job)), output, probabilities)
     if labeled and output != PIPE:
         print(f"Labeled {count(labeled, 'file')}: {output or job['intervals']}")
         if output and job["intervals"]:
             print(f"Bouts: {job['intervals']}")
+        if job["measure"] and job["measure"].exists():
+            print(f"Objects: {job['measure']}")
         if probabilities is not None:
             print(f"Probabilities: {probabilities}")
     if failures:

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
 from vicinal.archive.names import saved_as
 from vicinal.context.base import BuiltInContext
@@ -51,7 +50,7 @@ class Appearance(BuiltInContext):
     def _resolved(self, ndim: int, reach: float) -> Self:
         window = _WINDOWS[ndim] if self.window is None else self.window
         number("window", window, 1, 16 * _WINDOWS[ndim])
-        return clone(self).set_params(window=window)
+        return self._copy().set_params(window=window)
 
     def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         bins = whole_number("bins", self.bins, 2, 40)

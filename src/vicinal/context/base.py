@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
 
+from vicinal.configured import Configured
 from vicinal.context.guide import Inputs
 from vicinal.lattice.arrays import all_taps, planes_from, space_of
 from vicinal.lattice.planes import Planes
@@ -19,7 +19,7 @@ def default_reach(ndim: int, size: float) -> float:
     return min(size / 2, _LONGEST_DEFAULT_REACH[ndim])
 
 
-class Context(BaseEstimator):
+class Context(Configured):
     """Base class for a context of your own: set ``halo`` and write `transform`.
 
     Attributes
@@ -62,7 +62,7 @@ class Context(BaseEstimator):
 
     def _resolved(self, ndim: int, reach: float) -> Self:
         """Return a copy with no setting left open, aiming to look ``reach`` samples each way."""
-        return clone(self)
+        return self._copy()
 
     def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         return planes_from(self, self.transform, [maps.field, inputs.field], maps.geometry)

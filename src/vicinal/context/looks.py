@@ -3,8 +3,8 @@
 from functools import partial, reduce
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
 
 from vicinal.context.guide import BULK, Inputs
 from vicinal.kernels.guidance import bin_numbers, bin_sums
@@ -78,7 +78,7 @@ def sums_by_bin(looks: Field, maps: Field, bins: int, work: Workspace) -> NDArra
 def means_by_bin(sums: NDArray, bins: int) -> NDArray:
     """Return (n_maps, bins³) from `sums_by_bin`. Bins share their evidence, or else are NaN."""
     cube = sums.reshape(-1, *(bins,) * 3).astype(np.float64)
-    pooled = flat(gaussian_filter(cube, 0.6, mode="constant", axes=(1, 2, 3)))
+    pooled = flat(scipy.ndimage.gaussian_filter(cube, 0.6, mode="constant", axes=(1, 2, 3)))
     return (pooled[1:] / np.where(pooled[0] >= 1, pooled[0], np.nan)).astype(np.float32)
 
 

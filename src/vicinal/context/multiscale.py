@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
 
 from vicinal.archive.names import saved_as
 from vicinal.context.base import BuiltInContext
@@ -67,7 +66,7 @@ class _Displaced(BuiltInContext):
 
     def _resolved(self, ndim: int, reach: float) -> Self:
         self._displacements(ndim)
-        return clone(self)
+        return self._copy()
 
 
 @saved_as("Window")

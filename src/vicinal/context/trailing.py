@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from sklearn.base import clone
 
 from vicinal.archive.names import saved_as
 from vicinal.context.base import BuiltInContext
@@ -39,7 +38,7 @@ class Trailing(BuiltInContext):
 
     def _resolved(self, ndim: int, reach: float) -> Self:
         scales = int(np.clip(np.log2(max(reach, 1)), 1, _MOST_SCALES))
-        return clone(self).set_params(scales=self.scales or scales)
+        return self._copy().set_params(scales=self.scales or scales)
 
     def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         ahead, layout = whole_number("ahead", self.ahead, 0), []

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import Assessor
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.labeling.pixels.scene_cache import SceneCache
 from vicinal.labeling.predictor import EVERY_STAGE, Wanted

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Self
 
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
 
+from vicinal.configured import Configured
 from vicinal.lattice.arrays import all_taps, planes_from, space_of
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import ScaleSpace
 
 
-class Features(BaseEstimator):
+class Features(Configured):
     """Base class for pixel features of your own: set ``halo`` and write `transform`.
 
     Attributes
@@ -39,7 +39,7 @@ class Features(BaseEstimator):
 
     def _resolved(self, ndim: int, size: float) -> Self:
         """Return a copy with no setting left open, for images about ``size`` pixels across."""
-        return clone(self)
+        return self._copy()
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         return planes_from(self, self.transform, [image.field], image.geometry)

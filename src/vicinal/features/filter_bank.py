@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from sklearn.base import clone
-
 from vicinal.archive.names import saved_as
 from vicinal.features.base import BuiltInFeatures
 from vicinal.lattice.derivatives import Derivatives
@@ -69,9 +67,9 @@ class FilterBank(BuiltInFeatures):
 
     def _resolved(self, ndim: int, size: float) -> Self:
         if self.sigmas is not None:
-            return clone(self)
+            return self._copy()
         sigmas = (1, 2, 4, 8, 16) if ndim == 2 else (1, 2, 4, 8)
-        return clone(self).set_params(sigmas=tuple(s for s in sigmas if s <= max(size / 6, 2)))
+        return self._copy().set_params(sigmas=tuple(s for s in sigmas if s <= max(size / 6, 2)))
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         sigmas = numbers("sigmas", self.sigmas, 0.1, 1024)

@@ -1,12 +1,13 @@
 """What a row of the catalog says of a format. Unless it says more, a format is only read."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from vicinal.errors import import_extra
 from vicinal.formats.drawings.shapes import Annotations
@@ -16,6 +17,7 @@ from vicinal.formats.images.results import Result
 from vicinal.formats.slots import Slot
 from vicinal.formats.tables.table import Table
 from vicinal.formats.vectors import Polygons
+from vicinal.late import pd
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class ImageFormat(Format):
     holds_probabilities: bool = False
     widest_labels: type[np.integer] = np.int64
     needs_own_header: bool = False  # so it can be written only for a source of its format
-    georeferenced: "ImageFormat | None" = None  # what is written for a source on a map
+    georeferenced: ImageFormat | None = None  # what is written for a source on a map
     fallback: str = ".tif"  # for a folder's results that it can't hold
     remedy: str = "Predict that file to a .tif name."
 

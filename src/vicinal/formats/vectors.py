@@ -6,7 +6,6 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
@@ -15,6 +14,7 @@ from vicinal.formats.images.georeferences import IDENTITY
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.windowed import Window, Windowed
 from vicinal.formats.members import chosen, distinct
+from vicinal.late import pd
 from vicinal.lattice.raster import Raster
 
 _PURPOSE = "Reading polygons"

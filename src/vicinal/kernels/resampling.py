@@ -58,12 +58,14 @@ def correlate(
     left = min(max(start[2], 0), width - 1)
     skip = clamp(left - start[2], span)
     inside = min(width - left, span - skip)
-    to = 0
+    to, zero, one = np.int64(0), np.int64(0), np.int64(1)  # A literal would be compiled for.
     for plane in range(n_planes):
         for z in range(shape[0]):
             first_z = start[0] + z * step[0]
             if len(along_z) > 1:
-                _mix_lines(flat, plane * depth * area, area, depth, first_z, along_z, slab, 0, area)
+                _mix_lines(
+                    flat, plane * depth * area, area, depth, first_z, along_z, slab, zero, area
+                )
                 rows, base = slab, left
             else:
                 rows, base = flat, (plane * depth + clamp(first_z, depth)) * area + left
@@ -75,7 +77,7 @@ def correlate(
                 for i in range(skip + inside, span):
                     line[at(i)] = line[skip + inside - 1]
                 if step[2] == 1:
-                    _mix_lines(line, 0, 1, span, 0, along_x, target, to, shape[2])
+                    _mix_lines(line, zero, one, span, zero, along_x, target, to, shape[2])
                 elif step[2] == 2 and len(along_x) == 4:
                     outer, inner = along_x[0], along_x[1]
                     for x in range(shape[2]):

@@ -1,9 +1,25 @@
 """The stack, and the two labelers that bring their input to it."""
 
-from vicinal.labeling.influence import influences
-from vicinal.labeling.objects.labeler import ObjectLabeler
-from vicinal.labeling.pixels.labeler import PixelLabeler
-from vicinal.labeling.sequences.labeler import SequenceLabeler
-from vicinal.labeling.summary import summarize
+from typing import TYPE_CHECKING
+
+from vicinal import late
+
+if TYPE_CHECKING:
+    from vicinal.labeling.influence import influences
+    from vicinal.labeling.objects.labeler import ObjectLabeler
+    from vicinal.labeling.pixels.labeler import PixelLabeler
+    from vicinal.labeling.sequences.labeler import SequenceLabeler
+    from vicinal.labeling.summary import summarize
 
 __all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "influences", "summarize"]
+
+__getattr__ = late.exports(
+    __name__,
+    {
+        "ObjectLabeler": "objects.labeler",
+        "PixelLabeler": "pixels.labeler",
+        "SequenceLabeler": "sequences.labeler",
+        "influences": "influence",
+        "summarize": "summary",
+    },
+)

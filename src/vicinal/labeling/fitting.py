@@ -12,7 +12,7 @@ from vicinal.errors import InputError
 from vicinal.labeling.defaults import Defaults
 from vicinal.labeling.settings import StackSettings, resolved
 from vicinal.labeling.stack.scene import Scene
-from vicinal.labeling.stack.stack import Stack
+from vicinal.labeling.stack.stack import MOST_STAGES, Stack
 from vicinal.labeling.stack.stage_input import SharedPlanes
 from vicinal.labeling.stack.targets import Targets, class_weights
 from vicinal.labeling.stages.taps import TapLearner
@@ -26,8 +26,6 @@ from vicinal.learners.classifiers import learner_for
 from vicinal.learners.fitted import Presenter
 from vicinal.runtime import seed_of
 from vicinal.settings import choice, is_auto, whole_number
-
-MOST_STAGES = 100
 
 
 class Fit(NamedTuple):

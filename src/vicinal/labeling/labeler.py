@@ -1,51 +1,19 @@
 """What the two labelers share as scikit-learn estimators."""
 
-from dataclasses import fields
 from os import PathLike
-from typing import ClassVar, Generic, TypeVar
 
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal.archive import codec
-from vicinal.context import Context
 from vicinal.conventions import Conventions
-from vicinal.deep.backbone import Placement
 from vicinal.labeling.fitting import Fit
-from vicinal.labeling.predictor import Predictor
-from vicinal.labeling.settings import StackSettings
-from vicinal.labeling.stack.shifting import Shifting
-from vicinal.labeling.stack.stack import Stack
+from vicinal.labeling.model import Model, P
 from vicinal.labeling.stack.targets import Targets
-from vicinal.settings import choice
-
-P = TypeVar("P", bound=Predictor)
 
 
-class Labeler(BaseEstimator, Generic[P]):
-    """Holds settings and what was learned. Fitting and the predictor do the work."""
-
-    _presets: ClassVar[tuple[str, ...]] = ("default", "paper")
-    _STATE: ClassVar[dict[str, str]] = {  # the attributes, by their names in a model file
-        "classes": "classes_",
-        "class_counts": "class_counts_",
-        "stage_scores": "stage_scores_",
-        "folds": "_folds_used",
-        "stack": "_stack",
-        "schema": "_schema",
-        "conventions": "_conventions",
-    }
-
-    @property
-    def n_stages_(self) -> int:
-        """The number of stages that were kept."""
-        return len(self._stack.stages)
-
-    @property
-    def context_(self) -> list[Context]:
-        """The contexts in use, with every setting resolved."""
-        return self._stack.shared.contexts
+class Labeler(BaseEstimator, Model[P]):
+    """A model that can be fitted and saved."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_stack")
@@ -55,29 +23,7 @@ class Labeler(BaseEstimator, Generic[P]):
         check_is_fitted(self)
         codec.write(path, self)
 
-    def _settings(self) -> StackSettings:
-        names = [each.name for each in fields(StackSettings) if hasattr(self, each.name)]
-        settings = StackSettings(**{name: getattr(self, name) for name in names})
-        choice("preset", settings.preset, self._presets)
-        return settings
-
     def _adopt(self, fit: Fit, targets: Targets, conventions: Conventions) -> None:
         self.classes_, self.class_counts_ = targets.classes, targets.totals
         self._stack, self.stage_scores_, self._folds_used = fit.stack, fit.scores, fit.folds
         self._conventions = conventions
-
-    def _stack_to_run(self) -> tuple[Stack, NDArray, Shifting, float]:
-        """Return the first of a `Predictor`'s fields."""
-        settings = self._settings()
-        shifting = settings.shifting(self.context_, self.class_counts_)
-        stack = self._stack.placed(Placement(settings.backbone, settings.device))
-        return stack, self.classes_, shifting, settings.cut_weight()
-
-    def _predictor(self) -> P:
-        raise NotImplementedError
-
-
-def predictor_of(model: Labeler[P]) -> P:
-    """Return a fitted model as its settings are now. Later changes to it don't affect that."""
-    check_is_fitted(model)
-    return model._predictor()

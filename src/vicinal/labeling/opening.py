@@ -3,40 +3,34 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from importlib import import_module
 from operator import index
-from pkgutil import iter_modules
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-import pandas as pd
 
-from vicinal.labeling import stages
-from vicinal.labeling.fitting import MOST_STAGES
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.objects.cutter import Cutter
-from vicinal.labeling.objects.labeler import ObjectLabeler
+from vicinal.labeling.objects.model import ObjectModel
 from vicinal.labeling.objects.zones import ZONES
-from vicinal.labeling.pixels.labeler import PixelLabeler
+from vicinal.labeling.pixels.model import PixelModel
 from vicinal.labeling.pixels.schema import MOST_CHANNELS
-from vicinal.labeling.sequences.labeler import SequenceLabeler
 from vicinal.labeling.stack.scene import Scene
-from vicinal.labeling.stack.stack import Stack
+from vicinal.labeling.stack.stack import MOST_STAGES, Stack
 from vicinal.labeling.stack.stage import Stage
 from vicinal.labeling.stack.stage_input import StageInput
 from vicinal.labeling.stack.targets import MOST_CLASSES
 from vicinal.labeling.stages.taps import TapMapper
 from vicinal.labeling.summary import summarize
+from vicinal.late import pd
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.workspace import workspace
 
-# Each kind of stage declares its saved name when it is imported.
-for _kind in iter_modules(stages.__path__):
-    import_module(f"{stages.__name__}.{_kind.name}")
+if TYPE_CHECKING:
+    from vicinal.labeling.sequences.labeler import SequenceLabeler
 
 
-def open_labeler(model: PixelLabeler | ObjectLabeler | SequenceLabeler, version: int) -> Any:
+def open_labeler(model: "PixelModel | ObjectModel | SequenceLabeler", version: int) -> Any:
     """Lay out every stage on one sample. Anything inconsistent raises, here and not in a job."""
     classes, kept = model.classes_, model._stack.stages
     if not (
@@ -47,23 +41,25 @@ def open_labeler(model: PixelLabeler | ObjectLabeler | SequenceLabeler, version:
         and all(type(stage) is Stage and stage.decision.shape == classes.shape for stage in kept)
     ):
         raise ValueError("its classes and stages are inconsistent")
-    if isinstance(model, ObjectLabeler) and not (
+    if isinstance(model, ObjectModel) and not (
         type(model._cutter) is Cutter and np.isin(classes, range(len(ZONES))).all()
     ):
         raise ValueError("its zones of objects are inconsistent")
     summarize(model)
-    scene = _blank_row(model) if isinstance(model, SequenceLabeler) else _blank_image(model)
+    scene = (
+        _blank_image(model) if isinstance(model, PixelModel | ObjectModel) else _blank_row(model)
+    )
     if version == 1:
         model._stack = _with_named_planes(model._stack, scene)
     model._stack.check(scene)
     return model
 
 
-def _blank_image(model: PixelLabeler | ObjectLabeler) -> Scene:
+def _blank_image(model: PixelModel | ObjectModel) -> Scene:
     schema, legend = model._schema, model._conventions.legend
     if not 1 <= schema.channels <= MOST_CHANNELS or (schema.color and schema.channels != 3):
         raise ValueError("its channels are inconsistent")
-    nodata = model.nodata_label_ if isinstance(model, PixelLabeler) else 0
+    nodata = model.nodata_label_ if isinstance(model, PixelModel) else 0
     if model.classes_.dtype.kind not in "bui" or not -(2**63) <= index(nodata) < 2**64:
         raise ValueError("its labels are no whole numbers")
     if not (
@@ -74,11 +70,11 @@ def _blank_image(model: PixelLabeler | ObjectLabeler) -> Scene:
     shape = [schema.channels if letter == "C" else 1 for letter in schema.axes]
     count = model._stack.given_maps
     maps = np.zeros((*[1] * schema.ndim, count)) if count else None
-    predictor: Any = predictor_of(copy(model).set_params(memory=None))
+    predictor = copy(model).set_params(memory=None)._predictor()
     return predictor.scenes(np.zeros(shape, np.uint8), schema.axes, None, maps)[0]
 
 
-def _blank_row(model: SequenceLabeler) -> Scene:
+def _blank_row(model: "SequenceLabeler") -> Scene:
     predictor = predictor_of(model)
     return predictor.sorted(pd.DataFrame(0, [0], predictor.columns)).scenes[0]
 

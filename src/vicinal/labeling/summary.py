@@ -1,26 +1,22 @@
 """What a fitted labeler is, as plain data."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn import config_context
 
-from vicinal.labeling.objects.labeler import ObjectLabeler
+from vicinal.labeling.objects.model import ObjectModel
 from vicinal.labeling.objects.zones import ZONES
-from vicinal.labeling.pixels.labeler import PixelLabeler
-from vicinal.labeling.sequences.labeler import SequenceLabeler
+from vicinal.labeling.pixels.model import PixelModel
 from vicinal.settings import is_auto, spelled
 
-
-def _spelled(settings: list[Any]) -> list[str]:
-    with config_context(print_changed_only=True):
-        return list(map(spelled, settings))
+if TYPE_CHECKING:
+    from vicinal.labeling.sequences.labeler import SequenceLabeler
 
 
-def _images(model: PixelLabeler | ObjectLabeler) -> dict[str, Any]:
+def _images(model: PixelModel | ObjectModel) -> dict[str, Any]:
     images = model._schema
     return {
-        "features": _spelled(model.features_),
+        "features": list(map(spelled, model.features_)),
         "scaling": model.scaling_ if is_auto(model.scaling) else model.scaling,
         "deep": bool(model.deep),
         "backbone": next(filter(None, (s.mapper.backbone_name for s in model._stack.stages)), None),
@@ -32,7 +28,7 @@ def _images(model: PixelLabeler | ObjectLabeler) -> dict[str, Any]:
     }
 
 
-def summarize(model: PixelLabeler | ObjectLabeler | SequenceLabeler) -> dict[str, Any]:
+def summarize(model: "PixelModel | ObjectModel | SequenceLabeler") -> dict[str, Any]:
     """Describe the model in a dict that JSON can hold."""
     settings = model._settings()
     shared = {
@@ -43,13 +39,13 @@ def summarize(model: PixelLabeler | ObjectLabeler | SequenceLabeler) -> dict[str
         "folds": model._folds_used,
         "classifiers": [stage.learner for stage in model._stack.stages],
         "chosen": model._stack.chosen + ["smoothing"] * (model._stack.smoothing is not None),
-        "contexts": _spelled(model.context_),
+        "contexts": list(map(spelled, model.context_)),
         "preset": settings.preset,
         "compression": model._stack.shared.compression,
         "graph_cut": settings.cut_weight() or None,
         "shifts": None if settings.shifts is None else np.ravel(settings.shifts).tolist(),
     }
-    if isinstance(model, PixelLabeler):
+    if isinstance(model, PixelModel):
         names = model._conventions.legend.get("names", {})
         return {
             "kind": "pixels",
@@ -60,7 +56,7 @@ def summarize(model: PixelLabeler | ObjectLabeler | SequenceLabeler) -> dict[str
             "maps": model._stack.given_maps,
             "names": {str(value): name for value, name in names.items()},
         }
-    if isinstance(model, ObjectLabeler):
+    if isinstance(model, ObjectModel):
         return {
             "kind": "objects",
             "metric": "mean IoU",  # of the stages, whose classes are the zones
@@ -68,8 +64,8 @@ def summarize(model: PixelLabeler | ObjectLabeler | SequenceLabeler) -> dict[str
             **_images(model),
             "names": {str(zone): ZONES[zone] for zone in model.classes_.tolist()},
             "n_objects": int(model.n_objects_),
-            "radius": float(model.radius_),
-            "cv_score": float(model.cv_score_),
+            "radius": float(model._cutter.radius),
+            "cv_score": float(model._cutter.score),
             "routes": list(model._cutter.routes),
             "judged": model._cutter.judge is not None,
         }

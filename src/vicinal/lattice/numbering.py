@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from vicinal.lattice.fields import ALL, Field
 from vicinal.lattice.geometry import Box, Shape, extent, grown, tiles, whole, within
@@ -62,8 +61,8 @@ def numbered(
         return np.hstack(pairs)
 
     ends, size = np.hstack(work.spread(links, range(len(blocks)))), before[-1] + 1
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(size, size))
-    n_found, numbers = connected_components(graph, directed=False)
+    graph = scipy.sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(size, size))
+    n_found, numbers = scipy.sparse.csgraph.connected_components(graph, directed=False)
     return Numbered(shape, blocks, found, before, numbers, n_found - 1)
 
 

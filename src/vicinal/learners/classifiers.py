@@ -14,7 +14,8 @@ from vicinal.errors import InputError
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.workspace import workspace
 from vicinal.learners.codes import CodeLearner
-from vicinal.learners.learner import ClassifierLearner, Examples, Learner
+from vicinal.learners.estimators import ClassifierLearner
+from vicinal.learners.learner import Examples, Learner
 from vicinal.learners.stumps import Stumps
 from vicinal.settings import number, whole_number
 

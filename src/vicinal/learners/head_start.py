@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import logit
 
 from vicinal.kernels.vectors import TABLE
 from vicinal.learners.forest import Tree
@@ -31,10 +31,11 @@ class HeadStart:
         own = self.columns if is_binary else self.columns[seen]
         probabilities = np.nan_to_num(self.probabilities).clip(_SUREST, 1 - _SUREST).astype(float)
         # As many steps as a fast tree has leaves, finest where the last stage was unsure.
-        spaced = np.arcsinh(logit(probabilities))
+        odds = scipy.special.logit(probabilities)
+        spaced = np.arcsinh(odds)
         steps = np.rint((spaced - spaced.min()) / np.ptp(spaced) * (TABLE - 1))
         leaf = np.unique(steps, return_inverse=True)[1]
-        margins = _TRUST * (logit(probabilities) if is_binary else np.log(probabilities))
+        margins = _TRUST * (odds if is_binary else np.log(probabilities))
         values = np.bincount(leaf, margins) / np.bincount(leaf)
         thresholds = np.flatnonzero(np.diff(leaf))
         ones = np.ones(len(thresholds), int)

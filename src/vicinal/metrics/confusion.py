@@ -5,10 +5,10 @@ from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.errors import InputError
+from vicinal.late import pd
 
 
 def accuracy_of(counts: NDArray) -> float:

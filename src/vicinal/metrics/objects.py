@@ -4,10 +4,10 @@ from collections import Counter
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.errors import InputError
+from vicinal.late import pd
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 _UNSCORED = -1

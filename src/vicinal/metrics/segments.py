@@ -3,10 +3,10 @@
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.errors import InputError
+from vicinal.late import pd
 from vicinal.settings import number
 
 

@@ -1,14 +1,16 @@
 """Scores of predicted sets of tags."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, chain
 from statistics import fmean
 
 import numpy as np
-import pandas as pd
 
 from vicinal.errors import InputError
+from vicinal.late import pd
 
 
 def with_ancestors(paths: Iterable[str]) -> set[str]:

@@ -7,7 +7,7 @@ from vicinal.tagging.summary import summarize
 from vicinal.tagging.tagger import Tagger
 
 
-def open_tagger(model: Tagger) -> Tagger:
+def open_tagger(model: Tagger, version: int) -> Tagger:
     """Tag one blank item, which any inconsistent shape makes fail."""
     if not np.array_equal(model._regression.parents, model.hierarchy_.parents):
         raise ValueError("its tags are inconsistent")

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from vicinal import context, features, learners
 from vicinal.archive.names import NAMES
 from vicinal.errors import InputError
+from vicinal.learners.classifiers import OutputCodes
 from vicinal.learners.sklearn_trees import TREE_CLASSIFIERS
 from vicinal.settings import as_list
 
@@ -52,7 +53,7 @@ def build_setting(setting: str, text: str, choices: Choices = CHOICES) -> Any:
 def check_classifiers(classifiers: Any) -> None:
     """Refuse wrong values in other libraries' classifiers, which would fail deep inside a fit."""
     for each in as_list(classifiers):
-        if isinstance(each, learners.OutputCodes):
+        if isinstance(each, OutputCodes):
             check_classifiers(each.classifier)
         elif isinstance(each, TREE_CLASSIFIERS):
             # Its error for a wrong setting is a TypeError too. Others may be the tiny data's fault.

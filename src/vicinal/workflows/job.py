@@ -15,6 +15,7 @@ class Job:
 
     For scoring, ``labels`` are the masks or polygons. ``label`` is the polygons' field of classes,
     if not the one of the fit. ``intervals`` holds labels to score by, or takes the bouts.
+    ``measure`` takes the objects of the labeled images.
     """
 
     model_file: Path
@@ -36,6 +37,7 @@ class Job:
     missing: Sequence[str] = ()
     unannotated: str | None = None
     intervals: Path | None = None
+    measure: Path | None = None
 
     def allow_only(self, flags: str, model_does: str) -> None:
         """Of the options that only some models take, refuse all but these, separated by spaces."""
@@ -53,6 +55,7 @@ class Job:
             "--missing": self.missing,
             "--unannotated": self.unannotated,
             "--intervals": self.intervals,
+            "--measure": self.measure,
         }
         if refused := [flag for flag in is_given if is_given[flag] and flag not in flags.split()]:
             raise InputError(f"{self.model_file} {model_does}. Leave out {', '.join(refused)}.")

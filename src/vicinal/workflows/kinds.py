@@ -3,30 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler, summarize
+from vicinal import late
 from vicinal.labeling.opening import open_labeler
-from vicinal.tagging import Tagger
-from vicinal.tagging.opening import open_tagger
-from vicinal.tagging.summary import summarize as summarize_tagger
+from vicinal.labeling.summary import summarize
 from vicinal.workflows.job import Job
-from vicinal.workflows.objects.jobs import prepare_objects, score_objects
-from vicinal.workflows.objects.training import read_objects
 from vicinal.workflows.outputs import Batch
-from vicinal.workflows.pixels.jobs import predict_images, prepare_pixels, score_pixels
-from vicinal.workflows.pixels.training import read_pixels, remarks_on_classes
-from vicinal.workflows.sequences.jobs import predict_sequences, prepare_sequences
-from vicinal.workflows.sequences.scoring import score_sequences
-from vicinal.workflows.sequences.training import read_sequences
-from vicinal.workflows.tags.jobs import predict_tags, prepare_tags, score_tags
-from vicinal.workflows.tags.training import read_tagged, remarks_on_tags
-from vicinal.workflows.training_sets import TrainingSet
+
+if TYPE_CHECKING:
+    from vicinal.workflows.training_sets import TrainingSet
 
 
 @dataclass(frozen=True)
 class Kind:
-    """All that the workflows ask about one ``estimator``.
+    """All that the workflows ask about the class ``model``. Its code is imported when it is used.
 
     Attributes
     ----------
@@ -47,10 +38,10 @@ class Kind:
         Whether ``--deep`` would likely help.
     """
 
-    estimator: type
+    model: str
     open: Callable[[Any, int], Any]
     summarize: Callable[[Any], dict[str, Any]]
-    read: Callable[..., TrainingSet]
+    read: Callable[..., "TrainingSet"]
     prepare: Callable[[Any, Job], None]
     predict: Callable[[Any, Job, list[Path]], Batch]
     score: Callable[[Any, Job, Path | None], dict[str, Any]]
@@ -72,43 +63,43 @@ def _of_tags(summary: dict[str, Any]) -> bool:
 
 KINDS = {
     "pixels": Kind(
-        PixelLabeler,
+        "vicinal.labeling.pixels.model:PixelModel",
         open_labeler,
         summarize,
-        read_pixels,
-        prepare_pixels,
-        predict_images,
-        score_pixels,
-        remarks_on_classes,
+        late.function("workflows.pixels.training:read_pixels"),
+        late.function("workflows.pixels.jobs:prepare_pixels"),
+        late.function("workflows.pixels.jobs:predict_images"),
+        late.function("workflows.pixels.scoring:score_pixels"),
+        late.function("workflows.pixels.training:remarks_on_classes"),
         _of_pixels,
     ),
     "objects": Kind(
-        ObjectLabeler,
+        "vicinal.labeling.objects.model:ObjectModel",
         open_labeler,
         summarize,
-        read_objects,
-        prepare_objects,
-        predict_images,
-        score_objects,
+        late.function("workflows.objects.training:read_objects"),
+        late.function("workflows.objects.jobs:prepare_objects"),
+        late.function("workflows.pixels.jobs:predict_images"),
+        late.function("workflows.objects.scoring:score_objects"),
     ),
     "sequences": Kind(
-        SequenceLabeler,
+        "vicinal.labeling.sequences.labeler:SequenceLabeler",
         open_labeler,
         summarize,
-        read_sequences,
-        prepare_sequences,
-        predict_sequences,
-        score_sequences,
+        late.function("workflows.sequences.training:read_sequences"),
+        late.function("workflows.sequences.jobs:prepare_sequences"),
+        late.function("workflows.sequences.jobs:predict_sequences"),
+        late.function("workflows.sequences.scoring:score_sequences"),
     ),
     "tags": Kind(
-        Tagger,
-        lambda model, _: open_tagger(model),
-        summarize_tagger,
-        read_tagged,
-        prepare_tags,
-        predict_tags,
-        score_tags,
-        remarks_on_tags,
+        "vicinal.tagging.tagger:Tagger",
+        late.function("tagging.opening:open_tagger"),
+        late.function("tagging.summary:summarize"),
+        late.function("workflows.tags.training:read_tagged"),
+        late.function("workflows.tags.jobs:prepare_tags"),
+        late.function("workflows.tags.jobs:predict_tags"),
+        late.function("workflows.tags.jobs:score_tags"),
+        late.function("workflows.tags.training:remarks_on_tags"),
         _of_tags,
     ),
 }
@@ -118,6 +109,6 @@ def kind_of(model: object) -> Kind:
     """Go by the nearest class, since one kind's estimator may extend another's."""
     for ancestor in type(model).__mro__:
         for kind in KINDS.values():
-            if kind.estimator is ancestor:
+            if kind.model == f"{ancestor.__module__}:{ancestor.__name__}":
                 return kind
     raise ValueError(f"a {type(model).__name__} is no model")

@@ -4,9 +4,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from vicinal import late
 from vicinal.archive import codec
 from vicinal.archive.container import read_header, reporting_damage
+from vicinal.archive.names import Finder
 from vicinal.workflows.kinds import kind_of
+from vicinal.workflows.saved_names import find, find_plain
 
 
 def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
@@ -28,8 +31,18 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
     ValueError
         If the file is damaged, too large, from a newer version, or needs ``trust``.
     """
-    model, version = codec.read(Path(path), trust)
-    with reporting_damage(Path(path)):
+    return _opened(Path(path), trust, find)
+
+
+def load_plain(path: Path, trust: bool) -> Any:
+    """Open a model to run or describe. One of images then starts without scikit-learn."""
+    with late.importing():  # The first kernel that checks it brings most of Numba.
+        return _opened(path, trust, find_plain)
+
+
+def _opened(path: Path, trust: bool, finder: Finder) -> Any:
+    model, version = codec.read(path, trust, finder)
+    with reporting_damage(path):
         return kind_of(model).open(model, version)
 
 
@@ -38,4 +51,4 @@ def summary_of(model: object) -> dict[str, Any]:
 
 
 def describe_model(path: Path, *, trust: bool = False) -> dict[str, Any]:
-    return {**summary_of(load(path, trust=trust)), **read_header(path)}
+    return {**summary_of(load_plain(path, trust)), **read_header(path)}

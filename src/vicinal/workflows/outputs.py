@@ -28,10 +28,14 @@ _SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply them to the new fil
 
 
 class Batch(NamedTuple):
-    """How many files were labeled, and what was wrong with each of the others."""
+    """How many files were labeled, and what was wrong with each of the others.
+
+    ``delivered`` pairs each file of labels with its input.
+    """
 
     labeled: int
     failures: list[str]
+    delivered: Sequence[tuple[Path, Path]] = ()
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:

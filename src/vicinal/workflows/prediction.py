@@ -108,7 +108,7 @@ def _label_file(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]
         note(f"The work so far is kept in {folders[0]}. {RESUMES}")
         raise
     task.give_up(folders)
-    return Batch(1, [])
+    return Batch(1, [], [(task.outputs[0], task.file)])
 
 
 def _label_folder(
@@ -138,12 +138,13 @@ def _label_folder(
     except BaseException:
         note(f"Stopped with {labeled:,} of the {len(tasks):,} files done. {RESUMES}")
         raise
+    delivered = [(task.outputs[0], task.file) for task in tasks if task.is_done(folders)]
     if not failures:
         for folder in folders:
             discard(folder)
     elif labeled:
         note(f"The same command labels only the rest, as long as {folders[0]} is there.")
-    return Batch(labeled, failures)
+    return Batch(labeled, failures, delivered)
 
 
 def _destinations(source: Path, files: list[Path], output: Path, probabilities: bool) -> list[Path]:

@@ -25,7 +25,7 @@ def apply_settings(
         known = model.get_params()
         if name not in known:
             owner = name.partition("__")[0]
-            is_open = owner in known and not isinstance(known[owner], BaseEstimator)
+            is_open = owner in known and not hasattr(known[owner], "get_params")
             example = examples.get(owner) if is_open else None
             hint = f" Choose one first, as in --set {owner}={example}." if example else ""
             raise InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import find_objects
+import scipy
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.drawings.figures import bitmap
@@ -126,7 +126,7 @@ def _strokes(block: Any, axes: dict[str, int], names: list[str]) -> Iterator[Sha
     values = block[()].reshape(block.shape + (1,) * (5 - block.ndim))
     values = values.transpose([letters.index(letter) for letter in "TZYXC"])[..., 0]
     for t, z in np.argwhere(values.any(axis=(2, 3))).tolist():
-        for number, box in enumerate(find_objects(values[t, z]), 1):
+        for number, box in enumerate(scipy.ndimage.find_objects(values[t, z]), 1):
             if box is None:
                 continue
             name = names[number - 1] if number <= len(names) else f"Label {number}"

@@ -9,8 +9,8 @@ from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.interpolate import CubicSpline
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.drawings.figures import Figure, dotted, filled, rounded, stroked
@@ -129,5 +129,7 @@ def _spline(points: NDArray, is_closed: bool) -> NDArray:
     points = np.concatenate([points, points[:1]]) if is_closed else points
     steps = np.sqrt(np.hypot(*np.diff(points, axis=0).T)).clip(0.001)
     knots = np.append(0, steps.cumsum())
-    curve = CubicSpline(knots, points, bc_type="periodic" if is_closed else "natural")
+    curve = scipy.interpolate.CubicSpline(
+        knots, points, bc_type="periodic" if is_closed else "natural"
+    )
     return curve(np.linspace(0, knots[-1], max(100, int((steps**2).sum() / 2))))

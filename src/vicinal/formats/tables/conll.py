@@ -1,13 +1,14 @@
 """CoNLL and CoNLL-U: a token on each line, and a blank line after each sentence."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 from pathlib import Path
-
-import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.tables.table import Table
 from vicinal.formats.tables.text import LINE, read_lines
+from vicinal.late import pd
 
 _UNIVERSAL = ["id", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 

@@ -1,5 +1,7 @@
 """CSV and other delimited text in UTF-8, also gzipped."""
 
+from __future__ import annotations
+
 import csv
 import gzip
 import re
@@ -11,13 +13,12 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-import pandas as pd
-
 from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
 from vicinal.formats.tables.delimited import Rows, split_lines
 from vicinal.formats.tables.header import check_names, header_line, lines_above
 from vicinal.formats.tables.table import Table
+from vicinal.late import pd
 
 # Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
 # Text with apostrophes of its own gets one more, so that reading can always take one off.

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.tables.table import Table
 from vicinal.formats.tables.typed import long_typed_table, typed_table
+from vicinal.late import pd
 
 TIME = "time"
 

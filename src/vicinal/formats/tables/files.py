@@ -1,16 +1,17 @@
 """Reads and writes a table in the format that its name asks for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.catalog import TEXT
 from vicinal.formats.names import format_of
 from vicinal.formats.rows import TableFormat
 from vicinal.formats.tables.table import Table
+from vicinal.late import pd
 
 
 def read_table(

@@ -4,12 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.tables.table import Table
 from vicinal.formats.tables.typed import typed_table
+from vicinal.late import pd
 
 
 def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:

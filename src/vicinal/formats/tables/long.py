@@ -1,13 +1,15 @@
 """A table of millions of rows, whose numbers never pass through text."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from vicinal.formats.tables.table import Table
+from vicinal.late import pd
 from vicinal.spelling import is_among
 
 LONG = 20_000  # rows

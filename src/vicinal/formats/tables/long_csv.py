@@ -1,5 +1,7 @@
 """The quick way through a long CSV file that has a row on each line, and nothing to mend."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -7,12 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from vicinal.errors import InputError
 from vicinal.formats.tables import csv
 from vicinal.formats.tables.long import LONG, LongTable, is_finite, lengthened
 from vicinal.formats.tables.table import MISSING_NUMBERS, Table
+from vicinal.late import pd
 
 _HEAD, _CHUNK = 500, 2**18
 

@@ -1,16 +1,17 @@
 """Parquet, through pyarrow."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
 
 from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.tables.long import LONG
 from vicinal.formats.tables.table import Table
 from vicinal.formats.tables.typed import long_typed_table, text_of, typed_results, typed_table
+from vicinal.late import pd
 
 
 def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:

@@ -1,5 +1,7 @@
 """A table of text, and the reading of its columns as numbers, dates, categories or labels."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,10 +9,10 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.tables.header import folded
+from vicinal.late import pd
 from vicinal.spelling import Speller, is_among
 
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
@@ -43,13 +45,13 @@ class Table:
     missing: tuple[str, ...] = ()  # what stands for an empty cell
     roles: Mapping[str, str] = field(default_factory=dict)  # columns by the format's use of them
     has_features: bool = True  # False where the other columns are all annotations
-    intervals: "Table | None" = None  # a recording's own labels
+    intervals: Table | None = None  # a recording's own labels
 
     @property
     def index(self) -> pd.Index:
         return self.cells.index
 
-    def whole(self) -> "Table":
+    def whole(self) -> Table:
         """Return it with all of its ``cells``."""
         return self
 
@@ -99,10 +101,10 @@ class Table:
         cells = self._spelled(self._stripped(column))
         return bool(cells.is_unique and cells.str.isdigit().eq(True).all())
 
-    def without_empty_rows(self) -> "Table":
+    def without_empty_rows(self) -> Table:
         return self.with_rows(self.cells.map(str.strip).ne("").any(axis=1))
 
-    def with_rows(self, is_kept: pd.Series) -> "Table":
+    def with_rows(self, is_kept: pd.Series) -> Table:
         return replace(self, cells=self.cells[is_kept])
 
     def find(self, column: str) -> str | None:

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from vicinal.errors import InputError
 from vicinal.formats.tables.table import Table
+from vicinal.late import pd
 
 LINE = "line"
 

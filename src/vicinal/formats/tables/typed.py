@@ -1,16 +1,18 @@
 """What the formats whose cells have types share."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.formats.tables.header import check_names
 from vicinal.formats.tables.long import LongTable, is_finite, lengthened
 from vicinal.formats.tables.table import Table
+from vicinal.late import pd
 
 _HEAD = 100
 

@@ -1,18 +1,19 @@
 """Excel workbooks, through openpyxl."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.tables.header import TOP_ROWS, header_line, lines_above, names_all
 from vicinal.formats.tables.table import Table
 from vicinal.formats.tables.typed import text_of, typed_results, typed_table
+from vicinal.late import pd
 
 
 def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:

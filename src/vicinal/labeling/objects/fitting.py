@@ -21,7 +21,8 @@ from vicinal.lattice.geometry import Box, extent, starts
 from vicinal.lattice.numbering import windows
 from vicinal.lattice.quantizers import Quantizer
 from vicinal.lattice.workspace import Workspace
-from vicinal.learners.learner import ClassifierLearner, Examples
+from vicinal.learners.estimators import ClassifierLearner
+from vicinal.learners.learner import Examples
 
 _MOST_SAMPLES = 2**24
 _MOST_CANDIDATES = 40_000

@@ -11,6 +11,7 @@ from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.labeling.objects.fitting import learn_cutter, with_true_share
+from vicinal.labeling.objects.model import ObjectModel
 from vicinal.labeling.objects.predictor import ObjectPredictor
 from vicinal.labeling.objects.zones import Annotated, annotated, object_numbers, radii
 from vicinal.labeling.pixels.fitting import ImageFitting
@@ -32,7 +33,7 @@ _POOR_SCORE = 0.15
 
 
 @saved_as("ObjectLabeler")
-class ObjectLabeler(ImageLabeler[ObjectPredictor]):
+class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
     """Find objects such as nuclei in 2-D or 3-D images, also where they touch, and number them.
 
     The stages learn where the objects' cores, edges and contacts are. Ten routes then cut the
@@ -73,45 +74,6 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor]):
     >>> int(ObjectLabeler(stages=1).fit(image, mask).predict(image).max())
     16
     """
-
-    _STATE = ImageLabeler._STATE | {"cutter": "_cutter", "n_objects": "n_objects_"}
-
-    def __init__(
-        self,
-        classifier: Any = None,
-        *,
-        context: Any = "auto",
-        stages: int | str = "auto",
-        features: Any = "auto",
-        folds: int | str = "auto",
-        max_samples: int | str = "auto",
-        ignore_label: int | None = None,
-        axes: str | None = None,
-        spacing: Sequence[float] | None = None,
-        scaling: str = "auto",
-        memory: int | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        deep: bool = False,
-        backbone: Any = "auto",
-        device: str = "auto",
-    ) -> None:
-        self.classifier = classifier
-        self.context = context
-        self.stages = stages
-        self.features = features
-        self.folds = folds
-        self.max_samples = max_samples
-        self.ignore_label = ignore_label
-        self.axes = axes
-        self.spacing = spacing
-        self.scaling = scaling
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.deep = deep
-        self.backbone = backbone
-        self.device = device
 
     @property
     def cv_score_(self) -> float:
@@ -217,7 +179,3 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor]):
     def _annotated(self, scene: ImageScene, mask: Raster) -> Annotated:
         values = scene.axes.of_mask().read(mask.read(), whole(scene.shape))[0]
         return annotated(*object_numbers(values, self.ignore_label, mask.name), scene.geometry)
-
-    def _predictor(self) -> ObjectPredictor:
-        plain = self._image_predictor(nodata_label=0)
-        return ObjectPredictor(**vars(plain), cutter=self._cutter)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
+import skimage
 from numpy.typing import NDArray
-from scipy import ndimage
-from skimage.segmentation import watershed
 
 from vicinal.labeling.objects.zones import BACKGROUND, CORE, EDGE, distances
 from vicinal.lattice.geometry import Geometry
@@ -44,15 +44,16 @@ class Window:
         return self.blurred(self.depth, 1 / 7) + np.float32(0.3) * self.distance
 
     def blurred(self, values: NDArray, radii: float) -> NDArray:
-        return ndimage.gaussian_filter(values, self.geometry.samples(radii * self.radius))
+        return scipy.ndimage.gaussian_filter(values, self.geometry.samples(radii * self.radius))
 
     def grown(self, seeds: NDArray, height: NDArray) -> NDArray:
         """Grow each piece of the ``seeds`` downhill. A piece of foreground without any is whole."""
         shape, foreground = self.foreground.shape[-self.geometry.ndim :], self.foreground
-        markers = ndimage.label(seeds & foreground, np.ones((3, 3, 3)))[0]
+        markers = scipy.ndimage.label(seeds & foreground, np.ones((3, 3, 3)))[0]
         given = -height.reshape(shape), markers.reshape(shape)
-        labels = watershed(*given, mask=foreground.reshape(shape)).reshape(foreground.shape)
-        rest = ndimage.label(foreground & (labels == 0))[0]
+        flooded = skimage.segmentation.watershed(*given, mask=foreground.reshape(shape))
+        labels = flooded.reshape(foreground.shape)
+        rest = scipy.ndimage.label(foreground & (labels == 0))[0]
         return np.where(rest > 0, rest + labels.max(), labels)
 
     def from_peaks(self, height: NDArray, radii: float) -> NDArray:
@@ -61,7 +62,7 @@ class Window:
         sides = [
             2 * max(round(each), axis in self.geometry.axes) + 1 for axis, each in enumerate(reach)
         ]
-        return self.grown(ndimage.maximum_filter(height, sides) == height, height)
+        return self.grown(scipy.ndimage.maximum_filter(height, sides) == height, height)
 
 
 def _inside(least: float) -> Callable[[Window], NDArray]:
@@ -74,7 +75,7 @@ def _cores(least: float) -> Callable[[Window], NDArray]:
 
 # A model file holds these names.
 ROUTES: dict[str, Callable[[Window], NDArray]] = {
-    "connected pieces": lambda w: ndimage.label(w.foreground)[0],
+    "connected pieces": lambda w: scipy.ndimage.label(w.foreground)[0],
     "cut at sure borders": _inside(0.5),
     "cut at likely borders": _inside(0.8),
     "likely cores": _cores(0.25),

@@ -5,13 +5,13 @@ from math import pi
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import scipy
+import skimage
 from numpy.typing import NDArray
-from scipy import ndimage
-from skimage.measure import label
 
 from vicinal.errors import InputError
 from vicinal.labeling.stack.targets import UNLABELED, is_labeled
+from vicinal.late import pd
 from vicinal.lattice.geometry import Geometry, grown
 
 ZONES = ("background", "contact", "edge", "core")
@@ -41,7 +41,7 @@ def object_numbers(mask: Any, ignore_label: Any, name: str) -> tuple[NDArray, ND
             "unlabeled, give it as the label to ignore."
         )
     numbers = codes[1:].reshape(values.shape)
-    if len(found) == 2 and (pieces := label(numbers)).max() > 1:
+    if len(found) == 2 and (pieces := skimage.measure.label(numbers)).max() > 1:
         warnings.warn(
             f"{name} has one value for all objects, so each connected piece counts as one. "
             "To keep touching objects apart, give each its own number.",
@@ -53,21 +53,21 @@ def object_numbers(mask: Any, ignore_label: Any, name: str) -> tuple[NDArray, ND
 
 def annotated(numbers: NDArray, labeled: NDArray, geometry: Geometry) -> Annotated:
     """Divide each connected object into its deeper half, the rest, and where it meets another."""
-    numbers = label(numbers)
+    numbers = skimage.measure.label(numbers)
     zones = np.where(numbers > 0, np.uint8(EDGE), np.uint8(BACKGROUND))
     ring = tuple(int(axis in geometry.axes) for axis in range(3))
-    for number, box in enumerate(ndimage.find_objects(numbers), 1):
+    for number, box in enumerate(scipy.ndimage.find_objects(numbers), 1):
         box = grown(box, ring, ring, numbers.shape)
         own = numbers[box] == number
         depth = distances(own, geometry)
         zones[box][depth > _CORE_DEPTH * depth.max()] = CORE
     # Across thick slices, a neighbor is too far away to draw a border.
     near = tuple(1 + 2 * (step >= 0.5) for step in geometry.samples(1))
-    highest = ndimage.maximum_filter(numbers, near)
-    lowest = ndimage.minimum_filter(np.where(numbers > 0, numbers, numbers.max()), near)
+    highest = scipy.ndimage.maximum_filter(numbers, near)
+    lowest = scipy.ndimage.minimum_filter(np.where(numbers > 0, numbers, numbers.max()), near)
     meets = (numbers > 0) & (lowest < highest)
     cross = np.abs(np.indices(near) - np.reshape(near, (3, 1, 1, 1)) // 2).sum(axis=0) <= 1
-    zones[ndimage.binary_dilation(meets, cross) & (numbers > 0)] = CONTACT
+    zones[scipy.ndimage.binary_dilation(meets, cross) & (numbers > 0)] = CONTACT
     zones[~labeled] = UNLABELED
     return Annotated(numbers.astype(np.min_scalar_type(numbers.max())), zones)
 
@@ -77,7 +77,7 @@ def distances(inside: NDArray, geometry: Geometry) -> NDArray:
     if inside.all():
         return np.ones(inside.shape, np.float32)
     plain, aspect = inside.reshape(inside.shape[-geometry.ndim :]), geometry.aspect
-    found = ndimage.distance_transform_edt(plain, aspect[-geometry.ndim :])
+    found = scipy.ndimage.distance_transform_edt(plain, aspect[-geometry.ndim :])
     return found.astype(np.float32).reshape(inside.shape)
 
 

@@ -2,64 +2,37 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
 from vicinal.errors import InputError
-from vicinal.features import Features
-from vicinal.labeling.labeler import Labeler, predictor_of
+from vicinal.labeling.labeler import Labeler
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels.budget import shared_out
 from vicinal.labeling.pixels.image_sets import one_per_image, rasters, training_scenes
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.lazy import lazy_answer
-from vicinal.labeling.pixels.predictor import ImagePredictor
-from vicinal.labeling.pixels.scaling import SCALINGS
-from vicinal.labeling.pixels.scene_cache import SceneCache
-from vicinal.labeling.pixels.schema import ImageSchema
+from vicinal.labeling.pixels.model import ImageModel, P
 from vicinal.labeling.predictor import Wanted
 from vicinal.lattice.copying import is_dask
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.runtime import threads_of
-from vicinal.settings import as_list, choice
-
-P = TypeVar("P", bound=ImagePredictor)
+from vicinal.settings import as_list
 
 _USUAL_CLASSES = 4  # to plan memory with, before the masks are read
 
 
-class ImageLabeler(Labeler[P]):
+class ImageLabeler(Labeler[P], ImageModel[P]):
     """A labeler of 2-D and 3-D images."""
-
-    ignore_label: int | None
-    axes: str | None
-    spacing: Sequence[float] | None
-    scaling: str
-    deep: bool
-    memory: int | str | None
-    n_jobs: int | None
-
-    _schema: ImageSchema
-    _cache: SceneCache | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
-
-    @property
-    def features_(self) -> list[Features]:
-        """The features in use, with every setting resolved."""
-        return self._schema.features
-
-    @property
-    def scaling_(self) -> str:
-        """The scaling that the fit used."""
-        return "fixed" if self._schema.scaling and self._schema.scaling.fixed else "image"
 
     def _training_scenes(
         self, X: Any, y: Any, axes: str | None, spacing: Any
@@ -85,26 +58,6 @@ class ImageLabeler(Labeler[P]):
             return like(X, [lazy_answer(predictor, each, spacing, wanted) for each in scenes])
         answers = predictor.predict(scenes, wanted)
         return like(X, [each.labels if wanted.labels else each.probabilities for each in answers])
-
-    def _image_predictor(self, nodata_label: int) -> ImagePredictor:
-        schema, wanted = self._schema, choice("scaling", self.scaling, SCALINGS)
-        if wanted not in ("auto", self.scaling_):
-            if schema.scaling is None:
-                raise InputError(
-                    "This model was saved without fixed levels. Fit it again to get them."
-                )
-            schema = replace(schema, scaling=replace(schema.scaling, fixed=wanted == "fixed"))
-        sizes = len(self.classes_), schema.channels
-        return ImagePredictor(
-            *self._stack_to_run(),
-            *shared_out(
-                self.memory, threads_of(self.n_jobs), *sizes, fitting=False, deep=self.deep
-            ),
-            schema,
-            nodata_label,
-            self._settings().shifts is not None,
-            self._cache or SceneCache(),
-        )
 
 
 def like(X: Any, by_image: Sequence[Any]) -> Any:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.channels import new_schema, selection
@@ -17,6 +16,7 @@ from vicinal.labeling.pixels.schema import (
     spacing_of,
 )
 from vicinal.labeling.training.pixel_groups import PixelGroups
+from vicinal.late import pd
 from vicinal.lattice.axes import Axes, as_raster
 from vicinal.lattice.raster import Raster
 from vicinal.settings import as_list, whole_number

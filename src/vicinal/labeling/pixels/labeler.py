@@ -9,7 +9,7 @@ import numpy as np
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels.fitting import ImageFitting
 from vicinal.labeling.pixels.image_labeler import ImageLabeler, like
 from vicinal.labeling.pixels.image_sets import (
@@ -20,6 +20,7 @@ from vicinal.labeling.pixels.image_sets import (
     rasters,
 )
 from vicinal.labeling.pixels.masks import mask_targets, nodata_value
+from vicinal.labeling.pixels.model import PixelModel
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.labeling.pixels.scene_cache import SceneCache
 from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
@@ -29,7 +30,7 @@ from vicinal.metrics.chance import chance_mean_iou, warn_if_at_chance
 
 
 @saved_as("PixelLabeler")
-class PixelLabeler(ImageLabeler[ImagePredictor]):
+class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
     """Label every pixel of 2-D or 3-D images, in stages that each see the last one's result.
 
     Parameters
@@ -123,64 +124,6 @@ class PixelLabeler(ImageLabeler[ImagePredictor]):
     >>> PixelLabeler(stages=2).fit(image, mask).predict(image).shape
     (64, 64)
     """
-
-    _presets = ("default", "scribbles", "masks", "paper")
-    _STATE = ImageLabeler._STATE | {"nodata_label": "nodata_label_"}
-
-    def __init__(
-        self,
-        classifier: Any = None,
-        *,
-        preset: str = "default",
-        context: Any = "auto",
-        stages: int | str = "auto",
-        features: Any = "auto",
-        folds: int | str = "auto",
-        pass_on: str = "likelihoods",
-        compression: str | None = None,
-        graph_cut: float | None = None,
-        shifts: Sequence[float] | None = None,
-        shift_pooling: str = "max",
-        shift_features: bool | str = "auto",
-        max_samples: int | str = "auto",
-        class_weight: Any = None,
-        ignore_label: int | None = None,
-        nodata_label: int | None = None,
-        axes: str | None = None,
-        spacing: Sequence[float] | None = None,
-        memory: int | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        scaling: str = "auto",
-        deep: bool = False,
-        backbone: Any = "auto",
-        device: str = "auto",
-    ) -> None:
-        self.classifier = classifier
-        self.preset = preset
-        self.context = context
-        self.stages = stages
-        self.features = features
-        self.folds = folds
-        self.pass_on = pass_on
-        self.compression = compression
-        self.graph_cut = graph_cut
-        self.shifts = shifts
-        self.shift_pooling = shift_pooling
-        self.shift_features = shift_features
-        self.max_samples = max_samples
-        self.class_weight = class_weight
-        self.ignore_label = ignore_label
-        self.nodata_label = nodata_label
-        self.axes = axes
-        self.spacing = spacing
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.deep = deep
-        self.backbone = backbone
-        self.device = device
-        self.scaling = scaling
 
     def fit(
         self,
@@ -319,6 +262,3 @@ class PixelLabeler(ImageLabeler[ImagePredictor]):
             scored = is_labeled(truth, self.ignore_label) & (predicted != self.nodata_label_)
             confusion.add(np.asarray(truth)[scored], predicted[scored])
         return confusion.mean_iou()
-
-    def _predictor(self) -> ImagePredictor:
-        return self._image_predictor(self.nodata_label_)

@@ -65,7 +65,7 @@ class ImagePredictor(Predictor):
 
     def run(self, scenes: Sequence[Any], work: Workspace, wanted: Wanted) -> list[Answer[Field]]:
         is_plain = self.shifting.zooms == (1,) and not wanted.every_stage and work.folder is None
-        answers = {}
+        answers: dict[ImageScene, Answer[Field]] = {}
         if (
             is_plain
             and can_pile(self.stack, self.schema)

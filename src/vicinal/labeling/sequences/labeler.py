@@ -12,7 +12,8 @@ from sklearn.utils import Tags
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
-from vicinal.labeling.labeler import Labeler, predictor_of
+from vicinal.labeling.labeler import Labeler
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
 from vicinal.labeling.sequences.fitting import SeriesSettings, fit_series, weights_of
 from vicinal.labeling.sequences.lookahead import check_live

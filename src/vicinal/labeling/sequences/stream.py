@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -129,7 +129,7 @@ class _Stretch:
 
     def __init__(self, predictor: SequencePredictor, work: Workspace) -> None:
         self.schema, self.stack, self.work = predictor.schema, predictor.stack, work
-        (context,) = self.stack.shared.contexts
+        (context,) = cast(list[Any], self.stack.shared.contexts)
         self.behind = max(self.schema.behind, WIDEST, round(context.reach()))
         self.ahead = (
             context.ahead if isinstance(context, Trailing) else max(0, *context.displacements)

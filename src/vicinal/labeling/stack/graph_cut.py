@@ -3,9 +3,8 @@
 from math import prod
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from vicinal.context.guide import Inputs
 from vicinal.lattice.fields import Field, flat
@@ -110,9 +109,11 @@ def _sink_side(bias: NDArray, pairs: NDArray, between: NDArray) -> NDArray:
     heads = np.concatenate([pairs[1], pairs[0], np.where(bias > 0, samples, sink)])
     capacities = np.concatenate([between, between, np.abs(bias)]).astype(np.int32)
     edges = tails.astype(np.int32), heads.astype(np.int32)
-    graph = csr_array((capacities, edges), shape=(n + 2, n + 2))
+    graph = scipy.sparse.csr_array((capacities, edges), shape=(n + 2, n + 2))
     graph.eliminate_zeros()
-    residual = (graph - maximum_flow(graph, source, sink).flow) > 0
+    residual = (graph - scipy.sparse.csgraph.maximum_flow(graph, source, sink).flow) > 0
     beyond = np.ones(n + 2, bool)
-    beyond[breadth_first_order(residual, source, return_predecessors=False)] = False
+    beyond[
+        scipy.sparse.csgraph.breadth_first_order(residual, source, return_predecessors=False)
+    ] = False
     return beyond[:n]

@@ -20,6 +20,8 @@ from vicinal.lattice.fields import Cached, Field, Local, flat
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.settings import whole_number
 
+MOST_STAGES = 100
+
 
 class Step(NamedTuple):
     """What one stage is ``given`` of a scene, the maps that it passes on, and its probabilities."""

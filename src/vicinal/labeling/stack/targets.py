@@ -6,10 +6,10 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
+from vicinal.late import pd
 from vicinal.lattice.fields import Field
 from vicinal.settings import number
 

@@ -7,15 +7,15 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import scipy
+import skimage
 from numpy.typing import NDArray
-from scipy.ndimage import distance_transform_edt
-from skimage.measure import label as connected_components
 
 from vicinal.errors import InputError
 from vicinal.labeling.stack.scene import Scene
 from vicinal.labeling.stack.targets import STROKES_SHARE, UNLABELED, Targets
 from vicinal.labeling.training.pixel_groups import PixelGroups
+from vicinal.late import pd
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Shape, starts
 
@@ -170,7 +170,8 @@ def _split_scene(
 
 def _distance_to(cells: NDArray, size: NDArray) -> NDArray:
     used = [axis for axis in range(3) if cells.shape[axis] > 1]
-    return distance_transform_edt(~cells.squeeze(), sampling=size[used]).reshape(cells.shape)
+    found = scipy.ndimage.distance_transform_edt(~cells.squeeze(), sampling=size[used])
+    return found.reshape(cells.shape)
 
 
 def _coarse_classes(codes: Field, aspect: Sequence[float]) -> tuple[Shape, NDArray]:
@@ -189,7 +190,8 @@ def _coarse_classes(codes: Field, aspect: Sequence[float]) -> tuple[Shape, NDArr
 def _strokes(classes: NDArray, size: NDArray, n_folds: int) -> NDArray:
     """Number the labeled cells by stroke. A class's only stroke is cut, lest the class vanish."""
     labeled = classes != UNLABELED
-    units = connected_components(classes, background=UNLABELED)[labeled].astype(np.int64) * n_folds
+    pieces = skimage.measure.label(classes, background=UNLABELED)
+    units = pieces[labeled].astype(np.int64) * n_folds
     points, kinds = np.argwhere(labeled) * size, classes[labeled]
     for kind in np.unique(kinds):
         mine = kinds == kind

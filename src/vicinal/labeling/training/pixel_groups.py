@@ -1,15 +1,17 @@
 """Groups that are given pixel by pixel, such as the polygons that labels were drawn as."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.labeling.stack.targets import UNLABELED, Targets, is_labeled
+from vicinal.late import pd
 from vicinal.lattice.geometry import bounding_box, starts
 from vicinal.lattice.raster import Raster
 

@@ -55,14 +55,30 @@ def measure_files(
     **options: Any,
 ) -> Outcome:
     """Measure by the ``options`` of a `Request`. A folder's bad files don't end the run."""
-    request = Request(**options)
-    if request.numbered and (request.classes or request.split):
+    if options.get("numbered") and (options.get("classes") or options.get("split")):
         raise InputError("--class and --split are for class maps. Leave them out, or --numbered.")
-    tables = [output, *filter(None, [summary])]
-    for table in tables:
-        check_table_name(table)
-        check_installed(table)
-    pairs = _pairs(source, images, [*tables, *filter(None, [outlines])])
+    for table in filter(None, [output, summary]):
+        check_table(table)
+    pairs = _pairs(source, images, [*filter(None, [output, summary, outlines])])
+    return measure_pairs(source, pairs, output, summary, outlines, n_jobs, **options)
+
+
+def check_table(path: Path) -> None:
+    check_table_name(path)
+    check_installed(path)
+
+
+def measure_pairs(
+    source: Path,
+    pairs: dict[Path, Path | None],
+    output: Path,
+    summary: Path | None = None,
+    outlines: Path | None = None,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Outcome:
+    """Measure the label images of ``source`` that ``pairs`` has, each with its image."""
+    request, tables = Request(**options), [output, *filter(None, [summary])]
     inputs = [path for pair in pairs.items() for path in pair if path and exists(path)]  # noqa: PTH110
     check_outputs([*tables, *_outline_files(outlines, source, list(pairs))], inputs)
 

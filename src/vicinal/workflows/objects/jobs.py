@@ -1,47 +1,13 @@
-"""Prepares a fitted `ObjectLabeler` to run on files, and scores it on them."""
+"""Prepares a fitted model of objects to run on files."""
 
-from pathlib import Path
-from typing import Any
-
-from vicinal.conventions import conventions_of
-from vicinal.errors import InputError
-from vicinal.labeling import ObjectLabeler
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
+from vicinal.labeling.objects.model import ObjectModel
 from vicinal.workflows.job import Job
-from vicinal.workflows.pixels.labeled_images import open_labeled
-from vicinal.workflows.scoring import assess_files
 
 
-def prepare_objects(model: ObjectLabeler, job: Job) -> None:
-    job.allow_only("--axes --spacing --set --memory --scheduler --unannotated", "finds objects")
+def prepare_objects(model: ObjectModel, job: Job) -> None:
+    job.allow_only(
+        "--axes --spacing --set --memory --scheduler --unannotated --measure", "finds objects"
+    )
     model.set_params(memory=job.memory)
     predictor_of(model)  # a bad value is refused once, not for each file
-
-
-def score_objects(model: ObjectLabeler, job: Job, report: Path | None) -> dict[str, Any]:
-    if job.labels is None:
-        raise InputError(f"{job.model_file} finds objects. Give the masks after {job.source}.")
-    legend = conventions_of(model).legend
-    labeled = open_labeled(
-        job.source,
-        job.labels,
-        job.axes,
-        job.spacing,
-        field=job.label,
-        legend=legend,
-        numbered=True,
-        unannotated=job.unannotated,
-    )
-    data = {"X": labeled.images, "y": labeled.labels.masks, "names": labeled.names}
-    assessment = assess_files(model, job, report, labeled.files, **data)
-    return {
-        "kind": assessment.kind,
-        "metric": assessment.metric,
-        "score": assessment.stage_scores[-1],
-        "files": len(labeled.names),
-        "true_objects": int(assessment.by_image["true"].sum()),
-        "predicted_objects": int(assessment.by_image["predicted"].sum()),
-        "scores": assessment.scores,
-        "by_iou": assessment.by_class.to_dict("index"),
-        "by_image": assessment.by_image.rename_axis("name").reset_index().to_dict("records"),
-    }

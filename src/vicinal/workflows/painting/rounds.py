@@ -13,7 +13,7 @@ from vicinal.errors import InputError
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.opening import time_points
 from vicinal.labeling import PixelLabeler
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.predictor import BOTH
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.raster import Raster

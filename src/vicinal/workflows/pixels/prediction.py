@@ -12,10 +12,10 @@ from vicinal.errors import InputError
 from vicinal.formats.images import label_images
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import Legend, distinct_colors
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels.budget import scratch_bytes
-from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.model import ImageModel
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.labeling.predictor import BOTH, LABELS, Answer
 from vicinal.lattice.cluster import Cluster
@@ -26,7 +26,7 @@ from vicinal.workflows.unfinished import check_space
 
 
 def label_image(
-    model: ImageLabeler[Any],
+    model: ImageModel[Any],
     job: Job,
     map_files: dict[Path, Path],
     cluster: Cluster | None,

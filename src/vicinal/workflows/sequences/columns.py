@@ -15,7 +15,7 @@ from vicinal.formats.tables.files import read_table
 from vicinal.formats.tables.table import Table
 from vicinal.formats.tables.text import LINE, read_lines
 from vicinal.labeling import SequenceLabeler, summarize
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.workflows.columns import known_features
 from vicinal.workflows.inputs import list_files
 

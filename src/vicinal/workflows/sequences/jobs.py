@@ -14,7 +14,7 @@ from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.formats.names import is_folder
 from vicinal.formats.tables.files import check_format, check_installed, write_table, write_values
 from vicinal.labeling import SequenceLabeler
-from vicinal.labeling.labeler import predictor_of
+from vicinal.labeling.model import predictor_of
 from vicinal.labeling.predictor import BOTH, LABELS
 from vicinal.workflows.columns import PREDICTED, check_unpredicted
 from vicinal.workflows.failures import failure_of

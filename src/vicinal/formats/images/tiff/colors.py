@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import skimage
 from numpy.typing import NDArray
 from PIL import Image
-from skimage.color import lab2rgb
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from vicinal.formats.images.image_file import ImageFile, derived
@@ -92,4 +92,4 @@ def _from_lab(is_signed: bool, channels: NDArray) -> NDArray:
     levels = np.iinfo(channels.dtype).max + 1
     hues = (channels[1:].astype(float) + is_signed * levels / 2) % levels * 256 / levels - 128
     lab = np.concatenate([channels[:1] / (levels - 1) * 100, hues])
-    return (levels - 1) * lab2rgb(lab, channel_axis=0)
+    return (levels - 1) * skimage.color.lab2rgb(lab, channel_axis=0)

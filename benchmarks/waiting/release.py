@@ -1,0 +1,56 @@
+"""Fitting, beside the first release, which is taken from this checkout's history."""
+
+import subprocess
+import sys
+import tarfile
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.datasets.pixels import DenseSet
+from benchmarks.measuring import in_fresh_process, timed
+from benchmarks.thesis.findings import Findings
+
+_COMMIT = "3962f82"
+_CHECKOUT = Path(__file__).parents[2]
+
+
+@cache
+def _unpacked() -> TemporaryDirectory[str]:
+    command, folder = ["git", "archive", _COMMIT, "src"], TemporaryDirectory()
+    archive = subprocess.run(command, cwd=_CHECKOUT, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(folder.name, filter="data")
+    return folder
+
+
+def sources() -> dict[str, Path]:
+    return {"first release": Path(_unpacked().name, "src"), "now": _CHECKOUT / "src"}
+
+
+def fits(jobs: int, *datasets: DenseSet) -> Findings:
+    rows: dict[str, dict[str, float]] = {}
+    for dataset in datasets:
+        row = rows[dataset.name] = {}
+        for name, source in sources().items():
+            seconds, score = in_fresh_process(_fit, source, dataset, jobs, jobs=jobs)
+            row |= {f"{name}, s": seconds, f"{name}, score": score}
+    then, now = (sum(row[f"{name}, s"] for row in rows.values()) for name in sources())
+    note = f"In all, {now:.0f} s for {then:.0f} s: {now / then:.2f} of the first release's time."
+    return Findings("Fitting", rows, [], [note])
+
+
+def _fit(source: Path, dataset: DenseSet, jobs: int) -> tuple[float, float]:
+    sys.path.insert(0, str(source))
+    import vicinal
+
+    assert Path(vicinal.__file__).is_relative_to(source)
+    (trial,) = dataset.read(for_peer=False)
+    own = trial.training
+    model = vicinal.PixelLabeler(ignore_label=own.ignore_label, spacing=own.spacing, n_jobs=jobs)
+    warm_up = vicinal.PixelLabeler(**model.get_params()).set_params(max_samples=500, stages=2)
+    corner = (slice(256),) * own.masks[0].ndim
+    warm_up.fit(own.images[0][corner], own.masks[0][corner])  # compiles
+    _, seconds = timed(model.fit, own.images, own.masks, own.groups)
+    return seconds, dataset.score(trial.truth, model.predict(trial.inputs))
