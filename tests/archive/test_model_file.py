@@ -137,7 +137,7 @@ def test_a_subclass_comes_back_whole_and_names_no_private_module(blobs, tmp_path
 def test_a_subclass_gets_the_settings_that_were_added_since():
     earlier = Mine()
     del earlier.scaling
-    assert foreign.loaded(foreign.dumped(earlier), "Mine").scaling == "auto"
+    assert foreign.loaded(foreign.dumped(earlier), "Mine", find).scaling == "auto"
 
 
 def test_a_model_without_stored_levels_keeps_its_names_and_its_scaling():

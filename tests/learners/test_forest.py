@@ -8,7 +8,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 from vicinal.lattice.fields import Given
 from vicinal.lattice.planes import Planes, Taps, Tile
+from vicinal.learners.fitted import Fitted
+from vicinal.learners.forest import Shortcut
 from vicinal.learners.lightgbm import forest_from_booster, is_plain_lightgbm
+from vicinal.learners.shortcuts import with_shortcut
 from vicinal.learners.sklearn_trees import forest_from_sklearn
 
 
@@ -102,3 +105,39 @@ def test_unusual_lightgbm_settings_stay_off_the_fast_path():
         {"objective": "multiclassova"},
     ]:
         assert not is_plain_lightgbm(LGBMClassifier(**settings))
+
+
+def boosted(n_classes=2):
+    X, y = problem(n_classes)
+    model = LGBMClassifier(n_estimators=40, verbosity=-1, n_jobs=1).fit(X, y)
+    return X, forest_from_booster(model.booster_)
+
+
+@pytest.mark.parametrize("n", [1, 17, 512, 3001])
+@pytest.mark.parametrize("bars", [(-0.1, 0.15), (-1e-9, 1e-9), (-np.inf, np.inf), (-0.05, np.inf)])
+def test_only_samples_beyond_a_bar_take_the_shortcut(n, bars):
+    X, forest = boosted()
+    columns, hasty = X[:n].T, dataclasses.replace(forest, shortcut=Shortcut(5, bars, (2.0, 3.0)))
+    (early,), (whole,) = forest.shortened(5).scores(columns), forest.scores(columns)
+    expected = np.select([early <= bars[0], early >= bars[1]], [2 * early, 3 * early], whole)
+    is_clear = np.abs(early[:, None] - bars).min(axis=1) > 1e-4  # of the rounding to 16 bits
+    np.testing.assert_allclose(hasty.scores(columns)[0, is_clear], expected[is_clear], atol=1e-3)
+    np.testing.assert_array_equal(hasty.scores(columns[:, ::-1]), hasty.scores(columns)[:, ::-1])
+
+
+def test_a_learned_shortcut_saves_trees_and_keeps_the_decisions():
+    X = np.random.default_rng(0).integers(0, 256, (20_000, 6), np.uint8)
+    y = X[:, 0] + X[:, 1] / 4 > 150
+    model = LGBMClassifier(n_estimators=100, verbosity=-1, n_jobs=1).fit(X[::2], y[::2])
+    fitted = Fitted(forest_from_booster(model.booster_), np.ones(2, bool))
+    decision = np.array([1, 0.2])
+    hasty = with_shortcut(fitted, X[::2].T, np.ones(10_000), decision).model
+    before, after = (probabilities(each, X[1::2]) * decision for each in (fitted.model, hasty))
+    assert hasty.shortcut.rounds <= 35
+    assert (before.argmax(axis=1) != after.argmax(axis=1)).mean() < 1e-3
+
+
+@pytest.mark.parametrize(("n_classes", "rounds"), [(2, 0), (2, 41), (3, 5)])
+def test_a_shortcut_must_fit_its_trees(n_classes, rounds):
+    with pytest.raises(ValueError, match="inconsistent"):
+        dataclasses.replace(boosted(n_classes)[1], shortcut=Shortcut(rounds))

@@ -16,7 +16,7 @@ from vicinal.lattice import cluster
 from vicinal.progress import listening
 from vicinal.workflows import prediction
 from vicinal.workflows.job import Job
-from vicinal.workflows.pixels import jobs
+from vicinal.workflows.pixels import ahead, jobs
 from vicinal.workflows.running import predict_files
 from vicinal.workflows.tags import folders, pictures
 
@@ -187,6 +187,7 @@ def test_a_lost_scheduler_is_named_and_the_run_resumes(
     settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     command = "predict", model, images, "-o", images.parent / "out"
     deliver = prediction.deliver
+    monkeypatch.setattr(ahead.Ahead, "_read", lambda *_: False)  # as for large files
     with distributed.LocalCluster(n_workers=1, processes=False, **settings) as workers:
         monkeypatch.setattr(prediction, "deliver", lambda *a: (deliver(*a), workers.close()))
         printed = vicinal.refuses(*command, "--scheduler", workers.scheduler_address)

@@ -49,29 +49,6 @@ def _sum_rounds(
 
 
 @kernel
-def _settle(margins: NDArray, bars: NDArray, stretches: NDArray, is_open: NDArray) -> None:
-    """Stretch the ``margins`` of each sample whose best class leads by its bar. Mark the others."""
-    implied = len(bars) - len(margins)  # of two classes, the first has the margin 0
-    top, second = np.full(BLOCK, 0.0 if implied else -np.inf), np.full(BLOCK, -np.inf)
-    bar, stretch = np.full(BLOCK, bars[0]), np.full(BLOCK, stretches[0])
-    for output in range(len(margins)):
-        own_bar, own_stretch = bars[output + implied], stretches[output + implied]
-        for i in range(BLOCK):
-            margin, best = margins[output, i], top[i]
-            wins = margin > best
-            loser = best if wins else margin
-            second[i] = loser if loser > second[i] else second[i]
-            top[i] = margin if wins else best
-            bar[i] = own_bar if wins else bar[i]
-            stretch[i] = own_stretch if wins else stretch[i]
-    for i in range(BLOCK):
-        is_open[i] = top[i] - second[i] < bar[i]
-    for output in range(len(margins)):
-        for i in range(BLOCK):
-            margins[output, i] *= 1.0 if is_open[i] else stretch[i]
-
-
-@kernel
 def boosted_scores(
     buffer: NDArray,
     taps: NDArray,
@@ -80,13 +57,15 @@ def boosted_scores(
     early: int,
     tap_sets: tuple[NDArray, NDArray],
     bases: NDArray,
-    bars: NDArray,
-    stretches: NDArray,
+    bars: tuple[float, float],
+    stretches: tuple[float, float],
 ) -> NDArray:
-    """Return the margins (n_outputs, n). Samples that are sure after ``early`` rounds stop there.
+    """Return the margins (n_outputs, n).
 
-    The others queue up for the late rounds, so that those still fill the vectors. ``tap_sets`` has
-    the early rounds' taps and all others, and ``bases`` (2, n_outputs) what each part starts from.
+    A single output may stop after ``early`` rounds where it is beyond one of the ``bars``, and is
+    then multiplied by that side's stretch. The other samples queue up for the late rounds, so that
+    those still fill the vectors. ``tap_sets`` has the early rounds' taps and all others, and
+    ``bases`` (2, n_outputs) what each part starts from.
     """
     n_outputs, n_rounds = trees[2].shape[0], trees[2].shape[2]
     n, none = shape[0] * shape[1] * shape[2], np.int64(0)
@@ -98,8 +77,10 @@ def boosted_scores(
         count = min(BLOCK, n - first)
         gather_block(buffer, taps, tap_sets[0], shape, first, count, block)
         margins = _sum_rounds(block, count, trees, none, early, bases[0])
-        if early < n_rounds:
-            _settle(margins, bars, stretches, is_open)
+        for i in range(count if early < n_rounds else 0):
+            is_low, is_high = margins[0, i] <= bars[0], margins[0, i] >= bars[1]
+            is_open[i] = is_low == is_high
+            margins[0, i] *= stretches[0] if is_low else stretches[1] if is_high else 1.0
         for output in range(n_outputs):
             for i in range(count):
                 out[output, at(first + i)] = margins[output, i]
@@ -119,8 +100,7 @@ def boosted_scores(
                 queued += found
             if queued > BLOCK - PICKED or first + lane + PICKED >= n:
                 late = _sum_rounds(queue, queued, trees, early, n_rounds, bases[1])
-                for output in range(n_outputs):
-                    for i in range(queued):
-                        out[output, at(places[i])] += late[output, i]
+                for i in range(queued):
+                    out[0, at(places[i])] += late[0, i]
                 queued = none
     return out

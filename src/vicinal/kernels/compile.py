@@ -45,7 +45,7 @@ def _say_uncached() -> None:
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    options: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return numba.njit(function, **options)
 
 

@@ -88,8 +88,11 @@ def pixel_contexts(ndim: int) -> list[Context]:
     return [MultiScale(displacements=displacements), EdgeAware(), Appearance(), Ridges()]
 
 
-def dense_defaults(ndim: int, on_trial: bool, n_images: int) -> Defaults:
-    """For masks. Features can be ``on_trial`` only with the default trees, which are quick."""
+def dense_defaults(ndim: int, on_trial: bool, n_images: int, are_zones: bool = False) -> Defaults:
+    """For masks. Features can be ``on_trial`` only with the default trees, which are quick.
+
+    Objects are cut by the fine shades of their zones' probabilities, so those take no shortcuts.
+    """
     features = (
         [FilterBank(), Position()] if on_trial and n_images >= _FEWEST_FRAMES else [FilterBank()]
     )
@@ -97,15 +100,14 @@ def dense_defaults(ndim: int, on_trial: bool, n_images: int) -> Defaults:
     def learner(seed: int, stage: int) -> StageLearner:
         # A later stage starts from a good answer, and needs fewer trees.
         trees = Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
-        return dense_trees(trees, on_trial)
+        return dense_trees(replace(trees, hurried=not are_zones), on_trial)
 
-    contexts = pixel_contexts(ndim)
-    return Defaults(contexts, learner, features, later_share=0.6, tuned=True, on_trial=on_trial)
+    contexts, share = pixel_contexts(ndim), 1 if are_zones else 0.6
+    return Defaults(contexts, learner, features, later_share=share, tuned=True, on_trial=on_trial)
 
 
 def dense_trees(trees: Boosting, on_trial: bool) -> StageLearner:
-    trees = replace(trees, coarse=True, breadth=3 if trees.corrects else 2.2, fold_thinning=3)
-    return BoostedLearner(trees, _MARGINS if on_trial else None, for_images=True)
+    return BoostedLearner(trees, _MARGINS if on_trial else None, crowded=True)
 
 
 def trial_defaults(ndim: int) -> Defaults:

@@ -13,7 +13,8 @@ from vicinal.learners.lightgbm import BYTE_COLUMNS, forest_from_booster, import_
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
-_FEW_ROWS = 20_000
+_FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from only some of its rows
+_NARROWED = 0.75
 _COARSE = {
     "bin_construct_sample_cnt": 3000,
     "use_quantized_grad": True,
@@ -41,10 +42,9 @@ class Boosting(Learner):
         The share of the rounds for a fold's classifier, which only gives class maps and a score.
     corrects
         It starts from the last stage's answer.
-    coarse
-        It looks for splits with gradients of a few bits, which is quicker. Leaves stay exact.
-    fold_thinning
-        Of many rows, a fold's classifier learns from one in this many.
+    hurried
+        Of many rows, it gives a fold fewer, and looks for splits with gradients of a few bits; in a
+        first stage, among fewer columns. Its stage adds a `Shortcut`.
     """
 
     seed: int
@@ -56,8 +56,7 @@ class Boosting(Learner):
     random_thresholds: bool = True
     fold_effort: float = 0.5
     corrects: bool = False
-    coarse: bool = False
-    fold_thinning: int = 2
+    hurried: bool = False
 
     name = "boosted trees"
     quantized = True
@@ -66,7 +65,7 @@ class Boosting(Learner):
         lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
         common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
-        if self.coarse:
+        if is_hurried := self.hurried and n > 2 * _FEW_ROWS:
             common |= _COARSE
         offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
         # The folds share one binning, which sees no labels.
@@ -82,7 +81,7 @@ class Boosting(Learner):
             if len(rows) < n:
                 effort *= self.fold_effort
                 if len(rows) > _FEW_ROWS:
-                    kept = _thinned(codes, min(self.fold_thinning, -(-len(rows) // _FEW_ROWS)))
+                    kept = _thinned(codes, 2 + (is_hurried and len(rows) > 2 * _FEW_ROWS))
                     rows, codes = rows[kept], codes[kept]
             settings, rounds = self._settings(len(rows), n_columns, int(codes.max()) + 1, effort)
             with sharing:
@@ -91,6 +90,7 @@ class Boosting(Learner):
             if examples.weights is not None:
                 subset.set_weight(examples.weights[rows] / examples.weights[rows].mean())
             settings |= {**common, "num_threads": threads}
+            settings["feature_fraction"] *= _NARROWED if is_hurried and not self.corrects else 1
             first: list[Tree] = []
             if self.corrects and examples.head_start is not None:
                 seen = np.unique(examples.codes[rows])

@@ -25,14 +25,20 @@ _MOST_OUTPUTS = 2**15
 @saved_as("shortcut")
 @dataclass(frozen=True, eq=False)
 class Shortcut:
-    """A sample whose best class leads by that class's bar after ``rounds`` skips the other trees.
+    """Of two classes, a margin that is beyond ``bars`` after ``rounds`` skips the other trees.
 
-    Its margins are multiplied by the class's stretch, which stands for what those would have added.
+    It is multiplied by that side's stretch, which stands for what those would have added.
     """
 
     rounds: int
-    bars: NDArray
-    stretches: NDArray
+    bars: tuple[float, float] = (-np.inf, np.inf)
+    stretches: tuple[float, float] = (1.0, 1.0)
+
+    def __post_init__(self) -> None:
+        (low, high), (down, up) = self.bars, self.stretches
+        is_real = {type(each) for each in (low, high, down, up)} == {float}
+        if not (is_real and low < 0 < high and 1 <= down < 1e6 and 1 <= up < 1e6):
+            raise ValueError("its shortcut is inconsistent")
 
 
 @saved_as("forest")
@@ -77,14 +83,8 @@ class Forest:
             raise ValueError("its trees are inconsistent")
 
     def _can_take(self, shortcut: Shortcut) -> bool:
-        by_class = shortcut.bars, shortcut.stretches
-        return (
-            self.boosted
-            and isinstance(shortcut.rounds, int)
-            and 0 < shortcut.rounds <= self.n_rounds
-            and all((a.shape, a.dtype) == ((self.n_classes,), np.float64) for a in by_class)
-            and bool(np.isfinite(shortcut.stretches).all())
-        )
+        least = 1 if self.n_outputs == 1 else max(self.n_rounds, 1)
+        return type(shortcut.rounds) is int and least <= shortcut.rounds <= self.n_rounds
 
     @classmethod
     def of(cls, trees: Iterable[Tree], n_outputs: int, boosted: bool) -> "Forest":
@@ -152,7 +152,7 @@ class Forest:
         unit = float((values - lowest).max() / (2 ** (16 * n_words) - 1)) or 1.0
         whole = np.rint((values - lowest) / unit).astype(f"<u{2 * n_words}").view(np.uint8)
         tables = whole.reshape(-1, self.n_outputs, TABLE, n_words, 2).transpose(1, 3, 0, 4, 2)
-        way = self.shortcut or Shortcut(self.n_rounds, np.zeros(0), np.zeros(0))
+        way = self.shortcut or Shortcut(self.n_rounds)
         parts = np.split(lowest.reshape(-1, self.n_outputs), [way.rounds])
         is_early = np.isin(self.columns, self.shortened(way.rounds).columns)
         return (
@@ -160,8 +160,8 @@ class Forest:
             way.rounds,
             (np.flatnonzero(is_early), np.flatnonzero(~is_early)),
             np.array([part.sum(axis=0) for part in parts]),
-            way.bars,
-            way.stretches,
+            tuple(way.bars),
+            tuple(way.stretches),
         )
 
     def _sums(self, tile: Tile) -> NDArray:

@@ -77,7 +77,8 @@ class ImageFitting:
         if settings.as_published:
             return paper_defaults()
         if not self.are_strokes:
-            return dense_defaults(schema.ndim, own_trees and is_auto(self.features), n_images)
+            on_trial, are_zones = own_trees and is_auto(self.features), bool(self.targets.objects)
+            return dense_defaults(schema.ndim, on_trial, n_images, are_zones)
         left_open = is_auto(settings.stages) and is_auto(settings.context)
         smoothed = own_trees and left_open and self.targets.parts is None
         return stroke_defaults(schema.ndim, schema.channels, smoothed)

@@ -27,16 +27,16 @@ _SHORTCUT_ROWS = 20_000
 class BoostedLearner(TapLearner):
     """``trials`` holds the margins for the planes on trial, or is None to keep them all.
 
-    ``for_images``, some rows get even surroundings, and the trees a shortcut for sure pixels.
+    If ``crowded``, some rows get even surroundings.
     """
 
     favors_mistakes = True
 
     def __init__(
-        self, trees: Boosting, trials: Mapping[str, float] | None = None, for_images: bool = False
+        self, trees: Boosting, trials: Mapping[str, float] | None = None, crowded: bool = False
     ) -> None:
         super().__init__(trees)
-        self.trees, self.trials, self.for_images = trees, trials, for_images
+        self.trees, self.trials, self.crowded = trees, trials, crowded
         self.corrects = trees.corrects
 
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
@@ -44,7 +44,7 @@ class BoostedLearner(TapLearner):
         codes, weights, is_first = lesson.sample.codes, lesson.weights, not lesson.stack.stages
         if self.trials is not None and not choices.were_tried:
             choices = self._choose(table, lesson, self.trials)
-        if self.for_images:
+        if self.crowded:
             rows = crowded(rows, codes, layout)
             factors = crowding_weights(codes, lesson.taught.totals, choices.score)
             weights = factors if weights is None else weights * factors
@@ -61,7 +61,7 @@ class BoostedLearner(TapLearner):
         self, examples: Examples, subsets: list[NDArray], lesson: Lesson, task: str
     ) -> list[Fitted]:
         fitted = super()._fitted(examples, subsets, lesson, task)
-        if not self.for_images:
+        if not self.trees.hurried:
             return fitted
         rows = slice(None, None, -(-len(examples.codes) // _SHORTCUT_ROWS))
         columns, weights = examples.columns[:, rows].copy(), 1 / lesson.sample.chance[rows]
@@ -77,7 +77,7 @@ class BoostedLearner(TapLearner):
         subsets = [
             np.flatnonzero(sample.trainable[i::count, rows].all(axis=0)) for i in range(count)
         ]
-        quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5)
+        quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5, hurried=False)
         if not all(map(len, subsets)):
             return Choices(were_tried=True)
 
