@@ -24,8 +24,8 @@ def replacing_all(paths: Sequence[Path], mover: Mover = move) -> Iterator[list[P
 
 
 @contextmanager
-def replacing(path: Path, mover: Mover = move) -> Iterator[Path]:
-    with replacing_all([path], mover) as (draft,):
+def replacing(path: Path) -> Iterator[Path]:
+    with replacing_all([path]) as (draft,):
         yield draft
 
 

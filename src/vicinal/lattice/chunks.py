@@ -12,7 +12,6 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vicinal.atomic import replacing
 from vicinal.lattice.geometry import Shape
 
 # For each thread. Mapped pages count as resident memory, and each file holds a descriptor.
@@ -57,7 +56,7 @@ class ChunkedArray:
         values = recent.pop((self._key, corner), None)
         if values is None:
             path, shape = self._chunk(corner)
-            with path.open("rb") as file:
+            with path.open("rb", buffering=0) as file:
                 stored = np.frombuffer(
                     mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype
                 )
@@ -80,9 +79,10 @@ class ChunkedArray:
         # Masks and labels are often one value throughout, which is then all that is stored.
         if self.dtype.kind != "f" and values.min() == values.max():
             values = values.ravel()[:1]
-        # A late writer must not bring back the folder of a run that has ended.
-        with replacing(path, Path.replace) as draft:
-            draft.write_bytes(values.data)
+        # Scratch needs no folder for its drafts, which would cost more than the writing.
+        draft = path.with_name(f"{uuid4().hex}.draft")
+        draft.write_bytes(values.data)
+        draft.replace(path)
 
     def __getitem__(self, box: Any) -> NDArray:
         sides = self._sides(box)

@@ -175,9 +175,10 @@ def _middle(values: NDArray) -> float:
 
 def _scaled(center: NDArray, factor: NDArray, knee: NDArray, channels: NDArray) -> NDArray:
     """Scale linearly, and beyond ``knee`` only by the logarithm."""
-    out = (channels - center) * factor
-    beyond = np.abs(out) > knee
-    if beyond.any():
+    out = channels - center
+    out *= factor
+    if not max(out.max(), -out.min()) <= knee.min():
+        beyond = np.abs(out) > knee
         far, knees = out[beyond], np.broadcast_to(knee, out.shape)[beyond]
         out[beyond] = np.sign(far) * knees * (1 + np.log(np.abs(far) / knees) / 8)
     return out
