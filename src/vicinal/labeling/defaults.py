@@ -102,7 +102,7 @@ def dense_defaults(ndim: int, on_trial: bool, n_images: int, are_zones: bool = F
         trees = Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
         return dense_trees(replace(trees, hurried=not are_zones), on_trial)
 
-    contexts, share = pixel_contexts(ndim), 1 if are_zones else 0.6
+    contexts, share = pixel_contexts(ndim), 1 if are_zones else 0.75
     return Defaults(contexts, learner, features, later_share=share, tuned=True, on_trial=on_trial)
 
 

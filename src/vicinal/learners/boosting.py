@@ -14,7 +14,7 @@ from vicinal.learners.lightgbm import BYTE_COLUMNS, forest_from_booster, import_
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
 _FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from only some of its rows
-_NARROWED = 0.75
+_PRICE = 3e-4  # the gain, for each row, that the first split on a plain column must bring
 _COARSE = {
     "bin_construct_sample_cnt": 3000,
     "use_quantized_grad": True,
@@ -43,8 +43,8 @@ class Boosting(Learner):
     corrects
         It starts from the last stage's answer.
     hurried
-        Of many rows, it gives a fold fewer, and looks for splits with gradients of a few bits; in a
-        first stage, among fewer columns. Its stage adds a `Shortcut`.
+        Of many rows, it looks for splits with gradients of a few bits. If they are of two classes,
+        it also gives a fold fewer, and heeds the columns' prices. Its stage adds a `Shortcut`.
     """
 
     seed: int
@@ -74,14 +74,14 @@ class Boosting(Learner):
             examples.codes,
             params={**common, "num_threads": threads},
         ).construct()
-        sharing = Lock()
+        sharing, is_binary = Lock(), len(examples.classes) == 2
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
             effort = np.clip(np.sqrt(n / self.ample_rows), 0.3, 1)
             if len(rows) < n:
                 effort *= self.fold_effort
                 if len(rows) > _FEW_ROWS:
-                    kept = _thinned(codes, 2 + (is_hurried and len(rows) > 2 * _FEW_ROWS))
+                    kept = _thinned(codes, 2 + (is_hurried and is_binary))
                     rows, codes = rows[kept], codes[kept]
             settings, rounds = self._settings(len(rows), n_columns, int(codes.max()) + 1, effort)
             with sharing:
@@ -90,7 +90,10 @@ class Boosting(Learner):
             if examples.weights is not None:
                 subset.set_weight(examples.weights[rows] / examples.weights[rows].mean())
             settings |= {**common, "num_threads": threads}
-            settings["feature_fraction"] *= _NARROWED if is_hurried and not self.corrects else 1
+            # A fold's trees would pay too dearly, and then understate what their stage gains.
+            if is_hurried and is_binary and len(rows) == n and examples.prices is not None:
+                penalties = _PRICE * len(rows) * examples.prices[offered]
+                settings["cegb_penalty_feature_coupled"] = penalties.tolist()
             first: list[Tree] = []
             if self.corrects and examples.head_start is not None:
                 seen = np.unique(examples.codes[rows])

@@ -16,7 +16,8 @@ from vicinal.learners.head_start import HeadStart
 class Examples:
     """A stage's training sample: ``columns`` (n_columns, n), and class ``codes`` (n,).
 
-    A learner that picks its columns at random should seldom miss the ``decisive`` ones.
+    A learner that picks its columns at random should seldom miss the ``decisive`` ones. One
+    that saves time should use a column only if that gains more than its price.
     """
 
     columns: NDArray
@@ -26,6 +27,7 @@ class Examples:
     presenter: Presenter | None
     head_start: HeadStart | None = None
     decisive: Sequence[int] = ()
+    prices: NDArray | None = None
 
 
 # Fits (rows, their classes renumbered from zero, a thread count).
