@@ -61,7 +61,7 @@ class Appearance(BuiltInContext):
             if self.window is None
             else _MeanNearby(looks, maps.field, bins, _cell(maps.geometry, self.window))
         )
-        return [Planes("appearance", field, kind="probability", price=12)]
+        return [Planes("appearance", field, kind="probability")]
 
 
 def _cell(geometry: Geometry, window: float) -> Shape:

@@ -59,6 +59,5 @@ class EdgeAware(BuiltInContext):
             lines = pointwise(guidance.regress, [moments, inverse], moments.count)
             spread = [Expanded(lines, grid, guide.shape), guide]
             filtered = pointwise(guidance.evaluate, spread, maps.field.count)
-            name = f"edge-aware, sigma {sigma:g}"
-            layout.append(Planes(name, filtered, kind="probability", price=12))
+            layout.append(Planes(f"edge-aware, sigma {sigma:g}", filtered, kind="probability"))
         return layout

@@ -61,8 +61,6 @@ class Planes:
         planes that pool anything else equal the first that do.
     if_unseen
         The codes that each run of these planes has for a category that was never seen.
-    price
-        What a tap costs to predict with, beside a plain one.
     quantizer
         What made them bytes, if they are.
     """
@@ -82,7 +80,6 @@ class Planes:
     if_unseen: Sequence[NDArray] = ()
     quantizer: Quantizer | None = None
     version: int = 1
-    price: float = 1
 
     def quantized(self, quantizer: Quantizer) -> "Planes":
         if self.field.count != len(quantizer.table):

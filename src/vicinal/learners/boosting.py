@@ -13,8 +13,7 @@ from vicinal.learners.lightgbm import BYTE_COLUMNS, forest_from_booster, import_
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
-_FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from only some of its rows
-_PRICE = 3e-4  # the gain, for each row, that the first split on a plain column must bring
+_FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
 _COARSE = {
     "bin_construct_sample_cnt": 3000,
     "use_quantized_grad": True,
@@ -43,8 +42,7 @@ class Boosting(Learner):
     corrects
         It starts from the last stage's answer.
     hurried
-        Of many rows, it looks for splits with gradients of a few bits. If they are of two classes,
-        it also gives a fold fewer, and heeds the columns' prices. Its stage adds a `Shortcut`.
+        Of many rows, it looks for splits with gradients of a few bits. Its stage adds a `Shortcut`.
     """
 
     seed: int
@@ -65,7 +63,7 @@ class Boosting(Learner):
         lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
         common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
-        if is_hurried := self.hurried and n > 2 * _FEW_ROWS:
+        if self.hurried and n > 2 * _FEW_ROWS:
             common |= _COARSE
         offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
         # The folds share one binning, which sees no labels.
@@ -74,14 +72,14 @@ class Boosting(Learner):
             examples.codes,
             params={**common, "num_threads": threads},
         ).construct()
-        sharing, is_binary = Lock(), len(examples.classes) == 2
+        sharing = Lock()
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
             effort = np.clip(np.sqrt(n / self.ample_rows), 0.3, 1)
             if len(rows) < n:
                 effort *= self.fold_effort
                 if len(rows) > _FEW_ROWS:
-                    kept = _thinned(codes, 2 + (is_hurried and is_binary))
+                    kept = _every_other(codes)
                     rows, codes = rows[kept], codes[kept]
             settings, rounds = self._settings(len(rows), n_columns, int(codes.max()) + 1, effort)
             with sharing:
@@ -90,10 +88,6 @@ class Boosting(Learner):
             if examples.weights is not None:
                 subset.set_weight(examples.weights[rows] / examples.weights[rows].mean())
             settings |= {**common, "num_threads": threads}
-            # A fold's trees would pay too dearly, and then understate what their stage gains.
-            if is_hurried and is_binary and len(rows) == n and examples.prices is not None:
-                penalties = _PRICE * len(rows) * examples.prices[offered]
-                settings["cegb_penalty_feature_coupled"] = penalties.tolist()
             first: list[Tree] = []
             if self.corrects and examples.head_start is not None:
                 seen = np.unique(examples.codes[rows])
@@ -122,6 +116,6 @@ class Boosting(Learner):
         }, rounds
 
 
-def _thinned(codes: NDArray, step: int) -> NDArray:
-    """Return every ``step``-th position, and at least one of each class."""
-    return np.union1d(np.arange(0, len(codes), step), np.unique(codes, return_index=True)[1])
+def _every_other(codes: NDArray) -> NDArray:
+    """Return half of the positions, and at least one of each class."""
+    return np.union1d(np.arange(0, len(codes), 2), np.unique(codes, return_index=True)[1])

@@ -16,8 +16,7 @@ from vicinal.learners.head_start import HeadStart
 class Examples:
     """A stage's training sample: ``columns`` (n_columns, n), and class ``codes`` (n,).
 
-    A learner that picks its columns at random should seldom miss the ``decisive`` ones. One
-    that saves time should use a column only if that gains more than its price.
+    A learner that picks its columns at random should seldom miss the ``decisive`` ones.
     """
 
     columns: NDArray
@@ -27,7 +26,6 @@ class Examples:
     presenter: Presenter | None
     head_start: HeadStart | None = None
     decisive: Sequence[int] = ()
-    prices: NDArray | None = None
 
 
 # Fits (rows, their classes renumbered from zero, a thread count).

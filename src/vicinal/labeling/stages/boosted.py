@@ -55,8 +55,7 @@ class BoostedLearner(TapLearner):
             rows = jittered(rows, layout, lesson.recipe.seed)
             head_start = _head_start(lesson.stack, layout)
         classes, decisive = lesson.taught.classes, choices.decisive_taps(layout)
-        prices = np.repeat([each.price for each in layout], [each.n_taps for each in layout])
-        return Examples(rows, codes, weights, classes, None, head_start, decisive, prices), choices
+        return Examples(rows, codes, weights, classes, None, head_start, decisive), choices
 
     def _fitted(
         self, examples: Examples, subsets: list[NDArray], lesson: Lesson, task: str
