@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install
 # Never from the environment, where xvfb-run leaves a variable of this name.
 ARGS :=
 
-.PHONY: demo test test-slow test-all test-napari test-lowest lint benchmark
+.PHONY: demo test test-slow test-all test-napari test-lowest lint docs benchmark
 
 demo: .venv/.with-nifti
 	$(BIN)/vicinal demo
@@ -35,8 +35,13 @@ lint: .venv/.with-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Any warning fails it. To read the result, with its search, run: .venv/bin/mkdocs serve
+docs: .venv/.with-docs
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build
+
+# With DATA=FOLDER, every published figure. With ARGS alone, one part: try ARGS=--help.
 benchmark: .venv/.with-benchmark
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(if $(DATA),all $(DATA)) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

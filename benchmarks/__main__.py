@@ -1,5 +1,6 @@
 """The command line."""
 
+import re
 import sys
 import traceback
 from collections.abc import Iterable
@@ -9,14 +10,15 @@ from typing import Annotated, Any
 
 import typer
 
-from benchmarks import few_labels, large_objects, large_recording, report
 from benchmarks import large as large_data
+from benchmarks import large_objects, large_recording, report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
-from benchmarks.datasets.pixels import DenseSet
 from benchmarks.datasets.tags import TagSet
 from benchmarks.measuring import in_fresh_process
 from benchmarks.methods.registry import METHODS, Method, installed, lacking, vicinal_variant
+from benchmarks.published import pages, tasks
+from benchmarks.published.record import FILE, Record
 from benchmarks.speed.cases import CASES
 from benchmarks.tagging.cases import TAGGING_CASES
 from benchmarks.thesis.experiments import EXPERIMENTS
@@ -41,6 +43,25 @@ JsonFile = Annotated[
         "--json", dir_okay=False, callback=_in_existing_folder, help="Also write the figures here."
     ),
 ]
+
+
+@app.command(name="all")
+def everything(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder of sets.")],
+    resume: Annotated[bool, typer.Option(help="Keep the results that the file has.")] = False,
+    only: Annotated[str, typer.Option(help="A regular expression for the tasks' names.")] = "",
+    jobs: Jobs = 2,
+    results: Annotated[Path, typer.Option(callback=_in_existing_folder)] = FILE,
+) -> None:
+    """Run all that the manual quotes, ours and the peers', and rewrite its tables."""
+    sets = _sets_in(data, ())
+    record = Record.read(results) if resume else Record(report.environment(jobs))
+    run = partial(tasks.run_missing, record=record, path=results, wanted=re.compile(only).search)
+    failures = run(tasks.timings(sets, jobs), workers=1) + run(tasks.scorings(sets), workers=jobs)
+    if failures:
+        sys.exit(f"Failed: {', '.join(failures)}. Add --resume to run only those again.")
+    if not only:
+        pages.publish(record)
 
 
 @app.command()
@@ -99,23 +120,6 @@ def accuracy(
             report.print_outcomes(dataset, outcomes)
     if failures:
         sys.exit(f"Failed: {', '.join(failures)}")
-
-
-@app.command()
-def few(
-    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A set of masks.")],
-    picture: Annotated[Path, typer.Option(help="Where to draw it.")] = Path("few-labels.png"),
-    methods: Names = None,
-    jobs: Jobs = 2,
-) -> None:
-    """Fit on 1, 2, 5, 10 and all of a set's training images."""
-    dataset = next(find_sets(data.resolve(), depth=0), None)
-    if not isinstance(dataset, DenseSet):
-        raise typer.BadParameter(f"{data} has no train|test/images and train|test/labels")
-    names = _select(methods, few_labels.NAMES, "--methods")
-    chosen = installed(each for each in METHODS if each.kind == "pixels" and each.name in names)
-    report.print_environment(jobs)
-    report.print_findings(few_labels.run(dataset, chosen, jobs, picture), digits=3)
 
 
 @app.command()

@@ -21,7 +21,6 @@ from benchmarks.speed.timing import Growth, Timing
 from benchmarks.thesis.findings import Findings
 
 _PACKAGES = (
-    "vicinal",
     "numba",
     "lightgbm",
     "scikit-image",
@@ -118,7 +117,7 @@ def _figure(value: float, digits: int) -> str:
 
 
 def print_environment(jobs: int) -> None:
-    print(_notes(_environment(jobs)))
+    print(_notes(environment(jobs)))
     print("Ratios under 'vs' are speeds: above 1× is faster.", flush=True)
 
 
@@ -126,14 +125,14 @@ def write_json(
     path: Path, results: Mapping[str, Sequence[Outcome | Timing | Growth | Findings]], jobs: int
 ) -> None:
     records = {name: [asdict(row) for row in rows] for name, rows in results.items()}
-    document = {"environment": _environment(jobs), "results": records}
+    document = {"environment": environment(jobs), "results": records}
     # Swapped in whole, so that a run that is stopped midway keeps its last figures.
     draft = path.with_name(f"{path.name}.part")
     draft.write_text(json.dumps(document, indent=2) + "\n")
     draft.replace(path)
 
 
-def _environment(jobs: int) -> dict[str, Any]:
+def environment(jobs: int) -> dict[str, Any]:
     return {
         "processor": processor_name(),
         "cores": os.cpu_count(),

@@ -28,7 +28,8 @@ class _Backbone:
         rgb = np.atleast_3d(image)[..., :3] / np.float32(max(image.max(), 255))
         values = torch.tensor((rgb - _MEAN) / _SPREAD).permute(2, 0, 1)[None].float()
         values = interpolate(values, [_PATCH * each for each in grid], mode="bicubic")
-        return self._model(values, output_hidden_states=True)
+        with torch.autocast("cpu", enabled=torch.cpu.get_capabilities().get("avx512_bf16", False)):
+            return self._model(values, output_hidden_states=True)
 
 
 class PixelProbe:
@@ -49,7 +50,7 @@ class PixelProbe:
         labeled = np.flatnonzero(weights.any(axis=1))
         kept = np.random.default_rng(0).permutation(labeled)[:_MOST_TOKENS]
         token, code = np.nonzero(weights[kept])
-        self._linear = LogisticRegression(C=0.01, max_iter=200)
+        self._linear = LogisticRegression(C=0.01, max_iter=400)
         self._linear.fit(np.vstack(rows)[kept[token]], code, weights[kept[token], code])
         return self
 

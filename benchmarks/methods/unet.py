@@ -25,12 +25,12 @@ _MARGIN = 32
 class UNet:
     """Adam and cross-entropy on random crops, half of them mirrored left to right."""
 
-    def __init__(self, jobs: int, steps: int = 1000) -> None:
-        self._jobs, self._steps = jobs, steps
+    def __init__(self, jobs: int, steps: int = 1000, seed: int = 0) -> None:
+        self._jobs, self._steps, self._seed = jobs, steps, seed
 
     def fit(self, training: LabeledImages) -> Self:
         torch.set_num_threads(self._jobs)
-        torch.manual_seed(0)
+        torch.manual_seed(self._seed)
         values = np.unique(np.concatenate([np.unique(mask) for mask in training.masks]))
         self._classes = values[values != training.ignore_label]
         scaler = StandardScaler()
@@ -56,7 +56,7 @@ class UNet:
         return {"steps": self._steps}
 
     def _train(self, images: list[np.ndarray], codes: list[np.ndarray]) -> None:
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(self._seed)
         optimizer = torch.optim.Adam(self._layers.parameters(), fused=True)
         loss = torch.nn.CrossEntropyLoss(ignore_index=_UNLABELED)
         passes = _PASSES * sum(each.size for each in codes) // (_BATCH * _CROP**2)

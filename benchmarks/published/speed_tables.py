@@ -1,0 +1,111 @@
+"""The tables of time and memory."""
+
+from benchmarks.published.record import Record
+from benchmarks.published.score_tables import Rows
+
+_FASTER = "vicinal: times as fast"
+
+
+def speeds(record: Record) -> Rows:
+    return [["Work", "Vicinal", "Ratio in the same run"], *_labeling(record), *_others(record)]
+
+
+def _labeling(record: Record) -> Rows:
+    large, small, threads, kernel, start, plate = (
+        record.rows(f"waiting/{name}")
+        for name in ("large-image", "small-images", "threads", "kernel", "start", "plate")
+    )
+    every, shortened, limit = (row["cycles a pixel and tree"] for row in kernel.values())
+    labeling, alone = (row["times one thread"] for row in threads.values())
+    bounded, ample = (record.rows("large/image")[f"--memory {size}"] for size in ("1GB", "16GB"))
+    return [
+        [
+            "Label 2048² of membranes",
+            f"{large['vicinal']['Mpx/s']:.1f} Mpx/s",
+            f"{large['forest'][_FASTER]:.0f}× the forest's speed, "
+            f"{large['unet'][_FASTER]:.1f}× the U-Net's",
+        ],
+        [
+            "The same as 200 images of 96 × 160",
+            f"{small['vicinal']['Mpx/s']:.1f} Mpx/s",
+            f"{small['vicinal, as one image'][_FASTER]:.2f} of one image's speed, "
+            f"{small['unet'][_FASTER]:.1f}× the U-Net's",
+        ],
+        ["Two threads", "", f"{labeling:.2f}× one thread; the trees alone {alone:.2f}×"],
+        [
+            "One pixel through one tree",
+            f"{every:.2f} cycles; {shortened:.2f} if sure pixels stop early",
+            f"The splits alone would take {limit:.2f} with AVX2",
+        ],
+        [
+            "`vicinal predict` on one small image",
+            f"{start['vicinal predict']['s']:.1f} s",
+            f"{start['vicinal predict']['times that']:.1f}× importing Numba, Pillow and Typer",
+        ],
+        [
+            "Label 20,000² with `--memory 1GB`",
+            f"{bounded['seconds']:.0f} s, {bounded['peak MB']:,} MB",
+            f"{ample['seconds'] / bounded['seconds']:.2f} of the speed with 16 GB",
+        ],
+        [
+            "384 wells of 1024² to a table of nuclei",
+            f"{plate['threads']['seconds']:.0f} s",
+            f"A local Dask cluster takes {plate['cluster']['seconds']:.0f} s",
+        ],
+    ]
+
+
+def _others(record: Record) -> Rows:
+    fits = record.rows("waiting/fit").values()
+    then, now = ([row[f"{name}, s"] for row in fits] for name in ("first release", "now"))
+    before, compiling = (row["compiling, s"] for row in record.rows("waiting/first-run").values())
+    forest, _, refit = (each["seconds"] for each in record.runs["speed/scribbles"])
+    (measure,) = record.rows("large/measure").values()
+    day, *pushes = record.rows("large/recording").values()
+    tagger = record.rows("tagging/solve")["Tagger"]
+    return [
+        [
+            "Fit one of the six sets of masks",
+            f"{min(now):.0f} to {max(now):.0f} s",
+            f"{sum(now) / sum(then):.2f} of the first release's time",
+        ],
+        [
+            "Compile, on the first run",
+            f"{compiling:.0f} s",
+            f"{compiling / before:.2f} of the first release's time",
+        ],
+        [
+            "Refit and label 512² after a stroke",
+            f"{refit:.2f} s",
+            f"{forest / refit:.1f}× the speed of a forest that keeps its features",
+        ],
+        [
+            f"Measure {measure['objects']:,} objects in 20,000²",
+            f"{measure['seconds']:.0f} s, {measure['peak MB']:,} MB",
+            "{:.1f}× scikit-image's speed".format(measure["times scikit-image's speed on a part"]),
+        ],
+        [
+            "Label a day at 100 Hz, CSV to CSV",
+            f"{day['seconds']:.0f} s, {day['peak MB']:,} MB",
+            "{:.1f} of pandas' time to read and write it".format(
+                day["times pandas' read and write"]
+            ),
+        ],
+        ["Label one row live", f"{max(each['median, ms'] for each in pushes):.1f} ms", ""],
+        [
+            "Fit a tagger to xrays, with its search",
+            f"{tagger['fit s']:.0f} s",
+            f"{tagger['vs SVC']:.1f}× the speed of one fit of the SVC",
+        ],
+    ]
+
+
+def growth(record: Record) -> Rows:
+    found = record.rows("waiting/growth")
+    return [
+        ["Ten times the", "Time to fit", "Time to predict", "Peak memory"],
+        *(
+            [name, *(f"{ratio:.1f}×" for ratio in found[f"ratio for {name}"].values())]
+            for name in ("images", "classes", "objects")
+        ),
+    ]
