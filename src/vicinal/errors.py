@@ -22,7 +22,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise MissingDependencyError(
-            f'{purpose} needs {module}. In Vicinal\'s source folder, run: pip install ".[{extra}]"'
+            f'{purpose} needs {module}. Add it with: pip install "vicinal[{extra}]"'
         ) from error
 
 

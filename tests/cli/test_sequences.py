@@ -49,7 +49,7 @@ def in_a_copy(fitted, tmp_path, monkeypatch):
 def test_fit_says_how_it_read_the_table(fitted, vicinal):
     assert "'sequence' tells the sequences apart" in fitted[1]
     for printed in (fitted[1], vicinal.succeeds("info", "model")):
-        assert "Numeric features: x\nCategorical features: kind\n" in printed
+        assert "numbers from x.\nThe model reads categories from kind.\n" in printed
         assert "=[/b]" in printed
         assert "by group" in printed
 

@@ -44,6 +44,18 @@ def test_a_folder_goes_to_labels_and_a_table(model, wells, vicinal, request, on_
     pd.testing.assert_frame_equal(pd.read_csv("objects.csv"), pd.read_csv("apart.csv"))
 
 
+def test_predict_measures_by_the_options_of_measure(wells, vicinal, tmp_path):
+    command = "predict", "m.vicinal", "wells", "-o", "out"
+    assert "need --measure" in vicinal.refuses(*command, "--split")
+    assert "classes are: 0, 1" in vicinal.refuses(*command, "--measure", "a.csv", "--class", "2")
+    assert not (tmp_path / "out").exists()
+    options = "--class", "0", "--split", "--min-size", "40", "--summary"
+    vicinal.succeeds(*command, "--measure", "a.csv", *options, "a-files.csv")
+    vicinal.succeeds("measure", "out", "--images", "wells", "-o", "b.csv", *options, "b-files.csv")
+    for name in "{}.csv", "{}-files.csv":
+        pd.testing.assert_frame_equal(*(pd.read_csv(name.format(each)) for each in "ab"))
+
+
 @pytest.mark.filterwarnings("always::UserWarning")
 def test_an_unusual_image_is_named_once_and_a_bad_one_is_not_measured(wells, vicinal, tmp_path):
     vicinal.succeeds("predict", "m.vicinal", "wells", "-o", "out")

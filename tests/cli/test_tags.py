@@ -66,7 +66,7 @@ def test_a_table_is_tagged_and_scored_alike(vicinal, tables, tmp_path):
     expected = TagScores(table.tags.str.split("|"), table.predicted.str.split("|")).micro_f1()
     assert vicinal.reports("evaluate", *inputs)["score"] == pytest.approx(expected)
     assert "Hamming loss of no tags" in vicinal.succeeds("evaluate", *inputs)
-    assert "Categorical features: lab" in vicinal.succeeds("info", tables / "m")
+    assert "reads categories from lab." in vicinal.succeeds("info", tables / "m")
     assert vicinal.reports("info", tables / "m")["kind"] == "tags"
 
 

@@ -41,7 +41,7 @@ def test_untidy_files_give_the_clean_files_model(vicinal, table):
         printed = vicinal.succeeds(
             "fit", "sequences", name, "-o", "m", "--missing", "-999.25", *QUICK
         )
-        assert "Numeric features: x\nRead as missing: -999.25\n" in printed
+        assert "numbers from x.\nIt takes -999.25 for a missing value.\n" in printed
         pd.testing.assert_frame_equal(probabilities(vicinal, name), expected)
         assert pd.read_csv("out.csv")["x"].tolist() == untidy["x"].tolist()
         scores = vicinal.reports("evaluate", "m", name)

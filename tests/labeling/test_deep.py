@@ -181,7 +181,7 @@ def test_tags_come_with_a_confidence(vicinal, tmp_path):
             Image.fromarray(picture).save(folder / f"{name}{n}.png")
     shutil.copy(tmp_path / "known/red/red0.png", tmp_path / "new")
     model, deep = tmp_path / "m.vicinal", ("--deep", "--set", f"backbone={TINY}")
-    assert "Backbone: " in vicinal.succeeds("fit", "tags", tmp_path / "known", *deep, "-o", model)
+    assert "model is " in vicinal.succeeds("fit", "tags", tmp_path / "known", *deep, "-o", model)
     vicinal.succeeds("predict", model, tmp_path / "new", "-o", tmp_path / "a.csv")
     surest = pd.read_csv(tmp_path / "a.csv").sort_values("confidence").iloc[-1]
     assert (surest.file, surest.predicted) == ("red0.png", "red")

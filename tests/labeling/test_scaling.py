@@ -87,7 +87,7 @@ def test_fit_and_info_name_the_scaling_and_predict_can_change_it(model, vicinal,
     assert (imread(tmp_path / "o.tif") != mask).mean() < 0.005
     files = tmp_path / "image.tif", tmp_path / "mask.tif", "-o", tmp_path / "n"
     quick = "--set", "stages=1", "--set", "max_samples=1000"
-    assert "Scaling: image" in vicinal.succeeds("fit", "pixels", *files, *own, *quick)
+    assert "scaling=image" in vicinal.succeeds("fit", "pixels", *files, *own, *quick)
     assert load(tmp_path / "n").scaling_ == "image"
 
 

@@ -2,21 +2,34 @@
 
 from typing import Any
 
-from vicinal.cli.printing import count, named, print_scores, print_stages, print_table
+from vicinal.cli.printing import count, listed, named, print_scores, print_stages, print_table
 
 _SCALINGS = {
     "fixed": "fixed, by the training images' intensities",
     "image": "image, each by its own intensities",
 }
+_METRICS = {
+    "mean IoU": "the overlap of each class's predicted and true pixels (mean IoU)",
+    "accuracy": "the share of rows that got the right label (accuracy)",
+}
+_TRIALS = {
+    "medium filters": "coarse texture",
+    "wide filters": "very coarse texture",
+    "position": "the position in the image",
+    "absolute intensity": "the unadjusted brightness",
+    "left-right mirroring": "mirrored images",
+    "mirroring and rotation": "mirrored and turned images",
+    "neighbors": "the neighboring rows",
+    "deviations": "departures from each column's trend",
+    "local means": "local averages",
+}
+_STAGES = {"backbone": "the pretrained model", "network": "a small neural network"}
 
 
 def special_settings(summary: dict[str, Any]) -> list[str]:
     """Return a line for each optional step of the method that is in use."""
     values = {
         "Preset": summary["preset"] != "default" and summary["preset"],
-        "Scaling": _SCALINGS.get(summary.get("scaling", "")),
-        "Backbone": summary.get("deep") and (summary["backbone"] or "tried, and not needed"),
-        "Stages": summary.get("deep") and ", then ".join(summary["classifiers"]),
         "Parts": ", ".join(map(str, summary.get("parts") or ())),
         "Maps from another detector": summary.get("maps"),
         "Compression": summary["compression"],
@@ -26,9 +39,28 @@ def special_settings(summary: dict[str, Any]) -> list[str]:
     return [f"{name}: {value}" for name, value in values.items() if value]
 
 
+def print_choices(summary: dict[str, Any]) -> None:
+    """Say what the fit chose that changes how the model is used."""
+    for setting in special_settings(summary):
+        print(setting)
+    if summary.get("scaling") == "image":
+        print("Each image is first adjusted to the same brightness (scaling=image).")
+    if summary.get("deep"):
+        if summary["backbone"] is None:
+            print("The pretrained model was tried and didn't help, so it is left out.")
+        else:
+            print(f"The pretrained model is {summary['backbone']}.")
+        stages = [_STAGES.get(name, name) for name in summary["classifiers"]]
+        print(f"The labels come from {', then '.join(stages)}.")
+
+
 def print_method(summary: dict[str, Any]) -> None:
     for setting in special_settings(summary):
         print(setting)
+    if scaling := _SCALINGS.get(summary.get("scaling", "")):
+        print(f"Scaling: {scaling}")
+    if summary.get("deep"):
+        print(f"Backbone: {summary['backbone'] or 'tried, and not needed'}")
     for stage, classifier in enumerate(summary["classifiers"], 1):
         print(f"Stage {stage} classifier: {classifier}")
     if summary["n_stages"] > 1 or summary.get("maps"):  # else no stage reads them
@@ -44,15 +76,23 @@ def print_training(summary: dict[str, Any], samples: str) -> None:
         ["Class", samples, "Share"],
         [(named(label, summary), f"{n:,}", f"{100 * n / total:.1f} %") for label, n in classes],
     )
-    scores = summary["stage_scores"]
-    print_stages(scores, f"out-of-fold {summary['metric']}")
+    scores, kept = summary["stage_scores"], summary["n_stages"]
+    if len(scores) > 1:
+        print("Each stage after the first corrects the one before, by looking at the surroundings.")
+        print_stages(scores, "score")
+    if kept < len(scores):
+        print(f"The model keeps {count(kept, 'stage')}, because the next didn't help.")
+    if helped := [_TRIALS.get(name, name) for name in summary["chosen"] if name != "smoothing"]:
+        print(f"It helped to also learn from {listed(helped)}.")
+    unit = summary["folds"].partition(" by ")[2]
     print(
-        f"Kept {summary['n_stages']} of {count(len(scores), 'stage')}. Folds: {summary['folds']}."
+        f"The model scores {scores[kept - 1]:.3f}, where 1 is perfect.",
+        f"That is {_METRICS[summary['metric']]}.",
+        f"Each {unit} was left out of the learning while it was scored.",
+        sep="\n",
     )
-    if trials := [name for name in summary["chosen"] if name != "smoothing"]:
-        print(f"Also helped: {', '.join(trials)}.")
     if "smoothing" in summary["chosen"]:
-        print("The labels are smoothed along the image. The score is from before that.")
+        print("Predictions will also be cleared of speckle, which this score doesn't count.")
 
 
 def print_evaluation(scores: dict[str, Any], result: str, sample: str) -> None:

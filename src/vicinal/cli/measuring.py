@@ -12,6 +12,20 @@ from vicinal.errors import InputError
 
 _MOST_CLASSES = 30
 
+Classes = Annotated[
+    list[str] | None,
+    Option("--class", metavar="V", help="Measure the pieces of this value or name. Repeatable."),
+]
+Split = Annotated[
+    bool, Option("--split", help="Cut touching objects of a class apart at their necks.")
+]
+MinSize = Annotated[
+    int | None, Option(metavar="N", min=0, help="Leave out objects of fewer pixels.")
+]
+Summary = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write the count for each file and class.")
+]
+
 
 def measure(
     source: Annotated[Path, Argument(metavar="LABELS", help="A label image, or a folder of them.")],
@@ -22,21 +36,10 @@ def measure(
         Path | None, Option(metavar="DIR", help="The images, named alike, for their intensities.")
     ] = None,
     numbered: Annotated[bool, Option("--numbered", help="Each value but 0 is one object.")] = False,
-    classes: Annotated[
-        list[str] | None,
-        Option(
-            "--class", metavar="V", help="Measure the pieces of this value or name. Repeatable."
-        ),
-    ] = None,
-    split: Annotated[
-        bool, Option("--split", help="Cut touching objects of a class apart at their necks.")
-    ] = False,
-    min_size: Annotated[
-        int | None, Option(metavar="N", min=0, help="Leave out objects of fewer pixels.")
-    ] = None,
-    summary: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write a row for each file and class.")
-    ] = None,
+    classes: Classes = None,
+    split: Split = False,
+    min_size: MinSize = None,
+    summary: Summary = None,
     outlines: Annotated[
         Path | None,
         Option(
@@ -60,16 +63,20 @@ def _measure(job: dict[str, Any]) -> None:
     with progress_bars(), options.selection(job, "source"):
         summary, failures = measure_files(**job)
     if summary is not None:
-        _show_classes(summary)
-        n_objects, n_files = int(summary["count"].sum()), summary["file"].nunique()
-        print(f"Measured {count(n_objects, 'object')} in {count(n_files, 'file')}: {job['output']}")
-        for name in "summary", "outlines":
-            if name in job:
-                print(f"{name.capitalize()}: {job[name]}")
+        show_counts(summary, job["output"], job)
     if failures:
         raise InputError(
             "\n  ".join([f"{len(failures)} file(s) could not be measured:", *failures])
         )
+
+
+def show_counts(summary: Any, table: Path, job: dict[str, Any]) -> None:
+    _show_classes(summary)
+    n_objects, n_files = int(summary["count"].sum()), summary["file"].nunique()
+    print(f"Measured {count(n_objects, 'object')} in {count(n_files, 'file')}: {table}")
+    for name in "summary", "outlines":
+        if job.get(name):
+            print(f"{name.capitalize()}: {job[name]}")
 
 
 def _show_classes(summary: Any) -> None:

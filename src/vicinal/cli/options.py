@@ -12,9 +12,7 @@ from typer import Argument, BadParameter, Option
 
 Deep = Annotated[
     bool,
-    Option(
-        "--deep", help="Also use a pretrained backbone: slower, and more accurate. Extra: deep."
-    ),
+    Option("--deep", help="Also use a pretrained model: slower, and more accurate. Extra: deep."),
 ]
 Intervals = Annotated[
     Path | None,
@@ -125,9 +123,11 @@ Maps = Annotated[
 Preset = Annotated[
     Literal["default", "paper"], Option(help="paper is the method as it was published.")
 ]
-GroupColumn = Annotated[str | None, Option(metavar="COL", help="A group's rows share a fold.")]
+GroupColumn = Annotated[
+    str | None, Option(metavar="COL", help="Rows that belong together, such as a person's.")
+]
 DroppedColumns = Annotated[
-    list[str] | None, Option(metavar="COL", help="A column that is no feature. Repeatable.")
+    list[str] | None, Option(metavar="COL", help="A column not to learn from. Repeatable.")
 ]
 Missing = Annotated[
     list[str] | None,
@@ -177,7 +177,7 @@ Shifts = Annotated[
 ]
 GraphCut = Annotated[
     float | None,
-    Option(metavar="WEIGHT", help="Smooth the labels with a graph cut. Try 1 to 8."),
+    Option(metavar="WEIGHT", help="Remove speckle from the labels. Try 1 to 8."),
 ]
 PredictionSettings = Annotated[
     list[str] | None,

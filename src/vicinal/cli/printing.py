@@ -29,11 +29,11 @@ def print_stages(scores: Sequence[float], metric: str) -> None:
 
 def print_columns(summary: dict[str, Any]) -> None:
     columns = summary["columns"]
-    for kind in ("numeric", "categorical"):
+    for kind, contents in ("numeric", "numbers"), ("categorical", "categories"):
         if names := [name for name in columns if columns[name] == kind]:
-            print(f"{kind.capitalize()} features: {', '.join(names)}")
+            print(f"The model reads {contents} from {listed(names)}.")
     if summary["missing"]:
-        print(f"Read as missing: {', '.join(summary['missing'])}")
+        print(f"It takes {listed(summary['missing'])} for a missing value.")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -67,3 +67,7 @@ def number(value: float | None, form: str = ".4f") -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from vicinal import late
-from vicinal.cli import display, options
+from vicinal.cli import display, measuring, options
 from vicinal.cli.kinds import MODULES
 from vicinal.cli.printing import count
 from vicinal.cli.progress import progress_bars
@@ -35,6 +35,10 @@ def predict(
         Path | None,
         Option(metavar="TABLE", help="Also write a row for each object, as vicinal measure does."),
     ] = None,
+    summary: measuring.Summary = None,
+    classes: measuring.Classes = None,
+    split: measuring.Split = False,
+    min_size: measuring.MinSize = None,
     memory: options.Memory = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Label images on this Dask cluster.")
@@ -94,16 +98,17 @@ def _predict(output: Path | None, probabilities: Path | None, **job: Any) -> Non
         from vicinal.workflows.running import predict_files
 
     with progress_bars(), options.selection(job, "source", output, probabilities):
-        labeled, failures, _ = predict_files(Job(**options.given(job)), output, probabilities)
-    if labeled and output != PIPE:
-        print(f"Labeled {count(labeled, 'file')}: {output or job['intervals']}")
+        batch = predict_files(Job(**options.given(job)), output, probabilities)
+    if batch.labeled and output != PIPE:
+        print(f"Labeled {count(batch.labeled, 'file')}: {output or job['intervals']}")
         if output and job["intervals"]:
             print(f"Bouts: {job['intervals']}")
-        if job["measure"] and job["measure"].exists():
-            print(f"Objects: {job['measure']}")
         if probabilities is not None:
             print(f"Probabilities: {probabilities}")
-    if failures:
+        if batch.counts is not None:
+            print()
+            measuring.show_counts(batch.counts, job["measure"], job)
+    if failures := batch.failures:
         raise InputError("\n  ".join([f"{len(failures)} file(s) could not be labeled:", *failures]))
 
 

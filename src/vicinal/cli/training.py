@@ -18,6 +18,7 @@ def fit(kind: str, show: Callable[[dict[str, Any]], None], output: Path, **input
     with progress_bars(), selection(inputs, _source(inputs)):
         summary, notes = fit_and_save(KINDS[kind].read(**given(inputs)), output)
     show(summary)
+    print("The same data chose the settings. For a fair score, run vicinal evaluate on other data.")
     print(*notes, f"Saved {output}", sep="\n")
 
 

@@ -104,7 +104,7 @@ class Comparison:
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page."""
-        write_comparison(path, self, "Comparison of methods", {})
+        write_comparison(path, self, "Methods compared", {})
 
 
 def judge(

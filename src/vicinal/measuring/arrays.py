@@ -58,7 +58,7 @@ def measure(
     Returns
     -------
     pandas.DataFrame
-        A row for each object, with the columns that docs/measuring.md lists.
+        A row for each object, with the columns of ``vicinal measure``.
 
     Examples
     --------

@@ -38,8 +38,8 @@ def warn_if_at_chance(
     least_skill = _LEAST_SKILL_OF_STROKES if are_strokes else _LEAST_SKILL
     if score < chance + least_skill * (1 - chance):
         warnings.warn(
-            f"{AT_CHANCE}: its out-of-fold {metric} is {score:.3f}, and chance gives {chance:.3f}. "
-            f"Check that {doubt}, or label more.",
+            f"{AT_CHANCE}: on labels that it hadn't seen, its {metric} is {score:.3f}, and "
+            f"guessing gives {chance:.3f}. Check that {doubt}, or label more.",
             UserWarning,
             stacklevel=3,
         )

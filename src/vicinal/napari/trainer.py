@@ -27,7 +27,7 @@ from vicinal.napari.view import visible_window
 from vicinal.workflows.painting import rounds
 
 _PAUSE = 250  # milliseconds after the last stroke, before a live update
-_FIRST_TIME = "The first run after installing compiles for up to a minute."
+_FIRST_TIME = "The first run after installing takes some seconds longer."
 _PRESETS = {
     "Smoothed: quick, for strokes": "scribbles",
     "Learned: slower, for masks": "masks",
@@ -56,7 +56,7 @@ class Trainer(Panel):
 
         self.class_panel = ClassPanel(inputs, runner)
         self.context_box = QComboBox(
-            toolTip="Smoothed is one classifier, whose answer is smoothed along the image.\n"
+            toolTip="Smoothed is one classifier, whose answer is cleared of speckle.\n"
             "Learned adds stages while they help, which takes many labels.\n"
             "Deep adds a pretrained model to either, and needs the extra deep."
         )

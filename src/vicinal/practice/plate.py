@@ -8,10 +8,12 @@ import tifffile
 from scipy.ndimage import gaussian_filter
 
 from vicinal.practice.noise import smooth_noise
+from vicinal.practice.strokes import draw_strokes
 
 CONTENTS = {
     "train/images": "four fields of nuclei, from sparse to crowded",
     "train/labels": "their masks, in which each nucleus has a number",
+    "train/strokes": "a few strokes on them: 1 on the background, 2 on nuclei",
     "wells": "twelve wells to count; the last is empty",
     "truth": "the wells' true masks",
     "doses.csv": "each well's dose of the drug",
@@ -32,6 +34,9 @@ def write(folder: Path, random: np.random.Generator) -> None:
         count = random.poisson(_COUNTS[dose]) * (name != max(doses))
         _write_field(folder / "wells", folder / "truth", name, count, random)
     pd.Series(doses, name="dose").rename_axis("file").to_csv(folder / "doses.csv")
+    for mask in sorted((folder / "train/labels").iterdir()):
+        strokes = draw_strokes(1 + (tifffile.imread(mask) > 0).astype(np.uint8), random)
+        tifffile.imwrite(folder / "train/strokes" / mask.name, strokes)
 
 
 def _write_field(

@@ -15,7 +15,7 @@ class Job:
 
     For scoring, ``labels`` are the masks or polygons. ``label`` is the polygons' field of classes,
     if not the one of the fit. ``intervals`` holds labels to score by, or takes the bouts.
-    ``measure`` takes the objects of the labeled images.
+    ``measure`` takes the objects of the labeled images, by the options after it.
     """
 
     model_file: Path
@@ -38,6 +38,10 @@ class Job:
     unannotated: str | None = None
     intervals: Path | None = None
     measure: Path | None = None
+    summary: Path | None = None
+    classes: Sequence[str] = ()
+    split: bool = False
+    min_size: int = 1
 
     def allow_only(self, flags: str, model_does: str) -> None:
         """Of the options that only some models take, refuse all but these, separated by spaces."""
@@ -56,6 +60,8 @@ class Job:
             "--unannotated": self.unannotated,
             "--intervals": self.intervals,
             "--measure": self.measure,
+            "--class": self.classes,
+            "--split": self.split,
         }
         if refused := [flag for flag in is_given if is_given[flag] and flag not in flags.split()]:
             raise InputError(f"{self.model_file} {model_does}. Leave out {', '.join(refused)}.")

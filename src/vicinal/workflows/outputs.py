@@ -7,7 +7,7 @@ from itertools import count
 from os.path import lexists
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vicinal.atomic import move, nearest_existing, replacing_all
 from vicinal.errors import InputError
@@ -30,12 +30,14 @@ _SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply them to the new fil
 class Batch(NamedTuple):
     """How many files were labeled, and what was wrong with each of the others.
 
-    ``delivered`` pairs each file of labels with its input.
+    ``delivered`` pairs each file of labels with its input. ``counts`` is the table that sums up
+    their objects, if those were measured.
     """
 
     labeled: int
     failures: list[str]
     delivered: Sequence[tuple[Path, Path]] = ()
+    counts: Any = None
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:

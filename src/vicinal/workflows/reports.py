@@ -26,14 +26,14 @@ def report_assessment(path: Path, assessment: Scores, model: BaseEstimator, job:
     if names := conventions_of(model).legend.get("names"):
         facts["Classes"] = ", ".join(f"{value} {name}" for value, name in names.items())
     with drafting([path]) as (draft,):
-        write_assessment(draft, assessment, f"{job.model_file.name} on {job.source}", facts)
+        write_assessment(draft, assessment, f"Results of {job.model_file.stem}", facts)
 
 
 def report_comparison(path: Path, comparison: Comparison, training: TrainingSet) -> None:
     labels = None if training.labels == training.source else training.labels
     facts = _facts(training.model, Data=training.source, Labels=labels)
     with drafting([path]) as (draft,):
-        write_comparison(draft, comparison, f"Methods compared on {training.source}", facts)
+        write_comparison(draft, comparison, "Methods compared", facts)
 
 
 def _facts(model: BaseEstimator, **files: Path | None) -> dict[str, str]:

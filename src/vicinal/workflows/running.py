@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from vicinal.conventions import conventions_of, set_conventions
+from vicinal.errors import InputError
 from vicinal.workflows.job import Job
 from vicinal.workflows.kinds import kind_of
 from vicinal.workflows.models import load, load_plain
@@ -14,15 +15,30 @@ def predict_files(job: Job, output: Path | None, probabilities: Path | None = No
     model = _prepared(load_plain(job.model_file, job.trust), job)
     outputs = [path for path in (output, probabilities) if path is not None]
     if job.measure is None:
+        if job.summary or job.classes or job.split or job.min_size != 1:
+            raise InputError("--class, --split, --min-size and --summary need --measure TABLE.")
         return kind_of(model).predict(model, job, outputs)
-    from vicinal.workflows.measuring.job import check_table, measure_pairs
+    return _predict_and_measure(model, job, job.measure, outputs)
 
-    check_table(job.measure)
-    check_outputs([job.measure], filter(Path.exists, [job.model_file, job.source]))
+
+def _predict_and_measure(model: Any, job: Job, table: Path, outputs: list[Path]) -> Batch:
+    from vicinal.formats.images.keys import Key
+    from vicinal.workflows.measuring.job import check_table, measure_pairs
+    from vicinal.workflows.measuring.label_files import class_value
+
+    # What can be wrong with the request is found before hours of labeling.
+    tables = [table, *filter(None, [job.summary])]
+    for each in tables:
+        check_table(each)
+    check_outputs(tables, filter(Path.exists, [job.model_file, job.source]))
+    for name in job.classes:
+        key = Key(False, model.classes_.tolist(), conventions_of(model).legend.get("names", {}))
+        class_value(job.model_file, name, key)
     batch = kind_of(model).predict(model, job, outputs)
-    request: dict[str, Any] = {"n_jobs": job.n_jobs, "axes": job.axes, "spacing": job.spacing}
-    _, failures = measure_pairs(outputs[0], dict(batch.delivered), job.measure, **request)
-    return batch._replace(failures=batch.failures + failures)
+    options = "summary", "classes", "split", "min_size", "n_jobs", "axes", "spacing"
+    request = {name: getattr(job, name) for name in options}
+    counts, failures = measure_pairs(outputs[0], dict(batch.delivered), table, **request)
+    return batch._replace(failures=batch.failures + failures, counts=counts)
 
 
 def evaluate_files(job: Job, report: Path | None = None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typer import Argument
 
 from vicinal.cli import options, training
 from vicinal.cli.kinds.pixels import GroupFile, IgnoreLabel, print_input
-from vicinal.cli.labeler_display import print_method, print_training, special_settings
+from vicinal.cli.labeler_display import print_choices, print_method, print_training
 from vicinal.cli.printing import count, number, print_table, version_of
 
 Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, or a folder of them.")]
@@ -95,17 +95,16 @@ def show_scores(scores: dict[str, Any]) -> None:
 
 
 def _show_new(summary: dict[str, Any]) -> None:
-    if summary["deep"]:
-        print(*special_settings(summary), sep="\n")
     _show_fit(summary)
+    print_choices(summary)
 
 
 def _show_fit(summary: dict[str, Any]) -> None:
     across = f"{2 * summary['radius']:.0f} {'pixels' if summary['dimensions'] == 2 else 'voxels'}"
     print(
-        f"Learned from {count(summary['n_objects'], 'object')}, typically {across} across.",
-        f"The out-of-fold score is {summary['cv_score']:.3f}: found / (found + invented + missed), "
-        "at an IoU above 0.5.",
-        "That score also chose the settings. For a fair one, run vicinal evaluate on other images.",
+        f"The model learned from {count(summary['n_objects'], 'object')}, "
+        f"typically {across} across.",
+        f"It scores {summary['cv_score']:.3f} on those that it hadn't seen, where 1 is perfect.",
+        "That is the objects it found, divided by those it found, invented or missed.",
         sep="\n",
     )

@@ -8,10 +8,10 @@ from typer import Argument, BadParameter, Option
 
 from vicinal.cli import options, training
 from vicinal.cli.labeler_display import (
+    print_choices,
     print_evaluation,
     print_method,
     print_training,
-    special_settings,
 )
 from vicinal.cli.printing import count, version_of
 
@@ -69,7 +69,7 @@ Parts = Annotated[
 ]
 GroupFile = Annotated[
     Path | None,
-    Option(metavar="CSV", help="Columns file and group. A group's images share a fold."),
+    Option(metavar="CSV", help="Columns file and group, for images that belong together."),
 ]
 
 
@@ -156,6 +156,5 @@ def show_scores(scores: dict[str, Any]) -> None:
 
 
 def _show_fit(summary: dict[str, Any]) -> None:
-    if settings := special_settings(summary):
-        print(*settings, "", sep="\n")
     print_training(summary, "Pixels")
+    print_choices(summary)

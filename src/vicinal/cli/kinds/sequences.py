@@ -7,10 +7,10 @@ from typer import Argument, Option
 
 from vicinal.cli import options, training
 from vicinal.cli.labeler_display import (
+    print_choices,
     print_evaluation,
     print_method,
     print_training,
-    special_settings,
 )
 from vicinal.cli.printing import print_columns, print_table, version_of
 
@@ -136,17 +136,18 @@ def _print_parts(noun: str, parts: dict[str, dict[str, Any]]) -> None:
 
 def _show_fit(summary: dict[str, Any]) -> None:
     _print_features(summary)
-    print(*special_settings(summary), "", sep="\n")
+    print()
     print_training(summary, "Rows")
+    print_choices(summary)
 
 
 def _print_features(summary: dict[str, Any]) -> None:
     if summary["text"] is not None:
-        print(f"Text column: {summary['text']}")
+        print(f"The model reads lines of text from {summary['text']}.")
     if summary["words"] is not None:
-        print(f"Words column: {summary['words']}")
+        print(f"The model reads words from {summary['words']}.")
     print_columns(summary)
     if summary["epoch"] > 1:
-        print(f"Epoch: {summary['epoch']} rows, described by the signal around them")
+        print(f"It labels {summary['epoch']} rows at a time, by the signal around them.")
     if summary["lookahead"] is not None:
-        print(f"Live, with a lookahead of {summary['lookahead']}")
+        print(f"It can label live, with a lookahead of {summary['lookahead']}.")

@@ -77,6 +77,15 @@ def compare(
 
 def show_model(summary: dict[str, Any]) -> None:
     print(f"Tags {'images' if summary['input'] == 'images' else 'rows'}. {version_of(summary)}")
+    if summary["features"] is not None:
+        print(f"Image features: {summary['features']}")
+    kernel = (
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in summary["kernel"].items()
+        if name != "kernel"
+    )
+    print("Kernel:", ", ".join([summary["kernel"]["kernel"], *kernel]))
+    print(f"Solver: {summary['solver']}. Pre-image: {summary['preimage']}.\n")
     _show_fit(summary)
 
 
@@ -90,25 +99,21 @@ def show_scores(scores: dict[str, Any]) -> None:
 
 
 def _show_fit(summary: dict[str, Any]) -> None:
-    if summary["features"] is not None:
-        print(f"Image features: {summary['features']}")
-    if summary["backbone"] is not None:
-        print(f"Backbone: {summary['backbone']}")
-    print_columns(summary)
-    if summary["preset"] != "default":
-        print(f"Preset: {summary['preset']}")
-    kernel = (
-        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
-        for name, value in summary["kernel"].items()
-        if name != "kernel"
-    )
-    print("Kernel:", ", ".join([summary["kernel"]["kernel"], *kernel]))
-    print(f"Solver: {summary['solver']}. Pre-image: {summary['preimage']}.\n")
     items = summary["items"]
     tags = zip(summary["classes"], summary["class_counts"], strict=True)
     print_table(
         ["Tag", "Items", "Share"],
         [(name, f"{number:,}", f"{100 * number / items:.1f} %") for name, number in tags],
     )
+    print_columns(summary)
+    if summary["backbone"] is not None:
+        print(f"The pretrained model is {summary['backbone']}.")
+    if summary["preset"] != "default":
+        print(f"Preset: {summary['preset']}")
     untagged = f", {summary['untagged']:,} of them without tags" if summary["untagged"] else ""
-    print(f"Out-of-fold micro-F1 {summary['cv_score']:.4f}, on {count(items, 'item')}{untagged}.")
+    print(
+        f"The model learned from {count(items, 'item')}{untagged}.",
+        f"It scores {summary['cv_score']:.3f} on those that it hadn't seen, where 1 is perfect.",
+        "That score counts missed and wrong tags alike (micro-F1).",
+        sep="\n",
+    )

@@ -23,14 +23,14 @@ from vicinal.evaluation.statistics import ALPHA
 def write_assessment(
     path: str | PathLike, assessment: Scores, title: str, facts: Mapping[str, str]
 ) -> None:
-    """Write the page about one method. ``facts`` are listed under the title."""
+    """Write the page about one method. ``facts`` are listed at its foot."""
     _write(path, "assessment.html", assessment=assessment, title=title, facts=facts)
 
 
 def write_comparison(
     path: str | PathLike, comparison: object, title: str, facts: Mapping[str, str]
 ) -> None:
-    """Write the page about a `Comparison`. ``facts`` are listed under the title."""
+    """Write the page about a `Comparison`. ``facts`` are listed at its foot."""
     _write(path, "comparison.html", comparison=comparison, title=title, facts=facts)
 
 

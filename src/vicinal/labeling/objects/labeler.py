@@ -136,7 +136,7 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
         self._schema, self._cutter, self.n_objects_ = schema, cutter, len(sizes)
         if cutter.score < _POOR_SCORE:
             warnings.warn(
-                f"The model finds few objects: its out-of-fold score is {cutter.score:.2f}. Check "
+                f"The model finds few objects: it scores only {cutter.score:.2f}. Check "
                 "that each mask belongs to its image and numbers all of its objects, or add more.",
                 stacklevel=2,
             )

@@ -151,7 +151,7 @@ def _named(image: ImageFile) -> ImageFile:
 
 
 def _reading(path: Path, key: Key, request: Request) -> Reading:
-    classes = [_value(path, text, key) for text in request.classes]
+    classes = [class_value(path, text, key) for text in request.classes]
     if request.numbered or (key.are_objects and not classes):
         if request.split:
             raise InputError(f"{path} holds numbered objects, which are apart. Leave out --split.")
@@ -163,7 +163,8 @@ def _reading(path: Path, key: Key, request: Request) -> Reading:
     return Reading(False, wanted, request.split, request.min_size, nodata=key.nodata)
 
 
-def _value(path: Path, text: str, key: Key) -> int:
+def class_value(path: Path, text: str, key: Key) -> int:
+    """Return the class that a value, a name or a color stands for."""
     by_name = {name.casefold(): value for value, name in key.names.items()}
     by_name |= {name: value for value, name in key.names.items()}
     for name in text, text.casefold():

@@ -21,7 +21,8 @@ from vicinal.workflows.pixels.prediction import label_image
 from vicinal.workflows.prediction import label_files
 
 _FLAGS = (
-    "--maps --axes --spacing --shift --graph-cut --set --memory --scheduler --unannotated --measure"
+    "--maps --axes --spacing --shift --graph-cut --set --memory --scheduler --unannotated "
+    "--measure --class --split"
 )
 
 
