@@ -76,7 +76,7 @@ def test_every_saved_name_is_documented_and_has_a_fixture_with_all_its_fields():
     for path in FIXTURES.glob(f"format{container.FORMAT}/**/*.vicinal"):
         for name, own in records(json.loads(container.read_members(path)[0]["model.json"])):
             found.setdefault(name, set()).update(own)
-    page = (FIXTURES.parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    page = (FIXTURES.parents[1] / "docs/reference/model-file.md").read_text(encoding="utf-8")
     for name, saved in NAMES.items():
         if name.islower() and saved.load().__module__.startswith("vicinal."):
             assert f"`{name}`" in page

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def prose(page):
@@ -29,5 +29,6 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(file), f"{file.name}#{anchor}"
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(ROOT.glob("docs/**/*.md")) <= {file for file, _ in links(ROOT / "README.md")}
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/index.md"
+    assert set(ROOT.glob("docs/**/*.md")) <= {index, *(file for file, _ in links(index))}

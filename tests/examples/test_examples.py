@@ -32,6 +32,6 @@ def test_it_makes_its_point_and_saves_a_picture(script, vicinal, tmp_path, monke
     assert plt.imread(f"{script.stem}.png")[..., :3].std() > 0.1
 
 
-def test_the_index_lists_every_example():
-    listed = re.findall(r"\]\((\w+\.py)\)", (FOLDER / "README.md").read_text("utf-8"))
+def test_the_gallery_lists_every_example():
+    listed = re.findall(r"/(\w+\.py)\)", (FOLDER.parent / "docs/gallery.md").read_text("utf-8"))
     assert sorted(listed) == [script.name for script in SCRIPTS]
