@@ -85,14 +85,7 @@ METHODS = (
         requires="pydensecrf",
         unsuited_to=("volumes",),
     ),
-    Method(
-        "unet",
-        "pixels",
-        "unet:UNet",
-        ({"seed": 0}, {"seed": 1}),
-        requires="torch",
-        unsuited_to=("volumes", "scribbles"),
-    ),
+    Method("unet", "pixels", "unet:UNet", requires="torch", unsuited_to=("volumes", "scribbles")),
     Method(
         "probe", "pixels", "probe:PixelProbe", requires="transformers", unsuited_to=("volumes",)
     ),

@@ -5,33 +5,64 @@ A page's `sh` and `python` blocks run in order. What stands after one is checked
 - a `text` block's lines must have been printed, in order, with … for anything;
 - "`Name` is above 0.8", or below, must hold for the last number printed after that name;
 - a `file.suffix` or `folder/file.suffix` in the prose must exist.
+
+test_install.py runs the lines that install Vicinal, and tests/napari the one that starts napari.
 """
 
 import io
+import os
 import re
 import shlex
-from contextlib import redirect_stdout
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, redirect_stdout
+from importlib.metadata import metadata
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "docs/pitfalls.md", *sorted(ROOT.glob("docs/how-to/*.md"))]
-SKIPPED = ("pip install ", "make ")
+PAGES = [
+    page
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    if "```" in page.read_text("utf-8") and page.stem not in ("install", "napari")
+]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 CLAIM = re.compile(r"`([^`]+)`\s+is\s+(above|below)\s+(\d+\.\d+)")
 FILE = re.compile(r"`([\w/]+\.(?:csv|gpkg|html|png|tif|vicinal))`")
 
 
 def run_commands(block, vicinal):
-    printed = ""
-    for line in block.replace("\\\n", "").splitlines():
-        if line and not line.startswith(SKIPPED):
-            program, *arguments = shlex.split(line, comments=True)
-            assert program == "vicinal", f"Only vicinal's commands can be followed: {line}"
-            printed += vicinal.succeeds(*arguments)
-            for output in re.findall(r" (?:-o|--report|--probabilities) (\S+)", line):
-                assert Path(output).exists(), line
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        block = block.replace("8786", str(free.getsockname()[1]))  # Dask's, which may be taken
+    with ExitStack() as background:
+        lines = filter(None, block.replace("\\\n", "").splitlines())
+        return "".join(run_command(line, vicinal, background) for line in lines)
+
+
+def run_command(line, vicinal, background):
+    program, *arguments = shlex.split(line, comments=True)
+    if line == "pip install git+ADDRESS":
+        return ""
+    if extra := re.fullmatch(r'pip install "vicinal\[(\w+)]"', line):
+        assert extra[1] in metadata("vicinal").get_all("Provides-Extra")
+        if extra[1] == "deep":
+            pytest.importorskip("transformers")
+        return ""
+    assert program in ("vicinal", "dask"), f"This can't be followed: {line}"
+    if arguments[-1] == "&":
+        server = subprocess.Popen([Path(sys.executable).with_name(program), *arguments[:-1]])
+        background.enter_context(server)
+        background.callback(server.terminate)
+        return ""
+    if {"<", ">"} & set(arguments):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path})
+        return ""
+    printed = vicinal.succeeds(*arguments)
+    for output in re.findall(r" (?:-o|--report|--probabilities|--measure|--summary) (\S+)", line):
+        assert Path(output).exists(), line
     return printed
 
 
@@ -80,9 +111,7 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_page_does_what_it_says(page, vicinal):
-    text = page.read_text("utf-8")
-    assert CLAIM.search(text), "The page should say what score to expect."
-    follow(text, vicinal)
+    follow(page.read_text("utf-8"), vicinal)
 
 
 @pytest.mark.parametrize(
@@ -95,6 +124,7 @@ def test_a_page_does_what_it_says(page, vicinal):
         "```text\nScore … of 2\n```",
         "```sh\nvicinal train\n```",
         "```sh\nls\n```",
+        '```sh\npip install "vicinal[maps]"\n```',
         "```bash\nvicinal --version\n```",
     ],
 )

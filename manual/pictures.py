@@ -1,0 +1,68 @@
+"""Draws the README's picture and the gallery's: python manual/pictures.py DATA/objects/nuclei"""
+
+import re
+import runpy
+import sys
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from skimage.io import imread
+from skimage.segmentation import find_boundaries
+
+from vicinal import PixelLabeler, measure
+from vicinal.cli import app
+from vicinal.practice.strokes import draw_strokes
+
+ROOT = Path(__file__).parents[1].resolve()
+PICTURES = ROOT / "docs/pictures"
+PAINTED, SHOWN = 4, 0  # how many training images get strokes; which test image is labeled
+COLUMNS = {"object": "Nucleus", "size": "Pixels", "circularity": "Round", "mean_1": "Bright"}
+
+
+def nuclei(folder: Path) -> Figure:
+    random = np.random.default_rng(0)
+    paths = sorted((folder / "train/images").iterdir())[:PAINTED]
+    images = [imread(path) for path in paths]
+    masks = (imread(next((folder / "train/labels").glob(f"{path.stem}.*"))) for path in paths)
+    strokes = [draw_strokes(1 + (mask > 0).astype(np.uint8), random) for mask in masks]
+    new = imread(sorted((folder / "test/images").iterdir())[SHOWN])
+    labels = PixelLabeler(ignore_label=0).fit(images, strokes).predict(new)
+    table, numbers = measure(labels, new, classes=2, split=True, min_size=20, return_numbers=True)
+
+    figure = Figure((10.5, 3.7), layout="constrained")
+    left, middle, right = figure.subplots(1, 3)
+    show(left, images[0], strokes[0], "Paint a few strokes")
+    show(middle, new, 2 * find_boundaries(numbers, mode="inner"), "Label other images")
+    tabulate(right, table)
+    return figure
+
+
+def show(axes: Axes, image: np.ndarray, marks: np.ndarray, title: str) -> None:
+    axes.imshow(image, cmap="gray")
+    colors = ListedColormap(["none", "#56b4e9", "#ffb000"])
+    axes.imshow(marks, cmap=colors, vmin=0, vmax=2, interpolation="nearest")
+    axes.set_title(title)
+    axes.set_axis_off()
+
+
+def tabulate(axes: Axes, table: pd.DataFrame) -> None:
+    cells = table[list(COLUMNS)].head(9).round(2).astype(str).to_numpy()
+    axes.table(cells, colLabels=list(COLUMNS.values()), bbox=(0, 0, 1, 1), edges="horizontal")
+    axes.set_title(f"Measure all {len(table)} nuclei")
+    axes.set_axis_off()
+
+
+if __name__ == "__main__":
+    nuclei(Path(sys.argv[1])).savefig(PICTURES / "nuclei.png", dpi=110)
+    for script in (ROOT / "examples").glob("*.py"):
+        with TemporaryDirectory() as folder, chdir(folder):
+            for name in re.findall(r"`vicinal sample (\w+)`", script.read_text("utf-8")):
+                app(["sample", name], standalone_mode=False)
+            figure = runpy.run_path(str(script))["figure"]
+            figure.savefig(PICTURES / f"{script.stem}.png", dpi=90)
