@@ -44,7 +44,6 @@ class Defaults:
     ``learner`` takes a seed and a stage's index; it may put some planes ``on_trial``. ``reach`` is
     in samples; without it, context follows the scenes. A ``selective`` fit drops the stages that
     don't win. With an ``exposure``, some of the training rows are made brighter or dimmer.
-    A stage that favors the last one's mistakes draws only the ``later_share`` of ``max_samples``.
     If the number of stages is open, a ``rival``'s may replace them, and ``closing`` follows.
     """
 
@@ -55,7 +54,6 @@ class Defaults:
     selective: bool = True
     folds: int = 6
     max_samples: int = 100_000
-    later_share: float = 1
     tuned: bool = False
     on_trial: bool = False
     smoothings: Sequence[Smoothing] = ()
@@ -100,14 +98,13 @@ def dense_defaults(ndim: int, on_trial: bool, n_images: int, are_zones: bool = F
     def learner(seed: int, stage: int) -> StageLearner:
         # A later stage starts from a good answer, and needs fewer trees.
         trees = Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
-        return dense_trees(replace(trees, hurried=not are_zones), on_trial)
+        return dense_trees(trees, on_trial, shortcuts=not are_zones)
 
-    contexts, share = pixel_contexts(ndim), 1 if are_zones else 0.75
-    return Defaults(contexts, learner, features, later_share=share, tuned=True, on_trial=on_trial)
+    return Defaults(pixel_contexts(ndim), learner, features, tuned=True, on_trial=on_trial)
 
 
-def dense_trees(trees: Boosting, on_trial: bool) -> StageLearner:
-    return BoostedLearner(trees, _MARGINS if on_trial else None, crowded=True)
+def dense_trees(trees: Boosting, on_trial: bool, shortcuts: bool = False) -> StageLearner:
+    return BoostedLearner(trees, _MARGINS if on_trial else None, crowded=True, shortcuts=shortcuts)
 
 
 def trial_defaults(ndim: int) -> Defaults:

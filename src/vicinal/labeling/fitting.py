@@ -76,7 +76,6 @@ def fit_stack(
         exposure=defaults.exposure,
         rivals=_learners(settings, rival, seed) if is_open and rival else (),
         closing=[defaults.closing] if is_open and defaults.closing else (),
-        later_share=defaults.later_share if is_auto(settings.max_samples) else 1,
     )
     # A user's context may have a setting called `reach`, which hides the method.
     reach = max(each.reach() if callable(each.reach) else each.halo for each in contexts)

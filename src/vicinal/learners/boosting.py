@@ -14,12 +14,6 @@ from vicinal.learners.lightgbm import BYTE_COLUMNS, forest_from_booster, import_
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
 _FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
-_COARSE = {
-    "bin_construct_sample_cnt": 3000,
-    "use_quantized_grad": True,
-    "num_grad_quant_bins": 16,
-    "quant_train_renew_leaf": True,
-}
 
 
 @dataclass(frozen=True)
@@ -41,8 +35,6 @@ class Boosting(Learner):
         The share of the rounds for a fold's classifier, which only gives class maps and a score.
     corrects
         It starts from the last stage's answer.
-    hurried
-        Of many rows, it looks for splits with gradients of a few bits. Its stage adds a `Shortcut`.
     """
 
     seed: int
@@ -54,7 +46,6 @@ class Boosting(Learner):
     random_thresholds: bool = True
     fold_effort: float = 0.5
     corrects: bool = False
-    hurried: bool = False
 
     name = "boosted trees"
     quantized = True
@@ -63,8 +54,6 @@ class Boosting(Learner):
         lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
         common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
-        if self.hurried and n > 2 * _FEW_ROWS:
-            common |= _COARSE
         offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
         # The folds share one binning, which sees no labels.
         everything = lightgbm.Dataset(

@@ -64,7 +64,6 @@ def deepened(
         learner=of_masks,
         features=features,
         most_stages=_STAGES,
-        later_share=1,
         rival=plain,
         closing=Correcting(NetworkLearner(settings.device), credit=2),
     )

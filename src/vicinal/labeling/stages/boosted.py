@@ -27,17 +27,21 @@ _SHORTCUT_ROWS = 20_000
 class BoostedLearner(TapLearner):
     """``trials`` holds the margins for the planes on trial, or is None to keep them all.
 
-    If ``crowded``, some rows get even surroundings.
+    If ``crowded``, some rows get even surroundings. With ``shortcuts``, sure samples stop early.
     """
 
     favors_mistakes = True
 
     def __init__(
-        self, trees: Boosting, trials: Mapping[str, float] | None = None, crowded: bool = False
+        self,
+        trees: Boosting,
+        trials: Mapping[str, float] | None = None,
+        crowded: bool = False,
+        shortcuts: bool = False,
     ) -> None:
         super().__init__(trees)
         self.trees, self.trials, self.crowded = trees, trials, crowded
-        self.corrects = trees.corrects
+        self.corrects, self.shortcuts = trees.corrects, shortcuts
 
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
         layout, rows, choices = table.layout, table.varied, lesson.choices
@@ -61,7 +65,7 @@ class BoostedLearner(TapLearner):
         self, examples: Examples, subsets: list[NDArray], lesson: Lesson, task: str
     ) -> list[Fitted]:
         fitted = super()._fitted(examples, subsets, lesson, task)
-        if not self.trees.hurried:
+        if not self.shortcuts:
             return fitted
         rows = slice(None, None, -(-len(examples.codes) // _SHORTCUT_ROWS))
         columns, weights = examples.columns[:, rows].copy(), 1 / lesson.sample.chance[rows]
@@ -77,7 +81,7 @@ class BoostedLearner(TapLearner):
         subsets = [
             np.flatnonzero(sample.trainable[i::count, rows].all(axis=0)) for i in range(count)
         ]
-        quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5, hurried=False)
+        quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5)
         if not all(map(len, subsets)):
             return Choices(were_tried=True)
 

@@ -30,7 +30,6 @@ class Recipe:
     A ``tuned`` fit sets the final decision's class weights to suit the ``metric``. The stages
     should bear the ``exposure``. The first of ``smoothings`` that leaves the strokes intact ends
     the stack. The ``rivals`` are other stages to start with, and ``closing`` follows the better.
-    A stage that favors mistakes draws the ``later_share`` of ``max_samples``.
     """
 
     learners: list["StageLearner"]
@@ -45,7 +44,6 @@ class Recipe:
     exposure: Exposure | None
     rivals: Sequence["StageLearner"] = ()
     closing: Sequence["StageLearner"] = ()
-    later_share: float = 1
 
 
 @dataclass(frozen=True, eq=False)

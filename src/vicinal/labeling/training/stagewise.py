@@ -154,7 +154,7 @@ class Training:
         """Draw more of what the ``mistaken`` stage got wrong. Also return weights to learn with."""
         recipe, targets, drawn, maps = self.recipe, self.targets, rates, None
         if mistaken is not None and (rates < 1).any():
-            drawn = np.where(rates < 1, recipe.later_share * rates / mistaken.mean_emphasis, 1e3)
+            drawn = np.where(rates < 1, rates / mistaken.mean_emphasis, 1e3)
             stage = mistaken.stack.stages[-1]
             maps = [stage.of_classes(each.maps) for each in inputs if each.maps is not None]
         sample = draw(
