@@ -1,4 +1,4 @@
-"""Draws the README's picture and the gallery's: python manual/pictures.py DATA/objects/nuclei"""
+"""Draws the pictures of the README and the gallery. Its argument is the folder of the nuclei."""
 
 import re
 import runpy
