@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from scipy.ndimage import binary_dilation
 from skimage.io import imread
 from skimage.segmentation import find_boundaries
 
@@ -30,7 +31,7 @@ def nuclei(folder: Path) -> Figure:
     paths = sorted((folder / "train/images").iterdir())[:PAINTED]
     images = [imread(path) for path in paths]
     masks = (imread(next((folder / "train/labels").glob(f"{path.stem}.*"))) for path in paths)
-    strokes = [draw_strokes(1 + (mask > 0).astype(np.uint8), random) for mask in masks]
+    strokes = [strokes_on(mask > 0, random) for mask in masks]
     new = imread(sorted((folder / "test/images").iterdir())[SHOWN])
     labels = PixelLabeler(ignore_label=0).fit(images, strokes).predict(new)
     table, numbers = measure(labels, new, classes=2, split=True, min_size=20, return_numbers=True)
@@ -41,6 +42,13 @@ def nuclei(folder: Path) -> Figure:
     show(middle, new, 2 * find_boundaries(numbers, mode="inner"), "Label other images")
     tabulate(right, table)
     return figure
+
+
+def strokes_on(is_nucleus: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As the manual advises, some of the background's strokes run close to the nuclei."""
+    zones = np.select([is_nucleus, binary_dilation(is_nucleus, iterations=5)], [2, 3], 1)
+    strokes = draw_strokes(zones.astype(np.uint8), random)
+    return np.where(strokes == 3, 1, strokes)
 
 
 def show(axes: Axes, image: np.ndarray, marks: np.ndarray, title: str) -> None:
@@ -54,7 +62,7 @@ def show(axes: Axes, image: np.ndarray, marks: np.ndarray, title: str) -> None:
 def tabulate(axes: Axes, table: pd.DataFrame) -> None:
     cells = table[list(COLUMNS)].head(9).round(2).astype(str).to_numpy()
     axes.table(cells, colLabels=list(COLUMNS.values()), bbox=(0, 0, 1, 1), edges="horizontal")
-    axes.set_title(f"Measure all {len(table)} nuclei")
+    axes.set_title("Measure each nucleus")
     axes.set_axis_off()
 
 
