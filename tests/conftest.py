@@ -76,6 +76,12 @@ class CommandLine:
         """Return the JSON that a command prints, which must be valid: no NaN."""
         return json.loads(self.succeeds(*arguments, "--json"), parse_constant=pytest.fail)
 
+    def warns(self, *arguments):
+        """Return what a command that succeeds says on the side."""
+        status, _, stderr = self._run(arguments)
+        assert status == 0, stderr
+        return stderr
+
     def refuses(self, *arguments):
         status, stdout, stderr = self._run(arguments)
         assert (status, stdout) == (2, "")

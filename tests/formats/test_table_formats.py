@@ -103,5 +103,5 @@ def test_durations_put_rows_in_order(tmp_path, suffix):
 
 @pytest.mark.parametrize("cells", ["23:59:00\n00:01:00", "1 days 00:00:00\n5"])
 def test_a_clock_or_a_duration_without_a_unit_is_refused(tmp_path, cells):
-    with pytest.raises(InputError, match="can't put rows in order"):
+    with pytest.raises(InputError, match="is no number or whole date"):
         csv_table(tmp_path, f"t\n{cells}\n").positions("t")

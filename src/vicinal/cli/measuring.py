@@ -70,10 +70,11 @@ def _measure(job: dict[str, Any]) -> None:
         )
 
 
-def show_counts(summary: Any, table: Path, job: dict[str, Any]) -> None:
+def show_counts(summary: Any, table: Path | None, job: dict[str, Any]) -> None:
     _show_classes(summary)
     n_objects, n_files = int(summary["count"].sum()), summary["file"].nunique()
-    print(f"Measured {count(n_objects, 'object')} in {count(n_files, 'file')}: {table}")
+    place = f": {table}" if table else "."
+    print(f"Measured {count(n_objects, 'object')} in {count(n_files, 'file')}{place}")
     for name in "summary", "outlines":
         if job.get(name):
             print(f"{name.capitalize()}: {job[name]}")

@@ -67,6 +67,8 @@ FORMATS: list[Format] = [
     ),
     _picture("JPEG", (".jpg", ".jpeg"), fallback=".png"),
     _picture("BMP", (".bmp",), fallback=".png"),
+    _picture("GIF", (".gif",), fallback=".png"),
+    _picture("WebP", (".webp",), fallback=".png"),
     _tiff("TIFF", (".ome.tif", ".ome.tiff"), write=partial(tiff_writing.write, as_ome=True)),
     _tiff("TIFF", (".tif", ".tiff"), write=tiff_writing.write, georeferenced=_GEOTIFF),
     _nifti("NIfTI", (".nii",), slot=slots.TRAILER),

@@ -20,7 +20,7 @@ _FOREIGN = {
     ".dv .r3d .stk .nd .ics .ids .sld .dm3 .dm4 .mrc": ("a microscope's own file", _FIJI),
     ".dcm .dicom .ima": ("a DICOM file", "Convert its series to NIfTI with dcm2niix"),
     ".nrrd .nhdr .mha .mhd .mgz": ("a medical volume", _SLICER),
-    ".heic .heif .avif .webp .gif": ("a picture", "Save it as PNG or JPEG from a photo viewer"),
+    ".heic .heif .avif": ("a HEIF picture", "Save it as PNG or JPEG from a photo viewer"),
     ".dng .cr2 .cr3 .nef .arw": ("a camera's raw file", "Develop it to TIFF, as darktable does"),
     ".psd .xcf .svg .pdf": ("a layered or drawn document", "Export each picture as PNG"),
     ".jp2 .ecw .sid .vrt .nc .hdf .asc": ("a GIS raster", _GDAL),

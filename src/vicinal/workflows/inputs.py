@@ -8,7 +8,6 @@ from vicinal.errors import InputError
 from vicinal.formats.names import (
     IMAGE_SUFFIXES,
     VECTOR_SUFFIXES,
-    collection_of,
     folder_of,
     is_folder,
     stem_of,
@@ -126,12 +125,12 @@ def _one_each(
     images: Sequence[Path], source: Path, found: dict[Path, list[Path]], partners: Path, noun: str
 ) -> dict[Path, Path]:
     if unpaired := [path for path in images if path not in found]:
-        others = f" (nor have {len(unpaired) - 1} more)" if len(unpaired) > 1 else ""
+        others = f" ({len(unpaired):,} images have none)" if len(unpaired) > 1 else ""
         place = partners / subfolder_of(unpaired[0], source) if is_folder(partners) else partners
-        remedy = "--pick the others" if collection_of(unpaired[0]) else "move the image away"
         raise InputError(
-            f"{unpaired[0]} has no {noun} in {place}{others}. Add a {noun} with the stem "
-            f"{stem_of(unpaired[0])!r}, perhaps followed by _mask, or {remedy}."
+            f"{unpaired[0]} has no {noun} in {place}{others}. Add a {noun} that is called "
+            f"{stem_of(unpaired[0])!r}, perhaps followed by _mask, or choose the other images, as "
+            "in --pick 'A01*' --pick 'A02*'."
         )
     owners: dict[Path, Path] = {}
     for image in images:

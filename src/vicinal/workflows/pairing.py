@@ -12,6 +12,7 @@ Words = tuple[str, ...]
 Keys = dict[Path, Hashable]
 
 _MASK = "masks?|labels?|lbl|seg|segmentations?|gt|groundtruth|truth|annotations?|ann|parts?"
+_MASK += "|strokes|scribbles"  # A stroke may be what the image shows.
 _ENDING = re.compile(rf"[-_. ]({_MASK})$", re.IGNORECASE)
 # These words say what a file is, not what it shows.
 _MASK_WORD = re.compile(_MASK)

@@ -14,20 +14,20 @@ from vicinal.workflows.outputs import Batch, check_outputs
 def predict_files(job: Job, output: Path | None, probabilities: Path | None = None) -> Batch:
     model = _prepared(load_plain(job.model_file, job.trust), job)
     outputs = [path for path in (output, probabilities) if path is not None]
-    if job.measure is None:
-        if job.summary or job.classes or job.split or job.min_size != 1:
-            raise InputError("--class, --split, --min-size and --summary need --measure TABLE.")
+    if job.measure is None and job.summary is None:
+        if job.classes or job.split or job.min_size != 1:
+            raise InputError("--class, --split and --min-size need --measure or --summary.")
         return kind_of(model).predict(model, job, outputs)
-    return _predict_and_measure(model, job, job.measure, outputs)
+    return _predict_and_measure(model, job, outputs)
 
 
-def _predict_and_measure(model: Any, job: Job, table: Path, outputs: list[Path]) -> Batch:
+def _predict_and_measure(model: Any, job: Job, outputs: list[Path]) -> Batch:
     from vicinal.formats.images.keys import Key
     from vicinal.workflows.measuring.job import check_table, measure_pairs
     from vicinal.workflows.measuring.label_files import class_value
 
     # What can be wrong with the request is found before hours of labeling.
-    tables = [table, *filter(None, [job.summary])]
+    tables = [*filter(None, [job.measure, job.summary])]
     for each in tables:
         check_table(each)
     check_outputs(tables, filter(Path.exists, [job.model_file, job.source]))
@@ -37,7 +37,7 @@ def _predict_and_measure(model: Any, job: Job, table: Path, outputs: list[Path])
     batch = kind_of(model).predict(model, job, outputs)
     options = "summary", "classes", "split", "min_size", "n_jobs", "axes", "spacing"
     request = {name: getattr(job, name) for name in options}
-    counts, failures = measure_pairs(outputs[0], dict(batch.delivered), table, **request)
+    counts, failures = measure_pairs(outputs[0], dict(batch.delivered), job.measure, **request)
     return batch._replace(failures=batch.failures + failures, counts=counts)
 
 

@@ -12,7 +12,7 @@ from vicinal.workflows.outputs import check_model_file, check_report, drafting
 from vicinal.workflows.reports import report_comparison
 from vicinal.workflows.training_sets import TrainingSet
 
-_DEEP = "With --deep, it would take minutes and would likely be more accurate."
+_DEEP = "With --deep, an optional install, it would take minutes and likely be more accurate."
 
 
 def fit_and_save(training: TrainingSet, output: Path) -> tuple[dict[str, Any], list[str]]:

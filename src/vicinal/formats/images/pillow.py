@@ -1,4 +1,4 @@
-"""PNG, JPEG and BMP."""
+"""PNG, JPEG, BMP, GIF and WebP."""
 
 import warnings
 from functools import partial
@@ -18,7 +18,7 @@ from vicinal.lattice.bands import Bands
 _IMAGE_MODES = {"1": "L", "P": "RGB", "CMYK": "RGB"}
 _WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
 _MASK_MODES = {"LA": "RGBA"}
-_NAME = "PNG, JPEG or BMP"
+_NAME = "PNG, JPEG, BMP, GIF or WebP"
 _TAGS = ExifTags.Base
 _JFIF_UNITS = {1: "inch", 2: "centimeter"}
 _PER_INCH = {"inch": 1, "centimeter": 2.54}
@@ -32,7 +32,7 @@ def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile
                 f"{path} is a JPEG, whose compression smears label values. "
                 "Export the mask from its source as PNG or TIFF."
             )
-        if picture.format == "PNG" and getattr(picture, "is_animated", False):
+        if picture.format != "MPO" and getattr(picture, "is_animated", False):
             message = f"{path} is an animation, of which only the first frame is read."
             warnings.warn(f"{message} Save a series as TIFF.", stacklevel=2)
         mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
@@ -63,7 +63,7 @@ def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile
 
 def _open(path: Path) -> Image.Image:
     try:
-        return Image.open(path, formats=["PNG", "JPEG", "BMP"])
+        return Image.open(path, formats=["PNG", "JPEG", "BMP", "GIF", "WEBP"])
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{path} has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels, too many for {_NAME}. "

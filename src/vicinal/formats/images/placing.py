@@ -7,12 +7,14 @@ import numpy as np
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.images import nifti
 from vicinal.formats.images.georeferences import to_ground
-from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.image_file import ImageFile, Resolution
 from vicinal.lattice.axes import Axes
 from vicinal.measuring.grid import PIXEL, Globe, Grid
 
 _UNNAMED = "unknown"
 _HECTARE = 1e4  # square meters
+_MICROMETERS = {"inch": 25_400, "centimeter": 10_000}
+_FINEST_PRINT = 10  # micrometers a pixel
 
 
 def grid_of(image: ImageFile, axes: Axes) -> Grid | None:
@@ -29,6 +31,15 @@ def grid_of(image: ImageFile, axes: Axes) -> Grid | None:
         return None
     grid = spaced(image.spacing, axes, image.name, image.unit)
     return replace(grid, origin=np.take(image.origin, axes.order)) if image.origin else grid
+
+
+def microscopic(stated: Resolution | None) -> Grid:
+    """Return a plane's grid, in pixels unless its resolution is too fine to be meant for print."""
+    if stated and stated.unit in _MICROMETERS:
+        sizes = [float(f"{_MICROMETERS[stated.unit] / each:.6g}") for each in (stated.y, stated.x)]
+        if max(sizes) < _FINEST_PRINT:
+            return Grid.of(2, sizes, "µm")
+    return Grid.of(2)
 
 
 def spaced(spacing: tuple[float, ...], axes: Axes, name: str, unit: str | None = None) -> Grid:

@@ -114,12 +114,12 @@ class Table:
         alike = [name for name in self.columns if folded(name) == folded(column)]
         return alike[0] if len(alike) == 1 else None
 
-    def require(self, column: str) -> str:
+    def require(self, column: str, remedy: str = "Add the column or correct the name.") -> str:
         found = self.find(column)
         if found is None:
             raise InputError(
                 f"{self.name} has no column {column!r}. Its header names "
-                f"{', '.join(map(repr, self.columns))}. Add the column or correct the name."
+                f"{', '.join(map(repr, self.columns))}. {remedy}"
             )
         return found
 
@@ -188,7 +188,7 @@ class Table:
         self._refuse(
             cells,
             values.isna(),
-            "can't put rows in order. Use numbers such as 1234.5 throughout, "
+            "is no number or whole date. Use numbers such as 1234.5 throughout, "
             "or dates such as 2024-01-31 13:45:00",
         )
         return values

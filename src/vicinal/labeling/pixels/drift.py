@@ -17,7 +17,7 @@ _SPREAD_RATIO = 5
 _SPREADS_AWAY = 5
 _REMEDY = (
     "If it was taken at another exposure, predict with --set scaling=image, or in Python "
-    "set_params(scaling='image'). Otherwise check the channels' order and the nodata value."
+    "set_params(scaling='image'). Otherwise check that it shows the same channels."
 )
 
 
@@ -91,7 +91,8 @@ def _of_levels(measured: Measured, scaling: ImageScaling) -> Iterator[str]:
         or all(bright < channel.least_bright / BORNE for channel, bright in told)
     ):
         gain = np.median([bright / channel.bright for channel, bright in told])
-        yield f"is about {gain:.2g} times as bright as the training images. {_REMEDY}"
+        how = f"about {gain:.2g} times as bright as" if gain > 0 else "far darker than"
+        yield f"is {how} the training images. {_REMEDY}"
     elif len(measured) == 1 and (gain := _confusing_gain(scaling.channels[0], measured[0])):
         yield (
             f"is about {gain:.2g} times as bright as the training images, which brings one of "

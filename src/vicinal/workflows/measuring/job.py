@@ -71,14 +71,14 @@ def check_table(path: Path) -> None:
 def measure_pairs(
     source: Path,
     pairs: dict[Path, Path | None],
-    output: Path,
+    output: Path | None,
     summary: Path | None = None,
     outlines: Path | None = None,
     n_jobs: int | None = None,
     **options: Any,
 ) -> Outcome:
     """Measure the label images of ``source`` that ``pairs`` has, each with its image."""
-    request, tables = Request(**options), [output, *filter(None, [summary])]
+    request, tables = Request(**options), [*filter(None, [output, summary])]
     inputs = [path for pair in pairs.items() for path in pair if path and exists(path)]  # noqa: PTH110
     check_outputs([*tables, *_outline_files(outlines, source, list(pairs))], inputs)
 
@@ -92,8 +92,9 @@ def measure_pairs(
             return Outcome(None, failures)
         counts = summary_of(frames)
         every = pd.concat([frame.table for frame in frames], ignore_index=True)
-        for path, values in zip(tables, (every, counts), strict=False):
-            write_values(stack.enter_context(drafting([path]))[0], values)
+        for path, values in (output, every), (summary, counts):
+            if path:
+                write_values(stack.enter_context(drafting([path]))[0], values)
     return Outcome(counts, failures)
 
 

@@ -21,7 +21,7 @@ from vicinal.formats.images.masks import (
     open_masks_on,
     stored_values,
 )
-from vicinal.formats.images.opening import open_frames, read_key
+from vicinal.formats.images.opening import open_frames, read_key, read_resolution
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.axes import Axes
 from vicinal.measuring.arrays import on_lattice
@@ -98,13 +98,15 @@ def open_labels(path: Path, image_path: Path | None, request: Request) -> LabelF
     else:
         masks = open_masks(path, request.axes)
     pairs = zip(masks, images or [None] * len(masks), strict=True)
-    frames, key = [_frame(mask, image, request) for mask, image in pairs], read_key(path)
+    plane = placing.microscopic(read_resolution(image_path or path))
+    frames, key = [_frame(mask, image, request, plane) for mask, image in pairs], read_key(path)
     reading = _reading(path, key, request)
     notes = _assumptions(frames[0], key, reading, request)
     return LabelFile(frames, reading, key, masks[0].palette or {}, notes)
 
 
-def _frame(mask: ImageFile, image: ImageFile | None, request: Request) -> Frame:
+def _frame(mask: ImageFile, image: ImageFile | None, request: Request, plane: Grid) -> Frame:
+    """``plane`` is the grid of a 2-D image that states no other."""
     values = stored_values(mask)
     values = replace(values, bands=replace(values.bands, is_rgb=holds_colors(mask)))
     if holds_colors(mask):
@@ -124,9 +126,8 @@ def _frame(mask: ImageFile, image: ImageFile | None, request: Request) -> Frame:
         # The labels were turned to lie as the image does, so its grid is the one to go by.
         stated = [(each, placing.grid_of(each, axes)) for each in (image, mask) if each]
         known = [(each, grid) for each, grid in stated if grid]
-        placed, grid = min(
-            known, key=lambda pair: _vagueness(pair[1]), default=(mask, Grid.of(ndim))
-        )
+        usual = mask, plane if ndim == 2 else Grid.of(ndim)
+        placed, grid = min(known, key=lambda pair: _vagueness(pair[1]), default=usual)
     return Frame(
         Layer(values, axes), on_lattice(_named(image), axes) if image else None, grid, placed
     )

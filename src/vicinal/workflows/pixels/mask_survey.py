@@ -20,6 +20,8 @@ _INSTANCES = 16
 _INSTANCE_SHARE = 0.1  # of the mask, at most
 _OBJECTS = 8
 _ALIKE = 3  # the largest ratio between the quartiles of objects' sizes
+NEARLY_ALL = 0.9
+_WHITE = 0xFFFFFF
 _REMEDY = (
     "To find and number such objects, use vicinal fit objects. For classes, give all objects of a "
     "kind one value, for instance by saving mask > 0."
@@ -43,6 +45,21 @@ class Survey:
     @property
     def values(self) -> list[int]:
         return self.table.index.tolist()
+
+
+def unpainted_class(surveys: Sequence[Survey], ignored: int | None) -> str | None:
+    """Return a warning if a canvas that isn't 0 seems to be left in as a class."""
+    pixels = pd.concat(each.table["pixels"] for each in surveys).groupby(level=0).sum()
+    if pixels.empty or ignored not in (None, 0) or ignored in pixels.index:
+        return None
+    value, share = int(pixels.idxmax()), pixels.max() / pixels.sum()
+    if share < NEARLY_ALL or (ignored is None and value != _WHITE):
+        return None
+    name, option = ("White", "'#ffffff'") if value == _WHITE else ("One value", "and that value")
+    return (
+        f"{name} fills {100 * share:.1f} % of the masks, and is learned as a class. If it is what "
+        f"you left unpainted, fit again with --ignore-label {option}."
+    )
 
 
 def survey(mask: Raster) -> Survey:

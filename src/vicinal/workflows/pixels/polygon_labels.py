@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
@@ -18,6 +19,7 @@ from vicinal.formats.rows import AnnotationFormat
 from vicinal.formats.vectors import Placed, place
 from vicinal.lattice.raster import Raster
 from vicinal.workflows.pixels.mask_classes import Labels
+from vicinal.workflows.spellings import spelling_notes
 
 NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
 
@@ -70,7 +72,8 @@ def draw_polygons(
         number = {name: value for value, name in names.items()}
     dtype = np.result_type(*map(np.min_scalar_type, number.values()))
 
-    columns, start, notes = {}, 0, []
+    columns, start = {}, 0
+    notes = spelling_notes(pd.DataFrame({first.field: sorted(texts)}))
     for path, file in files.items():
         values = np.array([number[label] for label in file.labels], dtype)
         columns[path] = values, np.arange(start, start + len(values), dtype=np.int32)

@@ -15,12 +15,10 @@ from vicinal.workflows.inputs import pair_files, read_groups
 from vicinal.workflows.pixels.annotated_files import sources_of
 from vicinal.workflows.pixels.labeled_images import masks_of, open_labeled
 from vicinal.workflows.pixels.mask_classes import read_classes
-from vicinal.workflows.pixels.mask_survey import numbered_objects
+from vicinal.workflows.pixels.mask_survey import NEARLY_ALL, numbered_objects, unpainted_class
 from vicinal.workflows.pixels.polygon_labels import Drawing, deal_polygons
 from vicinal.workflows.settings import apply_settings
 from vicinal.workflows.training_sets import TrainingSet
-
-_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -82,6 +80,8 @@ def read_pixels(
     ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
     if not many_classes and (warning := numbered_objects(labeled.labels.surveys, ignored)):
         warnings.warn(warning, stacklevel=2)  # now, since the fit of so many classes takes long
+    if labeled.labels.surveys and (warning := unpainted_class(labeled.labels.surveys, ignored)):
+        warnings.warn(warning, stacklevel=2)
     files, given = list(labeled.files), None
     arguments: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks}
     paths = [frame.path for frame in labeled.frames]
@@ -121,7 +121,7 @@ def set_up(
 def remarks_on_classes(summary: dict[str, Any]) -> list[str]:
     counts = dict(zip(summary["classes"], summary["class_counts"], strict=True))
     share = counts.get(0, 0) / sum(counts.values())
-    if share < _NEARLY_ALL or summary["ignore_label"] is not None:
+    if share < NEARLY_ALL or summary["ignore_label"] is not None:
         return []
     return [
         f"Class 0 fills {100 * share:.1f} % of the masks. If 0 means unlabeled, as around "

@@ -1,5 +1,7 @@
 """Labels that come as intervals of time or depth, for each row of a recording."""
 
+import re
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,13 +19,17 @@ from vicinal.workflows.inputs import list_files
 from vicinal.workflows.listing import check_file
 from vicinal.workflows.messages import listed, note
 
-FILE = "file"
+FILE, LABEL = "file", "label"
+_ENDS = {"start": "start|begin|onset|from", "end": "end|stop|offset|to"}
+_MEASURE = r"([ _.-]?(time|date|datetime|timestamp|depth))?"
+_ZONED = re.compile(r".*:\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)")
 
 
 class Intervals:
     """Those in one table or a folder of them, or without a ``source`` the recordings' own.
 
     ``label`` and ``sequence`` name columns, and labels are spelled as they are ``known``.
+    A ``label`` that is only ``remembered`` from the fit gives way to the one that bouts have.
     """
 
     def __init__(
@@ -33,8 +39,11 @@ class Intervals:
         label: str,
         sequence: Any,
         known: Iterable[Any] = (),
+        remembered: bool = False,
     ) -> None:
         self.label, self.sequence, self.known = label, sequence, list(known)
+        self._labels = [label, LABEL] if remembered else [label]
+        self._stems, self._extents = set(map(stem_of, recordings)), ""
         self.files: list[Path] = []
         self._shared = source is not None and not source.is_dir()
         self._several = len(recordings) > 1
@@ -69,6 +78,12 @@ class Intervals:
         if given is None:
             raise InputError(f"{recording} has no annotations with a duration. Give --intervals.")
         spans = self._spans(given, recording, positions, names)
+        if positions is not None and len(spans):
+            _compare_zones(table, str(positions.name), given)
+            self._extents = (
+                f" {recording} runs from {positions.min()} to {positions.max()}, and its intervals "
+                f"from {spans['start'].min()} to {spans['end'].max()}."
+            )
         self._unused |= dict.fromkeys((given.name, line) for line in given.index)
         codes = np.zeros(len(table.index), int) if names is None else pd.factorize(names)[0]
         labels = np.full(len(codes), None, object)
@@ -90,8 +105,8 @@ class Intervals:
         unused = [each for each in self._unused if each not in self._used]
         if not self._used:
             raise InputError(
-                f"No row lies in an interval of {unused[0][0]}. Check that both name the sequences "
-                "alike, and count time from the same start in the same units."
+                f"No row lies in an interval of {unused[0][0]}.{self._extents} Check that both "
+                "name the sequences alike, and count time in the same way and time zone."
             )
         for name in dict.fromkeys(name for name, _ in unused):
             lines = [line for own, line in unused if own == name]
@@ -100,14 +115,14 @@ class Intervals:
     def _spans(
         self, given: Table, recording: Path, positions: pd.Series | None, names: pd.Series | None
     ) -> pd.DataFrame:
-        spans = pd.DataFrame({end: given.positions(end) for end in ("start", "end")})
+        spans = pd.DataFrame({end: given.positions(_column_of(end, given)) for end in _ENDS})
         is_dated = positions is not None and positions.dtype.kind == "M"
         if any((column.dtype.kind == "M") != is_dated for _, column in spans.items()):
             kind = "dates" if is_dated else "plain numbers"
             raise InputError(f"{given.name}: start and end must be {kind}, as in {recording}.")
         if (backward := spans["end"] < spans["start"]).any():
             raise InputError(f"{given.name}, line {backward.idxmax()}: it ends before it starts.")
-        spans["label"] = given.text(self.label, self.known)
+        spans["label"] = given.text(next(filter(given.find, self._labels), self.label), self.known)
         by_file = given.find(FILE) if self.sequence != FILE else None
         if names is not None:
             column = given.find(str(self.sequence)) or given.find("sequence")
@@ -116,14 +131,47 @@ class Intervals:
             spell = Speller(names.unique())
             spans["name"] = spell.column(given.identifiers(column)) if column else names.iloc[0]
         elif self._shared:
-            by_file = by_file or given.find("sequence")
+            by_file = by_file or given.find("sequence") or self._naming_files(given)
             if by_file is None and self._several:
-                given.require(FILE)
+                given.require(FILE, "Add it, with the name of each interval's recording.")
         if by_file and (self._several or given.identifiers(by_file).nunique() > 1):
             spell, stem = Speller([stem_of(recording)]), stem_of(recording)
             files = given.identifiers(by_file)
             spans = spans[[stem in (spell(name), stem_of(Path(name))) for name in files]]
         return spans[spans["label"].notna() & (spans["end"] > spans["start"])]
+
+    def _naming_files(self, given: Table) -> str | None:
+        """Return the only column that holds recordings' names. Numbers could be anything."""
+        stems = {stem for stem in self._stems if not stem.isdigit()}
+        found = [
+            column
+            for column in given.columns
+            if column != given.find(self.label)
+            and stems & {stem_of(Path(cell.strip())) for cell in given.lines(column).unique()}
+        ]
+        return found[0] if len(found) == 1 else None
+
+
+def _column_of(end: str, given: Table) -> str:
+    """People head the ``end`` of an interval in many ways, such as "Start time" or "To"."""
+    heading = re.compile(f"({_ENDS[end]}){_MEASURE}", re.IGNORECASE)
+    found = [column for column in given.columns if heading.fullmatch(column)]
+    return found[0] if len(found) == 1 else end
+
+
+def _compare_zones(recording: Table, order: str, given: Table) -> None:
+    def has_zone(table: Table, column: str) -> bool:
+        first = Table.lines(table, column).iloc[0]  # of its cells, which is quick if it is long
+        return bool(_ZONED.fullmatch(first.strip()))
+
+    if recording.find(order) and has_zone(recording, order) != has_zone(
+        given, _column_of("start", given)
+    ):
+        warnings.warn(
+            f"Of {given.name} and its recordings, only one states a time zone, so the other's "
+            "times were taken as UTC. If they are local, add their zone, as in 09:10:00+01:00.",
+            stacklevel=1,
+        )
 
 
 def _read(path: Path) -> Table:

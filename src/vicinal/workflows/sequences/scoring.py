@@ -31,7 +31,7 @@ def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> di
     ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
     known, read = [*model.classes_.tolist(), *ignored], files
     if job.intervals or tables[0].intervals:
-        intervals = Intervals(job.intervals, files, label, model.sequence, known)
+        intervals = Intervals(job.intervals, files, label, model.sequence, known, not job.label)
         y = [
             intervals.labels(file, table, own.get(model.order), own.get(model.sequence))
             for file, table, own in zip(files, tables, X, strict=True)

@@ -114,7 +114,10 @@ def doubts(paths: Iterable[str]) -> list[str]:
         spellings[tag.casefold()].append(tag)
     notes = []
     if joined := sorted(repr(path) for path in paths if set(path) & set(",;\n")):
-        notes.append(f"Only | separates tags, so each of these is one tag: {listed(joined)}.")
+        notes.append(
+            f"Only | separates tags, so each of these is one tag: {listed(joined)}. "
+            "If they are several, put | between them and fit again."
+        )
     if alike := [" and ".join(each) for each in spellings.values() if len(each) > 1]:
         notes.append(f"These differ only in case, and count as different tags: {listed(alike)}.")
     return notes

@@ -63,9 +63,10 @@ def read_tagged(
         arguments = {"X": pictures, "y": tags, "groups": None}
         return TrainingSet(model, arguments, source, source, files, names, notes)
     table = read_one_table(source, [label], missing)
-    label = table.require(label)
+    label = table.require(label, "Name the column of tags with --label.")
     group = None if group is None else table.require(group)
-    file = table.require(file or FILE) if file or images else table.find(FILE)
+    remedy = "Name the column of the pictures' names with --file."
+    file = table.require(file or FILE, remedy) if file or images else table.find(FILE)
     if label in (file, group):
         raise InputError(f"{source}: --label needs a column of its own.")
     taken = {label, file, group, *map(table.require, drop)}
@@ -99,7 +100,7 @@ def read_tagged(
 
 
 def remarks_on_tags(summary: dict[str, Any]) -> list[str]:
-    if not (rare := listed(summary["rare"])):
+    if not (rare := listed([repr(tag) for tag in summary["rare"]])):
         return []
     return [f"Seen only once, so hardly learned: {rare}. Check the spelling, or add examples."]
 
