@@ -56,10 +56,12 @@ def test_time_points_are_images_and_a_file_is_a_group(vicinal, blobs):
         images, masks = zip(*(blobs(seed=ord(stem) * 3 + t) for t in range(3)), strict=True)
         save(f"i/{stem}.tif", images)
         save(f"l/{stem}.tif", masks)
-    assert "2 by group" in vicinal.succeeds("fit", "pixels", "i", "l", "-o", "m", *QUICK)
+    vicinal.succeeds("fit", "pixels", "i", "l", "-o", "m", *QUICK)
+    assert vicinal.reports("info", "m")["folds"] == "2 by group"
     assert vicinal.reports("evaluate", "m", "i", "l")["samples"] == 6 * masks[0].size
     one = ("fit", "pixels", "i/b.tif", "l/b.tif", "-o", "m", *QUICK)
-    assert "3 by image" in vicinal.succeeds(*one)
+    vicinal.succeeds(*one)
+    assert vicinal.reports("info", "m")["folds"] == "3 by image"
     save("l/b.tif", masks[:2])
     assert "2 time point(s)" in vicinal.refuses(*one)
 
@@ -95,7 +97,7 @@ def test_polygons_on_neighboring_images(vicinal):
     table.to_file("p.gpkg")
     fit = ("fit", "pixels", "i", "p.gpkg", "-o", "m", "--label", "kind", *QUICK)
     printed = vicinal.succeeds(*fit)
-    assert "2 by group" in printed  # Polygons join the first two images.
+    assert vicinal.reports("info", "m")["folds"] == "2 by group"  # Polygons join two images.
     assert "Left out 1 image" in printed
     assert "\n1 sand " in printed and "\n2 sea " in printed
 
@@ -115,7 +117,7 @@ def test_landsat_from_polygons_to_a_geotiff(vicinal, shared_data):
     folder = shared_data / "pixels" / "landsat"
     image = folder / "image.tif"
     fit = ("fit", "pixels", image, folder / "polygons.shp", "-o", "m", *QUICK)
-    assert "by group" in vicinal.succeeds(*fit)
+    assert "Each group was left out" in vicinal.succeeds(*fit)
     vicinal.succeeds("predict", "m", image, "-o", "out.tif")
     with rasterio.open(image) as source, rasterio.open("out.tif") as out:
         assert (out.crs, out.transform, out.shape) == (source.crs, source.transform, source.shape)

@@ -45,7 +45,7 @@ def fitted(vicinal, tmp_path_factory):
 def test_fit_and_info_tell_the_count_the_size_and_the_score(vicinal, fitted):
     path, said = fitted
     n_objects = sum(label(balls(seed)[1]).max() for seed in range(3))
-    assert f"Learned from {n_objects} objects, typically 1" in said
+    assert f"learned from {n_objects} objects, typically 1" in said
     assert f"It scores {load(path).cv_score_:.3f}" in said
     assert vicinal.reports("info", path)["n_objects"] == n_objects
     assert "Finds objects." in vicinal.succeeds("info", path)

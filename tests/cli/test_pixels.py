@@ -55,7 +55,7 @@ def test_fit_and_info_show_classes_and_stages(fitted, vicinal):
     for printed in (fitted[1], vicinal.succeeds("info", "model")):
         assert f"{100 * bright / (4 * 28 * 40):.1f} %" in printed
         assert f"{scores[1]:.4f}  {scores[1] - scores[0]:+.4f}" in printed
-        assert "by group" in printed
+        assert "Each group was left out" in printed
     described = json.loads(vicinal.succeeds("info", "model", "--json"))
     assert (described["classes"], described["format"]) == ([0, 300], 2)
 

@@ -51,7 +51,7 @@ def test_fit_says_how_it_read_the_table(fitted, vicinal):
     for printed in (fitted[1], vicinal.succeeds("info", "model")):
         assert "numbers from x.\nThe model reads categories from kind.\n" in printed
         assert "=[/b]" in printed
-        assert "by group" in printed
+        assert "Each group was left out" in printed
 
 
 def test_predict_adds_a_column_to_the_cells_as_typed(vicinal):

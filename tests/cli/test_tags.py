@@ -84,7 +84,7 @@ def test_empty_cells_are_unlabeled_unless_kept(vicinal, tables, tmp_path):
     table.loc[[0, 3, 5], "tags"] = ["", " ", "Photo|a, b"]
     path, model = saved(table, tmp_path / "t.csv"), tmp_path / "m"
     printed = vicinal.succeeds("fit", "tags", path, "-o", model)
-    for note in ("unlabeled: lines 2, 5.", "learned: Photo, a, b", "Photo and photo", "'a, b'"):
+    for note in ("unlabeled: lines 2, 5.", "ned: 'Photo', 'a, b'", "Photo and photo", "'a, b'"):
         assert note in printed
     assert vicinal.reports("evaluate", model, path)["samples"] == 38
     assert vicinal.reports("evaluate", model, path, "--keep-untagged")["samples"] == 40
@@ -135,7 +135,8 @@ def test_the_report_shows_mistakes_and_keeps_names_as_text(vicinal, pictures, tm
 
 def test_features_can_be_set(vicinal, pictures, tmp_path):
     fit = "fit", "tags", *picture_inputs(pictures), "-o", tmp_path / "m", "--set"
-    assert "size=4" in vicinal.succeeds(*fit, "features=KroneckerFeatures('leading', size=4)")
+    vicinal.succeeds(*fit, "features=KroneckerFeatures('leading', size=4)")
+    assert "size=4" in vicinal.succeeds("info", tmp_path / "m")
     assert "Use one of KroneckerFeatures" in vicinal.refuses(*fit, "features=HOG")
 
 

@@ -30,8 +30,8 @@ def in_a_copy(fitted, tmp_path, monkeypatch):
 
 
 def test_indentation_reaches_the_model(fitted, vicinal):
-    assert "Text column: body" in fitted[1]
-    assert "Text column: body" in vicinal.succeeds("info", "model")
+    assert "lines of text from body" in fitted[1]
+    assert "lines of text from body" in vicinal.succeeds("info", "model")
     assert vicinal.reports("evaluate", "model", "t.csv")["score"] == 1
 
 

@@ -28,7 +28,7 @@ def test_every_option_in_the_prose_exists():
         for option in re.findall(r"(?<!\S)--[a-z-]+", span)
     }
     assert len(named) > 30
-    assert named - options(get_command(app)) == {"--help"}
+    assert named - options(get_command(app)) == {"--help", "--no-nanny"}  # The last is Dask's.
 
 
 @pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)

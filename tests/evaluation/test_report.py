@@ -126,7 +126,7 @@ def test_names_stay_text(page_of, kind):
     page = page_with(ODD)
     assert markup(page) == markup(page_with(PLAIN))
     assert text(page.find(".//title")) == text(page.find(".//h1")) == ODD[0]
-    assert [text(each) for each in page.findall(".//header//dd")] == ODD
+    assert [text(each) for each in page.findall(".//footer//dd")] == ODD
     assert ODD[0] in text(section(page, "verdict"))
     for name in ("methods", "metrics", "classes", "confusion", "influences"):
         assert {row[0] for row in rows(section(page, name))[1:]} == set(ODD)
@@ -141,7 +141,7 @@ def test_names_stay_text(page_of, kind):
 def test_the_page_needs_nothing_else(page_of, kind):
     page = page_of(compared(kind))
     source = ElementTree.tostring(page, encoding="unicode")
-    addresses = re.findall(r'(?:src="|href="|url\()(.{5})', source)
+    addresses = re.findall(r'(?:src="|href="(?!#)|url\()(.{5})', source)
     assert set(addresses) == {"data:"}
     assert not re.search(r"://|@import|<script|<link", source)
 
@@ -171,11 +171,12 @@ def test_the_numbers_are_the_assessments(page_of, kind):
         ]
 
 
-def test_a_comparison_leads_with_its_verdict_and_table(page_of):
+def test_a_comparison_leads_with_its_verdict_and_pictures(page_of):
     comparison = compared("pixels", PLAIN + list("ghij"))
     comparison.table.loc["b", "p_value"] = 0.2
     page = page_of(comparison)
-    verdict, methods = page.findall(".//section")[:2]
+    (verdict, pictures, *_), methods = page.findall(".//section"), section(page, "methods")
+    assert pictures.find(".//img") is not None
     assert [text(each) for each in verdict.iter("p")] == comparison.verdict
     shown = rows(methods)[1:]
     for cells, row in zip(shown, comparison.table.itertuples(), strict=True):

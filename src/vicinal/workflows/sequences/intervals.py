@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ class Intervals:
         self.label, self.sequence, self.known = label, sequence, list(known)
         self._labels = [label, LABEL] if remembered else [label]
         self._stems, self._extents = set(map(stem_of, recordings)), ""
+        self._unzoned: str | None = None
         self.files: list[Path] = []
         self._shared = source is not None and not source.is_dir()
         self._several = len(recordings) > 1
@@ -79,7 +80,8 @@ class Intervals:
             raise InputError(f"{recording} has no annotations with a duration. Give --intervals.")
         spans = self._spans(given, recording, positions, names)
         if positions is not None and len(spans):
-            _compare_zones(table, str(positions.name), given)
+            if _differ_in_zone(table, str(positions.name), given):
+                self._unzoned = given.name
             self._extents = (
                 f" {recording} runs from {positions.min()} to {positions.max()}, and its intervals "
                 f"from {spans['start'].min()} to {spans['end'].max()}."
@@ -107,6 +109,13 @@ class Intervals:
             raise InputError(
                 f"No row lies in an interval of {unused[0][0]}.{self._extents} Check that both "
                 "name the sequences alike, and count time in the same way and time zone."
+            )
+        if self._unzoned:
+            warnings.warn(
+                f"Of {self._unzoned} and its recordings, only one states a time zone, so the "
+                "other's times were taken as UTC. If they are local, add their zone, as in "
+                "09:10:00+01:00.",
+                stacklevel=1,
             )
         for name in dict.fromkeys(name for name, _ in unused):
             lines = [line for own, line in unused if own == name]
@@ -147,9 +156,13 @@ class Intervals:
             column
             for column in given.columns
             if column != given.find(self.label)
-            and stems & {stem_of(Path(cell.strip())) for cell in given.lines(column).unique()}
+            and stems & {name for cell in given.lines(column) for name in _as_stems(cell.strip())}
         ]
         return found[0] if len(found) == 1 else None
+
+
+def _as_stems(cell: str) -> tuple[str, str]:
+    return cell, PurePath(cell).stem
 
 
 def _column_of(end: str, given: Table) -> str:
@@ -159,19 +172,13 @@ def _column_of(end: str, given: Table) -> str:
     return found[0] if len(found) == 1 else end
 
 
-def _compare_zones(recording: Table, order: str, given: Table) -> None:
+def _differ_in_zone(recording: Table, order: str, given: Table) -> bool:
     def has_zone(table: Table, column: str) -> bool:
         first = Table.lines(table, column).iloc[0]  # of its cells, which is quick if it is long
         return bool(_ZONED.fullmatch(first.strip()))
 
-    if recording.find(order) and has_zone(recording, order) != has_zone(
-        given, _column_of("start", given)
-    ):
-        warnings.warn(
-            f"Of {given.name} and its recordings, only one states a time zone, so the other's "
-            "times were taken as UTC. If they are local, add their zone, as in 09:10:00+01:00.",
-            stacklevel=1,
-        )
+    start = _column_of("start", given)
+    return bool(recording.find(order)) and has_zone(recording, order) != has_zone(given, start)
 
 
 def _read(path: Path) -> Table:
