@@ -58,6 +58,8 @@ theme:
     - navigation.tabs
     - search.highlight
 
+extra_css: [style.css]
+
 hooks:
   - manual/hooks.py
 
@@ -79,6 +81,7 @@ plugins:
             docstring_section_style: list
             docstring_options:
               warnings: false  # of types, which the signatures have
+            extensions: [manual/parameters.py]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

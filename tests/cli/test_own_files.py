@@ -1,5 +1,7 @@
 """The main jobs, on files as loggers, observers and paint programs leave them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +35,8 @@ def sheet(tmp_path):
 
 @pytest.mark.parametrize("ends", [("Start time", "End time"), ("from", "to"), ("onset", "offset")])
 def test_an_observers_sheet_needs_no_renaming(sheet, ends, vicinal):
-    sheet.set_axis([*sheet.columns[:2], *ends], axis=1).to_csv("sheet.csv", index=False)
+    text = sheet.set_axis([*sheet.columns[:2], *ends], axis=1).to_csv(index=False)
+    Path("sheet.csv").write_text(text.replace(",", ", "))
     vicinal.succeeds(*FIT, "--intervals", "sheet.csv", "-o", "m.vicinal")
     assert list(load("m.vicinal").class_counts_) == [170, 230]
     one = vicinal.reports("evaluate", "m.vicinal", "logs/Ewe02.csv", "--intervals", "sheet.csv")

@@ -44,7 +44,10 @@ class _Splitter:
         widths = [len(row) for line, row in rows.items() if line >= start and row]
         # R writes no name above its row names.
         fitting = sum(width - len(header) in (0, 1) for width in widths) / len(widths)
-        return names_all(header, wanted), len(header) > 1, self.delimiter != " ", fitting
+        # Split at its spaces, "id, start time" would seem to have a column start.
+        is_split_amiss = self.delimiter == " " and header[0].endswith((",", ";"))
+        reveals = names_all(header, wanted) and not is_split_amiss
+        return reveals, len(header) > 1, self.delimiter != " ", fitting
 
     def rows(self, path: Path, lines: list[str]) -> Rows:
         rows: Rows = {}
