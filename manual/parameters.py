@@ -12,6 +12,8 @@ _SHARED = re.compile(r"^(\w+(?:, \w+)+)( : .*)?\n((?:    .*(?:\n|$))+)", re.MULT
 
 
 class OneEntryEach(griffe.Extension):
+    """Rewrites each docstring before it is parsed."""
+
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring:
             obj.docstring.value = _SHARED.sub(_apart, obj.docstring.value)
