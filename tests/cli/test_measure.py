@@ -95,3 +95,15 @@ def test_real_nuclei_agree_with_scikit_image(vicinal, shared_data, tmp_path):
         theirs = regionprops_table(labels, image, {each.split("-")[0] for each in names.values()})
         for column, its in names.items():
             np.testing.assert_allclose(table[column], theirs[its], 1e-6, 1e-6, err_msg=column)
+
+
+def test_a_count_that_specks_inflate_says_so(vicinal, tmp_path):
+    labels = np.uint8(squares(4) > 0)
+    Image.fromarray(labels).save(clean := tmp_path / "clean.png")
+    labels[6, [10, 16]] = 1  # They touch a square by a corner alone.
+    Image.fromarray(labels).save(specked := tmp_path / "specked.png")
+    options = "--class", 1, "-o", tmp_path / "o.csv"
+    assert "2 of 6 objects" in vicinal.warns("measure", specked, *options)
+    assert not vicinal.warns("measure", specked, *options, "--min-size", 4)
+    assert len(pd.read_csv(tmp_path / "o.csv")) == 4
+    assert not vicinal.warns("measure", clean, *options)

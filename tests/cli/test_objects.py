@@ -6,6 +6,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.measure import label
 
 from vicinal import load
+from vicinal.evaluation.kinds import assess
 from vicinal.lattice import geometry, numbering, workspace
 from vicinal.metrics import ObjectScores
 
@@ -164,3 +165,11 @@ def test_compare_runs_every_rival_also_on_dark_objects(vicinal, tmp_path):
 def test_options_of_pixels_are_refused(vicinal, fitted, tmp_path):
     message = vicinal.refuses("predict", fitted[0], "a.png", "-o", tmp_path, "--graph-cut", 1)
     assert message.endswith("finds objects. Leave out --graph-cut.\n")
+
+
+def test_an_empty_well_is_not_shown_as_the_best_image(fitted):
+    model, full = load(fitted[0]), balls(5)[0]
+    images = [full, balls(6, tries=0)[0]]
+    found = assess(model, images, [model.predict(each) for each in images], ["full", "empty"])
+    assert found.by_image["score"].tolist() == [1, 1]
+    assert [case.name for case in found.best] == ["full"]

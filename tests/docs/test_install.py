@@ -7,8 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
 ROOT = Path(__file__).parents[2]
 
@@ -50,5 +52,7 @@ def test_the_main_job_runs_from_a_git_url_and_from_a_wheel(tmp_path):
     assert "vicinal-env" in shell(activate + job, tmp_path / "wheel")
 
     first, second = (pd.read_csv(tmp_path / way / "nuclei.csv") for way in ("git", "wheel"))
-    assert len(first) > 200
+    truths = (tmp_path / "git/plate/truth").iterdir()
+    n_true = sum(len(np.unique(tifffile.imread(path))) - 1 for path in truths)
+    assert len(first) == pytest.approx(n_true, rel=0.08)
     pd.testing.assert_frame_equal(first, second)

@@ -167,7 +167,7 @@ def test_the_numbers_are_the_assessments(page_of, kind):
         assert cells == [f"{100 * n / counts.sum():.1f} {n}" if n else "" for n in counts]
     for name, cases in (("best", assessment.best), ("worst", assessment.worst)):
         assert [text(each) for each in section(page, name).iter("figcaption")] == [
-            f"{case.name} {assessment.metric} {case.score:.3f}" for case in cases
+            f"{case.name} {assessment.metric}: {case.score:.3f}" for case in cases
         ]
 
 

@@ -4,7 +4,6 @@ import warnings
 from bisect import insort
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -91,7 +90,8 @@ class ObjectAssessor:
         case = ObjectCase(
             name, own.score(), truth, predicted, scored, picture, missed=missed, invented=invented
         )
-        insort(self._extremes, case, key=attrgetter("score"))
+        # Of equal scores, an empty image shows the least.
+        insort(self._extremes, case, key=lambda each: (each.score, bool(each.truth.any())))
         del self._extremes[SHOWN_CASES:-SHOWN_CASES]
         return overlaps
 

@@ -38,7 +38,7 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
 
     The stages learn where the objects' cores, edges and contacts are. Ten routes then cut the
     foreground into candidates, and trees that learned from out-of-fold candidates pick among them.
-    The objects' size is learned from the masks.
+    The objects' size is learned from the masks, which must fit in memory.
 
     Parameters
     ----------
@@ -47,9 +47,7 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
     ignore_label : int, optional
         The mask value for regions that nobody annotated, as are NaN and masked elements. It can't
         be 0, which is the background.
-    axes, spacing, scaling, memory, n_jobs, random_state
-        As for `vicinal.PixelLabeler`. The training masks must fit in memory.
-    deep, backbone, device
+    axes, spacing, scaling, memory, n_jobs, random_state, deep, backbone, device
         As in `vicinal.PixelLabeler`.
 
     Attributes

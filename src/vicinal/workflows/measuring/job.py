@@ -30,6 +30,7 @@ from vicinal.workflows.outputs import check_outputs, check_table_name, drafting
 from vicinal.workflows.selection import name_of, subfolder_of
 
 _MEMORY = 2**27  # bytes of whole images to hold; the rest goes to scratch files
+_SPECK, _MANY_SPECKS = 3, 0.02  # pixels at most, and the share of objects that spoils a count
 
 
 class Outcome(NamedTuple):
@@ -92,6 +93,8 @@ def measure_pairs(
             return Outcome(None, failures)
         counts = summary_of(frames)
         every = pd.concat([frame.table for frame in frames], ignore_index=True)
+        if request.min_size == 1:
+            _mention_specks(every["size"])
         for path, values in (output, every), (summary, counts):
             if path:
                 write_values(stack.enter_context(drafting([path]))[0], values)
@@ -238,3 +241,12 @@ def _tell(results: dict[Path, _Result]) -> None:
     for text in dict.fromkeys(text for result in results.values() for text in result.notes):
         first, *rest = (file for file, result in results.items() if text in result.notes)
         note(f"{first}{f' and {len(rest):,} more' * bool(rest)}: {text}.")
+
+
+def _mention_specks(sizes: pd.Series) -> None:
+    if (n_specks := int((sizes <= _SPECK).sum())) > _MANY_SPECKS * len(sizes):
+        note(
+            f"The count includes specks of {_SPECK} pixels or fewer: {n_specks:,} of "
+            f"{len(sizes):,} objects. To leave them out, add --min-size with the fewest pixels "
+            "that a real object has."
+        )
