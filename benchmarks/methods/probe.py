@@ -16,6 +16,7 @@ from benchmarks.methods.tag_peers import TagSvc
 _NAME, _PATCH = "facebook/dinov2-with-registers-small", 14
 _MEAN, _SPREAD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
 _MOST_TOKENS, _TAG_GRID = 40_000, (12, 12)
+_WINDOW = 259  # Enlarged, the size that the backbone was trained on. It does far worse on more.
 
 
 class _Backbone:
@@ -33,10 +34,14 @@ class _Backbone:
 
 
 class PixelProbe:
-    """The image enlarged twice, its last and sixth layer, and each token's class shares."""
+    """The image enlarged twice, its last and sixth layer, and each token's class shares.
 
-    def __init__(self, jobs: int) -> None:
-        self._backbone = _Backbone(jobs)
+    A class is weighted by its share of the labels to the power of minus ``balance``.
+    """
+
+    def __init__(self, jobs: int, C: float, balance: float) -> None:
+        self._backbone, self._balance = _Backbone(jobs), balance
+        self._linear = LogisticRegression(C=C, max_iter=400)
 
     def fit(self, training: LabeledImages) -> Self:
         values = np.unique(np.concatenate([np.unique(mask) for mask in training.masks]))
@@ -50,8 +55,8 @@ class PixelProbe:
         labeled = np.flatnonzero(weights.any(axis=1))
         kept = np.random.default_rng(0).permutation(labeled)[:_MOST_TOKENS]
         token, code = np.nonzero(weights[kept])
-        self._linear = LogisticRegression(C=0.01, max_iter=400)
-        self._linear.fit(np.vstack(rows)[kept[token]], code, weights[kept[token], code])
+        favor = (weights.sum() / weights.sum(axis=0)) ** self._balance
+        self._linear.fit(np.vstack(rows)[kept[token]], code, (weights * favor)[kept[token], code])
         return self
 
     def predict(self, images: list[np.ndarray]) -> list[np.ndarray]:
@@ -64,11 +69,20 @@ class PixelProbe:
         return self._classes[self._linear.classes_[best.numpy()]]
 
     def _tokens(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
-        grid = tuple(-(-2 * side // _PATCH) for side in image.shape[:2])
+        down, across = (-(-side // _WINDOW) for side in image.shape[:2])
+        grid = tuple(
+            -(-2 * side // (count * _PATCH))
+            for side, count in zip(image.shape, (down, across), strict=False)
+        )
+        rows = (np.array_split(row, across, axis=1) for row in np.array_split(image, down))
+        tokens = np.vstack([np.hstack([self._seen(each, grid) for each in row]) for row in rows])
+        return tokens.reshape(-1, tokens.shape[2]), tokens.shape[:2]
+
+    def _seen(self, image: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
         found = self._backbone(image, grid)
         middle = layer_norm(found.hidden_states[6], found.hidden_states[6].shape[-1:])
         both = torch.cat([found.last_hidden_state, middle], dim=2)
-        return both[0, -grid[0] * grid[1] :].numpy(), grid
+        return both[0, -grid[0] * grid[1] :].numpy().reshape(*grid, -1)
 
 
 class TagProbe(TagSvc):

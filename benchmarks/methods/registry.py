@@ -65,6 +65,7 @@ _COLOR_KERNELS = (
 )
 _MARGINS = tuple({"C": C, "threshold": threshold} for C in (1, 10) for threshold in (0, -0.25))
 _PENALTIES = ({"c1": 0.1, "c2": 0.1}, {"c1": 0, "c2": 0.1})
+_PROBES = ({"C": 0.01, "balance": 0}, {"C": 0.001, "balance": 0.5})
 _VOTE_SHARES = ({"threshold": 0.5}, {"threshold": 0.4}, {"threshold": 0.3})
 
 
@@ -87,7 +88,12 @@ METHODS = (
     ),
     Method("unet", "pixels", "unet:UNet", requires="torch", unsuited_to=("volumes", "scribbles")),
     Method(
-        "probe", "pixels", "probe:PixelProbe", requires="transformers", unsuited_to=("volumes",)
+        "probe",
+        "pixels",
+        "probe:PixelProbe",
+        _PROBES,
+        requires="transformers",
+        unsuited_to=("volumes",),
     ),
     _deep("pixels", "ours:VicinalPixels"),
     _deep("objects", "ours:VicinalObjects"),
