@@ -104,6 +104,7 @@ _HEADLINES = {
     "membranes": "Tracing cell membranes",
     "facades": "Labeling photographs of facades",
     "motion": "Activity from a sensor, error in %",
+    "motion-shuffled": "The same, with the activities in an order that it never saw",
     "landscapes": "Tagging landscapes",
 }
 
