@@ -7,7 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from vicinal.lattice.workspace import workspace
 from vicinal.learners import AdaBoost, OutputCodes
+from vicinal.learners.learner import Examples
 
 TIES = {"check_sample_weight_equivalence_on_dense_data": "rounding picks among equal stumps"}
 
@@ -79,6 +81,17 @@ def test_the_tree_first_splits_the_classes_that_differ_most():
     X, y = make_blobs(200, centers=[[0], [100], [5], [105]], random_state=0)
     root = OutputCodes(code="tree").fit(X, y)._fitted.model.matrix[:, 0]
     assert (root * root[0]).tolist() == [1, -1, 1, -1]
+
+
+def test_folds_share_one_tree_even_if_their_own_rows_would_give_another():
+    # The middle class lies near the last one in the first half, and near the first in the second.
+    places, codes = np.uint8([0, 90, 100, 0, 30, 100]).repeat(10), np.tile([0, 1, 2], 2).repeat(10)
+    examples = Examples(places[None], codes, None, np.arange(3), None)
+    subsets = [np.arange(60), np.arange(30), np.arange(30, 60)]
+    with workspace(1) as work:
+        fitted = OutputCodes(AdaBoost(3), code="tree")._learner(0).fit(examples, subsets, work, "")
+    for each in fitted:
+        assert (each.model.matrix * each.model.matrix[1]).tolist() == [[-1, 0], [1, 1], [1, -1]]
 
 
 @pytest.mark.parametrize(

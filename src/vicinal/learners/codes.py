@@ -1,7 +1,7 @@
 """Many classes from two-class classifiers, by an error-correcting output code."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -91,11 +91,13 @@ class CodeLearner(Learner):
                 f"classes. Give it a row for each of {examples.classes.tolist()}."
             )
         train_binary = self.binary._trainer(examples, threads)
+        # One code for all folds: it sets the scale of the maps that the next stage learns from.
+        shared = cache(partial(self._matrix, examples))
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Model:
             if codes.max() == 1:
                 return train_binary(rows, codes, threads)
-            matrix = self._matrix(examples, rows, codes)
+            matrix = _among(shared(), np.isin(np.unique(examples.codes), examples.codes[rows]))
             members, weights = [], np.abs(matrix)
             for side, weight in zip(matrix.T, weights.T, strict=True):
                 used = side[codes] != 0
@@ -113,23 +115,31 @@ class CodeLearner(Learner):
 
         return train
 
-    def _matrix(self, examples: Examples, rows: NDArray, codes: NDArray) -> NDArray:
-        """Return the code for the classes among these rows, which a fold may have too few of."""
-        unit = np.eye(int(codes.max()) + 1, dtype=np.float32)
+    def _matrix(self, examples: Examples) -> NDArray:
+        """Return a row for each class that has examples."""
+        present = np.unique(examples.codes)
+        unit = np.eye(len(present), dtype=np.float32)
         if not isinstance(self.code, str):
-            matrix = self.code[np.unique(examples.codes[rows])]
-            matrix = matrix[:, (matrix > 0).any(axis=0) & (matrix < 0).any(axis=0)]
-            return np.ascontiguousarray(matrix) if matrix.any(axis=1).all() else 2 * unit - 1
+            return self.code[present]
         if self.code == "one-vs-all":
             return 2 * unit - 1
         if self.code == "tree":
-            return _tree_code([examples.columns[:, rows[codes == c]] for c in range(len(unit))])
+            return _tree_code([examples.columns[:, examples.codes == c] for c in present])
         if len(unit) * (len(unit) - 1) // 2 > _MOST_DICHOTOMIES:
             raise InputError(
                 f"One-vs-one on {len(unit)} classes needs over {_MOST_DICHOTOMIES} classifiers. "
                 "Use OutputCodes(code='tree') or 'one-vs-all'."
             )
         return np.column_stack([first - second for first, second in combinations(unit, 2)])
+
+
+def _among(matrix: NDArray, kept: NDArray) -> NDArray:
+    """Return the code for the ``kept`` rows, since a fold may lack some classes."""
+    matrix = matrix[kept]
+    matrix = matrix[:, (matrix > 0).any(axis=0) & (matrix < 0).any(axis=0)]
+    if matrix.any(axis=1).all():
+        return np.ascontiguousarray(matrix)
+    return 2 * np.eye(len(matrix), dtype=np.float32) - 1
 
 
 def _checked(code: Any) -> NDArray:
