@@ -14,17 +14,17 @@ from vicinal import PixelLabeler
 from vicinal.learners import AdaBoost, OutputCodes
 
 _CUT_WEIGHTS = (0.5, 1, 2, 4, 8, 16)
+_DECODINGS = {"Parts": "loss-weighted", "Parts, Euclidean": "euclidean"}
 
 Masks = list[np.ndarray]
 
 
 def run(people: PixelTask) -> Iterator[Findings]:
     part_masks = people.dataset.read_masks("train", "parts")
-    detectors = OutputCodes(AdaBoost(), code="tree", decoding="loss-weighted")
-    methods = {
-        "Stack": (people.labeler(), None),
-        "Parts": (people.labeler(classifier=[detectors, AdaBoost()]), part_masks),
-    }
+    methods: dict[str, tuple[PixelLabeler, Masks | None]] = {"Stack": (people.labeler(), None)}
+    for name, decoding in _DECODINGS.items():
+        detectors = OutputCodes(AdaBoost(), code="tree", decoding=decoding)
+        methods[name] = people.labeler(classifier=[detectors, AdaBoost()]), part_masks
     scores, notes = {}, []
     for name, (model, parts) in methods.items():
         weight = _cut_weight(people, clone(model), parts)
@@ -34,8 +34,8 @@ def run(people: PixelTask) -> Iterator[Findings]:
     for name, parts in {"Default": None, "Default with parts": part_masks}.items():
         scores[name] = people.test(people.fit(people.labeler(preset="default"), parts=parts))
     claims = [
-        beats(scores, "Parts", "Stack"),
-        beats(scores, "Parts and graph cut", "Stack and graph cut"),
+        *(beats(scores, name, "Stack") for name in _DECODINGS),
+        *(beats(scores, f"{name} and graph cut", "Stack and graph cut") for name in _DECODINGS),
         *(beats(scores, f"{name} and graph cut", name) for name in methods),
         beats(scores, "Default with parts", "Default"),
     ]
