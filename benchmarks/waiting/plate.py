@@ -1,5 +1,7 @@
 """A plate's files to a table of objects, by one command, on threads and on a local cluster."""
 
+import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +17,7 @@ from benchmarks.waiting.labeling import side_by_side
 from benchmarks.waiting.starting import command
 
 _ROWS, _COLUMNS, _SIDE = "ABCDEFGHIJKLMNOP", 24, 1024
+_AS_IN_THE_MANUAL = "--host=127.0.0.1", "--no-dashboard", "--no-nanny"
 
 
 def run(jobs: int, dataset: Any) -> Findings:
@@ -39,8 +42,14 @@ def run(jobs: int, dataset: Any) -> Findings:
             rows[way] = {"seconds": seconds, "objects": len(tables[-1])}
 
         measure("threads")
-        settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-        with LocalCluster(n_workers=jobs, **settings) as cluster:
-            measure("cluster", "--scheduler", cluster.scheduler_address)
+        with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+            address = cluster.scheduler_address
+            start = [sys.executable, "-m", "dask", "worker", address, f"--nthreads={jobs}"]
+            with subprocess.Popen([*start, *_AS_IN_THE_MANUAL]) as worker:
+                try:
+                    cluster.wait_for_workers(1, timeout=60)
+                    measure("cluster", "--scheduler", address)
+                finally:
+                    worker.terminate()
     verdict = "The tables are equal." if tables[0].equals(tables[1]) else "The tables DIFFER."
     return Findings(f"{len(_ROWS) * _COLUMNS} images of {_SIDE}²", rows, [], [verdict])
