@@ -1,7 +1,7 @@
 """Many classes from two-class classifiers, by an error-correcting output code."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -91,13 +91,16 @@ class CodeLearner(Learner):
                 f"classes. Give it a row for each of {examples.classes.tolist()}."
             )
         train_binary = self.binary._trainer(examples, threads)
+        present = np.unique(examples.codes)
+        if len(present) <= 2:
+            return train_binary
         # One code for all folds: it sets the scale of the maps that the next stage learns from.
-        shared = cache(partial(self._matrix, examples))
+        shared = self._matrix(examples, present)
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Model:
             if codes.max() == 1:
                 return train_binary(rows, codes, threads)
-            matrix = _among(shared(), np.isin(np.unique(examples.codes), examples.codes[rows]))
+            matrix = _among(shared, np.isin(present, examples.codes[rows]))
             members, weights = [], np.abs(matrix)
             for side, weight in zip(matrix.T, weights.T, strict=True):
                 used = side[codes] != 0
@@ -115,9 +118,8 @@ class CodeLearner(Learner):
 
         return train
 
-    def _matrix(self, examples: Examples) -> NDArray:
-        """Return a row for each class that has examples."""
-        present = np.unique(examples.codes)
+    def _matrix(self, examples: Examples, present: NDArray) -> NDArray:
+        """Return a row for each of the ``present`` classes."""
         unit = np.eye(len(present), dtype=np.float32)
         if not isinstance(self.code, str):
             return self.code[present]
