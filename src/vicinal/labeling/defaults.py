@@ -1,20 +1,13 @@
 """The settings that "auto" stands for, as rules on the shape of the data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-
-import pandas as pd
-from numpy.typing import NDArray
+from dataclasses import dataclass
 
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
 from vicinal.features import Channels, Features, FilterBank, Haar, Position
 from vicinal.labeling.stack.smoothing import Smoothing
 from vicinal.labeling.stack.targets import STROKES_SHARE, Targets
-from vicinal.labeling.stack.tokens import Pattern
-from vicinal.labeling.stages.bagged import BaggedLearner
-from vicinal.labeling.stages.blend import BlendLearner
 from vicinal.labeling.stages.boosted import BoostedLearner
-from vicinal.labeling.stages.linear import LinearLearner
 from vicinal.labeling.stages.taps import TapLearner
 from vicinal.labeling.training.lesson import StageLearner
 from vicinal.lattice.geometry import compass
@@ -23,9 +16,6 @@ from vicinal.learners.boosting import Boosting
 from vicinal.learners.classifiers import AdaBoost, learner_for
 from vicinal.learners.extra_trees import ExtraTrees
 
-# What sequences put on trial: rows each way, the sigmas of local means, and that of the baseline.
-NEIGHBORHOOD = 3, (2, 8), 128
-_FEW_VALUES = 16
 _SMOOTHINGS = (
     Smoothing((2, 6), contrast=0.2, likeness=0.3, prior=0.25),
     Smoothing((2,), contrast=0.2, likeness=0, prior=0),
@@ -34,7 +24,7 @@ _MOST_PAINTED = 30_000
 _FEWEST_FRAMES = 6  # in fewer images, position tells where things happened to be
 # The share of the error that these must remove in their trial. They tie a model to the framing,
 # the levels or the crowding of its training data, so a narrow win isn't enough.
-_MARGINS = {"position": 0.04, "local means": 0.02, "medium filters": 0.008, "wide filters": 0.008}
+_MARGINS = {"position": 0.04, "medium filters": 0.008, "wide filters": 0.008}
 
 
 @dataclass(frozen=True)
@@ -137,36 +127,3 @@ def stroke_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
         folds=3,
         smoothings=smoothings if smoothed else (),
     )
-
-
-def are_measurements(values: NDArray, is_numeric: NDArray) -> bool:
-    """Tell columns (n_columns, n) that are mostly continuous from flags, counts and categories."""
-    varied = sum(len(pd.unique(column)) > _FEW_VALUES for column in values[is_numeric])
-    return varied > len(values) * 2 / 3
-
-
-def sequence_defaults(
-    continuous: bool,
-    patterns: Sequence[Pattern],
-    has_trees: bool,
-    on_trial: bool,
-    context: Context,
-) -> Defaults:
-    """For a table that has ``patterns`` if it has categories."""
-
-    def learner(seed: int, stage: int) -> StageLearner:
-        if not has_trees:
-            return LinearLearner(patterns)
-        trees = Boosting(seed, 300, 15_000, random_thresholds=False)
-        if continuous:
-            # Measurements differ from one subject to the next; small, very random trees carry over.
-            trees = Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
-        if patterns:
-            # Of their many planes, a class may have only one, which its trees must get to see.
-            trees = replace(trees, breadth=6)
-        members = [BoostedLearner(trees, _MARGINS if on_trial else None), LinearLearner(patterns)]
-        if continuous and not stage:
-            members.append(BaggedLearner(seed))
-        return BlendLearner(*members)
-
-    return Defaults([context], learner, on_trial=on_trial)

@@ -107,6 +107,20 @@ class TrainingLevels:
         return float(ends.min()), float(ends.max())
 
 
+@saved_as("tolerance")
+@dataclass(frozen=True)
+class Tolerance:
+    """The changes of intensity that a model with fixed levels was trained to bear.
+
+    All channels may be brighter or dimmer by the factor ``gain``, and each one by a further
+    ``channel_gain``. Each one's background may be higher by ``offset`` of its contrasts.
+    """
+
+    gain: float = BORNE
+    channel_gain: float = 1
+    offset: float = 0
+
+
 @saved_as("image scaling")
 @dataclass(frozen=True)
 class ImageScaling:
@@ -119,6 +133,7 @@ class ImageScaling:
     fixed: bool
     channels: tuple[TrainingLevels, ...]
     white: float
+    tolerance: Tolerance = Tolerance()
 
     @classmethod
     def learn(cls, images: Sequence[Measured], white: float) -> Self:

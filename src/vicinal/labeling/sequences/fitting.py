@@ -11,14 +11,9 @@ from vicinal.context import Context, MultiScale, Window
 from vicinal.context.trailing import Trailing
 from vicinal.errors import InputError
 from vicinal.features.tables import UNSEEN
-from vicinal.labeling.defaults import (
-    NEIGHBORHOOD,
-    Defaults,
-    are_measurements,
-    paper_defaults,
-    sequence_defaults,
-)
+from vicinal.labeling.defaults import Defaults, paper_defaults
 from vicinal.labeling.fitting import Fit, fit_stack
+from vicinal.labeling.sequences.defaults import NEIGHBORHOOD, are_measurements, sequence_defaults
 from vicinal.labeling.sequences.epoch_choice import rows_of_an_epoch
 from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.lookahead import Lookahead
@@ -51,6 +46,7 @@ class SeriesSettings:
     neighbors: Any
     epoch: Any
     lookahead: Any
+    script: Any
     ignore_label: Any
     n_jobs: int | None
 

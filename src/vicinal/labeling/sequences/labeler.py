@@ -99,6 +99,9 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     lookahead : int or duration, optional
         Make a live model, whose label for a row depends on no more than this many later rows; see
         `stream`. A duration becomes rows by the usual step in training.
+    script : bool, default=False
+        Where all training sequences go through their classes in one order, the model is taught not
+        to rely on that order or on its durations. Set this if new sequences will follow it too.
 
     Attributes
     ----------
@@ -157,6 +160,7 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         words: Hashable | None = None,
         epoch: Any = "auto",
         lookahead: Any = None,
+        script: bool = False,
     ) -> None:
         self.classifier = classifier
         self.preset = preset
@@ -183,6 +187,7 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         self.words = words
         self.epoch = epoch
         self.lookahead = lookahead
+        self.script = script
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
