@@ -2,7 +2,6 @@
 
 import os
 import signal
-import warnings
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -10,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from vicinal import PixelLabeler, load
+from vicinal import PixelLabeler
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid, Ridges, Window
 from vicinal.features import Channels, Features, FilterBank, Position
 from vicinal.labeling.model import predictor_of
@@ -162,27 +161,3 @@ def test_memory_limits_threads_and_arrays():
     for memory, message in [("200MB", r"at least \d+MB"), ("lots", "a size such as")]:
         with pytest.raises(ValueError, match=message):
             PixelLabeler(memory=memory).fit(np.eye(9), np.eye(9))
-
-
-def test_it_warns_of_other_intensities_and_spacings(blobs, tmp_path):
-    image, mask = blobs()
-    PixelLabeler(features=Channels(), stages=1, spacing=(2, 2)).fit(image, mask).save(
-        tmp_path / "m"
-    )
-    model = load(tmp_path / "m")
-    with warnings.catch_warnings(action="error"):
-        model.predict(blobs(seed=1)[0] * 1.5, spacing=(2.2, 2.2))
-    for far in image * 256, image + 100, image / 100:
-        with pytest.warns(UserWarning, match="The image .*scaling=image"):
-            model.predict(far)
-    with pytest.warns(UserWarning, match=r"spacing 1 × 1.*shift of 1\.0"):
-        model.predict(image, spacing=(1, 1))
-
-
-def test_it_warns_of_uneven_voxels_if_it_learned_without_a_spacing(blobs):
-    image, mask = blobs((12, 24, 24))
-    model = PixelLabeler(features=Channels(), stages=1).fit(image, mask)
-    with warnings.catch_warnings(action="error"):
-        model.predict(image, spacing=(0.3, 0.3, 0.3))
-    with pytest.warns(UserWarning, match="spacing 4 × 1 × 1, but the model learned without any"):
-        model.predict(image, spacing=(4, 1, 1))

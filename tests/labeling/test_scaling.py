@@ -64,9 +64,7 @@ def test_fixed_levels_label_any_well_of_a_plate_without_a_warning(model, case, m
 
 
 @pytest.mark.parametrize("exposure", [0.25, 3, 20])
-def test_another_exposure_is_warned_of_and_the_remedy_works(model, exposure):
-    with pytest.warns(UserWarning, match="--set scaling=image"):
-        model.predict(well(10, exposure=exposure)[0])
+def test_own_levels_label_any_exposure(model, exposure):
     model.set_params(scaling="image")
     assert error(model, *well(10, exposure=exposure)) < 0.005
     assert error(model, *with_debris(*well(10, exposure=exposure))) < 0.01
@@ -106,17 +104,13 @@ def test_dark_cells_are_found_in_an_empty_and_in_a_crowded_well(colors):
     assert error(model.set_params(scaling="image"), crowded // 3, mask) < 0.1
 
 
-def test_an_exposure_that_makes_the_background_look_like_faint_cells_is_warned_of():
+def test_own_levels_tell_a_dim_background_from_faint_cells():
     def faint(seed, exposure=1):
         mask = well(10, seed)[1]
         return np.random.default_rng(seed).normal(exposure * (150 - 45 * mask), 5), mask
 
     model = PixelLabeler(max_samples=5000, stages=1).fit(*zip(faint(0), faint(1), strict=True))
     assert error(model, *faint(7, exposure=0.95)) < 0.005
-    with pytest.warns(
-        UserWarning, match=r"0\.7\d? times as bright.*another's level.*scaling=image"
-    ):
-        model.predict(faint(7, exposure=0.7)[0])
     assert error(model.set_params(scaling="image"), *faint(7, exposure=0.7)) < 0.005
 
 
@@ -193,7 +187,7 @@ def test_contexts_that_follow_the_image_ignore_them_too(scene):
     assert_local(model.set_params(max_samples=3000).fit(image, land), image, [(37, 101), (125, 3)])
 
 
-def test_position_needs_several_images_and_warns_of_another_framing(blobs):
+def test_position_needs_several_images(blobs):
     images = [blobs((40, 40), seed)[0] for seed in range(6)]
     halves = [np.indices((40, 40))[0] > 20] * 6
     model = PixelLabeler(stages=1, max_samples=2000)
@@ -201,5 +195,3 @@ def test_position_needs_several_images_and_warns_of_another_framing(blobs):
         assert "position" not in model.fit(images[0], halves[0])._stack.chosen
     assert "position" in model.fit(images, halves)._stack.chosen
     model.predict(images[0][:37])
-    with pytest.warns(UserWarning, match="measures 20 × 40.*images of 40 × 40.*a tile"):
-        model.predict(images[0][:20])

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from vicinal.features import Features, Position
 from vicinal.labeling.defaults import (
     Defaults,
@@ -15,7 +17,6 @@ from vicinal.labeling.defaults import (
 )
 from vicinal.labeling.fitting import Fit, fit_stack, typical_size
 from vicinal.labeling.pixels.deep import deepened
-from vicinal.labeling.pixels.drift import range_of_sizes
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.scaling import SCALINGS, ImageScaling
 from vicinal.labeling.pixels.scaling_choice import learned_scaling
@@ -69,7 +70,8 @@ class ImageFitting:
             )
         is_left_out = defaults.on_trial and "position" not in fit.stack.chosen
         if not is_left_out and any(isinstance(each, Position) for each in features):
-            schema = _adopted(replace(schema, frames=range_of_sizes(scenes)), scenes)
+            frames = np.sort([scene.shape for scene in scenes], axis=0)[[0, -1]]
+            schema = _adopted(replace(schema, frames=frames), scenes)
         return fit, schema
 
     def _defaults(self, schema: ImageSchema, n_images: int) -> Defaults:

@@ -1,6 +1,5 @@
 """The predictor for images: arrays and files in, and stored arrays in their axes out."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.labeling.pixels.drift import drift_of
 from vicinal.labeling.pixels.image_sets import add_maps, rasters, scenes_to_label
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.piles import Pile, can_pile, piles
@@ -124,12 +122,6 @@ class ImagePredictor(Predictor):
         return InImageOrder(part, scene.axes, with_planes=False)[
             tuple(slice(length) for length in scene.axes.in_image_order(part.shape))
         ]
-
-    def _answer(self, scene: Any, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
-        scene.view(work)
-        for message in drift_of(scene, self.has_shifted) if self.warns else ():
-            warnings.warn(message, UserWarning, stacklevel=1)
-        return super()._answer(scene, work, wanted, task)
 
     def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
         values = self.labels_with_nodata if scene.has_gaps else self.classes

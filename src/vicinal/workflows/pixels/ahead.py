@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from vicinal.labeling.pixels.budget import scratch_bytes
-from vicinal.labeling.pixels.drift import drift_of
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.labeling.predictor import Wanted
@@ -111,10 +110,7 @@ class Ahead:
 
 def _labeled(predictor: ImagePredictor, wanted: Wanted, scenes: list[ImageScene]) -> list[Any]:
     answers = predictor.predict(scenes, wanted)
-    return [
-        (answer, scene.has_gaps, drift_of(scene, predictor.has_shifted))
-        for answer, scene in zip(answers, scenes, strict=True)
-    ]
+    return [(answer, scene.has_gaps, []) for answer, scene in zip(answers, scenes, strict=True)]
 
 
 def _finished(batch: list[Opened], wait: Callable[[], Any]) -> Iterator[tuple[Path, Opened]]:
