@@ -56,12 +56,35 @@ def everything(
     """Run all that the manual quotes, ours and the peers', and rewrite its tables."""
     sets = _sets_in(data, ())
     record = Record.read(results) if resume else Record(report.environment(jobs))
-    run = partial(tasks.run_missing, record=record, path=results, wanted=re.compile(only).search)
+
+    def is_missing(name: str) -> bool:
+        return name not in record.runs and bool(re.search(only, name))
+
+    run = partial(tasks.run_wanted, record=record, path=results, wanted=is_missing)
     failures = run(tasks.timings(sets, jobs), workers=1) + run(tasks.scorings(sets), workers=jobs)
     if failures:
         sys.exit(f"Failed: {', '.join(failures)}. Add --resume to run only those again.")
     if not only:
         pages.publish(record)
+
+
+@app.command()
+def rescore(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder of sets.")],
+    only: Annotated[
+        str, typer.Argument(help="A regular expression for names like score/SET/METHOD/NUMBER.")
+    ],
+    jobs: Annotated[int, typer.Option(min=1, help="How many run at once.")] = 2,
+) -> None:
+    """Run some of the scores again, keep all other figures, and rewrite the manual's tables."""
+    chosen = [task for task in tasks.scorings(_sets_in(data, ())) if re.search(only, task[0])]
+    if not chosen:
+        raise typer.BadParameter(f"no score has a name like {only!r}")
+    record = Record.read()
+    failures = tasks.run_wanted(iter(chosen), record, FILE, jobs, lambda name: True)
+    pages.publish(record)
+    if failures:
+        sys.exit(f"Failed, and left as they were: {', '.join(failures)}")
 
 
 @app.command()

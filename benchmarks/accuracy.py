@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from benchmarks.datasets.protocol import Dataset
+from benchmarks.datasets.protocol import Dataset, Trial
 from benchmarks.measuring import best_timed, in_fresh_process, peak_memory_mb, timed
-from benchmarks.methods.registry import Method
+from benchmarks.methods.registry import Method, Model
 
 _PREDICT_BUDGET_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One method's figures on one set. Times are summed over the set's trials."""
+    """One method's figures on one set. Times are summed over the set's trials.
+
+    ``changed`` has the same fit's score under each change of the test input.
+    """
 
     method: str
     settings: Mapping[str, Any]
@@ -24,6 +27,7 @@ class Outcome:
     n_elements: int
     peak_memory_mb: float
     details: list[dict[str, Any]]
+    changed: dict[str, float]
 
 
 def best_outcome(dataset: Dataset, method: Method, jobs: int) -> Outcome:
@@ -34,6 +38,13 @@ def best_outcome(dataset: Dataset, method: Method, jobs: int) -> Outcome:
     ]
     best = max if dataset.metric.higher_is_better else min
     return best(outcomes, key=lambda outcome: outcome.score)
+
+
+def changed_scores(dataset: Dataset, trial: Trial, model: Model) -> dict[str, float]:
+    return {
+        name: dataset.score(truth, model.predict(inputs))
+        for name, (inputs, truth) in trial.changed.items()
+    }
 
 
 def _measure(dataset: Dataset, method: Method, settings: Mapping[str, Any], jobs: int) -> Outcome:
@@ -57,6 +68,15 @@ def _measure(dataset: Dataset, method: Method, settings: Mapping[str, Any], jobs
     peak = peak_memory_mb()  # Read before scoring, whose memory isn't the method's.
     score = fmean(map(dataset.score, (trial.truth for trial in trials), predictions))
     n_elements = sum(trial.n_elements for trial in trials)
+    changed = changed_scores(dataset, trial, model)
     return Outcome(
-        method.name, settings, score, fit_seconds, predict_seconds, n_elements, peak, details
+        method.name,
+        settings,
+        score,
+        fit_seconds,
+        predict_seconds,
+        n_elements,
+        peak,
+        details,
+        changed,
     )

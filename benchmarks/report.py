@@ -32,8 +32,11 @@ _PACKAGES = (
 _RATE_UNITS = {
     "pixels": ("Mpx/s", 1e6),
     "objects": ("Mpx/s", 1e6),
+    "painted": ("Mpx/s", 1e6),
+    "land": ("Mpx/s", 1e6),
     "sequences": ("krows/s", 1e3),
     "signals": ("krows/s", 1e3),
+    "gaze": ("krows/s", 1e3),
     "words": ("krows/s", 1e3),
     "tags": ("kitems/s", 1e3),
 }
@@ -51,7 +54,7 @@ def print_outcomes(dataset: Dataset, outcomes: list[Outcome]) -> None:
             f"{outcome.n_elements / outcome.predict_seconds / per_unit:.3f}",
             _ratio(peer.predict_seconds, outcome.predict_seconds) if peer else "",
             f"{outcome.peak_memory_mb:.0f}",
-            _notes({**outcome.settings, **_summary(outcome.details)}),
+            _notes({**outcome.changed, **outcome.settings, **_summary(outcome.details)}),
         ]
         for outcome in outcomes
     ]

@@ -7,8 +7,14 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import coo_array
 
-from benchmarks.datasets.pixels import DenseSet
-from benchmarks.datasets.protocol import Kind, Metric
+from benchmarks.datasets.image_files import matched_files, read_image, read_mask
+from benchmarks.datasets.pixels import UNSTROKED, DenseSet, LabeledImages
+from benchmarks.datasets.protocol import Kind, Metric, Trial
+
+BACKGROUND, OBJECT = 1, 2  # the strokes' labels
+EXPOSURES = {"gain 0.4": (0.4, 0), "gain 2.5": (2.5, 0), "offset +30": (1, 30)}
+_PAINTED_TEST_IMAGES = 20
+_SMALLEST_OBJECT = 20  # pixels
 
 
 def object_score(truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
@@ -37,3 +43,42 @@ class ObjectSet(DenseSet):
 
     def score(self, truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
         return object_score(truth, predicted)
+
+
+@dataclass(frozen=True)
+class PaintedSet(ObjectSet):
+    """An `ObjectSet`'s ``painted/images`` and ``painted/strokes``, and its first test images.
+
+    A method gives a class map, and one watershed cuts every method's map into objects.
+    All images are floats, so that no exposure clips them or changes their type.
+    """
+
+    kind: ClassVar[Kind] = "painted"
+
+    @staticmethod
+    def recognizes(folder: Path) -> bool:
+        return ObjectSet.recognizes(folder) and (folder / "painted" / "strokes").is_dir()
+
+    def read(self, *, for_peer: bool) -> list[Trial]:
+        training = LabeledImages(*self._read("painted", "strokes"), UNSTROKED)
+        images, truth = (each[:_PAINTED_TEST_IMAGES] for each in self._read("test", "labels"))
+        changed = {
+            name: ([image * gain + offset for image in images], truth)
+            for name, (gain, offset) in EXPOSURES.items()
+        }
+        return [Trial(training, images, truth, sum(mask.size for mask in truth), changed)]
+
+    def score(self, truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
+        return object_score(truth, [_objects_of(class_map) for class_map in predicted])
+
+    def _read(self, split: str, masks: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        pairs = matched_files(self.folder / split / "images", self.folder / split / masks)
+        images = [read_image(path)[0].astype(np.float32) for path, _ in pairs]
+        return images, [read_mask(path) for _, path in pairs]
+
+
+def _objects_of(class_map: np.ndarray) -> np.ndarray:
+    from vicinal import measure  # here, so that it doesn't count toward a peer's memory
+
+    settings = {"split": True, "min_size": _SMALLEST_OBJECT, "n_jobs": 1}
+    return measure(class_map, classes=OBJECT, return_numbers=True, **settings)[1]

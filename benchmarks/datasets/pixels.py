@@ -13,7 +13,7 @@ from benchmarks.datasets.image_files import Spacing, matched_files, read_image, 
 from benchmarks.datasets.protocol import Kind, Metric, Trait, Trial
 
 MEAN_IOU = Metric("mean IoU", higher_is_better=True)
-_UNSTROKED = 0
+UNSTROKED = 0
 _EXCERPT_IMAGES = 3
 
 
@@ -24,7 +24,7 @@ class LabeledImages:
     images: list[np.ndarray]
     masks: list[np.ndarray]
     ignore_label: int | None = None
-    groups: list[str] | None = None
+    groups: list[str] | list[np.ndarray] | None = None
     spacing: Spacing = None
 
     def excerpt(self) -> Self:
@@ -122,12 +122,12 @@ class ScribbleSet:
             if for_peer and self.facts.standardize_for_peers:
                 image = _standardized(image)
             strokes, truth = map(read_mask, mask_paths)
-            training = LabeledImages([image], [strokes], _UNSTROKED, spacing=spacing)
+            training = LabeledImages([image], [strokes], UNSTROKED, spacing=spacing)
             trials.append(Trial(training, [image], [truth], truth.size))
         return trials
 
     def score(self, truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
-        return mean_iou(truth, predicted, _UNSTROKED)
+        return mean_iou(truth, predicted, UNSTROKED)
 
 
 def _traits_of_masks(folder: Path) -> set[Trait]:

@@ -1,10 +1,12 @@
 """What the runner needs from a set, whatever its layout."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
 
-Kind = Literal["pixels", "objects", "sequences", "signals", "words", "tags"]
+Kind = Literal[
+    "pixels", "objects", "painted", "land", "sequences", "signals", "gaze", "words", "tags"
+]
 Trait = Literal["volumes", "scribbles", "tables"]
 
 
@@ -17,12 +19,17 @@ class Training(Protocol):
 
 @dataclass(frozen=True)
 class Trial:
-    """One fit, and the held-out inputs that it is scored on."""
+    """One fit, and the held-out inputs that it is scored on.
+
+    ``changed`` holds other inputs and their truth, by the name of what was done to them. Only a set
+    of one trial has any.
+    """
 
     training: Training
     inputs: Any
     truth: Any
     n_elements: int
+    changed: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from benchmarks.datasets.table_files import has_tables, table_path
 
 SEQUENCE_COLUMN = "sequence"
 WORD_COLUMN = "word"
+GAZE_COLUMNS = ("x", "y")
+REORDERED = "reordered"
 _LABEL_COLUMN = "label"
 _EXCERPT_ROWS = 3000
 
@@ -33,6 +35,17 @@ class LabeledTable:
             part.iloc[rows].reset_index(drop=True) for part in (self.table, self.labels)
         )
         return replace(self, table=table, labels=labels, groups=None)
+
+    def reordered(self, bouts: np.ndarray) -> tuple[pd.DataFrame, pd.Series]:
+        """Put each sequence's ``bouts``, which are numbered from −1 or 0, in a random order."""
+        turn = np.random.default_rng(0).random(bouts.max() + 2)[bouts]
+        order = np.lexsort([turn, pd.factorize(self.table[SEQUENCE_COLUMN])[0]])
+        table, labels = (
+            part.iloc[order].reset_index(drop=True) for part in (self.table, self.labels)
+        )
+        if self.order_column is not None:
+            table[self.order_column] = self.table[self.order_column].to_numpy()
+        return table, labels
 
 
 @dataclass(frozen=True)
@@ -55,11 +68,19 @@ class SequenceSet:
 
     def read(self, *, for_peer: bool) -> list[Trial]:
         training, test = (self._read_split(split) for split in ("train", "test"))
-        return [Trial(training, test.table, test.labels, len(test.table))]
+        return [Trial(training, test.table, test.labels, len(test.table), self._changed(test))]
 
     def score(self, truth: pd.Series, predicted: np.ndarray) -> float:
         wrong = truth.to_numpy() != np.asarray(predicted)
         return 100 * float(wrong[truth.notna()].mean())
+
+    def _changed(self, test: LabeledTable) -> dict[str, tuple[pd.DataFrame, pd.Series]]:
+        if not self.facts.scripted:
+            return {}
+        # Unlabeled rows make runs of their own.
+        keys = np.c_[pd.factorize(test.table[SEQUENCE_COLUMN])[0], pd.factorize(test.labels)[0]]
+        runs = np.r_[0, np.diff(keys, axis=0).any(axis=1).cumsum()]
+        return {REORDERED: test.reordered(runs)}
 
     def _read_split(self, split: str) -> LabeledTable:
         table = pd.read_csv(table_path(self.folder, split), converters={WORD_COLUMN: str})
@@ -80,3 +101,17 @@ class WordSet(SequenceSet):
     @staticmethod
     def recognizes(folder: Path) -> bool:
         return has_tables(folder, {SEQUENCE_COLUMN, WORD_COLUMN, _LABEL_COLUMN})
+
+
+@dataclass(frozen=True)
+class GazeSet(SequenceSet):
+    """A `SequenceSet` whose only features are the position, ``x`` and ``y``, at each ``time``."""
+
+    kind: ClassVar[Kind] = "gaze"
+
+    @staticmethod
+    def recognizes(folder: Path) -> bool:
+        columns = {SEQUENCE_COLUMN, "time", *GAZE_COLUMNS, _LABEL_COLUMN}
+        return has_tables(folder, columns) and columns == set(
+            pd.read_csv(table_path(folder, "train"), nrows=0)
+        )

@@ -1,8 +1,8 @@
 """Raw recordings, with their labels as intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,16 @@ from benchmarks.datasets.sequences import SEQUENCE_COLUMN, LabeledTable, Sequenc
 from benchmarks.datasets.table_files import has_tables, table_path
 
 TIME_COLUMN = "time"
+SHUFFLED = "shuffled"
 
 
 @dataclass(frozen=True)
 class SignalSet(SequenceSet):
     """``train|test.csv[.gz]`` with ``sequence``, ``time`` and channels, and ``*-intervals.csv``.
 
-    If it is ``shuffled``, each test recording's bouts come in a random order.
+    It is also scored with each test recording's bouts in a random order.
     """
 
-    shuffled: bool = False
     kind: ClassVar[Kind] = "signals"
 
     @staticmethod
@@ -29,19 +29,18 @@ class SignalSet(SequenceSet):
         has_intervals = (folder / "train-intervals.csv").is_file()
         return has_intervals and has_tables(folder, {SEQUENCE_COLUMN, TIME_COLUMN})
 
-    def out_of_order(self) -> Self:
-        return replace(self, name=f"{self.name}-shuffled", shuffled=True)
+    def _changed(self, test: LabeledTable) -> dict[str, tuple[pd.DataFrame, pd.Series]]:
+        return {SHUFFLED: test.reordered(self._intervals(test.table, "test")[1])}
 
     def _read_split(self, split: str) -> LabeledTable:
         table = pd.read_csv(table_path(self.folder, split))
+        return LabeledTable(table, self._intervals(table, split)[0], TIME_COLUMN)
+
+    def _intervals(self, table: pd.DataFrame, split: str) -> tuple[pd.Series, np.ndarray]:
+        """Return each row's label, and the number of its bout."""
         labels, bouts = pd.Series(None, table.index, object), np.full(len(table), -1)
         for row in pd.read_csv(self.folder / f"{split}-intervals.csv").itertuples():
             later = (table[SEQUENCE_COLUMN] == row.sequence) & (table[TIME_COLUMN] >= row.start)
             labels[later & (table[TIME_COLUMN] < row.end)] = row.label
             bouts[later] = row.Index  # with the unlabeled rows that follow it
-        if self.shuffled and split == "test":
-            turn = np.random.default_rng(0).random(bouts.max() + 2)[bouts]
-            order = np.lexsort([turn, pd.factorize(table[SEQUENCE_COLUMN])[0]])
-            table = table.iloc[order].assign(**{TIME_COLUMN: table[TIME_COLUMN].to_numpy()})
-            table, labels = table.reset_index(drop=True), labels[order].reset_index(drop=True)
-        return LabeledTable(table, labels, TIME_COLUMN)
+        return labels, bouts

@@ -12,7 +12,7 @@ from skimage.measure import label
 from skimage.segmentation import find_boundaries, watershed
 from sklearn.model_selection import ParameterGrid
 
-from benchmarks.datasets.objects import object_score
+from benchmarks.datasets.objects import BACKGROUND, OBJECT, object_score
 from benchmarks.datasets.pixels import LabeledImages
 from benchmarks.methods.pixel_forest import PixelForest
 
@@ -91,12 +91,36 @@ class OtsuWatershed(_Peer):
         self._sign = np.sign(contrast)
 
     def _maps(self, image: np.ndarray) -> np.ndarray:
-        gray = ndimage.gaussian_filter(self._sign * self._gray(image), 1)
-        inside = gray > threshold_otsu(gray.ravel())
+        inside = _above_otsu(self._sign * self._gray(image))
         return np.stack([~inside, inside], axis=-1)
 
     def _gray(self, image: np.ndarray) -> np.ndarray:
         return image.reshape(*image.shape[: self._ndim], -1).mean(axis=-1)
+
+
+class PaintedOtsu:
+    """Otsu's threshold as a class map. The strokes only tell whether objects are dark."""
+
+    def __init__(self, jobs: int) -> None:
+        self._sign = 1.0
+
+    def fit(self, training: LabeledImages) -> Self:
+        pairs = list(zip(training.images, training.masks, strict=True))
+        inside, outside = (
+            np.concatenate([image[mask == value] for image, mask in pairs]).mean()
+            for value in (OBJECT, BACKGROUND)
+        )
+        self._sign = np.sign(inside - outside)
+        return self
+
+    def predict(self, images: list[np.ndarray]) -> list[np.ndarray]:
+        grays = (self._sign * np.atleast_3d(image).mean(axis=-1) for image in images)
+        return [np.where(_above_otsu(gray), OBJECT, BACKGROUND) for gray in grays]
+
+
+def _above_otsu(gray: np.ndarray) -> np.ndarray:
+    blurred = ndimage.gaussian_filter(gray, 1)
+    return blurred > threshold_otsu(blurred.ravel())
 
 
 class ForestWatershed(_Peer):

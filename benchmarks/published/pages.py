@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import few_labels
 from benchmarks.published import speed_tables
 from benchmarks.published.record import Record
-from benchmarks.published.score_tables import TABLES, headlines
+from benchmarks.published.score_tables import TABLES, another_day, headlines
 
 FEW_LABELS_SET, _ALL_ITS_IMAGES = "facades", 40
 _ROOT = Path(__file__).parents[2]
@@ -15,6 +15,7 @@ _PICTURE = _ROOT / "docs/pictures/few-labels.png"
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _MAKERS = {name: table.rows for name, table in TABLES.items()} | {
     "headlines": headlines,
+    "changes": another_day,
     "speeds": speed_tables.speeds,
     "growth": speed_tables.growth,
 }

@@ -28,10 +28,13 @@ class Record:
         draft.write_text(text, "utf-8")
         draft.replace(path)
 
-    def scores(self, dataset: str, method: str) -> list[float]:
-        """Return the scores of a method's seeds or settings."""
+    def scores(self, dataset: str, method: str, change: str = "") -> list[float]:
+        """Return the scores of a method's seeds or settings, perhaps on a changed test input."""
         prefix = f"score/{dataset}/{method}/"
-        return [run["score"] for name, run in self.runs.items() if name.startswith(prefix)]
+        runs = [run for name, run in self.runs.items() if name.startswith(prefix)]
+        if not change:
+            return [run["score"] for run in runs]
+        return [run["changed"][change] for run in runs if change in run.get("changed", ())]
 
     def rows(self, name: str) -> dict[str, dict[str, float]]:
         return self.runs[name][0]["rows"]

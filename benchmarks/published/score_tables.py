@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from benchmarks.datasets.land import BRIGHTNESS
+from benchmarks.datasets.objects import EXPOSURES
+from benchmarks.datasets.sequences import REORDERED
+from benchmarks.datasets.signals import SHUFFLED
 from benchmarks.published.record import Record
 
 Rows = list[list[str]]
@@ -43,35 +47,36 @@ class Table(NamedTuple):
     def best(self, scores: Sequence[float]) -> float | None:
         return (min if self.are_errors else max)(scores, default=None)
 
-    def best_peer(self, record: Record, dataset: str) -> tuple[str, float]:
-        found = {score: name for name in self.peers for score in record.scores(dataset, name)}
+    def best_peer(self, record: Record, dataset: str, change: str = "") -> tuple[str, float | None]:
+        found = {
+            score: name for name in self.peers for score in record.scores(dataset, name, change)
+        }
         best = self.best(list(found))
-        assert best is not None, f"No peer ran on {dataset}."
-        return found[best], best
+        return "" if best is None else found[best], best
 
     def verdict(self, score: float, peer: float, spread: float) -> str:
         """A difference inside the seeds' spread is none."""
         lead = peer - score if self.are_errors else score - peer
         return "level" if abs(lead) <= spread else "ahead" if lead > 0 else "behind"
 
+    def cells(
+        self, record: Record, dataset: str, methods: Sequence[str], change: str = ""
+    ) -> list[str]:
+        """Return Vicinal's score with its verdict, its spread, and the scores of ``methods``."""
+        scores = {name: record.scores(dataset, name, change) for name in ("vicinal", *methods)}
+        cells = {name: self.text(self.best(found)) for name, found in scores.items()}
+        seeds, (_, peer) = scores["vicinal"], self.best_peer(record, dataset, change)
+        spread = max(seeds) - min(seeds) if seeds else None
+        for name in "vicinal", "vicinal-deep":
+            if scores.get(name) and spread is not None and peer is not None:
+                score = fmean(scores[name])
+                cells[name] = f"{self.text(score)} {self.verdict(score, peer, spread)}"
+        return [cells.pop("vicinal"), self.text(spread), *cells.values()]
+
     def rows(self, record: Record) -> Rows:
-        titles = [_TITLES[name] for name in (*self.others, *self.peers)]
-        rows = [[self.metric, "Vicinal", "Spread", *titles]]
-        for dataset in self.sets:
-            seeds, (_, peer) = record.scores(dataset, "vicinal"), self.best_peer(record, dataset)
-            spread = max(seeds) - min(seeds)
-            judged = {"vicinal": fmean(seeds)}
-            if deep := record.scores(dataset, "vicinal-deep"):
-                judged["vicinal-deep"] = fmean(deep)
-            cells = {
-                name: self.text(self.best(record.scores(dataset, name)))
-                for name in (*self.others, *self.peers)
-            } | {
-                name: f"{self.text(score)} {self.verdict(score, peer, spread)}"
-                for name, score in judged.items()
-            }
-            rows.append([dataset, cells.pop("vicinal"), self.text(spread), *cells.values()])
-        return rows
+        methods = (*self.others, *self.peers)
+        header = [self.metric, "Vicinal", "Spread", *(_TITLES[name] for name in methods)]
+        return [header, *([name, *self.cells(record, name, methods)] for name in self.sets)]
 
 
 TABLES = {
@@ -84,9 +89,11 @@ TABLES = {
     "objects": Table(
         "Object score", ("nuclei",), ("vicinal-deep",), ("otsu", "forest", "core-rim")
     ),
+    "painted": Table("Object score", ("nuclei-painted",), (), ("otsu", "forest")),
+    "land": Table("Accuracy", ("landsat", "chiapas"), (), ("forest",)),
     "sequences": Table(
         "Error, %",
-        ("email", "phone", "chest", "wells", "motion", "motion-shuffled", "words"),
+        ("email", "phone", "chest", "wells", "sleep", "motion", "gaze", "words"),
         ("vicinal-live",),
         ("forest", "forest-hmm", "crfsuite"),
         are_errors=True,
@@ -98,23 +105,47 @@ TABLES = {
         ("svc", "forest", "probe"),
     ),
 }
-_HEADLINES = {
-    "nuclei": "Finding nuclei",
-    "neurites": "Labeling a 3-D electron micrograph",
-    "membranes": "Tracing cell membranes",
-    "facades": "Labeling photographs of facades",
-    "motion": "Activity from a sensor, error in %",
-    "motion-shuffled": "The same, with the activities in an order that it never saw",
-    "landscapes": "Tagging landscapes",
+_CHANGES = {
+    "nuclei-painted": tuple(EXPOSURES),
+    "landsat": tuple(BRIGHTNESS),
+    "chiapas": tuple(BRIGHTNESS),
+    "phone": (REORDERED,),
+    "chest": (REORDERED,),
+    "motion": (SHUFFLED,),
 }
+_HEADLINES = {
+    ("nuclei", ""): "Finding nuclei",
+    ("neurites", ""): "Labeling a 3-D electron micrograph",
+    ("membranes", ""): "Tracing cell membranes",
+    ("facades", ""): "Labeling photographs of facades",
+    ("motion", ""): "Activity from a sensor, error in %",
+    ("motion", SHUFFLED): "The same, with the activities in an order that it never saw",
+    ("landscapes", ""): "Tagging landscapes",
+}
+
+
+def _table_of(dataset: str) -> Table:
+    return next(each for each in TABLES.values() if dataset in each.sets)
+
+
+def another_day(record: Record) -> Rows:
+    """Each set as it is, and then under each change of its test input."""
+    peers = ("otsu", "forest", "forest-hmm", "crfsuite")
+    rows = [["Set and score", "Change", "Vicinal", "Spread", *(_TITLES[name] for name in peers)]]
+    for dataset, changes in _CHANGES.items():
+        table = _table_of(dataset)
+        title = f"{dataset} ({table.metric.lower()})"
+        rows.append([title, "none", *table.cells(record, dataset, peers)])
+        rows += [["", change, *table.cells(record, dataset, peers, change)] for change in changes]
+    return rows
 
 
 def headlines(record: Record) -> Rows:
     rows = [["Test score", "Vicinal", _TITLES["vicinal-deep"], "Best other method that we ran"]]
-    for dataset, job in _HEADLINES.items():
-        table = next(each for each in TABLES.values() if dataset in each.sets)
-        name, peer = table.best_peer(record, dataset)
-        ours = table.text(fmean(record.scores(dataset, "vicinal")))
-        deep = table.text(table.best(record.scores(dataset, "vicinal-deep")))
+    for (dataset, change), job in _HEADLINES.items():
+        table = _table_of(dataset)
+        name, peer = table.best_peer(record, dataset, change)
+        ours = table.text(fmean(record.scores(dataset, "vicinal", change)))
+        deep = table.text(table.best(record.scores(dataset, "vicinal-deep", change)))
         rows.append([job, ours, deep, f"{table.text(peer)} ({_TITLES[name]})"])
     return rows

@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks import few_labels, large, large_objects, large_recording
+from benchmarks.accuracy import changed_scores
 from benchmarks.datasets.protocol import Dataset
 from benchmarks.measuring import in_fresh_process, timed
 from benchmarks.methods.registry import METHODS, Method, method_named
@@ -29,17 +30,13 @@ _SEEDS = 3
 _EXPERIMENT_GROUPS = (("contexts", "sweep", "features"), ("classes",), ("shifting",), ("parts",))
 
 
-def run_missing(
+def run_wanted(
     tasks: Tasks, record: Record, path: Path, workers: int, wanted: Callable[[str], Any]
 ) -> list[str]:
-    """Add the tasks' results to the record, and return the names of those that failed."""
+    """Put the tasks' results in the record, and return the names of those that failed."""
     failures = []
     with ThreadPoolExecutor(workers) as pool:
-        names = {
-            pool.submit(task): name
-            for name, task in tasks
-            if name not in record.runs and wanted(name)
-        }
+        names = {pool.submit(task): name for name, task in tasks if wanted(name)}
         for count, future in enumerate(as_completed(names), 1):
             try:
                 record.runs[names[future]] = future.result()
@@ -101,7 +98,9 @@ def _score(dataset: Dataset, method: Method, settings: Mapping[str, Any]) -> dic
         model = method.build(1, settings)
         seconds += timed(model.fit, trial.training)[1]
         scores.append(dataset.score(trial.truth, model.predict(trial.inputs)))
-    return {"score": fmean(scores), "settings": settings, "fit seconds": round(seconds)}
+    run = {"score": fmean(scores), "settings": settings, "fit seconds": round(seconds)}
+    changed = changed_scores(dataset, trial, model)
+    return run | {"changed": changed} if changed else run
 
 
 def _experiments(names: tuple[str, ...], sets: Mapping[str, Any]) -> list[Any]:
