@@ -43,7 +43,7 @@ def fixture_input(path):
 )
 def test_files_of_every_format_give_their_old_answers(path):
     expected, model = np.load(path.with_suffix(".npz")), load(path, trust=path.stem == "foreign")
-    options = {"maps": expected["maps"]} if "maps" in expected else {}
+    options = {name: expected[name] for name in ("maps", "spacing") if name in expected}
     np.testing.assert_allclose(
         model.predict_proba(fixture_input(path), **options), expected["probabilities"], atol=1e-5
     )

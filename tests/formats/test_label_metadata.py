@@ -49,7 +49,6 @@ def geotiff(path, **place):
         file.write(PICTURE, 1)
 
 
-@pytest.mark.filterwarnings("ignore:.*has the spacing")
 @pytest.mark.parametrize("name", ["out.tif", "out.ome.tif"])
 def test_resolution_keeps_its_unit_and_none_is_invented(predict, name):
     for unit in "INCH", "CENTIMETER", "NONE":

@@ -95,6 +95,13 @@ def test_a_convolutional_backbone(blobs, tmp_path):
     assert np.array_equal(load(tmp_path / "m.vicinal").predict(image), model.predict(image))
 
 
+def test_another_pixel_size_is_labeled_at_the_trainings(blobs):
+    image, mask = blobs((48, 48), noise=0.2)
+    model = PixelLabeler(**QUICK).fit(image, mask, spacing=(2, 2))
+    finer = model.predict_proba(np.kron(image, np.ones((3, 3))), spacing=(2 / 3, 2 / 3))
+    assert np.abs(finer[1::3, 1::3] - model.predict_proba(image)).mean() < 1e-3
+
+
 def test_objects(blobs):
     pairs = [blobs((64, 64), seed, n_classes=4, noise=0) for seed in range(3)]
     images, masks = zip(*(((mask == 1) * 1.0, label(mask == 1)) for _, mask in pairs), strict=True)

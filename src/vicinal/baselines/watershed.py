@@ -50,7 +50,7 @@ class Watershed(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         images = rasters(X, "image")
         masks = one_per_image(images, y)
-        scenes = training_scenes(images, masks, self.axes, self.spacing)
+        scenes = training_scenes(images, masks, self.axes, self.spacing, resample=False)
         truths = [object_numbers(m.read()[...], self.ignore_label, m.name) for m in masks]
         if self.labeler is not None:
             inside = [np.ma.array(n > 0, np.uint8, mask=~known) for n, known in truths]

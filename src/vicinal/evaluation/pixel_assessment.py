@@ -35,7 +35,7 @@ def stored_stages(
     predictor = replace(predictor_of(model), cache=SceneCache())
     scenes = predictor.scenes(image, maps=maps)
     with TemporaryDirectory(prefix="vicinal-") as folder, predictor.workspace(Path(folder)) as work:
-        yield scenes[0].axes, predictor.answers(scenes, work, wanted)[0].by_stage
+        yield scenes[0].axes.native, predictor.answers(scenes, work, wanted)[0].by_stage
 
 
 class PixelAssessor(Assessor):

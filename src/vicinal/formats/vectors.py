@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
-from vicinal.formats.images.georeferences import IDENTITY
-from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.image_file import IDENTITY, ImageFile
 from vicinal.formats.images.windowed import Window, Windowed
 from vicinal.formats.members import chosen, distinct
 from vicinal.late import pd

@@ -101,8 +101,12 @@ class Predictor:
         by_stage, probabilities = [], None
         for number, field in stages if wanted.every_stage else deque(stages, 1):
             is_last = not wanted.every_stage or number == len(self.stack.stages)
+            if scene.is_resampled:  # Each sample is read several times on the way back.
+                field = Cached(field, name=f"resampled {number}")
+                field.prepare(work, task)
             if wanted.probabilities and is_last:
-                field = probabilities = stored(field, work, "probabilities", task)
+                probabilities = stored(scene.restored(field), work, "probabilities", task)
+                field = field if scene.is_resampled else probabilities
             if wanted.labels:
                 name = f"labels {number}"
                 labels = self._labels(field, scene, work, name, task)
@@ -113,6 +117,6 @@ class Predictor:
     def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
         """Return each sample's class code, or −1 for no data."""
         if not self.cut_weight:
-            return pointwise(likeliest, [maps], 1, np.int32)
+            return pointwise(likeliest, [scene.restored(maps)], 1, np.int32)
         cut = CutCodes(maps, self.stack.shared.inputs(scene, work), self.cut_weight)
-        return Cached(cut, name=f"cut for {name}")
+        return scene.restored(Cached(cut, name=f"cut for {name}"), -1)

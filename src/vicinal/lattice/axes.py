@@ -1,6 +1,7 @@
 """Which axis of an array is which, and reading such an array as a field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from vicinal.lattice.copying import is_masked, local_copy
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, Shape, extent, three_axes
 from vicinal.lattice.raster import Raster
+from vicinal.lattice.resampling import interpolated, nearest
 from vicinal.lattice.workspace import Workspace
 
 
@@ -33,10 +35,14 @@ def check_real(image: Raster) -> None:
 
 @dataclass(frozen=True)
 class Axes:
-    """One letter of ZYXC for each axis of an array of ``shape``."""
+    """One letter of ZYXC for each axis of an array of ``shape``.
+
+    If it is ``resampled``, its lattice has that shape in place of the array's own.
+    """
 
     letters: str
     shape: Shape
+    resampled: Shape | None = None
 
     @classmethod
     def checked(cls, letters: Any, image: Raster) -> "Axes":
@@ -76,13 +82,21 @@ class Axes:
 
     @property
     def lattice(self) -> Shape:
-        return three_axes(tuple(self.spatial_shape[axis] for axis in self.order))
+        return self.resampled or three_axes(tuple(self.spatial_shape[axis] for axis in self.order))
+
+    @property
+    def native(self) -> "Axes":
+        """The same, with a lattice of the array's own samples."""
+        return replace(self, resampled=None) if self.resampled else self
 
     def of_mask(self) -> "Axes":
-        return Axes(self.spatial, self.spatial_shape)
+        return Axes(self.spatial, self.spatial_shape, self.resampled)
 
     def read(self, array: Any, box: Box) -> NDArray:
         """Return (channels, z, y, x) in a box of the lattice. A masked array stays masked."""
+        if self.resampled:
+            native = self.native
+            return nearest(partial(native.read, array), native.lattice, self.resampled, box)
         sides = dict(zip("CZYX", (slice(None), *box), strict=True))
         piece = np.asanyarray(array[tuple(sides[letter] for letter in self.letters)])
         order = [self.letters.index(letter) for letter in "CZYX" if letter in self.letters]
@@ -130,7 +144,23 @@ class Source(Field):
         return has_alpha or self.array.dtype.kind == "f" or is_masked(self.array)
 
     def read(self, box: Box) -> NDArray:
-        return self.selection.of(self.axes.read(self.array, box))
+        if self.axes.resampled:
+            return interpolated(self.read_native, self.axes.native.lattice, self.shape, box)
+        return self.read_native(box)
+
+    def read_native(self, box: Box) -> NDArray:
+        return self.selection.of(self.axes.native.read(self.array, box))
+
+
+class Native(Field):
+    """A source at its array's own samples."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source.count, source.axes.native.lattice, [source])
+        self.source = source
+
+    def read(self, box: Box) -> NDArray:
+        return self.source.read_native(box)
 
 
 class InImageOrder:

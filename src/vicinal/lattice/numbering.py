@@ -66,6 +66,14 @@ def numbered(
     return Numbered(shape, blocks, found, before, numbers, n_found - 1)
 
 
+def renumbered(numbers: Field, work: Workspace) -> "Numbered":
+    """Close the gaps in the ``numbers`` of objects, some of which may have vanished."""
+    numbers.prepare(work)
+    return numbered(
+        lambda box: numbers.read(box)[0].astype(np.int32), numbers.shape, _RING, work, 0
+    )
+
+
 def _agreeing(first: NDArray, second: NDArray, agreement: float) -> NDArray:
     """Return the pairs (2, n) of two labelings' numbers that are one object."""
     both = (first > 0) & (second > 0)

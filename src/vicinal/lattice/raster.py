@@ -2,11 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicinal.lattice.bands import Bands
+
+MICROMETERS = {"Å": 1e-4, "nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+
+
+class PixelSize(NamedTuple):
+    """A pixel's length along each spatial axis, in a unit of `MICROMETERS` or an unknown one."""
+
+    steps: tuple[float, ...]
+    unit: str | None = None
+
+    def in_unit(self, unit: str | None) -> tuple[float, ...]:
+        """Convert the steps. An unknown unit is taken to be the other one."""
+        factor = MICROMETERS[self.unit] / MICROMETERS[unit] if self.unit and unit else 1
+        return tuple(step * factor for step in self.steps)
+
+    def __str__(self) -> str:
+        return f"{' × '.join(f'{step:.4g}' for step in self.steps)} {self.unit or ''}".strip()
 
 
 @dataclass(frozen=True)
@@ -37,3 +54,7 @@ class Raster:
     axes: str | None = None
     spacing: tuple[float, ...] | None = None
     bands: Bands = field(default_factory=Bands, kw_only=True)
+
+    def pixel_size(self) -> PixelSize | None:
+        """Return the size to label it by, in the array's order, if that is known."""
+        return None if self.spacing is None else PixelSize(tuple(self.spacing))

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.formats.images.image_file import Georeference
-
-IDENTITY = (1, 0, 0, 0, 1, 0)
+from vicinal.formats.images.image_file import IDENTITY, Georeference
 
 
 def georeference_of(file: Any) -> Georeference:

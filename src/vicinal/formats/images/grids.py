@@ -18,8 +18,8 @@ from vicinal.formats.images.georeferences import to_ground
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.ome_zarr import UNITS
 from vicinal.formats.images.rearranged import rearranged
-from vicinal.formats.images.units import MICROMETERS
 from vicinal.lattice.geometry import Shape
+from vicinal.lattice.raster import MICROMETERS
 
 _TOLERANCE = 0.25  # pixels
 _STEP_TOLERANCE = 0.05  # People round pixel sizes as they type them.

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.formats.images.units import measured_size, too_fine_for_print
 from vicinal.formats.images.windowed import Window, Windowed
 from vicinal.lattice.geometry import Shape
-from vicinal.lattice.raster import Raster
+from vicinal.lattice.raster import PixelSize, Raster
 
 READ_WHOLE = 2**25  # bytes; a larger file is read in windows
+IDENTITY = (1, 0, 0, 0, 1, 0)
 Color = tuple[int, int, int]
 Compute = Callable[[Any, Window], NDArray]
 
@@ -30,6 +32,13 @@ class Georeference(NamedTuple):
     points: tuple[tuple[float, ...], ...] = ()
     rpcs: dict[str, str] | None = None
 
+    def meters(self) -> float | None:
+        """Return the length of the CRS's unit, if it is projected."""
+        from rasterio.crs import CRS  # which read the file
+
+        crs = CRS.from_wkt(self.crs) if self.crs else None
+        return crs.linear_units_factor[1] if crs and crs.is_projected else None
+
 
 class Resolution(NamedTuple):
     """Pixels per ``unit``, which is inch, centimeter or none, as TIFF tags and PNG state them."""
@@ -37,6 +46,10 @@ class Resolution(NamedTuple):
     x: float
     y: float
     unit: str
+
+    def pixel_size(self) -> PixelSize | None:
+        """Return it along y and x, if it is a microscope's."""
+        return too_fine_for_print((1 / self.y, 1 / self.x), self.unit)
 
 
 class ZarrAxis(NamedTuple):
@@ -66,6 +79,19 @@ class ImageFile(Raster):
     is_renamed: bool = False  # The axes were given, and aren't what the file says.
     unturned: tuple[int, int] | None = None  # the stored height and width, if a tag turned it
     is_as_stored: bool = False  # for a model of the first release, as its masks and maps must be
+    is_respaced: bool = False  # The spacing was given, and isn't what the file says.
+
+    def pixel_size(self) -> PixelSize | None:
+        if self.spacing is None:
+            return self.resolution.pixel_size() if self.resolution else None
+        spacing = tuple(self.spacing)
+        if self.is_respaced:
+            return PixelSize(spacing)
+        where = self.georeference
+        # Control points leave the transform at the identity, which tells no size.
+        if where and where.transform != IDENTITY and (meters := where.meters()):
+            return PixelSize(tuple(step * meters for step in spacing), "m")
+        return measured_size(spacing, self.unit)
 
 
 def reader(shape: Shape, dtype: np.dtype, fetch: Callable[[Window], NDArray]) -> Callable[[], Any]:

@@ -39,7 +39,10 @@ def open_frames(
     Models of the first release learned from values ``as_stored``, whatever the file said of their
     orientation, color space, scale or transparency, and so must get those.
     """
-    return frames_of(_describe(path, as_mask, as_stored), axes, spacing)
+    image = _describe(path, as_mask, as_stored)
+    if not (as_mask or image.spacing or image.georeference):
+        image = replace(image, resolution=read_resolution(path))  # It may be a microscope's.
+    return frames_of(image, axes, spacing)
 
 
 def frames_of(
@@ -56,7 +59,7 @@ def frames_of(
             "each. Split the file, or name its axes with --axes."
         )
     if spacing is not None:
-        image = replace(image, spacing=spacing, unit=None, origin=None)
+        image = replace(image, spacing=spacing, unit=None, origin=None, is_respaced=True)
     return time_points(image)
 
 

@@ -81,6 +81,8 @@ def _read(path: Path, mode: str, dtype: np.dtype) -> np.ndarray:
 
 def read_resolution(path: Path) -> Resolution | None:
     with decoding(path, _NAME), _open(path) as picture:
+        if picture.format == "PNG" and "dpi" not in picture.info:
+            return None  # Looking for a PNG's EXIF decodes all of it.
         info, exif = picture.info, picture.getexif()
         if picture.format in ("PNG", "BMP"):
             (x, y), unit = info.get("dpi", (0, 0)), "inch"

@@ -13,8 +13,6 @@ from vicinal.measuring.grid import PIXEL, Globe, Grid
 
 _UNNAMED = "unknown"
 _HECTARE = 1e4  # square meters
-_MICROMETERS = {"inch": 25_400, "centimeter": 10_000}
-_FINEST_PRINT = 10  # micrometers a pixel
 
 
 def grid_of(image: ImageFile, axes: Axes) -> Grid | None:
@@ -35,11 +33,8 @@ def grid_of(image: ImageFile, axes: Axes) -> Grid | None:
 
 def microscopic(stated: Resolution | None) -> Grid:
     """Return a plane's grid, in pixels unless its resolution is too fine to be meant for print."""
-    if stated and stated.unit in _MICROMETERS:
-        sizes = [float(f"{_MICROMETERS[stated.unit] / each:.6g}") for each in (stated.y, stated.x)]
-        if max(sizes) < _FINEST_PRINT:
-            return Grid.of(2, sizes, "µm")
-    return Grid.of(2)
+    size = stated.pixel_size() if stated else None
+    return Grid.of(2, size.steps, "µm") if size else Grid.of(2)
 
 
 def spaced(spacing: tuple[float, ...], axes: Axes, name: str, unit: str | None = None) -> Grid:

@@ -3,7 +3,7 @@
 from math import isfinite
 
 from vicinal.formats.images.image_file import Resolution
-from vicinal.formats.images.units import MICROMETERS
+from vicinal.lattice.raster import MICROMETERS
 
 TAG_UNITS = {1: "none", 2: "inch", 3: "centimeter"}
 SIDEWAYS = (5, 6, 7, 8)  # the orientation tags that show rows as columns

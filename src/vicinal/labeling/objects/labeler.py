@@ -118,12 +118,9 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
         )
         if not len(sizes):
             raise InputError(f"{masks[0].name}: there is no object. Number each one from 1.")
-        zones = [
-            as_raster(scene.axes.restore(each.zones[..., None])[..., 0], mask.name)
-            for scene, each, mask in zip(scenes, marked, masks, strict=True)
-        ]
+        zones = [as_raster(each.zones, mask.name) for each, mask in zip(marked, masks, strict=True)]
         with self._training_workspace(scenes) as work:
-            targets = mask_targets(scenes, zones, None, UNLABELED, work)
+            targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
             targets = replace(targets, objects=[Given(each.numbers[None]) for each in marked])
             settings = replace(self._settings(), preset="masks"), self.features, self.scaling
             fitting = ImageFitting(targets, fold_units(X, groups), *settings, work)

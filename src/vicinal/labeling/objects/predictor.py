@@ -11,7 +11,7 @@ from vicinal.labeling.objects.zones import ZONES
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.labeling.stack.scene import Scene
 from vicinal.lattice.fields import Cached, Field
-from vicinal.lattice.numbering import numbered
+from vicinal.lattice.numbering import numbered, renumbered
 from vicinal.lattice.workspace import Workspace
 
 
@@ -35,4 +35,7 @@ class ObjectPredictor(ImagePredictor):
         brightness.prepare(work)
         read = partial(cutter.window, maps, self.classes, brightness, scene.geometry)
         margin, task = cutter.margin(scene.geometry), task and "Cutting objects"
-        return numbered(lambda box: cutter.objects(read(box)), scene.shape, margin, work, task=task)
+        found = numbered(
+            lambda box: cutter.objects(read(box)), scene.shape, margin, work, task=task
+        )
+        return renumbered(scene.restored(found, 0), work) if scene.is_resampled else found

@@ -66,4 +66,8 @@ def scratch_bytes(
         passing += 4 * (len(predictor.zones) + 1)
     lasting = n_zooms * 4 * (len(stack.stages) - 1) * maps + 2 * (1 + 4 * n_classes * probabilities)
     samples, copy = prod(scene.shape), prod(raster.shape) * raster.dtype.itemsize
+    if scene.is_resampled:  # the last maps, and the answer once more on the image's own grid
+        own = 2 * (1 + 4 * n_classes * probabilities) + 4 * bool(predictor.zones)
+        lasting += 4 * n_classes
+        copy += prod(scene.axes.spatial_shape) * own
     return int(samples * passing), copy + samples * lasting

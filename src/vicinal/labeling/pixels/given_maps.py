@@ -1,5 +1,7 @@
 """An outside detector's probabilities, in the place of a first stage's class maps."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,12 +26,12 @@ class GivenMaps(Source):
     def __init__(self, maps: Raster, of_image: Axes) -> None:
         several = len(maps.shape) > len(of_image.spatial)
         axes = Axes.checked(maps.axes or of_image.spatial + "C" * several, maps)
-        if axes.lattice != of_image.lattice or axes.channels > MOST_CLASSES:
+        if axes.lattice != of_image.native.lattice or axes.channels > MOST_CLASSES:
             raise InputError(
                 f"{maps.name} has shape {maps.shape}, but its image has {of_image.spatial_shape}. "
                 f"Give maps of the image's size; up to {MOST_CLASSES} of them go on the last axis."
             )
-        super().__init__(maps, axes, axes.channels)
+        super().__init__(maps, replace(axes, resampled=of_image.resampled), axes.channels)
         self.certain: int | None = None
 
     def prepare(self, work: Workspace) -> None:

@@ -9,6 +9,7 @@ from vicinal.errors import InputError
 from vicinal.labeling.pixels.channels import new_schema, selection
 from vicinal.labeling.pixels.given_maps import GivenMaps
 from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.pixel_sizes import at_pixel_size, pixel_size_of, typical
 from vicinal.labeling.pixels.schema import (
     MOST_CHANNELS,
     ImageSchema,
@@ -18,8 +19,10 @@ from vicinal.labeling.pixels.schema import (
 from vicinal.labeling.training.pixel_groups import PixelGroups
 from vicinal.late import pd
 from vicinal.lattice.axes import Axes, as_raster
-from vicinal.lattice.raster import Raster
+from vicinal.lattice.raster import PixelSize, Raster
 from vicinal.settings import as_list, whole_number
+
+_MODEL = "the model was fitted to"
 
 
 def rasters(arrays: Any, noun: str) -> list[Raster]:
@@ -69,46 +72,59 @@ def fold_units(X: Any, groups: Any) -> dict[str, Any]:
 
 
 def training_scenes(
-    images: list[Raster], masks: list[Raster], axes: str | None, spacing: Any
+    images: list[Raster], masks: list[Raster], axes: str | None, spacing: Any, resample: bool = True
 ) -> list[ImageScene]:
-    """Return scenes that share a new schema, which has no features yet."""
+    """Return scenes of one pixel size that share a new schema, which has no features yet."""
     layouts = [axes_from_mask(*pair, axes) for pair in zip(images, masks, strict=True)]
     schema = new_schema(images, layouts)
     whole_number(f"The number of channels of {images[0].name}", schema.channels, 1, MOST_CHANNELS)
     spacings = [spacing_of(*pair, spacing) for pair in zip(images, layouts, strict=True)]
-    schema = replace(schema, spacing=spacings[0])
-    # The one to compare with in a message: where gray is mixed with RGB, a gray one.
-    first = images[int(np.argmin([its.channels != schema.channels for its in layouts]))].name
-    scenes = []
-    for image, its, steps in zip(images, layouts, spacings, strict=True):
+    for image, its in zip(images, layouts, strict=True):
         if len(its.spatial) != schema.ndim:
             raise InputError(
                 f"{image.name} is {len(its.spatial)}-D, but {images[0].name} is "
                 f"{schema.ndim}-D. Fit one model for each kind."
             )
-        scenes.append(_scene(image, its, schema, steps, f"{first} has"))
-    return scenes
+    described = list(zip(images, layouts, spacings, strict=True))
+    sizes = [pixel_size_of(*each, spacing is not None) if resample else None for each in described]
+    usual = typical(sizes)
+    schema = replace(schema, spacing=spacings[usual])
+    if scale := sizes[usual]:
+        schema = replace(schema, pixel_size=scale.steps, unit=scale.unit)
+    # The one to compare with in a message: where gray is mixed with RGB, a gray one.
+    first = images[int(np.argmin([its.channels != schema.channels for its in layouts]))].name
+    others = f"{first} has", f"{images[usual].name} has"
+    return [
+        _scene(*each, size, schema, *others) for each, size in zip(described, sizes, strict=True)
+    ]
 
 
 def scenes_to_label(
-    images: list[Raster], schema: ImageSchema, axes: str | None, spacing: Any
+    images: list[Raster], schema: ImageSchema, axes: str | None, spacing: Any, resample: bool = True
 ) -> list[ImageScene]:
-    layouts = [schema.axes_of(image, axes) for image in images]
-    return [
-        _scene(image, its, schema, spacing_of(image, its, spacing) or schema.spacing)
-        for image, its in zip(images, layouts, strict=True)
-    ]
+    """Return scenes at the training's pixel size, unless they aren't to be resampled."""
+    scenes = []
+    for image in images:
+        its = schema.axes_of(image, axes)
+        steps = spacing_of(image, its, spacing)
+        size = pixel_size_of(image, its, steps, spacing is not None) if resample else None
+        scenes.append(_scene(image, its, steps or schema.spacing, size, schema))
+    return scenes
 
 
 def _scene(
     image: Raster,
     axes: Axes,
-    schema: ImageSchema,
     spacing: tuple[float, ...] | None,
-    others: str = "the model was fitted to",
+    size: PixelSize | None,
+    schema: ImageSchema,
+    channels_of: str = _MODEL,
+    size_of: str = _MODEL,
 ) -> ImageScene:
-    scene = ImageScene(image, axes, schema, spacing)
-    scene.source.selection = selection(image, axes, schema, others)
+    """``channels_of`` and ``size_of`` say in a message what the image was compared with."""
+    axes = at_pixel_size(image.name, axes, size, schema.scale, size_of)
+    scene = ImageScene(image, axes, schema, schema.spacing if axes.resampled else spacing)
+    scene.source.selection = selection(image, axes, schema, channels_of)
     return scene
 
 

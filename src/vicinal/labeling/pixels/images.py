@@ -1,6 +1,7 @@
 """Images as scenes: their intensities and feature planes."""
 
 from copy import copy
+from functools import partial
 from math import prod
 from typing import Self
 
@@ -12,11 +13,12 @@ from vicinal.labeling.pixels.moments import Moments
 from vicinal.labeling.pixels.scaling import ImageScaling, Measured, customary_white
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.stack.scene import Scene, View
-from vicinal.lattice.axes import Axes, Source
+from vicinal.lattice.axes import Axes, Native, Source
 from vicinal.lattice.fields import Cached, CachedAround, Cropped, Field, Local
 from vicinal.lattice.geometry import Box, Geometry, Shape, extent, starts
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import Raster
+from vicinal.lattice.resampling import Resampled, interpolated, voted
 from vicinal.lattice.scales import Filled, ScaleSpace
 from vicinal.lattice.workspace import Workspace
 
@@ -24,7 +26,10 @@ LARGE_SCENE = 2**24
 
 
 class ImageScene(Scene):
-    """An image or volume, which is read only while it is worked on."""
+    """An image or volume, which is read only while it is worked on.
+
+    Its lattice has the training's pixel size, so it may differ from the image's own grid.
+    """
 
     def __init__(
         self, image: Raster, axes: Axes, schema: ImageSchema, spacing: tuple[float, ...] | None
@@ -40,6 +45,20 @@ class ImageScene(Scene):
     def is_large(self) -> bool:
         return prod(self.shape) > LARGE_SCENE
 
+    @property
+    def is_resampled(self) -> bool:
+        return self.axes.resampled is not None
+
+    def restored(self, answer: Field, nodata_value: float = np.nan) -> Field:
+        if not self.is_resampled:
+            return answer
+        method = interpolated if np.dtype(answer.dtype).kind == "f" else voted
+        own = Resampled(answer, self.axes.native.lattice, method)
+        if not self.has_gaps:
+            return own
+        inputs = [own, _nodata(Native(self.source))]
+        return Local(partial(_blanked, nodata_value), inputs, own.count, dtype=own.dtype)
+
     def release(self) -> None:
         for source in self.source, self.maps:
             if isinstance(source, Source):
@@ -51,9 +70,9 @@ class ImageScene(Scene):
             return None
         self.source.prepare(work)
         possible = self.source.may_have_gaps()
-        nodata = _nodata(self.source)
-        self.has_gaps = self.has_gaps or (possible and _is_anywhere(nodata, work))
-        return nodata if self.has_gaps else None
+        own = _nodata(Native(self.source))  # Resampling closes small gaps.
+        self.has_gaps = self.has_gaps or (possible and _is_anywhere(own, work))
+        return _nodata(self.source) if self.has_gaps else None
 
     def measured(self, work: Workspace) -> Measured:
         if self.levels is None or isinstance(self.levels, Moments):
@@ -133,6 +152,10 @@ def _nodata(values: Field) -> Field:
 
 def _is_anywhere(flags: Field, work: Workspace) -> bool:
     return any(work.spread(lambda box: bool(flags.read(box).any()), flags.tiles()))
+
+
+def _blanked(value: float, answer: NDArray, nodata: NDArray) -> NDArray:
+    return np.where(nodata, np.array(value, answer.dtype), answer)
 
 
 def _any_missing(channels: NDArray) -> NDArray:

@@ -34,7 +34,7 @@ def lazy_answer(predictor: ImagePredictor, scene: ImageScene, spacing: Any, want
     run = _Run(predictor, given, wanted, folder.absolute())
     planes = () if wanted.labels else (len(predictor.classes),)
     shape = (*scene.axes.spatial_shape, *planes)
-    tile = (*scene.axes.in_image_order(extent(tiles(scene.shape)[0])), *planes)
+    tile = (*scene.axes.in_image_order(extent(tiles(scene.axes.native.lattice)[0])), *planes)
     meta = np.empty((0,) * len(shape), predictor.label_type if wanted.labels else np.float32)
     stored = dask.delayed(run, name=f"label-{folder.name}", pure=False, traverse=False)()
     chunks = arrays.core.normalize_chunks(tile, shape)

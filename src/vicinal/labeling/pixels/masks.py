@@ -19,6 +19,7 @@ from vicinal.labeling.stack.targets import (
     checked_weights,
     is_labeled,
 )
+from vicinal.lattice.axes import Axes
 from vicinal.lattice.fields import Field, Given, Local
 from vicinal.lattice.geometry import tiles, whole
 from vicinal.lattice.raster import Raster
@@ -35,14 +36,15 @@ def _whole_value(value: Any, mask: Raster) -> int:
 
 
 def _encode(
-    scene: ImageScene, mask: Raster, ignore_label: Any, work: Workspace
+    scene: ImageScene, mask: Raster, ignore_label: Any, work: Workspace, on_lattice: bool
 ) -> tuple[Any, dict[int, int]]:
     """Return the mask as bytes that number its values as they are met, and each value's count."""
-    if mask.shape != scene.axes.spatial_shape:
+    axes = Axes("ZYX", scene.shape) if on_lattice else scene.axes.of_mask()
+    if mask.shape != axes.shape:
         raise InputError(
             f"{mask.name} has shape {mask.shape}, but {scene.name} has {scene.axes.spatial_shape}."
         )
-    nodata, array, axes = scene.nodata(work), mask.read(), scene.axes.of_mask()
+    nodata, array = scene.nodata(work), mask.read()
     codes = work.empty((1, *scene.shape), np.uint8)
     counts: dict[int, int] = {}
     for box in tiles(scene.shape):
@@ -87,10 +89,17 @@ def mask_targets(
     weights: Sequence[Any] | None,
     ignore_label: Any,
     work: Workspace,
+    on_lattice: bool = False,
 ) -> Targets:
-    """Read each mask once. Pixels without data count as unlabeled."""
+    """Read each mask once. Pixels without data count as unlabeled.
+
+    Masks are laid out like their images, unless they are ``on_lattice`` (z, y, x) already.
+    """
     encoded = each_scene(
-        lambda i: _encode(scenes[i], masks[i], ignore_label, work), scenes, work, "Reading masks"
+        lambda i: _encode(scenes[i], masks[i], ignore_label, work, on_lattice),
+        scenes,
+        work,
+        "Reading masks",
     )
     values = sorted({value for _, counts in encoded for value in counts})
     others = f" and the {len(masks) - 1} other mask(s)" if len(masks) > 1 else ""

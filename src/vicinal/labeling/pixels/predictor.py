@@ -51,7 +51,8 @@ class ImagePredictor(Predictor):
         self, X: Any, axes: str | None = None, spacing: Any = None, maps: Any = None
     ) -> list[ImageScene]:
         """Check that an image, or each of a list, suits the model. Nothing is read yet."""
-        scenes = scenes_to_label(rasters(X, "image"), self.schema, axes, spacing)
+        resample = not self.shifting.states_size
+        scenes = scenes_to_label(rasters(X, "image"), self.schema, axes, spacing, resample)
         add_maps(scenes, maps, self.stack.given_maps)
         return scenes
 

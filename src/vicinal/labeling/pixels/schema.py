@@ -12,7 +12,7 @@ from vicinal.features import Features
 from vicinal.labeling.pixels.scaling import ImageScaling
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.planes import Planes
-from vicinal.lattice.raster import Raster
+from vicinal.lattice.raster import MICROMETERS, PixelSize, Raster
 from vicinal.lattice.scales import ScaleSpace
 from vicinal.settings import number
 
@@ -56,6 +56,7 @@ class ImageSchema:
     """The kind of image that a model was fitted to, and how such an image becomes planes.
 
     ``spacing`` is in the order ZYX. A ``color`` image is RGB.
+    Images are resampled to the ``pixel_size``, in that order and in ``unit``, if there is one.
     ``channel_names`` has one for each channel, "" for some, or none at all. A model that
     ``knows_bands`` heeds those and any alpha channel; the first release's don't.
     An ``origin`` is taken off values that lie too far from 0 for float32.
@@ -79,6 +80,8 @@ class ImageSchema:
     scaling: ImageScaling | None = None
     frames: NDArray | None = None
     gray_as_rgb: bool = False
+    pixel_size: tuple[float, ...] | None = None
+    unit: str | None = None
 
     def __post_init__(self) -> None:
         measured = 1 if self.color else self.channels
@@ -91,6 +94,14 @@ class ImageSchema:
         for values, kind in (self.channel_names, str), (self.origin, float):
             if values and (len(values), {*map(type, values)}) != (self.channels, {kind}):
                 raise ValueError("its channels are inconsistent")
+        if self.pixel_size is not None:
+            steps = [number("A pixel size", step, 1e-30) for step in self.pixel_size]
+            if len(steps) != self.ndim or self.unit not in (None, *MICROMETERS):
+                raise ValueError("its pixel size is inconsistent")
+
+    @property
+    def scale(self) -> PixelSize | None:
+        return None if self.pixel_size is None else PixelSize(self.pixel_size, self.unit)
 
     @property
     def ndim(self) -> int:

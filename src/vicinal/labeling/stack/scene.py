@@ -62,6 +62,15 @@ class Scene:
         """Whether a fit should work on crops of it."""
         return False
 
+    @property
+    def is_resampled(self) -> bool:
+        """Whether its lattice differs from the grid that the user gave, and wants answers on."""
+        return False
+
+    def restored(self, answer: Field, nodata_value: float = np.nan) -> Field:
+        """Return probabilities or labels on the user's grid."""
+        return answer
+
     def cropped(self, box: Box, work: Workspace) -> "Scene":
         raise NotImplementedError
 

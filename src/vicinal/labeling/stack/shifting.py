@@ -41,6 +41,11 @@ class Shifting:
     pooling: str
     rarest: int
 
+    @property
+    def states_size(self) -> bool:
+        """Whether the zooms say that things are larger, or smaller, whatever the pixel size."""
+        return not min(self.zooms) <= 1 <= max(self.zooms)
+
     def run(self, stack: Stack, scene: Scene, work: Workspace, task: str) -> Iterator[Field]:
         """Yield each stage's probabilities, like `Stack.run`."""
         scene.view(work)  # what it finds out about the scene holds for the zoomed copies too

@@ -29,7 +29,7 @@ class Opened:
 
     @property
     def samples(self) -> int:
-        return sum(prod(scene.shape) for scene in self.scenes)
+        return sum(max(prod(scene.shape), prod(scene.axes.spatial_shape)) for scene in self.scenes)
 
 
 def open_image(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from vicinal.formats.images import keys
-from vicinal.formats.images.georeferences import IDENTITY
+from vicinal.formats.images.image_file import IDENTITY
 from vicinal.formats.images.resolutions import TAG_UNITS
 from vicinal.formats.images.results import Result
 from vicinal.formats.images.tiff.geotiff import CACHE_BYTES, import_rasterio

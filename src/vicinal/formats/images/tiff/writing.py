@@ -11,7 +11,7 @@ from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import READ_WHOLE, Resolution
 from vicinal.formats.images.resolutions import from_pixel_size
 from vicinal.formats.images.results import Result
-from vicinal.formats.images.units import MICROMETERS
+from vicinal.lattice.raster import MICROMETERS
 
 _IMAGEJ_DTYPES = (np.uint8, np.uint16, np.float32)
 _LARGEST_CLASSIC = 2**32 - 2**25
