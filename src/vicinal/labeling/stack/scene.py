@@ -51,6 +51,7 @@ class Scene:
         self.guide: Guide | None = None  # likewise
         self.answers: dict[object, Field] = {}  # by stack, where they are computed already
         self.reminded: Scene | None = None  # in a fold: knowing the categories that only it has
+        self.is_scored = True  # whether its labels count in the score that is reported
         self._view: View | None = None
         self._bytes: dict[str, Planes] | None = None
 

@@ -107,6 +107,13 @@ class Lesson:
             decision = tuned_decision(metric, *rows, decision, self.stack.carried)
         return weighted_score(metric, *rows, decision), decision / decision.max()
 
+    def reported(self, held_out: NDArray, decision: NDArray) -> float:
+        """Return the score of the samples that are `Sample.scored`, which the user is told."""
+        sample = self.sample
+        weights = sample.scored * sample.weights / sample.chance
+        rows = joined(self.wholes, held_out), sample.truth, weights
+        return weighted_score(self.recipe.metric, *rows, decision)
+
 
 class _Teachable(Field):
     """A holdout's own class codes, and `UNLABELED` where a fold must not see them."""

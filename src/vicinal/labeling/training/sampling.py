@@ -27,6 +27,7 @@ class Sample:
 
     Each was drawn with probability ``chance``, and has the user's ``weights``. ``codes`` are to
     be learned, and ``truth`` to be scored; they differ only for a stage that learns parts.
+    Only those that are ``scored`` count in the score that is reported.
     """
 
     pieces: list[list[NDArray]]
@@ -36,6 +37,7 @@ class Sample:
     weights: NDArray
     owner: NDArray
     trainable: NDArray
+    scored: NDArray
 
 
 def class_rates(totals: NDArray, budget: int, favor_rare: bool) -> NDArray:
@@ -90,7 +92,8 @@ def draw(
         held, trainable = holdout.at(points)
         kept = held & (luck[where] < chance) & (weights > 0) & (truth != UNLABELED)
         owner = np.full(len(drawn), holdout.fold)
-        columns = drawn, truth, np.minimum(chance, 1), weights, owner, trainable
+        scored = np.full(len(drawn), scenes[index].is_scored)
+        columns = drawn, truth, np.minimum(chance, 1), weights, owner, trainable, scored
         return points[kept], *(each[..., kept] for each in columns)
 
     def from_scene(index: int) -> list[tuple[NDArray, ...]]:

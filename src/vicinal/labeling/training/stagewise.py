@@ -39,15 +39,20 @@ class _Attempt:
     learned: Learned
     lesson: Lesson
     mean_emphasis: NDArray
+    reported: float
 
 
 @dataclass(frozen=True, eq=False)
 class _Course:
-    """The ``last`` stage that was kept, and the scores of those ``kept`` and ``dropped``."""
+    """The ``last`` stage that was kept, and the scores of those ``kept`` and ``dropped``.
+
+    Stages are chosen by the scores in ``kept``, and the user is told the ``reported`` ones.
+    """
 
     last: _Attempt | None = None
     kept: tuple[float, ...] = ()
     dropped: tuple[float, ...] = ()
+    reported: tuple[float, ...] = ()
 
 
 def is_worth_keeping(scores: Sequence[float], corrects: bool) -> bool:
@@ -90,7 +95,7 @@ class Training:
                 rival = self._extended(rival, recipe.rivals[1:])
             course = max(rival, course, key=lambda each: each.kept[-1])
         course = self._extended(course, recipe.closing)
-        last, scores = course.last, [*course.kept, *course.dropped]
+        last, scores = course.last, [*course.reported, *course.dropped]
         assert last is not None
         self.stack = last.stack
         held_out = HeldOut(last.lesson, last.learned)
@@ -107,8 +112,8 @@ class Training:
             attempt = self._attempt(learner, course.last)
             scores = (*course.kept, attempt.score)
             if self.recipe.selective and not is_worth_keeping(scores, learner.corrects):
-                return replace(course, dropped=(*course.dropped, attempt.score))
-            course = _Course(attempt, scores, course.dropped)
+                return replace(course, dropped=(*course.dropped, attempt.reported))
+            course = _Course(attempt, scores, course.dropped, (*course.reported, attempt.reported))
             if self.recipe.selective and not is_worth_keeping(scores, corrects=False):
                 break  # It was kept on trust, and another would have to win outright.
         return course
@@ -126,7 +131,8 @@ class Training:
         stage = Stage(learned.name or learner.name, learned.final, decision, lesson.wholes)
         stages = (*lesson.stack.stages, stage)
         stack = replace(lesson.stack, stages=stages, chosen=learned.choices.names)
-        return _Attempt(stack, score, learned, lesson, total / count)
+        reported = score if sample.scored.all() else lesson.reported(learned.held_out, decision)
+        return _Attempt(stack, score, learned, lesson, total / count, reported)
 
     def _lesson(self, learner: StageLearner, last: _Attempt | None) -> Lesson:
         recipe, targets, stack = self.recipe, self.targets, last.stack if last else self.stack
