@@ -117,7 +117,9 @@ def test_time_points_are_labeled_one_by_one(fitted, blobs, vicinal, tmp_path):
 def test_a_batch_goes_on_past_a_corrupt_file(fitted, blobs, vicinal, tmp_path):
     (tmp_path / "in").mkdir()
     for name in "abc":
-        np.save(tmp_path / "in" / f"{name}.npy", blobs()[0] * (1000 if name == "c" else 1))
+        image = blobs()[0]
+        image[:16] *= 1000 if name == "c" else 1
+        np.save(tmp_path / "in" / f"{name}.npy", image)
     bad = tmp_path / "in" / "b.npy"
     bad.write_bytes(bad.read_bytes()[:500])
     status, stdout, stderr = vicinal._run(
@@ -126,7 +128,7 @@ def test_a_batch_goes_on_past_a_corrupt_file(fitted, blobs, vicinal, tmp_path):
     assert status == 2
     assert "Labeled 2 files" in stdout
     assert f"1 file(s) could not be labeled:\n  {bad}" in stderr
-    assert f"Warning: {bad.with_name('c.npy')} has intensities" in stderr
+    assert f"Warning: {bad.with_name('c.npy')} is 33% unlike" in stderr
     assert names(tmp_path / "out") == ["a.npy", "c.npy"]
 
 

@@ -20,12 +20,12 @@ def model(blobs):
 
 @pytest.fixture
 def wells(model, blobs, tmp_path, monkeypatch):
-    """A folder with a gap, an odd size, and an image of another exposure."""
+    """A folder with a gap, an odd size, and an image that is unfamiliar in part."""
     monkeypatch.chdir(tmp_path)
     model.save("m.vicinal")
     images = {f"{n}.tif": blobs((48, 56 + 9 * (n == 3)), n, noise=0.4)[0] for n in range(7)}
     images["1.tif"][:5] = np.nan
-    images["5.tif"] += 100
+    images["5.tif"][:16] += 100
     (tmp_path / "wells").mkdir()
     for name, image in images.items():
         tifffile.imwrite(f"wells/{name}", image)
@@ -53,7 +53,10 @@ def test_predict_measures_by_the_options_of_measure(wells, vicinal, tmp_path):
     vicinal.succeeds(*command, "--measure", "a.csv", *options, "a-files.csv")
     vicinal.succeeds("measure", "out", "--images", "wells", "-o", "b.csv", *options, "b-files.csv")
     for name in "{}.csv", "{}-files.csv":
-        pd.testing.assert_frame_equal(*(pd.read_csv(name.format(each)) for each in "ab"))
+        predicted, measured = (pd.read_csv(name.format(each)) for each in "ab")
+        if "files" in name:
+            assert predicted.pop("unfamiliar").max() == pytest.approx(1 / 3, abs=0.02)
+        pd.testing.assert_frame_equal(predicted, measured)
 
 
 @pytest.mark.filterwarnings("always::UserWarning")
@@ -62,7 +65,7 @@ def test_an_unusual_image_is_named_once_and_a_bad_one_is_not_measured(wells, vic
     (tmp_path / "wells" / "2.tif").write_bytes(b"damaged")
     command = "predict", "m.vicinal", "wells", "-o", "out", "--measure", "objects.csv"
     status, _, printed = vicinal._run(command)
-    assert (status, printed.count("5.tif has intensities"), "2.tif" in printed) == (2, 1, True)
+    assert (status, printed.count("5.tif is 33% unlike"), "2.tif" in printed) == (2, 1, True)
     assert set(pd.read_csv("objects.csv")["file"]) <= set(wells) - {"2.tif"}
 
 

@@ -44,6 +44,7 @@ def test_an_image_gets_the_same_answer_in_any_company(blobs, piled, settings, ch
     images = [(1 + n) * blobs(shape, n, channels=channels)[0] for n, shape in enumerate(shapes)]
     images[2][:9] = np.nan
     images[3][:] = 0
+    model.set_params(allow_unfamiliar=True)  # The last is five times as bright.
     for predict in model.predict, model.predict_proba:
         for image, together in zip(images, predict(images), strict=True):
             np.testing.assert_array_equal(together, predict(image))

@@ -164,7 +164,8 @@ def assert_local(model, image, corners):
     whole = model.predict(image)
     clouded = image.copy()
     clouded[:70, :70] = 250
-    assert (model.predict(clouded) != whole)[170:].mean() < 0.001
+    with pytest.warns(UserWarning, match=r"is \d% unlike the training data"):
+        assert (model.predict(clouded) != whole)[170:].mean() < 0.001
     for row, column in corners:
         box = np.s_[row : row + 128, column : column + 128]
         assert (model.predict(image[box]) != whole[box])[32:-32, 32:-32].mean() < 0.02

@@ -1,6 +1,7 @@
 """Raw signals, live labels, tokens and the linear learner."""
 
 import tracemalloc
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -89,7 +90,9 @@ def test_untidy_clocks_and_dropouts_are_survived():
     for table in rows, coarse:
         assert raw_model().score(table[kept], labels[kept]) > 0.9
     assert len(raw_model().predict(rows[:1])) == 1
-    assert len(raw_model().predict(rows[:99].assign(x=np.nan, y=0.0, z=1e30))) == 99
+    lenient = copy(raw_model()).set_params(allow_unfamiliar=True)
+    with pytest.warns(UserWarning, match="column 'z'"):
+        assert len(lenient.predict(rows[:99].assign(x=np.nan, y=0.0, z=1e30))) == 99
 
 
 def test_an_epoch_that_hides_a_class_is_refused():

@@ -157,5 +157,6 @@ def read(path: Path, trust: bool, find: Finder) -> tuple[Any, int]:
         decoder = _Decoder(path, members, trust, find)
         model = decoder.decode(tree["estimator"])
         for name, attribute in model._STATE.items():
-            setattr(model, attribute, decoder.decode(tree["state"][name]))
+            if name in tree["state"] or not hasattr(model, attribute):  # else it has a default
+                setattr(model, attribute, decoder.decode(tree["state"][name]))
         return model, version

@@ -39,6 +39,10 @@ def predict(
     classes: measuring.Classes = None,
     split: measuring.Split = False,
     min_size: measuring.MinSize = None,
+    allow_unfamiliar: Annotated[
+        bool,
+        Option("--allow-unfamiliar", help="Label input even if it is unlike the training data."),
+    ] = False,
     memory: options.Memory = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Label images on this Dask cluster.")

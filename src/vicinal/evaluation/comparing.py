@@ -9,6 +9,7 @@ from vicinal.errors import InputError, MissingDependencyError
 from vicinal.evaluation.comparison import Comparison, Record, judge
 from vicinal.evaluation.kinds import problem_type
 from vicinal.evaluation.problem import Problem
+from vicinal.familiarity.findings import one_warning
 from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
 from vicinal.learners.lightgbm import import_lightgbm
 from vicinal.progress import report
@@ -86,7 +87,8 @@ def compare(
     for index, (name, method) in enumerate(contenders.items()):
         on_fold = partial(progress, index)
         try:
-            records[name] = problem.cross_validate(method, folds, on_fold, name == OURS)
+            with one_warning(scoring=True, silent=True):
+                records[name] = problem.cross_validate(method, folds, on_fold, name == OURS)
         except Exception as error:
             if name == OURS:
                 raise

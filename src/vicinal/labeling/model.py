@@ -9,6 +9,8 @@ from vicinal.configured import Configured
 from vicinal.context import Context
 from vicinal.conventions import Conventions
 from vicinal.deep.backbone import Placement
+from vicinal.familiarity.fingerprints import Fingerprints
+from vicinal.familiarity.ranges import Ranges
 from vicinal.labeling.predictor import Predictor
 from vicinal.labeling.settings import StackSettings
 from vicinal.labeling.stack.shifting import Shifting
@@ -27,6 +29,9 @@ class Model(Configured, Generic[P]):
     _folds_used: str
     _stack: Stack
     _conventions: Conventions
+    _ranges: Ranges | None = None
+    _fingerprints: Fingerprints | None = None
+    allow_unfamiliar: bool
 
     _presets: ClassVar[tuple[str, ...]] = ("default", "paper")
     _STATE: ClassVar[dict[str, str]] = {  # the attributes, by their names in a model file
@@ -37,6 +42,8 @@ class Model(Configured, Generic[P]):
         "stack": "_stack",
         "schema": "_schema",
         "conventions": "_conventions",
+        "ranges": "_ranges",
+        "fingerprints": "_fingerprints",
     }
 
     @property

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from vicinal.familiarity.fingerprints import Fingerprints
+from vicinal.familiarity.ranges import check_channels
 from vicinal.labeling.model import predictor_of
 from vicinal.labeling.objects.cutter import Cutter
 from vicinal.labeling.objects.model import ObjectModel
@@ -45,6 +47,8 @@ def open_labeler(model: "PixelModel | ObjectModel | SequenceLabeler", version: i
         type(model._cutter) is Cutter and np.isin(classes, range(len(ZONES))).all()
     ):
         raise ValueError("its zones of objects are inconsistent")
+    if not isinstance(model._fingerprints, Fingerprints | None):
+        raise ValueError("its fingerprints are inconsistent")
     summarize(model)
     scene = (
         _blank_image(model) if isinstance(model, PixelModel | ObjectModel) else _blank_row(model)
@@ -67,6 +71,7 @@ def _blank_image(model: PixelModel | ObjectModel) -> Scene:
         and all(isinstance(name, str) for name in legend.get("names", {}).values())
     ):
         raise ValueError("its legend is inconsistent")
+    check_channels(model._ranges, schema.channels)
     shape = [schema.channels if letter == "C" else 1 for letter in schema.axes]
     count = model._stack.given_maps
     maps = np.zeros((*[1] * schema.ndim, count)) if count else None
@@ -76,6 +81,8 @@ def _blank_image(model: PixelModel | ObjectModel) -> Scene:
 
 def _blank_row(model: "SequenceLabeler") -> Scene:
     predictor = predictor_of(model)
+    check_channels(model._ranges, int(predictor.is_checked.sum()))
+    predictor = replace(predictor, ranges=None)
     return predictor.sorted(pd.DataFrame(0, [0], predictor.columns)).scenes[0]
 
 

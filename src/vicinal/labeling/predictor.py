@@ -3,13 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.familiarity.findings import Finding
+from vicinal.familiarity.ranges import Ranges
 from vicinal.kernels.probabilities import likeliest
 from vicinal.labeling.stack.graph_cut import CutCodes
 from vicinal.labeling.stack.scene import Scene, each_scene
@@ -38,10 +40,14 @@ EVERY_STAGE = Wanted(every_stage=True)
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    """What was `Wanted`: the labels ``by_stage``, and the probabilities."""
+    """What was `Wanted`: the labels ``by_stage``, and the probabilities.
+
+    Of an image, it also tells how ``unfamiliar`` that is.
+    """
 
     by_stage: list[T]
     stored_probabilities: T | None
+    unfamiliar: Finding | None = None
 
     @property
     def labels(self) -> T:
@@ -54,7 +60,7 @@ class Answer(Generic[T]):
 
     def map(self, labels: Callable[[T], R], probabilities: Callable[[T], R]) -> "Answer[R]":
         found = None if self.stored_probabilities is None else probabilities(self.probabilities)
-        return Answer(list(map(labels, self.by_stage)), found)
+        return Answer(list(map(labels, self.by_stage)), found, self.unfamiliar)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,7 @@ class Predictor:
     """A fitted ``stack``, and how to run it. Each kind of input adds its way to scenes and back.
 
     ``memory`` is the bytes for whole arrays. With a ``cut_weight``, a graph cut gives the labels.
+    If it ``refuses``, input that lies mostly outside the training's ``ranges`` is an error.
     """
 
     stack: Stack
@@ -70,6 +77,9 @@ class Predictor:
     cut_weight: float
     threads: int
     memory: int | None
+    _: KW_ONLY
+    ranges: Ranges | None = None
+    refuses: bool = False
 
     @property
     def starts_threads(self) -> bool:

@@ -16,7 +16,7 @@ from vicinal.settings import as_list, choice, is_auto, number
 # These take effect on a fitted model.
 PREDICTION_SETTINGS = (
     *("graph_cut", "shifts", "shift_pooling", "shift_features", "scaling"),
-    *("backbone", "device"),
+    *("backbone", "device", "allow_unfamiliar"),
 )
 
 

@@ -74,15 +74,27 @@ class Items:
                 )
             frame = frame.set_axis(columns, axis=1)
         frame = without_markers(frame, missing, columns)
-        flagged = self.flagged or [
-            None if names is None else np.arange(len(names[:_COMMONEST]))
-            for names in self.table.categories
-        ]
+        flagged = self._flagged(self.table)
         blocks = [
             values[None] if codes is None else np.nan_to_num(values, nan=_MISSING) == codes[:, None]
             for values, codes in zip(self.table.values(frame, UNSEEN), flagged, strict=True)
         ]
         return np.concatenate(blocks, dtype=np.float32).T
+
+    def numeric_columns(self) -> list[Any]:
+        """Name each column of a table's `rows`, with None for a category's. Images have none."""
+        if self.table is None:
+            return []
+        pairs = zip(self.table.columns, self._flagged(self.table), strict=True)
+        return [
+            n for name, codes in pairs for n in ([name] if codes is None else [None] * len(codes))
+        ]
+
+    def _flagged(self, table: TableSchema) -> list[NDArray | None]:
+        return self.flagged or [
+            None if names is None else np.arange(len(names[:_COMMONEST]))
+            for names in table.categories
+        ]
 
 
 def _summary(backbone: Backbone, planes: NDArray) -> NDArray:

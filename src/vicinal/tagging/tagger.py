@@ -18,6 +18,10 @@ from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.deep.backbone import Backbone, Placement
 from vicinal.errors import InputError
+from vicinal.familiarity.findings import Finding, judge, one_warning, refuses
+from vicinal.familiarity.fingerprints import Fingerprints, of_rows
+from vicinal.familiarity.ranges import Ranges
+from vicinal.familiarity.tables import table_finding, table_ranges
 from vicinal.metrics import TagScores
 from vicinal.metrics.chance import chance_micro_f1, warn_if_at_chance
 from vicinal.runtime import seed_of, threads_of
@@ -74,6 +78,9 @@ class Tagger(BaseEstimator):
         Describe the images by a pretrained backbone. It needs the extra "deep".
     backbone, device
         As in `vicinal.PixelLabeler`.
+    allow_unfamiliar : bool, default=False
+        Tag a table that is mostly unlike the training data, with a warning. Otherwise that
+        raises a ValueError which names the column. It takes effect without a new fit.
 
     Attributes
     ----------
@@ -104,7 +111,11 @@ class Tagger(BaseEstimator):
         "n_items": "_n_items",
         "n_untagged": "_n_untagged",
         "conventions": "_conventions",
+        "ranges": "_ranges",
+        "fingerprints": "_fingerprints",
     }
+    _ranges: Ranges | None = None
+    _fingerprints: Fingerprints | None = None
 
     def __init__(
         self,
@@ -122,6 +133,7 @@ class Tagger(BaseEstimator):
         deep: bool = False,
         backbone: Any = "auto",
         device: str = "auto",
+        allow_unfamiliar: bool = False,
     ) -> None:
         self.preset = preset
         self.features = features
@@ -136,6 +148,7 @@ class Tagger(BaseEstimator):
         self.deep = deep
         self.backbone = backbone
         self.device = device
+        self.allow_unfamiliar = allow_unfamiliar
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -193,6 +206,9 @@ class Tagger(BaseEstimator):
         self.hierarchy_, self.class_counts_ = tree, indicator.sum(axis=0)
         self._n_items, self._n_untagged = len(indicator), int((~indicator.any(axis=1)).sum())
         self._conventions = Conventions()
+        numeric = [name is not None for name in items.numeric_columns()]
+        self._ranges = table_ranges(table.T[numeric], [len(table)]) if any(numeric) else None
+        self._fingerprints = Fingerprints.learn([of_rows(table.T)])
         assert self.cv_score_ is not None  # there are always folds
         warn_if_at_chance(
             "micro-F1",
@@ -234,12 +250,27 @@ class Tagger(BaseEstimator):
 
         A tag's is never above its parent's. The "nearest" pre-image gives only 0 and 1.
         """
+        rows = self._rows(X)
+        judge([self._finding(rows)], refuses(self.allow_unfamiliar))
+        return self._probabilities(rows)
+
+    def _rows(self, X: Any) -> NDArray:
         check_is_fitted(self)
         items = self._items
         if items.backbone is not None:
             where = Placement(self.backbone, self.device)
             items = replace(items, backbone=items.backbone.placed(where))
-        table = self._scaling.apply(items.rows(X, self.n_jobs, self._conventions.missing))
+        return items.rows(X, self.n_jobs, self._conventions.missing)
+
+    def _finding(self, rows: NDArray) -> Finding | None:
+        names = self._items.numeric_columns()
+        return table_finding(self._ranges, rows.T, names, np.array([n is not None for n in names]))
+
+    def _training_share(self, rows: NDArray) -> float:
+        return self._fingerprints.overlap([of_rows(rows.T)]) if self._fingerprints else 0
+
+    def _probabilities(self, rows: NDArray) -> NDArray:
+        table = self._scaling.apply(rows)
         with threadpool_limits(threads_of(self.n_jobs)):
             return self._regression.probabilities(table)
 
@@ -255,6 +286,7 @@ class Tagger(BaseEstimator):
         """Return each item's most specific tags, without their ancestors."""
         return self.decide(self.predict_proba(X))
 
+    @one_warning(scoring=True)
     def score(self, X: Any, y: Any) -> float:
         """Return the micro-F1 over tags and their ancestors, on the labeled items."""
         predicted, truth = self.predict(X), tags_by_item(y)

@@ -42,6 +42,7 @@ class Job:
     classes: Sequence[str] = ()
     split: bool = False
     min_size: int = 1
+    allow_unfamiliar: bool = False
 
     def allow_only(self, flags: str, model_does: str) -> None:
         """Of the options that only some models take, refuse all but these, separated by spaces."""

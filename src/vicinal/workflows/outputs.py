@@ -1,6 +1,6 @@
 """Checks where output will go before the work starts, and delivers it without losing a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from filecmp import cmp
 from itertools import count
@@ -31,13 +31,15 @@ class Batch(NamedTuple):
     """How many files were labeled, and what was wrong with each of the others.
 
     ``delivered`` pairs each file of labels with its input. ``counts`` is the table that sums up
-    their objects, if those were measured.
+    their objects, if those were measured. A file of labels has the ``unfamiliar`` share of each
+    of its input's time points, where the model could measure it.
     """
 
     labeled: int
     failures: list[str]
     delivered: Sequence[tuple[Path, Path]] = ()
     counts: Any = None
+    unfamiliar: Mapping[Path, Sequence[float]] = {}
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:

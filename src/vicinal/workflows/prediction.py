@@ -1,5 +1,6 @@
 """Labels a file, or every file of a folder."""
 
+import json
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -20,7 +21,8 @@ from vicinal.workflows.selection import name_of, subfolder_of
 from vicinal.workflows.unfinished import RESUMES, discard, fingerprint, place_for, unfinished
 
 # Takes a file, a folder for scratch files, and the paths for its labels and any probabilities.
-FileLabeler = Callable[..., None]
+# For an image, it returns the unfamiliar share of each time point.
+FileLabeler = Callable[..., list[float] | None]
 
 _ENDINGS = (".unfinished", ".probabilities.unfinished")
 
@@ -82,12 +84,16 @@ class _Task:
             shutil.rmtree(draft.parent, ignore_errors=True)
             draft.parent.mkdir(parents=True)
         scratch.mkdir(exist_ok=True)
-        label_file(self.file, scratch, *drafts)
+        shares = label_file(self.file, scratch, *drafts)
         for draft, path in zip(drafts, self.outputs, strict=True):
             deliver(draft, path)
-        self._receipt(folders).touch()
+        self._receipt(folders).write_text(json.dumps(shares or []), encoding="utf-8")
         for spent in scratch, drafts[0].parent, *(folder / self.key for folder in folders[1:]):
             shutil.rmtree(spent)
+
+    def unfamiliar(self, folders: list[Path]) -> list[float]:
+        """Return the shares of a file that is done. A later run finds them in the receipt."""
+        return json.loads(self._receipt(folders).read_text(encoding="utf-8") or "[]")
 
     def give_up(self, folders: list[Path]) -> None:
         for folder in folders:
@@ -107,8 +113,9 @@ def _label_file(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]
     except USERS_ERRORS:
         note(f"The work so far is kept in {folders[0]}. {RESUMES}")
         raise
+    shares = {task.outputs[0]: task.unfamiliar(folders)}
     task.give_up(folders)
-    return Batch(1, [], [(task.outputs[0], task.file)])
+    return Batch(1, [], [(task.outputs[0], task.file)], unfamiliar=shares)
 
 
 def _label_folder(
@@ -138,13 +145,15 @@ def _label_folder(
     except BaseException:
         note(f"Stopped with {labeled:,} of the {len(tasks):,} files done. {RESUMES}")
         raise
-    delivered = [(task.outputs[0], task.file) for task in tasks if task.is_done(folders)]
+    done = [task for task in tasks if task.is_done(folders)]
+    delivered = [(task.outputs[0], task.file) for task in done]
+    shares = {task.outputs[0]: task.unfamiliar(folders) for task in done}
     if not failures:
         for folder in folders:
             discard(folder)
     elif labeled:
         note(f"The same command labels only the rest, as long as {folders[0]} is there.")
-    return Batch(labeled, failures, delivered)
+    return Batch(labeled, failures, delivered, unfamiliar=shares)
 
 
 def _destinations(source: Path, files: list[Path], output: Path, probabilities: bool) -> list[Path]:

@@ -1,24 +1,31 @@
 """Runs a saved model of any kind on files: to label them, or to score it."""
 
+import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from vicinal.conventions import conventions_of, set_conventions
 from vicinal.errors import InputError
-from vicinal.workflows.job import Job
+from vicinal.familiarity.findings import one_warning
+from vicinal.workflows.job import PIPE, Job
 from vicinal.workflows.kinds import kind_of
 from vicinal.workflows.models import load, load_plain
 from vicinal.workflows.outputs import Batch, check_outputs
+
+_NEARLY_ALL = 0.99
 
 
 def predict_files(job: Job, output: Path | None, probabilities: Path | None = None) -> Batch:
     model = _prepared(load_plain(job.model_file, job.trust), job)
     outputs = [path for path in (output, probabilities) if path is not None]
-    if job.measure is None and job.summary is None:
-        if job.classes or job.split or job.min_size != 1:
-            raise InputError("--class, --split and --min-size need --measure or --summary.")
-        return kind_of(model).predict(model, job, outputs)
-    return _predict_and_measure(model, job, outputs)
+    # A pipe may run for days, so its warning can't wait for the end.
+    with nullcontext() if job.source == PIPE else one_warning():
+        if job.measure is None and job.summary is None:
+            if job.classes or job.split or job.min_size != 1:
+                raise InputError("--class, --split and --min-size need --measure or --summary.")
+            return kind_of(model).predict(model, job, outputs)
+        return _predict_and_measure(model, job, outputs)
 
 
 def _predict_and_measure(model: Any, job: Job, outputs: list[Path]) -> Batch:
@@ -37,7 +44,9 @@ def _predict_and_measure(model: Any, job: Job, outputs: list[Path]) -> Batch:
     batch = kind_of(model).predict(model, job, outputs)
     options = "summary", "classes", "split", "min_size", "n_jobs", "axes", "spacing"
     request = {name: getattr(job, name) for name in options}
-    counts, failures = measure_pairs(outputs[0], dict(batch.delivered), job.measure, **request)
+    counts, failures = measure_pairs(
+        outputs[0], dict(batch.delivered), job.measure, unfamiliar=batch.unfamiliar, **request
+    )
     return batch._replace(failures=batch.failures + failures, counts=counts)
 
 
@@ -45,8 +54,17 @@ def evaluate_files(job: Job, report: Path | None = None) -> dict[str, Any]:
     """Return JSON-ready scores, pooled over all labeled samples."""
     from vicinal.evaluation.json import without_nan
 
-    model = _prepared(load(job.model_file, trust=job.trust), job)
-    return without_nan(kind_of(model).score(model, job, report))
+    with one_warning(scoring=True):
+        model = _prepared(load(job.model_file, trust=job.trust), job)
+        scores = kind_of(model).score(model, job, report)
+    if share := scores["training_share"]:
+        part = "" if share > _NEARLY_ALL else f"about {max(share, 0.01):.0%} of "
+        warnings.warn(
+            f"The model was trained on {part}the labeled data of {job.source}, so this score is "
+            "too high. Evaluate on data that was set aside before the fit.",
+            stacklevel=2,
+        )
+    return without_nan(scores)
 
 
 def _prepared(model: Any, job: Job) -> Any:
@@ -54,6 +72,8 @@ def _prepared(model: Any, job: Job) -> Any:
     kind_of(model).prepare(model, job)
     set_conventions(model, missing=(*conventions_of(model).missing, *job.missing))
     model.set_params(n_jobs=job.n_jobs)
+    if job.allow_unfamiliar:
+        model.set_params(allow_unfamiliar=True)
     if job.shifts:
         model.set_params(shifts=list(job.shifts))
     if job.graph_cut is not None:

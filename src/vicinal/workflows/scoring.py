@@ -25,7 +25,8 @@ def score_stages(
     model: Any, job: Job, report: Path | None, files: list[Path], **arguments: Any
 ) -> dict[str, Any]:
     assessment = assess_files(model, job, report, files, **arguments)
-    return stage_scores(model, assessment, len(arguments["names"]))
+    share = model._training_share(arguments["X"], arguments["y"])
+    return {**stage_scores(model, assessment, len(arguments["names"])), "training_share": share}
 
 
 def stage_scores(model: Any, assessment: Any, n_files: int) -> dict[str, Any]:

@@ -67,7 +67,7 @@ def time_points(image: ImageFile) -> list[ImageFile]:
     if "T" not in (image.axes or ""):
         return [image]
     return [
-        replace(_taken(image, {"T": time}), name=f"{image.name}, time {time + 1}", is_timed=True)
+        replace(_taken(image, {"T": time}), name=f"{image.name}, time {time}", is_timed=True)
         for time in range(image.shape[str(image.axes).index("T")])
     ]
 

@@ -10,6 +10,7 @@ import numpy as np
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
+from vicinal.familiarity.findings import one_warning
 from vicinal.labeling.objects.fitting import learn_cutter, with_true_share
 from vicinal.labeling.objects.model import ObjectModel
 from vicinal.labeling.objects.predictor import ObjectPredictor
@@ -47,7 +48,7 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
     ignore_label : int, optional
         The mask value for regions that nobody annotated, as are NaN and masked elements. It can't
         be 0, which is the background.
-    axes, spacing, scaling, memory, n_jobs, random_state, deep, backbone, device
+    axes, spacing, scaling, memory, n_jobs, random_state, deep, backbone, device, allow_unfamiliar
         As in `vicinal.PixelLabeler`.
 
     Attributes
@@ -127,6 +128,7 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
             fit, schema = fitting.run(scenes, SceneCache())
             stack, seed = with_true_share(fit.stack, fit.held_out), seed_of(self.random_state)
             cutter = learn_cutter(stack, fit.held_out, float(np.median(sizes)), seed, work)
+            self._remember(scenes, masks, work)
         self._adopt(fit._replace(stack=stack), targets, Conventions())
         self._schema, self._cutter, self.n_objects_ = schema, cutter, len(sizes)
         if cutter.score < _POOR_SCORE:
@@ -163,6 +165,7 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
         """Return the zones' probabilities (*spatial, n_zones), in the order of ``classes_``."""
         return self._final(X, axes, spacing, None, PROBABILITIES)
 
+    @one_warning(scoring=True)
     def score(self, X: Any, y: Any) -> float:
         """Return TP / (TP + FP + FN) over all images, at an IoU above a half."""
         scores, images = ObjectScores(), rasters(X, "image")

@@ -36,6 +36,7 @@ class ObjectModel(ImageModel[ObjectPredictor]):
         deep: bool = False,
         backbone: Any = "auto",
         device: str = "auto",
+        allow_unfamiliar: bool = False,
     ) -> None:
         self.classifier = classifier
         self.context = context
@@ -53,6 +54,7 @@ class ObjectModel(ImageModel[ObjectPredictor]):
         self.deep = deep
         self.backbone = backbone
         self.device = device
+        self.allow_unfamiliar = allow_unfamiliar
 
     def _predictor(self) -> ObjectPredictor:
         plain = self._image_predictor(nodata_label=0)

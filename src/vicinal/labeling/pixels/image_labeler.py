@@ -8,10 +8,17 @@ import numpy as np
 from sklearn.utils import Tags
 
 from vicinal.errors import InputError
+from vicinal.familiarity.fingerprints import Fingerprints
 from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels.budget import shared_out
-from vicinal.labeling.pixels.image_sets import one_per_image, rasters, training_scenes
+from vicinal.labeling.pixels.familiarity import image_ranges, labeled_hashes
+from vicinal.labeling.pixels.image_sets import (
+    one_per_image,
+    rasters,
+    scenes_to_label,
+    training_scenes,
+)
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.lazy import lazy_answer
 from vicinal.labeling.pixels.model import ImageModel, P
@@ -50,6 +57,23 @@ class ImageLabeler(Labeler[P], ImageModel[P]):
         sizes = _USUAL_CLASSES, scenes[0].schema.channels
         threads = threads_of(self.n_jobs)
         return workspace(*shared_out(self.memory, threads, *sizes, fitting=True, deep=self.deep))
+
+    def _remember(self, scenes: list[ImageScene], masks: list[Raster], work: Workspace) -> None:
+        """Keep what tells unfamiliar images, and the training images, from others."""
+        self._ranges = image_ranges(scenes, work)
+        hashes = labeled_hashes(scenes, masks, self.ignore_label, work)
+        self._fingerprints = Fingerprints.learn(hashes)
+
+    def _training_share(self, X: Any, y: Any) -> float:
+        if self._fingerprints is None:
+            return 0
+        images, predictor = rasters(X, "image"), predictor_of(self)
+        scenes = scenes_to_label(images, predictor.schema, None, None)
+        for scene in scenes:
+            scene.source.is_copied = False
+        with predictor.workspace() as work:
+            hashes = labeled_hashes(scenes, one_per_image(images, y), self.ignore_label, work)
+            return self._fingerprints.overlap(hashes)
 
     def _final(self, X: Any, axes: str | None, spacing: Any, maps: Any, wanted: Wanted) -> Any:
         predictor = predictor_of(self)

@@ -9,6 +9,7 @@ import numpy as np
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
+from vicinal.familiarity.findings import one_warning
 from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels.fitting import ImageFitting
 from vicinal.labeling.pixels.image_labeler import ImageLabeler, like
@@ -101,6 +102,9 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
         registers. On a fitted model, a folder says where its weights are now.
     device : str, default="auto"
         Where PyTorch runs, such as "cpu". "auto" takes a GPU if it sees one.
+    allow_unfamiliar : bool, default=False
+        Label an image that is mostly unlike the training data, with a warning. Otherwise that
+        raises a ValueError which names the channel. It takes effect without a new fit.
 
     Attributes
     ----------
@@ -180,6 +184,7 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
             cache = self._cache if len(scenes) == 1 and fitting.are_strokes else None
             cache = cache or SceneCache()
             fit, self._schema = fitting.run(scenes, cache)
+            self._remember(scenes, masks, work)
         self._adopt(fit, targets, Conventions())
         self.nodata_label_, self._cache = nodata_label, cache
         warn_if_at_chance(
@@ -249,6 +254,7 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
         stages = zip(*(answer.by_stage for answer in answers), strict=True)
         return (like(X, stage) for stage in stages)
 
+    @one_warning(scoring=True)
     def score(self, X: Any, y: Any, *, maps: Any = None) -> float:
         """Return the IoU of each class, pooled over the labeled pixels, averaged over classes."""
         confusion, images = Confusion(), rasters(X, "image")

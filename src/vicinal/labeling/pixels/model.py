@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from vicinal.errors import InputError
+from vicinal.familiarity.findings import refuses
 from vicinal.features import Features
 from vicinal.labeling.model import Model
 from vicinal.labeling.pixels.budget import shared_out
@@ -58,8 +59,9 @@ class ImageModel(Model[P]):
             ),
             schema,
             nodata_label,
-            self._settings().shifts is not None,
             self._cache or SceneCache(),
+            ranges=self._ranges,
+            refuses=refuses(self.allow_unfamiliar),
         )
 
 
@@ -99,6 +101,7 @@ class PixelModel(ImageModel[ImagePredictor]):
         deep: bool = False,
         backbone: Any = "auto",
         device: str = "auto",
+        allow_unfamiliar: bool = False,
     ) -> None:
         self.classifier = classifier
         self.preset = preset
@@ -124,6 +127,7 @@ class PixelModel(ImageModel[ImagePredictor]):
         self.deep = deep
         self.backbone = backbone
         self.device = device
+        self.allow_unfamiliar = allow_unfamiliar
         self.scaling = scaling
 
     def _predictor(self) -> ImagePredictor:

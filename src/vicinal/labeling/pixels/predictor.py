@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.familiarity.findings import refuse_if_mostly, warn_of
+from vicinal.labeling.pixels.familiarity import image_finding
 from vicinal.labeling.pixels.image_sets import add_maps, rasters, scenes_to_label
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.piles import Pile, can_pile, piles
@@ -24,11 +26,10 @@ from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 
 @dataclass(frozen=True, eq=False)
 class ImagePredictor(Predictor):
-    """It ``warns`` of unusual images; but not of their size, if the user ``has_shifted`` it."""
+    """It ``warns`` of unfamiliar images, unless its caller does that."""
 
     schema: ImageSchema
     nodata_label: int
-    has_shifted: bool
     cache: SceneCache
     warns: bool = field(default=True, kw_only=True)
 
@@ -98,6 +99,8 @@ class ImagePredictor(Predictor):
         """Label the scenes into the workspace's folder or, if it has none, into memory."""
         with self.cache.reusing(scenes[0], work, hold=False) as first:
             answers = self.run([first, *scenes[1:]], work, wanted)
+        if self.warns:
+            warn_of(answer.unfamiliar for answer in answers)
         return [
             answer.map(
                 *(partial(InImageOrder, axes=scene.axes, with_planes=b) for b in (False, True))
@@ -123,6 +126,13 @@ class ImagePredictor(Predictor):
         return InImageOrder(part, scene.axes, with_planes=False)[
             tuple(slice(length) for length in scene.axes.in_image_order(part.shape))
         ]
+
+    def _answer(self, scene: Any, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
+        scene.view(work)
+        finding = image_finding(self.ranges, scene, work)
+        if self.refuses:
+            refuse_if_mostly(finding)
+        return replace(super()._answer(scene, work, wanted, task), unfamiliar=finding)
 
     def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
         values = self.labels_with_nodata if scene.has_gaps else self.classes

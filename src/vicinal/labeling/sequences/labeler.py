@@ -12,13 +12,16 @@ from sklearn.utils import Tags
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
+from vicinal.familiarity.findings import one_warning, refuses
+from vicinal.familiarity.fingerprints import Fingerprints
+from vicinal.familiarity.tables import table_ranges
 from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.model import predictor_of
 from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
 from vicinal.labeling.sequences.fitting import SeriesSettings, fit_series, weights_of
 from vicinal.labeling.sequences.lookahead import check_live
 from vicinal.labeling.sequences.predictor import SequencePredictor
-from vicinal.labeling.sequences.row_labels import true_labels
+from vicinal.labeling.sequences.row_labels import labels_of_rows, true_labels
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.stream import Stream
 from vicinal.labeling.stack.targets import is_labeled
@@ -102,6 +105,9 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     script : bool, default=False
         Where all training sequences go through their classes in one order, the model is taught not
         to rely on that order or on its durations. Set this if new sequences will follow it too.
+    allow_unfamiliar : bool, default=False
+        Label a table that is mostly unlike the training data, with a warning. Otherwise that
+        raises a ValueError which names the column. It takes effect without a new fit.
 
     Attributes
     ----------
@@ -161,6 +167,7 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         epoch: Any = "auto",
         lookahead: Any = None,
         script: bool = False,
+        allow_unfamiliar: bool = False,
     ) -> None:
         self.classifier = classifier
         self.preset = preset
@@ -188,6 +195,7 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         self.epoch = epoch
         self.lookahead = lookahead
         self.script = script
+        self.allow_unfamiliar = allow_unfamiliar
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -217,6 +225,13 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         columns = {"label": name} if isinstance(name, str) else {}
         self._adopt(fit, targets, Conventions(columns=columns))
         self._schema, self._table_columns = schema, list(given.table.columns)
+        predictor, labeled = (
+            self._predictor(),
+            is_labeled(labels_of_rows(given, y), self.ignore_label),
+        )
+        values, lengths, hashes = predictor.in_order(X, labeled)
+        self._ranges = table_ranges(values[predictor.is_checked], lengths)
+        self._fingerprints = Fingerprints.learn([hashes])
         weighted = self.class_weight is not None or sample_weight is not None
         warn_if_at_chance(
             "accuracy",
@@ -277,6 +292,7 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         """
         return Stream(predictor_of(self))
 
+    @one_warning(scoring=True)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
         rows = Rows.of(X)
@@ -285,6 +301,12 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         if sample_weight is not None:
             sample_weight = weights_of(rows, sample_weight)[labeled]
         return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
+
+    def _training_share(self, X: Any, y: Any) -> float:
+        if self._fingerprints is None:
+            return 0
+        labeled = is_labeled(true_labels(Rows.of(X), y, self), self.ignore_label)
+        return self._fingerprints.overlap([self._predictor().in_order(X, labeled)[2]])
 
     def _predictor(self) -> SequencePredictor:
         if self._schema.ahead is not None:
@@ -300,4 +322,6 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
             text=self.text,
             words=self.words,
             missing=self._conventions.missing,
+            ranges=self._ranges,
+            refuses=refuses(self.allow_unfamiliar),
         )

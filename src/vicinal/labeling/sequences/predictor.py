@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.familiarity.findings import Finding, judge
+from vicinal.familiarity.fingerprints import of_sequences
+from vicinal.familiarity.tables import table_finding
 from vicinal.features.tables import UNSEEN
 from vicinal.labeling.predictor import Answer, Predictor, Wanted
 from vicinal.labeling.sequences.epochs import resampled
@@ -32,6 +35,7 @@ class Sorted(NamedTuple):
     order: NDArray
     lengths: list[int]
     strides: list[float]
+    unfamiliar: list[Finding]  # of each table
 
     def places(self) -> NDArray:
         """Return each row's place among the samples of all scenes."""
@@ -63,6 +67,23 @@ class SequencePredictor(Predictor):
         given = set(table.columns).intersection(self.columns)
         return rows, table.values(without_markers(rows.table, self.missing, given), UNSEEN)
 
+    @property
+    def is_checked(self) -> NDArray:
+        """Which values must be familiar: the table's own numbers, and not a text's attributes."""
+        table = self.schema.table
+        return table.is_numeric & [name in self.columns for name in table.columns]
+
+    def finding(self, values: NDArray, order: NDArray | None = None) -> Finding | None:
+        """Measure how unfamiliar the ``values`` from `read` are, in this ``order`` of the rows."""
+        return table_finding(self.ranges, values, self.schema.table.columns, self.is_checked, order)
+
+    def in_order(self, X: Any, labeled: NDArray) -> tuple[NDArray, list[int], NDArray]:
+        """Return the sorted values, the sequences' lengths, and the ``labeled`` rows' hashes."""
+        rows, values = self.read(X)
+        order, sequences, _ = rows.arranged(self.sequence, self.order)
+        values, lengths = values.take(order, axis=1), [each.stop - each.start for each in sequences]
+        return values, lengths, of_sequences(values, np.array(lengths))[labeled[order]]
+
     def sorted(self, X: Any) -> Sorted:
         rows, values = self.read(X)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
@@ -75,7 +96,15 @@ class SequencePredictor(Predictor):
                 own = resampled(own, schema.table.is_numeric, stride)
             scenes.append(scene_of(own, schema))
             strides.append(stride * (schema.epochs.rows if schema.epochs else 1))
-        return Sorted(scenes, rows, order, [cut.stop - cut.start for cut in cuts], strides)
+        lengths = [cut.stop - cut.start for cut in cuts]
+        return Sorted(scenes, rows, order, lengths, strides, self._findings(rows, values, order))
+
+    def _findings(self, rows: Rows, values: NDArray, order: NDArray) -> list[Finding]:
+        """Measure the table, or each of a list, whose rows stay together when they are sorted."""
+        stops = np.cumsum(rows.lengths or [len(order)])[:-1]
+        found = [self.finding(values, own) for own in np.split(order, stops)]
+        names = [f"Table {index}" for index in range(len(found))] if rows.lengths else ["The table"]
+        return [each.named(name) for each, name in zip(found, names, strict=True) if each]
 
     def _stride(self, positions: NDArray) -> float:
         """Return how many of a raw signal's rows make one at the rate of the training."""
@@ -96,6 +125,7 @@ class SequencePredictor(Predictor):
     def predict(self, X: Any, wanted: Wanted) -> Answer[Any]:
         """Return arrays in the table's own order, or lists of them for a list of tables."""
         found = self.sorted(X)
+        judge(found.unfamiliar, self.refuses)
         answer, rows, places = self.by_sample(found, wanted), found.rows, found.places()
         return answer.map(
             lambda codes: rows.as_given(self.classes[codes][places]),

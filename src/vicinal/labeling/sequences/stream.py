@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal.context.trailing import Trailing
 from vicinal.errors import InputError
+from vicinal.familiarity.findings import NOTABLE, judge
 from vicinal.kernels.probabilities import likeliest
 from vicinal.labeling.sequences.patterns import WIDEST
 from vicinal.labeling.sequences.predictor import SequencePredictor
@@ -22,6 +23,7 @@ from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.workspace import Workspace
 
 _REMEMBERED = 4096  # names of sequences that have ended
+_JUDGED = 1024  # the fewest rows whose familiarity is measured, but for the last ones
 
 
 class Stream:
@@ -37,6 +39,7 @@ class Stream:
         self._stretch = _Stretch(predictor, self._work)
         self._last: tuple[Any, Any] | None = None  # the last row's sequence and position
         self._ended: OrderedDict[Any, None] = OrderedDict()
+        self._watch = _Watch(predictor)
 
     def push(self, rows: Any) -> NDArray:
         """Take the next rows.
@@ -49,11 +52,19 @@ class Stream:
         -------
         ndarray of shape (n_final,)
             The labels of the oldest rows that had none, as far as they are final.
+
+        Raises
+        ------
+        ValueError
+            If the first thousand rows or so are mostly unlike the training data. Later ones only
+            get a warning, once.
         """
         predictor, found = self._predictor, [np.empty(0, int)]
         if len(rows):
             table, values = predictor.read(_as_table(rows))
+            self._watch.check(values)
             starts = self._breaks(table.table)
+            self._watch.add(values)
             for start, stop in pairwise(sorted({0, *starts, values.shape[1]})):
                 if start in starts:
                     found.append(self._end())
@@ -64,6 +75,7 @@ class Stream:
         """End the sequence, and return the labels (n_left,) of its last rows."""
         self._last = None
         self._ended.clear()
+        self._watch.finish()
         return self._predictor.classes[self._end()]
 
     def _end(self) -> NDArray:
@@ -96,6 +108,37 @@ class Stream:
         while len(self._ended) > _REMEMBERED:
             self._ended.popitem(last=False)
         return starts
+
+
+class _Watch:
+    """Measures how unfamiliar the rows are, a block at a time, until there is cause to warn."""
+
+    def __init__(self, predictor: SequencePredictor) -> None:
+        self._predictor, self._refuses = predictor, predictor.refuses
+        self._is_over = predictor.ranges is None
+        self._waiting: list[NDArray] = []
+        self._count = 0
+
+    def check(self, values: NDArray) -> None:
+        """Judge the waiting rows and these, if they fill a block. A refusal changes nothing."""
+        if self._count + values.shape[1] >= _JUDGED:
+            self._judge([*self._waiting, values], self._refuses)
+            self._refuses = False
+
+    def add(self, values: NDArray) -> None:
+        self._waiting.append(values)
+        self._count += values.shape[1]
+        if self._count >= _JUDGED:
+            self._waiting, self._count = [], 0
+
+    def finish(self) -> None:
+        self._judge(self._waiting, refusing=False)
+        self._waiting, self._count = [], 0
+
+    def _judge(self, parts: list[NDArray], refusing: bool) -> None:
+        if parts and not self._is_over and (found := self._predictor.finding(np.hstack(parts))):
+            judge([found.named("A part of the stream")], refusing)
+            self._is_over = found.share >= NOTABLE
 
 
 def _seconds(step: Any) -> float:

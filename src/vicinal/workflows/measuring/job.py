@@ -1,5 +1,6 @@
 """Measures a label image or a folder of them, and writes the tables and outlines."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from math import prod
@@ -76,9 +77,13 @@ def measure_pairs(
     summary: Path | None = None,
     outlines: Path | None = None,
     n_jobs: int | None = None,
+    unfamiliar: Mapping[Path, Sequence[float]] | None = None,
     **options: Any,
 ) -> Outcome:
-    """Measure the label images of ``source`` that ``pairs`` has, each with its image."""
+    """Measure the label images of ``source`` that ``pairs`` has, each with its image.
+
+    The summary also states the ``unfamiliar`` share of each one's time points, if that is given.
+    """
     request, tables = Request(**options), [*filter(None, [output, summary])]
     inputs = [path for pair in pairs.items() for path in pair if path and exists(path)]  # noqa: PTH110
     check_outputs([*tables, *_outline_files(outlines, source, list(pairs))], inputs)
@@ -92,6 +97,14 @@ def measure_pairs(
         if not (frames := [frame for result in results for frame in result.frames]):
             return Outcome(None, failures)
         counts = summary_of(frames)
+        if unfamiliar is not None:
+            shares = {
+                (name_of(file, source), time): round(share, 3)
+                for file, its in unfamiliar.items()
+                for time, share in enumerate(its)
+            }
+            places = zip(counts["file"], counts["time"], strict=True)
+            counts["unfamiliar"] = [shares.get(place, float("nan")) for place in places]
         every = pd.concat([frame.table for frame in frames], ignore_index=True)
         if request.min_size == 1:
             _mention_specks(every["size"])

@@ -37,4 +37,5 @@ def score_objects(model: ObjectLabeler, job: Job, report: Path | None) -> dict[s
         "scores": assessment.scores,
         "by_iou": assessment.by_class.to_dict("index"),
         "by_image": assessment.by_image.rename_axis("name").reset_index().to_dict("records"),
+        "training_share": model._training_share(data["X"], data["y"]),
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 
@@ -80,7 +80,8 @@ def painted_labels(strokes: NDArray) -> list[int]:
 
 def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None) -> Labeling:
     """Label every time point. No place is suggested where there are ``strokes`` already."""
-    frames, predictor = time_points(image), predictor_of(model)
+    # An unfamiliar image is just the one to paint on next, so it only gets a note.
+    frames, predictor = time_points(image), replace(predictor_of(model), refuses=False)
     answers = predictor.predict(predictor.scenes(frames), BOTH)
     by_time = [(answer.labels, answer.probabilities) for answer in answers]
     labels, probabilities = (

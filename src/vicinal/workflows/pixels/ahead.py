@@ -50,7 +50,7 @@ class Ahead:
         threads = max(self.cluster.threads, 1) if self.cluster else self.predictor.threads
         memory = self.predictor.memory
         each = MEMORY // 2 if memory is None else memory // threads
-        alone = replace(self.predictor, threads=1, memory=each // 2, warns=False)
+        alone = replace(self.predictor, threads=1, memory=each // 2, warns=False, refuses=False)
         start = self._starter(partial(_labeled, alone, self.wanted), threads)
         # An image of several tiles does better on all threads, unless there are many.
         most = geometry.TILE_SAMPLES * max(len(files) // (_WAITING * threads), 1)
@@ -110,7 +110,7 @@ class Ahead:
 
 def _labeled(predictor: ImagePredictor, wanted: Wanted, scenes: list[ImageScene]) -> list[Any]:
     answers = predictor.predict(scenes, wanted)
-    return [(answer, scene.has_gaps, []) for answer, scene in zip(answers, scenes, strict=True)]
+    return [(answer, scene.has_gaps) for answer, scene in zip(answers, scenes, strict=True)]
 
 
 def _finished(batch: list[Opened], wait: Callable[[], Any]) -> Iterator[tuple[Path, Opened]]:
@@ -122,8 +122,7 @@ def _finished(batch: list[Opened], wait: Callable[[], Any]) -> Iterator[tuple[Pa
             raise
         found = iter(())
     for opened in batch:
-        for scene, (answer, has_gaps, warnings) in zip(opened.scenes, found, strict=False):
+        for scene, (answer, has_gaps) in zip(opened.scenes, found, strict=False):
             scene.has_gaps = has_gaps
             opened.answers.append(answer)
-            opened.warnings += warnings
         yield opened.source, opened

@@ -18,14 +18,13 @@ from vicinal.workflows.job import Job
 class Opened:
     """A file's first ``image``, and a scene for each time point.
 
-    If it was labeled ahead of its turn, it has their ``answers``, and ``warnings`` yet to give.
+    If it was labeled ahead of its turn, it has their ``answers``.
     """
 
     source: Path
     image: ImageFile
     scenes: list[ImageScene]
     answers: list[Answer[NDArray]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
     @property
     def samples(self) -> int:

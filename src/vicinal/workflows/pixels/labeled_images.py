@@ -38,7 +38,7 @@ class Frame:
 
     @property
     def name(self) -> str:
-        return name_of(self.path) + f", time {self.time + 1}" * (self.count > 1)
+        return name_of(self.path) + f", time {self.time}" * (self.count > 1)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Labels one image file, of any size, a time point after the other."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
+from vicinal.familiarity.findings import pooled, refuse_if_mostly, warn_of
 from vicinal.formats.images import label_images
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import Legend, distinct_colors
@@ -36,14 +37,15 @@ def label_image(
     probabilities: Path | None = None,
     *,
     take: Callable[[Path], Opened | None] = lambda _: None,
-) -> None:
-    """``take`` may give the file as it was opened, or even labeled, ahead of its turn."""
+) -> list[float]:
+    """Return each time point's unfamiliar share, if the model can measure it.
+
+    ``take`` may give the file as it was opened, or even labeled, ahead of its turn.
+    """
     predictor, conventions = predictor_of(model), conventions_of(model)
     opened = take(source) or open_image(predictor, conventions.as_stored, job, map_files, source)
     scenes, image, wanted = opened.scenes, opened.image, BOTH if probabilities else LABELS
     legend = _legend(predictor, conventions.legend)
-    for message in opened.warnings:
-        warnings.warn(message, UserWarning, stacklevel=1)
     answers: Sequence[Answer[Any]] = opened.answers
     with predictor.workspace(*() if answers else (scratch, cluster)) as work:
         for path in filter(None, (output, probabilities)):
@@ -51,7 +53,12 @@ def label_image(
         if not answers:
             passing, lasting = scratch_bytes(predictor, scenes[0], wanted.probabilities)
             check_space(scratch, passing + len(scenes) * lasting - work.memory, str(source))
-            answers = predictor.answers(scenes, work, wanted)
+            # A single image is refused before the work. Time points are judged together.
+            quiet = replace(predictor, warns=False, refuses=predictor.refuses and len(scenes) == 1)
+            answers = quiet.answers(scenes, work, wanted)
+        findings = [answer.unfamiliar for answer in answers if answer.unfamiliar]
+        if predictor.refuses:
+            refuse_if_mostly(pooled(source, findings))
         labels = [answer.labels for answer in answers]
         has_gaps = any(scene.has_gaps for scene in scenes)
         own = _numbers(labels) if predictor.zones else legend
@@ -59,6 +66,8 @@ def label_image(
         if probabilities is not None:
             values = [answer.probabilities for answer in answers]
             label_images.write_probabilities(probabilities, values, legend, image)
+    warn_of(findings)
+    return [each.share for each in findings]
 
 
 def _legend(predictor: ImagePredictor, learned: Mapping[str, Any]) -> Legend:

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from vicinal.errors import USERS_ERRORS, InputError
+from vicinal.familiarity.findings import judge
 from vicinal.formats.names import is_folder
 from vicinal.formats.tables.files import check_format, check_installed, write_table, write_values
 from vicinal.labeling import SequenceLabeler
@@ -108,6 +109,8 @@ def label_table(
     predictor, names = predictor_of(model), [str(each) for each in model.classes_]
     with naming(source):
         found = predictor.sorted(columns)
+    judge([each.named(source) for each in found.unfamiliar], predictor.refuses)
+    with naming(source):
         answer = predictor.by_sample(found, BOTH if probabilities or bouts is not None else LABELS)
     if bouts is not None:
         bouts[source] = bouts_of(predictor, found, answer)

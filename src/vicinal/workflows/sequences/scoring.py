@@ -9,6 +9,7 @@ import pandas as pd
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.evaluation.sequence_problem import named_sequences
+from vicinal.familiarity.findings import one_warning
 from vicinal.formats.tables.table import Table
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.sequences.rows import Rows
@@ -44,8 +45,10 @@ def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> di
         y = [table.text(label, known) for table in tables]
     y = [labels.where(~labels.isin(ignored), None) if ignored else labels for labels in y]
     names = list(map(name_of, files))
-    assessment = assess_files(model, job, report, read, X=X, y=y, names=names)
+    with one_warning(renamed={f"Table {index}": file for index, file in enumerate(files)}):
+        assessment = assess_files(model, job, report, read, X=X, y=y, names=names)
     scores = stage_scores(model, assessment, len(files))
+    scores["training_share"] = model._training_share(X, y)
     parts = _by_part(model, tables, Rows.of(X), y, names, assessment.case_scores)
     return {**scores, "error_percent": 100 * (1 - scores["accuracy"]), **parts}
 

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.evaluation.tag_assessment import assess_tags
+from vicinal.familiarity.findings import judge, refuses
 from vicinal.formats.names import (
     IMAGE_SUFFIXES,
     TABLE_OR_TEXT_SUFFIXES,
@@ -69,7 +71,7 @@ def predict_tags(model: Tagger, job: Job, outputs: list[Path]) -> Batch:
         table = _listing(job, paths)
     else:
         X = [open_picture(path, conventions_of(model).as_stored) for path in paths]
-        values = model.predict_proba(X or _features(table, model))
+        values = model._probabilities(_judged_rows(model, X or _features(table, model), job))
     predicted = ["|".join(sorted(tags)) for tags in model.decide(values)]
     results = [pd.DataFrame({PREDICTED: predicted})]
     if model.deep and CONFIDENCE not in table.columns:
@@ -85,6 +87,14 @@ def predict_tags(model: Tagger, job: Job, outputs: list[Path]) -> Batch:
             (draft,) = stack.enter_context(drafting([path]))
             write_table(draft, table, cells, alone=path is not outputs[0])
     return Batch(len(paths) or 1, list(failures.values()))
+
+
+def _judged_rows(model: Tagger, X: Any, job: Job) -> NDArray:
+    """Describe the items, and name the file if they are unfamiliar."""
+    rows = model._rows(X)
+    finding = model._finding(rows)
+    judge([finding and finding.named(job.source)], refuses(model.allow_unfamiliar))
+    return rows
 
 
 def _features(table: Table, model: Tagger) -> pd.DataFrame:
@@ -126,7 +136,8 @@ def score_tags(model: Tagger, job: Job, report: Path | None) -> dict[str, Any]:
             names = table.identifiers(column).tolist()
     if report is not None:
         check_report(report, [job.model_file, job.source, *(Path(x.name) for x in images or ())])
-    values = model.predict_proba(images or _features(table, model))
+    rows = _judged_rows(model, images or _features(table, model), job)
+    values = model._probabilities(rows)
     assessment = assess_tags(
         [model.hierarchy_.resolved(each) or set() for each in tags],
         model.decide(values),
@@ -148,6 +159,7 @@ def score_tags(model: Tagger, job: Job, report: Path | None) -> dict[str, Any]:
         "scores": assessment.scores,
         "by_class": by_class.to_dict("index"),
         "notes": notes,
+        "training_share": model._training_share(rows),
     }
 
 
