@@ -1,5 +1,7 @@
 """Tiles, threads, memory and company change nothing."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter
@@ -110,7 +112,8 @@ def test_spilling_to_disk_changes_nothing_and_leaves_nothing(
 
 def test_companions_change_nothing(collection, reference):
     images = collection[0]
-    together = reference.predict_proba([images[1] * 50, images[0], images[2]])
+    lenient = copy(reference).set_params(allow_unfamiliar=True)
+    together = lenient.predict_proba([images[1] * 50, images[0], images[2]])
     np.testing.assert_array_equal(together[1], reference.predict_proba(images[0]))
 
 

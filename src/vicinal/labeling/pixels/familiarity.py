@@ -14,7 +14,7 @@ from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.stack.scene import each_scene, visiting
 from vicinal.labeling.stack.targets import is_labeled
-from vicinal.lattice.axes import Source
+from vicinal.lattice.axes import Native, Source
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.scales import sampled
@@ -67,14 +67,14 @@ def labeled_hashes(
             for source in scene.source, labels:
                 source.prepare(work)
             places = np.flatnonzero(sampled(labels, work, _PLACES))
-            yield of_places(sampled(scene.source, work, _HASHED), places)
+            yield of_places(sampled(Native(scene.source), work, _HASHED), places)
 
 
 class _Labeled(Source):
     """Where a mask has labels."""
 
     def __init__(self, mask: Raster, scene: ImageScene, ignore_label: Any) -> None:
-        super().__init__(mask, scene.axes.of_mask(), 1)
+        super().__init__(mask, scene.axes.native.of_mask(), 1)
         self.ignore_label, self.is_copied = ignore_label, False
 
     def read(self, box: Box) -> NDArray:
@@ -85,8 +85,8 @@ def _sample(scene: ImageScene, count: int, work: Workspace) -> tuple[Sample, NDA
     """Return pixels at the training's levels, and the factors and shifts that took them there."""
     scene.source.prepare(work)
     factors, shifts = _to_training_levels(scene, work)
-    pairs = sampled(scene.source, work, count, paired=True).reshape(2, len(factors), -1)
-    first, second = pairs * factors[:, None] + shifts[:, None]
+    pairs = sampled(Native(scene.source), work, count, paired=True)
+    first, second = pairs.reshape(2, len(factors), -1) * factors[:, None] + shifts[:, None]
     values = (first + second) / 2
     values[:, np.isnan(values).any(axis=0)] = np.nan
     return Sample(values, np.abs(first - second)), factors, shifts
