@@ -15,7 +15,8 @@ from vicinal.lattice.scales import ScaleSpace
 class Position(BuiltInFeatures):
     """A pixel's coordinates, from −1 to 1 across the image.
 
-    They help where all images are framed alike, and mislead elsewhere.
+    They help where all images are framed alike, and mislead elsewhere. A labeler that chooses them
+    by itself does without them on crops and tiles; one that is given them always uses them.
     """
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:

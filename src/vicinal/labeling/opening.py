@@ -21,6 +21,7 @@ from vicinal.labeling.stack.stack import MOST_STAGES, Stack
 from vicinal.labeling.stack.stage import Stage
 from vicinal.labeling.stack.stage_input import StageInput
 from vicinal.labeling.stack.targets import MOST_CLASSES
+from vicinal.labeling.stages import framed  # noqa: F401  so that its names need no estimator
 from vicinal.labeling.stages.taps import TapMapper
 from vicinal.labeling.summary import summarize
 from vicinal.late import pd

@@ -140,6 +140,10 @@ class _Crop(Scene):
             self.maps = Cached(Cropped(image.maps, box))
             self.maps.prepare(work)
 
+    @property
+    def frame(self) -> Shape:
+        return self.image.shape
+
     def _build(self, work: Workspace) -> View:
         nodata = _nodata(self.values)
         has_gaps = self.image.has_gaps and _is_anywhere(nodata, work)

@@ -64,6 +64,11 @@ class Scene:
         return False
 
     @property
+    def frame(self) -> Shape:
+        """The shape of the whole, of which a fit may have cropped this."""
+        return self.shape
+
+    @property
     def is_resampled(self) -> bool:
         """Whether its lattice differs from the grid that the user gave, and wants answers on."""
         return False

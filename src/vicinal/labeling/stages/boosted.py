@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.labeling.stack.stack import Stack
-from vicinal.labeling.stages.taps import TapLearner, TapTable, held_out_rows
+from vicinal.labeling.stages.framed import FramedMapper, learn_framing
+from vicinal.labeling.stages.taps import TapLearner, TapMapper, TapTable, held_out_rows
 from vicinal.labeling.training.crowding import crowded, crowding_weights
 from vicinal.labeling.training.jitter import jittered
-from vicinal.labeling.training.lesson import Lesson
+from vicinal.labeling.training.lesson import Learned, Lesson
 from vicinal.labeling.training.trials import Choices, choose
 from vicinal.labeling.training.turning import symmetries
 from vicinal.lattice.planes import Planes
@@ -71,6 +72,25 @@ class BoostedLearner(TapLearner):
         columns, weights = examples.columns[:, rows].copy(), 1 / lesson.sample.chance[rows]
         decision = lesson.decision if lesson.wholes is None else lesson.wholes.sum(axis=0)
         return lesson.work.map(lambda each: with_shortcut(each, columns, weights, decision), fitted)
+
+    def _completed(
+        self, learned: Learned, examples: Examples, layout: list[Planes], lesson: Lesson
+    ) -> Learned:
+        """If position won its trial, also learn from the same rows without it.
+
+        One set of trees could be taught to bear a wrong position, but would then do worse both
+        on whole images and on crops.
+        """
+        final = learned.final
+        if "position" not in learned.choices.kept or not isinstance(final, TapMapper):
+            return learned
+        is_kept = np.repeat([p.trial != "position" for p in layout], [p.n_taps for p in layout])
+        decisive = [tap for tap in examples.decisive if is_kept[tap]]
+        blanked = replace(examples, columns=examples.columns * is_kept[:, None], decisive=decisive)
+        everything, task = np.arange(len(examples.codes)), f"{lesson.task}: for crops"
+        (without,) = self._fitted(blanked, [everything], lesson, task)
+        own = final.classifier, final.planes, final.quantizers
+        return replace(learned, final=FramedMapper(*own, without, learn_framing(lesson, learned)))
 
     def _choose(self, table: TapTable, lesson: Lesson, margins: Mapping[str, float]) -> Choices:
         sample, layout, work = lesson.sample, table.layout, lesson.work

@@ -112,12 +112,19 @@ class TapLearner(StageLearner):
         fitted = self._fitted(examples, [everything, *subsets], lesson, task)
         final, *by_fold = (TapMapper(each, keys, quantizers) for each in fitted)
         held_out = held_out_rows(fitted[1:], table.found, sample.owner, work)
-        return Learned(final, by_fold, held_out, choices)
+        learned = Learned(final, by_fold, held_out, choices)
+        return self._completed(learned, examples, table.layout, lesson)
 
     def _fitted(
         self, examples: Examples, subsets: list[NDArray], lesson: Lesson, task: str
     ) -> list[Fitted]:
         return self.learner.fit(examples, subsets, lesson.work, task)
+
+    def _completed(
+        self, learned: Learned, examples: Examples, layout: list[Planes], lesson: Lesson
+    ) -> Learned:
+        """Add what only the mapper that is saved needs, and the folds' don't."""
+        return learned
 
     def _examples(self, table: TapTable, lesson: Lesson) -> tuple[Examples, Choices]:
         labels = lesson.sample.codes, lesson.weights, lesson.taught.classes
