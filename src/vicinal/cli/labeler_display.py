@@ -22,6 +22,19 @@ _TRIALS = {
     "neighbors": "the neighboring rows",
     "deviations": "departures from each column's trend",
     "local means": "local averages",
+    "movement": "how the signal moves",
+}
+_NOTES = {
+    "movement without position": "The model goes by how the signal moves, and not by where it is.",
+    "reordered bouts": (
+        "The sequences follow one script, so the model also learned from their bouts in other\n"
+        "orders and lengths, and was scored on those. If new sequences will follow the script\n"
+        "too, use --set script=True."
+    ),
+    "script": (
+        "The sequences follow one script, and the model may rely on it (script=True). The score\n"
+        "holds only for sequences that follow it too."
+    ),
 }
 _STAGES = {"backbone": "the pretrained model", "network": "a small neural network"}
 
@@ -82,7 +95,8 @@ def print_training(summary: dict[str, Any], samples: str) -> None:
         print_stages(scores, "score")
     if kept < len(scores):
         print(f"The model keeps {count(kept, 'stage')}, because the next didn't help.")
-    if helped := [_TRIALS.get(name, name) for name in summary["chosen"] if name != "smoothing"]:
+    trials = [name for name in summary["chosen"] if name not in _NOTES]
+    if helped := [_TRIALS.get(name, name) for name in trials if name != "smoothing"]:
         print(f"It helped to also learn from {listed(helped)}.")
     unit = summary["folds"].partition(" by ")[2]
     print(
@@ -91,6 +105,9 @@ def print_training(summary: dict[str, Any], samples: str) -> None:
         f"Each {unit} was left out of the learning while it was scored.",
         sep="\n",
     )
+    for name in summary["chosen"]:
+        if name in _NOTES:
+            print(_NOTES[name])
     if "smoothing" in summary["chosen"]:
         print("Predictions will also be cleared of speckle, which this score doesn't count.")
 

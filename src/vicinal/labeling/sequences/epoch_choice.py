@@ -14,7 +14,7 @@ _TRIED_CELLS = 2**25
 _PIECES = 12
 # The share of the rows' error that epochs may leave. From this length on, a bout is longer than
 # a context of single rows can see, and epochs need only keep up.
-_MARGIN, _LONG, _MARGIN_IF_LONG = 0.75, 24, 1.1
+_MARGIN, LONG_EPOCH, _MARGIN_IF_LONG = 0.75, 24, 1.1
 
 
 def rows_of_an_epoch(
@@ -31,8 +31,9 @@ def rows_of_an_epoch(
     described = epochs.described(signals, np.ones(len(signals), bool), places - rows // 2)
     # Context averages what single rows say, so their learner gets the windows' means too.
     plain = np.vstack([signals[:, places], described[: len(signals)]])
-    errors = [_error(each, codes[places], seed, threads) for each in (described, plain)]
-    margin = _MARGIN_IF_LONG if rows >= _LONG else _MARGIN
+    fold = folds_of_runs(len(places))
+    errors = [quick_error(each, codes[places], fold, seed, threads) for each in (described, plain)]
+    margin = _MARGIN_IF_LONG if rows >= LONG_EPOCH else _MARGIN
     return rows if errors[0] < margin * errors[1] else 1
 
 
@@ -46,10 +47,15 @@ def _by_bouts(codes: NDArray, cuts: list[slice]) -> int:
     return int(min(*bounds, briefest / 2, LONGEST))
 
 
-def _error(columns: NDArray, codes: NDArray, seed: int, threads: int) -> float:
-    """Return a quick forest's error on long runs of rows that it didn't learn from."""
-    fold, wrong = np.arange(len(codes)) * _PIECES // len(codes) % 3, 0
-    for held in (fold == each for each in range(3)):
+def folds_of_runs(count: int) -> NDArray:
+    """Deal ``count`` rows to three folds, in long runs."""
+    return np.arange(count) * _PIECES // count % 3
+
+
+def quick_error(columns: NDArray, codes: NDArray, fold: NDArray, seed: int, threads: int) -> float:
+    """Return a quick forest's error on each ``fold`` of rows that it didn't learn from."""
+    wrong = 0
+    for held in (fold == each for each in np.unique(fold)):
         forest = ExtraTreesClassifier(30, random_state=seed, n_jobs=threads)
         forest.fit(columns.T[~held], codes[~held]).set_params(n_jobs=1)
         wrong += int((forest.predict(columns.T[held]) != codes[held]).sum())

@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 from vicinal.context import Context, MultiScale, Window
 from vicinal.context.trailing import Trailing
 from vicinal.errors import InputError
-from vicinal.features.tables import UNSEEN
+from vicinal.features.tables import UNSEEN, TableSchema
 from vicinal.labeling.defaults import Defaults, paper_defaults
 from vicinal.labeling.fitting import Fit, fit_stack
 from vicinal.labeling.sequences.defaults import NEIGHBORHOOD, are_measurements, sequence_defaults
-from vicinal.labeling.sequences.epoch_choice import rows_of_an_epoch
+from vicinal.labeling.sequences.epoch_choice import LONG_EPOCH, rows_of_an_epoch
 from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.lookahead import Lookahead
+from vicinal.labeling.sequences.movement import Movement, Stretch, chosen_movement, pieces_to_try
 from vicinal.labeling.sequences.patterns import WIDEST, patterns_of
 from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows, row_targets
 from vicinal.labeling.sequences.rows import Arrangement, Rows
+from vicinal.labeling.sequences.script import follow_a_script, reordered, with_copies
 from vicinal.labeling.sequences.series import SeriesSchema, scenes_of
 from vicinal.labeling.sequences.timing import Timing, stretches
 from vicinal.labeling.sequences.vocabularies import learn_vocabularies
@@ -69,37 +71,107 @@ def fit_series(
     codes, classes = encoded_labels(labels_of_rows(rows, y)[order], own.ignore_label)
     weights = None if sample_weight is None else weights_of(rows, sample_weight)[order]
 
-    is_default = stack.classifier is None and not stack.as_published
+    seed, threads = seed_of(stack.random_state), threads_of(own.n_jobs)
     length = _epoch_length(values, table.is_numeric, codes, arranged, timing, own, stack)
+    is_scripted = _is_scripted(table.is_numeric, codes, sequences, own, stack)
+    reorders = is_scripted and not own.script
+
+    def laid_out(length: int) -> tuple[SeriesSchema, list[slice], dict[str, Any]]:
+        schema = _schema(table, values, timing, length, own, stack)
+        cuts = stretches(positions, sequences, schema.max_gap)
+        return schema, cuts, _units(rows, groups, arranged, cuts)
+
+    schema, cuts, units = laid_out(length)
+    is_open = length == 1 or (is_auto(own.epoch) and length < LONG_EPOCH)
+    if schema.sigmas and own.text is None and is_open:
+        by_row = laid_out(1) if length > 1 else (schema, cuts, units)
+        movement = _movement(values, codes, *by_row, reorders, seed, threads)
+        # An epoch's statistics would give the position away.
+        if movement and (length == 1 or movement.hidden):
+            schema, cuts, units, length = _with_movement(by_row[0], movement), *by_row[1:], 1
+
+    scenes = scenes_of(values, schema, cuts)
+    targets = row_targets(codes, classes, weights, cuts, length)
+    if reorders:
+        scenes, targets, sources = with_copies(scenes, [values[:, c] for c in cuts], targets, seed)
+        units = {by: np.asarray(each)[sources] for by, each in units.items()}
+    defaults = _defaults(schema, timing, own, stack)
+    is_linear = schema.vocabularies is not None
+    by_fold = (lambda folds: None) if is_linear else partial(learn_vocabularies, scenes, targets)
+    presenter = schema.features if rows.named else None
+    with workspace(threads) as work:
+        fit = fit_stack(
+            scenes, targets, units, stack, defaults, accuracy_of, work, presenter, by_fold
+        )
+    chosen = [*fit.stack.chosen, *(schema.movement.names if schema.movement else ())]
+    chosen += ["reordered bouts" if reorders else "script"] * is_scripted
+    fit = fit._replace(stack=replace(fit.stack, chosen=chosen))
+    return fit, row_targets(codes, classes, weights, cuts), scenes[0].schema
+
+
+def _schema(
+    table: TableSchema,
+    values: NDArray,
+    timing: Timing,
+    length: int,
+    own: SeriesSettings,
+    stack: StackSettings,
+) -> SeriesSchema:
+    """For epochs of ``length`` rows. It has local means only if the default trees can try them."""
+    is_default = stack.classifier is None and not stack.as_published
     live = Lookahead.of(own.lookahead, timing, length, stack)
     on_trial = is_auto(own.neighbors) and is_default and own.words is None
     neighbors = 0 if is_auto(own.neighbors) else own.neighbors
     neighbors, sigmas, baseline = NEIGHBORHOOD if on_trial else (neighbors, (), None)
-    schema = SeriesSchema(
+    return SeriesSchema(
         table,
         timing.largest_step(own.max_gap, length),
         length > 1 or are_measurements(values, table.is_numeric),
         neighbors,
         sigmas,
         baseline,
+        vocabularies=[] if is_default and own.words is not None else None,
         epochs=Epochs(length, timing.mean, live.windows if live else None) if length > 1 else None,
         ahead=live.features if live else None,
     )
-    is_linear = is_default and own.words is not None
-    if is_linear:
-        schema = replace(schema, vocabularies=[])
-    cuts = stretches(positions, sequences, schema.max_gap)
-    scenes = scenes_of(values, schema, cuts)
-    targets = row_targets(codes, classes, weights, cuts, length)
-    defaults = _defaults(schema, timing, live, on_trial, own, stack)
-    units = _units(rows, groups, arranged, cuts)
-    by_fold = (lambda folds: None) if is_linear else partial(learn_vocabularies, scenes, targets)
-    presenter = schema.features if rows.named else None
-    with workspace(threads_of(own.n_jobs)) as work:
-        fit = fit_stack(
-            scenes, targets, units, stack, defaults, accuracy_of, work, presenter, by_fold
-        )
-    return fit, row_targets(codes, classes, weights, cuts), scenes[0].schema
+
+
+def _movement(
+    values: NDArray,
+    codes: NDArray,
+    schema: SeriesSchema,
+    cuts: list[slice],
+    units: dict[str, Any],
+    reorders: bool,
+    seed: int,
+    threads: int,
+) -> Movement | None:
+    unit = units.get("group", units["sequence"])
+    pieces = pieces_to_try([Stretch(values[:, c], codes[c], unit[i]) for i, c in enumerate(cuts)])
+    if reorders:  # or wide windows would win their trial by seeing the script
+        rng = np.random.default_rng(seed)
+        pieces = [each.at(reordered(each.codes, rng, resized=False)) for each in pieces]
+    return chosen_movement(pieces, schema.table.is_numeric, schema.ahead, seed, threads)
+
+
+def _with_movement(schema: SeriesSchema, movement: Movement) -> SeriesSchema:
+    if len(movement.hidden) == len(schema.table.columns):  # nothing is left to try
+        schema = replace(schema, neighbors=0, sigmas=(), baseline=None)
+    return replace(schema, movement=movement)
+
+
+def _is_scripted(
+    is_numeric: NDArray,
+    codes: NDArray,
+    sequences: list[slice],
+    own: SeriesSettings,
+    stack: StackSettings,
+) -> bool:
+    if not isinstance(own.script, bool | np.bool_):
+        raise InputError(f"script must be True or False, not {own.script!r}.")
+    # The order of the parts of a text or a string of symbols is its grammar.
+    is_recording = is_numeric.any() and own.text is None and own.words is None
+    return bool(is_recording) and not stack.as_published and follow_a_script(codes, sequences)
 
 
 def weights_of(rows: Rows, sample_weight: Any) -> NDArray:
@@ -137,13 +209,9 @@ def _epoch_length(
 
 
 def _defaults(
-    schema: SeriesSchema,
-    timing: Timing,
-    live: Lookahead | None,
-    on_trial: bool,
-    own: SeriesSettings,
-    stack: StackSettings,
+    schema: SeriesSchema, timing: Timing, own: SeriesSettings, stack: StackSettings
 ) -> Defaults:
+    live = Lookahead.of(own.lookahead, timing, schema.epochs.rows if schema.epochs else 1, stack)
     step = schema.epochs.rows * timing.mean if schema.epochs else timing.median
     reach = None if own.reach is None else timing.distance("reach", own.reach) / step
     if stack.as_published:
@@ -153,7 +221,7 @@ def _defaults(
         ahead = min(behind, live.features) if live else behind
         patterns = patterns_of(schema.features, own.words, behind, ahead)
         context = _context(own.words is not None and reach is None, live)
-        has_trees = own.words is None
+        has_trees, on_trial = own.words is None, bool(schema.sigmas)
         defaults = sequence_defaults(schema.continuous, patterns, has_trees, on_trial, context)
         defaults = replace(defaults, reach=reach)
     if live is None:

@@ -13,6 +13,7 @@ from vicinal.context.trailing import trailing_mean
 from vicinal.features.tables import UNSEEN, TableSchema
 from vicinal.labeling.sequences.categories import Described, Vocabulary, levels_of
 from vicinal.labeling.sequences.epochs import Epochs
+from vicinal.labeling.sequences.movement import WINDOWS, Movement
 from vicinal.labeling.stack.scene import Scene, View
 from vicinal.lattice.fields import Field, Given, Local
 from vicinal.lattice.geometry import Geometry, compass
@@ -40,7 +41,7 @@ class SeriesSchema:
     a model that was saved without any, by their ranks.
 
     With ``epochs``, all that counts in those and not in rows. A live model's features see no more
-    than ``ahead``.
+    than ``ahead``. With ``movement``, every stage also sees how some of the columns move.
     """
 
     table: TableSchema
@@ -52,6 +53,7 @@ class SeriesSchema:
     vocabularies: list[Vocabulary] | None = None
     epochs: Epochs | None = None
     ahead: int | None = None
+    movement: Movement | None = None
 
     @cached_property
     def features(self) -> TableSchema:
@@ -67,9 +69,8 @@ class SeriesSchema:
     @property
     def behind(self) -> int:
         """How far back a live model's features see."""
-        return max(
-            self.neighbors, round(6 * max(self.sigmas, default=0)), round(self.baseline or 0)
-        )
+        means = round(6 * max(self.sigmas, default=0)), round(self.baseline or 0)
+        return max(self.neighbors, *means, WINDOWS[-1] if self.movement else 0)
 
     def __post_init__(self) -> None:
         whole_number("lookahead", self.ahead or 0, 0)
@@ -83,6 +84,11 @@ class SeriesSchema:
             for each in self.vocabularies or ()
         ):
             raise ValueError("its vocabularies are inconsistent")
+        if self.movement and not all(
+            path and set(path) <= set(np.flatnonzero(self.features.is_numeric))
+            for path in self.movement.paths or [[]]
+        ):
+            raise ValueError("its paths are inconsistent")
 
 
 class SequenceScene(Scene):
@@ -107,9 +113,13 @@ class SequenceScene(Scene):
 
     def _build(self, work: Workspace) -> View:
         table, reach = self.schema.features, self.schema.neighbors
-        numeric, described = along_x(self.values[table.is_numeric]), self.vocabularies or []
+        movement, values = self.schema.movement, self.values
+        if movement and movement.hidden:
+            values = values.copy()
+            values[movement.hidden] = 0
+        numeric, described = along_x(values[table.is_numeric]), self.vocabularies or []
         recoded = self.vocabularies is not None
-        own = [Planes("columns", along_x(self.values), kind="column", recoded=recoded)]
+        own = [Planes("columns", along_x(values), kind="column", recoded=recoded)]
         if recoded and numeric.count:
             own.append(Planes("numeric columns", numeric, kind="column", trees_only=True))
         if not recoded and len(ranks := table.recoded(self.values)):
@@ -123,6 +133,8 @@ class SequenceScene(Scene):
             planes.append(self._of_neighbors(others))
         if numeric.count:
             planes += self._local_means(numeric)
+        if movement:
+            planes += movement.planes(self.values, self.schema.ahead)
         return View(
             ScaleSpace(own[0].field, self.geometry), planes.copy, levels=along_x(self.levels)
         )
