@@ -162,6 +162,9 @@ def test_a_path_is_labeled_by_how_it_moves_wherever_it_is():
     assert model.score(table, labels) > 0.92
     moved = table.assign(x=table.x + 60, y=table.y - 60)
     assert (model.predict(moved) == model.predict(table)).mean() > 0.998
+    model.predict(table.assign(x=table.x + 5000))
+    with pytest.raises(ValueError, match="the movement in column 'x'"):
+        model.predict(table.assign(x=table.x * 1000))
 
 
 def test_position_is_kept_where_it_counts():

@@ -15,12 +15,17 @@ _MOST_UNITS = 64
 _MARGIN, _MARGIN_OF_ONE = 0.5, 1.5
 
 
-def table_ranges(values: NDArray, lengths: Sequence[int]) -> Ranges | None:
-    """Learn from the rows (n_columns, n) of sequences of these ``lengths``."""
+def table_ranges(
+    values: NDArray, lengths: Sequence[int], by_step: NDArray | bool = False
+) -> Ranges | None:
+    """Learn from the rows (n_columns, n) of sequences of these ``lengths``.
+
+    Columns that go ``by_step`` are judged by how far they move, wherever they are.
+    """
     # Many short sequences are taken together.
     stops = np.cumsum(lengths)[:-1]
     units = np.split(values, stops[:: len(stops) // _MOST_UNITS + 1], axis=1)
-    samples = [_sample(each, _LEARNED // len(units)) for each in units]
+    samples = [_sample(each, _LEARNED // len(units), by_step) for each in units]
     return Ranges.learn(samples, Margins(_MARGIN + _MARGIN_OF_ONE / len(units)))
 
 
@@ -30,16 +35,20 @@ def table_finding(
     columns: Sequence[Hashable],
     is_checked: NDArray,
     order: NDArray | None = None,
+    by_step: NDArray | bool = False,
 ) -> Finding | None:
     """Measure the rows (n_columns, n), or those in ``order``, by the columns that are checked."""
     if ranges is None:
         return None
-    names = [f"column {name!r}" for name in compress(columns, is_checked)]
-    sample = Sample(*(each[is_checked] for each in _sample(values, _CHECKED, order)))
+    pairs = compress(zip(columns, is_checked & by_step, strict=True), is_checked)
+    names = [f"{'the movement in ' * bool(moves)}column {name!r}" for name, moves in pairs]
+    sample = Sample(*(each[is_checked] for each in _sample(values, _CHECKED, by_step, order)))
     return ranges.finding(sample, names).named("The table")
 
 
-def _sample(values: NDArray, runs: int, order: NDArray | None = None) -> Sample:
+def _sample(
+    values: NDArray, runs: int, by_step: NDArray | bool, order: NDArray | None = None
+) -> Sample:
     """Take evenly spread runs of rows."""
     n = values.shape[1] if order is None else len(order)
     places = np.arange(min(n, runs * RUN))
@@ -47,4 +56,5 @@ def _sample(values: NDArray, runs: int, order: NDArray | None = None) -> Sample:
         places = (np.linspace(0, n - RUN, runs).astype(int)[:, None] + np.arange(RUN)).ravel()
     rows = np.stack([places, np.minimum(places + 1, n - 1)])
     own, following = values[:, rows if order is None else order[rows]].astype(float).swapaxes(0, 1)
-    return Sample(own, np.abs(following - own))
+    steps = np.abs(following - own)
+    return Sample(np.where(np.reshape(by_step, (-1, 1)), steps, own), steps)

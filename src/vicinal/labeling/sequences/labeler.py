@@ -230,7 +230,8 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
             is_labeled(labels_of_rows(given, y), self.ignore_label),
         )
         values, lengths, hashes = predictor.in_order(X, labeled)
-        self._ranges = table_ranges(values[predictor.is_checked], lengths)
+        checked = predictor.is_checked
+        self._ranges = table_ranges(values[checked], lengths, predictor.by_step[checked])
         self._fingerprints = Fingerprints.learn([hashes])
         weighted = self.class_weight is not None or sample_weight is not None
         warn_if_at_chance(

@@ -73,9 +73,16 @@ class SequencePredictor(Predictor):
         table = self.schema.table
         return table.is_numeric & [name in self.columns for name in table.columns]
 
+    @property
+    def by_step(self) -> NDArray:
+        """Of which columns the model sees only the movement, so that any position is familiar."""
+        hidden = self.schema.movement.hidden if self.schema.movement else []
+        return np.isin(range(len(self.schema.table.columns)), hidden)
+
     def finding(self, values: NDArray, order: NDArray | None = None) -> Finding | None:
         """Measure how unfamiliar the ``values`` from `read` are, in this ``order`` of the rows."""
-        return table_finding(self.ranges, values, self.schema.table.columns, self.is_checked, order)
+        columns = self.schema.table.columns
+        return table_finding(self.ranges, values, columns, self.is_checked, order, self.by_step)
 
     def in_order(self, X: Any, labeled: NDArray) -> tuple[NDArray, list[int], NDArray]:
         """Return the sorted values, the sequences' lengths, and the ``labeled`` rows' hashes."""
