@@ -85,10 +85,9 @@ def fit_series(
     is_open = length == 1 or (is_auto(own.epoch) and length < LONG_EPOCH)
     if schema.sigmas and own.text is None and is_open:
         by_row = laid_out(1) if length > 1 else (schema, cuts, units)
-        movement = _movement(values, codes, *by_row, reorders, seed, threads)
-        # An epoch's statistics would give the position away.
-        if movement and (length == 1 or movement.hidden):
-            schema, cuts, units, length = _with_movement(by_row[0], movement), *by_row[1:], 1
+        pieces, ahead = _pieces(values, codes, *by_row[1:], reorders, seed), by_row[0].ahead
+        if found := chosen_movement(pieces, table.is_numeric, ahead, schema.epochs, seed, threads):
+            schema, cuts, units, length = _with_movement(by_row[0], found), *by_row[1:], 1
 
     scenes = scenes_of(values, schema, cuts)
     targets = row_targets(codes, classes, weights, cuts, length)
@@ -136,22 +135,20 @@ def _schema(
     )
 
 
-def _movement(
+def _pieces(
     values: NDArray,
     codes: NDArray,
-    schema: SeriesSchema,
     cuts: list[slice],
     units: dict[str, Any],
     reorders: bool,
     seed: int,
-    threads: int,
-) -> Movement | None:
-    unit = units.get("group", units["sequence"])
+) -> list[Stretch]:
+    """Return what movement is tried on. In a script's order, wide windows would win by that."""
+    unit, rng = units.get("group", units["sequence"]), np.random.default_rng(seed)
     pieces = pieces_to_try([Stretch(values[:, c], codes[c], unit[i]) for i, c in enumerate(cuts)])
-    if reorders:  # or wide windows would win their trial by seeing the script
-        rng = np.random.default_rng(seed)
-        pieces = [each.at(reordered(each.codes, rng, resized=False)) for each in pieces]
-    return chosen_movement(pieces, schema.table.is_numeric, schema.ahead, seed, threads)
+    if not reorders:
+        return pieces
+    return [each.at(reordered(each.codes, rng, resized=False)) for each in pieces]
 
 
 def _with_movement(schema: SeriesSchema, movement: Movement) -> SeriesSchema:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
 from vicinal.labeling.sequences.epoch_choice import folds_of_runs, quick_error
+from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.stack.targets import UNLABELED
 from vicinal.lattice.fields import Given, Local
 from vicinal.lattice.planes import Planes
@@ -125,9 +126,17 @@ def pieces_to_try(stretches: Sequence[Stretch]) -> list[Stretch]:
 
 
 def chosen_movement(
-    pieces: Sequence[Stretch], is_numeric: NDArray, ahead: int | None, seed: int, threads: int
+    pieces: Sequence[Stretch],
+    is_numeric: NDArray,
+    ahead: int | None,
+    epochs: Epochs | None,
+    seed: int,
+    threads: int,
 ) -> Movement | None:
-    """Try the columns alone, with the movement of their paths, and without the paths' position."""
+    """Try the columns alone, with the movement of their paths, and without the paths' position.
+
+    Where there are ``epochs``, they describe the movement already, but give the position away.
+    """
     movement = Movement(_paths([each.values for each in pieces], is_numeric), sees_position=False)
     labeled = [np.flatnonzero(each.codes != UNLABELED) for each in pieces]
     count = sum(map(len, labeled))
@@ -136,23 +145,24 @@ def chosen_movement(
     around, found = np.unique(np.clip(_AROUND, None, ahead)), []
     for (values, codes, unit), rows in zip(pieces, labeled, strict=True):
         rows, paths = rows[:: -(-count // _TRIED_ROWS)], [values[each] for each in movement.paths]
-        moves = [_at(_of_paths(each, *paths), rows, _ends(each, ahead)) for each in WINDOWS]
-        others = np.delete(values, movement.hidden, axis=0)
-        columns = _at(values, rows, around), _at(others, rows, around), np.vstack(moves)
-        found.append((codes[rows], np.full(len(rows), unit), *columns))
-    truth, units, levels, others, moved = map(np.hstack, zip(*found, strict=True))
+        moves = np.vstack([_at(_of_paths(n, *paths), rows, _ends(n, ahead)) for n in WINDOWS])
+        windows = epochs.described(values, is_numeric, rows - epochs.rows // 2) if epochs else moves
+        levels = _at(values, rows, around)
+        others = _at(np.delete(values, movement.hidden, axis=0), rows, around)
+        options = levels, np.vstack([levels, windows]), np.vstack([others, moves])
+        found.append((codes[rows], np.full(len(rows), unit), *options))
+    truth, units, *columns = map(np.hstack, zip(*found, strict=True))
     units = np.unique(units, return_inverse=True)[1]
     fold = units % 3 if units.any() else folds_of_runs(len(truth))
-    plain, both, alone = (
-        quick_error(np.vstack(each), truth, fold, seed, threads)
-        for each in ([levels], [levels, moved], [others, moved])
-    )
+    plain, both, alone = (quick_error(each, truth, fold, seed, threads) for each in columns)
     if min(both, alone) >= min(_GAIN * plain, plain - _NOISE):
         return None
     # Where the position alone is hardly better than a guess, a narrow win is likely an accident.
     is_telling = plain < _GAIN * (1 - np.bincount(truth).max() / len(truth))
-    level = both if is_telling else _LEVEL * both
-    return replace(movement, sees_position=bool(alone > level + _NOISE))
+    is_level = alone <= (both if is_telling else _LEVEL * both) + _NOISE
+    if epochs:
+        return movement if is_level and not is_telling else None
+    return replace(movement, sees_position=not is_level)
 
 
 def _at(planes: NDArray, rows: NDArray, offsets: NDArray) -> NDArray:
