@@ -53,8 +53,8 @@ def strokes_on_hairlines(mask):
 def test_a_rare_class_one_pixel_wide_survives_learned_stages(are_strokes):
     images, masks = map(list, zip(*map(hairlines, range(5)), strict=True))
     model = PixelLabeler(ignore_label=0, max_samples=8000)
-    if are_strokes:  # as the docs advise for thin lines
-        model.set_params(stages=1).fit(images[1], strokes_on_hairlines(masks[1]))
+    if are_strokes:
+        model.fit(images[1], strokes_on_hairlines(masks[1]))
     else:
         model.fit(images[1:], masks[1:])
     assert mean_iou(masks[0] == 3, model.predict(images[0]) == 3) > 0.85  # 0.49 without the lines

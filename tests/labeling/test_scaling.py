@@ -176,7 +176,7 @@ def test_smoothed_scribbles_ignore_a_far_cloud_and_where_a_tile_is_cut(scene):
     depth = np.max([distance_transform_edt(land == kind) for kind in range(1, 5)], axis=0)
     strokes = land * (depth > 5) * (np.arange(256)[:, None] % 32 == 9)
     model = PixelLabeler(ignore_label=0).fit(image, strokes)
-    assert model._stack.smoothing.likeness
+    assert model._stack.smoothing
     assert_local(model, image, [(0, 0), (37, 101), (125, 3)])
     assert_local(model.set_params(graph_cut=2), image, [(37, 101)])
 

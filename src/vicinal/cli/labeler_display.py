@@ -108,8 +108,6 @@ def print_training(summary: dict[str, Any], samples: str) -> None:
     for name in summary["chosen"]:
         if name in _NOTES:
             print(_NOTES[name])
-    if "smoothing" in summary["chosen"]:
-        print("Predictions will also be cleared of speckle, which this score doesn't count.")
 
 
 def print_evaluation(scores: dict[str, Any], result: str, sample: str) -> None:

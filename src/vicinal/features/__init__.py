@@ -9,17 +9,20 @@ from vicinal.features.filter_bank import FilterBank
 from vicinal.features.haar import Haar
 from vicinal.features.orientations import HOG, DenseSIFT
 from vicinal.features.position import Position
+from vicinal.features.relative import BandRatios, LocalContrast
 
 if TYPE_CHECKING:
     from vicinal.features.text_lines import TextLines
 
 __all__ = [
     "HOG",
+    "BandRatios",
     "Channels",
     "DenseSIFT",
     "Features",
     "FilterBank",
     "Haar",
+    "LocalContrast",
     "Position",
     "TextLines",
 ]

@@ -115,6 +115,7 @@ class FilterBank(BuiltInFeatures):
             directions=directions,
             brightens="level" if name == "smoothed" else "contrast",
             pools=name,
+            reach=sigma,
         )
 
     def _derivatives(
@@ -136,6 +137,7 @@ class FilterBank(BuiltInFeatures):
                 directions=directions,
                 brightens="contrast",
                 pools="contrast" if sigma > 1 else "",
+                reach=sigma,
             )
 
 

@@ -4,22 +4,33 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
-from vicinal.features import Channels, Features, FilterBank, Haar, Position
+from vicinal.features import (
+    BandRatios,
+    Channels,
+    Features,
+    FilterBank,
+    Haar,
+    LocalContrast,
+    Position,
+)
 from vicinal.labeling.stack.smoothing import Smoothing
 from vicinal.labeling.stack.targets import STROKES_SHARE, Targets
 from vicinal.labeling.stages.boosted import BoostedLearner
+from vicinal.labeling.stages.strokes import StrokeLearner
 from vicinal.labeling.stages.taps import TapLearner
 from vicinal.labeling.training.lesson import StageLearner
+from vicinal.labeling.training.self_training import Refinement
 from vicinal.lattice.geometry import compass
 from vicinal.lattice.planes import Exposure
 from vicinal.learners.boosting import Boosting
 from vicinal.learners.classifiers import AdaBoost, learner_for
 from vicinal.learners.extra_trees import ExtraTrees
 
-_SMOOTHINGS = (
-    Smoothing((2, 6), contrast=0.2, likeness=0.3, prior=0.25),
-    Smoothing((2,), contrast=0.2, likeness=0, prior=0),
-)
+# What a look was taken for holds only at the training's exposure, so it suits a first forest.
+BY_LOOKS = Smoothing((2, 6), contrast=0.2, likeness=0.3, prior=0.25)
+_FAR = Smoothing((2, 6), contrast=0.2, likeness=0, prior=0)
+_OF_BANDS = Smoothing((2,), contrast=0.5, likeness=0, prior=0)
+_MILD = Smoothing((2,), contrast=0.2, likeness=0, prior=0)
 _MOST_PAINTED = 30_000
 _FEWEST_FRAMES = 6  # in fewer images, position tells where things happened to be
 # The share of the error that these must remove in their trial. They tie a model to the framing,
@@ -110,18 +121,41 @@ def trial_defaults(ndim: int) -> Defaults:
     )
 
 
-def stroke_defaults(ndim: int, channels: int, smoothed: bool) -> Defaults:
+def stroke_defaults(
+    ndim: int,
+    channels: int,
+    color: bool,
+    exposures: Sequence[Exposure],
+    on_trial: bool,
+    smoothed: bool,
+) -> Defaults:
     """For strokes, which oriented and displaced taps would overfit. Smoothing replaces stages."""
-    # One channel is a poor guide: far-reaching smoothing by it blurs textures and thin classes.
-    smoothings = _SMOOTHINGS if channels > 1 else _SMOOTHINGS[1:]
+    is_spectral = channels > 1 and not color
     features: list[Features] = [
         FilterBank((1, 2, 4, 8), oriented=False, displaced=False, oversampled=True),
         # Trees pick their columns at random, so giving color twice gives it more say.
         FilterBank((0.5, 1, 2), derivatives=False, displaced=False),
     ]
+    if on_trial:
+        features.append(LocalContrast())
+    if on_trial and is_spectral and exposures:
+        features.append(BandRatios(tuple(exposures[0].black.tolist())))
+    # One channel is a poor guide: far-reaching smoothing by it blurs textures and thin classes.
+    refinements, smoothings = [Refinement(_MILD)], [_MILD]
+    if channels > 1:
+        refinements[:0] = [Refinement(BY_LOOKS, follows_edges=True), Refinement(BY_LOOKS)]
+        smoothings[:0] = [_OF_BANDS if is_spectral else _FAR]
+
+    def learner(seed: int, stage: int) -> StageLearner:
+        if stage:
+            return TapLearner(ExtraTrees(seed))
+        return StrokeLearner(
+            seed, exposures, refinements if smoothed else [], on_trial, is_spectral
+        )
+
     return Defaults(
         pixel_contexts(ndim),
-        lambda seed, stage: TapLearner(ExtraTrees(seed)),
+        learner,
         features,
         most_stages=1 if smoothed else 3,
         folds=3,

@@ -25,11 +25,14 @@ CENTER = np.zeros((1, 3), np.int64)
 class Exposure:
     """Another exposure multiplies each channel's distance from ``black``, by up to ``gain``.
 
+    Each channel may have a further ``channel_gain`` of its own, and rise by up to its ``offset``.
     A fit that ``is_cautious`` doesn't learn an exposure at which one class looks like another.
     """
 
     black: NDArray
     gain: float
+    channel_gain: float
+    offset: NDArray
     is_cautious: bool = False
 
 
@@ -55,10 +58,15 @@ class Planes:
         how it changes when the lattice is mirrored. None if that isn't known.
     brightens
         How they follow the `Exposure`, if that is known: as the "level" of each channel does, or
-        as a "contrast", which is zero in the dark.
+        as a "contrast", which is zero in the dark. A "ratio" of channels changes only if they
+        change apart, and a contrast "over noise" only if the noise doesn't keep pace.
     pools
         What they gather from the surroundings. In an even region, a "contrast" is zero, and
         planes that pool anything else equal the first that do.
+    reach
+        The scale at which they look around a sample, such as a filter's sigma.
+    is_relative
+        They compare a sample with its surroundings, which pays only at other exposures.
     if_unseen
         The codes that each run of these planes has for a category that was never seen.
     quantizer
@@ -75,8 +83,10 @@ class Planes:
     first_stage_only: bool = False
     trial: str = ""
     directions: tuple[tuple[int, ...], ...] | None = ((),)
-    brightens: Literal["level", "contrast"] | None = None
+    brightens: Literal["level", "contrast", "ratio", "over noise"] | None = None
     pools: str = ""
+    reach: float = 0
+    is_relative: bool = False
     if_unseen: Sequence[NDArray] = ()
     quantizer: Quantizer | None = None
     version: int = 1

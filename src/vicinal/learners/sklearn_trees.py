@@ -21,10 +21,7 @@ for _kind in TREE_CLASSIFIERS:
 
 def forest_from_sklearn(classifier: Any) -> Forest:
     """Convert one of `TREE_CLASSIFIERS` that was fitted to byte columns."""
-    return forest_from_trees(getattr(classifier, "estimators_", [classifier]))
-
-
-def forest_from_trees(members: list[Any]) -> Forest:
+    members = getattr(classifier, "estimators_", [classifier])
     trees = [_tree(member.tree_, 1 / len(members)) for member in members]
     return Forest.of(trees, members[0].n_classes_, boosted=False)
 

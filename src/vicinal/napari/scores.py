@@ -6,8 +6,6 @@ from typing import Any
 def scores_table(summary: dict[str, Any]) -> str:
     """Return rich text with a row for each stage that was tried."""
     notes = [""] * summary["n_stages"]
-    if "smoothing" in summary["chosen"]:
-        notes[-1] = "before smoothing"
     notes += ["no gain: left out"] * (len(summary["stage_scores"]) - len(notes))
     rows = "".join(
         f"<tr><td>Stage {number}</td><td><b>{score:.3f}</b></td><td>{note}</td></tr>"

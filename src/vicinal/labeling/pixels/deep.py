@@ -8,7 +8,7 @@ import numpy as np
 from vicinal.deep.backbone import Backbone
 from vicinal.errors import InputError
 from vicinal.features import FilterBank
-from vicinal.labeling.defaults import Defaults, dense_trees
+from vicinal.labeling.defaults import BY_LOOKS, Defaults, dense_trees
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.settings import StackSettings
 from vicinal.labeling.stages.network import NetworkLearner
@@ -56,7 +56,9 @@ def deepened(
         return Correcting(dense_trees(trees, plain.on_trial))
 
     if are_strokes:
-        return replace(plain, learner=of_strokes)
+        # The probe knows only the strokes, so its answer needs what the first forest's does.
+        smoothings = [*[BY_LOOKS] * (len(plain.smoothings) > 1), *plain.smoothings[-1:]]
+        return replace(plain, learner=of_strokes, smoothings=smoothings)
     # The first trees are now the second stage, and need what the first one has.
     features = [FilterBank(every_stage=True), *plain.features[1:]]
     return replace(

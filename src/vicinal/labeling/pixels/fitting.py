@@ -18,12 +18,13 @@ from vicinal.labeling.defaults import (
 from vicinal.labeling.fitting import Fit, fit_stack, typical_size
 from vicinal.labeling.pixels.deep import deepened
 from vicinal.labeling.pixels.images import ImageScene
-from vicinal.labeling.pixels.scaling import SCALINGS, ImageScaling
+from vicinal.labeling.pixels.scaling import SCALINGS, WIDEST_GAIN, ImageScaling, stroke_tolerances
 from vicinal.labeling.pixels.scaling_choice import learned_scaling
 from vicinal.labeling.pixels.scene_cache import SceneCache
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.settings import StackSettings, resolved
 from vicinal.labeling.stack.targets import Targets
+from vicinal.lattice.planes import Exposure
 from vicinal.lattice.workspace import Workspace
 from vicinal.metrics.confusion import mean_iou_of
 from vicinal.settings import choice, is_auto, switch
@@ -47,43 +48,54 @@ class ImageFitting:
 
     def run(self, scenes: list[ImageScene], cache: SceneCache) -> tuple[Fit, ImageSchema]:
         """Fit, with the ``cache``'s planes if it has them. It keeps those of a painted image."""
-        schema, work = scenes[0].schema, self.work
-        defaults = self._defaults(schema, len(scenes))
-        if switch("deep", self.settings.deep):
+        setting, work = choice("scaling", self.scaling, SCALINGS), self.work
+        scaling = learned_scaling(setting, scenes, lambda each: self._try(each, scenes), work)
+        schema = scenes[0].schema
+        if self.are_strokes and not self.settings.as_published:
+            scaling = replace(scaling, headroom=WIDEST_GAIN)
+        tolerances = {
+            exposure: each
+            for each in stroke_tolerances(schema.channels, schema.color)
+            if (exposure := replace(scaling, tolerance=each).exposure(schema.color))
+        }
+        defaults = self._defaults(schema, len(scenes), [*tolerances])
+        if is_deep := switch("deep", self.settings.deep):
             has_parts = self.targets.parts is not None
             defaults = deepened(defaults, self.settings, scenes, self.are_strokes, has_parts)
+        if not self.settings.as_published and (exposure := scaling.exposure(schema.color)):
+            # Strokes show no borders, so nothing would put those back where they belong.
+            defaults = replace(defaults, exposure=replace(exposure, is_cautious=self.are_strokes))
         wanted = defaults.features if is_auto(self.features) else self.features
         features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
-        schema = _adopted(replace(schema, features=features), scenes)
+        schema = _adopted(replace(schema, features=features, scaling=scaling), scenes)
         is_painted = len(scenes) == 1 and self.are_strokes
         with cache.reusing(scenes[0], work, hold=is_painted) as scenes[0]:
             _adopted(schema, scenes)
-            setting = choice("scaling", self.scaling, SCALINGS)
-            scaling = learned_scaling(setting, scenes, lambda each: self._try(each, scenes), work)
-            schema = _adopted(replace(schema, scaling=scaling), scenes)
-            if not self.settings.as_published and (exposure := scaling.exposure(schema.color)):
-                # Strokes show no borders, so nothing would put those back where they belong.
-                exposure = replace(exposure, is_cautious=self.are_strokes)
-                defaults = replace(defaults, exposure=exposure)
             fit = fit_stack(
                 scenes, self.targets, self.units, self.settings, defaults, mean_iou_of, work
             )
+        borne = fit.held_out.learned.choices.exposure
+        if borne in tolerances and len(fit.stack.stages) == 1 and not is_deep:
+            scaling = replace(scaling, tolerance=tolerances[borne])
+            schema = _adopted(replace(schema, scaling=scaling), scenes)
         is_left_out = defaults.on_trial and "position" not in fit.stack.chosen
         if not is_left_out and any(isinstance(each, Position) for each in features):
             frames = np.sort([scene.shape for scene in scenes], axis=0)[[0, -1]]
             schema = _adopted(replace(schema, frames=frames), scenes)
         return fit, schema
 
-    def _defaults(self, schema: ImageSchema, n_images: int) -> Defaults:
+    def _defaults(self, schema: ImageSchema, n_images: int, exposures: list[Exposure]) -> Defaults:
         settings, own_trees = self.settings, self.settings.classifier is None
         if settings.as_published:
             return paper_defaults()
+        on_trial = own_trees and is_auto(self.features)
         if not self.are_strokes:
-            on_trial, are_zones = own_trees and is_auto(self.features), bool(self.targets.objects)
-            return dense_defaults(schema.ndim, on_trial, n_images, are_zones)
+            return dense_defaults(schema.ndim, on_trial, n_images, bool(self.targets.objects))
         left_open = is_auto(settings.stages) and is_auto(settings.context)
         smoothed = own_trees and left_open and self.targets.parts is None
-        return stroke_defaults(schema.ndim, schema.channels, smoothed)
+        return stroke_defaults(
+            schema.ndim, schema.channels, schema.color, exposures, on_trial, smoothed
+        )
 
     def _try(self, scaling: ImageScaling, scenes: Sequence[ImageScene]) -> float:
         schema = scenes[0].schema

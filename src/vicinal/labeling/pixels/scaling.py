@@ -17,6 +17,7 @@ from vicinal.lattice.planes import Exposure
 
 SCALINGS = ("auto", "fixed", "image")
 BORNE = 1.5  # the factor of exposure, up or down, that fixed levels are trained to bear
+WIDEST_GAIN = 3  # the same for strokes, at most
 _CONTRASTS_A_UNIT = 3
 _LAST_KNEE = 16  # contrasts from the center
 # Lab plus this offset grows with the exposure to this power.
@@ -101,10 +102,10 @@ class TrainingLevels:
         shares = {"bulk": self.bulk, "clarity": self.clarity}
         return type(self)(**{name: factor * v for name, v in asdict(self).items()} | shares)
 
-    def borne(self) -> tuple[float, float]:
-        """Return the range of the training images' values, at any exposure that is borne."""
-        ends = np.outer([self.darkest, self.brightest], [1 / BORNE, BORNE])
-        return float(ends.min()), float(ends.max())
+    def farthest(self, gain: float) -> float:
+        """Return how far the training's values get from the center, at up to this ``gain``."""
+        ends = np.outer([self.darkest, self.brightest], [1 / gain, gain])
+        return float(np.abs(ends - self.center).max())
 
 
 @saved_as("tolerance")
@@ -121,19 +122,31 @@ class Tolerance:
     offset: float = 0
 
 
+def stroke_tolerances(channels: int, is_color: bool) -> list[Tolerance]:
+    """Return what a fit to strokes tries to bear, widest first."""
+    milder = [Tolerance(WIDEST_GAIN), Tolerance(1.3)]
+    if is_color:
+        return [Tolerance(WIDEST_GAIN, offset=0.4), *milder]
+    if channels == 1:
+        return [Tolerance(WIDEST_GAIN, offset=0.7), *milder]
+    return [Tolerance(1, WIDEST_GAIN, 0.7), *milder]
+
+
 @saved_as("image scaling")
 @dataclass(frozen=True)
 class ImageScaling:
     """The training levels of the ``channels``; of color, only the brightest channel's.
 
     Either they are ``fixed`` for all images, or each image is brought to them by its own.
-    ``white`` is the training images' `customary_white`.
+    ``white`` is the training images' `customary_white`. Values are scaled linearly up to
+    ``headroom`` times the training's range.
     """
 
     fixed: bool
     channels: tuple[TrainingLevels, ...]
     white: float
     tolerance: Tolerance = Tolerance()
+    headroom: float = BORNE
 
     @classmethod
     def learn(cls, images: Sequence[Measured], white: float) -> Self:
@@ -158,19 +171,23 @@ class ImageScaling:
             return partial(to_lab, gain * (channel.brightest if channel.brightest > 0 else 1))
         centers, contrasts, *_ = np.array(levels).T
         # Far beyond the training's values, a speck or a cloud would outshine all around it.
-        reach = [np.abs(np.subtract(each.borne(), each.center)).max() for each in self.channels]
+        reach = [each.farthest(self.headroom) for each in self.channels]
         knees = np.divide(reach, [each.contrast for each in self.channels]).clip(1, _LAST_KNEE)
         columns = centers, 1 / (_CONTRASTS_A_UNIT * contrasts), knees / _CONTRASTS_A_UNIT
         return partial(_scaled, *np.array(columns, np.float32).reshape(3, -1, 1, 1, 1))
 
     def exposure(self, is_color: bool) -> Exposure | None:
-        """Return how the scaled channels vary with exposures that a fit should learn to bear."""
+        """Return how the scaled channels vary within the ``tolerance``."""
         if not self.fixed:
             return None
+        gain, channel_gain, offset = astuple(self.tolerance)
         if is_color:
-            return Exposure(_LAB_BLACK, BORNE**_LAB_POWER)
+            (channel,) = self.channels
+            lighter = offset * min(channel.contrast / (abs(channel.brightest) or 1), 1)
+            return Exposure(_LAB_BLACK, gain**_LAB_POWER, 1, np.array([lighter, 0, 0]))
         black = [-each.center / (_CONTRASTS_A_UNIT * each.contrast) for each in self.channels]
-        return Exposure(np.array(black), BORNE)
+        offsets = np.full(len(black), offset / _CONTRASTS_A_UNIT)
+        return Exposure(np.array(black), gain, channel_gain, offsets)
 
 
 def customary_white(dtype: np.dtype[Any], measured: Measured) -> float:

@@ -32,6 +32,8 @@ class Smoothing:
 
     The ``means`` by look (n_maps, n_bins) and the ``shares`` (n_classes,) are the training
     images'. A model that was saved without them takes each image's own.
+
+    The ``spared`` classes keep their probabilities. They are lines, which it would erase.
     """
 
     sigmas: tuple[float, ...]
@@ -40,6 +42,7 @@ class Smoothing:
     prior: float
     means: NDArray | None = None
     shares: NDArray | None = None
+    spared: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         number("likeness", self.likeness, 0, 1)
@@ -60,8 +63,11 @@ class Smoothing:
 
     def apply(self, maps: Field, inputs: Inputs, has_gaps: bool) -> Field:
         """Return weights of the classes, not yet normalized, from a stage's stored ``maps``."""
-        if (self.means is not None and self.means.shape != (maps.count, _BINS**3)) or (
-            self.shares is not None and self.shares.shape != (max(maps.count, 2),)
+        n_classes = max(maps.count, 2)
+        if (
+            (self.means is not None and self.means.shape != (maps.count, _BINS**3))
+            or (self.shares is not None and self.shares.shape != (n_classes,))
+            or not set(self.spared) <= set(range(n_classes))
         ):
             raise ValueError("its smoothing is for another number of classes")
         geometry, share = inputs.geometry, np.float32(self.likeness)
@@ -71,7 +77,20 @@ class Smoothing:
             mixed = Local(partial(_mixed, share), [mixed, alike], maps.count)
         context = EdgeAware(self.sigmas, contrast=self.contrast)
         filtered = context._planes(ScaleSpace(mixed, geometry), inputs)
-        return _Weighted(maps, [planes.field for planes in filtered], self.prior, self.shares)
+        smoothed = _Weighted(maps, [planes.field for planes in filtered], self.prior, self.shares)
+        if not self.spared:
+            return smoothed
+        return Local(partial(carried_over, list(self.spared)), [smoothed, maps], n_classes)
+
+
+def carried_over(classes: list[int], probabilities: NDArray, maps: NDArray) -> NDArray:
+    """Give some ``classes`` what they had in the earlier ``maps``. The others share the rest."""
+    before, out = every_class(maps)[classes], probabilities + np.float32(1e-9)
+    out[classes] = 0
+    # Python's sum adds plane by plane, in the same order for a tile of any size.
+    out *= np.maximum(1 - sum(before), 0) / np.maximum(sum(out), 1e-9)
+    out[classes] = before
+    return out
 
 
 def _mixed(share: np.float32, own: NDArray, others: NDArray) -> NDArray:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.probabilities import likeliest
-from vicinal.labeling.stack.scene import Scene, every_class
-from vicinal.labeling.stack.smoothing import Smoothing
+from vicinal.labeling.stack.scene import Scene
+from vicinal.labeling.stack.smoothing import Smoothing, carried_over
 from vicinal.labeling.stack.stage import Stage, changed
 from vicinal.labeling.stack.stage_input import SharedPlanes, StageInput
 from vicinal.labeling.stack.targets import MOST_CLASSES
@@ -91,7 +91,7 @@ class Stack:
         own = stage.mapper.class_maps(given)
         if given.maps is None or given.is_first or not self.carried:
             return own
-        return Local(partial(_carried, self.carried), [own, given.maps], own.count)
+        return Local(partial(carried_over, self.carried), [own, given.maps], own.count)
 
     def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[Step]:
         """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
@@ -114,15 +114,6 @@ class Stack:
             yield step.answer
             if number < len(self.stages):
                 step.maps.prepare(work, task and f"{task}, stage {number}")
-
-
-def _carried(classes: list[int], probabilities: NDArray, maps: NDArray) -> NDArray:
-    before, out = every_class(maps)[classes], probabilities + np.float32(1e-9)
-    out[classes] = 0
-    # Python's sum adds plane by plane, in the same order for a tile of any size.
-    out *= np.maximum(1 - sum(before), 0) / np.maximum(sum(out), 1e-9)
-    out[classes] = before
-    return out
 
 
 def _one_hot(probabilities: NDArray) -> NDArray:

@@ -50,13 +50,13 @@ class TapMapper(Mapper):
         return self.quantizers is None
 
     def probabilities(self, given: StageInput) -> "Classified":
-        layout = _layout(given, self.planes, self.quantizers)
+        layout = layout_of(given, self.planes, self.quantizers)
         make = partial(Taps, layout, self.classifier.model.columns)
         taps = given.work.once((self, given.scene.geometry, given.zoom), make)
         return Classified(self.classifier, layout, taps, given.scene.shape)
 
 
-def _layout(
+def layout_of(
     given: StageInput, keys: Sequence[str], quantizers: dict[str, Quantizer] | None
 ) -> list[Planes]:
     offered = given.planes(quantizers)
@@ -97,13 +97,8 @@ class TapLearner(StageLearner):
         self.reads_bytes, self.favors_rare = learner.quantized, learner.bears_favor
 
     def fit(self, lesson: Lesson) -> Learned:
-        inputs, sample, work = lesson.inputs, lesson.sample, lesson.work
-        quantizers = None
-        if self.reads_bytes:
-            scenes = [given.scene for given in inputs]
-            quantizers = fit_quantizers(scenes, lambda index: inputs[index].context_planes(), work)
-        keys = list(newest(inputs[0].planes(quantizers)))
-        table = _table(lesson, partial(_layout, keys=keys, quantizers=quantizers))
+        sample, work = lesson.sample, lesson.work
+        keys, quantizers, table = self._tabulated(lesson)
         examples, choices = self._examples(table, lesson)
         subsets = [np.flatnonzero(rows) for rows in sample.trainable]
         if lesson.only_reports and (most := self.learner.rows_for_a_score):
@@ -114,6 +109,16 @@ class TapLearner(StageLearner):
         held_out = held_out_rows(fitted[1:], table.found, sample.owner, work)
         learned = Learned(final, by_fold, held_out, choices)
         return self._completed(learned, examples, table.layout, lesson)
+
+    def _tabulated(self, lesson: Lesson) -> tuple[list[str], dict[str, Quantizer] | None, TapTable]:
+        """Return the keys of the planes, the context's quantizers, and the sample's taps."""
+        inputs, work, quantizers = lesson.inputs, lesson.work, None
+        if self.reads_bytes:
+            scenes = [given.scene for given in inputs]
+            quantizers = fit_quantizers(scenes, lambda index: inputs[index].context_planes(), work)
+        keys = list(newest(inputs[0].planes(quantizers)))
+        table = _table(lesson, partial(layout_of, keys=keys, quantizers=quantizers))
+        return keys, quantizers, table
 
     def _fitted(
         self, examples: Examples, subsets: list[NDArray], lesson: Lesson, task: str
@@ -131,12 +136,12 @@ class TapLearner(StageLearner):
         return Examples(table.varied, *labels, lesson.recipe.presenter), lesson.choices
 
 
-def _table(lesson: Lesson, layout_of: Callable[[StageInput], list[Planes]]) -> TapTable:
+def _table(lesson: Lesson, planes_of: Callable[[StageInput], list[Planes]]) -> TapTable:
     def gathered(inputs: Sequence[StageInput]) -> NDArray:
         return gather(
             [given.scene for given in inputs],
             lesson.sample,
-            lambda index: layout_of(inputs[index]),
+            lambda index: planes_of(inputs[index]),
             lesson.work,
             f"{lesson.task}: features",
         )
@@ -148,7 +153,7 @@ def _table(lesson: Lesson, layout_of: Callable[[StageInput], list[Planes]]) -> T
         told = np.random.default_rng(recipe.seed).random(len(lesson.sample.codes)) < 0.5
         reminded = [replace(given, scene=given.scene.reminded or given.scene) for given in inputs]
         taught = np.where(told, gathered(reminded), found)
-    layout = layout_of(inputs[0])
+    layout = planes_of(inputs[0])
     varied = exposed(taught, lesson.sample.codes, layout, recipe.exposure)
     return TapTable(layout, found, forgetful(varied, layout, recipe.seed))
 

@@ -32,13 +32,15 @@ def crowding_weights(codes: NDArray, totals: NDArray, score: float) -> NDArray:
     return np.where(is_crowded, _LEAST_WEIGHT ** (1 - ease) * balance[codes] ** ease, 1)
 
 
-def crowded(columns: NDArray, codes: NDArray, layout: Sequence[Planes]) -> NDArray:
-    """Return byte ``columns`` (n_columns, n), with some rows' surroundings evened out.
+def crowded(
+    columns: NDArray, codes: NDArray, layout: Sequence[Planes], everywhere: bool = False
+) -> NDArray:
+    """Return byte ``columns`` (n_columns, n), with some or all rows' surroundings evened out.
 
     An even region still has noise, or trees would know these rows by its absence. They borrow it
     from rows of the commonest class.
     """
-    rank = np.arange(len(codes)) % _PERIOD
+    rank = np.arange(len(codes)) % (len(_LEFT) if everywhere else _PERIOD)
     rows = np.flatnonzero(rank < len(_LEFT))
     common = np.flatnonzero(codes == np.bincount(codes).argmax())
     pairs = np.stack([rows, np.random.default_rng(0).choice(common, len(rows))])

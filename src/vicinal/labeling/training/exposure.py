@@ -11,6 +11,7 @@ from vicinal.lattice.planes import Exposure, Planes
 # The rows take these powers of the largest gain in rotation. The others of a period stay as they
 # are, and so decide between classes that differ in nothing but brightness.
 _POWERS = (-1, 1, -2 / 3, 2 / 3, -1 / 3, 1 / 3)
+_BRIGHTER = 1.25  # 1 would spread the gains evenly, on a logarithmic scale
 _PERIOD = 29  # a prime, so as not to fall in step with the turns or the jitter
 
 
@@ -24,7 +25,7 @@ def exposed(
     for planes in layout:
         taps = slice(start, start + planes.n_taps)
         start += planes.n_taps
-        if planes.brightens is None:
+        if planes.brightens not in ("level", "contrast"):
             continue
         count, quantizer = planes.field.count, planes.quantizer
         black = exposure.black[:, None] if planes.brightens == "level" else np.zeros((count, 1))
@@ -38,6 +39,50 @@ def exposed(
                 table = quantizer.codes((black + gain * (levels - black)).astype(np.float32))
                 rows[...] = table.take(rows + 256 * plane[:, None])
     return _without_mimics(out, columns, codes) if exposure.is_cautious else out
+
+
+def at_random_exposures(
+    columns: NDArray, layout: Sequence[Planes], exposure: Exposure, seed: int
+) -> NDArray:
+    """Return byte ``columns`` (n_columns, n), with each row at an exposure of its own."""
+    rng, shape = np.random.default_rng(seed), (len(exposure.black), columns.shape[1])
+    # Bright rows are commoner, or else faint debris would pass for objects at a long exposure.
+    together, apart = (2 * rng.power(_BRIGHTER, size) - 1 for size in (shape[1], shape))
+    gains = np.asarray(exposure.gain**together * exposure.channel_gain**apart, np.float32)
+    is_raised = rng.random(shape) < 0.5
+    shifts = exposure.black[:, None] * (1 - gains)
+    # A background that rose by both would reach the objects' level, and hide a crowded well.
+    room = (exposure.offset[:, None] - shifts.clip(0)).clip(0)
+    shifts += room * rng.uniform(-0.1, 1, shape) * is_raised
+    # Shot noise grows with the root of the light, and a camera's gain scales all of it.
+    over_noise = gains ** (rng.random(shape[1], np.float32) / 2)
+    out, channels, start = columns.copy(), channels_of(layout, shape[0]), 0
+    for planes in layout:
+        taps = slice(start, start + planes.n_taps)
+        start += planes.n_taps
+        if planes.brightens in (None, "ratio"):
+            continue
+        count, quantizer, own = planes.field.count, planes.quantizer, channels[taps]
+        assert quantizer is not None
+        by_plane = enumerate(columns[taps].reshape(count, -1))
+        values = np.array([quantizer.levels(plane).take(codes) for plane, codes in by_plane])
+        values = values.reshape(planes.n_taps, -1)
+        if planes.brightens == "over noise":
+            values = np.arcsinh(np.sinh(values.clip(-20, 20)) * over_noise[own])
+        else:
+            values *= gains[own]
+        if planes.brightens == "level":
+            values += shifts[own]
+        out[taps] = quantizer.codes(values.reshape(count, -1)).reshape(planes.n_taps, -1)
+    return out
+
+
+def channels_of(layout: Sequence[Planes], n_channels: int) -> NDArray:
+    """Return the channel that each tap is made from, if planes come channel by channel.
+
+    That holds for the built-in planes, but for those of a color's lightness alone.
+    """
+    return np.concatenate([np.arange(p.n_taps) * n_channels // p.n_taps for p in layout])
 
 
 def _without_mimics(varied: NDArray, columns: NDArray, codes: NDArray) -> NDArray:

@@ -1,36 +1,44 @@
 """Choosing and learning the smoothing of a stack that was fitted to strokes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.labeling.stack.scene import Scene, each_scene
+from vicinal.labeling.stack.scene import Scene, each_scene, every_class
 from vicinal.labeling.stack.smoothing import Smoothing
 from vicinal.labeling.stack.stack import Stack
 from vicinal.labeling.stack.targets import UNLABELED
-from vicinal.lattice.fields import Cached, Field
+from vicinal.labeling.training.lesson import HeldOut
+from vicinal.labeling.training.sampling import read_at
+from vicinal.lattice.fields import Cached, Field, Local
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.workspace import Workspace
 
-_OF_EACH_CLASS = 0.95
-_OF_ALL = 0.975
+# The shares of the painted pixels that may lose their label.
+_OF_EACH_CLASS, _OF_ALL = 0.05, 0.02
+
+
+def keeps_strokes(after: NDArray, before: NDArray, totals: NDArray) -> bool:
+    """Compare the counts, by class, of painted pixels that get their own label."""
+    lost = before - after
+    return bool((lost <= _OF_EACH_CLASS * totals).all() and lost.sum() <= _OF_ALL * totals.sum())
 
 
 def with_smoothing(
-    stack: Stack,
-    candidates: Sequence[Smoothing],
-    strokes: Mapping[Scene, Field],
-    totals: NDArray,
-    work: Workspace,
-) -> Stack:
+    stack: Stack, score: float, held_out: HeldOut, candidates: Sequence[Smoothing]
+) -> tuple[Stack, float]:
     """End a stack of one stage with the first candidate that leaves its strokes nearly intact.
 
-    A stronger one may erase a thin class.
+    A stronger one may erase a thin class. Also return the out-of-fold ``score`` with it.
     """
-    scenes, (stage,) = list(strokes), stack.stages
+    lesson, (stage,) = held_out.lesson, stack.stages
+    work, totals = lesson.work, lesson.taught.totals
+    pairs = zip(lesson.inputs, lesson.holdouts, strict=True)
+    strokes = {given.scene: lesson.taught.codes[holdout.scene] for given, holdout in pairs}
+    scenes = list(strokes)
     maps: dict[Scene, Cached] = {}
     answers: dict[Scene, Field] = {}
 
@@ -48,16 +56,34 @@ def with_smoothing(
         answer.prepare(work)
         return _agreeing(answer, strokes[scene], work)
 
+    def unsmoothed(index: int) -> NDArray:
+        classes = Local(every_class, [maps[scenes[index]]], len(totals))
+        return _agreeing(stage.decided(classes), strokes[scenes[index]], work)
+
     found = np.sum(each_scene(evidence, scenes, work, "Labeling the painted images"), axis=0)
-    for candidate in candidates:
+    before = np.sum(each_scene(unsmoothed, scenes, work), axis=0)
+    choices = held_out.learned.choices
+    for candidate in (replace(each, spared=choices.thin) for each in candidates):
         smoothed = replace(stack, smoothing=candidate.learned(found))
         check = partial(kept_strokes, smoothed)
         kept = np.sum(each_scene(check, scenes, work, "Checking the strokes"), axis=0)
-        if (kept >= _OF_EACH_CLASS * totals).all() and kept.sum() >= _OF_ALL * totals.sum():
+        if choices.needs_smoothing or keeps_strokes(kept, before, totals):
             for scene, answer in answers.items():
                 scene.answers = {smoothed: answer}
-            return smoothed
-    return stack
+            # What it has learned comes from all strokes, so the folds use the candidate as it was.
+            return smoothed, _score(replace(stack, smoothing=candidate), held_out)
+    return stack, score
+
+
+def _score(stack: Stack, held_out: HeldOut) -> float:
+    lesson = held_out.lesson
+    scenes = [given.scene for given in lesson.inputs]
+
+    def answer(index: int) -> Field:
+        maps = stack.passed_on(held_out.class_maps(index))
+        return stack.smoothed(scenes[index], maps, lesson.work)
+
+    return lesson.judge(read_at(scenes, lesson.sample, answer, lesson.work))[0]
 
 
 def _agreeing(answer: Field, truth: Field, work: Workspace) -> NDArray:

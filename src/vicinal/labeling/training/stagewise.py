@@ -99,12 +99,11 @@ class Training:
         assert last is not None
         self.stack = last.stack
         held_out = HeldOut(last.lesson, last.learned)
-        if not self.recipe.smoothings:
-            return self.stack, scores, held_out
-        codes = (self.targets.codes[holdout.scene] for holdout in self.holdouts)
-        strokes = dict(zip(self.scenes, codes, strict=True))
-        smoothings, totals = self.recipe.smoothings, self.targets.totals
-        return with_smoothing(self.stack, smoothings, strokes, totals, self.work), scores, held_out
+        if recipe.smoothings:
+            self.stack, scores[0] = with_smoothing(
+                self.stack, last.score, held_out, recipe.smoothings
+            )
+        return self.stack, scores, held_out
 
     def _extended(self, course: _Course, learners: Sequence[StageLearner]) -> _Course:
         """Add stages until one isn't worth keeping."""

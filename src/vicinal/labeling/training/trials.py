@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.labeling.training.turning import Turn, can_turn, turned
-from vicinal.lattice.planes import Planes
+from vicinal.lattice.planes import Exposure, Planes
 
 _LEAST_ERROR = 0.25  # a share of a smaller error would be lost in the noise of a trial
 _DECISIVE = 0.8  # of the error is left
@@ -19,6 +19,8 @@ class Choices:
     """The names of the planes on trial that are ``kept``, and the ``turns`` to train with.
 
     ``score`` is what they got in their trial. The ``decisive`` ones are few, and won by far.
+    Strokes also choose the ``exposure`` that they bear, and find the ``thin`` classes. A forest
+    that sees single pixels ``needs_smoothing``, even where that overrules some painted ones.
     """
 
     kept: tuple[str, ...] = ()
@@ -27,6 +29,9 @@ class Choices:
     score: float = 0
     decisive: tuple[str, ...] = ()
     were_tried: bool = False
+    exposure: Exposure | None = None
+    thin: tuple[int, ...] = ()
+    needs_smoothing: bool = False
 
     @property
     def names(self) -> list[str]:
