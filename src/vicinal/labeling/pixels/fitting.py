@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,8 @@ class ImageFitting:
     def run(self, scenes: list[ImageScene], cache: SceneCache) -> tuple[Fit, ImageSchema]:
         """Fit, with the ``cache``'s planes if it has them. It keeps those of a painted image."""
         setting, work = choice("scaling", self.scaling, SCALINGS), self.work
-        scaling = learned_scaling(setting, scenes, lambda each: self._try(each, scenes), work)
+        score = partial(self._try, scenes=scenes)
+        scaling = learned_scaling(setting, scenes, score, self.are_strokes, work)
         schema = scenes[0].schema
         if self.are_strokes and not self.settings.as_published:
             scaling = replace(scaling, headroom=WIDEST_GAIN)

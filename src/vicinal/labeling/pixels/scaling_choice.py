@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from vicinal.labeling.pixels.images import ImageScene
-from vicinal.labeling.pixels.scaling import ImageScaling, Measured, customary_white
+from vicinal.labeling.pixels.scaling import WIDEST_GAIN, ImageScaling, Measured, customary_white
 from vicinal.labeling.stack.scene import each_scene
 from vicinal.lattice.workspace import Workspace
 
-_AGREEING = 2  # the factor by which an image's levels may differ from the typical one's
+# The factor by which an image's levels may differ from the typical one's. Strokes bear more, and
+# their folds are too noisy to choose by.
+_AGREEING, _AGREEING_FOR_STROKES = 2, WIDEST_GAIN**2
 _MARGIN = 0.03  # own levels fail on an image of one class, so a narrow win isn't enough
 
 
@@ -16,6 +18,7 @@ def learned_scaling(
     setting: str,
     scenes: Sequence[ImageScene],
     score: Callable[[ImageScaling], float],
+    are_strokes: bool,
     work: Workspace,
 ) -> ImageScaling:
     """Return the scaling that the ``setting`` asks for. ``score`` tries one out of fold."""
@@ -27,14 +30,15 @@ def learned_scaling(
     own = replace(fixed, fixed=False)
     if setting != "auto":
         return fixed if setting == "fixed" else own
-    if all(_agrees(levels, fixed) for levels in measured):
+    factor = _AGREEING_FOR_STROKES if are_strokes else _AGREEING
+    if all(_agrees(levels, fixed, factor) for levels in measured):
         return fixed
     return own if score(own) > score(fixed) + _MARGIN else fixed
 
 
-def _agrees(measured: Measured, scaling: ImageScaling) -> bool:
+def _agrees(measured: Measured, scaling: ImageScaling, factor: float) -> bool:
     return all(
-        abs(own.center - typical.center) <= _AGREEING * typical.contrast
-        and (own.blank or 1 / _AGREEING <= own.contrast / typical.contrast <= _AGREEING)
+        abs(own.center - typical.center) <= factor * typical.contrast
+        and (own.blank or 1 / factor <= own.contrast / typical.contrast <= factor)
         for typical, own in zip(scaling.channels, scaling.own(measured), strict=True)
     )

@@ -37,10 +37,12 @@ _FOLD_SHARE = 3  # a fold gets this many times fewer rows
 _SURE_WEIGHT = 2  # of all sure pixels, against all painted ones
 _CORRECTION_WEIGHT, _STRAY_WEIGHT = 0.5, 0.01
 _OVERRULED = 0.85  # the probability at which a forest that knows the corrections prevails
+_FINE = 1  # the reach of filters that only steady a noisy pixel
 _UNCHANGED_SHARE = 0.3
 _CROWDED_SHARE, _CROWDED_GAIN = 0.3, 1.3
-# How much of its probability a class may lose to an exposure: to the mildest, and to any other.
-_MILD_LOSS, _LOSS = 0.2, 0.1
+# How much of its probability a class may lose to the mildest exposure, to one with an offset, and
+# to a wide gain alone. Such a gain is worth less, since the mildest bears part of it.
+_MILD_LOSS, _OFFSET_LOSS, _GAIN_LOSS = 0.2, 0.12, 0.06
 
 
 class StrokeLearner(TapLearner):
@@ -109,8 +111,10 @@ class _Fit:
         others = [each for each in learner.exposures if each not in by_gain]
         self.exposure = self._borne_by_sure_pixels(others, mildest)
         self.is_self_trained = not is_bare or self.exposure is not None
+        if self.exposure in (None, mildest):  # the other columns only help to bear more
+            is_fine = self.columns & strokes.plain & (strokes.reach <= _FINE)
+            self.columns = self.first_columns | (is_fine & self.is_self_trained)
         if not self.is_self_trained:
-            self.columns = self.first_columns
             self.exposure = self._borne_by_strokes(by_gain, mildest)
 
     def forest(self, fold: int | None) -> Fitted:
@@ -199,7 +203,8 @@ class _Fit:
 
         unchanged, *found = self.work.map(by_class, [None, *exposures])
         for exposure, own in zip(exposures, found, strict=True):
-            if (unchanged - own).max() <= (_MILD_LOSS if exposure is mildest else _LOSS):
+            most = _OFFSET_LOSS if exposure.offset.any() else _GAIN_LOSS
+            if (unchanged - own).max() <= (_MILD_LOSS if exposure is mildest else most):
                 return exposure
         return None
 
