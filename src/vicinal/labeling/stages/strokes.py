@@ -35,14 +35,15 @@ from vicinal.learners.fitted import Fitted
 _TREES, _ROWS, _SURE_PIXELS = 24, 30_000, 8000
 _FOLD_SHARE = 3  # a fold gets this many times fewer rows
 _SURE_WEIGHT = 2  # of all sure pixels, against all painted ones
-_CORRECTION_WEIGHT, _STRAY_WEIGHT = 0.5, 0.01
+_CORRECTION_WEIGHT, _STRAY_WEIGHT = 0.25, 0.01
 _OVERRULED = 0.85  # the probability at which a forest that knows the corrections prevails
+_SAY_OF_RELATIVE = 4  # trees pick columns at random, and get those that ignore exposure this often
 _FINE = 1  # the reach of filters that only steady a noisy pixel
 _UNCHANGED_SHARE = 0.3
 _CROWDED_SHARE, _CROWDED_GAIN = 0.3, 1.3
 # How much of its probability a class may lose to the mildest exposure, to one with an offset, and
 # to a wide gain alone. Such a gain is worth less, since the mildest bears part of it.
-_MILD_LOSS, _OFFSET_LOSS, _GAIN_LOSS = 0.2, 0.12, 0.06
+_MILD_LOSS, _OFFSET_LOSS, _GAIN_LOSS = 0.2, 0.12, 0.04
 
 
 class StrokeLearner(TapLearner):
@@ -158,7 +159,8 @@ class _Fit:
         if exposure is not None:
             pixels = self._varied(pixels, exposure, size)
             offered = offered & ~(self.strokes.is_ratio & exposure.offset.any())
-        learner = ExtraTrees(self.seed, trees, breadth=2 if sure else 1)
+            offered = offered * np.where(self.strokes.plain, 1, _SAY_OF_RELATIVE)
+        learner = ExtraTrees(self.seed, trees, breadth=3 if sure else 1)
         return pixels.forest(learner, offered, self.strokes.n_classes)
 
     def _varied(self, pixels: Pixels, exposure: Exposure, size: int) -> Pixels:

@@ -11,7 +11,7 @@ from vicinal.lattice.planes import Exposure, Planes
 # The rows take these powers of the largest gain in rotation. The others of a period stay as they
 # are, and so decide between classes that differ in nothing but brightness.
 _POWERS = (-1, 1, -2 / 3, 2 / 3, -1 / 3, 1 / 3)
-_BRIGHTER = 1.25  # 1 would spread the gains evenly, on a logarithmic scale
+_BRIGHTER = 1.5  # 1 would spread the gains evenly, on a logarithmic scale
 _PERIOD = 29  # a prime, so as not to fall in step with the turns or the jitter
 
 

@@ -58,12 +58,13 @@ class Pixels:
         return type(self)(*(np.concatenate(pair, axis=-1) for pair in pairs))
 
     def forest(self, trees: ExtraTrees, offered: NDArray, n_classes: int) -> Fitted:
-        """Fit to the columns that are flagged in ``offered``."""
+        """Fit to the columns, each as many times as ``offered`` says."""
         seen = np.bincount(self.codes, minlength=n_classes) > 0
         if seen.sum() == 1:
             return Fitted(Forest.constant(1, boosted=False), seen)
         codes = (np.cumsum(seen) - 1)[self.codes]
-        return Fitted(trees.grown(self.columns, np.flatnonzero(offered), codes, self.weights), seen)
+        picked = np.repeat(np.arange(len(offered)), offered)
+        return Fitted(trees.grown(self.columns, picked, codes, self.weights), seen)
 
     def probabilities(self, forest: Fitted) -> NDArray:
         return forest.probabilities_of(self.columns, np.arange(len(self)))
