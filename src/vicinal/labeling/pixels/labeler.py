@@ -52,7 +52,8 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
         smoothed along the image.
     features : "auto", Features or list of them, default="auto"
         The image's own planes; see `vicinal.features`. With "auto" and the default
-        trees, quick out-of-fold trials decide on position, wide filters and mirroring.
+        trees, quick out-of-fold trials decide on position, wide filters and mirroring, and for
+        strokes on the reach and the channels.
     folds : "auto" or int, default="auto"
         The number of inner folds, which give each stage unseen class maps to learn from.
         "auto" is six, or three for strokes.
