@@ -1,8 +1,10 @@
 """The deep switch, with tiny backbones of random weights, and once with the real one."""
 
+import json
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -141,7 +143,8 @@ def test_other_or_missing_weights_are_named(saved, blobs, tmp_path, monkeypatch)
 
 def test_nothing_imports_torch_without_the_switch():
     code = f"""
-import sys, numpy as np, vicinal
+import sys
+import time, numpy as np, vicinal
 mask = np.arange(900).reshape(30, 30) > 400
 vicinal.PixelLabeler(stages=1).fit(mask * 1.0, mask).predict(mask * 1.0)
 vicinal.load({str(FIXTURES / "format2/deep/pixels.vicinal")!r})
@@ -203,3 +206,54 @@ def test_the_real_backbone_tells_textures_apart():
     left, top = np.indices((98, 98)) < 49
     model = PixelLabeler(deep=True, stages=1, folds=2).fit(mosaic(0, left), left)
     assert model.score(mosaic(200, top), top) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ({"do_normalize": False, "image_mean": None, "image_std": None}, 0.4),
+        ({"do_normalize": False, "do_rescale": False}, 102),
+        ({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}, -0.4),
+        ({"image_mean": 1, "image_std": 1, "rescale_factor": 1 / 127.5}, -0.2),
+    ],
+)
+def test_a_backbone_gets_pictures_scaled_as_its_processor_states(stated, expected, tmp_path):
+    shutil.copytree(TINY, tmp_path / "own")
+    (tmp_path / "own" / "preprocessor_config.json").write_text(json.dumps(stated))
+    own, seen = backbone.Backbone.named(tmp_path / "own", "cpu"), []
+
+    def look(module, given):
+        if isinstance(module, torch.nn.Conv2d):
+            seen.append(float(given[0].mean()))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(look):
+        own.tokens(np.full((3, 32, 32), 0.4, np.float32), (4, 4))
+    assert seen[0] == pytest.approx(expected, rel=0.01)
+
+
+def test_threads_take_turns_at_a_gpu_and_neither_library_starts_its_own(blobs, monkeypatch):
+    import lightgbm
+
+    monkeypatch.setattr(runtime, "is_accelerator", lambda device: True)
+    convolve, inside, crowds, threads = torch.nn.functional.conv2d, [], [], []
+
+    def watched_convolution(*given, **named):
+        inside.append(None)
+        time.sleep(0.001)  # lets another thread in, if it can get in
+        crowds.append(len(inside))
+        threads.append(torch.get_num_threads())
+        inside.pop()
+        return convolve(*given, **named)
+
+    construct = lightgbm.Dataset.construct
+
+    def watched_table(table):
+        threads.append(table.params["num_threads"])
+        return construct(table)
+
+    monkeypatch.setattr(torch.nn.functional, "conv2d", watched_convolution)
+    monkeypatch.setattr(lightgbm.Dataset, "construct", watched_table)
+    images, masks = zip(*(blobs((64, 64), seed) for seed in range(4)), strict=True)
+    PixelLabeler(n_jobs=8, **QUICK).fit(images, masks).predict(images)
+    assert len(threads) > len(crowds) > 100
+    assert set(crowds) == set(threads) == {1}

@@ -18,6 +18,8 @@ from vicinal.labeling.pixels.budget import bytes_of, shared_out
 from vicinal.labeling.training import crops
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Local
+from vicinal.learners.extra_trees import ExtraTrees
+from vicinal.learners.learner import Learner
 
 da = pytest.importorskip("dask.array")
 
@@ -161,3 +163,20 @@ def test_memory_limits_threads_and_arrays():
     for memory, message in [("200MB", r"at least \d+MB"), ("lots", "a size such as")]:
         with pytest.raises(ValueError, match=message):
             PixelLabeler(memory=memory).fit(np.eye(9), np.eye(9))
+
+
+def test_a_limit_on_memory_counts_the_classes(monkeypatch):
+    rng, tables, fit = np.random.default_rng(0), [], Learner.fit
+    mask = np.kron(rng.permutation(np.arange(256) % 30).reshape(16, 16), np.ones((12, 12), int))
+
+    def with_few_trees(self, examples, *others):
+        tables.append(examples.columns.size)
+        return fit(ExtraTrees(0, trees=1), examples, *others)
+
+    monkeypatch.setattr(Learner, "fit", with_few_trees)
+    model = PixelLabeler(memory="800MB", stages=2, folds=2, features=FilterBank([1]))
+    model.fit(rng.normal(mask), mask)
+    assert 2e7 < max(tables) < 3.5e7  # all 36,864 pixels would make 8e7
+    large = np.kron(mask, np.ones((3, 3), int))
+    with pytest.raises(ValueError, match=r"too little.*at least 10\d\dMB"):
+        model.fit(rng.normal(large), large)

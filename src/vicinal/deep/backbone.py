@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
-from vicinal.deep.runtime import device_of, import_torch, on_one_thread, quick_precision
+from vicinal.deep.runtime import computing_on, device_of, import_torch, quick_precision
 from vicinal.deep.weights import digest_of, folder_of, how_to_fetch
 from vicinal.errors import InputError, import_extra
 from vicinal.settings import is_auto, whole_number
@@ -20,7 +20,14 @@ from vicinal.settings import is_auto, whole_number
 DEFAULT = "facebook/dinov2-with-registers-small"
 _DEFAULT_REVISION = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
 _STRIDE = 16  # of a model that has no patches
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+# What an image processor does unless its file says otherwise.
+_PROCESSOR: dict[str, Any] = {
+    "do_rescale": True,
+    "rescale_factor": 1 / 255,
+    "do_normalize": True,
+    "image_mean": (0.485, 0.456, 0.406),
+    "image_std": (0.229, 0.224, 0.225),
+}
 _LOADING = Lock()
 
 
@@ -60,7 +67,8 @@ class Backbone:
         name, revision = (str(folder.resolve()), None) if is_local else (name, folder.name)
         found, device = _loaded(name, revision, device), str(device)
         try:
-            width = len(found.tokens(np.zeros((3, 64, 64), np.float32), (7, 7)))
+            with computing_on(found.device):
+                width = len(found.tokens(np.zeros((3, 64, 64), np.float32), (7, 7)))
         except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
             raise InputError(f"The backbone {name} gives no grid of tokens: {error}") from error
         return cls(name, revision, found.digest, found.patch, width, device)
@@ -72,11 +80,15 @@ class Backbone:
 
     def tokens(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
         """Return (width, *grid) for an RGB ``picture`` (3, y, x) from 0 to 1, scaled to fit."""
-        return self._model().tokens(picture, grid)
+        model = self._model()
+        with computing_on(model.device):
+            return model.tokens(picture, grid)
 
     def summary(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
         """Return a vector for the whole: the last layer's first token, and its mean one."""
-        return self._model().summary(picture, grid)
+        model = self._model()
+        with computing_on(model.device):
+            return model.summary(picture, grid)
 
     def _model(self) -> "_Model":
         found = _loaded(self.name, self.revision, self.device)
@@ -100,14 +112,27 @@ _folder = lru_cache(8)(folder_of)
 
 @lru_cache(2)
 def _cached_model(folder: Path, device: str, stamp: tuple[int, ...]) -> "_Model":
-    return _Model(folder, device)
+    place = device_of(device)
+    with computing_on(place):
+        return _Model(folder, place)
+
+
+def _normalization(folder: Path) -> tuple[NDArray, NDArray]:
+    """Return what to take off a picture from 0 to 1, and divide it by, as its processor would."""
+    path = folder / "preprocessor_config.json"
+    stated = json.loads(path.read_bytes()) if path.is_file() else {}
+    levels = _PROCESSOR | {key: value for key, value in stated.items() if value is not None}
+    mean, spread = (levels["image_mean"], levels["image_std"]) if levels["do_normalize"] else (0, 1)
+    white = 255 * (levels["rescale_factor"] if levels["do_rescale"] else 1)
+    mean, spread = (np.array(each, np.float32).reshape(-1, 1, 1) for each in (mean, spread))
+    return mean / white, spread / white
 
 
 class _Model:
     """A transformer's tokens of its last and middle layer, or a pyramid's at strides 8 and 16."""
 
-    def __init__(self, folder: Path, device: str) -> None:
-        self.device, self.digest = device_of(device), digest_of(folder)
+    def __init__(self, folder: Path, device: Any) -> None:
+        self.device, self.digest = device, digest_of(folder)
         transformers = import_extra("transformers", "deep", "A deep model")
         transformers.logging.set_verbosity_error()  # It would list the unused classifier's weights.
         transformers.logging.disable_progress_bar()
@@ -122,11 +147,7 @@ class _Model:
         self.patch = patch if isinstance(patch, int) and patch >= 8 else _STRIDE
         flexible = "interpolate_pos_encoding" in signature(self.model.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if flexible else {}
-        stated = folder / "preprocessor_config.json"
-        levels = _IMAGENET | (json.loads(stated.read_bytes()) if stated.is_file() else {})
-        self.mean, self.spread = (
-            np.array(levels[key], np.float32).reshape(-1, 1, 1) for key in _IMAGENET
-        )
+        self.mean, self.spread = _normalization(folder)
 
     def tokens(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
         torch, layers = import_torch(), self._layers(picture, grid)
@@ -152,7 +173,7 @@ class _Model:
         torch = import_torch()
         values = torch.from_numpy((picture - self.mean) / self.spread)[None].to(self.device)
         size = [self.patch * each for each in grid]
-        with on_one_thread(), torch.inference_mode():
+        with torch.inference_mode():
             values = torch.nn.functional.interpolate(values, size, mode="bicubic", antialias=True)
             with quick_precision(self.device):
                 found = self.model(pixel_values=values, output_hidden_states=True, **self.options)

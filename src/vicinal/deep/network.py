@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.deep.runtime import device_of, import_torch, on_one_thread, quick_precision
+from vicinal.deep.runtime import computing_on, device_of, import_torch, quick_precision
 
 STRIDE, HALO = 4, 24
 _WIDTHS = (16, 32, 48)
@@ -52,7 +52,7 @@ def _convolved(values: Any, weights: Any, biases: Any = None) -> Any:
 def correction(network: Sequence[NDArray], inputs: NDArray, device: str) -> NDArray:
     """Return (n_classes, y, x) for ``inputs`` (y, x, n_inputs), in multiples of `STRIDE`."""
     torch, place = import_torch(), device_of(device)
-    with on_one_thread(), torch.inference_mode():
+    with computing_on(place), torch.inference_mode():
         arrays = [torch.tensor(each, device=place) for each in network]
         values = torch.tensor(inputs[None], device=place).permute(0, 3, 1, 2)
         found = _forward(values, lambda i, each: _convolved(each, *arrays[2 * i : 2 * i + 2]))
@@ -63,8 +63,12 @@ class Trainee:
     """A network that is learning, with batch normalization after each layer but the last."""
 
     def __init__(self, n_inputs: int, weights: NDArray, seed: Sequence[int], device: str) -> None:
-        torch, rng = import_torch(), np.random.default_rng(seed)
         self.device = device_of(device)
+        with computing_on(self.device):
+            self._start(n_inputs, weights, np.random.default_rng(seed))
+
+    def _start(self, n_inputs: int, weights: NDArray, rng: np.random.Generator) -> None:
+        torch = import_torch()
         self.class_weights = self._tensor(weights / weights.max())
         kernels = shapes_of(n_inputs, len(weights))[::2]
         drawn = [rng.normal(0, np.prod(shape[1:]) ** -0.5, shape) for shape in kernels]
@@ -91,7 +95,7 @@ class Trainee:
     def learn(self, batches: Iterable[Batch], progress: Iterable[float]) -> None:
         """Take a step at each point of ``progress``, from 0 to 1 in the rate's cycle."""
         torch, optimizer = import_torch(), self.optimizer
-        with on_one_thread(), torch.enable_grad():
+        with computing_on(self.device), torch.enable_grad():
             for point, (inputs, odds, codes) in zip(progress, batches, strict=False):
                 for group in optimizer.param_groups:
                     group["lr"] = _RATE * float(np.interp(point, (0, _WARM_UP, 1), (0, 1, 0)))
@@ -119,7 +123,8 @@ class Trainee:
         arrays = []
         parts = self.kernels, self.biases, self.means, self.gains, self.variances
         for own in zip(*parts, strict=True):
-            kernel, bias, mean, gain, variance = (each.detach().cpu().numpy() for each in own)
+            with computing_on(self.device):
+                kernel, bias, mean, gain, variance = (each.detach().cpu().numpy() for each in own)
             factor = gain / np.sqrt(variance + np.float32(_EPSILON))
             arrays += [
                 np.ascontiguousarray(kernel * factor[:, None, None, None]),

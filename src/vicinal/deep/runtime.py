@@ -1,11 +1,14 @@
 """Where PyTorch computes, and in which precision."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
+from threading import RLock
 from typing import Any
 
 from vicinal.errors import InputError, import_extra
+
+_ACCELERATOR = RLock()
 
 
 @cache
@@ -23,7 +26,8 @@ def device_of(setting: str) -> Any:
     if setting == "auto":
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
-        return torch.empty(0, device=setting).device
+        with computing_on(torch.device(setting)):
+            return torch.empty(0, device=setting).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise InputError(f"PyTorch can't use the device {setting!r}: {error}") from error
 
@@ -34,14 +38,23 @@ def has_bfloat16(device: Any) -> bool:
     return device.type == "cpu" and bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
 
 
+def is_accelerator(device: Any) -> bool:
+    return bool(device.type != "cpu")
+
+
 @contextmanager
-def on_one_thread() -> Iterator[None]:
-    """Our own threads share out the work, so that results don't depend on their number."""
+def computing_on(device: Any) -> Iterator[None]:
+    """Surround every use of PyTorch, so that it starts no threads and ours take turns at a GPU.
+
+    Our own threads share out the work, so that results don't depend on their number. On a Mac,
+    PyTorch's threads crash beside LightGBM's, and its GPU crashes if two threads use it at once.
+    """
     torch, usual = import_torch(), _usual_threads()
     torch.get_num_threads()  # A thread's first call would undo the setting.
     torch.set_num_threads(1)
     try:
-        yield
+        with _ACCELERATOR if is_accelerator(device) else nullcontext():
+            yield
     finally:
         torch.set_num_threads(usual)
 

@@ -39,6 +39,8 @@ class Workspace:
         under ``scope``; removing it is up to the caller. Without it, all goes to a temporary one.
     cluster
         What runs the passes over a lattice. With one, every array is on disk, where it can reach.
+    table_cells
+        The most values that a fit's table of samples may hold, if memory is limited.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Workspace:
         self._in_worker = threading.local()
         self._lock = threading.RLock()  # a finalizer may fire while it is held
         self.memory = self._free = 0 if cluster else MEMORY if memory is None else memory
+        self.table_cells: int | None = None
         self._scratch: Path | None = None
         self._names = count()
         self.on_demand = False  # whether cached fields are computed only where they are read
@@ -65,6 +68,14 @@ class Workspace:
     def spilled(self) -> bool:
         """Whether some array may be in a scratch file, which doesn't last."""
         return self._scratch is not None or self.folder is not None
+
+    def replan(self, threads: int, memory: int, table_cells: int) -> None:
+        """Share out the memory anew, between two passes."""
+        self._pool.shutdown()
+        self._pool = ThreadPoolExecutor(threads, "vicinal", self._mark_worker)
+        with self._lock:
+            self._free += memory - self.memory
+        self.threads, self.memory, self.table_cells = threads, memory, table_cells
 
     def _mark_worker(self) -> None:
         self._in_worker.marked = True

@@ -1,5 +1,6 @@
 """Fitting one stage's classifier to each fold's rows."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -51,14 +52,16 @@ class Learner:
         self, examples: Examples, subsets: Sequence[NDArray], work: Workspace, task: str
     ) -> list[Fitted]:
         """Fit once to each subset of the rows, side by side."""
-        train = self._trainer(examples, work.threads)
+        # LightGBM and PyTorch each bring an OpenMP, and on a Mac the threads of the two crash.
+        own_threads = 1 if "torch" in sys.modules else work.threads
+        train = self._trainer(examples, own_threads)
 
         def fit_subset(rows: NDArray) -> Fitted:
             codes = examples.codes[rows]
             seen = np.bincount(codes, minlength=len(examples.classes)) > 0
             if seen.sum() == 1:
                 return Fitted(Forest.constant(1, boosted=False), seen)
-            threads = max(work.threads // len(subsets), 1)
+            threads = max(own_threads // len(subsets), 1)
             return Fitted(train(rows, (np.cumsum(seen) - 1)[codes], threads), seen)
 
         with single_threaded_libraries():

@@ -15,6 +15,7 @@ from vicinal.labeling.objects.fitting import learn_cutter, with_true_share
 from vicinal.labeling.objects.model import ObjectModel
 from vicinal.labeling.objects.predictor import ObjectPredictor
 from vicinal.labeling.objects.zones import Annotated, annotated, object_numbers, radii
+from vicinal.labeling.pixels.budget import plan_fit
 from vicinal.labeling.pixels.fitting import ImageFitting
 from vicinal.labeling.pixels.image_labeler import ImageLabeler
 from vicinal.labeling.pixels.image_sets import fold_units, one_per_image, rasters
@@ -123,6 +124,7 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
         with self._training_workspace(scenes) as work:
             targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
             targets = replace(targets, objects=[Given(each.numbers[None]) for each in marked])
+            plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
             settings = replace(self._settings(), preset="masks"), self.features, self.scaling
             fitting = ImageFitting(targets, fold_units(X, groups), *settings, work)
             fit, schema = fitting.run(scenes, SceneCache())

@@ -1,17 +1,21 @@
 """What a limit on memory leaves for threads and arrays, and what spills to disk."""
 
 import re
-from math import prod
+from collections.abc import Sequence
+from math import inf, prod
 from typing import Any
 
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.images import ImageScene
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.lattice import geometry
+from vicinal.lattice.workspace import Workspace
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _LIBRARIES = 350 * 10**6
 _LEARNING = 250 * 10**6
+# A table of bytes is held in several versions, once as floats, and as LightGBM's bins and sums.
+_BYTES_A_CELL, _USUAL_SAMPLES = 13, 100_000
 _TORCH, _TORCH_A_THREAD = 650 * 10**6, 150 * 10**6  # with the default backbone
 
 
@@ -31,8 +35,33 @@ def shared_out(
     if memory is None:
         return threads, None
     fixed = _LIBRARIES + fitting * _LEARNING + deep * _TORCH
-    per_thread = geometry.TILE_SAMPLES * (350 + 60 * n_classes + 40 * n_channels)
-    per_thread += deep * _TORCH_A_THREAD
+    return _threads_and_rest(memory, threads, fixed, _of_a_thread(n_classes, n_channels, deep))
+
+
+def plan_fit(
+    memory: Any, scenes: Sequence[ImageScene], n_classes: int, deep: bool, work: Workspace
+) -> None:
+    """Share out ``memory`` again, now that the classes are known. Each adds to every sample."""
+    if memory is None:
+        return
+    channels, largest = scenes[0].schema.channels, max(prod(scene.shape) for scene in scenes)
+    per_thread = _of_a_thread(n_classes, channels, deep, largest)
+    # While tiles are worked on, the table is held only once, which leaves most of its share free.
+    fixed = _LIBRARIES + _LEARNING // 3 + deep * _TORCH
+    threads, rest = _threads_and_rest(memory, work.threads, fixed, per_thread)
+    full_table = _BYTES_A_CELL * _USUAL_SAMPLES * (100 * channels + 100 * n_classes)
+    spare = bytes_of(memory) - _LIBRARIES - deep * _TORCH
+    arrays = min(rest, max(spare - full_table, spare // 8))
+    work.replan(threads, arrays, (spare - arrays) // _BYTES_A_CELL)
+
+
+def _of_a_thread(n_classes: int, n_channels: int, deep: bool, samples: float = inf) -> int:
+    """Estimate the bytes for one tile, of a scene with this many ``samples``."""
+    tile = int(min(geometry.TILE_SAMPLES, samples))
+    return tile * (350 + 60 * n_classes + 40 * n_channels) + deep * _TORCH_A_THREAD
+
+
+def _threads_and_rest(memory: Any, threads: int, fixed: int, per_thread: int) -> tuple[int, int]:
     left = bytes_of(memory) - fixed
     if left < per_thread:
         raise InputError(

@@ -11,6 +11,7 @@ from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.familiarity.findings import one_warning
 from vicinal.labeling.model import predictor_of
+from vicinal.labeling.pixels.budget import plan_fit
 from vicinal.labeling.pixels.fitting import ImageFitting
 from vicinal.labeling.pixels.image_labeler import ImageLabeler, like
 from vicinal.labeling.pixels.image_sets import (
@@ -179,6 +180,8 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
                 targets = replace(
                     targets, parts=mask_targets(scenes, finer, None, self.ignore_label, work)
                 )
+            n_classes = len((targets.parts or targets).classes)
+            plan_fit(self.memory, scenes, n_classes, self.deep, work)
             nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
             settings = self._settings(), self.features, self.scaling
             fitting = ImageFitting(targets, units, *settings, work)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.labeling.stack.scene import Scene, each_scene
+from vicinal.labeling.stack.scene import Scene, each_scene, visiting
 from vicinal.labeling.stack.stack import Stack
 from vicinal.labeling.stack.stage import Stage, joined
 from vicinal.labeling.stack.stage_input import StageInput
@@ -138,7 +138,7 @@ class Training:
         inputs = self.inputs if last is None else self._inputs_after(last)
         taught = targets.parts if last is None and targets.parts else targets
         favor_rare = all(each.favors_rare for each in recipe.learners)
-        rates = class_rates(taught.totals, recipe.max_samples, favor_rare)
+        rates = class_rates(taught.totals, self._affordable_samples(inputs[0]), favor_rare)
         mistaken = last if learner.favors_mistakes else None
         sample, weights = self._sample(taught, rates, mistaken, inputs)
         decision, wholes, n_classes = 1 / rates, None, len(targets.classes)
@@ -152,6 +152,13 @@ class Training:
         choices = Choices() if last is None else last.learned.choices
         labeled = inputs, self.holdouts, taught, sample, weights
         return Lesson(recipe, stack, *labeled, decision, wholes, choices)
+
+    def _affordable_samples(self, given: StageInput) -> int:
+        if self.work.table_cells is None:
+            return self.recipe.max_samples
+        with visiting(given.scene):
+            n_taps = sum(planes.n_taps for planes in given.planes(None).values())
+        return min(self.recipe.max_samples, self.work.table_cells // max(n_taps, 1))
 
     def _sample(
         self, taught: Targets, rates: NDArray, mistaken: _Attempt | None, inputs: list[StageInput]
