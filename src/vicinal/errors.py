@@ -1,6 +1,8 @@
 """The errors that are a user's to fix, as opposed to bugs."""
 
+import errno
 from importlib import import_module
+from tempfile import gettempdir
 from types import ModuleType
 
 
@@ -27,12 +29,19 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 USERS_ERRORS = (InputError, MissingDependencyError, OSError, MemoryError)
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+NO_ROOM = (*FULL_DISK, errno.EFBIG)
 
 
 def explained(error: Exception) -> str:
     """Return the message for one of `USERS_ERRORS`."""
     if isinstance(error, MemoryError):
         return "There isn't enough memory. Close other programs, or work on less at a time."
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        what, remedy = error.filename or "the output", "write to another disk"
+        if what == gettempdir():
+            what, remedy = f"scratch files in {what}", "set TMPDIR to a folder on another disk"
+        return f"The disk has no room for {what} ({error.strerror}). Free some space, or {remedy}."
     if isinstance(error, OSError) and not isinstance(error, ClusterError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}. Check the path, its permissions and free space."

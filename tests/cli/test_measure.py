@@ -107,3 +107,51 @@ def test_a_count_that_specks_inflate_says_so(vicinal, tmp_path):
     assert not vicinal.warns("measure", specked, *options, "--min-size", 4)
     assert len(pd.read_csv(tmp_path / "o.csv")) == 4
     assert not vicinal.warns("measure", clean, *options)
+
+
+@pytest.mark.parametrize(
+    ("crs", "left", "top", "step"),
+    [
+        (3857, 1e6, 8.4e6, 10),  # Web Mercator
+        (3857, 1e6, 9e6, 20_000),
+        (3413, -1e6, 1e6, 20_000),  # around the pole
+        (6933, 0, 6.5e6, 100),  # true areas, but no true lengths
+        (3832, 3.3e6, -5e6, 1000),  # across the date line
+        (4326, 10, 70, 0.2),
+    ],
+)
+def test_a_map_is_measured_on_the_ground(vicinal, tmp_path, crs, left, top, step):
+    rasterio, pyproj = pytest.importorskip("rasterio"), pytest.importorskip("pyproj")
+    place = {"crs": f"EPSG:{crs}", "transform": rasterio.Affine(step, 0, left, 0, -step, top)}
+    y, x = np.indices((200, 200)) + 0.5
+    to_degrees = pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform
+    east, north = to_degrees(left + step * x, top - step * y)
+    earth, center = pyproj.Geod(ellps="WGS84"), np.array([east[100, 100], north[100, 100]])
+    distances = earth.inv(*np.tile(center[:, None, None], (1, 200, 200)), east, north)[2]
+    radius = 0.9 * min(distances[[0, -1]].min(), distances[:, [0, -1]].min())
+    with rasterio.open(
+        tmp_path / "m.tif", "w", "GTiff", 200, 200, 1, dtype="uint8", **place
+    ) as file:
+        file.write(np.uint8(distances < radius), 1)
+    vicinal.succeeds("measure", tmp_path / "m.tif", "--class", 1, "-o", tmp_path / "o.csv")
+    rim = earth.fwd(*np.tile(center[:, None], 360), np.arange(360), np.full(360, radius))[:2]
+    area, perimeter = earth.polygon_area_perimeter(*rim)
+    found = pd.read_csv(tmp_path / "o.csv").iloc[0]
+    assert found["hectares"] == pytest.approx(abs(area) / 1e4, rel=0.002)
+    assert found["perimeter"] == pytest.approx(perimeter, rel=0.01)
+    assert found[["major_axis", "minor_axis"]].tolist() == pytest.approx([2 * radius] * 2, rel=0.02)
+
+
+@pytest.mark.parametrize(("nodata", "is_cut"), [(0, [False, False]), (9, [False, True])])
+def test_a_background_that_is_called_no_data_cuts_nothing(vicinal, tmp_path, nodata, is_cut):
+    rasterio, labels = pytest.importorskip("rasterio"), squares(2)
+    labels[:, 16:] = nodata
+    how = {
+        "crs": "EPSG:32617",
+        "transform": rasterio.Affine(25, 0, 5e5, 0, -25, 4e6),
+        "dtype": "uint16",
+    }
+    with rasterio.open(tmp_path / "m.tif", "w", "GTiff", 40, 20, 1, nodata=nodata, **how) as file:
+        file.write(labels, 1)
+    vicinal.succeeds("measure", tmp_path / "m.tif", "--numbered", "-o", tmp_path / "o.csv")
+    assert pd.read_csv(tmp_path / "o.csv")["touches_border"].tolist() == is_cut

@@ -120,3 +120,40 @@ def test_huge_numbers_no_data_and_nothing():
 def test_bad_input(given, message):
     with pytest.raises(InputError, match=message):
         vicinal.measure(**{"labels": np.ones((3, 3), int)} | given)
+
+
+@pytest.mark.parametrize(("inner", "outer"), [(12, 25), (30, 36), (5, 20), (20.4, 29.7)])
+def test_split_leaves_a_ring_and_an_arc_whole(inner, outer):
+    y, x = np.indices((80, 80)) - 40
+    ring = (np.hypot(y, x) >= inner) & (np.hypot(y, x) < outer)
+    for mask in ring, ring & (y < abs(x) / 3):
+        assert len(vicinal.measure(mask, classes=1, split=True)) == 1
+
+
+def test_split_cuts_a_circle_of_touching_disks():
+    angles = np.arange(8) * np.pi / 4
+    mask = disks((80, 80), 40 + 22 * np.column_stack([np.sin(angles), np.cos(angles)]), 10)
+    assert len(vicinal.measure(mask, classes=1)) == 1
+    assert len(vicinal.measure(mask, classes=1, split=True)) == 8
+
+
+@pytest.mark.parametrize("shape", [(70, 90), (12, 24, 30)])
+@pytest.mark.parametrize("in_image", [False, True])
+def test_an_object_that_meets_no_data_touches_the_border(shape, in_image, in_blocks):
+    in_blocks()
+    is_gap = np.random.default_rng(2).random(shape) < 0.01
+    labels = label(blobs(shape), connectivity=1) * ~is_gap
+    given = (
+        (labels, np.where(is_gap, np.nan, 1)) if in_image else (np.ma.array(labels, mask=is_gap),)
+    )
+    table = vicinal.measure(*given)
+    is_cut = table["object"].isin(labels[ndimage.binary_dilation(is_gap, border_value=1)])
+    assert table["touches_border"].tolist() == is_cut.tolist()
+
+
+def test_deviations_keep_their_digits_far_from_zero(in_blocks):
+    in_blocks()
+    noise = np.random.default_rng(0).normal(size=(70, 90))
+    noise[:3] = np.nan
+    table = vicinal.measure(np.ones(noise.shape), 1e9 + noise)
+    assert table.loc[0, "std_1"] == pytest.approx(np.nanstd(noise), rel=1e-6)

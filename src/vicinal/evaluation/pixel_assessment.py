@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.atomic import scratch_folder
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import Assessor
 from vicinal.labeling.model import predictor_of
@@ -34,7 +33,7 @@ def stored_stages(
     # The model's own cache would keep planes whose files go with the folder.
     predictor = replace(predictor_of(model), cache=SceneCache())
     scenes = predictor.scenes(image, maps=maps)
-    with TemporaryDirectory(prefix="vicinal-") as folder, predictor.workspace(Path(folder)) as work:
+    with scratch_folder() as folder, predictor.workspace(folder) as work:
         yield scenes[0].axes.native, predictor.answers(scenes, work, wanted)[0].by_stage
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vicinal.errors import import_extra
+from vicinal.formats.byte_names import utf8_path
 from vicinal.formats.images.georeferences import to_ground
 from vicinal.formats.images.image_file import Color, Georeference
 from vicinal.measuring.objects import OBJECT
@@ -67,7 +68,8 @@ def add_to_geopackage(
     ground = to_ground(where)
     assert ground is not None
     (a, b, x), (d, e, y), _ = ground
-    crs = pyogrio.read_info(path)["crs"] if path.exists() else None
+    with utf8_path(path) as alias:
+        crs = pyogrio.read_info(alias)["crs"] if path.exists() else None
     for batch in batches:
         if not batch and path.exists():
             continue
@@ -77,4 +79,5 @@ def add_to_geopackage(
         rows = rows.astype({"file": str, "class": str, "unit": str})
         layer = geopandas.GeoDataFrame(rows, geometry=shapes.to_crs(crs) if crs else shapes)
         how = {"geometry_type": "MultiPolygon", "promote_to_multi": True, "append": path.exists()}
-        pyogrio.write_dataframe(layer, path, _LAYER, "GPKG", **how)
+        with utf8_path(path) as alias:
+            pyogrio.write_dataframe(layer, alias, _LAYER, "GPKG", **how)

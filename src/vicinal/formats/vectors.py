@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
+from vicinal.formats.byte_names import utf8_path
 from vicinal.formats.decoding import decoding
 from vicinal.formats.images.image_file import IDENTITY, ImageFile
 from vicinal.formats.images.windowed import Window, Windowed
@@ -77,7 +78,8 @@ def layers(path: Path) -> list[str]:
 
 
 def _layers(path: Path) -> dict[str, str]:
-    found = import_extra("geopandas", "geo", _PURPOSE).list_layers(path)
+    with utf8_path(path) as alias:
+        found = import_extra("geopandas", "geo", _PURPOSE).list_layers(alias)
     titles = found.dropna(subset="geometry_type")["name"].tolist()
     return dict(zip(distinct(titles), titles, strict=True))
 
@@ -88,7 +90,9 @@ def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Po
     with decoding(path, "Shapefile, GeoPackage or GeoJSON"):
         file, member = (path.parent, path.name) if path.parent.is_file() else (path, None)
         held = _layers(file)
-        table = geopandas.read_file(file, layer=held[chosen(file, list(held), member, "layer")])
+        layer = held[chosen(file, list(held), member, "layer")]
+        with utf8_path(file) as alias:
+            table = geopandas.read_file(alias, layer=layer)
     has_shape = ~(table.geometry.isna() | table.geometry.is_empty)
     if not has_shape.any():
         raise InputError(f"{path} holds no polygons. Draw some, and save the layer.")

@@ -1,6 +1,7 @@
 """An array in scratch files, one a chunk."""
 
 import mmap
+import sys
 import threading
 from collections.abc import Iterator
 from itertools import product
@@ -8,6 +9,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -18,10 +20,21 @@ from vicinal.lattice.geometry import Shape
 _MAPPED_BYTES = 48 * 2**20
 _MAPPED_FILES = 48
 _recent = threading.local()
+_maps = WeakSet[mmap.mmap]()  # of all threads
 
 
 class _Recent(dict[Any, NDArray]):
     size = 0
+
+
+def _most_maps() -> int:
+    """Leave most of the files that the process may open, only 256 on a Mac, to everything else."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit // 3
 
 
 def unmap() -> None:
@@ -57,12 +70,14 @@ class ChunkedArray:
         if values is None:
             path, shape = self._chunk(corner)
             with path.open("rb", buffering=0) as file:
-                stored = np.frombuffer(
-                    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype
-                )
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            _maps.add(mapped)
+            stored, most = np.frombuffer(mapped, self.dtype), _most_maps()
             values = np.broadcast_to(stored, shape) if len(stored) == 1 else stored.reshape(shape)
             recent.size += values.nbytes
-            while recent and (recent.size > _MAPPED_BYTES or len(recent) >= _MAPPED_FILES):
+            while recent and (
+                recent.size > _MAPPED_BYTES or len(recent) >= _MAPPED_FILES or len(_maps) > most
+            ):
                 recent.size -= recent.pop(next(iter(recent))).nbytes
         recent[self._key, corner] = values
         return values
@@ -81,7 +96,12 @@ class ChunkedArray:
             values = values.ravel()[:1]
         # Scratch needs no folder for its drafts, which would cost more than the writing.
         draft = path.with_name(f"{uuid4().hex}.draft")
-        draft.write_bytes(values.data)
+        try:
+            draft.write_bytes(values.data)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            error.filename = str(path)  # tells which disk is full
+            raise
         draft.replace(path)
 
     def __getitem__(self, box: Any) -> NDArray:

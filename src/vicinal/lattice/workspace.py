@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import count
 from math import prod
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
+from vicinal.atomic import scratch_folder
 from vicinal.lattice.chunks import ChunkedArray, unmap
 from vicinal.lattice.cluster import Cluster
 from vicinal.lattice.geometry import Shape, extent, tiles
@@ -133,8 +133,7 @@ class Workspace:
             return ChunkedArray(lasting, shape, dtype, chunks)
         with self._lock:
             if self._scratch is None:
-                folder = TemporaryDirectory(prefix="vicinal-", dir=self.folder)
-                self._scratch = Path(self._cleanup.enter_context(folder))
+                self._scratch = self._cleanup.enter_context(scratch_folder(self.folder))
             passing = ChunkedArray(self._scratch / str(next(self._names)), shape, dtype, chunks)
         weakref.finalize(passing, shutil.rmtree, passing.folder, ignore_errors=True)
         return passing

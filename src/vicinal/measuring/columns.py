@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.measuring.grid import Grid
-from vicinal.measuring.sums import DIRECTIONS, Sums
+from vicinal.measuring.sums import Sums, channel_squares, place_squares
 
 Columns = dict[str, NDArray]
 EXTENTS = {2: "area", 3: "volume"}
@@ -17,7 +17,7 @@ EXTENTS = {2: "area", 3: "volume"}
 def sizes_and_shapes(sums: Sums, grid: Grid) -> Columns:
     ndim, size = grid.ndim, sums["size"]
     centers = np.column_stack([sums["moment", axis] / size for axis in range(ndim)])
-    extent = sums["extent"] if "extent" in sums else size * grid.sample_sizes(centers)
+    extent = sums["extent"] if "extent" in sums else size * abs(np.linalg.det(grid.matrix))
     columns = {"size": size, EXTENTS[ndim]: extent}
     if grid.hectares is not None:
         columns["hectares"] = extent * grid.hectares
@@ -25,8 +25,7 @@ def sizes_and_shapes(sums: Sums, grid: Grid) -> Columns:
 
     spread, steps = np.empty((len(size), ndim, ndim)), grid.steps(centers)
     for i, j in combinations_with_replacement(range(ndim), 2):
-        spread[:, i, j] = sums["moment", i, j] / size - centers[:, i] * centers[:, j]
-        spread[:, j, i] = spread[:, i, j]
+        spread[:, i, j] = spread[:, j, i] = sums[place_squares(i, j)] / size
     variances = np.linalg.eigvalsh(steps @ spread @ steps.transpose(0, 2, 1)).clip(0)
     least, most = variances[:, 0], variances[:, -1]
     columns["diameter"] = (2 * ndim * extent / pi) ** (1 / ndim)
@@ -36,19 +35,9 @@ def sizes_and_shapes(sums: Sums, grid: Grid) -> Columns:
     if ndim == 2:
         roundness = np.divide(least, most, out=np.ones(len(size)), where=most > 0)
         columns["eccentricity"] = np.sqrt((1 - roundness).round(10))  # or a disk's would be noise
-        columns["perimeter"] = _perimeters(sums, steps)
+        columns["perimeter"] = sums["perimeter"]
         columns["circularity"] = np.minimum(4 * pi * extent / columns["perimeter"] ** 2, 1)
     return columns | {"touches_border": sums["border"]}
-
-
-def _perimeters(sums: Sums, steps: NDArray) -> NDArray:
-    """Crofton's formula: how often parallel lines enter, times their distance, over all angles."""
-    y, x = np.moveaxis(steps @ np.transpose(DIRECTIONS), 1, 0)
-    angles = np.arctan2(y, x)
-    turns = (np.roll(angles, -1, axis=1) - angles) * np.sign(np.linalg.det(steps))[:, None] % pi
-    shares = (turns + np.roll(turns, 1, axis=1)) / 2
-    weights = shares * np.abs(np.linalg.det(steps))[:, None] / np.hypot(y, x)
-    return np.sum([sums["entries", k] * weights[:, k] for k in range(len(DIRECTIONS))], axis=0)
 
 
 def intensities(sums: Sums, names: Sequence[str]) -> Columns:
@@ -59,7 +48,7 @@ def intensities(sums: Sums, names: Sequence[str]) -> Columns:
         mean = sums["sum", index] / count
         columns |= {
             f"mean_{name}": mean,
-            f"std_{name}": np.sqrt((sums["squares", index] / count - mean**2).clip(0)),
+            f"std_{name}": np.sqrt(sums[channel_squares(index)] / count),
             f"min_{name}": sums["min", index],
             f"max_{name}": sums["max", index],
             f"sum_{name}": np.where(count > 0, sums["sum", index], np.nan),

@@ -1,6 +1,6 @@
 """Where a label image's samples lie, and how large they are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,30 +9,54 @@ from numpy.typing import NDArray
 from vicinal.lattice.geometry import Geometry
 
 PIXEL = "pixel"
+_NEAR = 2e-6  # of the globe's radius, or about 10 m: the step by which a map's scale is found
+_FLAT = 5e-3  # of the globe's radius: a distance over which that scale hardly changes
 
 
 @dataclass(frozen=True)
 class Globe:
-    """The ellipsoid of a grid of latitudes and longitudes, and the ``radians`` in their unit."""
+    """The ellipsoid that a map shows, with its ``radius`` in the unit of lengths.
+
+    ``angles`` takes the map's x and y to longitudes and latitudes in radians, which aren't finite
+    off the globe. One unit of the map is nominally ``scale`` units of length.
+    """
 
     radius: float
     flattening: float
-    radians: float
+    angles: Callable[[NDArray, NDArray], NDArray]
+    scale: float = 1.0
 
-    def meters(self, latitudes: NDArray) -> NDArray:
-        """Return the length (n, 2) of one unit of latitude and one of longitude."""
-        angles, squashed = latitudes * self.radians, self.flattening * (2 - self.flattening)
-        bend = 1 - squashed * np.sin(angles) ** 2
-        factors = [(1 - squashed) / bend**1.5, np.abs(np.cos(angles)) / bend**0.5]
-        return self.radius * self.radians * np.column_stack(factors)
+    def steps(self, places: NDArray, matrix: NDArray) -> NDArray:
+        """Return what the ``matrix``'s steps measure (n, 2, 2) on the ground at places (y, x)."""
+        shares = _NEAR * self.radius / self.scale / np.linalg.norm(matrix, axis=0)
+        with np.errstate(all="ignore"):
+            down, right = (
+                (self._in_space(places + step) - self._in_space(places - step)) / (2 * share)
+                for step, share in zip((matrix * shares).T, shares, strict=True)
+            )
+            # In the plane that touches the globe, with its first axis along the step down.
+            length = np.linalg.norm(down, axis=1)
+            along = (down * right).sum(axis=1) / length
+            across = np.linalg.norm(np.cross(down, right), axis=1) / length
+        steps = np.column_stack([length, along, 0 * length, across]).reshape(-1, 2, 2)
+        steps[~(across > 0)] = self.scale * matrix  # a pixel on the rim of a map of the world
+        return steps
+
+    def _in_space(self, places: NDArray) -> NDArray:
+        """Return points (n, 3), which know no seam at the poles or the date line."""
+        east, north = self.angles(places[:, 1], places[:, 0])
+        squashed, sine = self.flattening * (2 - self.flattening), np.sin(north)
+        normal = self.radius / np.sqrt(1 - squashed * sine**2)
+        out, up = normal * np.cos(north), normal * (1 - squashed) * sine
+        return np.column_stack([out * np.cos(east), out * np.sin(east), up])
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     """The sample at an index ([z,] y, x) has its center at ``origin + matrix @ index``.
 
-    Lengths are in ``unit``. On a ``globe`` they are meters, though places are angles. On any map,
-    a square unit has so many ``hectares``.
+    Lengths are in ``unit``. With a ``globe`` they are those on the ground, though places are the
+    map's. On any map, a square unit has so many ``hectares``.
     """
 
     matrix: NDArray
@@ -49,6 +73,14 @@ class Grid:
     def ndim(self) -> int:
         return len(self.origin)
 
+    @property
+    def longest_run(self) -> int | None:
+        """How many samples along x may be taken to have one size, if not all."""
+        if self.globe is None:
+            return None
+        step = self.globe.scale * np.linalg.norm(self.matrix[:, -1])
+        return max(int(_FLAT * self.globe.radius / step), 1)
+
     def places(self, indices: NDArray) -> NDArray:
         """Take indices (n, ndim) to coordinates (n, ndim)."""
         return self.origin + np.einsum("ij,nj->ni", self.matrix, indices)
@@ -57,14 +89,7 @@ class Grid:
         """Return the matrices (n or 1, ndim, ndim) that take steps at these indices to lengths."""
         if self.globe is None:
             return self.matrix[None]
-        return self.globe.meters(self.places(indices)[:, 0])[:, :, None] * self.matrix
-
-    def sample_sizes(self, indices: NDArray) -> NDArray:
-        """Return the area or volume (n or 1) of the samples at these indices."""
-        size = np.abs(np.linalg.det(self.matrix))[None]
-        if self.globe is None:
-            return size
-        return size * self.globe.meters(self.places(indices)[:, 0]).prod(axis=1)
+        return self.globe.steps(self.places(indices), self.matrix)
 
     def geometry(self, shape: Sequence[int]) -> Geometry:
         middle = np.array([shape[-self.ndim :]]) / 2

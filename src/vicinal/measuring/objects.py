@@ -13,7 +13,7 @@ from skimage.measure import label
 from vicinal.errors import InputError
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.copying import local_copy
-from vicinal.lattice.geometry import Box, grown, tiles, whole, within
+from vicinal.lattice.geometry import Box, Shape, grown, tiles, whole, within
 from vicinal.lattice.numbering import numbered
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import Workspace
@@ -25,7 +25,6 @@ from vicinal.measuring.sums import Sums, merged, tile_sums
 OBJECT = "object"  # the class of numbered objects
 WHOLE = 2**22  # samples; a larger image is cut into objects block by block
 TILE = 2**20
-_RING = (0, 1, 1)
 _SPLIT_MARGINS = {2: 64, 3: 24}
 
 
@@ -34,7 +33,8 @@ class Reading:
     """How to read a label image's values.
 
     Unless they are ``numbered`` objects, an object is a connected piece of one of the ``classes``,
-    by default of any value but 0.
+    by default of any value but 0. An object that meets no data may be cut, unless the labels'
+    ``nodata_is_background``.
     """
 
     numbered: bool
@@ -43,6 +43,7 @@ class Reading:
     min_size: int = 1
     names: Mapping[int, str] = field(default_factory=dict)
     nodata: int | None = None
+    nodata_is_background: bool = False
 
 
 class Measured(NamedTuple):
@@ -73,15 +74,21 @@ def measured(
     find = None if reading.numbered else _pieces(values, reading, grid, work, task)
     numbers = find or (lambda box: values.read(box)[0])
     pixels = image and local_copy(image.raster.read(), work, "")
+    ring = (grid.ndim - 2, 1, 1)
 
     def sum_up(box: Box) -> tuple[Sums, int]:
-        around = grown(box, _RING, _RING, shape)
+        around = grown(box, ring, ring, shape)
         own, (classes, has_data) = within(box, around), values.read(around)
         found = find(around) if find else classes
-        sides = zip(_RING, own, found.shape, strict=True)
-        ringed = np.pad(found, [(r - side.start, r - (n - side.stop)) for r, side, n in sides])
-        channels = list(image.axes.read(pixels, box)) if image else []
-        sums = tile_sums(ringed, classes[own], channels, box, shape, grid)
+        sides = zip(ring, own, found.shape, strict=True)
+        padding = [(r - side.start, r - (n - side.stop)) for r, side, n in sides]
+        channels = list(image.axes.read(pixels, around)) if image else []
+        is_gap = ~has_data & (not reading.nodata_is_background)
+        for channel in channels:
+            is_gap |= np.ma.getmaskarray(channel) | np.isnan(np.asarray(channel))
+        is_border = _beside(np.pad(is_gap, padding, constant_values=True), ring)
+        ringed = np.pad(found[own[0]], [(0, 0), *padding[1:]])
+        sums = tile_sums(ringed, classes[own], is_border, [c[own] for c in channels], box, grid)
         return sums, int(np.count_nonzero(has_data[own]))
 
     parts, counts = zip(*work.map(sum_up, tiles(shape, TILE), task and "Measuring"), strict=True)
@@ -96,6 +103,16 @@ def measured(
         **columns.intensities(sums, names),
     }
     return Measured(pd.DataFrame(table, copy=False), sum(counts), numbers)
+
+
+def _beside(is_gap: NDArray, ring: Shape) -> NDArray:
+    """Tell which of the samples inside the ``ring`` are a gap, or share a side with one."""
+    inner = [slice(r, n - r) for r, n in zip(ring, is_gap.shape, strict=True)]
+    found = is_gap[*inner].copy()
+    for axis in np.flatnonzero(ring):
+        for side in slice(None, -2), slice(2, None):
+            found |= is_gap[*inner[:axis], side, *inner[axis + 1 :]]
+    return found
 
 
 def _classes(values: NDArray, reading: Reading) -> NDArray:

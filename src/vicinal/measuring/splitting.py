@@ -1,5 +1,7 @@
 """Cuts touching objects apart at their necks, whatever their size."""
 
+from math import pi, prod
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -11,6 +13,9 @@ from vicinal.lattice.geometry import Geometry
 NECK = 0.95
 # less this many samples, which a ragged outline accounts for.
 RAGGED = 0.1
+# The pixel grid alone makes necks along a ring or a thread of even width, and the more of them
+# the longer it is. So a neck of so many samples is none in a shape of so many balls of its width.
+RIPPLES = ((0.5, 3.5), (1.0, 6.0))
 _BLUR = 1.0
 
 
@@ -31,7 +36,15 @@ def split(inside: NDArray, geometry: Geometry, deepest: float = np.inf) -> NDArr
     heights = np.zeros(count + 1)
     heights[seeds[is_peak]] = depth[is_peak]
     basins = watershed(-depth, seeds, mask=mask)
-    return _joined(heights, *_passes(basins, depth))[basins].reshape(inside.shape)
+    passes = _passes(basins, depth)
+    owners = _joined(heights, *passes, NECK, RAGGED)
+    sizes = np.bincount(basins.ravel(), minlength=count + 1) * prod(geometry.aspect[-ndim:])
+    balls = (pi if ndim == 2 else 4 * pi / 3) * heights**ndim
+    for ripple, length in RIPPLES:
+        bands = _joined(heights, *passes, 1, ripple)
+        is_long = np.bincount(bands, sizes, count + 1) > length * balls
+        owners = np.where(is_long[bands[owners]], owners[bands[owners]], owners)
+    return np.unique(owners, return_inverse=True)[1][basins].reshape(inside.shape)
 
 
 def _neighbors(ndim: int) -> list[tuple[tuple[slice, ...], ...]]:
@@ -53,8 +66,10 @@ def _passes(basins: NDArray, depth: NDArray) -> tuple[NDArray, NDArray]:
     return ends[highest], np.concatenate(levels)[order][highest]
 
 
-def _joined(heights: NDArray, pairs: NDArray, levels: NDArray) -> NDArray:
-    """Return each basin's object: it joins a higher one unless a neck lies between them."""
+def _joined(
+    heights: NDArray, pairs: NDArray, levels: NDArray, share: float, slack: float
+) -> NDArray:
+    """Return the highest basin that each joins, by passes above ``share * height - slack``."""
     owners, peaks = list(range(len(heights))), heights.tolist()
 
     def owner_of(basin: int) -> int:
@@ -65,6 +80,6 @@ def _joined(heights: NDArray, pairs: NDArray, levels: NDArray) -> NDArray:
 
     for pair, level in zip(pairs.tolist(), levels.tolist(), strict=True):
         lower, higher = sorted(map(owner_of, pair), key=peaks.__getitem__)
-        if level >= NECK * peaks[lower] - RAGGED:
+        if level >= share * peaks[lower] - slack:
             owners[lower] = higher
-    return np.unique(list(map(owner_of, range(len(owners)))), return_inverse=True)[1]
+    return np.array(list(map(owner_of, range(len(owners)))))

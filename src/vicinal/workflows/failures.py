@@ -1,17 +1,14 @@
 """Tells a bad file, which a folder's run goes past, from what ends the run."""
 
-import errno
 from pathlib import Path
 
-from vicinal.errors import USERS_ERRORS, ClusterError, explained
-
-_FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+from vicinal.errors import FULL_DISK, USERS_ERRORS, ClusterError, explained
 
 
 def ends_the_run(error: Exception) -> bool:
     """Tell whether every further file would fail alike."""
     return isinstance(error, ClusterError) or (
-        isinstance(error, OSError) and error.errno in _FULL_DISK
+        isinstance(error, OSError) and error.errno in FULL_DISK
     )
 
 

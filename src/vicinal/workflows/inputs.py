@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from vicinal.errors import InputError
+from vicinal.formats.byte_names import legible, named_in
 from vicinal.formats.names import (
     IMAGE_SUFFIXES,
     VECTOR_SUFFIXES,
@@ -107,7 +108,7 @@ def pair_files(
         if is_single and not is_folder(partners) and len(partner_files) == 1:
             return {image_files[0]: partner_files[0]}
         if is_folder(partners) and not is_folder(images) and folder_of(images).samefile(partners):
-            own = {partners / name_of(path, images) for path in (images, *image_files)}
+            own = {named_in(partners, name_of(path, images)) for path in (images, *image_files)}
             partner_files = [path for path in partner_files if path not in own]
     found = candidates_in_trees(image_files, images, partner_files, partners)
     if unpaired := [path for path in image_files if path not in found]:
@@ -150,7 +151,7 @@ def _one_each(
 def read_groups(group_file: Path, images: Sequence[Path]) -> list[str]:
     """Look each image up, by path or stem, in a table with the columns ``file`` and ``group``."""
     table = read_table(group_file, ["file", "group"])
-    as_stem = Speller(map(stem_of, images))
+    as_stem = Speller(legible(stem_of(image)) for image in images)
     nested = {name for name in map(name_of, images) if "/" in name}
     groups: dict[str, str] = {}
     for (line, file), group in zip(
@@ -161,7 +162,7 @@ def read_groups(group_file: Path, images: Sequence[Path]) -> list[str]:
             raise InputError(
                 f"{group_file}, line {line}: {file} is already in another group. List it once."
             )
-    keys = [name_of(image) if name_of(image) in groups else stem_of(image) for image in images]
+    keys = [name_of(each) if name_of(each) in groups else legible(stem_of(each)) for each in images]
     for image, key in zip(images, keys, strict=True):
         if key not in groups:
             raise InputError(f"{group_file} gives no group for {image}. Add a row for it.")

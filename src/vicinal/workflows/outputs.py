@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from vicinal.atomic import move, nearest_existing, replacing_all
-from vicinal.errors import InputError
+from vicinal.errors import FULL_DISK, InputError
 from vicinal.formats.marks import add_mark, is_marked
 from vicinal.formats.names import (
     IMAGE_SUFFIXES,
@@ -90,10 +90,11 @@ def drafting(outputs: Sequence[Path]) -> AbstractContextManager[list[Path]]:
 
 def deliver(draft: Path, output: Path) -> None:
     """Mark the draft and put it in place. Any file there without a mark is moved aside."""
-    if output.exists() and not _is_dispensable(output, draft):
+    is_in_the_way = output.exists() and not _is_dispensable(output, draft)
+    add_mark(draft)  # first, since a full disk may refuse it
+    if is_in_the_way:
         aside = _move_aside(output)
         note(f"Moved {output} to {aside}: Vicinal hadn't marked it as its own, or it was edited.")
-    add_mark(draft)
     if output.is_dir():  # an earlier Zarr store, which goes when the drafts' folder does
         output.rename(draft.with_name(f"{draft.name}.replaced"))
     move(draft, output)
@@ -136,6 +137,8 @@ def _check_writable(folder: Path) -> None:
     try:
         TemporaryFile(dir=nearest_existing(folder)).close()
     except OSError as error:
+        if error.errno in FULL_DISK:
+            raise OSError(error.errno, error.strerror, str(folder)) from error
         raise InputError(
             f"Can't write in {folder}: {error.strerror}. Choose another place for the output."
         ) from error

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from os.path import exists
 from pathlib import Path
 
+from vicinal.atomic import naming_full_disk
 from vicinal.errors import USERS_ERRORS, InputError, MissingDependencyError
 from vicinal.formats.images import label_images
 from vicinal.formats.names import is_folder, is_image, on_disk, output_suffix, stem_of
@@ -84,10 +85,14 @@ class _Task:
             shutil.rmtree(draft.parent, ignore_errors=True)
             draft.parent.mkdir(parents=True)
         scratch.mkdir(exist_ok=True)
-        shares = label_file(self.file, scratch, *drafts)
-        for draft, path in zip(drafts, self.outputs, strict=True):
-            deliver(draft, path)
-        self._receipt(folders).write_text(json.dumps(shares or []), encoding="utf-8")
+        with ExitStack() as stack:
+            # The outputs may lie on different disks. The labels' is asked first.
+            for folder, path in reversed(list(zip(folders, self.outputs, strict=True))):
+                stack.enter_context(naming_full_disk(path, folder))
+            shares = label_file(self.file, scratch, *drafts)
+            for draft, path in zip(drafts, self.outputs, strict=True):
+                deliver(draft, path)
+            self._receipt(folders).write_text(json.dumps(shares or []), encoding="utf-8")
         for spent in scratch, drafts[0].parent, *(folder / self.key for folder in folders[1:]):
             shutil.rmtree(spent)
 
@@ -110,7 +115,7 @@ def _label_file(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]
     except (InputError, MissingDependencyError, KeyboardInterrupt):
         task.give_up(folders)
         raise
-    except USERS_ERRORS:
+    except (*USERS_ERRORS, SystemExit):
         note(f"The work so far is kept in {folders[0]}. {RESUMES}")
         raise
     shares = {task.outputs[0]: task.unfamiliar(folders)}

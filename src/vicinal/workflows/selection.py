@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from vicinal.errors import InputError
+from vicinal.formats.byte_names import legible
 from vicinal.formats.names import (
     collection_of,
     folder_of,
@@ -100,7 +101,7 @@ def _names(item: Path, source: Path) -> set[str]:
     for top in {source, collection_of(item) or source}:
         steps = _within(item, top).split("/")
         names |= {"/".join(steps[: n + 1]) for n in range(len(steps))}
-    return names
+    return names | set(map(legible, names))
 
 
 def _within(item: Path, source: Path) -> str:
@@ -121,4 +122,4 @@ def name_of(item: Path, source: Path | None = None) -> str:
     """
     file = collection_of(item) or item
     source = source or next(iter(current().given), file)
-    return (subfolder_of(item, source) / file.name / item.relative_to(file)).as_posix()
+    return legible((subfolder_of(item, source) / file.name / item.relative_to(file)).as_posix())

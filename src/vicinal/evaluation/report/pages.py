@@ -18,6 +18,7 @@ from vicinal.evaluation.report import (
     ribbons,
 )
 from vicinal.evaluation.statistics import ALPHA
+from vicinal.formats.byte_names import legible
 
 
 def write_assessment(
@@ -37,8 +38,7 @@ def write_comparison(
 def _write(path: str | PathLike, template: str, **content: Any) -> None:
     page = _environment().get_template(template).render(content)
     with replacing(Path(path)) as draft:
-        # A file's name may hold bytes that aren't text.
-        draft.write_text(page, encoding="utf-8", errors="replace")
+        draft.write_text(legible(page), encoding="utf-8", errors="replace")
 
 
 def _environment() -> Environment:

@@ -73,6 +73,7 @@ class ImageFile(Raster):
     palette: dict[int, Color] | None = None  # a mask's color for each value
     origin: tuple[float, ...] | None = None
     zarr_format: int = 3
+    nodata: float | None = None  # the value that was masked, if the file states one
     is_timed: bool = False  # one time point of a series
     zarr_axes: dict[str, ZarrAxis] | None = None  # in stored order, with those dropped since
     resolution: Resolution | None = None

@@ -10,6 +10,7 @@ import tifffile
 from PIL import Image
 
 from vicinal.errors import import_extra
+from vicinal.formats.byte_names import utf8_path
 from vicinal.formats.images.legend import Legend
 
 NAME = "vicinal-legend"
@@ -60,7 +61,8 @@ def of_tiff(path: Path) -> Key:
         key, has_gdal_tags = _parsed(tags.valueof(TIFF_TAG)), "GDAL_METADATA" in tags
         if key is not SILENT or not (has_gdal_tags and file.is_geotiff):
             return key
-    with import_extra("rasterio", "geo", f"The GeoTIFF {path}").open(path.absolute()) as file:
+    rasterio = import_extra("rasterio", "geo", f"The GeoTIFF {path}")
+    with utf8_path(path) as alias, rasterio.open(alias) as file:
         found = [(_CLASS_TAG.fullmatch(tag), name) for tag, name in file.tags(1).items()]
     names = {int(match[1]): name for match, name in found if match}
     return Key(False, sorted(names), names) if names else SILENT

@@ -53,7 +53,7 @@ def with_nodata(image: ImageFile, nodata: float | None) -> ImageFile:
     count = len(image.bands.names)
     if image.dtype == np.uint8 and (count == 3 or (count == 4 and image.bands.is_rgb)):
         return mixed(image, partial(_masked_colors, nodata), image.bands)
-    return derived(image, partial(_masked, nodata))
+    return derived(image, partial(_masked, nodata), nodata=nodata)
 
 
 def _masked(nodata: float, array: Any, window: Window) -> NDArray:

@@ -1,6 +1,7 @@
 """Where a file says that its samples lie: on a map, in a scanner, or a spacing apart."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from vicinal.measuring.grid import PIXEL, Globe, Grid
 
 _UNNAMED = "unknown"
 _HECTARE = 1e4  # square meters
+_FAITHFUL = 0.002  # A map whose lengths are off by less, as in a UTM zone, is taken at its word.
 
 
 def grid_of(image: ImageFile, axes: Axes) -> Grid | None:
@@ -20,7 +22,7 @@ def grid_of(image: ImageFile, axes: Axes) -> Grid | None:
     ndim, ground = len(axes.letters), to_ground(image.georeference)
     if ground is not None and ndim == 2:
         matrix = ground[1::-1, 1::-1]
-        return _on_map(Grid(matrix, ground[1::-1, 2] + matrix @ (0.5, 0.5), _UNNAMED), image)
+        return _on_map(Grid(matrix, ground[1::-1, 2] + matrix @ (0.5, 0.5), _UNNAMED), image, axes)
     if image.nifti_header is not None and ndim == 3:
         for affine in nifti.affines(image.nifti_header):
             matrix = affine[2::-1, :3][:, axes.order]
@@ -47,32 +49,34 @@ def spaced(spacing: tuple[float, ...], axes: Axes, name: str, unit: str | None =
     return Grid.of(len(spacing), [spacing[axis] for axis in axes.order], unit)
 
 
-def _on_map(grid: Grid, image: ImageFile) -> Grid:
+def _on_map(grid: Grid, image: ImageFile, axes: Axes) -> Grid:
     assert image.georeference
     if not image.georeference.crs:
         return grid
-    crs = import_extra("pyproj", "geo", f"Measuring {image.name}").CRS(image.georeference.crs)
-    axis = crs.axis_info[0]
-    if crs.is_geographic:
-        radius, polar = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
-        globe = Globe(radius, 1 - polar / radius, axis.unit_conversion_factor)
-        return replace(grid, unit="m", hectares=1 / _HECTARE, globe=globe)
-    meters = axis.unit_conversion_factor
-    return replace(grid, unit="m" if meters == 1 else axis.unit_name, hectares=meters**2 / _HECTARE)
-
-
-def exaggeration(image: ImageFile, grid: Grid) -> float:
-    """Return how many times its true size the map's projection shows the image's middle."""
-    if image.georeference is None or grid.hectares is None or grid.globe is not None:
-        return 1.0
     pyproj = import_extra("pyproj", "geo", f"Measuring {image.name}")
-    if not (crs := pyproj.CRS(image.georeference.crs)).is_projected:
-        return 1.0
-    middle = [
-        n / 2 for n, letter in zip(image.shape, str(image.axes), strict=True) if letter != "C"
-    ]
-    y, x = grid.places(np.add(middle, [(0, 0), (0, 1), (1, 1), (1, 0)])).T
-    corners = pyproj.Proj(crs)(x, y, inverse=True)
-    true = abs(crs.get_geod().polygon_area_perimeter(*corners)[0])
-    shown = abs(np.linalg.det(grid.matrix)) * grid.hectares * _HECTARE
-    return float(shown / true) if true > 0 else 1.0
+    crs = pyproj.CRS(image.georeference.crs)
+    axis = crs.axis_info[0]
+    meters = 1 if crs.is_geographic else axis.unit_conversion_factor
+    grid = replace(grid, unit="m" if meters == 1 else axis.unit_name, hectares=meters**2 / _HECTARE)
+    if not (crs.is_geographic or crs.is_projected):  # a site's own coordinates
+        return grid
+    try:
+        on_ground = replace(grid, globe=_globe(pyproj, crs, meters))
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(
+            f"{image.name} has a projection that can't be traced back to the ground ({error}). "
+            "Warp it to UTM or an equal-area CRS."
+        ) from error
+    samples = (np.indices((9, 9)).reshape(2, -1).T / 8) * np.subtract(axes.lattice[1:], 1)
+    scales = np.linalg.svd(on_ground.steps(samples) @ np.linalg.inv(grid.matrix), compute_uv=False)
+    return on_ground if crs.is_geographic or np.abs(scales - 1).max() > _FAITHFUL else grid
+
+
+def _globe(pyproj: Any, crs: Any, meters: float) -> Globe:
+    """Lengths on it are in units of so many ``meters``."""
+    radius, polar = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
+    radians, flattening = crs.geodetic_crs.axis_info[0].unit_conversion_factor, 1 - polar / radius
+    if crs.is_geographic:
+        return Globe(radius, flattening, lambda *xy: np.multiply(xy, radians), radius * radians)
+    inverse = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True).transform
+    return Globe(radius / meters, flattening, lambda x, y: np.multiply(inverse(x, y), radians))

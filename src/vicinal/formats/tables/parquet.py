@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vicinal.errors import import_extra
+from vicinal.formats.byte_names import utf8_path
 from vicinal.formats.decoding import decoding
 from vicinal.formats.tables.long import LONG
 from vicinal.formats.tables.table import Table
@@ -29,8 +30,8 @@ def read_long(path: Path, wanted: Collection[str]) -> Table | None:
 def _values(path: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Also name the columns that were a data frame's index."""
     parquet = import_extra("pyarrow.parquet", "tables", "Reading Parquet")
-    with decoding(path, "Parquet"):
-        stored = parquet.read_table(path)
+    with decoding(path, "Parquet"), utf8_path(path) as alias:
+        stored = parquet.read_table(alias)
         values = stored.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
         index = []
         for level in (stored.schema.pandas_metadata or {}).get("index_columns", []):
@@ -59,4 +60,5 @@ def write(path: Path, source: Table, results: pd.DataFrame, alone: bool) -> None
     if names.count("") > 1:  # Parquet's readers refuse a repeated name.
         names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
     table = arrow.table(columns, names=names)
-    import_extra("pyarrow.parquet", "tables", "Writing Parquet").write_table(table, path)
+    with path.open("wb") as file:  # Arrow takes only names in UTF-8.
+        import_extra("pyarrow.parquet", "tables", "Writing Parquet").write_table(table, file)

@@ -163,7 +163,8 @@ class _Tracer:
     """Writes outlines to one file, or to one for each image in a folder."""
 
     def __init__(self, place: Path, stack: ExitStack) -> None:
-        self.place, self.stack, self.drafts = place, stack, dict[Path, Path]()
+        self.place, self.drafts = place, dict[Path, Path]()
+        self.stack = stack.enter_context(ExitStack())
 
     def path_for(self, source: Path, file: Path, frame: Frame) -> Path:
         is_map = to_ground(frame.placed.georeference) is not None
@@ -179,6 +180,7 @@ class _Tracer:
 
     def add(self, path: Path, frame: Frame, found: objects.Measured, colors: dict) -> None:
         if path not in self.drafts:
+            self.stack.close()  # delivers the one before, since each draft holds a file open
             (self.drafts[path],) = self.stack.enter_context(drafting([path]))
         traced = outlines(found, frame.labels.axes.lattice)
         if suffix_of(path) == GEOJSON:

@@ -31,7 +31,6 @@ from vicinal.workflows.messages import listed
 
 _COLORED = 2**24  # added to a color that isn't gray, so that a gray can stand for its value
 _BACKGROUND = "background"
-_FAITHFUL = 0.02  # the share by which a projection may misstate areas without a note
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,9 @@ def open_labels(path: Path, image_path: Path | None, request: Request) -> LabelF
     plane = placing.microscopic(read_resolution(image_path or path))
     frames, key = [_frame(mask, image, request, plane) for mask, image in pairs], read_key(path)
     reading = _reading(path, key, request)
+    if key.are_objects or (reading.numbered and masks[0].nodata == 0):
+        # Such a map calls its background no data, so that a GIS shows what lies under it.
+        reading = replace(reading, nodata_is_background=True)
     notes = _assumptions(frames[0], key, reading, request)
     return LabelFile(frames, reading, key, masks[0].palette or {}, notes)
 
@@ -195,10 +197,5 @@ def _assumptions(frame: Frame, key: Key, reading: Reading, request: Request) -> 
     if frame.grid.ndim == 3 and not is_named:
         notes.append(
             "Three unnamed axes were taken as a volume. For a time series, give --axes TYX"
-        )
-    if abs((factor := placing.exaggeration(frame.placed, frame.grid)) - 1) > _FAITHFUL:
-        notes.append(
-            f"Areas and hectares are the map's, whose projection shows the ground {factor:.2f} "
-            "times its size. For true ones, warp it to UTM or an equal-area CRS"
         )
     return notes

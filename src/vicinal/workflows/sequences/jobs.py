@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from vicinal.atomic import scratch_folder
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.familiarity.findings import judge
 from vicinal.formats.names import is_folder
@@ -50,7 +50,7 @@ def _through_files(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, li
         return
     if is_folder(source) or PIPE in outputs[1:]:
         raise InputError("Only the labels of one table can go to standard output.")
-    with TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         given, labeled = Path(folder, "standard input.csv"), Path(folder, "labeled.csv")
         if source == PIPE:
             with given.open("wb") as file:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vicinal.errors import InputError
+from vicinal.formats.byte_names import legible
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.names import IMAGE_SUFFIXES
 from vicinal.spelling import path_speller
@@ -41,7 +42,7 @@ def read_class_folders(
         folder = subfolder_of(path, source)
         if "|" in str(folder):
             raise InputError(f"{source / folder} has a | in its name, as no tag can. Rename it.")
-        tag = spell("/".join(folder.parts))
+        tag = spell(legible("/".join(folder.parts)))
         with naming(source / folder):
             if hierarchy is not None and tag:
                 hierarchy.indicator([tag])

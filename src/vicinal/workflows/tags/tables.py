@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from vicinal.errors import InputError
+from vicinal.formats.byte_names import named_in
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES, is_folder, on_disk
 from vicinal.formats.tables.files import read_table
@@ -82,7 +83,7 @@ def image_paths(table: Table, column: str, folder: Path) -> pd.Series:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give --images the folder of the images.")
     names = table.identifiers(column)
-    paths = names.map(folder.joinpath)
+    paths = names.map(lambda name: named_in(folder, name))
     missing = names[~paths.map(lambda path: on_disk(path).exists() and not is_folder(path))]
     if len(missing):
         every = ", ".join(f"{name} (line {line})" for line, name in missing.items())

@@ -10,6 +10,7 @@ import tifffile
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
+from vicinal.formats.byte_names import utf8_path
 from vicinal.formats.decoding import decoding
 from vicinal.formats.images.georeferences import georeference_of
 from vicinal.formats.images.image_file import ImageFile, reader
@@ -38,7 +39,11 @@ def describe(
     """Like GIS programs, this ignores an orientation tag: the transform places stored pixels."""
     rasterio, page = import_rasterio(path), tiff.pages.first
     _check_pages(path, tiff)
-    with decoding(path, "GeoTIFF"), rasterio.open(path.absolute(), driver="GTiff") as file:
+    with (
+        decoding(path, "GeoTIFF"),
+        utf8_path(path) as name,
+        rasterio.open(name, driver="GTiff") as file,
+    ):
         has_mask = [flag.name for flag in file.mask_flag_enums[0]] == ["per_dataset"]
         # GDAL turns bytes in other color spaces into RGB itself, and may add an opaque alpha.
         is_converted = "SOURCE_COLOR_SPACE" in file.tags(ns="IMAGE_STRUCTURE")
@@ -98,7 +103,8 @@ def _fetch(path: Path, has_mask: bool, window: Window) -> NDArray:
     with (
         decoding(path, "GeoTIFF"),
         rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES),
-        rasterio.open(path, driver="GTiff") as file,
+        utf8_path(path) as name,
+        rasterio.open(name, driver="GTiff") as file,
     ):
         box = tuple((side.start, side.stop) for side in sides)
         return file.read(file.indexes[channels], window=box, masked=has_mask)

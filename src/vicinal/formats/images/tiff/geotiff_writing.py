@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import tifffile
 
+from vicinal.formats.byte_names import utf8_path
 from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import IDENTITY
 from vicinal.formats.images.resolutions import TAG_UNITS
@@ -37,7 +39,11 @@ def write(path: Path, result: Result) -> None:
         "compress": "deflate",
         "bigtiff": "if_safer",
     }
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), rasterio.open(path, "w", **profile) as file:
+    with (
+        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES),
+        utf8_path(path) as alias,
+        rasterio.open(alias, "w", **profile) as file,
+    ):
         if result.has_classes:
             file.descriptions = tuple(result.legend.titles)
         elif (palette := result.legend.palette(result.dtype, np.uint16)) is not None:
@@ -54,3 +60,13 @@ def write(path: Path, result: Result) -> None:
         for window, values in result.pieces(axes, (count, _BLOCK, _BLOCK)[-len(axes) :]):
             box = tuple((side.start, side.stop) for side in window[-2:])
             file.write(values.reshape(count, *values.shape[-2:]), window=box)
+    _check_whole(path)
+
+
+def _check_whole(path: Path) -> None:
+    """GDAL writes the last tiles as it closes the file, and a failure then raises nothing."""
+    size = path.stat().st_size
+    with tifffile.TiffFile(path) as file:
+        tiles = zip(file.pages.first.dataoffsets, file.pages.first.databytecounts, strict=True)
+        if not all(0 < length <= size - start for start, length in tiles):
+            raise OSError(f"{path.name} was cut short")
