@@ -36,15 +36,104 @@ def test_colors_go_from_the_masks_to_the_output_and_to_evaluate(vicinal, blobs):
     assert scores["accuracy"] == pytest.approx((mask == 2).sum() / (mask > 0).sum())
 
 
-def test_a_mask_of_nearly_all_zero_gets_a_note(vicinal):
-    mask = np.zeros((40, 40), np.uint8)
-    mask[5, 5:30], mask[30, 5:30] = 1, 2
-    Image.fromarray(mask).save("mask.png")
-    Image.fromarray(100 * mask).save("a.png")
-    fit = ("fit", "pixels", "a.png", "mask.png", "-o", "m", *QUICK)
-    assert "--ignore-label 0" in vicinal.succeeds(*fit)
-    assert "--ignore-label" not in vicinal.succeeds(*fit, "--ignore-label", "0")
+@pytest.mark.parametrize("rest", [0, 255])
+def test_what_was_left_unpainted_is_not_learned(vicinal, blobs, rest):
+    image, truth = blobs((96, 96), noise=0.3)
+    strokes = np.full_like(truth, rest)
+    strokes[10::25] = truth[10::25] + 1
+    tifffile.imwrite("a.tif", image)
+    tifffile.imwrite("mask.tif", strokes)
+    fit = ("fit", "pixels", "a.tif", "mask.tif", "-o", "m", *QUICK)
+    assert f"--ignore-label {rest} " in vicinal.refuses(*fit)
+    with pytest.raises(ValueError, match=f"ignore_label={rest}"):
+        PixelLabeler().fit(image, strokes)
+    for remedy, count in (("--ignore-label", rest), 2), (("--preset", "masks"), 3):
+        vicinal.succeeds(*fit, *remedy)
+        assert len(load("m").classes_) == count
     assert "'#000000'" in vicinal.refuses(*fit, "--ignore-label", "black")
+
+
+def test_a_volume_with_a_few_painted_slices_needs_its_label_to_ignore(blobs):
+    image, truth = blobs((12, 32, 32), noise=1)
+    with pytest.raises(ValueError, match="ignore_label=0"):
+        PixelLabeler(axes="ZYX").fit(image, (truth + 1) * (np.arange(12) == 5)[:, None, None])
+
+
+def test_a_background_that_fills_nearly_all_is_a_class(vicinal):
+    mask = np.zeros((96, 96), np.uint8)
+    mask[10:18, 10:30], mask[60:80, 50:58] = 1, 2
+    tifffile.imwrite("a.tif", mask + np.random.default_rng(0).normal(0, 0.7, mask.shape))
+    tifffile.imwrite("mask.tif", mask)
+    assert "--ignore-label" not in vicinal.succeeds(
+        *["fit", "pixels", "a.tif", "mask.tif", "-o", "m"], *QUICK
+    )
+    assert load("m").classes_.tolist() == [0, 1, 2]
+
+
+def test_images_without_a_mask_are_skipped_unless_a_mask_is_left_over(vicinal, blobs):
+    Path("i").mkdir(), Path("l").mkdir()
+    for seed, stem in enumerate("abc"):
+        tifffile.imwrite(f"i/{stem}_dapi.tif", blobs(seed=seed)[0])
+    tifffile.imwrite("l/b_mask.tif", blobs(seed=1)[1])
+    fit = ("fit", "pixels", "i", "l", "-o", "m", *QUICK)
+    assert "without a mask: a_dapi.tif, c_dapi.tif" in vicinal.warns(*fit)
+    assert load("m").class_counts_.tolist() == np.bincount(blobs(seed=1)[1].ravel()).tolist()
+    assert vicinal.reports("evaluate", "m", "i", "l")["files"] == 1
+    tifffile.imwrite("l/see_mask.tif", blobs(seed=2)[1])
+    assert "has no mask" in vicinal.refuses(*fit)
+
+
+@pytest.fixture
+def cover(vicinal, blobs):
+    """Fits a model of three named classes, and returns the true ones."""
+    image, mask = blobs(n_classes=3, noise=0.05)
+    tifffile.imwrite("a.tif", image)
+    picture = Image.fromarray(mask + 1)
+    picture.putpalette(COLORS.tobytes())
+    picture.save("mask.png")
+    names = "--label", "1=crops,2=forest,3=water"
+    vicinal.succeeds("fit", "pixels", "a.tif", "mask.png", *names, "-o", "m", *QUICK)
+    return mask
+
+
+@pytest.mark.parametrize("codes", [(10, 20, 30), (2, 1, 3), (0, 1, 2), (1, 2, 9)])
+def test_a_reference_with_other_codes_needs_their_names(vicinal, cover, codes):
+    tifffile.imwrite("reference.tif", np.uint8(codes)[cover])
+    evaluate = "evaluate", "m", "a.tif", "reference.tif"
+    assert "--label 'CODE=crops" in vicinal.refuses(*evaluate, "--report", "r.html")
+    assert not Path("r.html").exists()
+    names = dict(zip(codes, ["Crops", "forest", "water"], strict=True))
+    given = ",".join(f"{code}={name}" for code, name in names.items())
+    scores = vicinal.reports(*evaluate, "--label", given)
+    assert (scores["samples"], scores["accuracy"] > 0.99) == (cover.size, True)
+    listed = "".join(f"<Category>{names.get(code, '')}</Category>" for code in range(31))
+    Path("reference.tif.aux.xml").write_text(
+        f"<PAMDataset><PAMRasterBand><CategoryNames>{listed}</CategoryNames></PAMRasterBand>"
+        "</PAMDataset>"
+    )
+    assert vicinal.reports(*evaluate)["confusion"] == scores["confusion"]
+
+
+def test_a_reference_with_our_codes_may_have_gaps_and_a_new_class(vicinal, cover):
+    reference = cover + 1
+    reference[:10], reference[-1] = 0, 7
+    tifffile.imwrite("reference.tif", reference)
+    scores = vicinal.reports("evaluate", "m", "a.tif", "reference.tif")
+    assert (scores["samples"], scores["unknown_classes"]) == (cover[10:].size, ["7"])
+
+
+def test_reports_show_the_names_and_colors_of_the_classes(vicinal, cover):
+    for stem in "bc":
+        for folder, name in ("i", "a.tif"), ("l", "mask.png"):
+            Path(folder).mkdir(exist_ok=True)
+            Path(folder, stem + Path(name).suffix).write_bytes(Path(name).read_bytes())
+    vicinal.succeeds("evaluate", "m", "i", "l", "--report", "e.html")
+    options = "--label", "1=crops,2=forest,3=water", "--methods", "base classifier", *QUICK
+    vicinal.succeeds("compare", "pixels", "i", "l", *options, "--report", "c.html")
+    for page in Path("e.html").read_text("utf-8"), Path("c.html").read_text("utf-8"):
+        # in the legends of two pictures, and the table of classes
+        assert page.count('background:#c80000"></i><bdi>forest<') == 3
+        assert page.split('id="confusion"')[1].split("</table>")[0].count(">forest<") == 2
 
 
 def test_time_points_are_images_and_a_file_is_a_group(vicinal, blobs):

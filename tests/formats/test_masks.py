@@ -1,6 +1,4 @@
 import io
-import re
-import warnings
 from functools import partial
 
 import numpy as np
@@ -136,27 +134,29 @@ def test_many_true_classes_are_accepted(read):
         assert read(*masks)[0] == [mask.tolist() for mask in masks]
 
 
-def test_numbered_objects_get_a_warning_and_true_classes_none(tmp_path, blobs):
-    def warnings_for(mask, **options):
-        for name in "a", "b":
-            np.save(tmp_path / f"{name}.npy", mask)
-            np.save(tmp_path / f"{name}_mask.npy", mask)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            read_pixels(tmp_path, tmp_path, **options)
-        return [str(each.message) for each in caught]
+def test_numbered_objects_are_refused_and_true_classes_are_not(tmp_path, blobs):
+    def read_set(mask, other=None, **options):
+        for name, each in ("a", mask), ("b", mask if other is None else other):
+            np.save(tmp_path / f"{name}.npy", each)
+            np.save(tmp_path / f"{name}_mask.npy", each)
+        read_pixels(tmp_path, tmp_path, **options)
 
     numbers = np.arange(1, 26).reshape(5, 5)
     nuclei = np.kron(numbers, np.pad(np.ones((4, 4), int), 3))
-    for mask in nuclei, nuclei[:20], np.stack([0 * nuclei, nuclei, nuclei, 0 * nuclei]):
-        (warning,) = warnings_for(mask)
-        assert re.search(r"a_mask\.npy.*number objects.*mask > 0", warning)
     atlas = np.pad(np.kron(numbers, np.ones((4, 4), int)), 9)
+    for masks in (
+        [nuclei],
+        [nuclei * (nuclei <= 8)],
+        [np.stack([0 * nuclei, nuclei, nuclei, 0 * nuclei])],
+        [atlas * (atlas <= 15), atlas * (atlas <= 10)],  # touching, and counted to other numbers
+    ):
+        with pytest.raises(InputError, match=r"a_mask\.npy.*number objects.*mask > 0"):
+            read_set(*masks)
     organs = np.hstack([np.pad(np.full((n, n), n), (2, 20 - n)) for n in range(2, 16)])
     for mask in atlas, organs, nuclei % 4, blobs(n_classes=12)[1]:
-        assert not warnings_for(mask)
-    assert not warnings_for(nuclei, many_classes=True)
-    assert not warnings_for(nuclei, ignore_label=0)  # scribbles
+        read_set(mask)
+    read_set(nuclei, many_classes=True)
+    read_set(nuclei, ignore_label=0)  # scribbles
 
 
 def test_masks_from_other_software(shared_data):

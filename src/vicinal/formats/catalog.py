@@ -91,8 +91,13 @@ FORMATS: list[Format] = [
     DrawingFormat("an ilastik project", (".ilp",), ilastik.read),
     DrawingFormat("ImageJ ROIs", (".roi", ".zip"), imagej.read, imagej.load),
     DrawingFormat("LabelMe JSON", (".json",), labelme.read, load_json),
-    DrawingFormat("COCO JSON", (".json",), coco.read, load_json),
-    DrawingFormat("QuPath GeoJSON", (".geojson", ".json"), qupath.read, load_json),
+    DrawingFormat("COCO JSON", (".json", ".json.gz", ".zip"), coco.read, load_json),
+    DrawingFormat(
+        "QuPath GeoJSON",
+        (".geojson", ".json", ".geojson.gz", ".json.gz", ".geojson.zip", ".zip"),
+        qupath.read,
+        load_json,
+    ),
     AnnotationFormat(
         "GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons, members=vectors.layers
     ),

@@ -1,5 +1,6 @@
 """Labeled polygons, drawn on an image's grid."""
 
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -89,6 +90,7 @@ def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Po
     geopandas = import_extra("geopandas", "geo", _PURPOSE)
     with decoding(path, "Shapefile, GeoPackage or GeoJSON"):
         file, member = (path.parent, path.name) if path.parent.is_file() else (path, None)
+        _check_length(file)
         held = _layers(file)
         layer = held[chosen(file, list(held), member, "layer")]
         with utf8_path(file) as alias:
@@ -112,6 +114,27 @@ def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Po
     if not kept.any():
         raise InputError(f"{path}: the field {field!r} is empty. Pick another with --label.")
     return Polygons(path, field, table.geometry[kept], labels[kept].tolist(), int((~kept).sum()))
+
+
+def _check_length(path: Path) -> None:
+    """Refuse files that are shorter than their headers say. GDAL would read what is left."""
+    suffixes = {".shp": (".shp", ".shx", ".dbf"), ".gpkg": (".gpkg",)}.get(path.suffix.lower(), ())
+    for suffix in suffixes:
+        part = path.with_suffix(suffix.upper() if path.suffix.isupper() else suffix)
+        if not part.exists():
+            continue
+        with part.open("rb") as file:
+            head = file.read(100)
+        if suffix == ".dbf":
+            records, start, width = struct.unpack_from("<4xIHH", head)
+            stated = start + records * width
+        elif suffix == ".gpkg":
+            page, pages = struct.unpack_from(">16xH10xI", head)
+            stated = page * pages
+        else:
+            stated = 2 * struct.unpack_from(">24xI", head)[0]
+        if (size := part.stat().st_size) < stated:
+            raise ValueError(f"{part.name} ends after {size:,} of its {stated:,} bytes")
 
 
 def _field(path: Path, fields: list[str], given: str | None, usual: str | None) -> str:

@@ -81,10 +81,13 @@ def pair_files(
     noun: str = "mask",
     suffixes: Sequence[str] = IMAGE_SUFFIXES,
     among: Sequence[Path] = (),
+    *,
+    some: bool = False,
 ) -> dict[Path, Path]:
     """Find each image's partner by its name, in another folder or the same one.
 
     Two single files are always a pair. ``among`` are the images to pair, if not all of them.
+    If ``some`` will do, the others are skipped, unless a spare partner may be a misnamed one.
     """
     check_file(images)
     check_file(partners)
@@ -113,11 +116,17 @@ def pair_files(
     found = candidates_in_trees(image_files, images, partner_files, partners)
     if unpaired := [path for path in image_files if path not in found]:
         image_files = _without_masks(images, image_files, unpaired)
+    is_all = is_folder(images) and not among and not current().patterns.get(images)
+    spare = sorted(set(partner_files).difference(*found.values()))
+    if some and found and not (is_all and spare):
+        skip(
+            images, [path for path in image_files if path not in found], f"images without a {noun}"
+        )
+        image_files = [path for path in image_files if path in found]
     pairs = _one_each(image_files, images, found, partners, noun)
     if guessed := [pair for pair in pairs.items() if subject(pair[0]) != subject(pair[1])]:
         note("Paired by the pattern of their names, as {} with {}.".format(*guessed[0]))
-    if is_folder(images) and not among and not current().patterns.get(images):
-        spare = sorted(set(partner_files).difference(pairs.values()))
+    if is_all:
         skip(partners, spare, f"{noun}s without an image of their own")
     return pairs
 

@@ -70,8 +70,7 @@ KINDS = {
         late.function("workflows.pixels.jobs:prepare_pixels"),
         late.function("workflows.pixels.jobs:predict_images"),
         late.function("workflows.pixels.scoring:score_pixels"),
-        late.function("workflows.pixels.training:remarks_on_classes"),
-        _of_pixels,
+        could_be_deeper=_of_pixels,
     ),
     "objects": Kind(
         "vicinal.labeling.objects.model:ObjectModel",

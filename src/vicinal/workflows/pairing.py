@@ -88,6 +88,10 @@ def _by_pattern(images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, lis
     if not images or not masks:
         return {}
     (ours, image_keys), (theirs, mask_keys) = _fixed_and_varying(images), _fixed_and_varying(masks)
+    if len(masks) == 1 < len(images):  # One name doesn't show which of its words vary.
+        words = subject(masks[0])
+        theirs = ours & Counter(words)
+        mask_keys = {masks[0]: tuple(word for word in words[::-1] if word not in ours)}
     further = ours - theirs or theirs - ours
     is_other_item = len(images) == 1 and any(word.isdigit() for word in further)
     if (ours - theirs and theirs - ours) or is_other_item:

@@ -1,5 +1,6 @@
 """Scores every stage of a labeler on labeled files."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,25 @@ from vicinal.workflows.reports import report_assessment
 
 
 def assess_files(
-    model: Any, job: Job, report: Path | None, files: list[Path], **arguments: Any
+    model: Any,
+    job: Job,
+    report: Path | None,
+    files: list[Path],
+    *,
+    legend: Mapping[str, Any] | None = None,
+    check: Callable[[Any], None] = lambda _: None,
+    **arguments: Any,
 ) -> Any:
-    """Score the ``arguments`` of `assess`, which were read from the ``files``."""
+    """Score the ``arguments`` of `assess`, which were read from the ``files`` with a ``legend``.
+
+    ``check`` may refuse the assessment before a report is written.
+    """
     if report is not None:
         check_report(report, [job.model_file, *files])
     assessment = assess(model, **arguments, with_influences=report is not None)
+    check(assessment)
     if report is not None:
-        report_assessment(report, assessment, model, job)
+        report_assessment(report, assessment, model, job, legend or {})
     return assessment
 
 

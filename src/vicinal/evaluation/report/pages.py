@@ -22,17 +22,28 @@ from vicinal.formats.byte_names import legible
 
 
 def write_assessment(
-    path: str | PathLike, assessment: Scores, title: str, facts: Mapping[str, str]
+    path: str | PathLike,
+    assessment: Scores,
+    title: str,
+    facts: Mapping[str, str],
+    legend: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the page about one method. ``facts`` are listed at its foot."""
-    _write(path, "assessment.html", assessment=assessment, title=title, facts=facts)
+    """Write the page about one method. ``facts`` are listed at its foot.
+
+    A ``legend`` may hold the ``"names"`` and the RGB ``"colors"`` of pixels' classes, by value.
+    """
+    _write(path, "assessment.html", assessment=assessment, title=title, facts=facts, legend=legend)
 
 
 def write_comparison(
-    path: str | PathLike, comparison: object, title: str, facts: Mapping[str, str]
+    path: str | PathLike,
+    comparison: object,
+    title: str,
+    facts: Mapping[str, str],
+    legend: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the page about a `Comparison`. ``facts`` are listed at its foot."""
-    _write(path, "comparison.html", comparison=comparison, title=title, facts=facts)
+    """Write the page about a `Comparison`. The rest is as for `write_assessment`."""
+    _write(path, "comparison.html", comparison=comparison, title=title, facts=facts, legend=legend)
 
 
 def _write(path: str | PathLike, template: str, **content: Any) -> None:

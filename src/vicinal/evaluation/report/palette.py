@@ -1,6 +1,6 @@
 """The colors of classes, errors and unscored samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import Any
 
@@ -28,14 +28,21 @@ _PALEST = 0.8
 
 
 class Palette:
-    """A color for each class, the same all over a page. Past nine classes, hues return paler."""
+    """A title and a color for each class, the same all over a page.
 
-    def __init__(self, classes: Sequence[Any]) -> None:
+    They are the ``legend``'s names and colors, if it has any. Past nine classes, hues return paler.
+    """
+
+    def __init__(self, classes: Sequence[Any], legend: Mapping[str, Any] | None = None) -> None:
         self.classes = list(classes)
+        names, colors = ((legend or {}).get(key, {}) for key in ("names", "colors"))
+        self.titles = [names.get(each, each) if names else each for each in classes]
         rounds = ceil(len(classes) / len(_HUES))
         self.colors = [
-            _paler(_HUES[code % len(_HUES)], _PALEST * (code // len(_HUES)) / rounds)
-            for code in range(len(classes))
+            f"#{bytes(colors[each]).hex()}"
+            if colors and each in colors
+            else _paler(_HUES[code % len(_HUES)], _PALEST * (code // len(_HUES)) / rounds)
+            for code, each in enumerate(classes)
         ]
 
     def codes(self, labels: NDArray, known: NDArray | bool = True) -> NDArray:
@@ -46,7 +53,7 @@ class Palette:
     def legend(self, *labels: NDArray) -> list[tuple[Any, str]]:
         """Return the classes that occur among the labels, with their colors."""
         codes = np.unique(np.concatenate([self.codes(each).ravel() for each in labels]))
-        return [(self.classes[code], self.colors[code]) for code in codes[codes >= 0]]
+        return [(self.titles[code], self.colors[code]) for code in codes[codes >= 0]]
 
 
 def _paler(color: str, white: float) -> str:

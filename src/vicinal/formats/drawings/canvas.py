@@ -28,7 +28,8 @@ class Canvas:
     def drawn(self, name: str, values: NDArray, background: int | None = None) -> Raster:
         """Give a pixel the value of its top shape, and else the ``background``, or mask it.
 
-        A volume's slices without any shape are always masked.
+        There is no background in a volume's slices without any shape, nor around a region that
+        has no class.
         """
         sizes, axes = sizes_of(self.image), _axes_of(self.image).replace("C", "")
         boxes = np.reshape([(s.z or 0, *s.figure.box) for s in self.shapes], (-1, 5))
@@ -37,6 +38,7 @@ class Canvas:
         empty = unseen if background is None else np.ma.array([background], values.dtype)
         table = np.ma.concatenate([unseen, empty, values[self.rows]])
         is_seen = np.isin(np.arange(sizes["Z"]), z) | (sizes["Z"] == 1)
+        is_seen[[shape.z or 0 for shape in self.shapes if shape.is_bound]] = False
 
         def draw(window: Window) -> NDArray:
             sides = {"Z": slice(0, 1), **dict(zip(axes, window, strict=True))}

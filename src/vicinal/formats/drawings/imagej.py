@@ -1,6 +1,7 @@
 """The ROIs of ImageJ and Fiji: one in a ``.roi`` file, or the ROI Manager's in a ``.zip``."""
 
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from math import comb
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.drawings.figures import Figure, dotted, filled, rounded, stroked
-from vicinal.formats.drawings.shapes import Annotations, Shape, Sheet, smallest_on_top
+from vicinal.formats.drawings.shapes import Annotations, Shape, Sheet, smallest_on_top, with_regions
 
 # The ROI Manager names a ROI after its slice and place, and numbers those of the same name.
 _AUTOMATIC = re.compile(r"(?:(\d{4,})-)?\d{4,}-\d{4,}(?:-\d{1,3})?|\d+(?:-\d+)+|\d{3,}")
@@ -45,7 +46,7 @@ def read(
     if field not in (None, "name", "group"):
         raise InputError(f"{path} has no field called {field}. Give --label name or group.")
     roifile = import_extra("roifile", "annotations", "Reading ImageJ ROIs")
-    rois = [roifile.ImagejRoi.frombytes(data) for _, data in entries]
+    rois = [roifile.ImagejRoi.frombytes(_whole(data)) for _, data in entries]
     by_group = field == "group" or (field is None and any(roi.group for roi in rois))
     shapes: list[Shape] = []
     colors, left_out = {}, []
@@ -69,7 +70,21 @@ def read(
             shapes.append(replace(shape, role="stroke") if roi.roitype.name in _LINES else shape)
         if roi.stroke_color and roi.stroke_color[0]:
             colors[label] = tuple(roi.stroke_color[1:])
-    return Annotations(path, [Sheet(smallest_on_top(shapes))], colors=colors, left_out=left_out)
+    sheet = Sheet(smallest_on_top(with_regions(shapes)))
+    return Annotations(path, [sheet], colors=colors, left_out=left_out)
+
+
+def _whole(data: bytes) -> bytes:
+    """Refuse a cut ROI, which roifile would read without its name, group and slice."""
+    end = start = int.from_bytes(data[60:64]) if data.startswith(b"Iout") else 0
+    if start:
+        end += 64  # of the second header, which says where the name and the properties are
+    if start and end <= len(data):
+        name, letters, properties, length = struct.unpack_from(">16xii16xii", data, start)
+        end = max(end, name + 2 * letters, properties + 2 * length)
+    if end > len(data):
+        raise ValueError(f"a ROI ends after {len(data)} of its {end} bytes")
+    return data
 
 
 def _figure(roi: Any) -> Figure | None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from vicinal.errors import InputError
 from vicinal.formats.drawings.figures import Figure, as_points, bitmap, box_around
 from vicinal.formats.drawings.shapes import Annotations, Role, Shape, Sheet, refuse_field
 
@@ -27,7 +28,11 @@ def read(path: Path, document: Any, field: str | None) -> Annotations | None:
     for number, entry in enumerate(document["shapes"], 1):
         label, kind = str(entry["label"]).strip(), entry.get("shape_type") or "polygon"
         title, group = f"shape {number} ({label})", entry.get("group_id")
-        if len(entry["points"]) < _FEWEST_POINTS.get(kind, np.inf):
+        if kind not in _FEWEST_POINTS:
+            raise InputError(
+                f"{path}: {title} is a {kind}, which Vicinal doesn't read. Draw it as a polygon."
+            )
+        if len(entry["points"]) < _FEWEST_POINTS[kind]:
             left_out.append(title)
             continue
         role: Role = "stroke" if kind in _STROKES else "area"
@@ -50,11 +55,13 @@ def _figure(kind: str, entry: dict[str, Any]) -> Figure:
         radius = np.hypot(*(points[1] - points[0]))
         points = np.array([points[0] - radius, points[0] + radius])
     margin = _LINE_WIDTH if kind in _STROKES else 1
-    return Figure(box_around(points, margin), partial(_drawn, kind, points))
+    box = box_around(points, margin)
+    return Figure(box, partial(_drawn, kind, points, max(box[0], 0)))
 
 
-def _drawn(kind: str, points: NDArray, y: slice, x: slice) -> NDArray:
-    # From the image's own corner, since Pillow's rounding depends on the coordinates.
+def _drawn(kind: str, points: NDArray, top: int, y: slice, x: slice) -> NDArray:
+    # Only the shape's rows, but from the image's left edge, since Pillow's rounding depends on x.
+    points, y = points - (0, top), slice(y.start - top, y.stop - top)
     canvas = Image.new("1", (x.stop, y.stop))
     pen, corners = ImageDraw.Draw(canvas), [*points.min(axis=0), *points.max(axis=0)]
     if kind == "circle":

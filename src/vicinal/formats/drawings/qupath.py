@@ -5,21 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from vicinal.errors import InputError
 from vicinal.formats.drawings.figures import dotted, filled, stroked
-from vicinal.formats.drawings.shapes import Annotations, Shape, Sheet, smallest_on_top
+from vicinal.formats.drawings.shapes import Annotations, Shape, Sheet, smallest_on_top, with_regions
 from vicinal.formats.images.image_file import Color
 
 _DETECTIONS = {"detection", "cell", "PathDetectionObject", "PathCellObject"}
 _OLD_IDS = ("PathAnnotationObject", "PathDetectionObject", "PathCellObject")
-_NO_LABELS = ("root", "tmaCore", "tma_core")
+_CORES = ("tmaCore", "tma_core")
+_REGION = "Region*"
 
 
 def read(path: Path, document: Any, field: str | None) -> Annotations | None:
     features = list(_features(document))
-    if not isinstance(document, list) and "crs" in document:
+    if isinstance(document, dict) and "crs" in document:
         return None
     is_empty = document in ([], {"type": "FeatureCollection", "features": []})
     if not is_empty and not any(map(_type_of, features)):
@@ -31,6 +30,7 @@ def read(path: Path, document: Any, field: str | None) -> Annotations | None:
         )
     shapes: list[Shape] = []
     detections: list[Shape] = []
+    cores: list[Shape] = []
     colors, left_out = {}, []
     for number, feature in enumerate(features, 1):
         properties = feature["properties"]
@@ -41,15 +41,20 @@ def read(path: Path, document: Any, field: str | None) -> Annotations | None:
             replace(shape, part_of=number, name=name)
             for shape in _shapes(feature.get("geometry") or {}, title, label)
         ]
-        if not own or label == "Region*" or _type_of(feature) in _NO_LABELS:
+        if not own or _type_of(feature) == "root":
             left_out.append(title)
-            continue
-        if color:
-            colors[label] = color
-        (detections if _type_of(feature) in _DETECTIONS else shapes).extend(own)
-    boxes = np.reshape([each.figure.box for each in detections], (-1, 4))
-    shapes = [replace(s, role="region") if _holds_any(s, boxes) else s for s in shapes]
-    sheet = Sheet(smallest_on_top(shapes + detections))
+        elif _type_of(feature) in _CORES:
+            cores += [replace(shape, label="") for shape in own]
+        elif label == _REGION:
+            shapes += [replace(s, label="", role="region") for s in own if s.role == "area"]
+        else:
+            (detections if _type_of(feature) in _DETECTIONS else shapes).extend(own)
+            colors |= {label: color} if color else {}
+    marked = with_regions(shapes, detections)
+    # A core counts only where cells were detected in all of it, and not in a region within it.
+    if not any(shape.role == "region" for shape in marked):
+        marked += [core for core in with_regions(cores, detections) if core.role == "region"]
+    sheet = Sheet(smallest_on_top(marked + detections))
     return Annotations(path, [sheet], colors=colors, left_out=left_out)
 
 
@@ -69,7 +74,7 @@ def _type_of(feature: dict[str, Any]) -> str:
     """Return QuPath's type of object, as any of its versions states it, or nothing."""
     properties = feature["properties"]
     stated = properties.get("objectType") or properties.get("object_type")
-    if stated in ("annotation", "detection", "cell", "tile", *_NO_LABELS):
+    if stated in ("annotation", "detection", "cell", "tile", "root", *_CORES):
         return stated
     if feature.get("id") in _OLD_IDS:
         return feature["id"]
@@ -107,14 +112,3 @@ def _shapes(geometry: dict[str, Any], title: str, label: str) -> Iterator[Shape]
     elif kind in ("Point", "MultiPoint"):
         found = [Shape(title, label, dotted(coordinates), "stroke")]
     yield from (replace(shape, z=plane["z"], t=plane["t"]) for shape in found)
-
-
-def _holds_any(shape: Shape, boxes: np.ndarray) -> bool:
-    """Tell whether an area holds the middle of a box that is under half the size of its own."""
-    top, left, bottom, right = shape.figure.box
-    middles, sizes = (boxes[:, :2] + boxes[:, 2:]) // 2, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    near = ((middles >= (top, left)) & (middles < (bottom, right))).all(axis=1)
-    near &= 2 * sizes < (bottom - top) * (right - left)
-    return shape.role == "area" and any(
-        shape.figure.covers(slice(y, y + 1), slice(x, x + 1)).any() for y, x in middles[near]
-    )

@@ -1,10 +1,15 @@
 """What every tool's annotations are read into."""
 
+import gzip
 import json
-from collections.abc import Hashable
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
+from zipfile import ZipFile
+
+import numpy as np
 
 from vicinal.errors import InputError
 from vicinal.formats.drawings.figures import Figure
@@ -12,6 +17,7 @@ from vicinal.formats.images.image_file import Color
 
 # A crowd is many objects in one outline, and a region is where objects were looked for.
 Role = Literal["area", "stroke", "crowd", "region", "ignored"]
+_FEWEST_HELD = 3  # outlines in a region. Fewer may be the nuclei of a cell.
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,11 @@ class Shape:
     page: int | None = None
     part_of: Hashable = None
     name: str = ""
+
+    @property
+    def is_bound(self) -> bool:
+        """Tell whether it only says which part of the image was annotated."""
+        return self.role == "region" and not self.label
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +91,50 @@ def smallest_on_top(shapes: list[Shape]) -> list[Shape]:
     return sorted(shapes, key=height)
 
 
+def with_regions(shapes: list[Shape], detections: Sequence[Shape] = ()) -> list[Shape]:
+    """Mark as regions the areas that hold one of the ``detections``, or several other areas.
+
+    For an area without a class, one with a class is enough.
+    """
+    areas = [shape for shape in shapes if shape.role == "area"]
+    regions = _holding(areas, detections, 1) | _holding(areas, areas, _FEWEST_HELD)
+    regions |= _holding([s for s in areas if not s.label], [s for s in areas if s.label], 1)
+    return [replace(s, role="region") if id(s) in regions else s for s in shapes]
+
+
+def _holding(areas: Sequence[Shape], others: Sequence[Shape], count: int) -> set[int]:
+    """Return the ids of the areas that hold the middles of so many boxes under half their size."""
+    others = sorted(others, key=lambda shape: shape.figure.box[0] + shape.figure.box[2])
+    boxes = np.reshape([each.figure.box for each in others], (-1, 4))
+    (y, x), sizes = (boxes[:, :2] + boxes[:, 2:]).T // 2, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    y, found = np.ascontiguousarray(y), set()
+    for area in areas:
+        top, left, bottom, right = area.figure.box
+        near = np.arange(*np.searchsorted(y, (top, bottom)))
+        is_smaller = 2 * sizes[near] < (bottom - top) * (right - left)
+        held = (
+            i
+            for i in near[is_smaller & (x[near] >= left) & (x[near] < right)]
+            if (others[i].z, others[i].t, others[i].page) == (area.z, area.t, area.page)
+            and area.figure.covers(slice(y[i], y[i] + 1), slice(x[i], x[i] + 1)).any()
+        )
+        if len(list(islice(held, count))) == count:
+            found.add(id(area))
+    return found
+
+
 def load_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    """Read plain or compressed JSON. Return None for an archive that holds none."""
+    if path.suffix.lower() == ".gz":
+        return json.loads(gzip.decompress(path.read_bytes()))
+    if path.suffix.lower() != ".zip":
+        return json.loads(path.read_bytes())
+    with ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not Path(name).name.startswith(".")]
+        names = [name for name in names if name.lower().endswith((".json", ".geojson"))]
+        if len(names) > 1:
+            raise InputError(f"{path} holds {len(names)} JSON files. Unpack it, and give those.")
+        return json.loads(archive.read(names[0])) if names else None
 
 
 def refuse_field(path: Path, given: str | None) -> None:

@@ -25,6 +25,7 @@ from vicinal.labeling.pixels.masks import mask_targets, nodata_value
 from vicinal.labeling.pixels.model import PixelModel
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.labeling.pixels.scene_cache import SceneCache
+from vicinal.labeling.pixels.unpainted import check_painted
 from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
 from vicinal.labeling.stack.targets import is_labeled
 from vicinal.metrics import Confusion
@@ -175,6 +176,10 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
         add_maps(scenes, maps)
         with self._training_workspace(scenes) as work:
             targets = mask_targets(scenes, masks, weights, self.ignore_label, work)
+            # Another preset overrules this, and the rivals in `compare` needn't repeat it.
+            is_plain = self.preset in ("default", "scribbles") and self.classifier is None
+            if is_plain and (self.ignore_label is None or targets.labeled_share == 1):
+                check_painted(scenes, targets, masks[0].name, work)
             if parts is not None:
                 finer = one_per_image(masks, parts, "part mask")
                 targets = replace(

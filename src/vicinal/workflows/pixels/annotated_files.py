@@ -14,8 +14,10 @@ from vicinal.formats.members import safe
 from vicinal.formats.names import (
     IMAGE_SUFFIXES,
     VECTOR_SUFFIXES,
+    collection_of,
     is_folder,
     is_image,
+    members_in,
     on_disk,
     stem_of,
     suffix_of,
@@ -28,6 +30,8 @@ from vicinal.workflows.pairing import named_as_masks
 _ABOUT_ROIS = re.compile(r"(^|[-_. ])(roi[-_ ]?set|rois?)(?![a-z])[-_. ]?", re.IGNORECASE)
 # QuPath names an export after the image's whole name, and then its series.
 _IMAGE_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})( - .*)?$", re.IGNORECASE)
+# Bio-Formats numbers the series that have no name, from 1 or from 0.
+_NUMBERED = re.compile(r".*(?:#|\(series )(\d+)\)?|(?:ScanRegion|Image[:_]?)(\d+)", re.IGNORECASE)
 
 
 class Pair(NamedTuple):
@@ -99,17 +103,18 @@ def pair_sheets(source: Path, labels: Path, files: Sequence[Annotations]) -> lis
     by_stem = defaultdict(list)
     for image in images:
         by_stem[stem_of(image)].append(image)
-    own_names = [_as_image(file.path) for file in files if not file.lists_images]
+    by_series = _by_series([file.path for file in files if not file.lists_images], images)
+    own_names = [_as_image(f.path) for f in files if not f.lists_images and f.path not in by_series]
     found_names = candidates_in_trees(images, source, own_names, labels)
     by_name = {name: image for image, names in found_names.items() for name in names}
     pairs, missing = [], []
     for file in files:
         for sheet in file.sheets:
-            stated = _stated(sheet.image, by_stem)
             named = None if file.lists_images else by_name.get(_as_image(file.path))
+            named = by_series.get(file.path, named)
             # Files are renamed more often than what they state is, so the very same stem wins.
             is_exact = named is not None and stem_of(named) == stem_of(file.path)
-            found = named if is_exact else stated or named
+            found = named if is_exact else _stated(file, sheet.image, by_stem) or named
             if found is None and _is_meant_for(images, file, labels):
                 found = images[0]
             if found is None:
@@ -134,10 +139,66 @@ def _as_image(path: Path) -> Path:
     return path.parent / f"{stem}.png"
 
 
-def _stated(name: str, by_stem: dict[str, list[Path]]) -> Path | None:
+def _by_series(exports: Sequence[Path], images: Sequence[Path]) -> dict[Path, Path | None]:
+    """Pair the exports that QuPath called ``scan.lif - series``, if ``scan.lif`` has several."""
+    collections = {each for image in images if (each := collection_of(image))}
+    found: dict[Path, Path | None] = {}
+    whole: dict[Path, Path] = {}
+    for export in exports:
+        stem = stem_of(export)
+        if " - " not in stem:
+            continue
+        owners = [
+            (collection, stem.removeprefix(f"{name} - "))
+            for collection in sorted(collections)
+            for name in (collection.name, stem_of(collection))
+            if stem.startswith(f"{name} - ")
+        ]
+        if alike := [image for image in images if stem_of(image) == stem]:
+            found[export] = _nearest(alike, export)
+        elif owners:
+            collection = _nearest([each for each, _ in owners], export)
+            member = _member(collection, dict(owners)[collection])
+            found[export] = member if member in images else None
+        elif _IMAGE_SUFFIX.search(stem):
+            first = whole.setdefault(_as_image(export), export)
+            if stem_of(first) != stem and suffix_of(export) not in (".roi", ".zip"):
+                raise InputError(
+                    f"{first} and {export} are about different series of a file that isn't among "
+                    "the images. Give that file, or name each export after its image."
+                )
+    return found
+
+
+def _nearest(paths: Sequence[Path], export: Path) -> Path:
+    return max(paths, key=lambda path: _shared_end(path.parent, export.absolute().parent))
+
+
+def _member(collection: Path, series: str) -> Path | None:
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).casefold()  # File names can't hold every sign.
+
+    members = members_in(collection)
+    for spelled in safe, letters:
+        if len(alike := [m for m in members if spelled(m.name) == spelled(series)]) == 1:
+            return alike[0]
+    if not (numbered := _NUMBERED.fullmatch(series)):
+        return None
+    index = int(numbered[1]) - 1 if numbered[1] else int(numbered[2])
+    return members[index] if 0 <= index < len(members) else None
+
+
+def _stated(file: Annotations, name: str, by_stem: dict[str, list[Path]]) -> Path | None:
     stated = Path(PureWindowsPath(name).as_posix())
     found = by_stem.get(stem_of(stated), []) if name else []
-    return max(found, key=lambda image: _shared_end(image, stated), default=None)
+    fits = [(_shared_end(image, stated), image.parent == file.path.parent) for image in found]
+    best = [image for image, fit in zip(found, fits, strict=True) if fit == max(fits)]
+    if len(best) > 1:
+        raise InputError(
+            f"{file.path} is about {name}, which could be {best[0]} or {best[1]}. Give only the "
+            "folder that it belongs to, or keep it beside its images."
+        )
+    return best[0] if best else None
 
 
 def _shared_end(image: Path, stated: Path) -> int:

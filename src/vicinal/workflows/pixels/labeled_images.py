@@ -20,6 +20,7 @@ from vicinal.formats.names import IMAGE_SUFFIXES, VECTOR_SUFFIXES, on_disk, suff
 from vicinal.workflows.inputs import list_files, list_images, pair_files
 from vicinal.workflows.messages import listed, note
 from vicinal.workflows.pixels.annotated_files import Pair, find_annotations, pair_sheets
+from vicinal.workflows.pixels.class_names import given_names, renumbered, stated_names
 from vicinal.workflows.pixels.mask_classes import Labels, read_classes
 from vicinal.workflows.pixels.mask_numbers import read_numbers
 from vicinal.workflows.pixels.polygon_labels import Drawing, draw_polygons
@@ -116,7 +117,7 @@ def open_labeled(
         (polygons,) = list_files(labels, VECTOR_SUFFIXES)
         pairs = dict.fromkeys(list_images(source, [labels]), polygons)
     else:
-        pairs = pair_files(source, labels, suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES)
+        pairs = pair_files(source, labels, suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES, some=True)
     frames = []
     for path in pairs:
         images = open_frames(path, axes, spacing, as_stored=as_stored)
@@ -125,12 +126,17 @@ def open_labeled(
 
     are_vectors = [suffix_of(path) in VECTOR_SUFFIXES for path in pairs.values()]
     if not any(are_vectors):
-        if field is not None:
-            raise InputError(f"--label picks a field of polygons, but {labels} has none. Omit it.")
         masks = masks_of(frames, pairs, axes)
         if numbered:
+            if field is not None:
+                raise InputError(
+                    f"--label picks a field of shapes, but {labels} has none. Omit it."
+                )
             return LabeledImages(frames, read_numbers(masks, legend), [], files)
-        read = read_classes(masks, legend, classes, many_classes=many_classes)
+        given = None if field is None else given_names(field, labels)
+        by_file = {path: given or stated_names(file) for path, file in pairs.items()}
+        stated = [by_file[frame.path] for frame in frames]
+        read = _read_named(masks, stated, legend, classes, bool(given), many_classes)
         return LabeledImages(frames, read, [], files)
     if numbered:
         raise InputError(
@@ -151,6 +157,25 @@ def open_labeled(
         notes=read.notes + notes * (len(kept) < len(frames)),
     )
     return LabeledImages([frames[i] for i in kept], read, [drawings[i] for i in kept], files)
+
+
+def _read_named(
+    masks: Sequence[ImageFile],
+    stated: Sequence[Mapping[int, str]],
+    legend: Mapping[str, Any],
+    classes: Sequence[int],
+    are_given: bool,
+    many_classes: bool,
+) -> Labels:
+    """Read masks of classes, by the names that are ``stated`` for their values."""
+    masks, names = renumbered(masks, stated, legend, classes, are_given)
+    read = read_classes(masks, legend, classes, many_classes=many_classes)
+    is_matched = all(stated) and (are_given or "names" in legend)
+    if read.are_codes:  # Else the masks were read by color, and numbered anew.
+        found = {*classes}.union(*(each.values for each in read.surveys))
+        names = {value: name for value, name in sorted(names.items()) if value in found}
+        read = replace(read, legend=read.legend | ({"names": names} if names else {}))
+    return replace(read, are_codes=read.are_codes and not is_matched)
 
 
 def _pages(

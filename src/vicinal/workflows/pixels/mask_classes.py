@@ -12,6 +12,7 @@ from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.masks import GRAY, holds_colors, recoded, stored_values
 from vicinal.labeling.stack.targets import check_class_count
 from vicinal.lattice.raster import Raster
+from vicinal.workflows.messages import note
 from vicinal.workflows.pixels.mask_survey import Survey, check_values, survey
 
 # Each stored value's color, as 0xRRGGBB, or its class.
@@ -24,13 +25,15 @@ class Labels:
 
     Beside the classes' ``colors`` and ``names``, a legend may say that the masks were read
     ``by_color``, and hold the ``ignored_color`` and the polygons' ``field``.
-    ``surveys`` are those of the masks' stored values.
+    ``surveys`` are those of the masks' stored values. The labels ``are_codes`` if their numbers
+    were taken for the model's, with no name or color to confirm that.
     """
 
     masks: list[Raster]
     legend: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     surveys: list[Survey] = field(default_factory=list)
+    are_codes: bool = False
 
 
 def hex_code(color: Sequence[int]) -> str:
@@ -60,11 +63,15 @@ def read_classes(
         check_values(surveys, [[v for v in table if table[v] in classes] for table in tables])
     for each in surveys:
         check_class_count(len(each.values) - 1, each.name)
+    # A model without a class 0 learned from labels in which 0 was unlabeled, or had no place.
+    zeros = [table for table in tables if classes and 0 not in classes and 0 in table.values()]
+    for table in zeros:
+        del table[next(value for value in table if table[value] == 0)]
     values = {value for table in tables for value in table.values()}
     dtype = np.result_type(*map(np.min_scalar_type, {0, *values}))
     read: list[Raster] = [
         recoded(mask, table, dtype)
-        if by_color or holds_colors(file) or ignored is not None
+        if by_color or holds_colors(file) or ignored is not None or zeros
         else mask
         for file, mask, table in zip(files, masks, tables, strict=True)
     ]
@@ -78,7 +85,9 @@ def read_classes(
         result["by_color"] = True
     if ignored is not None and not any(ignored in colors.values() for colors in shown):
         notes.append(f"No mask has the color #{ignored:06x}, so nothing was ignored.")
-    return Labels(read, result, notes, surveys)
+    if zeros:
+        note("The model has no class 0, so the masks' pixels of 0 were taken as unlabeled.")
+    return Labels(read, result, notes, surveys, are_codes=not by_color)
 
 
 def _by_color(

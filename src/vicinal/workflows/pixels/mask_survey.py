@@ -20,8 +20,6 @@ _INSTANCES = 16
 _INSTANCE_SHARE = 0.1  # of the mask, at most
 _OBJECTS = 8
 _ALIKE = 3  # the largest ratio between the quartiles of objects' sizes
-NEARLY_ALL = 0.9
-_WHITE = 0xFFFFFF
 _REMEDY = (
     "To find and number such objects, use vicinal fit objects. For classes, give all objects of a "
     "kind one value, for instance by saving mask > 0."
@@ -45,21 +43,6 @@ class Survey:
     @property
     def values(self) -> list[int]:
         return self.table.index.tolist()
-
-
-def unpainted_class(surveys: Sequence[Survey], ignored: int | None) -> str | None:
-    """Return a warning if a canvas that isn't 0 seems to be left in as a class."""
-    pixels = pd.concat(each.table["pixels"] for each in surveys).groupby(level=0).sum()
-    if pixels.empty or ignored not in (None, 0) or ignored in pixels.index:
-        return None
-    value, share = int(pixels.idxmax()), pixels.max() / pixels.sum()
-    if share < NEARLY_ALL or (ignored is None and value != _WHITE):
-        return None
-    name, option = ("White", "'#ffffff'") if value == _WHITE else ("One value", "and that value")
-    return (
-        f"{name} fills {100 * share:.1f} % of the masks, and is learned as a class. If it is what "
-        f"you left unpainted, fit again with --ignore-label {option}."
-    )
 
 
 def survey(mask: Raster) -> Survey:
@@ -116,11 +99,12 @@ def _are_single(table: pd.DataFrame, size: int) -> pd.Series:
     return (table["blobs"] <= 1) & (table["pixels"] <= _INSTANCE_SHARE * size)
 
 
-def numbered_objects(surveys: Sequence[Survey], ignore_label: object) -> str | None:
-    """Return a warning if the values look like objects' numbers, though too few to refuse.
+def check_not_objects(surveys: Sequence[Survey], ignore_label: object) -> None:
+    """Refuse values that number objects, where they are too few for `check_values` to tell.
 
-    Objects are alike in size and lie on a background. An atlas's regions border on each other,
-    organs differ in size, and around strokes the background is unlabeled.
+    Objects are alike in size and lie on a background, or each mask counts up to another number.
+    An atlas's regions border on each other, organs differ in size, and around strokes the
+    background is unlabeled.
     """
     tables = []
     for mask in surveys:
@@ -129,21 +113,21 @@ def numbered_objects(surveys: Sequence[Survey], ignore_label: object) -> str | N
         if len(pixels) and pixels.max() > unlabeled and pixels.idxmax() != ignore_label:
             table = mask.table.drop(pixels.idxmax())
             is_apart = table["on_ground"] >= table["sides"] / 2
-            tables.append(table.assign(is_object=_are_single(table, mask.size) & is_apart))
-    if not tables:
-        return None
-    table = pd.concat(tables)
-    objects = table["pixels"][table["is_object"].astype(bool)]
-    if objects.index.nunique() < _OBJECTS or len(objects) < 0.8 * len(table):
-        return None
-    if objects.quantile(0.75) > _ALIKE * objects.quantile(0.25):
-        return None
-    fullest = max(surveys, key=lambda mask: len(mask.table))
-    return (
-        f"{fullest.name} has {len(fullest.table)} values, and nearly each is one small blob: the "
-        "masks seem to number objects (instances), not classes. Each number would be learned as a "
-        f"class of its own, which can't work. {_REMEDY} {_OVERRIDE}"
-    )
+            tables.append(table.assign(is_single=_are_single(table, mask.size), is_apart=is_apart))
+    if not tables or (table := pd.concat(tables)).index.nunique() < _OBJECTS:
+        return
+    objects = table["pixels"][(table["is_single"] & table["is_apart"]).astype(bool)]
+    are_alike = len(objects) >= 0.8 * len(table)
+    are_alike &= objects.quantile(0.75) <= _ALIKE * objects.quantile(0.25)
+    counts = {len(each) for each in tables if len(each)}
+    are_counted = len(counts) > 1 and all({*t.index} == {*range(1, len(t) + 1)} for t in tables)
+    if are_alike or (are_counted and (table["blobs"] <= 1).mean() >= 0.9):
+        fullest = max(surveys, key=lambda mask: len(mask.table))
+        raise InputError(
+            f"{fullest.name} has {len(fullest.table)} values, and nearly each is one small blob: "
+            f"the masks seem to number objects (instances), not classes. {_REMEDY} For strokes, "
+            f"give the unpainted value as --ignore-label. {_OVERRIDE}"
+        )
 
 
 def check_values(surveys: Sequence[Survey], known: Sequence[Collection[int]]) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
@@ -18,8 +17,8 @@ from vicinal.formats.names import format_of
 from vicinal.formats.rows import AnnotationFormat
 from vicinal.formats.vectors import Placed, place
 from vicinal.lattice.raster import Raster
+from vicinal.workflows.pixels.class_names import one_spelling
 from vicinal.workflows.pixels.mask_classes import Labels
-from vicinal.workflows.spellings import spelling_notes
 
 NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
 
@@ -57,9 +56,10 @@ def draw_polygons(
     rows = {path: format_of(path, AnnotationFormat) for path in paths}
     files = {path: row.read(path, field, legend.get("field")) for path, row in rows.items() if row}
     first = files[paths[0]]
-    texts = {label for file in files.values() for label in file.labels}
+    spelled = one_spelling([label for file in files.values() for label in file.labels], legend)
+    texts = {*spelled.values()}
     names = dict(legend.get("names", {}))
-    if all(map(NUMBER.fullmatch, texts)) and not texts & {*names.values()}:
+    if are_codes := all(map(NUMBER.fullmatch, texts)) and not texts & {*names.values()}:
         number = {text: int(text) for text in texts}
     elif classes and not names:
         raise InputError(
@@ -73,9 +73,9 @@ def draw_polygons(
     dtype = np.result_type(*map(np.min_scalar_type, number.values()))
 
     columns, start = {}, 0
-    notes = spelling_notes(pd.DataFrame({first.field: sorted(texts)}))
+    notes = []
     for path, file in files.items():
-        values = np.array([number[label] for label in file.labels], dtype)
+        values = np.array([number[spelled[label]] for label in file.labels], dtype)
         columns[path] = values, np.arange(start, start + len(values), dtype=np.int32)
         start += len(values)
         if file.n_skipped:
@@ -96,7 +96,8 @@ def draw_polygons(
     result = {**legend, "field": first.field}
     if names:
         result["names"] = names
-    return Labels([drawing.mask() for drawing in drawings], result, notes), drawings
+    masks = [drawing.mask() for drawing in drawings]
+    return Labels(masks, result, notes, are_codes=are_codes), drawings
 
 
 def deal_polygons(drawings: Sequence[Drawing], n_sets: int | None) -> list[NDArray]:

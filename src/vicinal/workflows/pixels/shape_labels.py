@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from vicinal.formats.drawings.shapes import Annotations, Shape
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import distinct_colors
 from vicinal.workflows.messages import listed, note
+from vicinal.workflows.pixels.class_names import one_spelling
 from vicinal.workflows.pixels.mask_classes import Labels
 from vicinal.workflows.pixels.polygon_labels import NUMBER, Drawing
 
@@ -22,7 +23,8 @@ BACKGROUND, UNLABELED = "background", "unlabeled"
 _BACKGROUND_NAME = re.compile(r"_*background_*|bg|ignore\*|0", re.IGNORECASE)
 _ERASER = "_background_"  # with which LabelMe's users cut holes
 _UNNAMED = "object"
-_MANY = 16
+_MANY, _MANY_NUMBERED = 16, 8
+_GIANT = 25  # times the box of a typical object
 
 
 class Page(NamedTuple):
@@ -45,7 +47,36 @@ def _without(pages: Sequence[Page], unfit: set[int], what: str) -> list[Page]:
     return [p._replace(shapes=[s for s in p.shapes if id(s) not in unfit]) for p in pages]
 
 
+def _unlabeled(pages: Sequence[Page], unfit: set[int], what: str) -> list[Page]:
+    """Like `_without`, but what only these shapes cover doesn't become background."""
+    ignored = [[replace(s, role="ignored") for s in p.shapes if id(s) in unfit] for p in pages]
+    return [
+        page._replace(shapes=sorted(own + page.shapes, key=lambda shape: not shape.is_bound))
+        for page, own in zip(_without(pages, unfit, what), ignored, strict=True)
+    ]
+
+
+def _giants(page: Page) -> set[int]:
+    """Beside regions that hold objects, find those in which none were looked for."""
+    areas = [shape for shape in page.shapes if shape.role == "area"]
+    if not areas or not any(shape.is_bound for shape in page.shapes):
+        return set()
+    boxes = np.array([shape.figure.box for shape in areas])
+    sizes = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    is_giant = sizes > _GIANT * np.median(sizes)
+    return {id(s) for s in compress(areas, is_giant) if not _is_background(s.label)}
+
+
+def _bounds(pages: Sequence[Page]) -> set[int]:
+    return {id(shape) for page in pages for shape in page.shapes if shape.is_bound}
+
+
 def _said(rest: str, pages: Sequence[Page]) -> str:
+    if _bounds(pages):
+        return (
+            "Unannotated pixels were taken as background inside the regions around objects, and as "
+            "unlabeled outside. For background there too, give --unannotated background."
+        )
     other = UNLABELED if rest == BACKGROUND else BACKGROUND
     has_slices = rest == BACKGROUND and sizes_of(pages[0].image)["Z"] > 1
     where = ", except in slices without any shape" * has_slices
@@ -65,9 +96,17 @@ def draw_objects(
             f"{pages[0].name} outlines no objects. Draw an area around each; or, for strokes, "
             "use fit pixels, and then measure --split."
         )
-    for role, what in ("stroke", "lines and points"), ("region", "regions around objects"):
-        pages = _without(pages, {id(s) for s in shapes if s.role == role}, what)
-    if rest == UNLABELED and not any(_is_background(s.label) for p in pages for s in p.shapes):
+    pages = _without(pages, {id(s) for s in shapes if s.role == "stroke"}, "lines and points")
+    pages = [  # Objects have no classes, so no region has.
+        p._replace(shapes=[replace(s, label="") if s.role == "region" else s for s in p.shapes])
+        for p in pages
+    ]
+    pages = _unlabeled(pages, set().union(*map(_giants, pages)), "regions without objects")
+    if unannotated == BACKGROUND:
+        pages = _without(pages, _bounds(pages), "regions around objects")
+    if rest == UNLABELED and not any(
+        s.is_bound or _is_background(s.label) for p in pages for s in p.shapes
+    ):
         raise InputError(
             f"With --unannotated unlabeled, {pages[0].name} shows no background. Draw some in a "
             "class named background, or give --unannotated background."
@@ -80,7 +119,7 @@ def draw_objects(
         for row, shape in enumerate(page.shapes):
             if shape.role in ("crowd", "ignored"):
                 values[row] = np.ma.masked
-            elif not _is_background(shape.label):
+            elif not shape.is_bound and not _is_background(shape.label):
                 key = (is_volume and shape.name) or (shape.part_of, row * (shape.part_of is None))
                 values[row] = numbers.setdefault(key, len(numbers) + 1)
         canvas = Canvas(page.image, page.shapes, np.arange(len(values)))
@@ -104,17 +143,19 @@ def draw_classes(
     There are drawings, for folds to hold out, only where the rest is unlabeled.
     """
     pages = _classified(pages, legend, classes)
-    shapes = [shape for page in pages for shape in page.shapes if shape.role != "ignored"]
+    shapes = _teaching(pages)
     uses = Counter(shape.label for shape in shapes)
     if not uses:
         raise InputError(f"{pages[0].name} has no shape with a class. Draw some.")
-    if len(uses) >= _MANY and len(uses) > 0.9 * len(shapes) and not (many_classes or classes):
+    if not (many_classes or classes) and _name_objects(pages):
         raise InputError(
             f"{pages[0].name}: nearly every shape has a class of its own, such as "
             f"{listed([*uses][:3])}. For numbered objects, use fit objects. Else pick another "
             "field with --label (for Fiji, group), or give --many-classes."
         )
     rest = unannotated or legend.get("unannotated") or _custom(files, shapes, classes)
+    if rest == UNLABELED or unannotated:
+        pages = _without(pages, _bounds(pages), "regions around objects")
     labels = {*uses} | ({BACKGROUND} if rest == BACKGROUND else set())
     number, names = _numbered(labels, files, legend, classes, rest)
     background = number[BACKGROUND] if rest == BACKGROUND else None
@@ -127,7 +168,7 @@ def draw_classes(
     masks, drawings, start = [], [], 0
     for page in pages:
         values = np.ma.array(
-            [number.get(shape.label, 0) for shape in page.shapes],
+            [number.get(shape.label or BACKGROUND, 0) for shape in page.shapes],
             dtype,
             mask=[shape.role == "ignored" for shape in page.shapes],
         )
@@ -140,27 +181,49 @@ def draw_classes(
         result["names"] = names
     if not classes:
         result["colors"] = _colors(number, files, background)
-    return Labels(masks, result, [_said(rest, pages)]), drawings * (background is None)
+    are_codes = all(map(NUMBER.fullmatch, uses)) and not {*uses} & {*names.values()}
+    read = Labels(masks, result, [_said(rest, pages)], are_codes=are_codes)
+    return read, drawings * (background is None)
+
+
+def _teaching(pages: Sequence[Page]) -> list[Shape]:
+    return [s for page in pages for s in page.shapes if s.role != "ignored" and not s.is_bound]
+
+
+def _name_objects(pages: Sequence[Page]) -> bool:
+    """Tell whether each shape has a label of its own, or each of an image its own number."""
+    shapes = _teaching(pages)
+    labels = {shape.label for shape in shapes}
+    if len(labels) >= _MANY and len(labels) > 0.9 * len(shapes):
+        return True
+    numbered = [s for s in shapes if s.role == "area" and s.label[-1:].isdigit()]
+    stems = Counter(label.rstrip("0123456789") for label in {s.label for s in numbered})
+    n_own = sum(len({s.label for s in _teaching([page])}) for page in pages)
+    return max(stems.values(), default=0) >= _MANY_NUMBERED and n_own > 0.9 * len(shapes)
 
 
 def _classified(
     pages: Sequence[Page], legend: Mapping[str, Any], classes: Sequence[int]
 ) -> list[Page]:
     """Leave out shapes without a class, unless none has one: then they are a class together."""
-    shapes = [shape for page in pages for shape in page.shapes if shape.role != "ignored"]
+    shapes = _teaching(pages)
     if any(shape.label and not _is_background(shape.label) for shape in shapes):
-        return _without(pages, {id(s) for s in shapes if not s.label}, "shapes without a class")
-    pages = _without(
-        pages,
-        {id(s) for s in shapes if s.role == "region" and not s.label},
-        "regions around objects",
-    )
+        pages = _unlabeled(pages, {id(s) for s in shapes if not s.label}, "shapes without a class")
+        return _relabeled(pages, one_spelling([s.label for s in shapes], legend))
     titles = [legend.get("names", {}).get(value, str(value)) for value in classes]
     known = [title for title in titles if not _is_background(title)]
     label = known[0] if len(known) == 1 else _UNNAMED
-    return [
-        p._replace(shapes=[replace(s, label=s.label or label) for s in p.shapes]) for p in pages
-    ]
+    unnamed = {id(s) for s in shapes if not s.label}
+    giants = set().union(*map(_giants, pages)) & unnamed
+    return _relabeled(_unlabeled(pages, giants, "regions without objects"), {"": label})
+
+
+def _relabeled(pages: Sequence[Page], labels: Mapping[str, str]) -> list[Page]:
+    def relabeled(shape: Shape) -> Shape:
+        is_kept = shape.is_bound or labels.get(shape.label, shape.label) == shape.label
+        return shape if is_kept else replace(shape, label=labels[shape.label])
+
+    return [page._replace(shapes=list(map(relabeled, page.shapes))) for page in pages]
 
 
 def _custom(files: Sequence[Annotations], shapes: Sequence[Shape], classes: Sequence[int]) -> str:

@@ -1,6 +1,5 @@
 """Reads images and their labels, and sets up the `PixelLabeler` for them."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from vicinal.workflows.inputs import pair_files, read_groups
 from vicinal.workflows.pixels.annotated_files import sources_of
 from vicinal.workflows.pixels.labeled_images import masks_of, open_labeled
 from vicinal.workflows.pixels.mask_classes import read_classes
-from vicinal.workflows.pixels.mask_survey import NEARLY_ALL, numbered_objects, unpainted_class
+from vicinal.workflows.pixels.mask_survey import check_not_objects
 from vicinal.workflows.pixels.polygon_labels import Drawing, deal_polygons
 from vicinal.workflows.settings import apply_settings
 from vicinal.workflows.training_sets import TrainingSet
@@ -78,10 +77,8 @@ def read_pixels(
         unannotated=unannotated,
     )
     ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
-    if not many_classes and (warning := numbered_objects(labeled.labels.surveys, ignored)):
-        warnings.warn(warning, stacklevel=2)  # now, since the fit of so many classes takes long
-    if labeled.labels.surveys and (warning := unpainted_class(labeled.labels.surveys, ignored)):
-        warnings.warn(warning, stacklevel=2)
+    if not many_classes:
+        check_not_objects(labeled.labels.surveys, ignored)
     files, given = list(labeled.files), None
     arguments: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks}
     paths = [frame.path for frame in labeled.frames]
@@ -116,14 +113,3 @@ def set_up(
     if axes is not None:
         model.set_params(axes=axes.replace("T", ""))
     return axes, legend
-
-
-def remarks_on_classes(summary: dict[str, Any]) -> list[str]:
-    counts = dict(zip(summary["classes"], summary["class_counts"], strict=True))
-    share = counts.get(0, 0) / sum(counts.values())
-    if share < NEARLY_ALL or summary["ignore_label"] is not None:
-        return []
-    return [
-        f"Class 0 fills {100 * share:.1f} % of the masks. If 0 means unlabeled, as around "
-        "strokes, fit again with --ignore-label 0."
-    ]
