@@ -147,7 +147,11 @@ Methods = Annotated[
 # What fit and compare share with predict or evaluate.
 Field = Annotated[
     str | None,
-    Option(metavar="COL", help="The polygons' classes. Default: a field called label or class."),
+    Option(
+        metavar="COL",
+        help="The polygons' classes. Default: a field called label or class. For masks, the "
+        "names of their values, as in 1=forest,2=water.",
+    ),
 ]
 Unannotated = Annotated[
     Literal["background", "unlabeled"] | None,
