@@ -80,6 +80,18 @@ def test_a_map_whose_name_is_not_utf8_is_labeled_and_measured(vicinal, files, tm
 
 
 @on_linux
+def test_a_model_is_fitted_to_files_whose_names_are_not_utf8(vicinal, tmp_path):
+    for folder, values in ("images", MASK * 200), ("masks", MASK):
+        (tmp_path / folder).mkdir()
+        for n in range(2):
+            tifffile.imwrite(tmp_path / folder / f"{ODD}{n}.tif", values[40 * n :][:40, :40])
+    given, model = (tmp_path / "images", tmp_path / "masks"), tmp_path / f"{ODD}.vicinal"
+    vicinal.succeeds("fit", "pixels", *given, "-o", model, *QUICK)
+    vicinal.succeeds("evaluate", model, *given, "--report", tmp_path / "r.html")
+    assert f"{SPELLED}1.tif" in (tmp_path / "r.html").read_text()
+
+
+@on_linux
 def test_a_table_of_tags_finds_the_names_that_vicinal_spelled(vicinal, tmp_path):
     rng, images = np.random.default_rng(0), tmp_path / "images"
     for tag, level in (ODD, 0), ("plain", 150):

@@ -7,6 +7,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from scipy.spatial import KDTree
 
 from vicinal.errors import import_extra
+from vicinal.formats.byte_names import utf8_path
 from vicinal.practice.noise import smooth_noise
 
 CONTENTS = {
@@ -40,9 +41,10 @@ def write(folder: Path, random: np.random.Generator) -> None:
 
     transform = rasterio.Affine(_METERS, 0, _WEST, 0, -_METERS, _NORTH)
     grid = {"height": _SHAPE[0], "width": _SHAPE[1], "crs": _CRS, "transform": transform}
-    with rasterio.open(
-        folder / "scene.tif", "w", count=len(scene), dtype=scene.dtype, nodata=0, **grid
-    ) as file:
+    with (
+        utf8_path(folder / "scene.tif") as path,
+        rasterio.open(path, "w", count=len(scene), dtype=scene.dtype, nodata=0, **grid) as file,
+    ):
         file.write(scene)
         file.descriptions = _BANDS
 
@@ -52,8 +54,9 @@ def write(folder: Path, random: np.random.Generator) -> None:
         {"cover": np.array(list(_COVERS))[covers[numbers.astype(int)]]},
         geometry=centers.buffer(_METERS * radii, 2),  # octagons
     )
-    plots[x < 0.55 * _SHAPE[1]].to_file(folder / "training.gpkg")
-    plots[x > 0.6 * _SHAPE[1]].to_file(folder / "check.gpkg")
+    for name, is_in in ("training", x < 0.55 * _SHAPE[1]), ("check", x > 0.6 * _SHAPE[1]):
+        with utf8_path(folder / f"{name}.gpkg") as path:
+            plots[is_in].to_file(path, layer=name)
 
 
 def _landscape(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from vicinal.errors import InputError
 from vicinal.formats.annotations import open_annotated
+from vicinal.formats.byte_names import legible
 from vicinal.formats.drawings.canvas import lay_out
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.masks import open_masks_on
@@ -68,7 +69,7 @@ class LabeledImages:
 
         Returns None if that leaves each on its own, with no groups given.
         """
-        paths = [str(frame.path) for frame in self.frames]
+        paths = [legible(str(frame.path)) for frame in self.frames]
         own = given or (paths if len(set(paths)) > 1 else self.names)
         links: list[tuple[int, Any]] = list(enumerate(own))
         links += [(i, group) for i, each in enumerate(self.drawings) for group in each.own_groups]
