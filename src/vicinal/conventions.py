@@ -13,12 +13,17 @@ class Conventions:
 
     A model that reads files ``as_stored`` is from the first release, which took no notice of their
     orientation, color space, scale or transparency.
+
+    ``units`` are those of a table's columns. ``unmet_markers`` are usual markers for a missing
+    value that no training value came near, so that they can only be that in a later file.
     """
 
     legend: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
     as_stored: bool = False
+    units: dict[str, str] = field(default_factory=dict)
+    unmet_markers: tuple[str, ...] = ()
 
 
 def conventions_of(model: Any) -> Conventions:

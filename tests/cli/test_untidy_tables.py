@@ -53,11 +53,53 @@ def test_untidy_files_give_the_clean_files_model(vicinal, table):
     pd.testing.assert_frame_equal(probabilities(vicinal, "other.csv", "--missing", "?"), expected)
 
 
-def test_fit_points_out_a_likely_marker_and_a_row_counter(vicinal, table):
-    table.fillna(-9999).rename_axis("row").to_csv("t.csv")
-    printed = vicinal.succeeds("fit", "sequences", "t.csv", "-o", "m", *QUICK)
-    assert "give --missing -9999." in printed
-    assert "give --drop row." in printed
+@pytest.mark.parametrize("kind", ["sequences", "tags"])
+@pytest.mark.parametrize("marker", [-999.25, -9999])
+def test_a_usual_marker_and_a_row_counter_are_not_learned(vicinal, table, kind, marker):
+    options = QUICK if kind == "sequences" else ["--label", "label"]
+    table.to_csv("clean.csv", index=False)
+    vicinal.succeeds("fit", kind, "clean.csv", "-o", "m", *options)
+    expected = probabilities(vicinal, "clean.csv")
+    counters = {"n": np.arange(160) + 500, "stored": np.random.default_rng(0).permutation(160)}
+    table.fillna(marker).assign(**counters).to_csv("t.csv", index=False)
+    pd.testing.assert_frame_equal(probabilities(vicinal, "t.csv"), expected)
+    printed = vicinal.succeeds("fit", kind, "t.csv", "-o", "m", *options)
+    assert f"It takes {marker} for a missing value." in printed
+    pd.testing.assert_frame_equal(probabilities(vicinal, "clean.csv"), expected)
+
+
+def test_a_reading_that_equals_a_marker_is_a_value(vicinal, table):
+    table.assign(x=np.random.default_rng(0).permutation(160) - 1080).to_csv("t.csv", index=False)
+    assert "missing" not in vicinal.succeeds("fit", "sequences", "t.csv", "-o", "m", *QUICK)
+
+
+def test_a_column_called_label_needs_no_option_and_a_clock_is_no_feature(vicinal, table):
+    table.assign(time=np.arange(160) % 40 / 8).to_csv("t.csv", index=False)
+    vicinal.succeeds("fit", "sequences", "t.csv", "-o", "m", *QUICK[2:])
+    info = vicinal.reports("info", "m")
+    assert (info["classes"], info["columns"]) == (["1", "2"], {"x": "numeric"})
+
+
+@pytest.mark.parametrize(("odd", "remedy"), [("NA", "--missing NA"), ("Sand", "Spell them alike")])
+def test_a_doubtful_class_is_refused(vicinal, table, odd, remedy):
+    labels = table["label"].map({1: "sand", 2: "clay"}).mask(table.index < 3, odd)
+    table.assign(label=labels).to_csv("t.csv", index=False)
+    assert remedy in vicinal.refuses("fit", "sequences", "t.csv", "-o", "m")
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "remedy"),
+    [
+        ({"subject_id": np.arange(160) // 40}, [], "--sequence subject_id"),
+        ({"who": np.repeat(["Ann", "Bo"], 80)}, [], "--sequence who"),
+        ({"tag": np.arange(160) % 4, "t": np.arange(160) // 4}, ["--order", "t"], "--sequence tag"),
+        ({"t": np.arange(160) % 40}, ["--order", "t"], "line 42: 't' starts again"),
+        ({"person": np.arange(160) // 40}, ["--group", "person"], "--sequence person"),
+    ],
+)
+def test_several_people_are_not_one_sequence(vicinal, table, columns, options, remedy):
+    table.drop(columns="sequence").assign(**columns).to_csv("t.csv", index=False)
+    assert remedy in vicinal.refuses("fit", "sequences", "t.csv", "-o", "m", *options)
 
 
 def test_a_model_that_spells_its_values_with_a_point(vicinal, table):

@@ -18,6 +18,10 @@ Intervals = Annotated[
     Path | None,
     Option(metavar="PATH", help="The labels as a table of start, end, label and the sequence."),
 ]
+Timezone = Annotated[
+    str | None,
+    Option(metavar="ZONE", help="The zone of times that state none, such as Europe/Berlin or UTC."),
+]
 
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:

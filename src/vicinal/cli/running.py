@@ -57,6 +57,7 @@ def predict(
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     missing: options.Missing = None,
+    timezone: options.Timezone = None,
     n_jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> None:
@@ -87,6 +88,7 @@ def evaluate(
     axes: options.Axes = None,
     spacing: options.Spacing = None,
     missing: options.Missing = None,
+    timezone: options.Timezone = None,
     n_jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> None:

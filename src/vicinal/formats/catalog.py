@@ -121,6 +121,7 @@ FORMATS: list[Format] = [
         most_rows=2**20 - 1,
     ),
     TableFormat("EDF", (".edf",), edf.read, read_long=edf.read_long),
+    TableFormat("BDF", (".bdf",), edf.read, read_long=edf.read_long),
     TableFormat("LAS", (".las",), las.read),
     TableFormat("CoNLL", (".conll", ".iob", ".bio"), conll.read),
     TableFormat("CoNLL-U", (".conllu",), conll.read_universal),

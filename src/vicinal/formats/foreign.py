@@ -33,7 +33,15 @@ _FOREIGN = {
     ".mat": ("a MATLAB file", "Save each array as HDF5 (h5write) or TIFF (imwrite)"),
     ".npz": ("an archive of arrays", "Save each array with numpy.save"),
     ".avi .mp4 .mov": ("a video", "Save its frames: ffmpeg -i VIDEO frames/%05d.png"),
-    ".xls .ods .numbers": ("a spreadsheet", _SHEET),
+    ".xls .xlsb .xlsm .ods .numbers": ("a spreadsheet", _SHEET),
+    ".feather .arrow .sav .dta .rds .sas7bdat": (
+        "a data frame's file",
+        "Save it as Parquet or CSV",
+    ),
+    ".gdf .vhdr .vmrk .eeg .fif .set .cnt .xdf": ("an EEG recording", "Export it as EDF with MNE"),
+    ".gt3x .cwa .agd": ("an accelerometer's own file", "Export it as CSV with its maker's program"),
+    ".dlis .lis": ("a binary well log", "Export it as LAS 2.0"),
+    ".boris": ("a BORIS project", "In BORIS, export the aggregated events as CSV"),
 }
 _BY_SUFFIX = {suffix: row for suffixes, row in _FOREIGN.items() for suffix in suffixes.split()}
 

@@ -1,16 +1,22 @@
 """The columns that any model learns from or reads in a table, and the one that it adds."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.features.tables import TableSchema
 from vicinal.formats.tables.table import Table
+from vicinal.formats.tables.units import conversion, is_stated
 from vicinal.workflows.messages import listed
 
 PREDICTED = "predicted"
+_COUNTER_NAME = re.compile(r"(row|record|sample|line)?[ _.]?(id|idx|index|no|nr|number)?|#", re.I)
+_FEWEST_COUNTED = 8
 
 
 def feature_names(table: Table, taken: Collection[str | None]) -> list[str]:
@@ -25,28 +31,95 @@ def title_notes(table: Table) -> list[str]:
     return [f"Left out above the header: line{'s' * (len(lines) > 1)} {listed(lines)}."]
 
 
-def column_notes(table: Table, taken: Collection[str | None], features: pd.DataFrame) -> list[str]:
-    """Say which columns are no features, and which feature probably shouldn't be one."""
+def column_notes(table: Table, taken: Collection[str | None], counters: Sequence[str]) -> list[str]:
+    """Say which columns are no features."""
     notes = []
     if len(table.columns) < table.cells.shape[1]:
         notes.append("Columns without a name are left out.")
     if index := [repr(name) for name in table.index_columns if name not in taken]:
         notes.append(f"Left out as a data frame's index: {listed(index)}.")
-    return notes + [
-        f"The feature {name!r} only counts the rows. If it is an index, give --drop {name}."
+    if counters:
+        notes.append(f"Left out for only counting the rows: {listed(list(map(repr, counters)))}.")
+    return notes
+
+
+def row_counters(features: pd.DataFrame, sequences: Sequence[NDArray] = ()) -> list[str]:
+    """Return the features that only number the rows, or keep time in each of the ``sequences``.
+
+    They would let a model learn when each label came in training.
+    """
+    return [
+        name
         for name, column in features.select_dtypes("number").items()
-        if column.iloc[0] in (0, 1) and (np.diff(column) == 1).all()
+        if len(column) >= _FEWEST_COUNTED
+        and (_is_counter(name, column.to_numpy()) or _is_clock(column.to_numpy(), sequences))
     ]
 
 
-def known_features(table: Table, schema: TableSchema, names: Collection[str]) -> pd.DataFrame:
+def _is_counter(name: str, values: NDArray) -> bool:
+    """Rows may have been removed or shuffled since they were numbered."""
+    if (values != values.round()).any():
+        return False
+    steps, is_unique = np.diff(values), pd.Index(values).is_unique
+    counts = bool((np.abs(steps) == 1).mean() > 0.5)
+    if _COUNTER_NAME.fullmatch(name):
+        return is_unique or counts
+    is_in_order = (steps > 0).all() or (steps < 0).all()
+    is_shuffled = is_unique and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    return bool((is_in_order and counts) or is_shuffled)
+
+
+def _is_clock(values: NDArray, sequences: Sequence[NDArray]) -> bool:
+    """In a sequence as short as a word, the position is a fair feature."""
+    if not sequences or len(values) < 20 * len(sequences):
+        return False
+    steps = np.concatenate([np.diff(values[rows]) for rows in sequences])
+    usual = np.median(steps)
+    return bool(
+        usual and (steps / usual > 0).all() and np.isclose(steps, usual, 0.05, 0).mean() > 0.9
+    )
+
+
+def units_of(tables: Iterable[Table], names: Iterable[str]) -> dict[str, str]:
+    """Return the first unit that any of the tables states for each of these columns."""
+    tables, units = list(tables), {}
+    for name in names:
+        stated = (table.units.get(table.find(name) or name, "") for table in tables)
+        if unit := next(filter(is_stated, stated), None):
+            units[name] = unit
+    return units
+
+
+def converted(table: Table, values: pd.Series, unit: str | None) -> pd.Series:
+    """Return a column of the table in this ``unit``. If either is unknown, they count as one."""
+    own = table.units.get(str(values.name), "")
+    if not unit or not is_stated(own) or values.dtype.kind not in "iuf":
+        return values
+    found = conversion(own, unit)
+    if found is None:
+        raise InputError(
+            f"{table.name} has {values.name!r} in {own}, which Vicinal can't convert to {unit}. "
+            f"Export it in {unit}, or correct the unit in the header if they are the same."
+        )
+    return values if found == (1, 0) else values * found[0] + found[1]
+
+
+def known_features(
+    table: Table, schema: TableSchema, names: Collection[str], conventions: Conventions
+) -> pd.DataFrame:
     """Read these of a model's columns as the numbers or the categories that it knows."""
     categories = dict(zip(map(str, schema.columns), schema.categories, strict=True))
+    markers = list(map(float, conventions.unmet_markers))
+
+    def numbers(name: str) -> pd.Series:
+        values = table.numbers(name)
+        if (is_marker := np.isin(values.to_numpy(), markers)).any():
+            values = values.mask(is_marker)
+        return converted(table, values, conventions.units.get(name))
+
     return pd.DataFrame(
         {
-            name: table.numbers(name)
-            if (known := categories[name]) is None
-            else table.text(name, known)
+            name: numbers(name) if (known := categories[name]) is None else table.text(name, known)
             for name in names
         },
         copy=False,

@@ -43,6 +43,7 @@ class Job:
     split: bool = False
     min_size: int = 1
     allow_unfamiliar: bool = False
+    timezone: str | None = None
 
     def allow_only(self, flags: str, model_does: str) -> None:
         """Of the options that only some models take, refuse all but these, separated by spaces."""
@@ -60,7 +61,9 @@ class Job:
             "--missing": self.missing,
             "--unannotated": self.unannotated,
             "--intervals": self.intervals,
+            "--timezone": self.timezone,
             "--measure": self.measure,
+            "--summary": self.summary and "--measure" not in flags,
             "--class": self.classes,
             "--split": self.split,
         }

@@ -45,7 +45,9 @@ def label_files(
     inputs = map(on_disk, [job.model_file, *files, *map_files.values()])
     check_outputs([path for paths in outputs for path in paths], filter(exists, inputs))
 
+    settings: tuple[object, ...]
     settings = job.axes, job.spacing, job.shifts, job.graph_cut, job.settings, job.missing
+    settings += (job.timezone,) if job.timezone else ()
     tasks = []
     for file, *paths in zip(files, *outputs, strict=True):
         depends_on = [job.model_file, file, map_files.get(file, file)]

@@ -1,15 +1,20 @@
-"""Notes on categories that are probably one, and on values that probably mean missing."""
+"""Categories that are probably one, and values that mean missing."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
 from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 
+from vicinal.errors import InputError
 from vicinal.spelling import is_among
-from vicinal.workflows.messages import listed
 
 _MOST_SHOWN = 5
-_USUAL_MARKERS = ("-999.25", "-999", "-9999", "-99999", "-32768", "NA", "NaN", "nan", "#N/A")
+_CLIPPED = "-32768"  # also the lowest reading of a 16-bit sensor
+_NUMBER_MARKERS = ("-999.25", "-999", "-999.9", "-999.99", "-9999", "-99999", "-999999", _CLIPPED)
+_TEXT_MARKERS = ("NaN", "nan", "#N/A", "<NA>")
 
 
 def spelling_notes(columns: pd.DataFrame) -> list[str]:
@@ -18,38 +23,69 @@ def spelling_notes(columns: pd.DataFrame) -> list[str]:
     >>> spelling_notes(pd.DataFrame({"soil": ["sand", "Sand.", "clay", None], "depth": 1.0}))
     ["Column 'soil' has 'sand' and 'Sand.', which count as different. ..."]
     """
-    notes = []
-    for name, column in columns.items():
-        spellings = defaultdict(list)
-        for value in column.unique():
-            if isinstance(value, str):
-                spellings[normalize("NFKC", value).casefold().rstrip(".")].append(value)
-        notes += [
-            f"Column {name!r} has {' and '.join(map(ascii, alike))}, which count as different. "
-            "If they are one, spell them alike."
-            for alike in spellings.values()
-            if len(alike) > 1
-        ][:_MOST_SHOWN]
-    return notes
-
-
-def marker_notes(columns: pd.DataFrame) -> list[str]:
-    """Name the values that loggers and R write where there is none.
-
-    >>> marker_notes(pd.DataFrame({"gamma": [80.5, -999.25], "rock": ["sand", "-999.2500"]}))
-    ["-999.25 counts as a value in 'gamma', 'rock'. If it means missing, give --missing -999.25."]
-    """
-    found = defaultdict(list)
-    for name, column in columns.items():
-        values = column.dropna().drop_duplicates()
-        if values.dtype.kind == "f":  # A marker stands apart from a sensor's readings.
-            values = values[~((values + 1).isin(values) | (values - 1).isin(values)).to_numpy()]
-        values = values[is_among(values, _USUAL_MARKERS)]
-        for marker in _USUAL_MARKERS if len(values) else ():
-            if is_among(values, [marker]).any():
-                found[marker].append(repr(name))
     return [
-        f"{marker} counts as a value in {listed(names)}. If it means missing, give --missing "
-        f"{marker}."
-        for marker, names in found.items()
+        f"Column {name!r} has {' and '.join(map(ascii, alike))}, which count as different. "
+        "If they are one, spell them alike."
+        for name, column in columns.items()
+        for alike in _alike(column.unique())[:_MOST_SHOWN]
     ]
+
+
+def _alike(values: Iterable[object]) -> list[list[str]]:
+    spellings = defaultdict(list)
+    for value in values:
+        if isinstance(value, str):
+            spellings[normalize("NFKC", value).casefold().rstrip(".")].append(value)
+    return [alike for alike in spellings.values() if len(alike) > 1]
+
+
+def check_classes(source: Path | str, classes: Iterable[object]) -> None:
+    """Refuse what is probably no class of its own. In short codes, case may be meant."""
+    classes = list(classes)
+    if marker := next((each for each in ("NA", "N/A", "n/a") if each in classes), None):
+        raise InputError(
+            f"{source} has the label {marker!r}. If that means unlabeled, give --missing {marker}. "
+            "If it is a class, rename it."
+        )
+    for alike in _alike(classes):
+        if len(alike[0]) > 2:
+            raise InputError(
+                f"{source} has the labels {' and '.join(map(ascii, alike))}. Spell them alike if "
+                "they are one class, or else give them names that differ more."
+            )
+
+
+def markers_in(columns: Iterable[pd.Series], labels: pd.Series) -> tuple[str, ...]:
+    """Return the usual markers for a missing value that the features or labels hold.
+
+    >>> markers_in([pd.Series([80.5, -999.25]), pd.Series([-998.0, -999])], pd.Series(["#N/A"]))
+    ('-999.25', '#N/A')
+    """
+    found: set[str] = set()
+    for column in columns:
+        if column.dtype.kind == "f":
+            found.update(each for each in _NUMBER_MARKERS if _stands_out(column.to_numpy(), each))
+    distinct, usual = labels.dropna().drop_duplicates(), (*_NUMBER_MARKERS, *_TEXT_MARKERS)
+    return tuple(each for each in usual if each in found or is_among(distinct, [each]).any())
+
+
+def _stands_out(values: np.ndarray, marker: str) -> bool:
+    """A marker lies far from a sensor's readings, or is much commoner than those around it."""
+    count = np.count_nonzero(np.isin(values, [float(marker), np.float32(marker)]))
+    if not count:
+        return False
+    near = _near(values, marker)
+    if not len(near):
+        return True
+    return marker != _CLIPPED and count >= 5 * np.unique(near, return_counts=True)[1].max()
+
+
+def _near(values: np.ndarray, marker: str) -> np.ndarray:
+    near = values[np.abs(values - float(marker)) < -float(marker) / 2]
+    return near[~np.isin(near.astype(np.float32), np.array(_NUMBER_MARKERS, np.float32))]
+
+
+def unmet_markers(columns: Iterable[pd.Series]) -> tuple[str, ...]:
+    """Return the usual markers that lie far below all the features' values."""
+    lowest = np.nanmin([0, *(column.min() for column in columns if column.dtype.kind == "f")])
+    return tuple(each for each in _NUMBER_MARKERS if float(each) < 2 * lowest)

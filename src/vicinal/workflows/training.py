@@ -23,6 +23,7 @@ def fit_and_save(training: TrainingSet, output: Path) -> tuple[dict[str, Any], l
         model.fit(**training.for_fit())
     columns = conventions_of(model).columns | read.columns
     set_conventions(model, legend=read.legend, columns=columns, missing=read.missing)
+    set_conventions(model, units=read.units, unmet_markers=read.unmet_markers)
     with drafting([output]) as (draft,):
         model.save(draft)
     kind = kind_of(model)

@@ -20,11 +20,11 @@ Table = Annotated[
     Path,
     Argument(
         metavar="TABLE",
-        help="A row a sample: CSV, TSV, txt, Parquet, xlsx, EDF, LAS or CoNLL; or a folder.",
+        help="A row a sample: CSV, TSV, txt, Parquet, xlsx, EDF, BDF, LAS or CoNLL; or a folder.",
     ),
 ]
 LabelColumn = Annotated[
-    str | None, Option(metavar="COL", help="The labels. An empty cell is unlabeled.")
+    str | None, Option(metavar="COL", help="The labels; empty is unlabeled. Default: label.")
 ]
 WordsColumn = Annotated[
     str | None, Option(metavar="COL", help="Words, to be labeled by their spelling and neighbors.")
@@ -67,6 +67,7 @@ def fit(
     group: options.GroupColumn = None,
     drop: options.DroppedColumns = None,
     missing: options.Missing = None,
+    timezone: options.Timezone = None,
     recursive: options.Recursive = False,
     pick: options.Pick = None,
     preset: options.Preset = "default",
@@ -96,6 +97,7 @@ def compare(
     group: options.GroupColumn = None,
     drop: options.DroppedColumns = None,
     missing: options.Missing = None,
+    timezone: options.Timezone = None,
     recursive: options.Recursive = False,
     pick: options.Pick = None,
     preset: options.Preset = "default",

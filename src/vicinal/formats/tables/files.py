@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vicinal.errors import InputError
 from vicinal.formats.catalog import TEXT
+from vicinal.formats.foreign import how_to_export
 from vicinal.formats.names import format_of
 from vicinal.formats.rows import TableFormat
 from vicinal.formats.tables.table import Table
@@ -27,6 +28,8 @@ def read_table(
     Only a table that ``holds_lines`` of text keeps its empty rows.
     A caller that asks only for whole columns says that it ``may_be_long``; see `LongTable`.
     """
+    if way_out := how_to_export(path):
+        raise InputError(way_out)
     row = format_of(path, TableFormat) or TEXT
     table = row.read_long(path, wanted) if may_be_long and not holds_lines else None
     if table is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 from vicinal.errors import InputError
 from vicinal.formats.tables import csv
 from vicinal.formats.tables.long import LONG, LongTable, is_finite, lengthened
-from vicinal.formats.tables.table import MISSING_NUMBERS, Table
+from vicinal.formats.tables.table import MISSING_NUMBERS, ZONE, Table
 from vicinal.late import pd
 
 _HEAD, _CHUNK = 500, 2**18
@@ -20,7 +21,7 @@ _HEAD, _CHUNK = 500, 2**18
 
 def read(path: Path, wanted: Collection[str]) -> LongTable | None:
     """Return None for a file that needs the careful reader, which also names any fault."""
-    with suppress(InputError, ValueError, OSError, EOFError):
+    with suppress(InputError, ValueError, OSError, EOFError, zlib.error):
         with csv.opened(path, "rt", "utf-8") as file:
             lines = list(islice(file, LONG))
         if len(lines) == LONG:
@@ -85,7 +86,9 @@ def _parsed(column: pd.Series) -> pd.Series | None:
     if column.dtype.kind in "iufb":
         return column if is_finite(column) else None
     with suppress(ValueError):
-        return pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None)
+        dates = pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None)
+        # Only some with a time zone is a fault, which the careful reader names.
+        return dates if column.str.contains(ZONE, na=False).nunique() == 1 else None
     return None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property, reduce
 from typing import Any
 
@@ -24,6 +25,8 @@ _NUMBER_LIKE = (
 # A comma that can't be setting off thousands, as that of 1,234 may.
 _DECIMAL_COMMA = r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+ZONE = r"[T\s]\d[\d:.,]*\s?(?:Z|[-+]\d\d(?::?\d\d)?)\s*$"  # at the end of a date and time
+_DAYS = r"-?\d+ days?\b"
 # What pandas and readr call the row numbers of a file that they read and saved again.
 _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)*|__index_level_\d+__|\.\.\.1")
 
@@ -46,6 +49,8 @@ class Table:
     roles: Mapping[str, str] = field(default_factory=dict)  # columns by the format's use of them
     has_features: bool = True  # False where the other columns are all annotations
     intervals: Table | None = None  # a recording's own labels
+    units: Mapping[str, str] = field(default_factory=dict)  # by column, as the header states them
+    start: datetime | None = None  # the local time from which its seconds count
 
     @property
     def index(self) -> pd.Index:
@@ -178,13 +183,18 @@ class Table:
         # Not through floats, which would merge timestamps in nanoseconds.
         values = pd.to_numeric(self._with_points(cells), errors="coerce")
         # Times that count no days may be a clock's, which starts again at midnight.
-        if values.isna().any() and cells.str.match(r"-?\d+ days?\b").any():
+        if values.isna().any() and cells.str.match(_DAYS).any():
             values = pd.Timestamp(0) + pd.to_timedelta(cells.where(values.isna()), errors="coerce")
         elif values.isna().mean() > 0.5:
             dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
             if dates.isna().all():
                 dates = _local_dates(cells)
-            values = dates.dt.tz_localize(None)
+            values, is_zoned = dates.dt.tz_localize(None), cells.str.contains(ZONE)
+            self._refuse(
+                cells,
+                values.notna() & ~is_zoned & is_zoned.any(),
+                "states no time zone, as other rows do. Give all of them their offset",
+            )
         self._refuse(
             cells,
             values.isna(),
@@ -192,6 +202,17 @@ class Table:
             "or dates such as 2024-01-31 13:45:00",
         )
         return values
+
+    def is_zoned(self, column: str) -> bool:
+        """Tell whether a column of `positions` has dates with a time zone, and so gave UTC."""
+        return bool(re.search(ZONE, self._first(column)))
+
+    def is_local(self, column: str) -> bool:
+        """Tell whether a column that gave dates has neither a time zone nor mere durations."""
+        return not self.is_zoned(column) and not re.match(_DAYS, self._first(column))
+
+    def _first(self, column: str) -> str:
+        return Table.lines(self, column).iloc[0].strip()  # A long table has its first cells too.
 
     def _with_points(self, cells: pd.Series) -> pd.Series:
         if not "".join(cells).isascii():

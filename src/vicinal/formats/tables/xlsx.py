@@ -19,6 +19,12 @@ from vicinal.late import pd
 def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     openpyxl = import_extra("openpyxl", "tables", "Reading xlsx")
     with decoding(path, "xlsx"):
+        with path.open("rb") as file:
+            if file.read(4) == b"\xd0\xcf\x11\xe0":
+                raise InputError(
+                    f"{path} is an .xls workbook or has a password, and Vicinal reads neither. "
+                    "Save it as .xlsx without a password, or as CSV."
+                )
         as_typed, computed = (openpyxl.load_workbook(path, data_only=x) for x in (False, True))
     filled = [each for each in as_typed.worksheets if any(map(_count, each.values))]
     filled = [each for each in filled if _has_columns(each, wanted)] or filled

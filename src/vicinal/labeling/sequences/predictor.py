@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.errors import InputError
 from vicinal.familiarity.findings import Finding, judge
 from vicinal.familiarity.fingerprints import of_sequences
 from vicinal.familiarity.tables import table_finding
@@ -121,13 +122,13 @@ class SequencePredictor(Predictor):
         stride = epochs.step / typical_steps(np.diff(positions))[1]
         if 1 / _OTHER_RATE < stride < _OTHER_RATE:
             return 1
-        is_live = self.schema.ahead is not None  # it can't know the rate before the rows are in
-        warnings.warn(
-            f"The rows come {stride:.3g} times as often as in training, "
-            + ("and a live model needs that rate." if is_live else "so they are resampled."),
-            stacklevel=2,
-        )
-        return 1 if is_live else stride
+        pace = f"The rows come {stride:.3g} times as often as in training"
+        if self.schema.ahead is not None:  # It can't know the rate before the rows are in.
+            raise InputError(
+                f"{pace}, and a live model needs that rate. Resample them, or fit at their rate."
+            )
+        warnings.warn(f"{pace}, so they are resampled.", stacklevel=2)
+        return stride
 
     def predict(self, X: Any, wanted: Wanted) -> Answer[Any]:
         """Return arrays in the table's own order, or lists of them for a list of tables."""

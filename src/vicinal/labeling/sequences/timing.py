@@ -14,7 +14,7 @@ from vicinal.errors import InputError
 from vicinal.labeling.sequences.rows import Arrangement, Rows
 from vicinal.settings import is_auto, number
 
-_GAP_STEPS = 10
+GAP_STEPS = 10
 _DURATIONS = str | timedelta | np.timedelta64
 
 
@@ -60,7 +60,7 @@ class Timing:
 
     def largest_step(self, max_gap: Any, epoch: int = 1) -> float:
         if is_auto(max_gap):
-            return _GAP_STEPS * (max(self.median, epoch * self.mean) if epoch > 1 else self.median)
+            return GAP_STEPS * (max(self.median, epoch * self.mean) if epoch > 1 else self.median)
         return inf if max_gap is None or max_gap == inf else self.distance("max_gap", max_gap)
 
 
@@ -75,7 +75,7 @@ def typical_steps(steps: NDArray) -> tuple[float, float]:
     if not (steps > 0).any():
         return 1.0, 1.0
     median = float(np.median(steps[steps > 0], overwrite_input=True))
-    return median, float(steps.mean(where=steps <= _GAP_STEPS * median))
+    return median, float(steps.mean(where=steps <= GAP_STEPS * median))
 
 
 def stretches(positions: NDArray | None, sequences: list[slice], max_gap: float) -> list[slice]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,13 @@ from vicinal.formats.tables.table import Table
 from vicinal.formats.tables.text import LINE, read_lines
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.model import predictor_of
-from vicinal.workflows.columns import known_features
+from vicinal.workflows.columns import converted, known_features
 from vicinal.workflows.inputs import list_files
+from vicinal.workflows.sequences.clocks import row_times
+from vicinal.workflows.sequences.several import check_restarts, column_of_sequences
 
 ROLES = ("text", "words", "sequence", "order")  # settings that name a column
+_APART = "Put each recording in a file of its own, and give their folder."
 
 
 def list_tables(
@@ -34,22 +38,59 @@ def list_tables(
     return list_files(source, TABLE_OR_TEXT_SUFFIXES, besides, fits)
 
 
-def read_for_model(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
-    """Read a table, and the model's features as it knows them, whatever they look like there."""
-    return columns_for(_read(path, model), model)
+def read_for_model(
+    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
+) -> tuple[Table, pd.DataFrame]:
+    """Read a table, and the model's features as it knows them, whatever they look like there.
+
+    The order stays in the file's own unit, as intervals and bouts have it; see `in_units`.
+    """
+    table, columns = columns_for(_read(path, model), model)
+    columns = on_one_clock(table, columns, model, zone)
+    if model.order is not None:
+        names, times = columns.get(model.sequence), columns[model.order]
+        check_restarts(table, times, names, _APART)
+        if names is None and times.duplicated().mean() > 0.25:
+            used = {table.find(name) for name in needed(model)}
+            if name := column_of_sequences(table, set(table.columns) - used, times):
+                raise InputError(f"{table.name} has several recordings, by {name!r}. {_APART}")
+    return table, columns
 
 
 def columns_for(table: Table, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
     table, schema = without_padding(table, model), predictor_of(model).schema.table
-    features = known_features(table, schema, summarize(model)["columns"])
+    features = known_features(table, schema, summarize(model)["columns"], conventions_of(model))
     return table, with_roles(dict(features.items()), table, model)
 
 
-def read_to_label(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
+def on_one_clock(
+    table: Table, columns: pd.DataFrame, model: SequenceLabeler, zone: tzinfo | None
+) -> pd.DataFrame:
+    if model.order is not None:
+        names = columns.get(model.sequence)
+        columns[model.order] = row_times(table, columns[model.order], str(model.order), names, zone)
+    return columns
+
+
+def in_units(
+    table: Table, columns: pd.DataFrame, order: Any, units: dict[str, str]
+) -> pd.DataFrame:
+    """Return the columns with their order in the model's unit, in which it knows steps and gaps."""
+    if str(order) not in units or not table.units:
+        return columns
+    columns = columns.copy(deep=False)
+    own = columns[order].rename(table.find(str(order)))
+    columns[order] = converted(table, own, units[str(order)])
+    return columns
+
+
+def read_to_label(
+    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
+) -> tuple[Table, pd.DataFrame]:
     """Read a table as `read_for_model` does, or plain text if the model needs no more."""
     may_be_text = suffix_of(path) == TEXT_SUFFIX and _takes_plain_text(model)
     if not may_be_text or _is_table_for(path, model):
-        return read_for_model(path, model)
+        return read_for_model(path, model, zone)
     table = read_lines(path)
     # The file is one sequence without gaps, and rows at one position stay in their order.
     constants = {name: 0 for name in (model.sequence, model.order) if name is not None}

@@ -1,8 +1,8 @@
 """Labels that come as intervals of time or depth, for each row of a recording."""
 
-import re
-import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import tzinfo
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -12,24 +12,32 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.formats.names import TABLE_OR_TEXT_SUFFIXES, stem_of
-from vicinal.formats.tables.files import read_table
+from vicinal.formats.tables import edf
 from vicinal.formats.tables.table import Table
 from vicinal.spelling import Speller
 from vicinal.workflows.inputs import list_files
 from vicinal.workflows.listing import check_file
 from vicinal.workflows.messages import listed, note
+from vicinal.workflows.sequences.clocks import parts_of
+from vicinal.workflows.sequences.sheets import (
+    LABEL,
+    SUBJECTS,
+    TOOLS_LABELS,
+    events_over,
+    read_sheet,
+)
+from vicinal.workflows.sequences.spans import spans_of
 
-FILE, LABEL = "file", "label"
-_ENDS = {"start": "start|begin|onset|from", "end": "end|stop|offset|to"}
-_MEASURE = r"([ _.-]?(time|date|datetime|timestamp|depth))?"
-_ZONED = re.compile(r".*:\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)")
+FILE = "file"
+_UNSCORED = "Sleep stage ?"  # one of the standard texts of EDF+
 
 
 class Intervals:
     """Those in one table or a folder of them, or without a ``source`` the recordings' own.
 
     ``label`` and ``sequence`` name columns, and labels are spelled as they are ``known``.
-    A ``label`` that is only ``remembered`` from the fit gives way to the one that bouts have.
+    A ``label`` that is only ``remembered`` from the fit gives way to the usual headings.
+    Times that state no zone are in ``zone``, and ``missing`` labels are none.
     """
 
     def __init__(
@@ -40,11 +48,14 @@ class Intervals:
         sequence: Any,
         known: Iterable[Any] = (),
         remembered: bool = False,
+        zone: tzinfo | None = None,
+        missing: Sequence[str] = (),
     ) -> None:
         self.label, self.sequence, self.known = label, sequence, list(known)
-        self._labels = [label, LABEL] if remembered else [label]
+        self._labels = [label, LABEL, *TOOLS_LABELS] if remembered else [label]
+        self._zone, self._missing = zone, (*missing, _UNSCORED)
         self._stems, self._extents = set(map(stem_of, recordings)), ""
-        self._unzoned: str | None = None
+        self._events: dict[str, None] = {}
         self.files: list[Path] = []
         self._shared = source is not None and not source.is_dir()
         self._several = len(recordings) > 1
@@ -56,9 +67,11 @@ class Intervals:
         check_file(source)
         self.files = list_files(source, TABLE_OR_TEXT_SUFFIXES, recordings)
         if self._shared:
-            self._by_recording = dict.fromkeys(recordings, _read(source))
+            self._by_recording = dict.fromkeys(recordings, read_sheet(source))
         else:
-            self._by_recording = {each: _read(self._partner(each, source)) for each in recordings}
+            self._by_recording = {
+                each: read_sheet(self._partner(each, source)) for each in recordings
+            }
 
     def _partner(self, recording: Path, folder: Path) -> Path:
         stem = stem_of(recording)
@@ -67,6 +80,9 @@ class Intervals:
             for each in self.files
             if stem_of(each).startswith(stem) and not stem_of(each)[len(stem)].isalnum()
         ]
+        # BIDS has sub-1_task-a_events.tsv for sub-1_task-a_eeg.edf.
+        events = f"{stem.rpartition('_')[0]}_events"
+        named = [each for each in self.files if stem_of(each) == events] or named
         if len(named) != 1:
             raise InputError(f"{folder} needs one table of intervals with the stem {stem!r}.")
         return named[0]
@@ -78,21 +94,23 @@ class Intervals:
         given = self._by_recording.get(recording, table.intervals)
         if given is None:
             raise InputError(f"{recording} has no annotations with a duration. Give --intervals.")
-        spans = self._spans(given, recording, positions, names)
+        spans = self._spans(given, recording, table, positions, names)
         if positions is not None and len(spans):
-            if _differ_in_zone(table, str(positions.name), given):
-                self._unzoned = given.name
             self._extents = (
                 f" {recording} runs from {positions.min()} to {positions.max()}, and its intervals "
                 f"from {spans['start'].min()} to {spans['end'].max()}."
             )
         self._unused |= dict.fromkeys((given.name, line) for line in given.index)
-        codes = np.zeros(len(table.index), int) if names is None else pd.factorize(names)[0]
-        labels = np.full(len(codes), None, object)
-        for rows in pd.Series(codes).groupby(codes).indices.values():
+        labels = np.full(len(table.index), None, object)
+        for rows in parts_of(names, len(labels)):
             own = spans if names is None else spans[spans["name"] == names.iloc[rows[0]]]
             places = np.arange(len(rows)) if positions is None else positions.to_numpy()[rows]
             order = np.argsort(places, kind="stable")
+            events = events_over(own, given.name.lower().endswith(edf.SUFFIXES), self.known)
+            self._events |= dict.fromkeys(map(repr, events))
+            for line in own.index[own["label"].isin(events)]:
+                self._unused.pop((given.name, line), None)
+            own = own[~own["label"].isin(events)]
             _check_overlaps(given.name, own)
             bounds = (
                 np.searchsorted(places[order], own[end].to_numpy()) for end in ("start", "end")
@@ -110,80 +128,81 @@ class Intervals:
                 f"No row lies in an interval of {unused[0][0]}.{self._extents} Check that both "
                 "name the sequences alike, and count time in the same way and time zone."
             )
-        if self._unzoned:
-            warnings.warn(
-                f"Of {self._unzoned} and its recordings, only one states a time zone, so the "
-                "other's times were taken as UTC. If they are local, add their zone, as in "
-                "09:10:00+01:00.",
-                stacklevel=1,
-            )
+        if self._events:
+            note(f"Left out as events that lie over the other labels: {listed(self._events)}.")
         for name in dict.fromkeys(name for name, _ in unused):
             lines = [line for own, line in unused if own == name]
             note(f"{name}: the intervals on these lines label no row: {listed(lines)}.")
 
     def _spans(
-        self, given: Table, recording: Path, positions: pd.Series | None, names: pd.Series | None
+        self,
+        given: Table,
+        recording: Path,
+        table: Table,
+        positions: pd.Series | None,
+        names: pd.Series | None,
     ) -> pd.DataFrame:
-        spans = pd.DataFrame({end: given.positions(_column_of(end, given)) for end in _ENDS})
-        is_dated = positions is not None and positions.dtype.kind == "M"
-        if any((column.dtype.kind == "M") != is_dated for _, column in spans.items()):
-            kind = "dates" if is_dated else "plain numbers"
-            raise InputError(f"{given.name}: start and end must be {kind}, as in {recording}.")
+        given, own_names = self._own_rows(given, recording, names)
+        if given.cells.empty:
+            return pd.DataFrame(columns=["start", "end", "label", "name"])
+        spans = spans_of(given, table, positions, own_names, self._zone)
         if (backward := spans["end"] < spans["start"]).any():
             raise InputError(f"{given.name}, line {backward.idxmax()}: it ends before it starts.")
-        spans["label"] = given.text(next(filter(given.find, self._labels), self.label), self.known)
-        by_file = given.find(FILE) if self.sequence != FILE else None
+        label = next(filter(given.find, self._labels), self.label)
+        label = given.require(label, "Name the column of labels with --label.")
+        given = replace(given, missing=(*given.missing, *self._missing))
+        spans = spans.assign(label=given.text(label, self.known), name=own_names)
+        return spans[spans["label"].notna() & (spans["end"] > spans["start"])]
+
+    def _own_rows(
+        self, given: Table, recording: Path, names: pd.Series | None
+    ) -> tuple[Table, pd.Series | None]:
+        """Return the intervals of this recording, and the name of each one's sequence."""
+        by_file, column = given.find(FILE) if self.sequence != FILE else None, None
         if names is not None:
             column = given.find(str(self.sequence)) or given.find("sequence")
-            if column is None and names.nunique() > 1:
+            known = set(map(str, names.unique()))
+            column = column or self._naming(given, known, filter(given.find, SUBJECTS))
+            if column is None and len(known) > 1:
                 given.require(str(self.sequence))
-            spell = Speller(names.unique())
-            spans["name"] = spell.column(given.identifiers(column)) if column else names.iloc[0]
         elif self._shared:
-            by_file = by_file or given.find("sequence") or self._naming_files(given)
+            stems = {
+                stem for stem in self._stems if not stem.isdigit()
+            }  # Numbers could be anything.
+            by_file = by_file or given.find("sequence") or self._naming(given, stems, given.columns)
             if by_file is None and self._several:
                 given.require(FILE, "Add it, with the name of each interval's recording.")
         if by_file and (self._several or given.identifiers(by_file).nunique() > 1):
             spell, stem = Speller([stem_of(recording)]), stem_of(recording)
             files = given.identifiers(by_file)
-            spans = spans[[stem in (spell(name), stem_of(Path(name))) for name in files]]
-        return spans[spans["label"].notna() & (spans["end"] > spans["start"])]
+            given = given.with_rows(files.map(lambda x: stem in (spell(x), stem_of(Path(x)))))
+        for other in filter(given.find, SUBJECTS) if column is None else ():
+            if len(subjects := given.text(other).dropna().unique()) > 1:
+                raise InputError(
+                    f"{given.name} has several of {other!r}: {listed(subjects)}. Keep those of "
+                    f"{recording.name}, or add a column {FILE!r} with each interval's recording."
+                )
+        if names is None or given.cells.empty:
+            return given, None
+        if column is None:
+            return given, pd.Series(names.iloc[0], given.index)
+        return given, Speller(names.unique()).column(given.identifiers(column))
 
-    def _naming_files(self, given: Table) -> str | None:
-        """Return the only column that holds recordings' names. Numbers could be anything."""
-        stems = {stem for stem in self._stems if not stem.isdigit()}
+    def _naming(self, given: Table, names: set[str], columns: Iterable[str]) -> str | None:
+        """Return the only one of the ``columns`` that holds some of these names."""
         found = [
             column
-            for column in given.columns
-            if column != given.find(self.label)
-            and stems & {name for cell in given.lines(column) for name in _as_stems(cell.strip())}
+            for column in columns
+            if column not in map(given.find, self._labels)
+            and names & {name for cell in given.as_typed(column) for name in _as_stems(cell)}
         ]
+        # BORIS names an observation and its video alike.
+        found = [column for column in found if column in SUBJECTS][:1] or found
         return found[0] if len(found) == 1 else None
 
 
 def _as_stems(cell: str) -> tuple[str, str]:
     return cell, PurePath(cell).stem
-
-
-def _column_of(end: str, given: Table) -> str:
-    """People head the ``end`` of an interval in many ways, such as "Start time" or "To"."""
-    heading = re.compile(f"({_ENDS[end]}){_MEASURE}", re.IGNORECASE)
-    found = [column for column in given.columns if heading.fullmatch(column)]
-    return found[0] if len(found) == 1 else end
-
-
-def _differ_in_zone(recording: Table, order: str, given: Table) -> bool:
-    def has_zone(table: Table, column: str) -> bool:
-        first = Table.lines(table, column).iloc[0]  # of its cells, which is quick if it is long
-        return bool(_ZONED.fullmatch(first.strip()))
-
-    start = _column_of("start", given)
-    return bool(recording.find(order)) and has_zone(recording, order) != has_zone(given, start)
-
-
-def _read(path: Path) -> Table:
-    table = read_table(path, ["start", "end"], may_be_long=path.suffix.lower() == ".edf")
-    return table.intervals or table
 
 
 def _check_overlaps(name: str, spans: pd.DataFrame) -> None:

@@ -5,11 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, tzinfo
 from pathlib import Path
 
 import pandas as pd
 
 from vicinal.atomic import scratch_folder
+from vicinal.conventions import conventions_of
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.familiarity.findings import judge
 from vicinal.formats.names import is_folder
@@ -25,18 +27,19 @@ from vicinal.workflows.outputs import Batch, check_outputs, check_table_name, dr
 from vicinal.workflows.prediction import label_files
 from vicinal.workflows.selection import name_of
 from vicinal.workflows.sequences.bouts import bouts_of
-from vicinal.workflows.sequences.columns import list_tables, read_to_label
+from vicinal.workflows.sequences.clocks import zone_of
+from vicinal.workflows.sequences.columns import in_units, list_tables, read_to_label
 from vicinal.workflows.sequences.intervals import FILE
 from vicinal.workflows.sequences.pipe import label_pipe
 
 
 def prepare_sequences(model: SequenceLabeler, job: Job) -> None:
-    job.allow_only("--shift --graph-cut --set --missing --intervals", "labels tables")
+    job.allow_only("--shift --graph-cut --set --missing --intervals --timezone", "labels tables")
 
 
 def predict_sequences(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batch:
     if [job.source, *outputs] == [PIPE, PIPE] and model.lookahead is not None and not job.intervals:
-        label_pipe(model)
+        label_pipe(model, zone_of(job.timezone))
         return Batch(1, [])
     with _through_files(job.source, outputs) as (source, places):
         return _label_tables(model, replace(job, source=source), places)
@@ -64,9 +67,10 @@ def _through_files(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, li
 def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batch:
     places = [*outputs, job.intervals] if job.intervals else outputs
     files = list_tables(job.source, model, [*places, job.model_file], or_text=True)
+    zone = zone_of(job.timezone)
     if job.intervals is None:
         return label_files(
-            job, files, outputs, lambda f, _, *to: label_table(model, f, None, *to), {}
+            job, files, outputs, lambda f, _, *to: label_table(model, zone, f, None, *to), {}
         )
     check_table_name(job.intervals)
     check_installed(job.intervals)
@@ -76,12 +80,12 @@ def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batc
     failures: list[str] = []
     if outputs:
         batch = label_files(
-            job, files, outputs, lambda f, _, *to: label_table(model, f, bouts, *to), {}
+            job, files, outputs, lambda f, _, *to: label_table(model, zone, f, bouts, *to), {}
         )
         failures = list(batch[1])
     for file in [each for each in files if each not in bouts]:  # such as those of an earlier run
         try:
-            label_table(model, file, bouts)
+            label_table(model, zone, file, bouts)
         except USERS_ERRORS as error:
             if not is_folder(job.source):
                 raise
@@ -96,24 +100,30 @@ def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batc
 
 def label_table(
     model: SequenceLabeler,
+    zone: tzinfo | None,
     source: Path,
     bouts: dict[Path, pd.DataFrame] | None,
     output: Path | None = None,
     probabilities: Path | None = None,
 ) -> None:
-    table, columns = read_to_label(source, model)
+    table, columns = read_to_label(source, model, zone)
     if output is not None:
         check_unpredicted(table)
     for path in filter(None, (output, probabilities)):
         check_format(path, table)
     predictor, names = predictor_of(model), [str(each) for each in model.classes_]
     with naming(source):
-        found = predictor.sorted(columns)
+        found = predictor.sorted(in_units(table, columns, model.order, conventions_of(model).units))
     judge([each.named(source) for each in found.unfamiliar], predictor.refuses)
     with naming(source):
         answer = predictor.by_sample(found, BOTH if probabilities or bouts is not None else LABELS)
     if bouts is not None:
-        bouts[source] = bouts_of(predictor, found, answer)
+        times, order = columns.get(model.order), str(model.order)
+        if times is None or times.dtype.kind != "M":
+            zone = None
+        elif not table.is_local(order):
+            zone = (zone or UTC) if table.is_zoned(order) else None
+        bouts[source] = bouts_of(predictor, found, answer, times, zone)
     places = found.places()
     if output is not None:
         labels = pd.Categorical.from_codes(answer.labels[places], names)

@@ -5,6 +5,7 @@ from codecs import getincrementaldecoder
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import tzinfo
 from io import StringIO
 from pathlib import Path
 from typing import Any, cast
@@ -15,17 +16,19 @@ from vicinal.formats.tables import csv
 from vicinal.labeling import SequenceLabeler
 from vicinal.workflows.columns import PREDICTED, check_unpredicted
 from vicinal.workflows.messages import naming
+from vicinal.workflows.sequences.clocks import LiveClock
 from vicinal.workflows.sequences.columns import columns_for, needed
 
 _NAME = Path("standard input")
 
 
-def label_pipe(model: SequenceLabeler) -> None:
+def label_pipe(model: SequenceLabeler, zone: tzinfo | None = None) -> None:
     """Copy CSV from standard input to standard output, with a column of labels."""
     stream, wanted = model.stream(), needed(model)
     header: list[str] = []
     waiting: deque[list[str]] = deque()
     delimiter, n_lines = "", 0
+    clock, order = zone and LiveClock(zone), model.order
 
     def give(labels: Iterable[Any]) -> None:
         _write([[*waiting.popleft(), str(label)] for label in labels], delimiter)
@@ -43,6 +46,8 @@ def label_pipe(model: SequenceLabeler) -> None:
             delimiter = table.delimiter
             _write([[*table.cells.columns, PREDICTED]], delimiter)
         table, columns = columns_for(table, model)
+        if clock and order and columns[order].dtype.kind == "M" and table.is_local(str(order)):
+            columns[order] = clock.in_utc(table.name, columns[order])
         waiting.extend(table.cells.to_numpy().tolist())
         with naming(_NAME):
             give(stream.push(columns))

@@ -16,7 +16,8 @@ from vicinal.labeling.sequences.rows import Rows
 from vicinal.workflows.job import Job
 from vicinal.workflows.scoring import assess_files, stage_scores
 from vicinal.workflows.selection import name_of
-from vicinal.workflows.sequences.columns import list_tables, read_for_model
+from vicinal.workflows.sequences.clocks import zone_of
+from vicinal.workflows.sequences.columns import in_units, list_tables, read_for_model
 from vicinal.workflows.sequences.intervals import Intervals
 
 
@@ -27,12 +28,22 @@ def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> di
             "or give it as --intervals."
         )
     files = list_tables(job.source, model, [job.intervals] if job.intervals else ())
-    tables, X = zip(*(read_for_model(path, model) for path in files), strict=True)
+    zone, conventions = zone_of(job.timezone), conventions_of(model)
+    tables, X = zip(*(read_for_model(path, model, zone) for path in files), strict=True)
     label = job.label or summarize(model)["label"] or "label"
     ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
     known, read = [*model.classes_.tolist(), *ignored], files
     if job.intervals or tables[0].intervals:
-        intervals = Intervals(job.intervals, files, label, model.sequence, known, not job.label)
+        intervals = Intervals(
+            job.intervals,
+            files,
+            label,
+            model.sequence,
+            known,
+            not job.label,
+            zone,
+            conventions.missing,
+        )
         y = [
             intervals.labels(file, table, own.get(model.order), own.get(model.sequence))
             for file, table, own in zip(files, tables, X, strict=True)
@@ -44,6 +55,9 @@ def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> di
     else:
         y = [table.text(label, known) for table in tables]
     y = [labels.where(~labels.isin(ignored), None) if ignored else labels for labels in y]
+    X = tuple(
+        in_units(*pair, model.order, conventions.units) for pair in zip(tables, X, strict=True)
+    )
     names = list(map(name_of, files))
     with one_warning(renamed={f"Table {index}": file for index, file in enumerate(files)}):
         assessment = assess_files(model, job, report, read, X=X, y=y, names=names)

@@ -98,7 +98,9 @@ def _judged_rows(model: Tagger, X: Any, job: Job) -> NDArray:
 
 
 def _features(table: Table, model: Tagger) -> pd.DataFrame:
-    return known_features(table, table_of(model), summarize(model)["columns"])
+    return known_features(
+        table, table_of(model), summarize(model)["columns"], conventions_of(model)
+    )
 
 
 def _listing(job: Job, paths: list[Path]) -> Table:

@@ -1,5 +1,6 @@
 """Reads what a table says about tagged items: their tags, their images, and the tags' tree."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -17,6 +18,7 @@ from vicinal.spelling import path_speller
 from vicinal.tagging.hierarchy import Hierarchy, paths_of
 from vicinal.workflows.inputs import list_files
 from vicinal.workflows.messages import listed, naming
+from vicinal.workflows.spellings import check_classes
 from vicinal.workflows.tags.pictures import open_picture
 
 FILE, TAGS = "file", "tags"
@@ -67,7 +69,10 @@ def read_tags(
     is_tagged = cells.map(lambda cell: bool(parsed[cell]))
     if not is_tagged.any():
         raise InputError(f"{table.name} has no tags in its column {label!r}. Fill them in.")
-    notes = doubts({path for paths in parsed.values() for path in paths})
+    every = {path for paths in parsed.values() for path in paths}
+    if hierarchy is None and not paths:
+        _check_tags(table.name, every)
+    notes = doubts(every)
     if not is_tagged.all() and not keep_untagged:
         lines = cells.index[~is_tagged]
         notes.append(
@@ -106,6 +111,19 @@ def open_tagged_images(
             "Give each image one row, with its tags joined by |."
         )
     return [open_picture(path, as_stored) for path in paths]
+
+
+def _check_tags(source: str, paths: set[str]) -> None:
+    """Refuse to learn a tag that is other tags in a list, or another in other letters."""
+    tags = sorted(with_ancestors(paths))
+    check_classes(source, tags)
+    for path in sorted(paths):
+        parts = [part.strip() for part in re.split(r"[,;\n]", path)]
+        if len(parts) > 1 and any(part in tags for part in parts):
+            raise InputError(
+                f"{source} has {path!r}, which seems to be several tags. Put | between them, or "
+                "if it is one, give it a name without a comma or semicolon."
+            )
 
 
 def doubts(paths: Iterable[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,16 @@ from vicinal.errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES
 from vicinal.formats.tables.table import Table
 from vicinal.tagging import KroneckerFeatures, Tagger
-from vicinal.workflows.columns import column_notes, feature_names, title_notes
+from vicinal.workflows.columns import (
+    column_notes,
+    feature_names,
+    row_counters,
+    title_notes,
+    units_of,
+)
 from vicinal.workflows.messages import listed, naming
 from vicinal.workflows.settings import apply_settings
-from vicinal.workflows.spellings import marker_notes, spelling_notes
+from vicinal.workflows.spellings import markers_in, spelling_notes, unmet_markers
 from vicinal.workflows.tags.class_folders import read_class_folders
 from vicinal.workflows.tags.tables import (
     FILE,
@@ -70,19 +77,25 @@ def read_tagged(
     if label in (file, group):
         raise InputError(f"{source}: --label needs a column of its own.")
     taken = {label, file, group, *map(table.require, drop)}
+    named = [] if images else feature_names(table, taken)
+    markers = markers_in(map(table.feature, named), table.as_typed(label))
+    table = replace(table, missing=(*table.missing, *markers))
     table, tags, notes = read_tags(table, label, keep_untagged, tree)
-    notes += title_notes(table) + marker_notes(table.as_typed(label).to_frame())
+    notes += title_notes(table)
 
     X: Any
+    unmet: tuple[str, ...] = ()
     if images is not None:
         X = open_tagged_images(table, file or FILE, images)
         files += [Path(image.name) for image in X]
     else:
-        X = _features(table, feature_names(table, taken), file)
-        notes += spelling_notes(X) + marker_notes(X)
+        counters = row_counters(pd.DataFrame({name: table.feature(name) for name in named}))
+        X = _features(table, [name for name in named if name not in counters], file)
+        unmet = unmet_markers(column for _, column in X.items())
+        notes += spelling_notes(X)
         if file is not None:
             notes.append(f"The column {file!r} is no feature. To learn from images, give --images.")
-        notes += column_notes(table, taken, X)
+        notes += column_notes(table, taken, counters)
     groups = None if group is None else table.groups(group).tolist()
     lines = [f"line {line}" for line in table.cells.index]
     columns = {"label": label, "file": file or FILE}
@@ -95,7 +108,12 @@ def read_tagged(
         names=lines if images is None else table.identifiers(file or FILE).tolist(),
         notes=notes,
         naming=partial(naming, source) if images is None else nullcontext,
-        conventions=Conventions(columns=columns, missing=table.missing),
+        conventions=Conventions(
+            columns=columns,
+            missing=table.missing,
+            units=units_of([table], named),
+            unmet_markers=unmet,
+        ),
     )
 
 
