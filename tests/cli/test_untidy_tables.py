@@ -87,6 +87,13 @@ def test_a_doubtful_class_is_refused(vicinal, table, odd, remedy):
     assert remedy in vicinal.refuses("fit", "sequences", "t.csv", "-o", "m")
 
 
+@pytest.mark.parametrize(("odd", "remedy"), [("sand, clay", "Put |"), ("Sand", "Spell them alike")])
+def test_a_doubtful_tag_is_refused(vicinal, table, odd, remedy):
+    tags = table["label"].map({1: "sand", 2: "clay"}).mask(table.index < 3, odd)
+    table[["x"]].assign(tags=tags).to_csv("t.csv", index=False)
+    assert remedy in vicinal.refuses("fit", "tags", "t.csv", "-o", "m")
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "remedy"),
     [

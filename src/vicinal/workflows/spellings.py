@@ -40,9 +40,13 @@ def _alike(values: Iterable[object]) -> list[list[str]]:
 
 
 def check_classes(source: Path | str, classes: Iterable[object]) -> None:
-    """Refuse what is probably no class of its own. In short codes, case may be meant."""
+    """Refuse what is probably no class of its own. In short codes, case may be meant.
+
+    If None is among them, the table leaves its missing labels empty, so that NA is a class.
+    """
     classes = list(classes)
-    if marker := next((each for each in ("NA", "N/A", "n/a") if each in classes), None):
+    marker = next((each for each in ("NA", "N/A", "n/a") if each in classes), None)
+    if marker and None not in classes:
         raise InputError(
             f"{source} has the label {marker!r}. If that means unlabeled, give --missing {marker}. "
             "If it is a class, rename it."

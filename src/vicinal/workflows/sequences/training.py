@@ -109,7 +109,8 @@ def read_sequences(
     if model.ignore_label is not None:
         y = [labels.where(labels != str(model.ignore_label), None) for labels in y]
     if first.has_features:
-        check_classes(intervals or source, pd.concat(y).unique())
+        classes = pd.concat(y).drop_duplicates()
+        check_classes(intervals or source, classes.dropna() if by_interval else classes)
     for table, columns, labels in zip(tables, X, y, strict=True):
         # Over several files, a category that has one block in each may well be a feature.
         _check_one_sequence(

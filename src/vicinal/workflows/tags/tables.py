@@ -1,7 +1,7 @@
 """Reads what a table says about tagged items: their tags, their images, and the tags' tree."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -69,10 +69,10 @@ def read_tags(
     is_tagged = cells.map(lambda cell: bool(parsed[cell]))
     if not is_tagged.any():
         raise InputError(f"{table.name} has no tags in its column {label!r}. Fill them in.")
-    every = {path for paths in parsed.values() for path in paths}
-    if hierarchy is None and not paths:
-        _check_tags(table.name, every)
-    notes = doubts(every)
+    counts = Counter(path for cell in cells for path in parsed[cell])
+    if hierarchy is None and not paths:  # A tag that occurs once is hardly learned.
+        _check_tags(table.name, {path for path in counts if counts[path] > 1}, not is_tagged.all())
+    notes = doubts(set(counts))
     if not is_tagged.all() and not keep_untagged:
         lines = cells.index[~is_tagged]
         notes.append(
@@ -113,10 +113,10 @@ def open_tagged_images(
     return [open_picture(path, as_stored) for path in paths]
 
 
-def _check_tags(source: str, paths: set[str]) -> None:
+def _check_tags(source: str, paths: set[str], has_blanks: bool) -> None:
     """Refuse to learn a tag that is other tags in a list, or another in other letters."""
     tags = sorted(with_ancestors(paths))
-    check_classes(source, tags)
+    check_classes(source, [*tags, None] if has_blanks else tags)
     for path in sorted(paths):
         parts = [part.strip() for part in re.split(r"[,;\n]", path)]
         if len(parts) > 1 and any(part in tags for part in parts):
