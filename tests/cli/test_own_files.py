@@ -46,12 +46,12 @@ def test_an_observers_sheet_needs_no_renaming(sheet, ends, vicinal):
     assert again["accuracy"] == 1
 
 
-def test_a_sheet_without_the_loggers_zone_is_remarked_on(sheet, vicinal):
+def test_a_sheet_without_the_loggers_zone_is_refused(sheet, vicinal):
     command = *FIT, "--intervals", "sheet.csv", "-o", "m.vicinal"
     sheet.to_csv("sheet.csv", index=False)
     assert "zone" not in vicinal.warns(*command)
     sheet.replace("Z$", "", regex=True).to_csv("sheet.csv", index=False)
-    assert "only one states a time zone" in vicinal.warns(*command)
+    assert "--timezone" in vicinal.refuses(*command)
     sheet.replace("T09", "T10", regex=True).to_csv("sheet.csv", index=False)
     message = vicinal.refuses(*command)
     assert "runs from 2024-05-01 09:00:00" in message and "from 2024-05-01 10:00:00" in message
