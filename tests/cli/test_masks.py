@@ -44,7 +44,7 @@ def test_what_was_left_unpainted_is_not_learned(vicinal, blobs, rest):
     tifffile.imwrite("a.tif", image)
     tifffile.imwrite("mask.tif", strokes)
     fit = ("fit", "pixels", "a.tif", "mask.tif", "-o", "m", *QUICK)
-    assert f"--ignore-label {rest} " in vicinal.refuses(*fit)
+    assert f"--ignore-label {rest}." in vicinal.refuses(*fit)
     with pytest.raises(ValueError, match=f"ignore_label={rest}"):
         PixelLabeler().fit(image, strokes)
     for remedy, count in (("--ignore-label", rest), 2), (("--preset", "masks"), 3):

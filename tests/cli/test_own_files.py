@@ -75,7 +75,7 @@ def wells(tmp_path):
 
 def test_strokes_on_white_give_totals_in_the_wells_units(wells, vicinal):
     command = "fit", "pixels", "wells", "painted", "-o", "m.vicinal", "--set", "stages=1"
-    assert "--ignore-label '#ffffff'" in vicinal.warns(*command, "--ignore-label", "0")
+    assert "--ignore-label '#ffffff'" in vicinal.refuses(*command, "--ignore-label", "0")
     assert "unpainted" not in vicinal.warns(*command, "--ignore-label", "#ffffff")
     vicinal.succeeds("predict", "m.vicinal", "wells", "-o", "out", "--summary", "totals.csv")
     totals = pd.read_csv("totals.csv").query("`class` == 2")
@@ -98,11 +98,13 @@ def test_pictures_from_the_web_are_read(suffix, tmp_path):
     np.testing.assert_array_equal(frame.read(), colors)
 
 
-def test_polygons_whose_classes_differ_in_case_are_remarked_on(vicinal):
+def test_polygons_whose_classes_differ_in_case_are_of_one_class(vicinal):
     geopandas = pytest.importorskip("geopandas")
     vicinal.succeeds("sample", "land")
     polygons = geopandas.read_file("land/training.gpkg")
     polygons.loc[polygons["cover"].eq("water").idxmax(), "cover"] = "Water"
     polygons.to_file("typed.gpkg")
     given = "land/scene.tif", "typed.gpkg", "--label", "cover", "--preset", "scribbles"
-    assert "'Water' and 'water'" in vicinal.succeeds("fit", "pixels", *given, "-o", "m.vicinal")
+    assert "'Water' as 'water'" in vicinal.warns("fit", "pixels", *given, "-o", "m.vicinal")
+    names = vicinal.reports("info", "m.vicinal")["names"]
+    assert [*names.values()] == ["crops", "forest", "town", "water"]

@@ -17,8 +17,9 @@ from vicinal.workflows.training_sets import TrainingSet
 
 
 def report_assessment(
-    path: Path, assessment: Scores, model: Any, job: Job, legend: Mapping[str, Any]
+    path: Path, assessment: Scores, model: Any, job: Job, legend: Mapping[str, Any] | None = None
 ) -> None:
+    legend = legend or {}
     facts = _facts(
         model,
         legend,

@@ -29,7 +29,7 @@ def assess_files(
     assessment = assess(model, **arguments, with_influences=report is not None)
     check(assessment)
     if report is not None:
-        report_assessment(report, assessment, model, job, legend or {})
+        report_assessment(report, assessment, model, job, legend)
     return assessment
 
 

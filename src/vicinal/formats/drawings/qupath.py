@@ -31,7 +31,8 @@ def read(path: Path, document: Any, field: str | None) -> Annotations | None:
     shapes: list[Shape] = []
     detections: list[Shape] = []
     cores: list[Shape] = []
-    colors, left_out = {}, []
+    colors: dict[str, Color] = {}
+    left_out = []
     for number, feature in enumerate(features, 1):
         properties = feature["properties"]
         label, color = _class_of(properties.get(field or "classification"))

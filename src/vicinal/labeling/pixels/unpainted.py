@@ -25,6 +25,13 @@ _SHIFT = 0.15  # standard deviations
 _GAP_APART, _GAP_TOUCHING = 0.4, 0.12
 
 
+class UnpaintedError(InputError):
+    """Its second argument is the value that seems to be unpainted."""
+
+    def __str__(self) -> str:
+        return self.args[0]
+
+
 def check_painted(
     scenes: Sequence[ImageScene], targets: Targets, name: str, work: Workspace
 ) -> None:
@@ -52,11 +59,12 @@ def check_painted(
         gap = _GAP_APART if is_apart else _GAP_TOUCHING
         if across.shape[-1] >= _FEWEST_SAMPLES and _goes_on(across, inside, gap):
             value = targets.classes[rest]
-            raise InputError(
+            raise UnpaintedError(
                 f"{name}: the value {value} fills {100 * share:.0f} % of the masks, and looks no "
                 f"different from class {targets.classes[code]} beside it, so it seems to be what "
                 f"was left unpainted. If so, give --ignore-label {value} (in Python, "
-                f"ignore_label={value}). If it really is a class, give --preset masks."
+                f"ignore_label={value}). If it really is a class, give --preset masks.",
+                int(value),
             )
 
 

@@ -25,7 +25,7 @@ def score_objects(model: ObjectLabeler, job: Job, report: Path | None) -> dict[s
         numbered=True,
         unannotated=job.unannotated,
     )
-    data = {"X": labeled.images, "y": labeled.labels.masks, "names": labeled.names}
+    data: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks, "names": labeled.names}
     assessment = assess_files(model, job, report, labeled.files, **data)
     return {
         "kind": assessment.kind,

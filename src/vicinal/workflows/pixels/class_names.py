@@ -101,7 +101,7 @@ def renumbered(
                 f"{mask.name} has the classes {listed(own.values())}, and the model has none of "
                 f"them. {_remedy(classes, known)}"
             )
-        table = {}
+        table: dict[int, int] = {}
         for value, name in own.items():
             if name.casefold() not in number:
                 taken = {*names, *classes, *table.values()}

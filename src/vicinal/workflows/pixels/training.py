@@ -1,19 +1,23 @@
 """Reads images and their labels, and sets up the `PixelLabeler` for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vicinal.conventions import Conventions
+from vicinal.errors import InputError
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.pixels.image_labeler import ImageLabeler
+from vicinal.labeling.pixels.unpainted import UnpaintedError
 from vicinal.workflows.inputs import pair_files, read_groups
 from vicinal.workflows.pixels.annotated_files import sources_of
 from vicinal.workflows.pixels.labeled_images import masks_of, open_labeled
-from vicinal.workflows.pixels.mask_classes import read_classes
+from vicinal.workflows.pixels.mask_classes import hex_code, read_classes
 from vicinal.workflows.pixels.mask_survey import check_not_objects
 from vicinal.workflows.pixels.polygon_labels import Drawing, deal_polygons
 from vicinal.workflows.settings import apply_settings
@@ -97,9 +101,29 @@ def read_pixels(
     arguments["groups"] = labeled.groups(given)
     found = model, arguments, images, labels, files, labeled.names, labeled.labels.notes
     conventions = Conventions(legend=labeled.labels.legend)
+    naming = partial(_naming_colors, labeled.labels.legend)
     if labeled.drawings and len(set(arguments["groups"] or labeled.names)) == 1:
-        return PolygonSet(*found, conventions=conventions, drawings=labeled.drawings)
-    return TrainingSet(*found, conventions=conventions)
+        return PolygonSet(*found, naming, conventions, labeled.drawings)
+    return TrainingSet(*found, naming, conventions)
+
+
+@contextmanager
+def _naming_colors(legend: Mapping[str, Any]) -> Iterator[None]:
+    """The model sees only numbers, where the user painted colors or drew shapes."""
+    try:
+        yield
+    except UnpaintedError as error:
+        message, value = error.args
+        if legend.get("by_color"):
+            color = hex_code(legend["colors"][value])
+            message = message.replace(f"the value {value}", f"the color {color}")
+            remedy = f"--ignore-label '{color}'"
+        else:
+            remedy = (
+                "--unannotated unlabeled" if "unannotated" in legend else f"--ignore-label {value}"
+            )
+        given = f"--ignore-label {value} (in Python, ignore_label={value})"
+        raise InputError(message.replace(given, remedy)) from None
 
 
 def set_up(
