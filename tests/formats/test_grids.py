@@ -83,8 +83,10 @@ def test_a_nifti_mask_elsewhere_is_refused_and_one_without_a_place_is_not(tmp_pa
         with pytest.raises(InputError, match=r"m\.nii is on another grid.*pixels away"):
             lined_up(image, nifti(tmp_path / "m.nii", VOLUME, affine))
     assert lined_up(image, nifti(tmp_path / "m.nii", VOLUME, None)) == [VOLUME.tolist()]
-    with pytest.warns(UserWarning, match="only a default affine"):
-        assert lined_up(image, nifti(tmp_path / "m.nii", VOLUME, np.eye(4))) == [VOLUME.tolist()]
+    unplaced = nifti(tmp_path / "m.nii", VOLUME, np.eye(4))
+    assert lined_up(nifti(image, VOLUME, np.diag([2, 3, 4, 1])), unplaced) == [VOLUME.tolist()]
+    with pytest.raises(InputError, match=r"only a default affine.*image's affine"):
+        lined_up(nifti(image, VOLUME, np.diag([-2, 3, 4, 1])), unplaced)
 
 
 @pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -229,13 +231,17 @@ def test_any_output_lines_up_with_its_input(tmp_path, legend_of, name, axes):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_mask_that_may_ignore_its_images_orientation_gets_a_warning(tmp_path):
+def test_a_mask_that_may_ignore_its_images_orientation_is_refused(tmp_path, legend_of):
     def saved(name, values, orientation):
         tifffile.imwrite(tmp_path / name, values, extratags=[(274, "H", 1, orientation, True)])
         return tmp_path / name
 
     flipped, sideways = saved("a.tif", PLANE, 4), saved("b.tif", PLANE, 5)
-    with pytest.warns(UserWarning, match="plain.tif is taken to be upright"):
-        assert lined_up(flipped, saved("plain.tif", PLANE, 1)) == [PLANE.tolist()]
+    with pytest.raises(InputError, match=r"plain\.tif has none"):
+        lined_up(flipped, saved("plain.tif", PLANE, 1))
+    assert lined_up(sideways, tmp_path / "plain.tif") == [PLANE.T.tolist()]
+    for ours in tmp_path / "ours.tif", tmp_path / "ours.png":
+        write_labels(ours, [PLANE], legend_of(np.unique(PLANE)), open_frames(flipped)[0])
+        assert lined_up(flipped, ours) == [PLANE.tolist()]
     assert lined_up(flipped, saved("tagged.tif", PLANE, 4)) == [PLANE[::-1].tolist()]
     assert lined_up(sideways, saved("upright.tif", PLANE.T, 1)) == [PLANE.T.tolist()]

@@ -114,6 +114,13 @@ def test_named_bands_are_taken_by_name(saved):
     check(fitted(RGB), saved(RGB[..., ::-1], GRAY, names=("Blue", "Green", "Red", "NIR")), RGB)
     with pytest.warns(UserWarning, match="fourth band, which is left out"):
         check(fitted(RGB), saved(RGB, GRAY, names=("B1", "B2", "B3", "B4")), RGB)
+    with pytest.raises(InputError, match="doesn't say which are colors"):
+        check(fitted(RGB), saved(BANDS[..., :4].astype(np.uint16)), None)
+    renamed = saved(RGB, names=("a", "y", "x"))
+    with pytest.raises(InputError, match=r"unknown which is which.*--allow-unfamiliar"):
+        check(schema, renamed, None)
+    with pytest.warns(UserWarning, match="taken to be the same"):
+        scenes_to_label([renamed], schema, None, None, refuses=False)
     with pytest.warns(
         UserWarning, match="'a', 'b', 'x', but the model was fitted to 'a', 'b', 'c'"
     ):
@@ -158,7 +165,7 @@ def test_the_tagger_sees_one_gray_however_it_is_saved(saved):
     images = [saved(*[GRAY] * count, suffix=".png") for count in (1, 3)]
     rows = KroneckerFeatures(n_jobs=1).transform([*images, saved(GRAY, ALPHA | 255, suffix=".png")])
     np.testing.assert_allclose(rows[1:], rows[[0, 0]], atol=1e-4)
-    with pytest.warns(UserWarning, match="2 bands and no alpha"):
+    with pytest.raises(InputError, match="2 stains or bands"):
         KroneckerFeatures(n_jobs=1).transform([saved(GRAY, GRAY)])
 
 

@@ -72,7 +72,7 @@ def test_a_dask_array_is_labeled_only_when_computed_and_only_once(blobs):
     image, mask = blobs((40, 50))
     model, reads = PixelLabeler(features=Channels(), stages=1).fit(image, mask > 0), []
     counted = da.from_array(image, 25).map_blocks(lambda b: reads.append(1) or b, meta=image[:0])
-    result, expected = model.predict(counted), model.predict(image)
+    result, expected = model.predict(counted), model.predict(image).astype(np.uint8)
     model.fit(-image, mask > 0)
     assert not reads
     np.testing.assert_array_equal(result.compute(), expected, strict=True)
@@ -80,13 +80,14 @@ def test_a_dask_array_is_labeled_only_when_computed_and_only_once(blobs):
     assert len(reads) == counted.npartitions
 
 
-def test_a_lazy_answer_says_when_no_data_needs_a_wider_type(blobs):
+def test_a_lazy_answer_has_a_type_that_holds_the_label_for_no_data(blobs):
     image, mask = blobs((40, 50))
     model = PixelLabeler(features=Channels(), stages=1).fit(image, mask > 0)
+    assert model.predict(da.from_array(image.astype(np.int16))).dtype == bool
     image[:3] = np.nan
-    with pytest.warns(UserWarning, match="needs uint8"):
-        labels = model.predict(da.from_array(image)).compute()
-    np.testing.assert_array_equal(labels, model.predict(image), strict=True)
+    labels = model.predict(da.from_array(image))
+    da.store(labels, stored := np.empty(labels.shape, labels.dtype))
+    np.testing.assert_array_equal(stored, model.predict(image), strict=True)
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+from typing import Any, BinaryIO
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo, is_zipfile
 
 from vicinal.atomic import replacing
 from vicinal.errors import InputError
@@ -18,6 +18,7 @@ MOST_BYTES = 2 * 2**30
 MOST_JSON_BYTES = 64 * 2**20
 _MOST_MEMBERS = 50_000
 _HEADER = "header.json"
+_FIRST_NAME = 30  # bytes into a zip
 # Whatever the standard library and our own checks raise on bytes that aren't what they should be.
 _DAMAGE = (
     BadZipFile,
@@ -36,6 +37,10 @@ _DAMAGE = (
 
 class ModelFileError(InputError):
     """A model file that can't be opened or written."""
+
+
+class NoModelError(ModelFileError):
+    """A file of another format, given in place of a model."""
 
 
 def _digest(members: Mapping[str, bytes]) -> str:
@@ -79,7 +84,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[ZipFile, dict[str, Any]]]:
-    with path.open("rb") as file, reporting_damage(path), ZipFile(file) as archive:
+    with path.open("rb") as file, reporting_damage(path), _zip(path, file) as archive:
         _check_sizes(path, {member.filename: member.file_size for member in archive.infolist()})
         header = json.loads(_read(archive, _HEADER))
         if type(header["format"]) is not int or header["format"] < 1:
@@ -90,6 +95,17 @@ def _opened(path: Path) -> Iterator[tuple[ZipFile, dict[str, Any]]]:
                 f"format {FORMAT}. Upgrade Vicinal to open it."
             )
         yield archive, header
+
+
+def _zip(path: Path, file: BinaryIO) -> ZipFile:
+    """A model starts with its header's entry, which tells a damaged one from another format."""
+    start = file.read(_FIRST_NAME + len(_HEADER))
+    if is_zipfile(file):
+        if _HEADER in (archive := ZipFile(file)).namelist() or start.endswith(_HEADER.encode()):
+            return archive
+    elif b"PK".startswith(start[:2]) or not any(start):
+        raise ValueError("it is cut off or overwritten")
+    raise NoModelError(f"{path} is no Vicinal model. Give a file that `vicinal fit` has written.")
 
 
 def _read(archive: ZipFile, name: str) -> bytes:

@@ -22,6 +22,7 @@ _picture = partial(
     describe=pillow.describe,
     describe_as_stored=partial(pillow.describe, as_stored=True),
     read_resolution=pillow.read_resolution,
+    has_sidecars=True,
 )
 _array = partial(ImageFormat, holds_stacks=True, holds_probabilities=True)
 _tiff = partial(
@@ -29,6 +30,7 @@ _tiff = partial(
     describe=tiff_reading.describe,
     describe_as_stored=partial(tiff_reading.describe, as_stored=True),
     read_resolution=tiff_reading.read_resolution,
+    has_sidecars=True,
     read_key=keys.of_tiff,
     members=tiff_reading.members,
     slot=slots.TRAILER,

@@ -1,5 +1,6 @@
 """Formats that people have and Vicinal doesn't read, with the way out of each."""
 
+import re
 from pathlib import Path
 
 _SLIDE = (
@@ -42,8 +43,33 @@ _FOREIGN = {
     ".gt3x .cwa .agd": ("an accelerometer's own file", "Export it as CSV with its maker's program"),
     ".dlis .lis": ("a binary well log", "Export it as LAS 2.0"),
     ".boris": ("a BORIS project", "In BORIS, export the aggregated events as CSV"),
+    ".jxl": ("a JPEG XL picture", "Save it as PNG or TIFF"),
+    ".n5": ("an N5 store", "Export it as OME-Zarr or HDF5"),
 }
 _BY_SUFFIX = {suffix: row for suffixes, row in _FOREIGN.items() for suffix in suffixes.split()}
+# By its first bytes: what a file is, and the suffixes that it may have.
+_SIGNATURES = {
+    rb"\x89PNG": ("a PNG picture", ".png"),
+    rb"\xff\xd8\xff": ("a JPEG picture", ".jpg .jpeg"),
+    rb"GIF8[79]a": ("a GIF picture", ".gif"),
+    rb"RIFF....WEBP": ("a WebP picture", ".webp"),
+    rb"BM....\0{4}": ("a BMP picture", ".bmp"),
+    rb"II[*+]\0|MM\0[*+]": ("a TIFF image", ".tif .tiff"),
+    rb"\x89HDF": ("an HDF5 file", ".h5 .hdf5 .ilp"),
+    rb"\x93NUMPY": ("a NumPy array", ".npy"),
+    rb"ZISRAWFILE": ("a CZI image", ".czi"),
+    rb"\xda\xce\xbe\x0a": ("an ND2 image", ".nd2"),
+    rb"\x70\0\0\0....\x2a": ("a LIF project", ".lif"),
+    rb".{344}n\+1\0": ("a NIfTI volume", ".nii"),
+    rb"\x0e\x03\x13\x01": ("an HDF4 file", ".hdf"),
+    rb"....ftyp(hei|hev|mif1|avi[fs])": ("a HEIF or AVIF picture", ".heic"),
+    rb"\0\0\0\x0cjP  ": ("a JPEG 2000 picture", ".jp2 .nd2"),
+    rb"\0\0\0\x0cJXL |\xff\x0a": ("a JPEG XL picture", ".jxl"),
+    rb".{128}DICM": ("a DICOM file", ".dcm"),
+    rb"NRRD000": ("an NRRD volume", ".nrrd"),
+    rb"%PDF-": ("a PDF document", ".pdf"),
+    rb"MATLAB \d": ("a MATLAB file", ".mat"),
+}
 
 
 def how_to_export(path: Path) -> str | None:
@@ -55,3 +81,25 @@ def how_to_export(path: Path) -> str | None:
     if row := _BY_SUFFIX.get(path.suffix.lower()):
         return f"{path} is {row[0]}, which Vicinal doesn't read. {row[1]}."
     return None
+
+
+def content_of(path: Path) -> tuple[str, list[str]] | None:
+    """Tell a file's format by its first bytes, with the suffixes that go with it."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        start = file.read(512)
+    for pattern, (what, suffixes) in _SIGNATURES.items():
+        if re.match(pattern, start, re.DOTALL):
+            return what, suffixes.split()
+    return None
+
+
+def how_to_rename(path: Path) -> str | None:
+    """Say what the file is and what to do, if its content is another format's than its name."""
+    what, suffixes = content_of(path) or ("", [])
+    if not suffixes or path.suffix.lower() in suffixes:
+        return None
+    if row := _BY_SUFFIX.get(suffixes[0]):
+        return f"{path} is {what} despite its name, and Vicinal doesn't read those. {row[1]}."
+    return f"{path} is {what} despite its name. Rename it to end in {suffixes[0]}."

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from vicinal.errors import USERS_ERRORS
 from vicinal.formats.catalog import FORMATS, TEXT
+from vicinal.formats.images.georeferences import sidecar_of
 from vicinal.formats.members import safe
 from vicinal.formats.rows import AnnotationFormat, Format, ImageFormat, TableFormat
 
@@ -115,6 +116,8 @@ def output_suffix(source: Path, probabilities: bool = False) -> str:
     ['.ome.tif', '.png', '.tsv', '.csv']
     """
     suffix = suffix_of(source)
+    if (own := format_of(source, ImageFormat)) and own.has_sidecars and sidecar_of(source):
+        return suffix if own.georeferenced else ".tif"
     while isinstance(row := BY_SUFFIX[suffix], ImageFormat) and not row.can_write(probabilities):
         suffix = row.fallback
     return suffix if isinstance(row, ImageFormat) or suffix in WRITTEN_TABLE_SUFFIXES else ".csv"

@@ -49,6 +49,7 @@ class ImageFormat(Format):
     read_resolution: Callable[[Path], Resolution | None] | None = None
     read_by: str = ""  # the optional module for a format that often lies beside its own exports
     read_key: Callable[[Path], Key] | None = None  # what a label image says of its values
+    has_sidecars: bool = False  # A world file beside it may place it on a map.
     holds_stacks: bool = False  # volumes and time series
     holds_probabilities: bool = False
     widest_labels: type[np.integer] = np.int64

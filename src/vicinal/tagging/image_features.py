@@ -12,13 +12,12 @@ from sklearn.utils import Tags
 
 from vicinal.archive.names import saved_as
 from vicinal.errors import InputError
-from vicinal.lattice.axes import as_raster
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import single_threaded_libraries, workspace
 from vicinal.runtime import threads_of
 from vicinal.settings import choice, whole_number
 from vicinal.tagging.descriptors import leading_factor, multiscale
-from vicinal.tagging.pictures import opaque_planes
+from vicinal.tagging.pictures import as_image, opaque_planes
 
 _BATCH = 16  # images to draw at once from an iterator, for each thread
 
@@ -121,16 +120,7 @@ def _batches(images: Any, size: int) -> Iterator[list[Raster]]:
     if is_one_image or isinstance(images, str) or not isinstance(images, Iterable):
         given = f"one array of shape {shape}" if shape else f"a {type(images).__name__}"
         raise InputError(f"Expected a list of images, not {given}. Put a single image in a list.")
-    rasters = (_raster(image, f"Image {index}") for index, image in enumerate(images))
+    rasters = (as_image(image, f"Image {index}") for index, image in enumerate(images))
     step = None if isinstance(images, Sequence | np.ndarray) else size
     while batch := list(islice(rasters, step)):
         yield batch
-
-
-def _raster(image: Any, name: str) -> Raster:
-    try:
-        return as_raster(image, name)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"{name} is not an array. Give rows of equal length.") from error

@@ -16,6 +16,7 @@ from vicinal.errors import InputError
 from vicinal.features.tables import UNSEEN, TableSchema, as_frame
 from vicinal.spelling import without_markers
 from vicinal.tagging.image_features import KroneckerFeatures, described
+from vicinal.tagging.stains import as_pictures
 
 _COMMONEST = 200  # of a column's categories count however rare they are
 _MOST_CATEGORIES = 5000
@@ -40,13 +41,14 @@ class Items:
     """What a tagger takes: images, by their ``features`` or a ``backbone``, or a ``table``'s rows.
 
     Each categorical column has the codes that are ``flagged``. A model that was saved without any
-    flags the commonest categories.
+    flags the commonest categories. Images have 2 or 4 ``stains``, or 0 if they are pictures.
     """
 
     features: KroneckerFeatures | None
     table: TableSchema | None
     flagged: list[NDArray | None] | None = None
     backbone: Backbone | None = None
+    stains: int | None = None
 
     @classmethod
     def of_table(cls, X: Any) -> "Items":
@@ -62,10 +64,10 @@ class Items:
         if are_images(X) != (self.table is None):
             wanted = "a list of images" if self.table is None else "a table of features"
             raise InputError(f"This model was fitted to {wanted}. Give it one, also for one item.")
-        if self.backbone is not None:
-            return described(X, partial(_summary, self.backbone), n_jobs)
         if self.table is None:
-            return clone(self.features).set_params(n_jobs=n_jobs).transform(X)
+            return np.hstack(
+                [self._described(each, n_jobs) for each in as_pictures(X, self.stains)]
+            )
         frame, columns = as_frame(X), self.table.columns
         if not (self.table.named and frame is X):
             if frame.shape[1] != len(columns):
@@ -80,6 +82,11 @@ class Items:
             for values, codes in zip(self.table.values(frame, UNSEEN), flagged, strict=True)
         ]
         return np.concatenate(blocks, dtype=np.float32).T
+
+    def _described(self, pictures: Any, n_jobs: int | None) -> NDArray:
+        if self.backbone is not None:
+            return described(pictures, partial(_summary, self.backbone), n_jobs)
+        return clone(self.features).set_params(n_jobs=n_jobs).transform(pictures)
 
     def numeric_columns(self) -> list[Any]:
         """Name each column of a table's `rows`, with None for a category's. Images have none."""

@@ -16,9 +16,12 @@ def open_tagger(model: Tagger, version: int) -> Tagger:
     if not isinstance(model._fingerprints, Fingerprints | None):
         raise ValueError("its fingerprints are inconsistent")
     check_channels(model._ranges, sum(name is not None for name in model._items.numeric_columns()))
+    if model._items.stains not in (None, 0, 2, 4):
+        raise ValueError("its number of stains is impossible")
     summarize(model)
     table = model._items.table
-    blank = [np.zeros((8, 8))] if table is None else pd.DataFrame(0, [0], table.columns)
+    image = np.zeros((8, 8, model._items.stains or 1))
+    blank = [image] if table is None else pd.DataFrame(0, [0], table.columns)
     if model._items.backbone is None:
         probabilities = model._probabilities(model._rows(blank))
     else:  # Opening a file must fetch nothing.

@@ -38,6 +38,7 @@ from vicinal.tagging.regression import train
 from vicinal.tagging.scaling import SCALINGS
 from vicinal.tagging.search import Grid
 from vicinal.tagging.solver import held_out_rows
+from vicinal.tagging.stains import count_stains
 from vicinal.tagging.targets import TagTargets, tags_by_item
 
 # Among equals the first wins, so these start from the middle.
@@ -166,8 +167,8 @@ class Tagger(BaseEstimator):
         Parameters
         ----------
         X : list of images, or table of shape (n_items, n_columns)
-            Gray or color images of any sizes; or a data frame or 2-D array. Columns that aren't
-            numeric are categories, and values may be missing.
+            Gray or color images of any sizes, or ones of two or four stains; or a data frame or
+            2-D array. Columns that aren't numeric are categories, and values may be missing.
         y : sequence of length n_items
             Each item's tags: a set of paths, or text such as ``"chart/bar|photo"``. An empty set
             means that it has none. None and NaN are unlabeled, and are left out.
@@ -314,7 +315,8 @@ def items_for(model: Tagger, X: Any) -> Items:
     if switch("deep", model.deep):
         if not are_images(X) or not is_auto(features):
             raise InputError("deep=True describes images. Give images, and leave out features.")
-        return Items(None, None, backbone=Backbone.named(model.backbone, model.device))
+        backbone = Backbone.named(model.backbone, model.device)
+        return Items(None, None, backbone=backbone, stains=count_stains(X))
     if not are_images(X):
         if not is_auto(features):
             raise InputError("features describe images, but X is a table. Leave them out.")
@@ -326,7 +328,7 @@ def items_for(model: Tagger, X: Any) -> Items:
             f"features must be 'auto' or a KroneckerFeatures, not {features!r}. For features "
             "of your own, give the Tagger their table."
         )
-    return Items(clone(features), None)
+    return Items(clone(features), None, stains=count_stains(X))
 
 
 def _options(name: str, setting: Any, automatic: Sequence[float]) -> Sequence[Any]:

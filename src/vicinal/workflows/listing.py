@@ -22,7 +22,22 @@ from vicinal.workflows.pairing import named_as_masks
 from vicinal.workflows.selection import current, name_of, picked
 
 # These belong to another file, or to the desktop, so nobody expects them to be labeled.
-_SIDECARS = (".aux.xml", ".ovr", ".tfw", ".prj", ".dbf", ".shx", ".cpg", "thumbs.db", "desktop.ini")
+_WORLD_FILES = ".tfw .tifw .tiffw .pgw .pngw .jgw .jpgw .jpegw .bpw .bmpw .gfw .gifw .wpw .wld"
+_SIDECARS: tuple[str, ...] = (
+    ".aux.xml",
+    ".ovr",
+    ".prj",
+    ".dbf",
+    ".shx",
+    ".cpg",
+    "thumbs.db",
+    "desktop.ini",
+)
+_SIDECARS += tuple(_WORLD_FILES.split())
+# ImageXpress and MetaMorph save a small copy of each image, and may end both names in a GUID.
+_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_THUMBNAIL = re.compile(rf"_thumb(?=({_GUID})?(_[st]\d+)*\.tiff?$)", re.IGNORECASE)
+_OF_A_PLATE = re.compile(rf"_[a-z]{{1,2}}\d\d(_s\d+)?(_w\d+)?_thumb|_thumb{_GUID}", re.IGNORECASE)
 _OURS = re.compile(rf"{ASIDE}(-\d+)?|.*\.unfinished")
 
 
@@ -43,6 +58,7 @@ def files_in(
     """
     if is_folder(source):
         files = _folder(source, suffixes, besides, fits, recursive or current().recursive)
+        files = _without_thumbnails(source, files)
     else:
         check_file(source)
         if suffix_of(source) not in suffixes:
@@ -93,6 +109,21 @@ def _folder(
     why = "links that lead back up" if recursive else "subfolders, which only --recursive searches"
     skip(source, [path for path in rest if path in folders], why)
     return files
+
+
+def _without_thumbnails(source: Path, files: list[Path]) -> list[Path]:
+    """Leave them out, unless they are all there is or are picked as such."""
+    every, patterns = set(files), current().patterns.get(source, [])
+    small = {
+        path
+        for path in files
+        if (name := _THUMBNAIL.sub("", path.name)) != path.name
+        and (_OF_A_PLATE.search(path.name) or path.with_name(name) in every)
+    }
+    if small == every or any("_thumb" in pattern.lower() for pattern in patterns):
+        return files
+    skip(source, sorted(small), "thumbnails")
+    return [path for path in files if path not in small]
 
 
 def entries_of(folder: Path) -> list[Path]:

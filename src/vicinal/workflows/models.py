@@ -6,8 +6,11 @@ from typing import Any
 
 from vicinal import late
 from vicinal.archive import codec
-from vicinal.archive.container import read_header, reporting_damage
+from vicinal.archive.container import NoModelError, read_header, reporting_damage
 from vicinal.archive.names import Finder
+from vicinal.formats.foreign import content_of
+from vicinal.formats.names import format_of
+from vicinal.formats.rows import Format
 from vicinal.workflows.kinds import kind_of
 from vicinal.workflows.saved_names import find, find_plain
 
@@ -41,9 +44,23 @@ def load_plain(path: Path, trust: bool) -> Any:
 
 
 def _opened(path: Path, trust: bool, finder: Finder) -> Any:
-    model, version = codec.read(path, trust, finder)
+    try:
+        model, version = codec.read(path, trust, finder)
+    except (NoModelError, IsADirectoryError) as error:
+        raise NoModelError(
+            f"{path} is {_what(path)}, and no Vicinal model. Give the file that `vicinal fit` or "
+            "`save` wrote. In a command, the model comes before the data."
+        ) from error
     with reporting_damage(path):
         return kind_of(model).open(model, version)
+
+
+def _what(path: Path) -> str:
+    if content := content_of(path):
+        return content[0]
+    if row := format_of(path, Format):
+        return f"a data file ({row.name})"
+    return "a folder" if path.is_dir() else "a file of another program"
 
 
 def summary_of(model: object) -> dict[str, Any]:

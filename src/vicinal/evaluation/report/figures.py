@@ -12,7 +12,7 @@ from PIL import Image
 from vicinal.evaluation.diagram import critical_difference_diagram
 from vicinal.evaluation.tag_assessment import Curve
 from vicinal.lattice.raster import Raster
-from vicinal.tagging.pictures import opaque_planes
+from vicinal.tagging.stains import shown
 
 _THUMBNAIL = 320, 320
 # The browser sets the text, so that any script shows.
@@ -35,7 +35,7 @@ def photo_uri(image: Image.Image) -> str:
 
 def thumbnail(image: Raster) -> str:
     """Show a tagged image as its features saw it, as a data URI."""
-    pixels = np.rint(255 * opaque_planes(image).clip(0, 1)).astype(np.uint8)
+    pixels = np.rint(255 * shown(image).clip(0, 1)).astype(np.uint8)
     picture = Image.fromarray(pixels[0] if len(pixels) == 1 else np.dstack(list(pixels)))
     picture.thumbnail(_THUMBNAIL)
     return photo_uri(picture)

@@ -20,7 +20,8 @@ from vicinal.lattice.bands import Bands
 
 _NAME = "Zeiss CZI"
 _DIMENSIONS = "Metadata/Information/Image/Dimensions"
-_ZSTD, _ZSTD_WITH_HEADER = 5, 6
+_LZW, _ZSTD, _ZSTD_WITH_HEADER = 2, 5, 6
+_BY_CZIFILE = (0, 1, 4)  # no compression, JPEG and JPEG XR
 
 
 def _czifile(path: Path) -> Any:
@@ -32,6 +33,7 @@ def _scenes(path: Path) -> tuple[dict[str, list[Any]], ElementTree.Element]:
     with _czifile(path).CziFile(str(path)) as file:
         stated = ElementTree.fromstring(file.metadata() or "<none/>")
         blocks = [each for each in file.subblock_directory if each.stored_shape == each.shape]
+        _check_complete(path, file)
     by_index: dict[int, list[Any]] = {}
     for block in sorted(blocks, key=lambda block: block.mosaic_index or 0):
         scene = dict(zip(block.axes, block.start, strict=True)).get("S", 0)
@@ -39,6 +41,19 @@ def _scenes(path: Path) -> tuple[dict[str, list[Any]], ElementTree.Element]:
     titles = {s.get("Index"): s.get("Name") for s in stated.iterfind(f"{_DIMENSIONS}/S//Scene")}
     names = distinct(titles.get(str(index)) for index in sorted(by_index))
     return dict(zip(names, (by_index[i] for i in sorted(by_index)), strict=True)), stated
+
+
+def _check_complete(path: Path, file: Any) -> None:
+    """Without its directory, czifile would make do with the blocks that it comes across."""
+    header, blocks = file.header, file.subblock_directory
+    if not header.directory_position:
+        raise ValueError("it has no directory, as when a recording is broken off")
+    places = [block.file_position for block in blocks if not block.file_part]
+    places += [header.directory_position, header.metadata_position]
+    with tifffile.FileHandle(path) as handle:
+        last = _czifile(path).Segment(handle, max(*places, header.attachment_directory_position))
+        if last.data_offset + last.used_size > handle.size:
+            raise ValueError("it ends before its last segment does")
 
 
 def members(path: Path) -> list[str]:
@@ -52,11 +67,22 @@ def describe(path: Path, *, as_mask: bool, member: str | None = None) -> ImageFi
         blocks = scenes[chosen(path, list(scenes), member)]
         if any(block.file_part for block in blocks):
             raise InputError(f"{path} is split over several files. Save it as one from ZEN.")
+        if other := {b.compression for b in blocks} - {
+            *_BY_CZIFILE,
+            _LZW,
+            _ZSTD,
+            _ZSTD_WITH_HEADER,
+        }:
+            raise InputError(
+                f"{path} is a CZI with compression {min(other)}, which Vicinal doesn't read. "
+                "Save it from ZEN with Zstandard, JPEG XR or no compression."
+            )
         starts = np.array([block.start for block in blocks])
         starts -= starts.min(axis=0)
         stops = starts + [block.shape for block in blocks]
         sizes = dict(zip(blocks[0].axes, stops.max(axis=0).tolist(), strict=True))
-        kept = [axis in "YX" or n > 1 for axis, n in sizes.items()]
+        is_side_view = sizes.get("Z", 1) > 1 and min(sizes["Y"], sizes["X"]) == 1
+        kept = [n > 1 or (axis in "YX" and not is_side_view) for axis, n in sizes.items()]
         sizes = {axis: n for (axis, n), keep in zip(sizes.items(), kept, strict=True) if keep}
         axes, shape = "".join(sizes).replace("0", "C"), tuple(sizes.values())
         dtype = np.result_type(*{np.dtype(block.dtype).base for block in blocks})
@@ -91,13 +117,14 @@ def _fetch(
 
 
 def _decoded(block: Any) -> NDArray:
-    """Add Zstandard, which ZEN now writes, to what czifile decodes."""
+    """Add LZW, and Zstandard, which ZEN now writes, to what czifile decodes."""
     entry = block.directory_entry
-    if entry.compression not in (_ZSTD, _ZSTD_WITH_HEADER):
+    if entry.compression in _BY_CZIFILE:
         return block.data(resize=False)
     data = block.data(raw=True)
     header = data[: data[0] if entry.compression == _ZSTD_WITH_HEADER else 0]
-    raw = np.frombuffer(imagecodecs.zstd_decode(data[len(header) :]), np.uint8)
+    decode = imagecodecs.lzw_decode if entry.compression == _LZW else imagecodecs.zstd_decode
+    raw = np.frombuffer(decode(data[len(header) :]), np.uint8)
     if len(header) == 3 and header[2] & 1:  # all low bytes, and then all high ones
         raw = raw.reshape(2, -1).T.ravel()
     values = raw.view(np.dtype(entry.dtype).base).reshape(entry.shape)

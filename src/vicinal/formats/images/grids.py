@@ -4,8 +4,8 @@ Axes are swapped and reversed, but nothing is resampled. A file that says nothin
 stored as its image is.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -16,8 +16,10 @@ from vicinal.errors import InputError, import_extra
 from vicinal.formats.images import nifti
 from vicinal.formats.images.georeferences import to_ground
 from vicinal.formats.images.image_file import ImageFile
-from vicinal.formats.images.ome_zarr import UNITS
+from vicinal.formats.images.meanings import upright
 from vicinal.formats.images.rearranged import rearranged
+from vicinal.formats.images.resolutions import SIDEWAYS
+from vicinal.formats.images.units import standard
 from vicinal.lattice.geometry import Shape
 from vicinal.lattice.raster import MICROMETERS
 
@@ -49,13 +51,15 @@ def turned(file: ImageFile, image: ImageFile) -> ImageFile:
     if all(to_ground(each.georeference) is not None for each in (file, image)):
         return _on_the_ground(file, image)
     sides = tuple(_spatial(file).values()) or file.shape
-    if image.unturned == sides[-2:] and not file.unturned:
-        warnings.warn(
-            f"{image.name} is turned by its orientation tag, and {file.name} is taken to be "
-            "upright. If that was made by a program that ignores the tag, give it the same one, "
-            "or remove the image's.",
-            stacklevel=2,
-        )
+    if image.unturned == sides[-2:] and not (file.unturned or file.is_upright):
+        if image.orientation not in SIDEWAYS or sides[-2] == sides[-1]:
+            raise InputError(
+                f"{image.name} is turned by its orientation tag, and {file.name} has none, so it "
+                "may fit the image as shown or as stored. If it fits as shown, save the image "
+                "upright without the tag. If it fits as stored, give it the image's tag."
+            )
+        named = replace(file, axes=file.axes or "YX".rjust(len(sides), "?"))
+        file = replace(upright(named, image.orientation), axes=file.axes)  # Its shape tells.
     # A plain picture's axes are called Y and X only for want of other names.
     states_axes = file.zarr_axes or file.spacing or len(_spatial(file)) == 3
     if states_axes and not image.is_renamed and _share_names(file, image):
@@ -159,12 +163,15 @@ def _by_affines(file: ImageFile, image: ImageFile) -> ImageFile:
     if not turns:
         return file
     if nifti.is_placeholder(ours[0]):
-        warnings.warn(
-            f"{file.name} has only a default affine, unlike {image.name}, so its voxels are taken "
-            "in the image's order. If that is right, save it with the image's affine.",
-            stacklevel=2,
+        # Its maker kept either the image's order or the directions that it states.
+        directions = np.linalg.solve(theirs[0], ours[0])[:3, :3]
+        if (2 * np.diag(directions) > np.abs(directions).sum(axis=0)).all():
+            return file
+        raise InputError(
+            f"{file.name} has only a default affine, whose axes point otherwise than those of "
+            f"{image.name}, so the order of its voxels is unknown. If it is the image's, save it "
+            "with the image's affine: nibabel.Nifti1Image(VALUES, IMAGE.affine)."
         )
-        return file
     raise _refusal(
         file,
         image,
@@ -179,7 +186,8 @@ def _on_the_ground(file: ImageFile, image: ImageFile) -> ImageFile:
     ours, theirs = file.georeference, image.georeference
     own, its = to_ground(ours), to_ground(theirs)
     assert ours and theirs and own is not None and its is not None
-    if ours == theirs and file.shape[-2:] == image.shape[-2:]:
+    shape, wanted = (tuple(_spatial(each).values())[-2:] for each in (file, image))
+    if ours == theirs and shape == wanted:
         return file  # Control points that lie in a line would fit no transform.
 
     def to_image(indices: NDArray) -> NDArray:
@@ -193,14 +201,15 @@ def _on_the_ground(file: ImageFile, image: ImageFile) -> ImageFile:
                 raise _refusal(file, image, cause, ", or assign it the right CRS.") from error
         return (np.linalg.pinv(its[:2, :2]) @ (places - its[:2, 2:]))[::-1] - 0.5
 
-    order, flipped, fault = _turn(file.shape[-2:], image.shape[-2:], to_image)
+    order, flipped, fault = _turn(shape, wanted, to_image)
     if fault:
         raise _refusal(
             file, image, fault, ", for instance with: rio warp LABELS NEW.tif --like IMAGE"
         )
-    bands = len(file.shape) - 2
-    order = [*range(bands), *(axis if axis is None else axis + bands for axis in order)]
-    return rearranged(file, order, file.axes, [axis + bands for axis in flipped])
+    first = 0 if _channel_axis(file) == 2 else len(file.shape) - 2
+    order = [axis if axis is None else axis + first for axis in order]
+    order = [*range(first), *order, *range(first + 2, len(file.shape))]
+    return rearranged(file, order, file.axes, [axis + first for axis in flipped])
 
 
 def _share_names(file: ImageFile, image: ImageFile) -> bool:
@@ -247,7 +256,8 @@ def _rulers(file: ImageFile) -> dict[str, _Ruler]:
         return {a: _Ruler(s * size, None, True) for a, s in steps if size and (a, s) != ("Z", 1)}
     rulers = {}
     for letter, (entry, scale, shift) in file.zarr_axes.items():
-        size = MICROMETERS.get(UNITS.get(entry.get("unit", ""), ""))
+        factor, unit = standard((1, entry.get("unit")))
+        size = factor * MICROMETERS.get(unit or "", 0)
         if scale and letter in "ZYX":
             rulers[letter] = _Ruler(scale * (size or 1), shift and shift * (size or 1), bool(size))
     return rulers

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vicinal.errors import InputError, import_extra
 from vicinal.formats.decoding import decoding
 from vicinal.formats.images.image_file import ImageFile, reader
+from vicinal.formats.images.units import spacing_of
 from vicinal.formats.images.windowed import Window
 from vicinal.formats.members import chosen
 
@@ -68,13 +69,18 @@ def _geometry(dataset: Any) -> dict[str, Any]:
     if axes is None and dataset.ndim == 5 and dataset.shape[-1] < min(dataset.shape[2:4]):
         axes = "TZYXC"  # the order of ilastik and of its Fiji plugin
     spatial = [a for a in axes or "ZYX"[-dataset.ndim :] if a in "ZYX"]
-    in_fiji = dict(
-        zip("XYZ", np.ravel(dataset.attrs.get("element_size_um", ()))[::-1], strict=False)
-    )
-    in_tags = {tag["key"].upper(): tag.get("resolution", 0) for tag in tags}
-    for sizes, unit in (in_fiji, "µm"), (in_tags, None):
-        if (axes or dataset.ndim <= len(sizes)) and all(sizes.get(a, 0) > 0 for a in spatial):
-            spacing = tuple(float(sizes[a]) for a in spatial)
+    voxel = np.ravel(dataset.attrs.get("element_size_um", ()))[::-1]
+    in_fiji = {a: (float(size), "µm") for a, size in zip("XYZ", voxel, strict=False)}
+    units = json.loads(dataset.attrs.get("axis_units", "{}")) if tags else {}
+    in_tags = {
+        tag["key"].upper(): (float(tag.get("resolution", 0)), units.get(tag["key"])) for tag in tags
+    }
+    is_flat = dict(zip(axes or "", dataset.shape, strict=False)).get("Z") == 1
+    for lengths in in_fiji, in_tags:
+        if is_flat and "X" in lengths:  # One slice needs no thickness, and is dropped later.
+            lengths = lengths | {"Z": lengths["X"]}
+        spacing, unit = spacing_of(lengths, "".join(spatial))
+        if spacing and (axes or dataset.ndim <= len(lengths)):
             return {"axes": axes or "".join(spatial), "spacing": spacing, "unit": unit}
     return {"axes": axes}
 

@@ -34,10 +34,12 @@ class Georeference(NamedTuple):
 
     def meters(self) -> float | None:
         """Return the length of the CRS's unit, if it is projected."""
+        if not self.crs:
+            return None
         from rasterio.crs import CRS  # which read the file
 
-        crs = CRS.from_wkt(self.crs) if self.crs else None
-        return crs.linear_units_factor[1] if crs and crs.is_projected else None
+        crs = CRS.from_wkt(self.crs)
+        return crs.linear_units_factor[1] if crs.is_projected else None
 
 
 class Resolution(NamedTuple):
@@ -81,6 +83,8 @@ class ImageFile(Raster):
     unturned: tuple[int, int] | None = None  # the stored height and width, if a tag turned it
     is_as_stored: bool = False  # for a model of the first release, as its masks and maps must be
     is_respaced: bool = False  # The spacing was given, and isn't what the file says.
+    orientation: int = 1  # the tag by which it was turned
+    is_upright: bool = False  # We wrote it, and so it lies as its image is shown.
 
     def pixel_size(self) -> PixelSize | None:
         if self.spacing is None:

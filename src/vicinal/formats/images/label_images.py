@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vicinal.errors import InputError
+from vicinal.formats.images.georeferences import sidecar_of
 from vicinal.formats.images.image_file import ImageFile
 from vicinal.formats.images.legend import Legend
 from vicinal.formats.images.results import Result
@@ -28,6 +29,11 @@ def check_format(path: Path, source: Path, *, probabilities: bool = False) -> No
         raise InputError(
             f"{path} doesn't name a format for the {'probabilities' if probabilities else 'labels'}"
             f" of {source}. End it in {output_suffix(source, probabilities)}."
+        )
+    is_picture = own and own.has_sidecars and row.has_sidecars and not row.georeferenced
+    if is_picture and (sidecar := sidecar_of(source)):
+        raise InputError(
+            f"{path} would lose the georeference in {sidecar}. Give it the suffix .tif."
         )
 
 

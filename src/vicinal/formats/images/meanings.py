@@ -132,4 +132,5 @@ def upright(image: ImageFile, orientation: int) -> ImageFile:
     spacing = image.spacing and tuple(image.spacing[spatial.index(order[at])] for at in spatial)
     flipped = [axes.index(letter) for letter in _REVERSED[orientation]]
     unturned = image.shape[axes.index("Y")], image.shape[axes.index("X")]
-    return replace(rearranged(image, order, axes, flipped), spacing=spacing, unturned=unturned)
+    view = rearranged(image, order, axes, flipped)
+    return replace(view, spacing=spacing, unturned=unturned, orientation=orientation)

@@ -43,8 +43,12 @@ def describe(path: Path, *, as_mask: bool, member: str | None = None) -> ImageFi
         sizes = {axis: n for axis, n in file.sizes.items() if axis != _POSITIONS}
         axes, shape = "".join(sizes).replace("S", "C"), tuple(sizes.values())
         channels = getattr(file.metadata, "channels", None) or []
-        is_calibrated = bool(channels) and channels[0].volume.axesCalibrated[0]
-        steps = dict(zip("XYZ", file.voxel_size(), strict=True)) if is_calibrated else {}
+        stated = channels[0].volume.axesCalibrated if channels else ()
+        steps = {
+            a: step
+            for a, step, known in zip("XYZ", file.voxel_size(), stated, strict=False)
+            if known
+        }
         bands = Bands(tuple(each.channel.name for each in channels))
         if "S" in sizes:
             bands = Bands(("",) * sizes["S"], is_rgb=True)
@@ -62,5 +66,15 @@ def _fetch(path: Path, position: int, window: Window) -> NDArray:
         inside = tuple(sides[axis] for axis in file.sizes if axis in _IN_FRAME)
         places = product(*(range(sides[axis].start, sides[axis].stop) for axis in loops))
         # A frame is a view of the open file, so it is copied.
-        frames = [np.array(file.read_frame(numbers[at])[inside]) for at in places]
+        frames = [np.array(_frame(file, numbers[at])[inside]) for at in places]
         return np.array(frames, file.dtype).reshape([side.stop - side.start for side in window])
+
+
+def _frame(file: Any, number: int) -> NDArray:
+    frame = file.read_frame(number)
+    if file.is_legacy:
+        return frame
+    # For a frame that isn't there, nd2 makes zeros. The others are read-only views.
+    if frame.flags.writeable and not frame.any():
+        raise ValueError(f"its frame {number + 1} is missing, as when a recording is broken off")
+    return frame[..., ::-1] if "S" in file.sizes else frame  # from BGR

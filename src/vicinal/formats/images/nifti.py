@@ -1,9 +1,11 @@
 """NIfTI. Arrays keep the file's voxel order, so that its affine stays true."""
 
+import gzip
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import prod
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,6 +35,9 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         dtype = np.dtype(floats if is_scaled else header.get_data_dtype()).newbyteorder("=")
         spacing = tuple(float(size) for size in header.get_zooms()[:3])
         unit = unit_of(header)
+        end = volume.dataobj.offset + prod(volume.shape) * header.get_data_dtype().itemsize
+        if path.suffix.lower() == ".nii" and end > path.stat().st_size:
+            raise ValueError("it ends before its voxels do")
     read: Callable[[], Any] = partial(_read, path.absolute(), shape, dtype)
     if path.suffix.lower() == ".nii" and shape == volume.shape:  # gzip can't skip ahead
         read = reader(shape, dtype, partial(_fetch, path.absolute(), dtype))
@@ -71,9 +76,12 @@ def _nibabel(path: Path) -> ModuleType:
 
 
 def _read(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    with decoding(path, "NIfTI"):
-        stored = _nibabel(path).load(path, mmap=False).dataobj
-        return np.ascontiguousarray(stored, dtype).reshape(shape)
+    opened = gzip.open if path.suffix.lower() == ".gz" else open
+    with decoding(path, "NIfTI"), opened(path, "rb") as file:
+        stored = _nibabel(path).load(path).from_stream(file).dataobj
+        values = np.ascontiguousarray(stored, dtype).reshape(shape)
+        file.read()  # Only at its end does gzip check what it has given.
+        return values
 
 
 def _fetch(path: Path, dtype: np.dtype, window: Window) -> np.ndarray:

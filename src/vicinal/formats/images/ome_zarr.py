@@ -1,5 +1,6 @@
-"""OME-Zarr 0.4 and 0.5, and bare Zarr arrays."""
+"""OME-Zarr up to 0.6, and bare Zarr arrays."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -14,10 +15,11 @@ from vicinal.formats.decoding import decoding
 from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import ImageFile, ZarrAxis, reader
 from vicinal.formats.images.results import Result
-from vicinal.formats.images.units import in_unit
+from vicinal.formats.images.units import in_unit, standard
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands
 from vicinal.lattice.geometry import grid_of_boxes
+from vicinal.lattice.raster import MICROMETERS
 
 UNITS = {
     "angstrom": "Å",
@@ -30,6 +32,7 @@ UNITS = {
 _TYPES = {"T": "time", "C": "channel"}
 _CHUNKS = {"YX": (1024, 1024), "ZYX": (64, 128, 128)}
 _VERSIONS = {2: "0.4", 3: "0.5"}
+_NEWEST = (0, 6)
 _DEEPEST = 4  # groups in groups; a plate has its images in the third
 _COARSEST = 2048  # an image gets coarser levels until one is no wider than this
 
@@ -45,9 +48,14 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         facts: dict[str, Any] = {}
         if isinstance(node, zarr.Group):
             stated = node.attrs.get("ome", node.attrs)
+            version = str(stated.get("version", ""))
+            if "ome" in node.attrs and tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST:
+                raise _unread(path, version)
             if "multiscales" not in stated:
                 raise InputError(f"{path} is a group, not an image. {_contents(path)}")
             scales = stated["multiscales"][0]
+            if "coordinateSystems" in scales:
+                scales = _as_before_06(path, version, scales)
             place /= str(scales["datasets"][0]["path"])
             node, facts = zarr.open_array(place, mode="r"), _geometry(scales)
             colors = stated.get("image-label", {}).get("colors", []) if as_mask else []
@@ -61,6 +69,25 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         return ImageFile(
             str(path), node.shape, dtype, read, zarr_format=node.metadata.zarr_format, **facts
         )
+
+
+def _unread(path: Path, what: str) -> InputError:
+    return InputError(
+        f"{path} is OME-Zarr {what}, which Vicinal doesn't read. Save it as OME-Zarr 0.5."
+    )
+
+
+def _as_before_06(path: Path, version: str, scales: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.6 names a coordinate system, which has the axes, as a transformation's output."""
+    finest = scales["datasets"][0]
+    (step,) = finest["coordinateTransformations"]
+    steps = step.get("transformations", [step])
+    others = [each for each in steps if each["type"] not in ("scale", "translation", "identity")]
+    if others := others + scales.get("coordinateTransformations", []):
+        raise _unread(path, f"{version} with a further transformation ({others[0]['type']})")
+    name = step["output"]["name"] if isinstance(step["output"], dict) else step["output"]
+    axes = {system["name"]: system["axes"] for system in scales["coordinateSystems"]}[name]
+    return {"axes": axes, "datasets": [finest | {"coordinateTransformations": steps}]}
 
 
 def members(path: Path) -> list[str]:
@@ -105,7 +132,7 @@ def _geometry(scales: dict[str, Any]) -> dict[str, Any]:
         factor = step.get("scale", 1)
         scale, shift = scale * factor, shift * factor + step.get("translation", 0)
     spatial = [index for index, letter in enumerate(letters) if letter in "ZYX"]
-    units = [UNITS.get(axes[index].get("unit", "")) for index in spatial]
+    units = [axes[index].get("unit") for index in spatial]
     is_placed = any("translation" in step for step in steps)
     stated = {
         letter: ZarrAxis(axis, float(size), float(start) if is_placed else None)
@@ -114,14 +141,16 @@ def _geometry(scales: dict[str, Any]) -> dict[str, Any]:
     facts = {"axes": letters, "zarr_axes": stated}
     if not steps or not spatial or not (abs(scale[spatial]) > 0).all():
         return facts
+    unit = standard((1, units[-1]))[1]
+    unit = unit if unit in MICROMETERS else None
     spacing, origin = (
         tuple(
-            in_unit((float(size), own), units[-1])
+            in_unit((float(size), own), unit)
             for size, own in zip(sizes[spatial], units, strict=True)
         )
         for sizes in (abs(scale), shift)
     )
-    return facts | {"spacing": spacing, "origin": origin, "unit": units[-1]}
+    return facts | {"spacing": spacing, "origin": origin, "unit": unit}
 
 
 def _fetch(place: Path, dtype: np.dtype, window: Window) -> NDArray:

@@ -14,6 +14,7 @@ from vicinal.errors import InputError
 from vicinal.formats.catalog import FORMATS
 from vicinal.formats.decoding import decoding
 from vicinal.formats.foreign import how_to_export
+from vicinal.formats.images.georeferences import with_sidecar
 from vicinal.formats.images.grids import fitted, turned
 from vicinal.formats.images.image_file import ImageFile, Resolution, derived
 from vicinal.formats.images.keys import SILENT, Key
@@ -50,17 +51,31 @@ def frames_of(
 ) -> list[ImageFile]:
     if axes is None or len(axes) != len(image.shape):
         image = squeezed(image)
-    if axes is not None:
-        image = _with_axes(image, axes)
+    image = _facing(image) if axes is None else _with_axes(image, axes)
     letters = image.axes or ""
     if set(letters) - set("TZYXC") or len(set(letters)) < len(letters):
         raise InputError(
             f"{image.name} has the axes {letters}, but only T, Z, Y, X and C can be labeled, once "
             "each. Split the file, or name its axes with --axes."
         )
+    if letters and sum(letter in "ZYX" for letter in letters) < 2:
+        raise InputError(
+            f"{image.name} has the axes {letters}, but an image needs two in space. To label a "
+            "line scan as a picture, call its axes Y and X with --axes."
+        )
     if spacing is not None:
         image = replace(image, spacing=spacing, unit=None, origin=None, is_respaced=True)
     return time_points(image)
+
+
+def _facing(image: ImageFile) -> ImageFile:
+    """A side view, such as a confocal's XZ scan, is a plane like any other."""
+    spatial = "".join(letter for letter in image.axes or "" if letter in "ZYX")
+    if len(spatial) != 2 or "Z" not in spatial:
+        return image
+    names = str.maketrans(spatial, "YX")
+    stated = image.zarr_axes and {a.translate(names): each for a, each in image.zarr_axes.items()}
+    return replace(image, axes=str(image.axes).translate(names), zarr_axes=stated)
 
 
 def time_points(image: ImageFile) -> list[ImageFile]:
@@ -132,6 +147,8 @@ def _describe(path: Path, as_mask: bool, as_stored: bool) -> ImageFile:
             _warn_of_unread(image, row.describe(file, as_mask=as_mask, **which))
     else:
         image = row.describe(file, as_mask=as_mask, **which)
+    if row.has_sidecars and member is None:
+        image = with_sidecar(image, file)
     image = replace(image, name=str(path), is_as_stored=as_stored)
     if image.dtype.kind not in "biuf":
         raise InputError(
@@ -147,11 +164,12 @@ def _describe(path: Path, as_mask: bool, as_stored: bool) -> ImageFile:
 
 def _warn_of_unread(stored: ImageFile, meant: ImageFile) -> None:
     is_converted = stored.shape != meant.shape or meant.bands.is_rgb > stored.bands.is_rgb
-    if is_converted or meant.unturned or meant.bands.calibration:
+    is_cut = stored.dtype.kind == meant.dtype.kind and stored.dtype != meant.dtype
+    if is_converted or is_cut or meant.unturned or meant.bands.calibration:
         warnings.warn(  # without a name, so that it is shown once for a whole folder
-            "Some files state an orientation, a color space, a scale or transparency, but the "
-            "model is from a version that read the stored values, so it gets those. Fit it again "
-            "if its training images were stored otherwise.",
+            "Some files state an orientation, a color space, a scale, transparency or 16-bit "
+            "color, but the model is from a version that read the stored values, so it gets "
+            "those. Fit it again if its training images were stored otherwise.",
             stacklevel=1,
         )
 

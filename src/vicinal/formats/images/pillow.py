@@ -1,18 +1,23 @@
 """PNG, JPEG, BMP, GIF and WebP."""
 
-import warnings
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
+from io import BytesIO
 from pathlib import Path
+from threading import Lock
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageMode, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageMode, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from vicinal.errors import InputError
 from vicinal.formats.decoding import decoding
-from vicinal.formats.images import keys
+from vicinal.formats.images import keys, png
 from vicinal.formats.images.image_file import ImageFile, Resolution
+from vicinal.formats.images.meanings import upright
 from vicinal.formats.images.resolutions import SIDEWAYS, TAG_UNITS, from_pixel_size, if_stated
 from vicinal.formats.images.results import Result
+from vicinal.formats.images.windowed import Window, Windowed
 from vicinal.lattice.bands import Bands
 
 _IMAGE_MODES = {"1": "L", "P": "RGB", "CMYK": "RGB"}
@@ -23,6 +28,7 @@ _TAGS = ExifTags.Base
 _JFIF_UNITS = {1: "inch", 2: "centimeter"}
 _PER_INCH = {"inch": 1, "centimeter": 2.54}
 _DPI_RANGE = 1, 2**31 * 0.0254  # PNG counts whole pixels per meter
+_SEEKING = Lock()
 
 
 def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile:
@@ -32,51 +38,133 @@ def describe(path: Path, *, as_mask: bool, as_stored: bool = False) -> ImageFile
                 f"{path} is a JPEG, whose compression smears label values. "
                 "Export the mask from its source as PNG or TIFF."
             )
-        if picture.format != "MPO" and getattr(picture, "is_animated", False):
-            message = f"{path} is an animation, of which only the first frame is read."
-            warnings.warn(f"{message} Save a series as TIFF.", stacklevel=2)
-        mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
-        if as_stored and not as_mask:
-            mode = "L" if mode == "LA" else mode
-        elif "transparency" in picture.info and not as_mask:
-            mode = _WITH_ALPHA.get(mode, mode)
-        width, height = picture.size
+        # A stereo or HDR photograph's further pictures are no frames.
+        frames = range(1 if picture.format == "MPO" else getattr(picture, "n_frames", 1))
+        frames = frames[bool(picture.info.get("default_image")) :]  # a still for old viewers
+        is_animated, mode = frames != range(1), _mode(picture, len(frames), as_mask, as_stored)
         palette = None
         if mode == "P":
             colors = np.reshape(picture.getpalette() or [], (-1, 3)).tolist()
             palette = dict(enumerate(map(tuple, colors)))
-        if picture.getexif().get(_TAGS.Orientation) in SIDEWAYS:
-            width, height = height, width
+        orientation = picture.getexif().get(_TAGS.Orientation, 1)
+        sides = picture.size if orientation in SIDEWAYS else picture.size[::-1]
+        clear = None if as_mask else picture.info.get("transparency")
+        deep = (
+            picture.format == "PNG" and not as_stored and png.deep_samples(path, clear is not None)
+        )
+        is_upright = keys.NAME in picture.info
     layout = ImageMode.getmode(mode)
     dtype = np.dtype(np.uint8 if mode == "1" else layout.typestr).newbyteorder("=")
-    read = partial(_read, path.absolute(), mode, dtype)
-    count = len(layout.bands)
-    bands = Bands(("",) * count, count >= 3, count - 1 if "A" in layout.bands else None)
+    read: Any = partial(_read, path.absolute(), mode, dtype)
+    count = deep or len(layout.bands)
+    if deep and is_animated:
+        raise InputError(
+            f"{path} is an animation in 16-bit color, which Vicinal doesn't read. Save it as TIFF."
+        )
+    if deep:
+        dtype, read = np.dtype(np.uint16), partial(_read_deep, path.absolute(), clear, orientation)
+    bands = Bands(("",) * count, count >= 3, count - 1 if count in (2, 4) else None)
     if as_stored and not as_mask:
         bands = Bands(is_rgb=bands.is_rgb)
-    if count == 1:
-        return ImageFile(
-            str(path), (height, width), dtype, read, "YX", palette=palette, bands=bands
+    shape = (*[len(frames)] * is_animated, *sides, *[count] * (count > 1))
+    if is_animated:
+        read = partial(
+            Windowed, shape, dtype, partial(_fetch, path.absolute(), frames, mode, dtype)
         )
-    return ImageFile(str(path), (height, width, count), dtype, read, "YXC", bands=bands)
+    axes = "T" * is_animated + "YX" + "C" * (count > 1)
+    image = ImageFile(str(path), shape, dtype, read, axes, palette=palette, bands=bands)
+    if deep and as_mask and _are_bytes(read()):
+        image = replace(image, dtype=np.dtype(np.uint8), read=partial(_narrowed, read))
+    return replace(image, orientation=orientation, is_upright=is_upright)
 
 
-def _open(path: Path) -> Image.Image:
+def _mode(picture: Image.Image, n_frames: int, as_mask: bool, as_stored: bool) -> str:
+    mode = (_MASK_MODES if as_mask else _IMAGE_MODES).get(picture.mode, picture.mode)
+    if picture.format == "GIF" and n_frames > 1:
+        mode = "RGB"  # Each frame may have a palette of its own.
+    if as_mask:
+        return mode
+    if as_stored:
+        return "L" if mode == "LA" else mode
+    return _WITH_ALPHA.get(mode, mode) if "transparency" in picture.info else mode
+
+
+def _open(path: Path, data: bytes | None = None) -> Image.Image:
     try:
-        return Image.open(path, formats=["PNG", "JPEG", "BMP", "GIF", "WEBP"])
+        source = path if data is None else BytesIO(data)
+        return Image.open(source, formats=["PNG", "JPEG", "BMP", "GIF", "WEBP"])
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{path} has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels, too many for {_NAME}. "
             "Save it as TIFF."
         ) from error
+    except Image.UnidentifiedImageError:
+        with path.open("rb") as file:
+            if file.read(2) == b"\xff\xd8":
+                file.seek(0)
+                JpegImagePlugin.JpegImageFile(file)  # Its error says why, such as 12 bits.
+        raise
+
+
+def _checked(path: Path) -> bytes:
+    """Return the file's bytes, unless it is cut in a way that Pillow would pass over."""
+    data = path.read_bytes()
+    if data.startswith(b"\x89PNG"):
+        png.check_complete(data)
+    if data.startswith(b"GIF") and b"\0;" not in data.rstrip(b"\0")[-16:]:
+        raise ValueError("it ends before its last frame does")
+    return data
+
+
+def _values(picture: Image.Image, mode: str, dtype: np.dtype) -> np.ndarray:
+    turned = ImageOps.exif_transpose(picture)
+    if "A" not in mode:
+        turned.info.pop("transparency", None)  # Pillow would warn that it is lost.
+    return np.asarray(turned.convert(mode)).astype(dtype)
 
 
 def _read(path: Path, mode: str, dtype: np.dtype) -> np.ndarray:
-    with decoding(path, _NAME), _open(path) as picture:
-        upright = ImageOps.exif_transpose(picture)
-        if "A" not in mode:
-            upright.info.pop("transparency", None)  # Pillow would warn that it is lost.
-        return np.asarray(upright.convert(mode)).astype(dtype)
+    with decoding(path, _NAME), _open(path, _checked(path)) as picture:
+        return _values(picture, mode, dtype)
+
+
+def _read_deep(path: Path, clear: Any, orientation: int) -> np.ndarray:
+    with decoding(path, _NAME):
+        values = png.decode_deep(_checked(path), clear)
+    stored = ImageFile(str(path), values.shape, values.dtype, lambda: values, "YXC")
+    return upright(stored, orientation).read()[...]
+
+
+def _are_bytes(mask: np.ndarray) -> bool:
+    """Tell whether its colors are 8-bit ones: as they are, or stretched as editors do."""
+    colors, alpha = np.split(mask, [1 if mask.shape[-1] == 2 else 3], axis=-1)
+    return bool(colors.max() < 256 or not (colors % 257).any()) and not (alpha % 257).any()
+
+
+def _narrowed(read: Any) -> np.ndarray:
+    return read().astype(np.uint8)
+
+
+def _fetch(path: Path, frames: range, mode: str, dtype: np.dtype, window: Window) -> np.ndarray:
+    values = []
+    with decoding(path, _NAME), _SEEKING:
+        version = path.stat().st_mtime_ns
+        if _animation(path, version).tell() > frames.start + window[0].start:
+            _animation.cache_clear()  # Pillow can fail to rewind an APNG.
+        picture = _animation(path, version)
+        try:
+            for frame in frames[window[0]]:
+                picture.seek(frame)
+                values.append(_values(picture, mode, dtype)[window[1:]])
+        except Exception:
+            _animation.cache_clear()  # It would go on from a half-drawn frame.
+            raise
+    return np.array(values, dtype)
+
+
+@lru_cache(maxsize=1)  # A frame is drawn over the last, so starting anew would decode them all.
+def _animation(path: Path, version: int) -> Image.Image:
+    return _open(path, _checked(path))
 
 
 def read_resolution(path: Path) -> Resolution | None:

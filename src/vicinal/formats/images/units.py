@@ -1,5 +1,7 @@
 """Lengths in the units that microscopes use."""
 
+import re
+from collections.abc import Mapping
 from math import isclose
 
 from vicinal.lattice.raster import MICROMETERS, PixelSize
@@ -9,14 +11,57 @@ _PER_RESOLUTION = {"inch": _INCH, "in": _INCH, "centimeter": 10_000}
 _FINEST_PRINT = 10  # µm a pixel
 _USUAL_DPI = (72, 96, 150, 300)  # which converters pass on as if they had been measured
 
+_SYMBOLS = {
+    "Å": "å angstrom ångström",
+    "pm": "pm picometer",
+    "nm": "nm nanometer",
+    "µm": "um μm micron micrometer",
+    "mm": "mm millimeter",
+    "cm": "cm centimeter",
+    "dm": "dm decimeter",
+    "m": "m meter",
+    "km": "km kilometer",
+}
+_BY_SPELLING = {word: symbol for symbol, words in _SYMBOLS.items() for word in words.split()}
+_RARE = {"pm": (1e-3, "nm"), "dm": (10, "cm"), "km": (1e3, "m")}
+_SIZES = MICROMETERS | {"inch": _INCH, "in": _INCH}
+
 Length = tuple[float, str | None]
 
 
+def standard(length: Length) -> Length:
+    r"""Return it in a unit of `MICROMETERS`, however that is spelled. Any other unit stays.
+
+    >>> standard((2, "Microns")), standard((2, "\\u03BCm")), standard((2, "kilometre"))
+    ((2, 'µm'), (2, 'µm'), (2000.0, 'm'))
+    """
+    size, unit = length
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(unit or ""))
+    word = text.strip().casefold().replace("metre", "meter")
+    symbol = _BY_SPELLING.get(word.removesuffix("s") if len(word) > 3 else word, text)
+    factor, symbol = _RARE.get(symbol, (1, symbol))
+    return size * factor, symbol or None
+
+
 def in_unit(length: Length, unit: str | None) -> float:
-    size, own_unit = length
-    if own_unit in MICROMETERS and unit in MICROMETERS:
-        return size * (MICROMETERS[own_unit] / MICROMETERS[unit])
+    size, own_unit = standard(length)
+    if own_unit in _SIZES and unit in _SIZES:
+        return size * (_SIZES[own_unit] / _SIZES[unit])
     return size
+
+
+def spacing_of(
+    lengths: Mapping[str, Length], axes: str
+) -> tuple[tuple[float, ...] | None, str | None]:
+    """Return a spacing in its last axis's unit, if all spatial axes have comparable lengths."""
+    stated = [standard(lengths.get(axis, (0, None))) for axis in axes if axis in "ZYX"]
+    units = {unit for _, unit in stated} - {None}
+    if not stated or not all(size > 0 for size, _ in stated):
+        return None, None
+    if len(units) > 1 and not units <= _SIZES.keys():
+        return None, None
+    unit = stated[-1][1]
+    return tuple(in_unit(length, unit) for length in stated), unit
 
 
 def in_micrometers(

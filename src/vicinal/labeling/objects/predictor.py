@@ -23,8 +23,7 @@ class ObjectPredictor(ImagePredictor):
 
     zones = ZONES
 
-    @property
-    def label_type(self) -> np.dtype[Any]:
+    def label_type(self, may_have_gaps: bool) -> np.dtype[Any]:
         return np.dtype(np.uint32)
 
     def _labels(self, maps: Field, scene: Scene, work: Workspace, name: str, task: str) -> Field:

@@ -52,16 +52,28 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
     return replace(schema, channel_names=_shared_names(names))
 
 
-def selection(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> Selection:
-    """Match an image's channels to the model's, which the ``others`` in a message have."""
+def selection(
+    image: Raster, axes: Axes, schema: ImageSchema, others: str, refuses: bool = True
+) -> Selection:
+    """Match an image's channels to the model's, which the ``others`` in a message have.
+
+    Unless it ``refuses``, channels whose order the names don't tell are taken as they come.
+    """
     bands = _bands(image, axes)
     may_be_data = bands.alpha_is_in_doubt or not schema.knows_bands
     takes_all = axes.channels == schema.channels and may_be_data
     alpha = None if takes_all else bands.alpha
     channels = tuple(channel for channel in range(axes.channels) if channel != alpha)
     if bands.names and schema.knows_bands:
-        channels = _by_name(image, {c: bands.names[c] for c in channels}, schema, others)
+        names = {channel: bands.names[channel] for channel in channels}
+        channels = _by_name(image, names, schema, others, refuses)
     if len(channels) == 4 and (schema.color or (schema.channels == 1 and not bands.names)):
+        if bands.names and not bands.is_rgb and schema.knows_bands and refuses:
+            raise InputError(
+                f"{image.name} has four bands, and doesn't say which are colors, but {others} "
+                "three colors. Save those three in the model's order, or call them red, green and "
+                "blue."
+            )
         if bands.names:
             _warn(f"{image.name} has a fourth band, which is left out: {others} three colors.")
         channels = channels[:3]
@@ -142,7 +154,7 @@ def _shared_names(images: Sequence[tuple[str, tuple[str, ...]]]) -> tuple[str, .
 
 
 def _by_name(
-    image: Raster, names: dict[int, str], schema: ImageSchema, others: str
+    image: Raster, names: dict[int, str], schema: ImageSchema, others: str, refuses: bool
 ) -> tuple[int, ...]:
     """Return the channels in the model's order, or in their own where names don't tell."""
     channels, own = tuple(names), _keys(list(names.values()))
@@ -157,6 +169,11 @@ def _by_name(
     unlike = [(key, its) for key, its in zip(own, wanted, strict=False) if key and key != its]
     if any(key in wanted for key, _ in unlike) or (any(own) and len(own) < len(wanted)):
         raise InputError(f"{conflict}. Give it those channels, or name them alike.")
+    if refuses and len(own) == len(wanted) and sum(bool(its) for _, its in unlike) > 1:
+        raise InputError(
+            f"{conflict}, so it is unknown which is which. Name them alike. If they are the same, "
+            "in that order, predict with --allow-unfamiliar (in Python, allow_unfamiliar=True)."
+        )
     if len(own) == len(wanted) and any(its for _, its in unlike):
         _warn(f"{conflict}. They are taken to be the same, in that order.")
     return channels

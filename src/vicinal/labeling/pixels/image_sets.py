@@ -100,7 +100,12 @@ def training_scenes(
 
 
 def scenes_to_label(
-    images: list[Raster], schema: ImageSchema, axes: str | None, spacing: Any, resample: bool = True
+    images: list[Raster],
+    schema: ImageSchema,
+    axes: str | None,
+    spacing: Any,
+    resample: bool = True,
+    refuses: bool = True,
 ) -> list[ImageScene]:
     """Return scenes at the training's pixel size, unless they aren't to be resampled."""
     scenes = []
@@ -108,7 +113,7 @@ def scenes_to_label(
         its = schema.axes_of(image, axes)
         steps = spacing_of(image, its, spacing)
         size = pixel_size_of(image, its, steps, spacing is not None) if resample else None
-        scenes.append(_scene(image, its, steps or schema.spacing, size, schema))
+        scenes.append(_scene(image, its, steps or schema.spacing, size, schema, refuses=refuses))
     return scenes
 
 
@@ -120,11 +125,12 @@ def _scene(
     schema: ImageSchema,
     channels_of: str = _MODEL,
     size_of: str = _MODEL,
+    refuses: bool = True,
 ) -> ImageScene:
     """``channels_of`` and ``size_of`` say in a message what the image was compared with."""
     axes = at_pixel_size(image.name, axes, size, schema.scale, size_of)
     scene = ImageScene(image, axes, schema, schema.spacing if axes.resampled else spacing)
-    scene.source.selection = selection(image, axes, schema, channels_of)
+    scene.source.selection = selection(image, axes, schema, channels_of, refuses)
     return scene
 
 

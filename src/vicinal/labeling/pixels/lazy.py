@@ -2,7 +2,7 @@
 
 import atexit
 import shutil
-import warnings
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -35,10 +35,18 @@ def lazy_answer(predictor: ImagePredictor, scene: ImageScene, spacing: Any, want
     planes = () if wanted.labels else (len(predictor.classes),)
     shape = (*scene.axes.spatial_shape, *planes)
     tile = (*scene.axes.in_image_order(extent(tiles(scene.axes.native.lattice)[0])), *planes)
-    meta = np.empty((0,) * len(shape), predictor.label_type if wanted.labels else np.float32)
+    dtype = predictor.label_type(_may_have_gaps(scene)) if wanted.labels else np.float32
+    meta = np.empty((0,) * len(shape), dtype)
     stored = dask.delayed(run, name=f"label-{folder.name}", pure=False, traverse=False)()
     chunks = arrays.core.normalize_chunks(tile, shape)
     return arrays.map_blocks(_block, stored, meta.dtype, chunks=chunks, dtype=meta.dtype, meta=meta)
+
+
+def _may_have_gaps(scene: ImageScene) -> bool:
+    """Ask a copy, since the scene would take an array that it holds for its local copy."""
+    source = copy(scene.source)
+    source.array = scene.source.raster.read()
+    return source.may_have_gaps()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +70,6 @@ class _Run:
         return joblib.load(finished, mmap_mode="r")
 
     def _keep(self, answer: InImageOrder, finished: Path) -> None:
-        if self.wanted.labels and not np.can_cast(answer.dtype, self.predictor.label_type):
-            warnings.warn(
-                f"{self.given[0].name} has pixels without data, whose label needs {answer.dtype}. "
-                "Convert the Dask array to that type before you store it.",
-                stacklevel=1,
-            )
         with replacing(finished) as draft:
             joblib.dump(answer, draft)
         for spent in self.folder.glob("*/*"):
@@ -77,4 +79,4 @@ class _Run:
 
 def _block(stored: InImageOrder, dtype: np.dtype[Any], block_info: Any = None) -> NDArray:
     values = stored[tuple(slice(*side) for side in block_info[None]["array-location"])]
-    return np.array(values, np.result_type(dtype, values.dtype))
+    return np.array(values, dtype)

@@ -35,10 +35,9 @@ class ImagePredictor(Predictor):
 
     zones: ClassVar[Sequence[str]] = ()  # the names of the classes, where those make objects
 
-    @property
-    def label_type(self) -> np.dtype[Any]:
+    def label_type(self, may_have_gaps: bool) -> np.dtype[Any]:
         """The type to promise for labels that are yet to be computed."""
-        return self.classes.dtype
+        return (self.labels_with_nodata if may_have_gaps else self.classes).dtype
 
     @property
     def labels_with_nodata(self) -> NDArray:
@@ -53,7 +52,8 @@ class ImagePredictor(Predictor):
     ) -> list[ImageScene]:
         """Check that an image, or each of a list, suits the model. Nothing is read yet."""
         resample = not self.shifting.states_size
-        scenes = scenes_to_label(rasters(X, "image"), self.schema, axes, spacing, resample)
+        images = rasters(X, "image")
+        scenes = scenes_to_label(images, self.schema, axes, spacing, resample, self.refuses)
         add_maps(scenes, maps, self.stack.given_maps)
         return scenes
 

@@ -22,7 +22,7 @@ from vicinal.formats.images.tiff.bands import (
     stated_nodata,
 )
 from vicinal.formats.images.tiff.colors import RGB, in_rgb, palette_of, through_palette
-from vicinal.formats.images.tiff.pages import check_page
+from vicinal.formats.images.tiff.pages import check_page, links_to_a_lost_page
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands, is_gray
 
@@ -82,8 +82,11 @@ def _as_stored(image: ImageFile, nodata: float | None, has_mask: bool) -> ImageF
 
 def _check_pages(path: Path, tiff: tifffile.TiffFile) -> None:
     first = tiff.pages.first
-    check_page(first)
     pages = [page.aspage() for page in tiff.pages]
+    if links_to_a_lost_page(tiff):  # which may be the mask of what has no data
+        raise ValueError(f"it breaks off after {len(pages)} page(s)")
+    for page in pages:
+        check_page(page)
     if (count := sum(page.shape == first.shape and not page.is_mask for page in pages)) > 1:
         raise InputError(
             f"{path} is a GeoTIFF with {count} pages. Save them as the bands of one, or each in "

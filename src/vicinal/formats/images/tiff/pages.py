@@ -57,14 +57,26 @@ def check_complete(file: tifffile.TiffFile, series: Any) -> None:
     """Raise where decoders would fill in zeros, or make do with the pages that they can reach."""
     if series.kind != "imagej" and (file.imagej_metadata or {}).get("images", 1) > 1:
         raise ValueError("the stack is incomplete")
-    if series.kind in _BY_PAGES and (
-        _links_to_a_lost_page(file) or _leaves_out_pages(file, series)
-    ):
+    if series.kind in _BY_PAGES and (links_to_a_lost_page(file) or _leaves_out_pages(file, series)):
         raise ValueError(f"it breaks off after {len(file.pages)} page(s)")
     for page in series:
         if page is None:
             raise ValueError("some of the planes that it lists are missing")
         check_page(page)
+
+
+def check_tags(file: tifffile.TiffFile) -> None:
+    """Many writers put the metadata last, and tifffile passes over a tag that was cut off."""
+    handle, layout = file.filehandle, file.tiff
+    handle.seek(file.pages.first.offset)
+    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    entries = handle.read(count * layout.tagsize)
+    for code, kind, length, value in struct.iter_unpack(layout.tagheaderformat, entries):
+        size = length * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, ""))
+        (start,) = struct.unpack(layout.offsetformat, value)
+        name = tifffile.TIFF.TAGS.get(int(code), "")
+        if name and size > layout.offsetsize and start + size > handle.size:
+            raise ValueError(f"it ends before its tag {name} does")
 
 
 def check_page(page: Any) -> None:
@@ -78,7 +90,7 @@ def check_page(page: Any) -> None:
         raise ValueError("it ends before its pixels do")
 
 
-def _links_to_a_lost_page(file: tifffile.TiffFile) -> bool:
+def links_to_a_lost_page(file: tifffile.TiffFile) -> bool:
     file.filehandle.seek(file.pages.next_page_offset or 0)
     link = file.filehandle.read(file.tiff.offsetsize)
     return len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link) != (0,)

@@ -11,13 +11,13 @@ import tifffile
 
 from vicinal.errors import import_extra
 from vicinal.formats.decoding import decoding
+from vicinal.formats.images import keys
 from vicinal.formats.images.image_file import READ_WHOLE, ImageFile, Resolution, reader
 from vicinal.formats.images.meanings import calibrated, inverted, upright, with_nan, with_nodata
 from vicinal.formats.images.resolutions import TAG_UNITS, from_pixel_size, if_stated
 from vicinal.formats.images.tiff import geotiff
 from vicinal.formats.images.tiff.bands import (
     is_white_at_zero,
-    ome_pixels,
     stated_bands,
     stated_black,
     stated_calibration,
@@ -29,8 +29,14 @@ from vicinal.formats.images.tiff.colors import (
     palette_of,
     through_palette,
 )
-from vicinal.formats.images.tiff.pages import check_complete, main_series, separate_series
-from vicinal.formats.images.units import Length, in_unit
+from vicinal.formats.images.tiff.pages import (
+    check_complete,
+    check_tags,
+    main_series,
+    separate_series,
+)
+from vicinal.formats.images.tiff.sizes import stated_lengths
+from vicinal.formats.images.units import spacing_of
 from vicinal.formats.images.windowed import Window
 from vicinal.lattice.bands import Bands
 
@@ -42,7 +48,6 @@ _GEO_TAGS = (
     "RPCCoefficientTag",
 )
 _UNNAMED_AXES = set("QI")
-_MICROMETER_SPELLINGS = ("um", "micron", "microns", "μm", "\\u00B5m")
 
 # tifffile would complain of this tag at every window, and `stated_nodata` reads it anyway.
 tifffile.logger().addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
@@ -62,6 +67,7 @@ def describe(
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
         if not file.pages:
             raise ValueError("it ends before its first page")
+        check_tags(file)
         if any(tag in file.pages.first.tags for tag in _GEO_TAGS):
             return geotiff.describe(path, file, as_mask=as_mask, as_stored=as_stored)
         index = main_series(file, path, member)
@@ -74,9 +80,15 @@ def describe(
         shape, dtype, axes = series.shape, series.dtype, series.axes.replace("S", "C")
         read = reader(shape, dtype, partial(_fetch, path.absolute(), index, dtype))
         bands = stated_bands(file, series, shape[axes.rindex("C")] if "C" in axes else 1)
-        spacing = _spacing(file, series, axes)
+        lengths = stated_lengths(file, series)
+        if axes == "IYX" and "Z" in lengths and not (file.is_imagej or file.is_stk):
+            axes = "ZYX"
+        is_named = file.is_imagej or not _UNNAMED_AXES & set(axes)
+        spacing = spacing_of(lengths if is_named else {}, axes)
         image = ImageFile(str(path), shape, dtype, read, axes, *spacing, bands=bands)
         image = (_as_stored if as_stored else _meant)(image, file, series.keyframe, as_mask)
+        if keys.NAME in str(series.keyframe.tags.valueof(keys.TIFF_TAG)):
+            image = replace(image, is_upright=True)
     return replace(image, axes=None) if _UNNAMED_AXES & set(axes) else image
 
 
@@ -134,39 +146,6 @@ def _stored(file: tifffile.TiffFile, series: Any, path: Path, window: Window) ->
         return zarr.open_array(store, mode="r")[window]
 
 
-def _spacing(
-    file: tifffile.TiffFile, series: Any, axes: str
-) -> tuple[tuple[float, ...] | None, str | None]:
-    """Return the spacing in the unit of X. A plain TIFF's resolution is for print, so has none."""
-    lengths = _ome_lengths(file, series) if file.is_ome else _imagej_lengths(file)
-    spatial = [axis for axis in axes if axis in "ZYX"]
-    if not all(axis in lengths and lengths[axis][0] > 0 for axis in spatial):
-        return None, None
-    unit = lengths["X"][1]
-    return tuple(in_unit(lengths[axis], unit) for axis in spatial), unit
-
-
-def _ome_lengths(file: tifffile.TiffFile, series: Any) -> dict[str, Length]:
-    stated = ome_pixels(file, series).attrib
-    return {
-        axis: (float(stated[f"PhysicalSize{axis}"]), stated.get(f"PhysicalSize{axis}Unit", "µm"))
-        for axis in "ZYX"
-        if f"PhysicalSize{axis}" in stated
-    }
-
-
-def _imagej_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
-    stated = file.imagej_metadata or {}
-    per_x, per_y = file.pages.first.resolution
-    if not (stated.keys() & {"unit", "spacing"} and per_x and per_y):
-        return {}
-    lengths = {}
-    for axis, size in {"Z": stated.get("spacing", 1), "Y": 1 / per_y, "X": 1 / per_x}.items():
-        unit = stated.get(f"{axis.lower()}unit", stated.get("unit"))
-        lengths[axis] = (abs(float(size)), "µm" if unit in _MICROMETER_SPELLINGS else unit)
-    return lengths
-
-
 def read_resolution(path: Path) -> Resolution | None:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
         series = max(file.series, key=lambda series: series.keyframe.size)
@@ -174,9 +153,8 @@ def read_resolution(path: Path) -> Resolution | None:
         x, y = (page.tags.valueof(tag, (0, 1)) for tag in ("XResolution", "YResolution"))
         unit = TAG_UNITS.get(page.resolutionunit, "none")
         stated = Resolution(x[1] and x[0] / x[1], y[1] and y[0] / y[1], unit)
-        # An OME stack with no size in Z has no spacing, but its planes are still calibrated.
-        lengths = _ome_lengths(file, series) if file.is_ome else {}
-        if all(lengths.get(axis, (0,))[0] > 0 for axis in "XY"):
-            size, own_unit = lengths["X"]
-            stated = from_pixel_size(size, in_unit(lengths["Y"], own_unit), own_unit)
+        # A stack with no size in Z has no spacing, but its planes are still calibrated.
+        sizes, own_unit = spacing_of({} if file.is_imagej else stated_lengths(file, series), "YX")
+        if sizes:
+            stated = from_pixel_size(sizes[1], sizes[0], own_unit)
         return if_stated(stated, page.tags.valueof("Orientation"))

@@ -37,7 +37,7 @@ def write(path: Path, result: Result, *, as_ome: bool = False) -> None:
         metadata = _ome_metadata(result) if is_ome else _imagej_metadata(result)
     shape, resolution = result.shape(axes), _resolution(result, is_ome)
     palette = result.legend.palette(dtype)
-    key = keys.TIFF_TAG, "s", 0, keys.stated(result.legend), True
+    text = keys.NAME if result.has_classes else keys.stated(result.legend)
     pieces = result.pieces(axes, (*[1] * (len(axes) - 2), *(_TILE if is_tiled else shape[-2:])))
     tifffile.imwrite(
         path,
@@ -55,7 +55,7 @@ def write(path: Path, result: Result, *, as_ome: bool = False) -> None:
         resolution=resolution[:2],
         resolutionunit=resolution.unit,
         metadata={"axes": axes, **metadata},
-        extratags=[] if result.has_classes else [key],
+        extratags=[(keys.TIFF_TAG, "s", 0, text, True)],
     )
 
 
