@@ -9,10 +9,16 @@ from numpy.typing import NDArray
 
 from vicinal.learners.forest import Forest, Tree
 from vicinal.learners.learner import Examples, Learner, Trainer
-from vicinal.learners.lightgbm import BYTE_COLUMNS, forest_from_booster, import_lightgbm
+from vicinal.learners.lightgbm import (
+    BYTE_COLUMNS,
+    ROWS_TO_BIN,
+    forest_from_booster,
+    import_lightgbm,
+)
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
+_MOST_BINNED = 2**23
 _FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
 
 
@@ -54,6 +60,9 @@ class Boosting(Learner):
         lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
         common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
+        # Its sample for the bins takes 12 bytes a value, which is too much for a wide table.
+        rows_to_bin = max(_MOST_BINNED // n_columns, 1000)
+        common["bin_construct_sample_cnt"] = min(ROWS_TO_BIN, rows_to_bin)
         offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
         # The folds share one binning, which sees no labels.
         everything = lightgbm.Dataset(

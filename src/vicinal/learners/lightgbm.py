@@ -16,10 +16,11 @@ from vicinal.learners.forest import Forest, Tree, in_preorder
 # change what a tree or its sum means.
 _UNUSUAL = ("linear_tree", "zero_as", "sigmoid", "cat", "app", "loss", "objective_", "forced")
 
+ROWS_TO_BIN = 10_000
 # With these, a split is a plain comparison of a byte, and a fit is repeatable.
 BYTE_COLUMNS = {
     "min_data_in_bin": 1,
-    "bin_construct_sample_cnt": 10_000,
+    "bin_construct_sample_cnt": ROWS_TO_BIN,
     "feature_pre_filter": False,
     "is_enable_sparse": False,
     "enable_bundle": False,

@@ -13,7 +13,7 @@ from vicinal.lattice.workspace import Workspace
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _LIBRARIES = 350 * 10**6
-_LEARNING = 250 * 10**6
+_LEARNING, _BINNING = 250 * 10**6, 100 * 10**6
 # A table of bytes is held in several versions, once as floats, and as LightGBM's bins and sums.
 _BYTES_A_CELL, _USUAL_SAMPLES = 13, 100_000
 _TORCH, _TORCH_A_THREAD = 650 * 10**6, 150 * 10**6  # with the default backbone
@@ -50,7 +50,7 @@ def plan_fit(
     fixed = _LIBRARIES + _LEARNING // 3 + deep * _TORCH
     threads, rest = _threads_and_rest(memory, work.threads, fixed, per_thread)
     full_table = _BYTES_A_CELL * _USUAL_SAMPLES * (100 * channels + 100 * n_classes)
-    spare = bytes_of(memory) - _LIBRARIES - deep * _TORCH
+    spare = bytes_of(memory) - _LIBRARIES - _BINNING - deep * _TORCH
     arrays = min(rest, max(spare - full_table, spare // 8))
     work.replan(threads, arrays, (spare - arrays) // _BYTES_A_CELL)
 
