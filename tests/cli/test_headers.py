@@ -219,24 +219,36 @@ def test_local_times_need_their_zone(vicinal, first, monkeypatch):
         assert score(vicinal, "m", rows, "--intervals", sheet, *zone) == (1, 240)
     if first != "2024-06-01":
         assert "--timezone" in vicinal.refuses("predict", "m", "local.csv", "-o", "out.csv")
+        assert piped(monkeypatch)[0] == 2
     vicinal.succeeds("predict", "m", "local.csv", "--intervals", "bouts.csv", *zone)
     bouts = pd.read_csv("bouts.csv")
     assert bouts["start"].tolist() == pd.read_csv("zoned-sheet.csv")["start"].tolist()
     assert set(bouts["duration"]) == {1200}
+    assert pd.read_csv(piped(monkeypatch, *zone)[1])["predicted"].tolist() == ROWS.tolist()
 
-    piped = io.TextIOWrapper(io.BytesIO())
-    with monkeypatch.context() as patch:
+
+def piped(monkeypatch, *options):
+    output = io.TextIOWrapper(io.BytesIO())
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("local.csv").read_bytes())))
-        patch.setattr(sys, "stdout", piped)
-        with pytest.raises(SystemExit):
-            main(["predict", "m", "-", "-o", "-", *zone])
-    assert pd.read_csv(io.BytesIO(piped.buffer.getvalue()))["predicted"].tolist() == ROWS.tolist()
+        patch.setattr(sys, "stdout", output)
+        main(["predict", "m", "-", "-o", "-", *options])
+    return stop.value.code, io.BytesIO(output.buffer.getvalue())
 
 
 def test_only_some_rows_with_a_zone_are_refused():
     Path("a.csv").write_text("t\n2024-06-01 10:00+02:00\n2024-06-01 10:01\n")
     with pytest.raises(InputError, match=r"line 3.*states no time zone"):
         read_table(Path("a.csv"), ["t"]).positions("t")
+
+
+def test_a_rate_that_cannot_be_resampled_is_refused(vicinal):
+    write_edf("a.edf", annotations=notes())
+    options = *QUICK[:-1], 2, "--lookahead", 0, "-o", "m"
+    vicinal.succeeds("fit", "sequences", "a.edf", *options)
+    for step, message in (500, "training's unit"), (5e-4, "training's unit"), (1, "a live model"):
+        pd.DataFrame({"time": np.arange(240) * step, "EEG": LEVELS}).to_csv("a.csv", index=False)
+        assert message in vicinal.refuses("predict", "m", "a.csv", "-o", "out.csv")
 
 
 def test_bouts_count_only_time_that_has_rows(vicinal, model):

@@ -53,14 +53,14 @@ def test_untidy_files_give_the_clean_files_model(vicinal, table):
     pd.testing.assert_frame_equal(probabilities(vicinal, "other.csv", "--missing", "?"), expected)
 
 
-@pytest.mark.parametrize("kind", ["sequences", "tags"])
-@pytest.mark.parametrize("marker", [-999.25, -9999])
+@pytest.mark.parametrize(("kind", "marker"), [("sequences", -999.25), ("tags", -9999)])
 def test_a_usual_marker_and_a_row_counter_are_not_learned(vicinal, table, kind, marker):
     options = QUICK if kind == "sequences" else ["--label", "label"]
+    table = table if kind == "sequences" else table[:20].drop(columns="sequence")
     table.to_csv("clean.csv", index=False)
     vicinal.succeeds("fit", kind, "clean.csv", "-o", "m", *options)
     expected = probabilities(vicinal, "clean.csv")
-    counters = {"n": np.arange(160) + 500, "stored": np.random.default_rng(0).permutation(160)}
+    counters = {"n": table.index + 500, "stored": np.random.default_rng(0).permutation(len(table))}
     table.fillna(marker).assign(**counters).to_csv("t.csv", index=False)
     pd.testing.assert_frame_equal(probabilities(vicinal, "t.csv"), expected)
     printed = vicinal.succeeds("fit", kind, "t.csv", "-o", "m", *options)

@@ -63,7 +63,7 @@ def _is_counter(name: str, values: NDArray) -> bool:
     steps, is_unique = np.diff(values), pd.Index(values).is_unique
     counts = bool((np.abs(steps) == 1).mean() > 0.5)
     if _COUNTER_NAME.fullmatch(name):
-        return is_unique or counts
+        return bool(is_unique or (steps == 1).mean() > 0.5)
     is_in_order = (steps > 0).all() or (steps < 0).all()
     is_shuffled = is_unique and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
     return bool((is_in_order and counts) or is_shuffled)

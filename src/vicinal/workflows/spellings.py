@@ -15,6 +15,7 @@ _MOST_SHOWN = 5
 _CLIPPED = "-32768"  # also the lowest reading of a 16-bit sensor
 _NUMBER_MARKERS = ("-999.25", "-999", "-999.9", "-999.99", "-9999", "-99999", "-999999", _CLIPPED)
 _TEXT_MARKERS = ("NaN", "nan", "#N/A", "<NA>")
+MARKERS = (*_NUMBER_MARKERS, *_TEXT_MARKERS)
 
 
 def spelling_notes(columns: pd.DataFrame) -> list[str]:
@@ -69,13 +70,13 @@ def markers_in(columns: Iterable[pd.Series], labels: pd.Series) -> tuple[str, ..
     for column in columns:
         if column.dtype.kind == "f":
             found.update(each for each in _NUMBER_MARKERS if _stands_out(column.to_numpy(), each))
-    distinct, usual = labels.dropna().drop_duplicates(), (*_NUMBER_MARKERS, *_TEXT_MARKERS)
-    return tuple(each for each in usual if each in found or is_among(distinct, [each]).any())
+    distinct = labels.dropna().drop_duplicates()
+    return tuple(each for each in MARKERS if each in found or is_among(distinct, [each]).any())
 
 
 def _stands_out(values: np.ndarray, marker: str) -> bool:
     """A marker lies far from a sensor's readings, or is much commoner than those around it."""
-    count = np.count_nonzero(np.isin(values, [float(marker), np.float32(marker)]))
+    count = np.count_nonzero(np.isin(values, [float(marker), float(np.float32(marker))]))
     if not count:
         return False
     near = _near(values, marker)

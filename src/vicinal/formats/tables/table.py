@@ -197,7 +197,7 @@ class Table:
             )
         self._refuse(
             cells,
-            values.isna(),
+            ~np.isfinite(values) if values.dtype.kind == "f" else values.isna(),
             "is no number or whole date. Use numbers such as 1234.5 throughout, "
             "or dates such as 2024-01-31 13:45:00",
         )

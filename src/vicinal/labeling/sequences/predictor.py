@@ -22,7 +22,7 @@ from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
 from vicinal.spelling import without_markers
 
-_OTHER_RATE = 1.15
+_OTHER_RATE, _OTHER_UNIT = 1.15, 50
 
 
 class Sorted(NamedTuple):
@@ -96,6 +96,11 @@ class SequencePredictor(Predictor):
         rows, values = self.read(X)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
         cuts, schema = stretches(positions, sequences, self.schema.max_gap), self.schema
+        if schema.epochs and len(cuts) - len(sequences) > max(len(order) / 2, _OTHER_UNIT):
+            raise InputError(
+                f"Most steps of {self.order!r} would have been gaps in training. Give it in the "
+                "training's unit, and at its rate."
+            )
         scenes, strides = [], []
         for cut in cuts:
             own = values.take(order[cut], axis=1)
@@ -123,6 +128,10 @@ class SequencePredictor(Predictor):
         if 1 / _OTHER_RATE < stride < _OTHER_RATE:
             return 1
         pace = f"The rows come {stride:.3g} times as often as in training"
+        if not 1 / _OTHER_UNIT < stride < _OTHER_UNIT:
+            raise InputError(
+                f"{pace}. Give {self.order!r} in the training's unit, and at its rate."
+            )
         if self.schema.ahead is not None:  # It can't know the rate before the rows are in.
             raise InputError(
                 f"{pace}, and a live model needs that rate. Resample them, or fit at their rate."

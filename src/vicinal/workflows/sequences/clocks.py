@@ -15,6 +15,7 @@ from vicinal.formats.tables.table import Table
 
 ADVICE = "Name their time zone, as in --timezone Europe/Berlin or --timezone UTC."
 _HOUR = 3600
+_RECENT = 50  # rows, which show a stream's usual step
 
 
 def zone_of(name: str | None) -> tzinfo | None:
@@ -49,11 +50,7 @@ def row_times(
     if zone is not None:
         return in_utc(table.name, times, zone, names, is_unbroken=True)
     for rows in parts_of(names, len(times)):
-        if change := _clock_change(times.to_numpy("datetime64[us]")[rows]):
-            raise InputError(
-                f"{table.name}: the times in {column!r} jump or repeat at {change}, when clocks "
-                f"were changed, and state no time zone. {ADVICE}"
-            )
+        _check_steady(table.name, column, times.to_numpy()[rows])
     return times
 
 
@@ -90,17 +87,23 @@ def in_utc(
 
 
 class LiveClock:
-    """Converts local times that arrive in order, a few at a time."""
+    """Does what `row_times` does, for local times that arrive in order, a few at a time."""
 
-    def __init__(self, zone: tzinfo) -> None:
-        self._zone, self._last = zone, np.datetime64("NaT", "us")
+    def __init__(self, zone: tzinfo | None) -> None:
+        self._zone, self._recent = zone, np.array([], "datetime64[us]")
 
-    def in_utc(self, file: str, local: pd.Series) -> pd.Series:
-        times, late = _readings(file, local, self._zone)
-        for row in np.flatnonzero(times != late):
-            if times[row] < (times[row - 1] if row else self._last) <= late[row]:
-                times[row] = late[row]
-        self._last = times[-1]
+    def times(self, file: str, local: pd.Series) -> pd.Series:
+        before = self._recent
+        if self._zone is None:
+            times = local.to_numpy()
+            _check_steady(file, str(local.name), np.append(before, times))
+        else:
+            times, late = _readings(file, local, self._zone)
+            for row in np.flatnonzero(times != late):
+                last = times[row - 1 : row] if row else before[-1:]
+                if len(last) and times[row] < last[0] <= late[row]:
+                    times[row] = late[row]
+        self._recent = np.append(before, times)[-_RECENT:]
         return pd.Series(times, local.index, name=local.name)
 
 
@@ -121,17 +124,19 @@ def _readings(file: str, local: pd.Series, zone: tzinfo) -> tuple[NDArray, NDArr
     return np.minimum(first, second), np.maximum(first, second)
 
 
-def _clock_change(times: NDArray) -> datetime | None:
-    """Find a jump of an hour at just the time when some country changed its clocks."""
-    for before, after, is_forward in _jumps(times):
+def _check_steady(file: str, column: str, times: NDArray) -> None:
+    """Refuse a jump of an hour at just the time when some country changed its clocks."""
+    for before, after, is_forward in _jumps(times.astype("datetime64[us]")):
         for zone in _all_zones():
             (a, a_again), (b, b_again) = (
                 [zone.utcoffset(each.replace(fold=fold)) or timedelta() for fold in (0, 1)]
                 for each in (before, after)
             )
             if (a == a_again < b == b_again) if is_forward else (a > a_again and b > b_again):
-                return before
-    return None
+                raise InputError(
+                    f"{file}: the times in {column!r} jump or repeat at {before}, when clocks "
+                    f"were changed, and state no time zone. {ADVICE}"
+                )
 
 
 @cache

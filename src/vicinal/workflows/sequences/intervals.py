@@ -27,6 +27,7 @@ from vicinal.workflows.sequences.sheets import (
     read_sheet,
 )
 from vicinal.workflows.sequences.spans import spans_of
+from vicinal.workflows.spellings import MARKERS
 
 FILE = "file"
 _UNSCORED = "Sleep stage ?"  # one of the standard texts of EDF+
@@ -53,7 +54,7 @@ class Intervals:
     ) -> None:
         self.label, self.sequence, self.known = label, sequence, list(known)
         self._labels = [label, LABEL, *TOOLS_LABELS] if remembered else [label]
-        self._zone, self._missing = zone, (*missing, _UNSCORED)
+        self._zone, self._missing = zone, (*missing, *MARKERS, _UNSCORED)
         self._stems, self._extents = set(map(stem_of, recordings)), ""
         self._events: dict[str, None] = {}
         self.files: list[Path] = []

@@ -28,7 +28,7 @@ def label_pipe(model: SequenceLabeler, zone: tzinfo | None = None) -> None:
     header: list[str] = []
     waiting: deque[list[str]] = deque()
     delimiter, n_lines = "", 0
-    clock, order = zone and LiveClock(zone), model.order
+    clock, order = LiveClock(zone), model.order
 
     def give(labels: Iterable[Any]) -> None:
         _write([[*waiting.popleft(), str(label)] for label in labels], delimiter)
@@ -46,8 +46,8 @@ def label_pipe(model: SequenceLabeler, zone: tzinfo | None = None) -> None:
             delimiter = table.delimiter
             _write([[*table.cells.columns, PREDICTED]], delimiter)
         table, columns = columns_for(table, model)
-        if clock and order and columns[order].dtype.kind == "M" and table.is_local(str(order)):
-            columns[order] = clock.in_utc(table.name, columns[order])
+        if order and columns[order].dtype.kind == "M" and table.is_local(str(order)):
+            columns[order] = clock.times(table.name, columns[order])
         waiting.extend(table.cells.to_numpy().tolist())
         with naming(_NAME):
             give(stream.push(columns))

@@ -1,5 +1,6 @@
 """Scores a fitted `SequenceLabeler` on labeled tables, as a whole and by sequence or group."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from vicinal.workflows.selection import name_of
 from vicinal.workflows.sequences.clocks import zone_of
 from vicinal.workflows.sequences.columns import in_units, list_tables, read_for_model
 from vicinal.workflows.sequences.intervals import Intervals
+from vicinal.workflows.spellings import MARKERS
 
 
 def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> dict[str, Any]:
@@ -53,7 +55,8 @@ def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> di
     elif model.classes_.dtype.kind in "iuf":  # Python fitted it, and 1 and 1.0 are one class.
         y = [table.numbers(label) for table in tables]
     else:
-        y = [table.text(label, known) for table in tables]
+        markers = (*conventions.missing, *(each for each in MARKERS if each not in known))
+        y = [replace(table, missing=markers).text(label, known) for table in tables]
     y = [labels.where(~labels.isin(ignored), None) if ignored else labels for labels in y]
     X = tuple(
         in_units(*pair, model.order, conventions.units) for pair in zip(tables, X, strict=True)

@@ -43,7 +43,7 @@ def column_of_sequences(
     """Return one of the ``columns`` that seems to tell recordings apart.
 
     Each of its values has one block of rows, or its own series of ``times``. Any name will do
-    for text whose blocks each hold several ``labels``.
+    for text whose blocks each hold several ``labels``, unless times or depths run through them.
     """
     repeats = times is not None and times.duplicated().mean() > 0.25
     for name in sorted(columns, key=lambda name: not _WHO.fullmatch(name)):
@@ -61,6 +61,6 @@ def column_of_sequences(
                 return name
         if np.count_nonzero(np.diff(codes)) == len(distinct) - 1:
             is_varied = labels is not None and labels.groupby(codes).nunique().median() > 1
-            if is_named or (is_text and is_varied):
+            if is_named or (is_text and is_varied and not (times is not None and times.is_unique)):
                 return name
     return None
