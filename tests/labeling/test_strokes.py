@@ -52,6 +52,15 @@ def test_sparse_crowded_and_full_wells_stay_right(nuclei, cells):
     assert ((nuclei.predict(image) == 2) != mask).mean() < 0.05
 
 
+def test_a_blank_tile_is_labeled_with_a_warning_but_a_dead_camera_is_refused():
+    image, mask = well(12, 0)
+    model = fitted(image + 5000, painted(mask))
+    with pytest.warns(UserWarning, match="100% unlike"):
+        assert (model.predict(0 * image) == 1).all()
+    with pytest.raises(ValueError, match="unlike the training data"):
+        model.predict(0 * image + 3)
+
+
 def test_a_saved_model_gives_the_same_probabilities(nuclei, tmp_path):
     nuclei.save(tmp_path / "m")
     image = well(12)[0] * 2.5

@@ -54,7 +54,10 @@ def image_finding(ranges: Ranges | None, scene: ImageScene, work: Workspace) -> 
         return float((value - shifts[channel]) / factors[channel] + origin)
 
     found = known.finding(sample, _names(schema), changes, in_the_file)
-    return replace(found, name=scene.name, certain=found.certain and ranges is not None)
+    # A scan's blank tile is 0 in any unit and at any exposure, so there is nothing to correct.
+    is_blank = (sample.values == shifts[:, None]).all()
+    certain = found.certain and ranges is not None and not is_blank
+    return replace(found, name=scene.name, certain=certain)
 
 
 def labeled_hashes(
