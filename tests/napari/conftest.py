@@ -18,6 +18,13 @@ def _what_is_missing():
     return None
 
 
+@pytest.fixture(autouse=True)
+def copies(tmp_path_factory, monkeypatch):
+    """The folder for recovery copies, in place of the user's own."""
+    monkeypatch.setenv("VICINAL_RECOVERY_DIR", str(folder := tmp_path_factory.mktemp("recovery")))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def window():
     """One real viewer for all tests, since opening one takes seconds."""
@@ -32,7 +39,7 @@ def window():
 
 
 @pytest.fixture
-def user(window, monkeypatch):
+def user(window, monkeypatch, copies):
     """Someone at the plugin's widget. An error in a Qt slot fails the test."""
     escaped = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: escaped.append(error))
@@ -40,6 +47,7 @@ def user(window, monkeypatch):
     yield user
     window.window.remove_dock_widget(user.dock)
     window.layers.clear()
+    user.widget.recovery.finish()
     assert not escaped
 
 
@@ -87,7 +95,7 @@ class User:
             tabs.setCurrentWidget(page)
         QTest.mouseClick(button, Qt.MouseButton.LeftButton, pos=QPoint(8, button.height() // 2))
 
-    def clicks(self, text, *files):
+    def clicks(self, text, *files, answer=None):
         """Click a button, name each file that it asks for, and return the message at the end."""
         from qtpy.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
@@ -99,7 +107,8 @@ class User:
             dialog.accept()
         for question in self.widget.findChildren(QMessageBox):
             if question.isVisible():
-                question.button(QMessageBox.StandardButton.Ok).click()
+                named = {button.text(): button for button in question.buttons()}
+                (named[answer] if answer else question.button(question.StandardButton.Ok)).click()
         return self.waits()
 
     def drags(self, label, start, end):
@@ -143,6 +152,20 @@ class User:
         rows = self.widget.inputs.image_list
         items = map(rows.item, range(rows.count()))
         return {item.text(): item.checkState() == Qt.CheckState.Checked for item in items}
+
+    def sees_copies(self):
+        """Return the titles of the recovery copies on offer."""
+        panel = self.widget.recovery
+        panel.finish()
+        self.waits()
+        titles = [panel.copies_box.itemText(row) for row in range(panel.copies_box.count())]
+        assert panel.isHidden() != bool(titles)
+        return titles
+
+    def starts_anew(self):
+        self.viewer.layers.clear()
+        self.widget.recovery.finish()
+        self.reopens_the_widget()
 
     def reopens_the_widget(self):
         self.viewer.window.remove_dock_widget(self.dock)

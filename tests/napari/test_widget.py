@@ -365,6 +365,7 @@ def test_a_closed_widget_hears_no_more_strokes(trained):
 def test_joining_channels_is_a_step_of_its_own_that_splitting_undoes(trained):
     trained.viewer.add_image(bands()[0] ** 2, name="stain")
     trained.picks(trained.widget.inputs.join_box, "stain")
+    trained.viewer.layers.reverse()
     trained.reopens_the_widget()
     assert trained.sees_images() == {"1. bands": True, "2. stain": True}
     trained.clicks("Train")
@@ -389,7 +390,7 @@ def test_each_image_keeps_its_own_axes_and_spacing(user, tmp_path):
     user.viewer.add_image(volume, name="movie")
     user.picks_axes("TYX")
     user.clicks("Open images…", tmp_path / "z.tif")
-    assert (inputs.axes_box.currentData(), inputs.spacing_label.text()) == ("ZYX", "1 × 1 × 1")
+    assert (inputs.axes_box.currentData(), inputs.spacing_label.text()) == ("ZYX", "1 × 1 × 1 µm")
     user.ticks("movie")
     assert (inputs.axes_box.currentData(), inputs.spacing_label.text()) == ("TYX", "not known")
 

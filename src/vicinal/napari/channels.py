@@ -1,8 +1,9 @@
 """Image layers as the channels of one image, and other layers on its grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from math import prod
+from math import isclose, prod
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from vicinal.errors import InputError
 from vicinal.formats.images.image_file import ImageFile, reader
 from vicinal.formats.images.windowed import Window
+from vicinal.lattice.raster import MICROMETERS, PixelSize
 from vicinal.napari.notes import notes
 from vicinal.workflows.painting.rounds import check_size
 
@@ -47,11 +49,25 @@ def axes_of(layer: Image) -> str:
     return notes(layer).axes if notes(layer).axes in options else next(iter(options), "")
 
 
-def spacing_of(layer: Image, axes: str) -> tuple[float, ...] | None:
-    """Return the scale of the spatial axes. All ones, napari's default, count only from a file."""
-    scales = zip(axes, layer.scale.tolist(), strict=True)
-    steps = tuple(abs(step) for letter, step in scales if letter in "ZYX")
-    return None if set(steps) == {1} and not notes(layer).has_spacing else steps
+def size_of(layer: Image, axes: str) -> PixelSize | None:
+    """Return the scale of the spatial axes, in the layer's unit or else in its file's.
+
+    All ones without a unit, which is napari's default, count only from a file.
+    """
+    spatial = [axis for axis, letter in enumerate(axes) if letter in "ZYX"]
+    steps = tuple(np.abs(layer.scale[spatial]).tolist())
+    units = [layer.units[axis] for axis in spatial]
+    if all(unit.is_compatible_with("m") for unit in units):
+        lengths = [(1 * unit).m_as("micrometer") for unit in units]
+        name = next((n for n, its in MICROMETERS.items() if isclose(its, lengths[-1])), "µm")
+        scaled = np.multiply(steps, lengths) / MICROMETERS[name]
+        return PixelSize(tuple(float(f"{step:.9g}") for step in scaled), name)
+    known = notes(layer)
+    if set(steps) == {1} and not known.has_spacing:
+        return None
+    # A scale that was changed since may be in any unit.
+    is_files = known.frames and tuple(known.frames[0].spacing or ())[-2:] == steps[-2:]
+    return PixelSize(steps, known.frames[0].unit if is_files else None)
 
 
 class Channels:
@@ -104,8 +120,18 @@ class Channels:
             axes, shape = "C" + others, (self.count, *self.shape)
             fetch = partial(_window_of_all, arrays, spelled, 0)
         dtype = np.result_type(*(array.dtype for array in arrays))
-        read, spacing = reader(shape, dtype, fetch), spacing_of(self.first, self.axes)
-        return ImageFile(f"“{self.first.name}”", shape, dtype, read, axes, spacing)
+        spacing, unit = size_of(self.first, self.axes) or (None, None)
+        name, read = f"“{self.first.name}”", reader(shape, dtype, fetch)
+        image = ImageFile(name, shape, dtype, read, axes, spacing, unit=unit)
+        if (file := self.stated()) is None:
+            return image
+        return replace(image, georeference=file.georeference, resolution=file.resolution)
+
+    def stated(self) -> ImageFile | None:
+        """Return what the image's file says, unless the layer was given another scale since."""
+        spacing, unit = size_of(self.first, self.axes) or (None, None)
+        first = notes(self.first).frames[:1]
+        return next((f for f in first if f.spacing == spacing and unit in (None, f.unit)), None)
 
     def strokes(self, layer: Labels) -> NDArray:
         """Return a copy of a layer's labels, joined over any channels that they were painted on."""

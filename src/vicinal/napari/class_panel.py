@@ -22,7 +22,6 @@ from vicinal.formats.images.image_file import Color
 from vicinal.labeling import PixelLabeler
 from vicinal.napari.inputs import Inputs
 from vicinal.napari.new_layers import color_of, strokes_looks
-from vicinal.napari.notes import notes
 from vicinal.napari.panel import Panel
 from vicinal.napari.runner import Runner
 from vicinal.workflows.painting.classes import Classes
@@ -62,11 +61,10 @@ class ClassPanel(Panel):
 
     changed = Signal()
 
-    def __init__(self, inputs: Inputs, runner: Runner) -> None:
+    def __init__(self, inputs: Inputs, runner: Runner, classes: Classes | None = None) -> None:
         super().__init__(runner)
         self.inputs = inputs
-        earlier = (notes(layer).classes for layer in inputs.selection.labels)
-        self.classes = next(filter(None, earlier), Classes({v: color_of(v) for v in (1, 2)}))
+        self.classes = classes or Classes({v: color_of(v) for v in (1, 2)})
         self.rows: dict[int, ClassRow] = {}
         self._strokes: Labels | None = None
         self.add_button = QPushButton("Add class")
@@ -135,7 +133,6 @@ class ClassPanel(Panel):
             row.setFixedHeight(height)
         self.setFixedHeight(height * min(len(self.rows), _VISIBLE_ROWS) + height // 4)
         for _, layer in self.inputs.selection.painted():
-            notes(layer).classes = classes
             if any(color_of(value, layer) != color for value, color in classes.colors.items()):
                 layer.colormap = strokes_looks(classes.colors)["colormap"]
         self._mark_brush()

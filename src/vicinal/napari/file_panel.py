@@ -1,11 +1,15 @@
 """Opens images and strokes, and saves and reopens the whole project."""
 
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
 from napari.layers import Image, Labels
 from numpy.typing import NDArray
-from qtpy.QtWidgets import QMessageBox, QPushButton
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QPushButton
 
 from vicinal.errors import InputError
 from vicinal.formats.names import IMAGE_SUFFIXES, stem_of
@@ -20,6 +24,10 @@ from vicinal.workflows.painting.projects import Entry, Project
 
 _IMAGES = f"Images ({' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)})"
 _PROJECTS = f"Vicinal projects (*{projects.SUFFIX})"
+_REPLACES = (
+    "This replaces the open images, labels layers and model. "
+    "Strokes that aren't saved are kept in a recovery copy."
+)
 
 _Read = tuple[Project, dict[Entry, tuple[Path | None, Picture]], dict[Entry, str]]
 
@@ -27,17 +35,21 @@ _Read = tuple[Project, dict[Entry, tuple[Path | None, Picture]], dict[Entry, str
 class FilePanel(Panel):
     """It also drives the buttons of `Inputs` that read files."""
 
-    def __init__(self, trainer: Trainer) -> None:
+    replacing = Signal()  # the open work, with a project's
+    stored = Signal(object, object)  # the `snapshot` that a project's file now holds
+
+    def __init__(self, trainer: Trainer, earlier: "FilePanel | None" = None) -> None:
         super().__init__(runner := trainer.runner)
         self.trainer, self.inputs = trainer, (inputs := trainer.inputs)
-        self._path: Path | None = None
-        self._missing: list[Entry] = []  # the project's images that couldn't be read
+        self._path: Path | None = earlier._path if earlier else None
+        # The project's images that couldn't be read.
+        self._missing: list[Entry] = earlier._missing if earlier else []
         self.open_button = QPushButton("Open project…")
         self.save_button = QPushButton(
             "Save project…", toolTip="The list of images, their strokes, the classes and the model."
         )
         self.lay_out([self.open_button, self.save_button])
-        runner.on(self.open_button.clicked, self.ask_for_file, _PROJECTS, self._confirm)
+        runner.on(self.open_button.clicked, self.ask_for_file, _PROJECTS, self._open)
         runner.on(self.save_button.clicked, self._ask_to_save)
         runner.on(inputs.open_image_button.clicked, self.ask_for_files, _IMAGES, self._open_images)
         runner.on(
@@ -79,6 +91,8 @@ class FilePanel(Panel):
                 notes(layer).axes = entry.axes
                 if len(entry.scale) == layer.ndim:
                     layer.scale = entry.scale
+                if len(entry.units) == layer.ndim:
+                    layer.units = entry.units
             if entry.strokes is not None:
                 self.inputs.add_strokes(entry.strokes)
             self._missing = [each for each in self._missing if each is not entry]
@@ -96,64 +110,112 @@ class FilePanel(Panel):
     def _ask_to_save(self) -> None:
         self.ask_where_to_save(_PROJECTS, projects.SUFFIX, self._save, self._path)
 
+    def snapshot(self, is_whole: bool = True) -> tuple[Project, dict[Hashable, Entry]]:
+        """Return the work as it is now, and the entry of each layer of strokes, by its id.
+
+        Unless it ``is_whole``, it leaves out what can't be saved, and pixels without strokes.
+        """
+        selection, trainer = self.inputs.selection, self.trainer
+        entries: list[Entry] = []
+        painted, current = {}, 0
+        for layers in selection.separate_images():
+            with suppress(*[] if is_whole else [InputError]):
+                entry = _entry(layers, strokes := selection.strokes_of(layers))
+                if strokes is not None:
+                    painted[strokes.unique_id] = entry
+                if is_whole or entry.places or strokes is not None:
+                    current = len(entries) if layers == selection.ticked else current
+                    entries.append(entry)
+        project = Project(
+            [*entries, *self._missing],
+            deepcopy(trainer.class_panel.classes),
+            trainer.model,
+            trainer.context_box.currentData(),
+            current,
+            trainer.model is not None and not trainer.is_behind(),
+        )
+        return project, painted
+
     def _save(self, path: Path) -> None:
         def tell(_: None) -> str:
             self._path = path
+            self.stored.emit(project, painted)
             left_out = f" Left out, as no image's strokes: {listed(others)}." if others else ""
             return f"Saved {path.name}.{left_out}"
 
-        selection, trainer = self.inputs.selection, self.trainer
-        images, painted = selection.separate_images(), [s for _, s in selection.painted()]
-        others = [f"“{layer.name}”" for layer in selection.labels if layer not in painted]
-        project = Project(
-            [*(_entry(each, selection.strokes_of(each)) for each in images), *self._missing],
-            trainer.class_panel.classes,
-            trainer.model,
-            trainer.context_box.currentData(),
-            images.index(selection.ticked) if selection.ticked else 0,
-        )
+        (project, painted), labels = self.snapshot(), self.inputs.selection.labels
+        others = [f"“{layer.name}”" for layer in labels if layer.unique_id not in painted]
         self.runner.start("Saving", partial(projects.save_project, path, project), tell)
 
-    def _confirm(self, path: Path) -> None:
-        if not self.inputs.selection.images and not self.inputs.selection.labels:
-            self._open(path)
-            return
-        buttons = QMessageBox.StandardButton
-        question = "The project replaces the open images, strokes and model. Unsaved ones are lost."
-        box = QMessageBox(
-            QMessageBox.Icon.Question, "Open project", question, buttons.Ok | buttons.Cancel, self
-        )
-        self.runner.on(box.accepted, self._open, path)
-        box.finished.connect(box.deleteLater)
-        box.open()
-
     def _open(self, path: Path) -> None:
+        def opened() -> str:
+            self._path = path
+            self.stored.emit(*self.snapshot(is_whole=False))
+            return f"Opened {path.name}."
+
+        self.replace_work(partial(projects.open_project, path), opened)
+
+    def replace_work(self, get_project: Callable[[], Project], then: Callable[[], str]) -> None:
+        """Show a project in place of what is open. ``then`` returns the message."""
+
         def read() -> _Read:
-            project = projects.open_project(path)
+            project = get_project()
             return project, *projects.read_images(project.entries)
 
         def show(result: _Read) -> str:
             project, found, problems = result
-            trainer, selection = self.trainer, self.inputs.selection
-            trainer.results.clear()
-            for layer in [*selection.labels, *selection.images]:
-                self.inputs.viewer.layers.remove(layer)
-            self._path, self._missing = path, list(project.entries)
-            trainer.take_over(project.model)
-            trainer.class_panel.replace(project.classes)
-            trainer.context_box.setCurrentIndex(
-                max(trainer.context_box.findData(project.preset), 0)
-            )
-            added = {entry: self._add(*image, entry) for entry, image in found.items()}
-            if added:
-                wanted = project.entries[project.current : project.current + 1]
-                self.inputs.turn_to(added[next(e for e in [*wanted, *added] if e in added)])
+            self._show(project, found)
+            message = then()
             if problems:
                 kept = "The strokes stay in the project, but teach only once you open their image."
                 raise InputError("\n".join([*problems.values(), kept]))
-            return f"Opened {path.name}."
+            return message
 
-        self.runner.start("Reading", read, show)
+        start = partial(self.runner.start, "Reading", read, show)
+        if self.inputs.selection.images or self.inputs.selection.labels:
+            self.confirm("Replace the open work", _REPLACES, start)
+        else:
+            start()
+
+    def _show(self, project: Project, found: dict[Entry, tuple[Path | None, Picture]]) -> None:
+        trainer, selection = self.trainer, self.inputs.selection
+        self.replacing.emit()
+        trainer.results.clear()
+        for layer in [*selection.labels, *selection.images]:
+            self.inputs.viewer.layers.remove(layer)
+        self._path, self._missing = None, list(project.entries)
+        trainer.take_over(project.model)
+        trainer.class_panel.replace(project.classes)
+        trainer.context_box.setCurrentIndex(max(trainer.context_box.findData(project.preset), 0))
+        added = {entry: self._add(*image, entry) for entry, image in found.items()}
+        if project.is_learned:
+            trainer.take_as_learned()
+        if added:
+            wanted = project.entries[project.current : project.current + 1]
+            self.inputs.turn_to(added[next(e for e in [*wanted, *added] if e in added)])
+
+    def add_lost_strokes(self, project: Project) -> bool:
+        """If the project is the open work but for deleted strokes, bring only those back."""
+        selection, names = self.inputs.selection, self.trainer.class_panel.classes.names
+        if not selection.painted() or not project.classes.names.items() <= names.items():
+            return False
+        images = {}
+        for layers in selection.separate_images():
+            with suppress(InputError):
+                entry = _entry(layers, None)
+                images[(entry.name, *map(Path.resolve, entry.places))] = layers
+        lost = []
+        for entry in project.entries:
+            if entry.strokes is not None and entry.strokes.any():
+                layers = images.get((entry.name, *map(Path.resolve, entry.places[-1:])), [])
+                if not layers:
+                    return False
+                if selection.strokes_of(layers) is None:
+                    lost.append((layers[0], entry.strokes))
+        for layer, strokes in lost:
+            self.inputs.turn_to(layer)
+            self.inputs.add_strokes(strokes)
+        return bool(lost)
 
 
 def _entry(layers: list[Image], strokes: Labels | None) -> Entry:
@@ -163,5 +225,5 @@ def _entry(layers: list[Image], strokes: Labels | None) -> Entry:
     name, origin = layers[0].name, known.origin
     if origin is None or [notes(layer).origin for layer in layers] != [origin] * origin.n_layers:
         return Entry(name, pixels=channels.image(), strokes=values)
-    scale = layers[0].scale.tolist()
-    return Entry(origin.name, [origin.path], None, values, known.axes, scale, origin.shape)
+    scale, units = layers[0].scale.tolist(), list(map(str, layers[0].units))
+    return Entry(origin.name, [origin.path], None, values, known.axes, scale, origin.shape, units)

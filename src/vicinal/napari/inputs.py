@@ -9,7 +9,7 @@ from napari import Viewer
 from napari.layers import Image, Labels, Layer
 from napari.utils.events import disconnect_events
 from numpy.typing import NDArray
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -23,7 +23,7 @@ from qtpy.QtWidgets import (
 )
 
 from vicinal.errors import InputError
-from vicinal.napari.channels import Channels, axes_of, possible_axes, sized, spacing_of
+from vicinal.napari.channels import Channels, axes_of, possible_axes, size_of, sized
 from vicinal.napari.new_layers import image_layers, strokes_looks
 from vicinal.napari.notes import Origin, is_result, notes
 from vicinal.napari.selection import Selection
@@ -65,8 +65,8 @@ class Inputs(QWidget):
         self.split_button = QPushButton("Split", toolTip="Makes each channel an image of its own.")
         self.axes_box, self.spacing_label = QComboBox(), QLabel()
         self.spacing_label.setToolTip(
-            "The layer's scale; only its ratios count. Where it isn't known,\n"
-            "Train takes all axes alike, and Apply takes the model's."
+            "The layer's scale. An image of another pixel size is labeled at the model's.\n"
+            "Where it isn't known, Train takes all axes alike, and Apply takes the model's."
         )
         self.strokes_box = QComboBox(
             toolTip="The ticked image's labels layer. Label 0 means unpainted.",
@@ -105,6 +105,9 @@ class Inputs(QWidget):
         self.split_button.clicked.connect(self._split)
         self.axes_box.activated.connect(self._pick_axes)
         self.strokes_box.activated.connect(self._pick_strokes)
+        # Showing one layer alone changes the others one by one, so wait for the last.
+        self._eyes = QTimer(self, singleShot=True, interval=0)
+        self._eyes.timeout.connect(self._follow_eyes)
         self.follow_viewer()
 
     def follow_viewer(self) -> None:
@@ -113,13 +116,17 @@ class Inputs(QWidget):
         layers.events.removed.connect(self._on_removed)
         self.selection = Selection()
         self._in_front: list[Image] = []
-        for layer in layers:
+        for layer in sorted(layers, key=lambda each: notes(each).arrived or np.inf):
             self._take(layer)
         self.selection.resume()
         self._refresh()
+        if self._is_covered():
+            self._uncover()
+        self._eyes.start()
 
     def leave_viewer(self) -> None:
         """A closed widget lives on, and would pair new strokes with its own image."""
+        self._eyes.stop()
         self.viewer.layers.events.inserted.disconnect(self._on_inserted)
         self.viewer.layers.events.removed.disconnect(self._on_removed)
         for layer in self.viewer.layers:
@@ -157,6 +164,7 @@ class Inputs(QWidget):
         self.selection.tick(layer)
         for each in self.selection.images:
             (bring_back if each in self.selection.ticked else put_away)(each)
+        layer.visible |= not any(each.visible for each in self.selection.ticked)
         self._refresh()
         self._uncover()
         if (
@@ -187,7 +195,9 @@ class Inputs(QWidget):
         self.pick_up_brush()
 
     def pick_up_brush(self) -> None:
-        if (layer := self.selection.strokes) is not None:
+        if self._is_covered():
+            self._uncover()
+        elif (layer := self.selection.strokes) is not None:
             self.viewer.layers.selection.active, layer.mode = layer, "paint"
 
     def _on_inserted(self, event: Any) -> None:
@@ -210,6 +220,8 @@ class Inputs(QWidget):
             layer.events.set_data.connect(self._on_paint)  # undo and redo send only this
         else:
             layer.events.scale.connect(self._refresh)
+            layer.events.units.connect(self._refresh)
+            layer.events.visible.connect(self._on_eye)
             layer.events.data.connect(self._on_new_pixels)
 
     def _on_removed(self, event: Any) -> None:
@@ -223,6 +235,22 @@ class Inputs(QWidget):
 
     def _on_paint(self) -> None:
         self.painted.emit()
+
+    def _on_eye(self) -> None:
+        self._eyes.start()
+
+    def _follow_eyes(self) -> None:
+        """Turn to an image that is shown in place of the ticked one, to give it the strokes."""
+        ticked, others = self.selection.ticked, self.selection.others_in_sight()
+        if ticked and others and not any(layer.visible for layer in ticked):
+            self.turn_to(max(others, key=self.viewer.layers.index))
+
+    def _is_covered(self) -> bool:
+        ticked, place = self.selection.ticked, self.viewer.layers.index
+        return any(layer.visible for layer in ticked) and any(
+            place(other) > max(map(place, ticked)) and other.blending != "additive"
+            for other in self.selection.others_in_sight()
+        )
 
     def _tick(self, item: QListWidgetItem) -> None:
         layer = self.selection.images[self.image_list.row(item)]
@@ -290,19 +318,17 @@ class Inputs(QWidget):
         self.form.setRowVisible(self.all_box, n_others > 0)
 
         self.axes_box.clear()
-        spacing = None
+        size = None
         if ticked := selection.ticked:
             for axes in possible_axes(ticked[0]):
                 meanings = ", ".join(_MEANINGS[letter] for letter in axes[:-2])
                 self.axes_box.addItem(f"{axes}: {meanings}", axes)
             if axes := axes_of(ticked[0]):
                 self.axes_box.setCurrentIndex(self.axes_box.findData(axes))
-                spacing = spacing_of(ticked[0], axes)
+                size = size_of(ticked[0], axes)
         self.form.setRowVisible(self.axes_box, self.axes_box.count() > 1)
-        self.spacing_label.setText("not known" if spacing is None else sized(spacing))
-        self.form.setRowVisible(
-            self.spacing_label, spacing is not None or self.axes_box.count() > 1
-        )
+        self.spacing_label.setText("not known" if size is None else str(size))
+        self.form.setRowVisible(self.spacing_label, size is not None or self.axes_box.count() > 1)
         self.changed.emit()
 
     def _show_own_strokes(self) -> None:

@@ -1,18 +1,19 @@
 """Saves and loads the model, and runs it on a folder."""
 
+from collections.abc import Callable
 from copy import copy
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from qtpy.QtWidgets import QPushButton
+from qtpy.QtWidgets import QMessageBox, QPushButton
 
 from vicinal.errors import InputError
 from vicinal.labeling import PixelLabeler
 from vicinal.napari.notes import notes
 from vicinal.napari.panel import Panel
 from vicinal.napari.trainer import Trainer
-from vicinal.workflows.outputs import Batch, check_model_file, drafting
+from vicinal.workflows.outputs import ASIDE, Batch, check_model_file, drafting
 from vicinal.workflows.painting import projects, rounds
 from vicinal.workflows.painting.folders import label_folder
 
@@ -54,17 +55,35 @@ class ModelPanel(Panel):
         self.apply_button.setEnabled(can_run and bool(self.trainer.inputs.selection.ticked))
 
     def _save(self, path: Path) -> None:
-        assert self.trainer.model is not None
         if path.suffix == projects.SUFFIX:
             raise InputError(f"{path.name} is named like a project. End it in .vicinal.")
         check_model_file(path, [])
-        with drafting([path]) as (draft,):
-            self.trainer.model.save(draft)
-        behind = ", without the latest strokes: Train first" * self.trainer.is_behind()
-        self.runner.say(
+        self._with_latest_strokes("Save model", partial(self._write, path))
+
+    def _with_latest_strokes(self, title: str, action: Callable[[], None]) -> None:
+        """Training may take minutes, or replace a loaded model, so that is the user's choice."""
+        if not self.trainer.is_behind():
+            action()
+            return
+        box = self.confirm(title, "The model may lack the latest strokes.", action)
+        box.button(QMessageBox.StandardButton.Ok).setText("Go on without them")
+        train = box.addButton("Train first", QMessageBox.ButtonRole.AcceptRole)
+        box.setDefaultButton(train)
+        self.runner.on(train.clicked, self.trainer.train, action)
+
+    def _write(self, path: Path) -> None:
+        def write() -> None:
+            with drafting([path]) as (draft,):
+                model.save(draft)
+
+        assert self.trainer.model is not None
+        model = copy(self.trainer.model)
+        behind = ", without the latest strokes" * self.trainer.is_behind()
+        message = (
             f"Saved{behind}. To label more, run in its folder:\n"
             f'vicinal predict "{path.name}" IMAGES -o LABELS'
         )
+        self.runner.start("Saving", write, lambda _: message)
 
     def _load(self, path: Path) -> None:
         def adopt(model: PixelLabeler) -> str:
@@ -74,11 +93,17 @@ class ModelPanel(Panel):
         self.runner.start("Reading", partial(rounds.open_model, path), adopt)
 
     def _ask_for_output(self, source: Path) -> None:
-        self.ask_for_folder("The folder for the labels", partial(self._label_folder, source))
+        def label(output: Path) -> None:
+            self._with_latest_strokes("Label a folder", partial(self._label_folder, source, output))
+
+        self.ask_for_folder("The folder for the labels", label)
 
     def _label_folder(self, source: Path, output: Path) -> None:
         def tell(batch: Batch) -> str:
             done = f"Labeled {batch.labeled:,} file(s){behind}: {output}"
+            # Each has a line of its own, but those of a long message are out of sight.
+            if moved := sum(ASIDE in warning for warning in self.runner.warnings):
+                done += f"\n{moved:,} file(s) were in the way, and are now in {ASIDE} there."
             if batch.failures:
                 failed = f"{len(batch.failures):,} could not be labeled:"
                 raise InputError("\n".join([done, failed, *batch.failures]))

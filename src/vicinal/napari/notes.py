@@ -3,13 +3,12 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from napari.layers import Layer
 
 from vicinal.formats.images.image_file import ImageFile
-from vicinal.workflows.painting.classes import Classes
 
 
 class Origin(NamedTuple):
@@ -23,23 +22,23 @@ class Origin(NamedTuple):
 
 @dataclass
 class Notes:
-    """Each field but the first two is for one kind of layer."""
+    """Each field but the first three is for one kind of layer."""
 
-    is_seen: bool = False
+    arrived: int = 0  # when the plugin first saw it
     is_put_away: bool = False  # hidden by the plugin, and not by the user
-    # Of an image: a token that its channels share, the axes that were picked, and what its file
-    # was like.
+    closed_widget: Any = None  # from which the next one takes over
+    # Of an image: a token that its channels share, when it was last ticked, the axes that were
+    # picked, and what its file was like.
     group: object = field(default_factory=object)
+    ticked: int = 0
     axes: str = ""
     ends_in_channels: bool = False
     has_spacing: bool = False
     frames: Sequence[ImageFile] = ()
     origin: Origin | None = None
-    # Of strokes: the id of a layer of their image, when they were last picked for it, and what
-    # their labels mean.
+    # Of strokes: the id of a layer of their image, and when they were last picked for it.
     owner: Hashable | None = None
     picked: int = 0
-    classes: Classes | None = None
     # Of a result: what it shows, its name once it is in the viewer, and where it lies.
     role: str = ""
     name: str = ""

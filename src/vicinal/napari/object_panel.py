@@ -10,8 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QPushButton, QSpinBox, QTableVi
 
 from vicinal.formats.tables.files import write_values
 from vicinal.measuring.objects import Reading
-from vicinal.napari.channels import Channels, spacing_of
-from vicinal.napari.notes import notes
+from vicinal.napari.channels import Channels
 from vicinal.napari.panel import Panel
 from vicinal.napari.trainer import Trainer
 from vicinal.workflows.outputs import check_outputs, check_table_name, drafting
@@ -113,11 +112,7 @@ class ObjectPanel(Panel):
             return f"Found {len(objects.table):,} object(s) of “{name}”."
 
         reading = Reading(False, [value], is_split, least, {value: name})
-        # The file knows the unit, unless the layer was given another scale since.
-        frames = notes(channels.first).frames
-        spacing = spacing_of(channels.first, channels.axes)
-        stated = frames[0] if frames and frames[0].spacing == spacing else None
-        job = partial(find_objects, channels.image(), labeling.labels, reading, stated)
+        job = partial(find_objects, channels.image(), labeling.labels, reading, channels.stated())
         self.runner.start("Measuring", job, show)
 
     def _point_at(self, row: int) -> None:
@@ -133,9 +128,12 @@ class ObjectPanel(Panel):
         check_outputs([path], [])
         table = objects.table.copy()
         table.insert(0, "file", channels.first.name)
-        with drafting([path]) as (draft,):
-            write_values(draft, table)
-        self.runner.say(f"Saved {path.name}.")
+
+        def write() -> None:
+            with drafting([path]) as (draft,):
+                write_values(draft, table)
+
+        self.runner.start("Saving", write, lambda _: f"Saved {path.name}.")
 
 
 def _shown_columns(objects: Objects) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QMessageBox, QVBoxLayout, QWidget
 
 from vicinal.errors import InputError
 from vicinal.napari.runner import Runner
@@ -24,6 +24,16 @@ class Panel(QWidget):
             for widget in row:
                 line.addWidget(widget)
         return layout
+
+    def confirm(self, title: str, question: str, then: Callable[[], None]) -> QMessageBox:
+        buttons = QMessageBox.StandardButton
+        box = QMessageBox(
+            QMessageBox.Icon.Question, title, question, buttons.Ok | buttons.Cancel, self
+        )
+        self.runner.on(box.button(buttons.Ok).clicked, then)
+        box.finished.connect(box.deleteLater)
+        box.open()
+        return box
 
     def ask_for_file(self, kinds: str, then: Callable[[Path], None]) -> None:
         self._dialog(QFileDialog.FileMode.ExistingFile, kinds, lambda paths: then(paths[0])).open()

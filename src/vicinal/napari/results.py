@@ -14,7 +14,7 @@ from vicinal.formats.images.image_file import Color
 from vicinal.lattice.geometry import Box
 from vicinal.napari.channels import Channels
 from vicinal.napari.notes import is_result, notes
-from vicinal.napari.view import bring_back, bring_to_top, put_away
+from vicinal.napari.view import bring_back, bring_to_top, put_away, unit_factors
 from vicinal.workflows.painting.rounds import Labeling
 
 LABELS, UNCERTAINTY, MARKER = "Vicinal labels", "Vicinal uncertainty", "Look here"
@@ -138,8 +138,9 @@ class Results:
     def point_at(self, channels: Channels, place: NDArray, width: float | None = None) -> None:
         """Move the sliders and the view to an index of the image, and draw a ring around it."""
         dims, camera = self.viewer.dims, self.viewer.scene.camera
-        index = channels.index(place, dims.point)
-        world = channels.first.data_to_world(index)
+        factors = unit_factors(self.viewer, channels.first)
+        index = channels.index(place, tuple(dims.point[-len(factors) :] / factors))
+        world = tuple(channels.first.data_to_world(index) * factors)
         dims.set_point(range(dims.ndim - len(world), dims.ndim), world)
         center = np.take(dims.point, dims.displayed)
         away = np.abs(center - camera.center[-len(center) :])[-2:] * camera.zoom

@@ -11,6 +11,7 @@ from superqt.utils import FunctionWorker
 
 from vicinal.errors import USERS_ERRORS, InputError, explained
 from vicinal.progress import listening
+from vicinal.workflows.messages import Note
 
 _MOST_LINES = 6
 _ERROR_STYLE = "border-left: 3px solid #e5484d; padding-left: 6px;"
@@ -52,6 +53,11 @@ class Runner(QWidget):
     @property
     def is_busy(self) -> bool:
         return self._worker is not None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of the last job, which are shown below its message."""
+        return list(self._warnings)
 
     @property
     def _has_failed(self) -> bool:
@@ -152,7 +158,7 @@ class Runner(QWidget):
             self.say(text.strip())
 
     def _note_warning(self, arguments: tuple[Any, ...]) -> None:
-        if arguments[1] is UserWarning:
+        if arguments[1] in (UserWarning, Note):
             self._warnings[str(arguments[0])] = None
 
     def _succeed(self, result: Any) -> None:
@@ -167,7 +173,7 @@ class Runner(QWidget):
 
     def _finish(self) -> None:
         if self._worker is not None and self._worker.abort_requested:
-            self.say(self._cancelled)
+            self.say("\n".join([self._cancelled, *self._warnings]))
         self._rest()
         waiting, self._waiting, self._is_following = self._waiting, None, True
         if waiting is not None:

@@ -59,8 +59,8 @@ class Selection:
     def add(self, layer: Image | Labels) -> None:
         """Follow an image that was opened, but not one that was derived from another."""
         known = notes(layer)
-        is_derived = layer.source.parent is not None or bool(known.role)
-        is_new, known.is_seen = not known.is_seen, True
+        is_derived = _is_derived(layer)
+        is_new, known.arrived = not known.arrived, known.arrived or next(_CLOCK)
         if isinstance(layer, Labels):
             self.labels.append(layer)
             if self.strokes is None and not is_derived and known.owner is None:
@@ -71,7 +71,9 @@ class Selection:
         is_first = not self.images
         self.images.append(layer)
         if not is_derived and (layer.source.path or layer.source.sample or self._current is None):
-            self.tick(layer)
+            self._current = layer
+            if is_new:
+                self.tick(layer)
         unowned = [each for each in self.labels if notes(each).owner is None]
         if is_first and unowned and self.strokes is None:  # they came before any image
             self.pick(unowned[0])
@@ -89,6 +91,8 @@ class Selection:
     def tick(self, layer: Image | None) -> None:
         """Turn to a layer's image. No strokes change hands."""
         self._current = layer
+        if layer is not None:
+            notes(layer).ticked = next(_CLOCK)
 
     def pick(self, strokes: Labels) -> None:
         """Make a layer the strokes of the ticked image, and of no other."""
@@ -109,9 +113,18 @@ class Selection:
             notes(layer).group = object()
 
     def resume(self) -> None:
-        """Return to the image that was painted last, before the widget was closed."""
-        if painted := self.painted():
-            self.tick(max(painted, key=lambda pair: notes(pair[1]).picked)[0][0])
+        """Return to the image that was ticked last, before the widget was closed."""
+        if self._current is not None:
+            self.tick(max(self.images, key=lambda each: notes(each).ticked))
+
+    def others_in_sight(self) -> list[Image]:
+        """Return the visible layers that could be mistaken for the ticked image."""
+        ticked = self.ticked
+        return [e for e in self.images if e.visible and e not in ticked and not _is_derived(e)]
+
+
+def _is_derived(layer: Layer) -> bool:
+    return layer.source.parent is not None or bool(notes(layer).role)
 
 
 def _is_next_channel(layer: Image, last: Image) -> bool:

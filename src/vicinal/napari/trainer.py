@@ -1,7 +1,6 @@
 """The loop: train on the strokes, label the image at hand, and say where to paint next."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from time import perf_counter
 
@@ -39,11 +38,16 @@ _Lesson = tuple[Channels, Labels, NDArray]  # an image, its strokes, and what th
 
 
 class Trainer(Panel):
-    """Holds the ``model``, and its answer that is ``shown``, with the image."""
+    """Holds the ``model``, and its answer that is ``shown``, with the image.
+
+    It goes on where an ``earlier`` one was closed.
+    """
 
     changed = Signal()  # one of those
 
-    def __init__(self, inputs: Inputs, results: Results, runner: Runner) -> None:
+    def __init__(
+        self, inputs: Inputs, results: Results, runner: Runner, earlier: "Trainer | None" = None
+    ) -> None:
         super().__init__(runner)
         self.inputs, self.results = inputs, results
         self.model: PixelLabeler | None = None
@@ -54,7 +58,9 @@ class Trainer(Panel):
         self._n_visited = 0
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE)
 
-        self.class_panel = ClassPanel(inputs, runner)
+        self.class_panel: ClassPanel = ClassPanel(
+            inputs, runner, earlier.class_panel.classes if earlier else None
+        )
         self.context_box = QComboBox(
             toolTip="Smoothed is one classifier, whose answer is cleared of speckle.\n"
             "Learned adds stages while they help, which takes many labels.\n"
@@ -77,7 +83,7 @@ class Trainer(Panel):
             margin=4,
         ).addStretch()
 
-        runner.on(self.train_button.clicked, self._train)
+        runner.on(self.train_button.clicked, self.train)
         runner.on(self._pause.timeout, self._train_if_changed)
         runner.on(self.suggest_button.clicked, self._suggest)
         runner.on(inputs.arrived, self._arrive)
@@ -87,6 +93,11 @@ class Trainer(Panel):
             signal.connect(self._enable)
         for signal in inputs.painted, self.live_box.toggled, runner.changed:
             signal.connect(self._restart_pause)
+        if earlier is not None:
+            self._adopt(earlier.model, earlier._learned)
+            self.shown, self._tried = earlier.shown, earlier._tried
+            self.context_box.setCurrentIndex(earlier.context_box.currentIndex())
+            inputs.all_box.setChecked(earlier.inputs.all_box.isChecked())
         self._enable()
 
     def take_over(self, model: PixelLabeler | None) -> None:
@@ -108,14 +119,32 @@ class Trainer(Panel):
             )
         self._label("Labeled", lambda: model, channels, None, self._learned)
 
+    def take_as_learned(self) -> None:
+        """Note that the model from a project's file knows the strokes that came with it."""
+        painted = ((Channels(layers), its) for layers, its in self.inputs.selection.painted())
+        self._learned = [(image, its, image.strokes(its)) for image, its in painted]
+
     def is_behind(self) -> bool:
-        """Tell whether the strokes have changed since the model learned from them."""
-        with suppress(InputError):  # a layer was moved or resized since
+        """Tell whether any strokes were changed, added or moved since the model learned."""
+        selection = self.inputs.selection
+        learned = {(image.first, layer): values for image, layer, values in self._learned}
+        try:
+            if any(not np.array_equal(i.strokes(its), values) for i, its, values in self._learned):
+                return True
+            others = [
+                (Channels(layers), its)
+                for layers, its in selection.painted()
+                if (layers[0], its) not in learned
+                and (self.inputs.all_box.isChecked() or layers == selection.ticked)
+            ]
             return any(
-                not np.array_equal(image.strokes(layer), values)
-                for image, layer, values in self._learned
+                image.strokes(its).any()
+                for image, its in others
+                if image.first in selection.ticked
+                or all(image.is_like(teacher) for teacher, *_ in self._learned)
             )
-        return False
+        except InputError:  # a layer was moved or resized since
+            return True
 
     def result(self) -> tuple[Channels, rounds.Labeling]:
         """Return the ticked image, and the answer for it."""
@@ -159,9 +188,10 @@ class Trainer(Panel):
         if self.runner.is_busy or not self.live_box.isChecked() or layer is None:
             return
         if not np.array_equal(self.inputs.channels().strokes(layer), self._tried):
-            self._train()
+            self.train()
 
-    def _train(self) -> None:
+    def train(self, then: Callable[[], None] | None = None) -> None:
+        """``then`` is called once the new model is in place."""
         channels, layer = self.inputs.channels(), self.inputs.selection.strokes
         lessons = [(image, its, image.strokes(its)) for image, its in self.inputs.lessons()]
         strokes = next((values for _, its, values in lessons if its is layer), None)
@@ -184,7 +214,7 @@ class Trainer(Panel):
         if len(painted) == 1 and (strokes is None or not strokes.any()):
             teacher = next(image for image, _, values in lessons if values.any())
             verb = f"Trained on “{teacher.first.name}” and labeled “{channels.first.name}”"
-        self._label(verb, learn, channels, strokes, lessons)
+        self._label(verb, learn, channels, strokes, lessons, then)
 
     def _label(
         self,
@@ -193,6 +223,7 @@ class Trainer(Panel):
         channels: Channels,
         strokes: NDArray | None,
         lessons: list[_Lesson],
+        then: Callable[[], None] | None = None,
     ) -> None:
         """Change the model and the layers together, so that what is saved is what was seen."""
         image, start = channels.image(), perf_counter()
@@ -219,6 +250,8 @@ class Trainer(Panel):
                 self.class_panel.include(model.classes_.astype(int).tolist())
                 self.class_panel.classes.give_to(model)
             self._adopt(model, lessons)
+            if then is not None:
+                then()
             if any(layer not in self.inputs.viewer.layers for layer in channels.layers):
                 return "The image was closed meanwhile. The model can still be saved."
             self.shown, self._n_visited = (channels, labeling), 0

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from napari import Viewer
 from napari.layers import Layer
+from numpy.typing import NDArray
 
 from vicinal.lattice.geometry import Box
 from vicinal.napari.channels import Channels
@@ -30,6 +31,12 @@ def bring_back(layer: Layer) -> None:
         layer.visible, notes(layer).is_put_away = True, False
 
 
+def unit_factors(viewer: Viewer, layer: Layer) -> NDArray:
+    """Return a layer's units in the viewer's, which are the smallest of all its layers'."""
+    units = (viewer.layers.units or layer.units)[-layer.ndim :]
+    return np.array([(1.0 * own).m_as(its) for own, its in zip(layer.units, units, strict=True)])
+
+
 def visible_window(viewer: Viewer, channels: Channels) -> Box:
     """Return the part of the image that is on the canvas, which in a 3-D view is all of it."""
     dims, camera = viewer.dims, viewer.scene.camera
@@ -38,6 +45,7 @@ def visible_window(viewer: Viewer, channels: Channels) -> Box:
     half = np.divide(viewer.canvas.size, 2 * camera.zoom)
     corners = np.tile(np.array(dims.point, float), (4, 1))
     corners[:, dims.displayed] = camera.center[-2:] + half * list(product((-1, 1), repeat=2))
+    corners = corners[:, -channels.first.ndim :] / unit_factors(viewer, channels.first)
     places = np.rint([channels.first.world_to_data(corner) for corner in corners]).astype(int)
     places = places[:, [letter != "C" for letter in channels.axes]]
     starts, stops = np.clip(
@@ -52,8 +60,9 @@ def frame(viewer: Viewer, layer: Layer) -> None:
         viewer.reset_view()
         return
     middle = layer.data_to_world((np.array(layer.data.shape[: layer.ndim]) - 1) // 2)
-    viewer.dims.set_point(range(-layer.ndim, 0), middle)
-    start, end = layer.extent.world[:, -2:]
-    size = end - start + layer.extent.step[-2:]
+    factors = unit_factors(viewer, layer)
+    viewer.dims.set_point(range(-layer.ndim, 0), tuple(middle * factors))
+    start, end = (layer.extent.world * factors)[:, -2:]
+    size = end - start + (layer.extent.step * factors)[-2:]
     viewer.scene.camera.center = tuple((start + end) / 2)
     viewer.scene.camera.zoom = _FILL * min(np.divide(viewer.canvas.size, size))

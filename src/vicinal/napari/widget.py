@@ -7,7 +7,9 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 from vicinal.napari.file_panel import FilePanel
 from vicinal.napari.inputs import Inputs
 from vicinal.napari.model_panel import ModelPanel
+from vicinal.napari.notes import notes
 from vicinal.napari.object_panel import ObjectPanel
+from vicinal.napari.recovery_panel import RecoveryPanel
 from vicinal.napari.results import Results
 from vicinal.napari.runner import Runner
 from vicinal.napari.trainer import Trainer
@@ -22,8 +24,11 @@ class PaintingWidget(QWidget):
         super().__init__()
         # napari's proxy wraps a layer anew at each access, so that it would lose its identity.
         viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        closed = next(filter(None, (notes(layer).closed_widget for layer in viewer.layers)), None)
         self.inputs, self.runner = Inputs(viewer), Runner()
-        self.trainer = Trainer(self.inputs, Results(viewer), self.runner)
+        self.trainer = Trainer(self.inputs, Results(viewer), self.runner, closed and closed.trainer)
+        self.files: FilePanel = FilePanel(self.trainer, closed and closed.files)
+        self.recovery: RecoveryPanel = RecoveryPanel(self.files, closed and closed.recovery)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.trainer, "Paint")
         self.objects = ObjectPanel(self.trainer)
@@ -37,18 +42,24 @@ class PaintingWidget(QWidget):
         area.setWidget(QWidget())
         controls = QVBoxLayout(area.widget())
         controls.setContentsMargins(0, 0, 0, 0)
-        controls.addWidget(FilePanel(self.trainer))
+        controls.addWidget(self.recovery)
+        controls.addWidget(self.files)
         controls.addWidget(self.inputs)
         controls.addWidget(self.tabs, stretch=1)
         layout = QVBoxLayout(self)
         layout.addWidget(area, stretch=1)
         layout.addWidget(self.runner)
 
+        self.trainer.changed.emit()
         self.inputs.changed.connect(self.runner.clear_error)
         self.runner.say("Open an image, paint a few strokes of each class, and click Train.")
 
     def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ParentChange:
+        if event.type() == QEvent.Type.Hide:  # as when the window closes
+            self.recovery.keep()
+        elif event.type() == QEvent.Type.ParentChange:
+            for layer in self.inputs.viewer.layers:
+                notes(layer).closed_widget = self if self.parent() is None else None
             if self.parent() is not None:
                 self.inputs.follow_viewer()
             else:  # the dock closed
@@ -56,4 +67,5 @@ class PaintingWidget(QWidget):
                 self.trainer.class_panel.leave_strokes()
                 self.trainer.live_box.setChecked(False)
                 self.runner.cancel()
+                self.recovery.follow_strokes()
         return bool(super().event(event))

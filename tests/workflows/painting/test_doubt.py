@@ -27,3 +27,15 @@ def test_places_lie_within_an_image_of_any_shape():
         places = doubtful_places(random.random(shape), None, (5, 1, 1)[-len(shape) :])
         assert ((places >= 0) & (places < shape)).all()
     assert len(doubtful_places(np.zeros((40, 40)), None, (1, 1))) == 0
+
+
+def test_a_region_unlike_all_strokes_is_in_doubt_but_noise_and_no_data_are_not():
+    noise, stain = np.random.default_rng(0).normal(0, 0.1, (2, 101, 122))
+    stain[:, 60:] += 1
+    stain[80:, :30] = np.nan
+    uncertainty, strokes = np.zeros((2, *stain.shape))
+    strokes[50] = 1
+    assert not len(doubtful_places(uncertainty, strokes, (1, 1), [noise, stain]))
+    stain[10:30, 90:110] += 1
+    y, x = doubtful_places(uncertainty, strokes, (1, 1), [noise, stain])[0]
+    assert 10 <= y < 30 and 90 <= x < 110

@@ -15,11 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive import container
+from vicinal.atomic import Mover, move, replacing_all
 from vicinal.errors import USERS_ERRORS, InputError, explained
 from vicinal.formats.images.image_file import ImageFile
+from vicinal.formats.images.opening import time_points
 from vicinal.labeling import PixelLabeler
 from vicinal.progress import report
-from vicinal.workflows.outputs import check_outputs, drafting
+from vicinal.workflows.outputs import check_outputs, deliver
 from vicinal.workflows.painting.classes import Classes
 from vicinal.workflows.painting.files import Picture, read_picture
 from vicinal.workflows.painting.rounds import open_model
@@ -34,7 +36,8 @@ class Entry:
     """An image and its ``strokes``, which have its axes but for C.
 
     It is in the first of the ``places`` that exists. Without any, the project holds its ``pixels``.
-    ``axes`` and ``scale`` are what the viewer was told about a file, and ``shape`` is its array's.
+    ``axes``, ``scale`` and ``units`` are what the viewer was told about a file, and ``shape`` is
+    its array's.
     """
 
     name: str
@@ -44,6 +47,7 @@ class Entry:
     axes: str = ""
     scale: Sequence[float] = ()
     shape: tuple[int, ...] = ()
+    units: Sequence[str] = ()
 
     def is_of(self, path: Path, picture: Picture) -> bool:
         """Tell whether a file is this image, wherever it is now."""
@@ -53,19 +57,27 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """``current`` is the index of the entry at hand."""
+    """``current`` is the index of the entry at hand.
+
+    ``is_learned`` tells that the ``model`` was trained on the strokes as they are.
+    """
 
     entries: Sequence[Entry]
     classes: Classes = field(default_factory=Classes)
     model: PixelLabeler | None = None
     preset: str = "scribbles"
     current: int = 0
+    is_learned: bool = False
 
 
 def save_project(path: Path, project: Project) -> None:
     if path.suffix != SUFFIX:
         raise InputError(f"{path.name} isn't named like a project. End it in {SUFFIX}.")
     check_outputs([path], [])
+    write_project(path, project, deliver)
+
+
+def write_project(path: Path, project: Project, mover: Mover = move) -> None:
     held = [a for e in project.entries for a in (e.pixels, e.strokes) if a is not None]
     if sum(prod(each.shape) * each.dtype.itemsize for each in held) > container.MOST_BYTES:
         raise InputError(
@@ -87,9 +99,10 @@ def save_project(path: Path, project: Project) -> None:
         "classes": [[v, classes.names.get(v, ""), classes.colors[v]] for v in classes.values],
         "preset": project.preset,
         "current": project.current,
+        "is_learned": project.is_learned,
     }
     members[_INDEX] = json.dumps(index).encode()
-    with drafting([path]) as (draft,):
+    with replacing_all([path], mover) as (draft,):
         if project.model is not None:
             project.model.save(draft)
             members[_MODEL] = draft.read_bytes()
@@ -122,7 +135,7 @@ def picture_of(entry: Entry) -> tuple[Path | None, Picture]:
     if (pixels := entry.pixels) is not None:
         letters = [letter for letter in pixels.axes or "" if letter in "ZYX"]
         spacing = dict(zip(letters, pixels.spacing or (), strict=False))
-        return None, Picture(entry.name, pixels.read(), pixels.axes, spacing)
+        return None, Picture(entry.name, pixels.read(), pixels.axes, spacing, time_points(pixels))
     path = next(filter(Path.exists, entry.places), None)
     if path is None:
         raise InputError(f"{entry.places[0]} is missing.")
@@ -148,7 +161,8 @@ def read_images(
 
 def _described(entry: Entry, folder: Path) -> dict[str, Any]:
     if (pixels := entry.pixels) is not None:
-        return {"name": entry.name, "axes": pixels.axes, "spacing": pixels.spacing}
+        spacing, unit = pixels.pixel_size() or (pixels.spacing, None)
+        return {"name": entry.name, "axes": pixels.axes, "spacing": spacing, "unit": unit}
     places = [str(entry.places[-1].absolute())]
     with suppress(ValueError):  # it is on another drive
         places.insert(0, relpath(entry.places[0], folder))
@@ -158,6 +172,7 @@ def _described(entry: Entry, folder: Path) -> dict[str, Any]:
         "axes": entry.axes,
         "scale": list(entry.scale),
         "shape": entry.shape,
+        "units": list(entry.units),
     }
 
 
@@ -173,6 +188,7 @@ def _project(index: dict[str, Any], members: dict[str, bytes], folder: Path) -> 
                 axes=str(image["axes"]),
                 scale=[float(step) for step in image["scale"]],
                 shape=tuple(image["shape"]),
+                units=[str(unit) for unit in image.get("units", [])],
             )
         else:
             values = _unpacked(members[f"pixels-{number}.npy"])
@@ -180,14 +196,15 @@ def _project(index: dict[str, Any], members: dict[str, bytes], folder: Path) -> 
             pixels = ImageFile(
                 entry.name, values.shape, values.dtype, values.view, str(image["axes"]), spacing
             )
-            entry = replace(entry, pixels=pixels)
+            entry = replace(entry, pixels=replace(pixels, unit=image.get("unit")))
         entries.append(entry)
     classes = Classes()
     for value, name, color in index["classes"]:
         red, green, blue = bytes(color)
         classes.colors[int(value)] = red, green, blue
         classes.rename(int(value), name)
-    return Project(entries, classes, None, str(index["preset"]), int(index["current"]))
+    preset, current = str(index["preset"]), int(index["current"])
+    return Project(entries, classes, None, preset, current, bool(index.get("is_learned")))
 
 
 def _packed(values: NDArray) -> bytes:

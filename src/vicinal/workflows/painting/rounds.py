@@ -90,9 +90,17 @@ def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None)
     probabilities = np.ascontiguousarray(np.moveaxis(probabilities, -1, 0))
     uncertainty = uncertainty_of(probabilities)
     spacing = image.spacing or predictor.schema.spacing or (1,) * predictor.schema.ndim
-    return Labeling(
-        labels, probabilities, uncertainty, doubtful_places(uncertainty, strokes, spacing)
-    )
+    # Strokes that lack a class only correct what other images taught, and say little by themselves.
+    is_whole = strokes is not None and len(painted_labels(strokes)) == len(probabilities)
+    places = doubtful_places(uncertainty, strokes, spacing, _channels(image) if is_whole else ())
+    return Labeling(labels, probabilities, uncertainty, places)
+
+
+def _channels(image: ImageFile) -> list[NDArray]:
+    if image.axes is None:
+        return []
+    values = np.asarray(image.read()[...])
+    return list(np.moveaxis(values, image.axes.index("C"), 0)) if "C" in image.axes else [values]
 
 
 def is_worth_a_preview(image: ImageFile, shape: tuple[int, ...], window: Box) -> bool:
