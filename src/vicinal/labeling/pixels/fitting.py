@@ -19,7 +19,13 @@ from vicinal.labeling.defaults import (
 from vicinal.labeling.fitting import Fit, fit_stack, typical_size
 from vicinal.labeling.pixels.deep import deepened
 from vicinal.labeling.pixels.images import ImageScene
-from vicinal.labeling.pixels.scaling import SCALINGS, WIDEST_GAIN, ImageScaling, stroke_tolerances
+from vicinal.labeling.pixels.scaling import (
+    SCALINGS,
+    WIDEST_GAIN,
+    ImageScaling,
+    Tolerance,
+    stroke_tolerances,
+)
 from vicinal.labeling.pixels.scaling_choice import learned_scaling
 from vicinal.labeling.pixels.scene_cache import SceneCache
 from vicinal.labeling.pixels.schema import ImageSchema
@@ -76,9 +82,11 @@ class ImageFitting:
             fit = fit_stack(
                 scenes, self.targets, self.units, self.settings, defaults, mean_iou_of, work
             )
-        borne = fit.held_out.learned.choices.exposure
-        if borne in tolerances and len(fit.stack.stages) == 1 and not is_deep:
-            scaling = replace(scaling, tolerance=tolerances[borne])
+        # Other features, classifiers and stages may not follow the exposure as those of strokes do.
+        is_own = self.settings.classifier is None and is_auto(self.features) and not is_deep
+        if self.are_strokes and is_own and tolerances and len(fit.stack.stages) == 1:
+            borne = fit.held_out.learned.choices.exposure
+            scaling = replace(scaling, tolerance=tolerances[borne] if borne else Tolerance(1))
             schema = _adopted(replace(schema, scaling=scaling), scenes)
         is_left_out = defaults.on_trial and "position" not in fit.stack.chosen
         if not is_left_out and any(isinstance(each, Position) for each in features):

@@ -167,7 +167,9 @@ class _Fit:
         """Repeat the pixels up to ``size`` rows, each at an exposure of its own."""
         rng = np.random.default_rng(self.seed)
         pixels = pixels[rng.permutation(max(size, len(pixels))) % len(pixels)]
-        columns = at_random_exposures(pixels.columns, self.layout, exposure, self.seed)
+        columns = at_random_exposures(
+            pixels.columns, self.layout, exposure, self.seed, self.columns
+        )
         if not exposure.offset.any():
             # These decide between classes that differ in little but brightness.
             unchanged = round(len(pixels) * _UNCHANGED_SHARE)
@@ -177,7 +179,7 @@ class _Fit:
         some = self._distinct(pixels[np.arange(round(len(pixels) * _CROWDED_SHARE))])
         mild = replace(exposure, gain=_CROWDED_GAIN, channel_gain=1, offset=0 * exposure.offset)
         even = crowded(some.columns, some.codes, self.layout, everywhere=True)
-        even = at_random_exposures(even, self.layout, mild, self.seed)
+        even = at_random_exposures(even, self.layout, mild, self.seed, self.columns)
         return replace(pixels, columns=columns) + replace(some, columns=even)
 
     def _distinct(self, pixels: Pixels) -> Pixels:

@@ -42,9 +42,12 @@ def exposed(
 
 
 def at_random_exposures(
-    columns: NDArray, layout: Sequence[Planes], exposure: Exposure, seed: int
+    columns: NDArray, layout: Sequence[Planes], exposure: Exposure, seed: int, needed: NDArray
 ) -> NDArray:
-    """Return byte ``columns`` (n_columns, n), with each row at an exposure of its own."""
+    """Return byte ``columns`` (n_columns, n), with each row at an exposure of its own.
+
+    Planes of which no column is ``needed`` stay as they are.
+    """
     rng, shape = np.random.default_rng(seed), (len(exposure.black), columns.shape[1])
     # Bright rows are commoner, or else faint debris would pass for objects at a long exposure.
     together, apart = (2 * rng.power(_BRIGHTER, size) - 1 for size in (shape[1], shape))
@@ -60,7 +63,7 @@ def at_random_exposures(
     for planes in layout:
         taps = slice(start, start + planes.n_taps)
         start += planes.n_taps
-        if planes.brightens in (None, "ratio"):
+        if planes.brightens in (None, "ratio") or not needed[taps].any():
             continue
         count, quantizer, own = planes.field.count, planes.quantizer, channels[taps]
         assert quantizer is not None
