@@ -151,4 +151,4 @@ def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, r
     monkeypatch.setattr(SequencePredictor, "sorted", None)
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(USERS_ERRORS, match=message):
-        label_table(model, tmp_path / "a.csv", None, tmp_path / "o.csv", tmp_path / name)
+        label_table(model, None, tmp_path / "a.csv", None, tmp_path / "o.csv", tmp_path / name)

@@ -71,7 +71,8 @@ def check_tags(file: tifffile.TiffFile) -> None:
     handle.seek(file.pages.first.offset)
     (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
     entries = handle.read(count * layout.tagsize)
-    for code, kind, length, value in struct.iter_unpack(layout.tagheaderformat, entries):
+    entry = layout.tagformat1 + layout.tagformat2.lstrip("<>")
+    for code, kind, length, value in struct.iter_unpack(entry, entries):
         size = length * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, ""))
         (start,) = struct.unpack(layout.offsetformat, value)
         name = tifffile.TIFF.TAGS.get(int(code), "")
