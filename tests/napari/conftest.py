@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import time
@@ -34,7 +35,10 @@ def window():
 
     viewer = napari.Viewer()
     viewer.window.resize(1200, 800)
+    # napari collects garbage whenever a layer changes, and would go through every test module.
+    gc.freeze()
     yield viewer
+    gc.unfreeze()
     viewer.close()
 
 
