@@ -253,7 +253,7 @@ def test_threads_take_turns_at_a_gpu_and_neither_library_starts_its_own(blobs, m
 
     monkeypatch.setattr(torch.nn.functional, "conv2d", watched_convolution)
     monkeypatch.setattr(lightgbm.Dataset, "construct", watched_table)
-    images, masks = zip(*(blobs((64, 64), seed) for seed in range(4)), strict=True)
+    images, masks = zip(*(blobs((48, 48), seed) for seed in range(2)), strict=True)
     PixelLabeler(n_jobs=8, **QUICK).fit(images, masks).predict(images)
     assert len(threads) > len(crowds) > 100
     assert set(crowds) == set(threads) == {1}

@@ -76,12 +76,18 @@ class User:
         from qtpy.QtWidgets import QApplication
 
         deadline = time.monotonic() + PATIENCE
-        while True:
-            QApplication.processEvents()
-            if condition():
-                return
-            assert time.monotonic() < deadline and not self.escaped, self.message
-            time.sleep(0.005)
+        # Without a graphics card, each step of the progress bar would redraw the whole window.
+        window = self.dock.window()
+        window.setUpdatesEnabled(False)
+        try:
+            while True:
+                QApplication.processEvents()
+                if condition():
+                    return
+                assert time.monotonic() < deadline and not self.escaped, self.message
+                time.sleep(0.005)
+        finally:
+            window.setUpdatesEnabled(True)
 
     def waits(self):
         self.waits_until(lambda: not self.widget.runner.is_busy)
