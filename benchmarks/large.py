@@ -86,8 +86,8 @@ def _in_memory(saved: SavedModel, image: np.ndarray, jobs: int) -> tuple[float, 
 def _from_file(
     saved: SavedModel, source: Path, output: Path, jobs: int, memory: str
 ) -> tuple[float, float]:
-    from vicinal.workflows.job import Job
-    from vicinal.workflows.running import predict_files
+    from vicinal.commands.job import Job
+    from vicinal.commands.run_files import predict_files
 
     job = Job(saved.path, source, memory=memory, n_jobs=jobs)
     return timed(predict_files, job, output)[1], peak_memory_mb()

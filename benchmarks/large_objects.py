@@ -37,7 +37,7 @@ def run(jobs: int) -> Findings:
 
 
 def _measure(source: Path, jobs: int) -> tuple[int, float, float]:
-    from vicinal.workflows.measuring.job import measure_files
+    from vicinal.measuring.files import measure_files
 
     table = source.with_name("objects.csv")
     (summary, _), seconds = timed(lambda: measure_files(source, table, n_jobs=jobs, classes=["1"]))

@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.measuring import in_fresh_process, peak_memory_mb, timed
 from benchmarks.thesis.findings import Findings
 from vicinal import SequenceLabeler
-from vicinal.practice.motion import make_recording
+from vicinal.practice.recordings import make_recording
 
 _RATE, _ROWS, _PUSHES = 100, 8_640_000, 1500
 
@@ -40,8 +40,8 @@ def run(jobs: int) -> Findings:
 
 
 def _label(model: Path, source: Path, jobs: int) -> tuple[float, int]:
-    from vicinal.workflows.job import Job
-    from vicinal.workflows.running import predict_files
+    from vicinal.commands.job import Job
+    from vicinal.commands.run_files import predict_files
 
     folder = source.with_name("labeled")
     job = Job(model, source, n_jobs=jobs, intervals=folder / "bouts.csv")

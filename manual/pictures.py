@@ -18,7 +18,7 @@ from skimage.segmentation import find_boundaries
 
 from vicinal import PixelLabeler, measure
 from vicinal.cli import app
-from vicinal.practice.strokes import draw_strokes
+from vicinal.practice.images import draw_strokes
 
 ROOT = Path(__file__).parents[1].resolve()
 PICTURES = ROOT / "docs/pictures"

@@ -12,7 +12,7 @@ import pandas as pd
 import tifffile
 
 from vicinal.cli import main
-from vicinal.formats.images.image_file import READ_WHOLE
+from vicinal.io.images.image_file import READ_WHOLE
 
 
 def run(command):

@@ -1,8 +1,8 @@
 import pytest
 from sklearn.base import BaseEstimator, clone
 
-from vicinal.configured import Configured
 from vicinal.context import Pyramid, Window
+from vicinal.settings import Configured
 
 
 def made_on(base):

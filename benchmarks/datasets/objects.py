@@ -78,7 +78,7 @@ class PaintedSet(ObjectSet):
 
 
 def _objects_of(class_map: np.ndarray) -> np.ndarray:
-    from vicinal import measure  # here, so that it doesn't count toward a peer's memory
+    from vicinal import measure
 
     settings = {"split": True, "min_size": _SMALLEST_OBJECT, "n_jobs": 1}
     return measure(class_map, classes=OBJECT, return_numbers=True, **settings)[1]

@@ -133,6 +133,6 @@ def _first_stage(labeler: Any, image: np.ndarray) -> tuple[Any, Any]:
     predictor = labeler._predictor()
     with predictor.workspace() as work:
         step = next(predictor.stack.steps(predictor.scenes(image)[0], work))
-        field = predictor.stack.stages[0].mapper.probabilities(step.given)
+        field = predictor.stack.stages[0].model.probabilities(step.given)
         field.prepare(work)
         return field.classifier.model, field.tile(field.tiles()[0])

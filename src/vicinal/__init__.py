@@ -6,10 +6,10 @@ from vicinal import late
 from vicinal.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from vicinal.kinds import load
     from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
     from vicinal.measuring.arrays import measure
     from vicinal.tagging import Tagger
-    from vicinal.workflows.models import load
 
 __all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load", "measure"]
 
@@ -20,7 +20,7 @@ __getattr__ = late.exports(
         "PixelLabeler": "labeling",
         "SequenceLabeler": "labeling",
         "Tagger": "tagging",
-        "load": "workflows.models",
+        "load": "kinds",
         "measure": "measuring.arrays",
     },
 )

@@ -1,9 +1,15 @@
-"""The errors that are a user's to fix, as opposed to bugs."""
+"""Errors that are a user's to fix, as opposed to bugs, and pieces of their messages."""
 
 import errno
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from tempfile import gettempdir
 from types import ModuleType
+
+_MOST_LISTED = 20
 
 
 class InputError(ValueError):
@@ -46,3 +52,26 @@ def explained(error: Exception) -> str:
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}. Check the path, its permissions and free space."
     return str(error)
+
+
+class Note(UserWarning):
+    """Something that a job left out or moved, which doesn't stop it."""
+
+
+def note(text: str) -> None:
+    """Tell the user at once, so that it is said however the job ends, and beside any JSON."""
+    warnings.warn(text, Note, stacklevel=2)
+
+
+@contextmanager
+def naming(source: Path) -> Iterator[None]:
+    """Add the file's name to a model's complaints, since it only sees columns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def listed(values: Collection[object]) -> str:
+    more = f" and {len(values) - _MOST_LISTED:,} more" if len(values) > _MOST_LISTED else ""
+    return ", ".join(map(str, list(values)[:_MOST_LISTED])) + more

@@ -1,9 +1,14 @@
-"""Checks of constructor settings, with messages that name the setting."""
+"""Estimators' settings: their checks, and the seed and the threads that they stand for."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from inspect import Parameter, signature
 from math import inf, isfinite
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
 
 from vicinal.errors import InputError
 
@@ -56,3 +61,60 @@ def as_list(value: Any) -> list[Any]:
 def spelled(estimator: Any) -> str:
     """Return an estimator and its settings on one line."""
     return " ".join(repr(estimator).split())
+
+
+def seed_of(random_state: Any) -> int:
+    from sklearn.utils import check_random_state  # slow, and not needed for threads
+
+    if not isinstance(random_state, np.random.RandomState | None):
+        whole_number("random_state", random_state, 0, 2**32 - 1)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def threads_of(n_jobs: int | None) -> int:
+    if n_jobs is not None and whole_number("n_jobs", n_jobs, -1024, 1024) == 0:
+        raise InputError("n_jobs must not be 0. Give a number of threads, or None for all.")
+    return int(effective_n_jobs(-1 if n_jobs is None else n_jobs))
+
+
+class Configured:
+    """Its constructor's arguments are its settings, and are attributes of the same names."""
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        arguments = sorted(signature(cls).parameters.items())
+        return {name: p.default for name, p in arguments if p.kind is not Parameter.VAR_KEYWORD}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings by name and, if ``deep``, theirs as ``name__setting``."""
+        settings = {name: getattr(self, name) for name in self._defaults()}
+        for name, value in list(settings.items()):
+            if deep and hasattr(value, "get_params") and not isinstance(value, type):
+                settings |= {f"{name}__{inner}": each for inner, each in value.get_params().items()}
+        return settings
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings, by the names that `get_params` gives."""
+        known, nested = list(self._defaults()), defaultdict[str, dict[str, Any]](dict)
+        for path, value in settings.items():
+            name, _, inner = path.partition("__")
+            if name not in known:
+                raise ValueError(f"Invalid parameter {name!r} for {self}. It has: {known}.")
+            if inner:
+                nested[name][inner] = value
+            else:
+                setattr(self, name, value)
+        for name, own in nested.items():
+            getattr(self, name).set_params(**own)
+        return self
+
+    def _copy(self) -> Self:
+        from sklearn.base import clone
+
+        return clone(self)
+
+    def __repr__(self) -> str:
+        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        usual = {name: repr(value) for name, value in self._defaults().items()}
+        changed = (f"{name}={text}" for name, text in shown.items() if text != usual[name])
+        return f"{type(self).__name__}({', '.join(changed)})"

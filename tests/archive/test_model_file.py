@@ -16,18 +16,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from vicinal import PixelLabeler, SequenceLabeler, load
-from vicinal.archive import codec, container, foreign
+from vicinal.archive import codec, container
+from vicinal.archive import names as foreign
 from vicinal.archive.container import ModelFileError
 from vicinal.archive.names import NAMES, saved_as
 from vicinal.context import Pyramid, Window
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.features import Channels, FilterBank
+from vicinal.kinds import find, summary_of
 from vicinal.labeling import summarize
 from vicinal.lattice.planes import Planes
 from vicinal.learners import AdaBoost
-from vicinal.workflows.models import summary_of
-from vicinal.workflows.saved_names import find
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -101,7 +101,7 @@ def test_a_new_fit_reads_only_the_newest_version_of_its_planes(blobs, monkeypatc
 
     monkeypatch.setattr(Channels, "_planes", twice)
     model = PixelLabeler(features=Channels(), stages=1).fit(*blobs())
-    assert model._stack.stages[0].mapper.planes == ["channels v2"]
+    assert model._stack.stages[0].model.planes == ["channels v2"]
 
 
 def test_a_renamed_class_and_field_open_the_same_file(monkeypatch):

@@ -6,8 +6,9 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.baselines import GraphCut, pilot
-from vicinal.baselines.splits import later_halves
+from vicinal.baselines import GraphCut
+from vicinal.baselines import images as pilot
+from vicinal.baselines.base import later_halves
 from vicinal.errors import InputError
 from vicinal.features import Channels
 from vicinal.lattice import geometry

@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from vicinal.baselines import RecurrentSlidingWindow, SlidingWindow
-from vicinal.baselines.chains import Chains
-from vicinal.baselines.recurrent import walk
+from vicinal.baselines.base import Chains
+from vicinal.baselines.windows import walk
 
 
 def test_a_window_sees_exactly_its_radius():

@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler
-from vicinal.formats.images.opening import open_frames
+from vicinal.io.images.opening import open_frames
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def test_a_known_format_gets_its_way_out(vicinal, fitted, tmp_path):
 
 def test_a_real_leica_file_has_the_values_of_its_reader(shared_data):
     liffile, path = pytest.importorskip("liffile"), shared_data / "formats/leica.lif"
-    from vicinal.formats.names import members_in
+    from vicinal.io.catalog import members_in
 
     with liffile.LifFile(path) as file:
         totals = [int(image.asarray().sum()) for image in file.images]

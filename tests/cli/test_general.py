@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 from vicinal import __version__, load
-from vicinal.cli.kinds import MODULES
-from vicinal.cli.progress import progress_bars
+from vicinal.commands.kinds import MODULES
+from vicinal.commands.printing import progress_bars
+from vicinal.kinds import KINDS
 from vicinal.progress import report
-from vicinal.workflows.kinds import KINDS
 
 
 def test_version(vicinal):

@@ -8,14 +8,14 @@ import pytest
 from filelock import FileLock
 
 from vicinal import PixelLabeler
+from vicinal.commands.job import Job
+from vicinal.commands.run_files import predict_files
 from vicinal.context import MultiScale
 from vicinal.features import FilterBank
-from vicinal.formats.images.opening import open_frames, open_image
-from vicinal.labeling.stages.taps import Classified
+from vicinal.io.images.opening import open_frames, open_image
 from vicinal.lattice import geometry, workspace
 from vicinal.progress import listening
-from vicinal.workflows.job import Job
-from vicinal.workflows.running import predict_files
+from vicinal.stack.stages.taps import Classified
 
 zarr = pytest.importorskip("zarr")
 TILE = 2000

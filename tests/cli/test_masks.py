@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler, load
-from vicinal.labeling.training import stagewise
+from vicinal.stack import fit as stagewise
 
 QUICK = ("--set", "stages=1", "--set", "max_samples=1000", "--set", "features=Channels")
 COLORS = np.array([[0, 0, 0], [0, 0, 99], [200, 0, 0], [9, 9, 0]], np.uint8)

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from vicinal import load
-from vicinal.formats.tables import long_csv
-from vicinal.formats.tables.files import read_table
-from vicinal.formats.tables.long import LongTable
-from vicinal.practice.motion import make_recording
+from vicinal.io.tables import csv as long_csv
+from vicinal.io.tables.files import read_table
+from vicinal.io.tables.table import LongTable
+from vicinal.practice.recordings import make_recording
 
 QUICK = ("--set", "stages=1", "--set", "folds=2", "--set", "neighbors=0", "--epoch", "0.5")
 ROLES = ("--sequence", "person", "--order", "time")

@@ -3,8 +3,8 @@ from typing import get_args
 
 import pytest
 
-from vicinal.cli.practice import Name
-from vicinal.practice import sensors
+from vicinal.cli import Name
+from vicinal.practice import recordings as sensors
 
 
 def contents(folder):

@@ -10,7 +10,7 @@ import tifffile
 
 from vicinal import PixelLabeler
 from vicinal.labeling import warming
-from vicinal.workflows.pixels import ahead
+from vicinal.labeling.pixels import predict_files as ahead
 
 
 @pytest.fixture(scope="module")
@@ -99,8 +99,8 @@ finally:
 
 
 def test_the_helper_compiles_what_a_job_uses(model, wells):
-    from vicinal.kernels.boosted import boosted_scores
-    from vicinal.kernels.pooling import _look_up
+    from vicinal.kernels.guidance import _look_up
+    from vicinal.kernels.trees import boosted_scores
 
     model.predict(wells["0.tif"])
     before = [len(each.signatures) for each in (boosted_scores, _look_up)]

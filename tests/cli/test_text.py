@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from vicinal.formats.tables.csv import read_table
+from vicinal.io.tables.csv import read_table
 
 # Only indentation tells code from prose, and only blanks are gaps.
 LINES = ["x = 1", "    x = 1", "", "    x = 1", "x = 1", "x = 1", "", "-- a, b"]

@@ -3,10 +3,10 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from vicinal.context import Appearance, EdgeAware, Ridges
-from vicinal.context.guide import Inputs
-from vicinal.context.looks import looks_of
-from vicinal.lattice.arrays import space_of
+from vicinal.context.base import Inputs
+from vicinal.context.guided import looks_of
 from vicinal.lattice.geometry import whole
+from vicinal.lattice.planes import space_of
 from vicinal.lattice.workspace import workspace
 
 SHAPES = [(300,), (40, 52), (20, 24, 22)]

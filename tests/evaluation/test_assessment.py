@@ -3,10 +3,10 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.evaluation.kinds import assess
+from vicinal.evaluation.comparing import assess
 from vicinal.evaluation.pixel_assessment import PixelAssessor
-from vicinal.evaluation.sequence_problem import SequenceAssessor
 from vicinal.features import FilterBank
+from vicinal.labeling.sequences.scoring import SequenceAssessor
 from vicinal.lattice import geometry
 from vicinal.lattice.axes import Axes, as_raster
 

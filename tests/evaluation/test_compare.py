@@ -12,7 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.baselines import GraphCut
-from vicinal.evaluation import compare, stopwatch
+from vicinal.evaluation import compare
+from vicinal.evaluation import problem as stopwatch
 from vicinal.features import FilterBank
 from vicinal.progress import listening
 

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from vicinal.errors import InputError
-from vicinal.evaluation.diagram import critical_difference_diagram
+from vicinal.evaluation.statistics import critical_difference_diagram
 
 
 def bars(ax):

@@ -13,10 +13,10 @@ import pytest
 from PIL import Image, ImageColor
 
 from vicinal.evaluation.comparison import Record, judge
+from vicinal.evaluation.pictures import ERROR, UNSCORED, Palette
 from vicinal.evaluation.pixel_assessment import PixelAssessor
 from vicinal.evaluation.report import write_assessment, write_comparison
-from vicinal.evaluation.report.palette import ERROR, UNSCORED, Palette
-from vicinal.evaluation.sequence_problem import SequenceAssessor
+from vicinal.labeling.sequences.scoring import SequenceAssessor
 from vicinal.lattice.axes import Axes, as_raster
 
 KINDS = ["pixels", "sequences"]

@@ -4,12 +4,13 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler
-from vicinal.baselines import pilot
+from vicinal.baselines import images as pilot
 from vicinal.evaluation import compare
-from vicinal.evaluation.kinds import assess
+from vicinal.evaluation.comparing import assess
 from vicinal.features import Channels
-from vicinal.labeling.pixels import image_labeler
-from vicinal.lattice import copying, geometry
+from vicinal.labeling.pixels import labeler as image_labeler
+from vicinal.lattice import axes as copying
+from vicinal.lattice import geometry
 from vicinal.lattice.axes import InImageOrder
 
 TILE = 800

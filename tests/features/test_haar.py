@@ -6,10 +6,9 @@ import pytest
 from scipy.ndimage import correlate, gaussian_filter
 
 from vicinal.features import Haar
-from vicinal.labeling.training.turning import symmetries, turned
-from vicinal.lattice.arrays import all_taps, space_of
 from vicinal.lattice.geometry import Geometry
-from vicinal.lattice.quantizers import Quantizer
+from vicinal.lattice.planes import Quantizer, all_taps, space_of
+from vicinal.stack.augmentation import symmetries, turned
 
 
 def masks(widths):

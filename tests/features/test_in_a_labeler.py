@@ -8,8 +8,8 @@ from vicinal import PixelLabeler
 from vicinal.errors import InputError
 from vicinal.features import HOG, Channels, DenseSIFT, Haar
 from vicinal.lattice import geometry
-from vicinal.lattice.arrays import space_of
 from vicinal.lattice.geometry import Geometry, tiles, whole
+from vicinal.lattice.planes import space_of
 from vicinal.lattice.scales import ScaleSpace
 
 FEATURES = [Haar((4, 11)), HOG(5), DenseSIFT(3)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vicinal.formats.images.legend import Legend
+from vicinal.io.images.results import Legend
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,10 @@ import tifffile
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.formats import names
-from vicinal.formats.catalog import FORMATS
-from vicinal.formats.images.label_images import check_format
-from vicinal.formats.rows import DrawingFormat, ImageFormat, TableFormat
-from vicinal.workflows.outputs import check_table_name
+from vicinal.io import catalog as names
+from vicinal.io.catalog import FORMATS, DrawingFormat, ImageFormat, TableFormat
+from vicinal.io.images.writing import check_format
+from vicinal.io.outputs import check_table_name
 
 # In a process of its own, so that the row is there from the start, as one in the source is.
 WITH_A_NEW_ROW = """

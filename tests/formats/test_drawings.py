@@ -10,10 +10,10 @@ import tifffile
 from PIL import Image, ImageDraw
 
 from vicinal.errors import InputError
-from vicinal.formats.annotations import read_annotations
-from vicinal.formats.drawings.figures import filled
-from vicinal.formats.vectors import read_polygons
-from vicinal.workflows.pixels.labeled_images import open_labeled
+from vicinal.io.annotations.labeled_images import open_labeled
+from vicinal.io.annotations.opening import read_annotations
+from vicinal.io.annotations.shapes import filled
+from vicinal.io.annotations.vectors import read_polygons
 
 SQUARE = [[2, 2], [12, 2], [12, 12], [2, 12], [2, 2]]
 HOLE = [[5, 5], [8, 5], [8, 8], [5, 8], [5, 5]]

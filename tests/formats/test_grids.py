@@ -13,11 +13,11 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
 from vicinal.errors import InputError
-from vicinal.formats.images import ome_zarr
-from vicinal.formats.images.label_images import write_labels, write_probabilities
-from vicinal.formats.images.opening import open_frames, open_maps
-from vicinal.workflows.painting.files import read_picture, read_strokes
-from vicinal.workflows.pixels.labeled_images import open_labeled
+from vicinal.io.annotations.labeled_images import open_labeled
+from vicinal.io.images import ome_zarr
+from vicinal.io.images.opening import open_frames, open_maps
+from vicinal.io.images.writing import write_labels, write_probabilities
+from vicinal.napari.painting import read_picture, read_strokes
 
 VOLUME = np.random.default_rng(0).integers(3, size=(6, 6, 5), dtype=np.uint8)
 PLANE = VOLUME[0]

@@ -5,9 +5,8 @@ import pytest
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.formats.images.label_images import check_format, write_labels
-from vicinal.formats.images.masks import open_masks
-from vicinal.formats.images.opening import open_image
+from vicinal.io.images.opening import open_image, open_masks
+from vicinal.io.images.writing import check_format, write_labels
 
 
 @pytest.fixture

@@ -9,13 +9,13 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler
+from vicinal.commands.job import Job
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError, MissingDependencyError
 from vicinal.features import Channels
-from vicinal.formats.images.opening import read_resolution
+from vicinal.io.images.opening import read_resolution
+from vicinal.labeling.pixels import predict_files as prediction
 from vicinal.labeling.pixels.predictor import ImagePredictor
-from vicinal.workflows.job import Job
-from vicinal.workflows.pixels import prediction
 
 MASK = np.kron(np.indices((4, 4)).sum(axis=0) % 2, np.ones((6, 6))).astype(np.uint8)
 PICTURE = (60 + 100 * MASK).astype(np.uint8)

@@ -2,8 +2,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from vicinal.formats.images.label_images import write_probabilities
-from vicinal.formats.images.opening import open_frames, open_maps
+from vicinal.io.images.opening import open_frames, open_maps
+from vicinal.io.images.writing import write_probabilities
 
 
 @pytest.mark.parametrize("name", ["p.tif", "p.ome.tif", "p.nii.gz"])

@@ -7,12 +7,11 @@ import tifffile
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.formats.images.masks import open_masks, open_masks_on
-from vicinal.formats.images.opening import open_image
+from vicinal.io.annotations import masks as mask_survey
+from vicinal.io.annotations.masks import read_classes
+from vicinal.io.images.opening import open_image, open_masks, open_masks_on
+from vicinal.labeling.pixels.training_files import read_pixels
 from vicinal.lattice.geometry import tiles
-from vicinal.workflows.pixels import mask_survey
-from vicinal.workflows.pixels.mask_classes import read_classes
-from vicinal.workflows.pixels.training import read_pixels
 
 LABELS = np.array([[0, 1, 2], [2, 1, 0]], np.uint8)
 COLORS = np.array([[0, 0, 0], [0, 0, 99], [200, 0, 0]], np.uint8)

@@ -12,11 +12,9 @@ from PIL import Image, ImageOps
 from skimage.color import rgb2lab
 
 from vicinal.errors import InputError
-from vicinal.formats.images import image_file
-from vicinal.formats.images.masks import open_masks
-from vicinal.formats.images.opening import open_frames, open_image, open_maps
-from vicinal.formats.images.tiff import reading as tiff
-from vicinal.workflows.painting.files import read_picture
+from vicinal.io.images import image_file, tiff
+from vicinal.io.images.opening import open_frames, open_image, open_maps, open_masks
+from vicinal.napari.painting import read_picture
 
 RGB = np.random.default_rng(0).integers(1, 256, (20, 37, 3), dtype=np.uint8)
 GRAY = RGB[..., 0]

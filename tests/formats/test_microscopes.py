@@ -11,10 +11,9 @@ from numpy.testing import assert_array_equal
 
 from tests.formats.microscope_files import czi, lif, nd2
 from vicinal.errors import InputError
-from vicinal.formats.images import image_file
-from vicinal.formats.images.opening import open_frames, open_image
-from vicinal.workflows.listing import files_in
-from vicinal.workflows.selection import selecting
+from vicinal.io.images import image_file
+from vicinal.io.images.opening import open_frames, open_image
+from vicinal.io.inputs import files_in, selecting
 
 STACK = np.random.default_rng(0).integers(1, 4000, (4, 12, 14, 3), dtype=np.uint16)
 RGB, GRAY = STACK[0], STACK[0, ..., 0]

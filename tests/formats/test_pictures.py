@@ -11,8 +11,13 @@ from PIL import Image
 from vicinal import PixelLabeler
 from vicinal.errors import InputError
 from vicinal.features import Channels
-from vicinal.formats.images.masks import open_masks, open_masks_on, stored_values
-from vicinal.formats.images.opening import open_frames, open_image
+from vicinal.io.images.opening import (
+    open_frames,
+    open_image,
+    open_masks,
+    open_masks_on,
+    stored_values,
+)
 
 DEEP = np.random.default_rng(0).integers(0, 4096, (12, 14, 4), dtype=np.uint16)
 RGB = DEEP[..., :3].astype(np.uint8)

@@ -3,8 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from vicinal.errors import InputError
-from vicinal.formats.images.masks import open_masks
-from vicinal.formats.images.opening import open_image
+from vicinal.io.images.opening import open_image, open_masks
 
 LABELS = np.array([[0, 1, 2], [2, 1, 0]], np.uint8)
 PALETTE = np.array([[10, 20, 30], [200, 0, 0], [0, 0, 99]], np.uint8)

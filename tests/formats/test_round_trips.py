@@ -12,13 +12,12 @@ import zarr
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.formats.images import image_file, ome_zarr
-from vicinal.formats.images.image_file import Georeference, ImageFile
-from vicinal.formats.images.label_images import write_labels, write_probabilities
-from vicinal.formats.images.legend import Legend
-from vicinal.formats.images.opening import open_frames, open_image
-from vicinal.formats.images.tiff import reading as tiff
-from vicinal.formats.images.tiff import writing as tiff_output
+from vicinal.io.images import image_file, ome_zarr, tiff
+from vicinal.io.images import tiff as tiff_output
+from vicinal.io.images.image_file import Georeference, ImageFile
+from vicinal.io.images.opening import open_frames, open_image
+from vicinal.io.images.results import Legend
+from vicinal.io.images.writing import write_labels, write_probabilities
 
 LEGEND = Legend(np.array([1, 4]), 255, {1: (9, 8, 7), 4: (0, 200, 0)}, {1: "<wood>", 4: "a&b"})
 GRID = (30.0, 0.0, 5e5, 0.0, -30.0, 4e6)

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from vicinal.errors import InputError
-from vicinal.formats.tables.files import read_table, write_table
+from vicinal.io.tables.files import read_table, write_table
 
 LABELS = ["007", "=1+1"]
 RESULTS = pd.DataFrame({"predicted": LABELS})

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from vicinal.errors import InputError
-from vicinal.formats.tables.csv import read_table, write_table
+from vicinal.io.tables.csv import read_table, write_table
 
 
 @pytest.fixture

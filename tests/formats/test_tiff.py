@@ -3,9 +3,8 @@ import pytest
 import tifffile
 
 from vicinal.errors import InputError
-from vicinal.formats.images.label_images import write_labels, write_probabilities
-from vicinal.formats.images.masks import open_masks
-from vicinal.formats.images.opening import open_frames, open_image
+from vicinal.io.images.opening import open_frames, open_image, open_masks
+from vicinal.io.images.writing import write_labels, write_probabilities
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.uint8).reshape(5, 6, 7)
 

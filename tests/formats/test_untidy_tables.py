@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from vicinal.errors import InputError
-from vicinal.formats.tables.files import read_table, write_table
-from vicinal.workflows.columns import feature_names
-from vicinal.workflows.inputs import read_groups
-from vicinal.workflows.tags.tables import read_hierarchy, read_tags
+from vicinal.io.inputs import read_groups
+from vicinal.io.tables.columns import feature_names
+from vicinal.io.tables.files import read_table, write_table
+from vicinal.tagging.training_files import read_hierarchy, read_tags
 
 
 @pytest.fixture

@@ -3,9 +3,8 @@ import pytest
 import tifffile
 
 from vicinal.errors import InputError
-from vicinal.formats.images.masks import open_masks_on
-from vicinal.formats.images.opening import open_image
-from vicinal.formats.vectors import place, read_polygons
+from vicinal.io.annotations.vectors import place, read_polygons
+from vicinal.io.images.opening import open_image, open_masks_on
 
 geopandas = pytest.importorskip("geopandas")
 rasterio = pytest.importorskip("rasterio")

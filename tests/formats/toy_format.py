@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from vicinal.formats.decoding import decoding
-from vicinal.formats.images.image_file import ImageFile
+from vicinal.io.decoding import decoding
+from vicinal.io.images.image_file import ImageFile
 
 
 def describe(path, *, as_mask):

@@ -4,9 +4,7 @@ from scipy import special
 from skimage.color import rgb2lab
 
 from vicinal.kernels import derivatives
-from vicinal.kernels.color import lab
-from vicinal.kernels.probabilities import likeliest, reweigh, sigmoid, softmax
-from vicinal.kernels.quantizing import bucket, compand
+from vicinal.kernels.pointwise import bucket, compand, lab, likeliest, reweigh, sigmoid, softmax
 
 
 @pytest.fixture

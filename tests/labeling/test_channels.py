@@ -10,8 +10,8 @@ from PIL import Image
 from vicinal import PixelLabeler, load
 from vicinal.cli import main
 from vicinal.errors import InputError
-from vicinal.formats.images.opening import open_image
-from vicinal.labeling.pixels.image_sets import rasters, scenes_to_label, training_scenes
+from vicinal.io.images.opening import open_image
+from vicinal.labeling.pixels.scenes import rasters, scenes_to_label, training_scenes
 from vicinal.lattice.geometry import whole
 from vicinal.lattice.workspace import workspace
 from vicinal.tagging import KroneckerFeatures

@@ -15,12 +15,13 @@ from skimage import data
 from skimage.measure import label
 
 from vicinal import ObjectLabeler, PixelLabeler, Tagger, load
-from vicinal.deep import backbone, network, runtime, weights
-from vicinal.kernels.color import lab
-from vicinal.labeling.stack.embedding import Palette
-from vicinal.labeling.stages import network as network_stage
+from vicinal.deep import backbone, network
+from vicinal.deep import backbone as runtime
+from vicinal.deep import backbone as weights
+from vicinal.kernels.pointwise import lab
 from vicinal.lattice import geometry
-from vicinal.learners.softmax import Whitened
+from vicinal.stack.stages import network as network_stage
+from vicinal.stack.stages.probe import Palette, Whitened
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -61,7 +62,7 @@ def test_windows_leave_no_seams(blobs):
     model = PixelLabeler(stages=1, **QUICK).fit(*blobs((64, 64), noise=0.3))
     ramp = np.tile(np.linspace(0, 1, 500, dtype=np.float32), (40, 1))
     steps = np.abs(np.diff(model.predict_proba(ramp)[20, :, 1]))
-    cell = model._stack.stages[0].mapper.cell
+    cell = model._stack.stages[0].model.cell
     edges = np.add.outer(np.multiply([28, 32, 56, 60], cell), [-1, 0]).ravel()
     assert 0 < steps[edges].max() <= np.delete(steps, edges).max()
 

@@ -10,9 +10,10 @@ from scipy.ndimage import gaussian_filter
 
 from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.labeling import summarize
-from vicinal.labeling.training.stagewise import is_worth_keeping
-from vicinal.lattice import derivatives, geometry
+from vicinal.lattice import geometry
+from vicinal.lattice import scales as derivatives
 from vicinal.metrics import mean_iou
+from vicinal.stack.fit import is_worth_keeping
 
 
 def chosen(model):

@@ -5,8 +5,8 @@ import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.features import Channels
-from vicinal.labeling.stack import graph_cut
 from vicinal.lattice.geometry import Geometry
+from vicinal.stack import graph_cut
 
 
 def problem(shape, n_classes, seed, weight):

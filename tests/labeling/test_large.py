@@ -13,13 +13,13 @@ from vicinal import PixelLabeler
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid, Ridges, Window
 from vicinal.features import Channels, Features, FilterBank, Position
 from vicinal.labeling.model import predictor_of
-from vicinal.labeling.pixels import images
-from vicinal.labeling.pixels.budget import bytes_of, shared_out
-from vicinal.labeling.training import crops
+from vicinal.labeling.pixels import scenes as images
+from vicinal.labeling.pixels.predictor import bytes_of, shared_out
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Local
-from vicinal.learners.extra_trees import ExtraTrees
+from vicinal.learners.ensembles import ExtraTrees
 from vicinal.learners.learner import Learner
+from vicinal.stack import crops
 
 da = pytest.importorskip("dask.array")
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.labeling import fitting
-from vicinal.labeling.training.folds import Folds, Holdout, make_folds
+from vicinal.stack import fit as fitting
+from vicinal.stack.folds import Folds, Holdout, make_folds
 
 
 def noise_scores(runs, n_sequences):

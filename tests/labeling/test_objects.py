@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from vicinal import ObjectLabeler
 from vicinal.features import FilterBank
-from vicinal.labeling.objects.zones import BACKGROUND, CONTACT, CORE, EDGE, annotated
-from vicinal.labeling.pixels import images
+from vicinal.labeling.objects.candidates import BACKGROUND, CONTACT, CORE, EDGE, annotated
+from vicinal.labeling.pixels import scenes as images
 from vicinal.lattice import geometry, numbering
 from vicinal.lattice.geometry import Geometry
 from vicinal.metrics import ObjectScores

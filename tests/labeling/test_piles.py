@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from vicinal import ObjectLabeler, PixelLabeler
 from vicinal.context import Context, Pyramid, Window
 from vicinal.features import HOG, DenseSIFT, Haar, Position
-from vicinal.labeling.pixels import piles
+from vicinal.labeling.pixels import predictor as piles
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

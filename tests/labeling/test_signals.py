@@ -14,9 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from vicinal import SequenceLabeler, load
 from vicinal.context import Window
 from vicinal.features.signals import statistic_names, window_statistics
-from vicinal.kernels.linear import descend, margins
-from vicinal.metrics.spans import Spans, are_spans
-from vicinal.practice.motion import make_recording
+from vicinal.kernels.sequences import descend, margins
+from vicinal.metrics.segments import Spans, are_spans
+from vicinal.practice.recordings import make_recording
 
 ROLES = {"sequence": "person", "order": "time"}
 QUICK = {"folds": 2, "max_samples": 600}

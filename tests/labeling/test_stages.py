@@ -11,11 +11,11 @@ from vicinal import PixelLabeler, load
 from vicinal.archive.names import saved_as
 from vicinal.features import Channels
 from vicinal.labeling import influences, summarize
-from vicinal.labeling.stack.stage import Mapper
-from vicinal.labeling.stack.targets import UNLABELED
-from vicinal.labeling.training.lesson import Learned, StageLearner
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Local
+from vicinal.stack.scene import UNLABELED
+from vicinal.stack.stage import StageModel
+from vicinal.stack.training import StageFit, StageLearner
 
 
 def pooled(given):
@@ -31,7 +31,7 @@ def pooled(given):
 
 @saved_as("toy levels")
 @dataclass(frozen=True, eq=False)
-class Levels(Mapper):
+class Levels(StageModel):
     means: np.ndarray
 
     @property
@@ -50,18 +50,18 @@ class Levels(Mapper):
 class NearestLevel(StageLearner):
     name = "nearest level"
 
-    def fit(self, lesson):
-        final, *by_fold = (self.learn(lesson, fold) for fold in (None, *range(lesson.n_folds)))
-        return Learned(final, by_fold, lesson.held_out(by_fold))
+    def fit(self, data):
+        final, *by_fold = (self.learn(data, fold) for fold in (None, *range(data.n_folds)))
+        return StageFit(final, by_fold, data.held_out(by_fold))
 
-    def learn(self, lesson, fold):
+    def learn(self, data, fold):
         pairs = []
-        for given, labels in lesson.labeled(fold):
+        for given, labels in data.labeled(fold):
             field, box = pooled(given), geometry.whole(labels.shape)
-            field.prepare(lesson.work)
+            field.prepare(data.work)
             pairs.append([field.read(box).ravel(), labels.read(box).ravel()])
         values, codes = np.hstack(pairs)
-        means = [values[codes == code].mean() for code in range(len(lesson.taught.classes))]
+        means = [values[codes == code].mean() for code in range(len(data.taught.classes))]
         return Levels(np.array(means, np.float32))
 
 
@@ -96,16 +96,16 @@ def test_its_halo_and_alignment_make_tiles_equal_the_whole(examples, blobs, monk
 
 def test_a_fold_is_never_shown_the_labels_that_it_is_scored_on(blobs):
     class Spy(NearestLevel):
-        def fit(self, lesson):
+        def fit(self, data):
             def shown(fold):
-                pairs = lesson.labeled(fold)
+                pairs = data.labeled(fold)
                 return np.array([f.read(geometry.whole(f.shape)) != UNLABELED for _, f in pairs])
 
             owned = shown(None)
             assert (owned.sum(axis=0) == 1).all()
-            for holdout, own in zip(lesson.holdouts, owned, strict=True):
+            for holdout, own in zip(data.holdouts, owned, strict=True):
                 taught = shown(holdout.fold).any(axis=0)
                 assert taught.any() and not (taught & own).any()
-            return super().fit(lesson)
+            return super().fit(data)
 
     assert PixelLabeler(Spy(), stages=1).fit(*blobs((96, 96))).stage_scores_[0] > 0.7

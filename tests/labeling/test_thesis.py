@@ -11,11 +11,11 @@ from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.context import MultiScale
 from vicinal.features import Channels, FilterBank
 from vicinal.labeling import influences, summarize
-from vicinal.labeling.stack.compression import compressed
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Given
 from vicinal.learners import AdaBoost, OutputCodes
 from vicinal.metrics import mean_iou
+from vicinal.stack.stage import compressed
 
 
 def reloaded(model, folder, trust=False):
@@ -37,7 +37,7 @@ def test_the_preset_is_the_published_method(runs):
         preset.predict_proba(table), spelled.fit(table, labels).predict_proba(table)
     )
     assert preset.stage_scores_[1] > preset.stage_scores_[0] + 0.1
-    assert all(len(stage.mapper.classifier.model.starts) == 101 for stage in preset._stack.stages)
+    assert all(len(stage.model.classifier.model.starts) == 101 for stage in preset._stack.stages)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,10 @@ from scipy.ndimage import gaussian_filter
 
 from vicinal.context import MultiScale, Window
 from vicinal.features import FilterBank, Position
-from vicinal.labeling.training.turning import Turn, can_turn, symmetries, turned
-from vicinal.lattice.arrays import all_taps, space_of
 from vicinal.lattice.geometry import Geometry, whole
-from vicinal.lattice.quantizers import Quantizer
+from vicinal.lattice.planes import Quantizer, all_taps, space_of
 from vicinal.lattice.workspace import workspace
+from vicinal.stack.augmentation import Turn, can_turn, symmetries, turned
 
 
 def layout_of(image):

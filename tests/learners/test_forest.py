@@ -8,11 +8,14 @@ from sklearn.tree import DecisionTreeClassifier
 
 from vicinal.lattice.fields import Given
 from vicinal.lattice.planes import Planes, Taps, Tile
-from vicinal.learners.fitted import Fitted
-from vicinal.learners.forest import Shortcut
-from vicinal.learners.lightgbm import forest_from_booster, is_plain_lightgbm
-from vicinal.learners.shortcuts import with_shortcut
-from vicinal.learners.sklearn_trees import forest_from_sklearn
+from vicinal.learners.boosting import with_shortcut
+from vicinal.learners.forest import (
+    Shortcut,
+    forest_from_booster,
+    forest_from_sklearn,
+    is_plain_lightgbm,
+)
+from vicinal.learners.learner import Fitted
 
 
 def problem(n_classes, n=3001, columns=12):

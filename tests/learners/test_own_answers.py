@@ -9,8 +9,8 @@ from sklearn.ensemble import RandomForestClassifier
 from vicinal import SequenceLabeler, load
 from vicinal.errors import InputError
 from vicinal.lattice.workspace import workspace
-from vicinal.learners import estimators
-from vicinal.learners.estimators import ClassifierLearner
+from vicinal.learners import classifiers as estimators
+from vicinal.learners.classifiers import ClassifierLearner
 from vicinal.learners.forest import Forest
 from vicinal.learners.learner import Examples
 
@@ -93,7 +93,7 @@ def test_an_unconverted_classifier_is_saved(runs, tmp_path):
     table, y = runs(2, 100, signal=3)
     model = SequenceLabeler(boosted(learning_rate=1, **EARLY), stages=1, folds=2)
     model.fit(table[["a"]], y)
-    assert not isinstance(model._stack.stages[0].mapper.classifier.model, Forest)
+    assert not isinstance(model._stack.stages[0].model.classifier.model, Forest)
     model.save(tmp_path / "m")
     again = load(tmp_path / "m", trust=True).predict_proba(table[["a"]])
     np.testing.assert_array_equal(again, model.predict_proba(table[["a"]]))

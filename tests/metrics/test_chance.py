@@ -6,8 +6,7 @@ import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler, Tagger
 from vicinal.features import Channels
-from vicinal.metrics.chance import AT_CHANCE, chance_mean_iou, chance_micro_f1
-from vicinal.metrics.confusion import mean_iou_of
+from vicinal.metrics.confusion import AT_CHANCE, chance_mean_iou, chance_micro_f1, mean_iou_of
 
 
 @pytest.mark.parametrize("counts", [(1, 1, 1), (90, 9, 1), (5, 3, 2)])

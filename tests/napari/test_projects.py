@@ -6,8 +6,8 @@ import pytest
 import tifffile
 
 from vicinal import load
-from vicinal.workflows.painting import rounds
-from vicinal.workflows.painting.projects import open_project
+from vicinal.napari import painting as rounds
+from vicinal.napari.projects import open_project
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("napari")]
 

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from vicinal import PixelLabeler, SequenceLabeler, load
-from vicinal.workflows.painting import rounds
+from vicinal.napari import painting as rounds
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("napari")]
 

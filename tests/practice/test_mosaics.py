@@ -1,6 +1,6 @@
 import numpy as np
 
-from vicinal.practice import mosaics
+from vicinal.practice import demo as mosaics
 
 
 def test_held_out_mosaics_share_no_pixel_with_training(monkeypatch):

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from vicinal.practice.cells import CHANNELS, CLASSES, make_cells
-from vicinal.practice.strokes import draw_strokes
+from vicinal.practice.images import CHANNELS, CLASSES, draw_strokes, make_cells
 
 
 @pytest.mark.parametrize("part", [np.s_[:], np.s_[8]], ids=["volume", "slice"])

@@ -6,8 +6,8 @@ import tifffile
 
 from vicinal import Tagger, load
 from vicinal.errors import InputError
-from vicinal.formats.images.opening import open_image
-from vicinal.tagging.stains import count_stains, shown
+from vicinal.io.images.opening import open_image
+from vicinal.tagging.descriptors import count_stains, shown
 
 
 def cells(count, seed):

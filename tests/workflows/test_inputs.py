@@ -2,9 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from vicinal.errors import InputError
-from vicinal.workflows.inputs import pair_files, read_groups
-from vicinal.workflows.messages import Note
+from vicinal.errors import InputError, Note
+from vicinal.io.inputs import pair_files, read_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::vicinal.workflows.messages.Note")
 

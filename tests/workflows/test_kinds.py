@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.workflows.kinds import KINDS, kind_of
+from vicinal.kinds import KINDS, kind_of
 
 
 def test_a_kind_may_extend_anothers_estimator(monkeypatch):

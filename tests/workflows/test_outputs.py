@@ -13,13 +13,12 @@ from PIL import Image
 
 from vicinal import SequenceLabeler
 from vicinal.atomic import replacing
-from vicinal.errors import USERS_ERRORS, InputError
-from vicinal.formats.images.opening import open_image
-from vicinal.formats.names import BY_SUFFIX
+from vicinal.errors import USERS_ERRORS, InputError, Note
+from vicinal.io.catalog import BY_SUFFIX
+from vicinal.io.images.opening import open_image
+from vicinal.io.outputs import check_outputs, drafting
+from vicinal.labeling.sequences.predict_files import label_table
 from vicinal.labeling.sequences.predictor import SequencePredictor
-from vicinal.workflows.messages import Note
-from vicinal.workflows.outputs import check_outputs, drafting
-from vicinal.workflows.sequences.jobs import label_table
 
 
 def test_an_input_is_protected_under_any_name(tmp_path):

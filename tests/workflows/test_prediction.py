@@ -11,14 +11,16 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler, SequenceLabeler, Tagger
+from vicinal.commands.job import Job
+from vicinal.commands.run_files import predict_files
 from vicinal.features import Channels
+from vicinal.io import resuming as prediction
+from vicinal.labeling.pixels import predict_files as ahead
+from vicinal.labeling.pixels import predict_files as jobs
 from vicinal.lattice import cluster
 from vicinal.progress import listening
-from vicinal.workflows import prediction
-from vicinal.workflows.job import Job
-from vicinal.workflows.pixels import ahead, jobs
-from vicinal.workflows.running import predict_files
-from vicinal.workflows.tags import folders, pictures
+from vicinal.tagging import predict_files as folders
+from vicinal.tagging import training_files as pictures
 
 pytestmark = pytest.mark.filterwarnings("ignore::vicinal.workflows.messages.Note")
 STRIPES = (np.indices((24, 24))[0] // 6 % 2).astype(np.uint8)

@@ -1,9 +1,9 @@
 import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
+from vicinal.commands.settings import apply_settings
 from vicinal.context import Window
 from vicinal.errors import InputError
-from vicinal.workflows.settings import apply_settings
 
 
 def test_values_are_literals_else_text():

@@ -16,13 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.archive import foreign, format1
-from vicinal.archive.container import (
-    ModelFileError,
-    read_members,
-    reporting_damage,
-    write_members,
-)
+from vicinal.archive import format1
+from vicinal.archive import names as foreign
+from vicinal.archive.container import ModelFileError, read_members, reporting_damage, write_members
 from vicinal.archive.names import Finder, SavedName, saved_name
 
 _MODEL = "model.json"

@@ -4,8 +4,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from vicinal.archive.foreign import OURS, moved, public_home
-from vicinal.archive.names import Finder
+from vicinal.archive.names import OURS, Finder, moved, public_home
 
 _NAMES = {
     "Basis": "kernel basis",

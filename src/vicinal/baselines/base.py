@@ -5,26 +5,104 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from vicinal.baselines.chains import Chains
-from vicinal.baselines.splits import row_units
 from vicinal.errors import InputError
-from vicinal.kernels.chains import forward_backward, viterbi
-from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows
-from vicinal.labeling.sequences.rows import Rows
-from vicinal.labeling.sequences.timing import Timing, stretches
-from vicinal.labeling.stack.targets import UNLABELED, is_labeled
+from vicinal.features.tables import TableSchema
+from vicinal.kernels.sequences import forward_backward, viterbi
+from vicinal.labeling.sequences.fitting import encoded_labels, labels_of_rows
+from vicinal.labeling.sequences.rows import Rows, Timing, stretches
+from vicinal.labeling.sequences.series import REPEATED
 from vicinal.metrics import Confusion
-from vicinal.runtime import seed_of, threads_of
+from vicinal.settings import seed_of, threads_of, whole_number
+from vicinal.stack.scene import UNLABELED, is_labeled
+
+_MOST_RADIUS = 100
+_BLOCKS = 12
+_FOLDS = 5
+
+
+def checked_radius(radius: Any, least: int = 0) -> int:
+    return whole_number("radius", radius, least, _MOST_RADIUS)
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Chains:
+    """``bounds`` are the first row of each unbroken run of rows, then the number of rows."""
+
+    bounds: NDArray
+
+    @property
+    def starts(self) -> NDArray:
+        return self.bounds[:-1]
+
+    def among(self, kept: NDArray) -> "Chains":
+        """Return the chains that the ``kept`` rows form when the others are cut out."""
+        return Chains(np.unique(np.concatenate([[0], np.cumsum(kept)])[self.bounds]))
+
+    def room(self) -> tuple[NDArray, NDArray]:
+        """Return how many rows of its chain come before each row, and how many after."""
+        rows, lengths = np.arange(self.bounds[-1]), np.diff(self.bounds)
+        return rows - self.starts.repeat(lengths), self.bounds[1:].repeat(lengths) - 1 - rows
+
+    def history(self, codes: NDArray, radius: int) -> NDArray:
+        """Return the ``codes`` before each row (n_rows, radius), latest first, or -1 if none."""
+        steps = np.arange(1, radius + 1)
+        earlier = codes.astype(int).take(np.arange(len(codes))[:, None] - steps, mode="clip")
+        return np.where(self.room()[0][:, None] >= steps, earlier, -1)
+
+    def windows(self, columns: NDArray, radius: int) -> NDArray:
+        """Return, a row each, the ``columns`` (n_columns, n_rows) of ``radius`` rows each way.
+
+        Past a chain's end its last row repeats, and a flag for that place says so.
+        """
+        before, after = self.room()
+        offsets = np.arange(-radius, radius + 1)
+        inside = offsets.clip(-before[:, None], after[:, None])
+        around = columns.T[np.arange(len(inside))[:, None] + inside].reshape(len(inside), -1)
+        return np.hstack([around, (inside != offsets)[:, offsets != 0]], dtype=np.float32)
+
+
+def indicators(history: NDArray, n_classes: int) -> NDArray:
+    """Turn codes (n, radius) into flags (n, radius * n_classes). A code of -1 sets none."""
+    return (history[:, :, None] == np.arange(n_classes)).reshape(len(history), -1)
+
+
+def row_units(
+    rows: Rows, sequence: Hashable | None, groups: Any, order: NDArray, labeled: NDArray
+) -> NDArray:
+    """Number the sorted rows by group, sequence or block: the first of which two are labeled."""
+    candidates = [rows.sequence_numbers(sequence)[order]]
+    if groups is not None:
+        candidates.insert(0, pd.factorize(rows.group_numbers(groups)[order])[0])
+    blocks = (np.cumsum(labeled) - labeled) * _BLOCKS // labeled.sum()
+    return next((units for units in candidates if np.ptp(units[labeled])), blocks)
+
+
+def dealt(units: NDArray, labeled: NDArray, n_folds: int, seed: int) -> NDArray:
+    """Give each sample its unit's fold. The units with labels are dealt out in turn."""
+    shuffled = np.random.default_rng(seed).permutation(np.unique(units[labeled]))
+    fold = np.zeros(units.max() + 1, int)
+    fold[shuffled] = np.arange(len(shuffled)) % n_folds
+    return fold[units]
+
+
+def later_halves(labels: NDArray, labeled: NDArray) -> NDArray:
+    """Mark the later half of each class's samples, which leaves some of every class."""
+    held = np.zeros(labels.shape, bool)
+    for label in np.unique(labels[labeled]):
+        places = np.flatnonzero(labeled & (labels == label))
+        held.flat[places[(len(places) + 1) // 2 :]] = True
+    return held
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
     """Sorted rows to learn from: ``values`` (n_columns, n_rows), class ``codes`` and ``units``.
 
     The rows of one unit stay in one fold.
@@ -64,7 +142,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_learned", False)
 
-    def _learn(self, lesson: Lesson) -> None:
+    def _learn(self, training: TrainingRows) -> None:
         raise NotImplementedError
 
     def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
@@ -101,7 +179,7 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         units = row_units(rows, self.sequence, groups, order, codes != UNLABELED)
         values, chains, _ = self._sorted(rows)
         with threadpool_limits(threads_of(self.n_jobs)):
-            self._learn(Lesson(values, chains, codes, units, seed_of(self.random_state)))
+            self._learn(TrainingRows(values, chains, codes, units, seed_of(self.random_state)))
         self._learned = True
         return self
 
@@ -159,3 +237,45 @@ class MarkovBaseline(SequenceBaseline):
 
     def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
         return forward_backward(self._scores(values, chains), self._transitions, chains.bounds)
+
+
+class ClassShares:
+    """The share of each class among a category's rows, in columns of over ``most`` categories."""
+
+    def __init__(self, table: TableSchema, most: int) -> None:
+        sizes = (len(names or ()) for names in table.categories)
+        self._sizes = {column: size for column, size in enumerate(sizes) if size > most}
+
+    def learn(self, training: TrainingRows) -> NDArray:
+        """Return the training's `planes` out of fold, so that no row is told its own label.
+
+        A repeated category that only one fold has would never be learned, so half its rows are.
+        """
+        folds = dealt(training.units, training.labeled, _FOLDS, training.seed)
+        told = np.random.default_rng(training.seed).random(len(folds)) < 0.5
+        overall = np.bincount(training.codes[training.labeled])[:, None] / training.labeled.sum()
+        self._shares, planes = {}, []
+        for column, size in self._sizes.items():
+            levels = _levels(training.values[column])
+            known = training.labeled & (levels >= 0)
+            counts = np.zeros((_FOLDS, len(overall), size + 1))
+            np.add.at(counts, (folds[known], training.codes[known], levels[known]), 1)
+            whole = counts.sum(axis=0)
+            own, others = whole[:, levels], whole[:, levels] - counts[folds, :, levels].T
+            lost = ~others.any(axis=0) & (own.sum(axis=0) >= REPEATED)
+            planes.append(_shares(np.where(lost & told, own, others) + overall))
+            self._shares[column] = _shares(whole + overall)
+        return np.vstack([training.values[:0], *planes], dtype=np.float32)
+
+    def planes(self, values: NDArray) -> NDArray:
+        """Return (n_planes, n_rows). A missing or unseen category gets the shares of all rows."""
+        planes = [shares[:, _levels(values[column])] for column, shares in self._shares.items()]
+        return np.vstack([values[:0], *planes], dtype=np.float32)
+
+
+def _levels(codes: NDArray) -> NDArray:
+    return np.nan_to_num(codes, nan=-1).astype(int)
+
+
+def _shares(counts: NDArray) -> NDArray:
+    return counts / counts.sum(axis=0)

@@ -1,5 +1,6 @@
-"""The thesis's three contexts: class maps read at displaced positions, over a range of scales."""
+"""Contexts that read the class maps over a range of scales. The first three are the thesis's."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 from math import floor, log
@@ -9,17 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.archive.names import saved_as
-from vicinal.context.base import BuiltInContext
-from vicinal.context.guide import Inputs
+from vicinal.context.base import BuiltInContext, Inputs
 from vicinal.errors import InputError
-from vicinal.lattice.fields import Cached, Field
+from vicinal.lattice.fields import Cached, Field, Filtered
 from vicinal.lattice.geometry import Geometry
 from vicinal.lattice.planes import Planes
-from vicinal.lattice.scales import FULL, Grid, ScaleSpace, blurred
-from vicinal.settings import number, whole_number
+from vicinal.lattice.scales import FULL, Derivatives, Grid, ScaleSpace, blurred
+from vicinal.settings import number, numbers, whole_number
 
 _LONGEST_STEP = 2**16
 _MOST_DISPLACEMENTS = 10_000
+_MOST_SCALES = 8
 
 
 @lru_cache(maxsize=32)
@@ -247,3 +248,69 @@ class Pyramid(_Scaled):
         self, geometry: Geometry, grid: Grid, displacements: NDArray, step: float
     ) -> NDArray:
         return Geometry(geometry.ndim).offsets(displacements, 1) * grid.stride
+
+
+def trailing_mean(field: Field, length: int) -> Field:
+    """Return the mean of each row and those before it, ``length`` in all."""
+    one = np.ones(1, np.float32)
+    weights = one, one, np.full(length, 1 / length, np.float32)
+    return Filtered(field, weights, (0, 0, 1 - length), (1, 1, 1), field.shape)
+
+
+@saved_as("Trailing")
+class Trailing(BuiltInContext):
+    """Means of the class maps over 1, 2, 4 … rows, which end at most ``ahead`` rows from here."""
+
+    def __init__(self, ahead: int = 0, scales: int | None = None) -> None:
+        self.ahead = ahead
+        self.scales = scales
+
+    def reach(self) -> float:
+        return 3 * self._lengths()[-1]
+
+    def _lengths(self) -> list[int]:
+        return [2**s for s in range(whole_number("scales", self.scales, 1, 16))]
+
+    def _resolved(self, ndim: int, reach: float) -> Self:
+        scales = int(np.clip(np.log2(max(reach, 1)), 1, _MOST_SCALES))
+        return self._copy().set_params(scales=self.scales or scales)
+
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
+        ahead, layout = whole_number("ahead", self.ahead, 0), []
+        for length in self._lengths():
+            ends = np.unique(np.minimum(np.arange(-2, 3) * length, ahead))
+            means = trailing_mean(maps.field, length) if length > 1 else maps.field
+            offsets = np.outer(ends, (0, 0, 1))
+            layout.append(Planes(f"context, last {length}", means, FULL, offsets, "probability"))
+        return layout
+
+
+@saved_as("Ridges")
+class Ridges(BuiltInContext):
+    """The eigenvalues of each class map's Hessian, for images and volumes.
+
+    They tell a line or sheet from a blob, whatever its direction, which helps thin classes.
+
+    Parameters
+    ----------
+    sigmas : sequence of float, default=(2, 4)
+        The scales, in samples.
+    """
+
+    def __init__(self, sigmas: Sequence[float] = (2, 4)) -> None:
+        self.sigmas = sigmas
+
+    def reach(self) -> float:
+        """Return two of the widest scale's standard deviations."""
+        return 2 * max(numbers("sigmas", self.sigmas, 0.5, 1024), default=0)
+
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
+        if maps.geometry.ndim == 1:
+            raise InputError("The context Ridges is for images and volumes. Leave it out.")
+        layout = []
+        for sigma in numbers("sigmas", self.sigmas, 0.5, 1024):
+            smooth, grid = maps.at(sigma)
+            field, _ = Derivatives(maps.geometry, grid, sigma).hessian(smooth, oriented=False)
+            name = f"ridges, sigma {sigma:g}"
+            layout.append(Planes(name, field, grid, kind="curvature", pools="contrast"))
+        return layout

@@ -1,22 +1,25 @@
 """A pretrained vision model, which describes a picture by a grid of tokens."""
 
+import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from inspect import signature
 from pathlib import Path
-from threading import Lock
+from threading import Lock, RLock
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
-from vicinal.deep.runtime import computing_on, device_of, import_torch, quick_precision
-from vicinal.deep.weights import digest_of, folder_of, how_to_fetch
 from vicinal.errors import InputError, import_extra
 from vicinal.settings import is_auto, whole_number
 
+_ACCELERATOR = RLock()
+_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
 DEFAULT = "facebook/dinov2-with-registers-small"
 _DEFAULT_REVISION = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
 _STRIDE = 16  # of a model that has no patches
@@ -29,6 +32,110 @@ _PROCESSOR: dict[str, Any] = {
     "image_std": (0.229, 0.224, 0.225),
 }
 _LOADING = Lock()
+
+
+@cache
+def import_torch() -> Any:
+    return import_extra("torch", "deep", "A deep model")
+
+
+@cache
+def _usual_threads() -> int:
+    return int(import_torch().get_num_threads())
+
+
+def device_of(setting: str) -> Any:
+    torch = import_torch()
+    if setting == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        with computing_on(torch.device(setting)):
+            return torch.empty(0, device=setting).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(f"PyTorch can't use the device {setting!r}: {error}") from error
+
+
+def has_bfloat16(device: Any) -> bool:
+    """Without its own instructions, a CPU is slower in bfloat16 than in float32."""
+    flags = import_torch().cpu.get_capabilities()
+    return device.type == "cpu" and bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
+
+
+def is_accelerator(device: Any) -> bool:
+    return bool(device.type != "cpu")
+
+
+@contextmanager
+def computing_on(device: Any) -> Iterator[None]:
+    """Surround every use of PyTorch, so that it starts no threads and ours take turns at a GPU.
+
+    Our own threads share out the work, so that results don't depend on their number. On a Mac,
+    PyTorch's threads crash beside LightGBM's, and its GPU crashes if two threads use it at once.
+    """
+    torch, usual = import_torch(), _usual_threads()
+    torch.get_num_threads()  # A thread's first call would undo the setting.
+    torch.set_num_threads(1)
+    try:
+        with _ACCELERATOR if is_accelerator(device) else nullcontext():
+            yield
+    finally:
+        torch.set_num_threads(usual)
+
+
+def quick_precision(device: Any) -> Any:
+    """Return a context in which the large products are in bfloat16, where that is faster."""
+    return import_torch().autocast("cpu", enabled=has_bfloat16(device))
+
+
+def folder_of(name: str, revision: str | None) -> Path:
+    """Return a local folder as it is, and else the Hub's files from the cache or the network."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        folder = _from_hub(name, revision)
+    if not _is_whole(folder):
+        raise InputError(
+            f"The backbone {name} needs a config.json and a model.safetensors, as transformers "
+            "saves them. Other kinds of weights can run code, and aren't loaded."
+        )
+    return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
+
+
+def _from_hub(name: str, revision: str | None) -> Path:
+    hub = import_extra("huggingface_hub", "deep", "A deep model")
+    wanted = {"revision": revision, "allow_patterns": _FILES}
+    with suppress(Exception):
+        if _is_whole(folder := Path(hub.snapshot_download(name, **wanted, local_files_only=True))):
+            return folder
+    try:
+        return Path(hub.snapshot_download(name, **wanted))
+    except Exception as error:  # Its errors are of many types, some of its HTTP library's.
+        raise InputError(
+            f"The backbone {name} is no folder, and can't be downloaded ({type(error).__name__}). "
+            + how_to_fetch(name, revision)
+        ) from error
+
+
+def how_to_fetch(name: str, revision: str | None) -> str:
+    if Path(name).is_absolute():
+        return "Copy that folder here, and give its new place with --set backbone=FOLDER."
+    pinned = f" --revision {revision}" if revision else ""
+    return (
+        f"With a network, run: hf download {name}{pinned} --local-dir FOLDER. "
+        "Copy that folder here, and give --set backbone=FOLDER."
+    )
+
+
+def digest_of(folder: Path) -> str:
+    """Return the SHA-256 of the weights."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("model*.safetensors")):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)

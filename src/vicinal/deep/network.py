@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.deep.runtime import computing_on, device_of, import_torch, quick_precision
+from vicinal.deep.backbone import computing_on, device_of, import_torch, quick_precision
 
 STRIDE, HALO = 4, 24
 _WIDTHS = (16, 32, 48)

@@ -2,9 +2,8 @@
 
 from vicinal.evaluation.comparing import compare
 from vicinal.evaluation.comparison import Comparison
-from vicinal.evaluation.diagram import critical_difference_diagram
 from vicinal.evaluation.splitter import SequenceKFold
-from vicinal.evaluation.statistics import friedman, nemenyi, wilcoxon
+from vicinal.evaluation.statistics import critical_difference_diagram, friedman, nemenyi, wilcoxon
 
 __all__ = [
     "Comparison",

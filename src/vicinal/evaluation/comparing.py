@@ -6,18 +6,49 @@ from functools import partial
 from typing import Any
 
 from vicinal.errors import InputError, MissingDependencyError
+from vicinal.evaluation.assessment import Assessment
 from vicinal.evaluation.comparison import Comparison, Record, judge
-from vicinal.evaluation.kinds import problem_type
 from vicinal.evaluation.problem import Problem
-from vicinal.familiarity.findings import one_warning
+from vicinal.familiarity import one_warning
 from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
-from vicinal.learners.lightgbm import import_lightgbm
+from vicinal.labeling.objects.scoring import ObjectProblem
+from vicinal.labeling.pixels.scoring import PixelProblem
+from vicinal.labeling.sequences.scoring import SequenceProblem
+from vicinal.learners.forest import import_lightgbm
 from vicinal.progress import report
 from vicinal.settings import choice, whole_number
 from vicinal.tagging import Tagger
+from vicinal.tagging.scoring import TagProblem
 
+_PROBLEMS: dict[type, type[Problem]] = {
+    Tagger: TagProblem,
+    PixelLabeler: PixelProblem,
+    ObjectLabeler: ObjectProblem,
+    SequenceLabeler: SequenceProblem,
+}
 OURS = "Vicinal"
 _TASK = "Comparing methods"
+
+
+def problem_type(model: Any) -> Any:
+    for estimator, problem in _PROBLEMS.items():
+        if isinstance(model, estimator):
+            return problem
+    *others, last = (f"a {estimator.__name__}" for estimator in _PROBLEMS)
+    raise InputError(
+        f"model must be {', '.join(others)} or {last}, not {type(model).__name__}. "
+        "Pass other estimators in `methods`."
+    )
+
+
+def assess(
+    model: Any, X: Any, y: Any, names: Any = None, *, with_influences: bool = False, **options: Any
+) -> Assessment:
+    """Score a fitted labeler. Unlabeled samples and those without data don't count.
+
+    ``X``, ``y`` and ``options`` are as for its ``score``. ``names`` has one per image or table.
+    """
+    return problem_type(model).assess(model, X, y, names, with_influences, **options)
 
 
 def compare(

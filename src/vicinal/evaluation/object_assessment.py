@@ -14,13 +14,13 @@ from skimage.measure import label
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import SHOWN_CASES, Case, Scores
 from vicinal.evaluation.pixel_assessment import LONGEST_SIDE, as_bytes, check_size, whole_numbers
-from vicinal.labeling.stack.targets import is_labeled
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.geometry import Box, Shape, tiles
 from vicinal.lattice.numbering import numbered
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.metrics.objects import THRESHOLDS, ObjectScores, Overlaps
+from vicinal.stack.scene import is_labeled
 
 METRIC = "score at IoU 0.5"
 _MEMORY = 2**25  # for a mask's pieces; the rest goes to disk

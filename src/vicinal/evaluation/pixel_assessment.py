@@ -13,21 +13,21 @@ from vicinal.atomic import scratch_folder
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import Assessor
 from vicinal.labeling.model import predictor_of
-from vicinal.labeling.pixels.image_labeler import ImageLabeler
-from vicinal.labeling.pixels.scene_cache import SceneCache
-from vicinal.labeling.predictor import EVERY_STAGE, Wanted
-from vicinal.labeling.stack.targets import is_labeled
+from vicinal.labeling.pixels.labeler import ImageLabeler
+from vicinal.labeling.pixels.predictor import SceneCache
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.geometry import Box, Shape, tiles
 from vicinal.lattice.raster import Raster
 from vicinal.metrics import Confusion
+from vicinal.stack.predict import EVERY_STAGE, Outputs
+from vicinal.stack.scene import is_labeled
 
 LONGEST_SIDE = 512
 
 
 @contextmanager
 def stored_stages(
-    model: ImageLabeler[Any], image: Raster, maps: Any = None, wanted: Wanted = EVERY_STAGE
+    model: ImageLabeler[Any], image: Raster, maps: Any = None, wanted: Outputs = EVERY_STAGE
 ) -> Iterator[tuple[Axes, list[Any]]]:
     """Yield the image's axes and each stage's labels, which are on disk unless they fit."""
     # The model's own cache would keep planes whose files go with the folder.

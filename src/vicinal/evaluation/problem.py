@@ -3,24 +3,50 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from numba.core.event import install_timer
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 
+from vicinal.context import Window
 from vicinal.errors import InputError
 from vicinal.evaluation.assessment import Assessment, Assessor, Scores
 from vicinal.evaluation.comparison import Record
-from vicinal.evaluation.stopwatch import Stopwatch
 from vicinal.metrics.confusion import Confusion, pooled
+from vicinal.settings import as_list
 
 # Each fold's fitted model, with the cases that it hasn't seen.
 Fits = Iterator[tuple[Any, NDArray]]
 # The scores of all folds together, and the main score by fold and by unit.
 Findings = tuple[Scores, list[float], pd.Series]
+BASE = "base classifier"
+# These describe the data or the run. Every other setting is a choice of method.
+_DATA_SETTINGS = (
+    *("ignore_label", "nodata_label", "axes", "spacing"),
+    *("sequence", "order", "max_gap", "text", "words"),
+    *("memory", "n_jobs", "random_state"),
+)
+
+
+class Stopwatch:
+    """Adds up ``seconds``, less those in which Numba compiles kernels or loads them from disk."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        compiling: list[float] = []
+        start = perf_counter()
+        with install_timer("numba:compiler_lock", compiling.append):
+            yield
+        self.seconds += perf_counter() - start - sum(compiling)
 
 
 class Problem(ABC):
@@ -130,3 +156,35 @@ class LabelingProblem(Problem):
     @abstractmethod
     def _influences(self, model: Any, cases: NDArray) -> list[dict[str, float]]:
         """Return what mattered to each stage of our fitted labeler on these cases."""
+
+
+def for_data_of(model: Any, rival: Any) -> Any:
+    """Give the rival those of the model's data settings that it takes."""
+    ours, its = model.get_params(deep=False), rival.get_params(deep=False)
+    return rival.set_params(
+        **{key: ours[key] for key in _DATA_SETTINGS if key in its and key in ours}
+    )
+
+
+def first_classifier(model: Any) -> Any:
+    return as_list(model.classifier)[0]
+
+
+def base_classifier(model: Any) -> Any:
+    return clone(model).set_params(
+        classifier=clone(first_classifier(model), safe=False),
+        stages=1,
+        compression=None,
+        graph_cut=None,
+        shifts=None,
+    )
+
+
+def published_stacks(model: Any) -> dict[str, Any]:
+    plain = base_classifier(model).set_params(stages=2, context=Window())
+    if getattr(model, "lookahead", None) is not None:
+        plain.set_params(lookahead=None)  # as all the other rivals, it sees ahead
+    return {
+        "plain SSL": plain,
+        "paper": for_data_of(model, type(model)(preset="paper")),
+    }

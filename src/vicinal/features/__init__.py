@@ -4,12 +4,8 @@ from typing import TYPE_CHECKING
 
 from vicinal import late
 from vicinal.features.base import Features
-from vicinal.features.channels import Channels
-from vicinal.features.filter_bank import FilterBank
-from vicinal.features.haar import Haar
-from vicinal.features.orientations import HOG, DenseSIFT
-from vicinal.features.position import Position
-from vicinal.features.relative import BandRatios, LocalContrast
+from vicinal.features.descriptors import HOG, DenseSIFT, Haar
+from vicinal.features.filter_bank import BandRatios, Channels, FilterBank, LocalContrast, Position
 
 if TYPE_CHECKING:
     from vicinal.features.text_lines import TextLines

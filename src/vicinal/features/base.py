@@ -5,10 +5,9 @@ from typing import Self
 
 from numpy.typing import ArrayLike, NDArray
 
-from vicinal.configured import Configured
-from vicinal.lattice.arrays import all_taps, planes_from, space_of
-from vicinal.lattice.planes import Planes
+from vicinal.lattice.planes import Planes, all_taps, planes_from, space_of
 from vicinal.lattice.scales import ScaleSpace
+from vicinal.settings import Configured
 
 
 class Features(Configured):

@@ -1,12 +1,15 @@
 """Statistics and band powers of windows of raw signals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import rfft
+
+from vicinal.lattice.fields import Field, Filtered
 
 _QUANTILES = {"least": 0, "low": 0.1, "median": 0.5, "high": 0.9, "most": 1}
 _MOMENTS = ("mean", "spread", "skew", "kurtosis", "roughness", "trend")
@@ -86,3 +89,27 @@ def _has_magnitude(n_channels: int) -> bool:
 def _pairs(n_channels: int) -> list[tuple[int, int]]:
     pairs = combinations(range(n_channels), 2)
     return [(a, b) for a, b in pairs if n_channels <= _PAIRED or b == a + 1]
+
+
+def box(width: float) -> NDArray:
+    """Return weights that sum to 1: each sample's overlap with a box ``width`` samples wide."""
+    half = max(width, 1) / 2
+    radius = ceil(half - 0.5)
+    overlap = np.minimum(half + 0.5 - np.abs(np.arange(-radius, radius + 1)), 1)
+    return (overlap / overlap.sum()).astype(np.float32)
+
+
+def tent(width: float) -> NDArray:
+    """Return weights that sum to 1, and fall linearly to zero across ``width`` samples in all."""
+    half = max(width / 2, 1)
+    heights = half - np.abs(np.arange(1 - ceil(half), ceil(half)))
+    return (heights / heights.sum()).astype(np.float32)
+
+
+def averaged(
+    field: Field, widths: Sequence[float], window: Callable[[float], NDArray] = box
+) -> Field:
+    """Average over a ``window`` that is ``widths`` samples wide along (z, y, x)."""
+    weights = tuple(map(window, widths))
+    start = tuple(-(len(along) // 2) for along in weights)
+    return Filtered(field, weights, start, (1, 1, 1), field.shape)

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, groupby
 from typing import Any
+from unicodedata import category, normalize
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,15 @@ UNSEEN = -1
 _FEW_ROWS = 16
 INDICATED = 32  # the commonest categories of a column get a plane each
 _DIGIT = 250  # the others are told apart by the digits of their rank, each of which fits a byte
+_SUFFIXES, _PREFIXES, _LONGEST = range(1, 6), range(1, 5), 10
+ATTRIBUTES = (
+    "as written",
+    "lower case",
+    "shape",
+    "length",
+    *(f"last {n}" for n in _SUFFIXES),
+    *(f"first {n}" for n in _PREFIXES),
+)
 
 
 def _spelled(value: Any) -> str:
@@ -165,3 +175,33 @@ class TableSchema:
                 codes = np.nan_to_num(matrix[:, position], nan=-1).astype(int)
                 frame.isetitem(position, pd.Categorical.from_codes(codes, categories))
         return frame
+
+
+def word_attributes(words: pd.Series) -> pd.DataFrame:
+    """Return a column of text for each of `ATTRIBUTES`. A missing word has none.
+
+    >>> word_attributes(pd.Series(["McCoy's"])).loc[0, ["shape", "last 2"]].tolist()
+    ["XxXx'x", "'s"]
+    """
+    codes, distinct = pd.factorize(words)
+    rows = [*(_described(str(word)) for word in distinct), [None] * len(ATTRIBUTES)]
+    return pd.DataFrame(np.array(rows, object)[codes], columns=ATTRIBUTES, dtype=object)
+
+
+def _described(word: str) -> list[str]:
+    word = normalize("NFC", word)
+    lower = word.lower()
+    return [
+        word,
+        lower,
+        "".join(kind for kind, _ in groupby(map(_kind, word))),
+        str(min(len(word), _LONGEST)),
+        *(lower[-n:] for n in _SUFFIXES),
+        *(lower[:n] for n in _PREFIXES),
+    ]
+
+
+def _kind(character: str) -> str:
+    if character.isupper():
+        return "X"
+    return {"L": "x", "M": "x", "N": "d"}.get(category(character)[0], character)

@@ -1,4 +1,4 @@
-"""Central differences of an array (z, y, x), and eigenvalues of symmetric tensors.
+"""Central differences, eigenvalues of symmetric tensors, and histograms of orientations.
 
 ``unit`` scales the differences along each axis; edges repeat. A tensor's planes are in the order
 (yy, xx, yx) in 2-D and (zz, yy, xx, zy, zx, yx) in 3-D.
@@ -145,3 +145,35 @@ def eigenvalues_3d(tensor: NDArray, out: NDArray) -> None:
         out[0, i] = mean[i] + size[i] * top
         out[1, i] = mean[i] - size[i] * (top + bottom)
         out[2, i] = mean[i] + size[i] * bottom
+
+
+@kernel
+def votes(gradients: NDArray, bins: int, period: float) -> NDArray:
+    """Split each sample's steepest gradient between the two nearest of ``bins`` orientations.
+
+    ``gradients`` holds (magnitude, along y, along x) for each channel. Bin k is centered on the
+    angle ``k · period / bins``, from x toward y.
+    """
+    out = np.zeros((bins, gradients.shape[1]), f32)
+    for i in range(gradients.shape[1]):
+        best, steepest = 0, f32(0)
+        for first in range(0, len(gradients), 3):
+            if gradients[first, i] > steepest:  # never true of NaN, which has no bin
+                best, steepest = first, gradients[first, i]
+        if steepest > 0:
+            position = np.arctan2(gradients[best + 1, i], gradients[best + 2, i]) * bins / period
+            below = int(np.floor(position))
+            share = position - below
+            out[below % bins, i] = steepest * (1 - share)
+            out[(below + 1) % bins, i] = steepest * share
+    return out
+
+
+@kernel
+def squared_lengths(vectors: NDArray) -> NDArray:
+    """Return (1, n). Unlike NumPy's, this sum runs in one order whatever the shape."""
+    out = np.zeros((1, vectors.shape[1]), f32)
+    for component in range(len(vectors)):
+        for i in range(vectors.shape[1]):
+            out[0, i] += vectors[component, i] * vectors[component, i]
+    return out

@@ -1,4 +1,4 @@
-"""Coordinate ascent on Σ goal·α − ½ αᵀQα, for 0 ≤ α ≤ upper.
+"""Maximum margin regression: passes over a kernel matrix, and coordinate ascent on its dual.
 
 Each sweep changes ``alpha`` in place, and returns the largest violation of optimality that it met.
 """
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.kernels.compile import inline, kernel
+from vicinal.kernels.pointwise import exp_of_negative
 
 f32 = np.float32
 _LANES = 16
@@ -90,3 +91,37 @@ def sweep_features(
                 for j in range(len(own)):
                     row[j] += step * own[j]
     return worst
+
+
+@kernel
+def gaussian(products: NDArray, left: NDArray, right: NDArray, sigma: float) -> None:
+    """Overwrite inner ``products`` (n, m), given the rows' and the columns' squared lengths.
+
+    No value is below exp(−60), which keeps slow, denormal numbers out of what follows.
+    """
+    scale = 1 / sigma**2
+    for i in range(len(left)):
+        row, own = products[i], left[i]
+        for j in range(len(row)):
+            row[j] = exp_of_negative(min((row[j] - 0.5 * own - 0.5 * right[j]) * scale, 0.0))
+
+
+@kernel
+def center_and_scale(
+    values: NDArray, row_means: NDArray, means: NDArray, row_scales: NDArray, scales: NDArray
+) -> None:
+    """Subtract from each of ``values`` (n, m) its row's and column's mean, and scale it by both."""
+    for i in range(len(values)):
+        row, mean, scale = values[i], row_means[i], row_scales[i]
+        for j in range(len(row)):
+            row[j] = (row[j] - mean - means[j]) * scale * scales[j]
+
+
+@kernel
+def multiply_rows(values: NDArray, factors: NDArray, which: NDArray) -> None:
+    """Multiply row i of ``values`` by row ``which[i]`` of ``factors``, if there is such a row."""
+    for i in range(len(values)):
+        if 0 <= which[i] < len(factors):
+            row, by = values[i], factors[which[i]]
+            for j in range(len(row)):
+                row[j] *= by[j]

@@ -1,4 +1,4 @@
-"""The stack, and the two labelers that bring their input to it."""
+"""The labelers of pixels, objects and sequences, with a folder for each. All three use `stack`."""
 
 from typing import TYPE_CHECKING
 

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.sequences.labeler import SequenceLabeler
 from vicinal.labeling.sequences.series import SeriesSchema
-from vicinal.labeling.stack.scene import Scene, each_scene
-from vicinal.labeling.stages.taps import Classified
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import extent, tiles
 from vicinal.lattice.planes import Planes, Tile
-from vicinal.learners.fitted import Model
+from vicinal.learners.learner import Model
+from vicinal.stack.scene import Scene, each_scene
+from vicinal.stack.stages.taps import Classified
 
 _SAMPLES = 5000
 _MOST_SCENES = 60
@@ -61,7 +61,7 @@ def influences(
                 return np.concatenate(columns, axis=1), names, field.classifier.model
 
             steps = zip(stack.stages, stack.steps(scene, work), strict=True)
-            by_stage = [sampled(stage.mapper.probabilities(step.given)) for stage, step in steps]
+            by_stage = [sampled(stage.model.probabilities(step.given)) for stage, step in steps]
             scene.forget()
             return by_stage
 

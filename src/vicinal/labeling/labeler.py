@@ -7,9 +7,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal.archive import codec
 from vicinal.conventions import Conventions
-from vicinal.labeling.fitting import Fit
 from vicinal.labeling.model import Model, P
-from vicinal.labeling.stack.targets import Targets
+from vicinal.stack.fit import Fit
+from vicinal.stack.scene import Targets
 
 
 class Labeler(BaseEstimator, Model[P]):

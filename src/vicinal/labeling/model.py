@@ -5,17 +5,14 @@ from typing import ClassVar, Generic, TypeVar
 
 from numpy.typing import NDArray
 
-from vicinal.configured import Configured
 from vicinal.context import Context
 from vicinal.conventions import Conventions
 from vicinal.deep.backbone import Placement
-from vicinal.familiarity.fingerprints import Fingerprints
-from vicinal.familiarity.ranges import Ranges
-from vicinal.labeling.predictor import Predictor
-from vicinal.labeling.settings import StackSettings
-from vicinal.labeling.stack.shifting import Shifting
-from vicinal.labeling.stack.stack import Stack
-from vicinal.settings import choice
+from vicinal.familiarity import Fingerprints, Ranges
+from vicinal.settings import Configured, choice
+from vicinal.stack.predict import Predictor, Shifting
+from vicinal.stack.settings import StackSettings
+from vicinal.stack.stack import Stack
 
 P = TypeVar("P", bound=Predictor)
 

@@ -8,26 +8,21 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from vicinal.familiarity.fingerprints import Fingerprints
-from vicinal.familiarity.ranges import check_channels
+from vicinal.familiarity import Fingerprints, check_channels
 from vicinal.labeling.model import predictor_of
-from vicinal.labeling.objects.cutter import Cutter
+from vicinal.labeling.objects.candidates import ZONES
 from vicinal.labeling.objects.model import ObjectModel
-from vicinal.labeling.objects.zones import ZONES
+from vicinal.labeling.objects.predictor import Cutter
 from vicinal.labeling.pixels.model import PixelModel
 from vicinal.labeling.pixels.schema import MOST_CHANNELS
-from vicinal.labeling.stack.scene import Scene
-from vicinal.labeling.stack.stack import MOST_STAGES, Stack
-from vicinal.labeling.stack.stage import Stage
-from vicinal.labeling.stack.stage_input import StageInput
-from vicinal.labeling.stack.targets import MOST_CLASSES
-from vicinal.labeling.stages import framed  # noqa: F401  so that its names need no estimator
-from vicinal.labeling.stages.taps import TapMapper
 from vicinal.labeling.summary import summarize
 from vicinal.late import pd
-from vicinal.lattice.planes import Planes
-from vicinal.lattice.quantizers import Quantizer
+from vicinal.lattice.planes import Planes, Quantizer
 from vicinal.lattice.workspace import workspace
+from vicinal.stack.scene import MOST_CLASSES, Scene
+from vicinal.stack.stack import MOST_STAGES, Stack
+from vicinal.stack.stage import Stage, StageInput
+from vicinal.stack.stages.taps import TapModel
 
 if TYPE_CHECKING:
     from vicinal.labeling.sequences.labeler import SequenceLabeler
@@ -99,12 +94,12 @@ def _with_named_planes(numbered: Stack, scene: Scene) -> Stack:
             shared = replace(shared, quantizers=named(shared.quantizers, scene.view(work).keyed))
         stack = replace(numbered, shared=shared, stages=())
         for stage in numbered.stages:
-            given, old = StageInput(scene, maps, shared, work), cast(TapMapper, stage.mapper)
+            given, old = StageInput(scene, maps, shared, work), cast(TapModel, stage.model)
             quantizers = old.quantizers and named(old.quantizers, given.context_planes())
             keys = _first_versions(given.planes(quantizers))
-            mapper = TapMapper(old.classifier, keys, quantizers)
-            stack = replace(stack, stages=(*stack.stages, replace(stage, mapper=mapper)))
-            maps = stack.passed_on(mapper.class_maps(given))
+            model = TapModel(old.classifier, keys, quantizers)
+            stack = replace(stack, stages=(*stack.stages, replace(stage, model=model)))
+            maps = stack.passed_on(model.class_maps(given))
     return stack
 
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vicinal.labeling.objects.candidates import ZONES
 from vicinal.labeling.objects.model import ObjectModel
-from vicinal.labeling.objects.zones import ZONES
 from vicinal.labeling.pixels.model import PixelModel
 from vicinal.settings import is_auto, spelled
 
@@ -19,7 +19,7 @@ def _images(model: PixelModel | ObjectModel) -> dict[str, Any]:
         "features": list(map(spelled, model.features_)),
         "scaling": model.scaling_ if is_auto(model.scaling) else model.scaling,
         "deep": bool(model.deep),
-        "backbone": next(filter(None, (s.mapper.backbone_name for s in model._stack.stages)), None),
+        "backbone": next(filter(None, (s.model.backbone_name for s in model._stack.stages)), None),
         "dimensions": images.ndim,
         "channels": images.channels,
         "channel_names": list(images.channel_names),

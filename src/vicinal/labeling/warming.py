@@ -6,7 +6,7 @@ Numba compiles on one core, so a second process halves the wait. They meet in it
 import numpy as np
 
 from vicinal.context import Appearance, EdgeAware
-from vicinal.kernels.probabilities import likeliest, reweigh, softmax
+from vicinal.kernels.pointwise import likeliest, reweigh, softmax
 from vicinal.lattice.planes import Tile
 from vicinal.learners.forest import Forest
 

@@ -1,12 +1,13 @@
-"""An array in scratch files, one a chunk."""
+"""Arrays that are held in chunks: in scratch files, or computed when they are first read."""
 
 import mmap
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from math import prod
 from pathlib import Path
+from threading import Lock
 from typing import Any
 from uuid import uuid4
 from weakref import WeakSet
@@ -14,13 +15,14 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vicinal.lattice.geometry import Shape
+from vicinal.lattice.geometry import Box, Shape, bounding_box, extent, tiles
 
 # For each thread. Mapped pages count as resident memory, and each file holds a descriptor.
 _MAPPED_BYTES = 48 * 2**20
 _MAPPED_FILES = 48
 _recent = threading.local()
 _maps = WeakSet[mmap.mmap]()  # of all threads
+_BLOCK = (4, 32, 32)  # small, since a block of a coarse grid stands for much of the image
 
 
 class _Recent(dict[Any, NDArray]):
@@ -118,3 +120,35 @@ def _overlaps(side: range, chunk: int) -> Iterator[tuple[int, slice, slice]]:
     for start in range(side.start - side.start % chunk, side.stop, chunk):
         low, high = max(side.start, start), min(side.stop, start + chunk)
         yield start, slice(low - start, high - start), slice(low - side.start, high - side.start)
+
+
+class OnDemand:
+    """Fills the empty ``values`` (count, z, y, x) with what ``compute`` gives for a box."""
+
+    def __init__(self, values: NDArray, compute: Callable[[Box], NDArray]) -> None:
+        self._values, self._compute, self._lock = values, compute, Lock()
+        self._shape: Shape = values.shape[1:]
+        self._is_done = np.zeros(-(-np.array(self._shape) // _BLOCK), bool)
+
+    def __getitem__(self, index: tuple[Any, ...]) -> NDArray:
+        blocks = tuple(
+            slice(side.start // step, -(-side.stop // step))
+            for side, step in zip(index[1:], _BLOCK, strict=True)
+        )
+        with self._lock:
+            if len(missing := np.argwhere(~self._is_done[blocks])):
+                self._fill(bounding_box(missing + [side.start for side in blocks]))
+        return self._values[index]
+
+    def _fill(self, blocks: Box) -> None:
+        box = tuple(
+            slice(side.start * step, min(side.stop * step, length))
+            for side, step, length in zip(blocks, _BLOCK, self._shape, strict=True)
+        )
+        for tile in tiles(extent(box)):
+            moved = tuple(
+                slice(side.start + around.start, side.stop + around.start)
+                for side, around in zip(tile, box, strict=True)
+            )
+            self._values[:, *moved] = self._compute(moved)
+        self._is_done[blocks] = True

@@ -1,24 +1,100 @@
 """Planes and taps. A classifier's column is a tap: one plane, read at one offset."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from math import prod
-from typing import Literal
+from math import ceil, prod
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from vicinal.kernels.taps import gather_points
+from vicinal.archive.names import saved_as
+from vicinal.errors import InputError
+from vicinal.kernels.pointwise import bucket, compand
+from vicinal.kernels.trees import gather_points
 from vicinal.kernels.vectors import CHUNK
-from vicinal.lattice.fields import Field, Local
-from vicinal.lattice.geometry import Box, Shape, extent, grown, starts
-from vicinal.lattice.quantizers import Quantizer
-from vicinal.lattice.scales import FULL, Grid
-from vicinal.lattice.workspace import Workspace
+from vicinal.lattice.fields import Field, Given, Local, flat
+from vicinal.lattice.geometry import Box, Geometry, Shape, extent, grown, starts, three_axes, whole
+from vicinal.lattice.scales import FULL, Grid, ScaleSpace
+from vicinal.lattice.workspace import Workspace, workspace
+from vicinal.settings import number
 
+_CURVE = 4
+_EDGES = 255
+# The finest steps are near 0, where a rare class's blurred map lies. Codes never use their curve.
+FIXED_CURVES = {
+    "probability": (0, 1, 500, 2.5),
+    "curvature": (0, 0.1, 127.5, 128.5),
+    "code": (0, 1, 1, 0),
+}
 CENTER = np.zeros((1, 3), np.int64)
+
+
+@saved_as("quantizer")
+@dataclass(frozen=True, eq=False)
+class Quantizer:
+    """One row of ``table`` per plane: a smooth curve, or a table column's quantiles.
+
+    The curve is several times faster, and its codes can be interpolated.
+    """
+
+    table: NDArray
+
+    def __post_init__(self) -> None:
+        if self.table.dtype != np.float32 or self.table.shape[1:] not in ((_CURVE,), (_EDGES,)):
+            raise ValueError("a quantizer has the wrong shape")
+
+    @classmethod
+    def fit(cls, values: NDArray, tabular: bool) -> "Quantizer":
+        """Fit to ``values`` (n_planes, n)."""
+        describe = _edges if tabular else _curve
+        return cls(np.array([describe(row[np.isfinite(row)]) for row in values], np.float32))
+
+    @classmethod
+    def fixed(cls, kind: str, count: int) -> "Quantizer":
+        """Return the mapping for planes of a ``kind`` whose range is known."""
+        return cls(np.tile(np.array(FIXED_CURVES[kind], np.float32), (count, 1)))
+
+    def codes(self, values: NDArray) -> NDArray:
+        quantize = compand if self.table.shape[1] == _CURVE else bucket
+        return quantize(flat(values), self.table).reshape(values.shape)
+
+    def levels(self, plane: int) -> NDArray:
+        """Return the value that each of a curve's 256 codes stands for."""
+        center, spread, gain, offset = self.table[plane]
+        squashed = (np.arange(256, dtype=np.float32) + 0.5 - offset) / gain
+        values = center + spread * squashed / np.maximum(1 - np.abs(squashed), 1e-4)
+        values[0] = np.nan
+        return values
+
+    def recoding(self, source: int, sign: int, target: int) -> NDArray:
+        """Return a table from one plane's codes to another's for the same values times ``sign``."""
+        return compand(sign * self.levels(source)[None], self.table[target : target + 1])[0]
+
+
+def _curve(values: NDArray) -> tuple[float, ...]:
+    if len(values) == 0:
+        return 0, 1, 127.5, 128.5
+    center = float(np.median(values))
+    # The floor keeps rounding errors in a constant plane from being magnified into a signal.
+    spread = max(2 * float(values.std(dtype=np.float64)), 1e-3 * abs(center), 1e-5)
+    return center, spread, 127.5, 128.5
+
+
+def _edges(values: NDArray) -> NDArray:
+    distinct = np.unique(values).astype(np.float64)
+    above = np.arange(1, len(distinct))
+    if len(distinct) > _EDGES:
+        quantiles = np.quantile(values, np.arange(1, _EDGES) / _EDGES, method="lower")
+        above = np.unique(np.searchsorted(distinct, quantiles, side="right"))
+        above = above[above < len(distinct)]
+    middles = ((distinct[above - 1] + distinct[above]) / 2).astype(np.float32)
+    edges = np.full(_EDGES, np.inf)
+    # The middle of two adjacent floats may round up to the larger one.
+    edges[: len(above)] = np.where(middles < distinct[above], middles, distinct[above - 1])
+    return edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,3 +267,55 @@ class Taps:
         taps[:, 1:4] = extents[self._need]
         taps[:, 4:] = self._offset + starts(box) - corners[self._need]
         return Tile(buffer, taps, extent(box))
+
+
+def _channels_last(values: NDArray, ndim: int) -> NDArray:
+    return np.moveaxis(values, 0, -1).reshape(*values.shape[4 - ndim :], -1)
+
+
+def _planes_first(array: NDArray) -> NDArray:
+    return np.moveaxis(array, -1, 0).reshape(array.shape[-1], *three_axes(array.shape[:-1]))
+
+
+def space_of(array: ArrayLike, spacing: Sequence[float] | None = None) -> ScaleSpace:
+    """Take an array (*lattice, n_planes) as a field."""
+    values = np.asarray(array, np.float32)
+    if not 2 <= values.ndim <= 4 or values.size == 0:
+        raise InputError(
+            f"Expected one to three lattice axes and a last axis of planes, not {values.shape}."
+        )
+    field = Given(np.ascontiguousarray(_planes_first(values)))
+    return ScaleSpace(field, Geometry.of(values.ndim - 1, spacing))
+
+
+def all_taps(layout: Sequence[Planes], shape: Shape, ndim: int) -> NDArray:
+    """Return every tap at every sample, (*lattice, n_taps)."""
+    taps = Taps(layout, np.arange(sum(planes.n_taps for planes in layout)))
+    with workspace(1) as work:
+        taps.prepare(layout, work)
+        columns = taps.read(layout, shape, whole(shape)).at(np.argwhere(np.ones(shape, bool)))
+    return _channels_last(columns.reshape(-1, *shape), ndim)
+
+
+def planes_from(
+    part: Any, transform: Callable[..., ArrayLike], inputs: Sequence[Field], geometry: Geometry
+) -> list[Planes]:
+    """Run a user's ``transform`` on tiles, with a margin of ``part.halo`` samples."""
+    name, ndim = type(part).__name__, geometry.ndim
+    margin = ceil(number(f"{name}.halo", part.halo, 0))
+    halo = tuple(margin if axis in geometry.axes else 0 for axis in range(3))
+
+    def compute(*values: NDArray) -> NDArray:
+        arrays = [_channels_last(each, ndim).copy() for each in values]
+        result = np.asarray(transform(*arrays), np.float32)
+        result = result[..., None] if result.ndim == ndim else result
+        if result.shape[:-1] != arrays[0].shape[:-1]:
+            raise InputError(
+                f"{name}.transform got shape {arrays[0].shape} and returned {result.shape}. "
+                "It must keep the lattice's shape, and put its planes on the last axis."
+            )
+        return np.ascontiguousarray(_planes_first(result))
+
+    corner = [min(length, 2 * margin + 8) for length in inputs[0].shape]
+    trial = compute(*(np.full((field.count, *corner), 0.5, np.float32) for field in inputs))
+    return [Planes(name, Local(compute, inputs, len(trial), halo), directions=None)]

@@ -8,15 +8,13 @@ import numpy as np
 
 from vicinal.errors import InputError
 from vicinal.lattice.axes import Axes, as_raster
-from vicinal.lattice.bands import Bands
 from vicinal.lattice.geometry import whole
-from vicinal.lattice.raster import Raster
+from vicinal.lattice.raster import Bands, Raster
 from vicinal.lattice.workspace import workspace
 from vicinal.measuring.columns import channel_names
 from vicinal.measuring.grid import Grid
 from vicinal.measuring.objects import Layer, Reading, measured
-from vicinal.runtime import threads_of
-from vicinal.settings import numbers, whole_number
+from vicinal.settings import numbers, threads_of, whole_number
 
 
 def measure(

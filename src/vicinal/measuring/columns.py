@@ -1,17 +1,146 @@
-"""The columns of the table, from the objects' sums. They follow scikit-image's definitions."""
+"""What is added up over an object's samples, and the table's columns that follow from it.
+
+Samples are taken in runs along x, whose moments have a closed form. Squares are summed around
+the mean, since far from 0 they would lose their digits.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from math import pi
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.lattice.geometry import Box, extent, starts
 from vicinal.measuring.grid import Grid
-from vicinal.measuring.sums import Sums, channel_squares, place_squares
 
+# A name and any indices, such as ("moment", 0), and a value for each object or run.
+# ("squares", count, first, second) names the sums whose deviations from their means it multiplies.
+Sums = dict[Any, NDArray]
+
+# The lines along which a perimeter is crossed, as steps (y, x).
+_DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
+_MERGERS: dict[str, np.ufunc] = {
+    "object": np.maximum,
+    "class": np.maximum,
+    "border": np.logical_or,
+    "min": np.fmin,
+    "max": np.fmax,
+}
 Columns = dict[str, NDArray]
 EXTENTS = {2: "area", 3: "volume"}
+
+
+def tile_sums(
+    ringed: NDArray,
+    classes: NDArray,
+    is_border: NDArray,
+    channels: Sequence[NDArray],
+    box: Box,
+    grid: Grid,
+) -> Sums:
+    """Sum over a ``box``, whose numbers (z, y, x) are ``ringed`` by one more sample in y and x."""
+    numbers = np.ascontiguousarray(ringed[:, 1:-1, 1:-1])
+    is_first = np.ones(numbers.shape, bool)
+    is_first[..., 1:] = numbers[..., 1:] != numbers[..., :-1]
+    if longest := grid.longest_run:
+        is_first[..., -box[-1].start % longest :: longest] = True
+    inside = numbers != 0
+    firsts = np.flatnonzero(is_first)
+    is_object = inside.ravel()[firsts]
+    firsts, lengths = firsts[is_object], np.diff(firsts, append=numbers.size)[is_object]
+    offsets, at = np.cumsum(lengths) - lengths, np.unravel_index(firsts, extent(box))
+
+    runs: Sums = {"object": numbers[at], "class": classes[at], "size": lengths}
+    runs["border"] = np.logical_or.reduceat(is_border[inside], offsets)
+    middles = (np.column_stack(at) + starts(box))[:, -grid.ndim :].astype(float)
+    middles[:, -1] += (lengths - 1) / 2
+    runs |= _moments(middles, lengths)
+    steps = grid.steps(middles)
+    if grid.globe is not None:
+        runs["extent"] = lengths * np.abs(np.linalg.det(steps))
+    if grid.ndim == 2:
+        runs["perimeter"] = np.zeros(len(lengths))
+        for (y, x), weight in zip(_DIRECTIONS, _crofton_weights(steps).T, strict=True):
+            # Lines leave as often as they enter, but on a globe they do so at another scale.
+            ways = (1, -1) if grid.globe else (1,)
+            for way in ways:
+                crosses = numbers != _shifted(ringed, way * y, way * x)
+                count = np.add.reduceat(crosses[inside], offsets, dtype=np.int64)
+                runs["perimeter"] += weight * count / len(ways)
+    for index, channel in enumerate(channels):
+        values = np.ma.filled(channel[inside].astype(float), np.nan)
+        runs["min", index] = np.fmin.reduceat(values, offsets)
+        runs["max", index] = np.fmax.reduceat(values, offsets)
+        is_missing = np.isnan(values)
+        values[is_missing] = 0
+        runs["count", index] = lengths - np.add.reduceat(is_missing, offsets, dtype=np.int64)
+        runs["sum", index] = np.add.reduceat(values, offsets)
+        means = runs["sum", index] / np.maximum(runs["count", index], 1)
+        with np.errstate(invalid="ignore"):  # An infinite value has no deviation.
+            deviations = np.where(is_missing, 0, values - means.repeat(lengths))
+        runs[channel_squares(index)] = np.add.reduceat(deviations**2, offsets)
+    return merged([runs])
+
+
+def channel_squares(index: int) -> tuple:
+    return "squares", ("count", index), ("sum", index), ("sum", index)
+
+
+def place_squares(first: int, second: int) -> tuple:
+    return "squares", "size", ("moment", first), ("moment", second)
+
+
+def _shifted(ringed: NDArray, y: int, x: int) -> NDArray:
+    _, height, width = ringed.shape
+    return ringed[:, 1 - y : height - 1 - y, 1 - x : width - 1 - x]
+
+
+def _moments(middles: NDArray, lengths: NDArray) -> Sums:
+    ndim = middles.shape[1]
+    runs: Sums = {("moment", axis): lengths * middles[:, axis] for axis in range(ndim)}
+    for first, second in combinations_with_replacement(range(ndim), 2):
+        runs[place_squares(first, second)] = np.zeros(len(lengths))
+    runs[place_squares(ndim - 1, ndim - 1)] = lengths * (lengths**2.0 - 1) / 12
+    return runs
+
+
+def _crofton_weights(steps: NDArray) -> NDArray:
+    """A perimeter is how often parallel lines enter, times their distance, over all angles."""
+    y, x = np.moveaxis(steps @ np.transpose(_DIRECTIONS), 1, 0)
+    angles, sizes = np.arctan2(y, x), np.linalg.det(steps)[:, None]
+    turns = (np.roll(angles, -1, axis=1) - angles) * np.sign(sizes) % pi
+    return (turns + np.roll(turns, 1, axis=1)) / 2 * np.abs(sizes) / np.hypot(y, x)
+
+
+def merged(parts: Sequence[Sums]) -> Sums:
+    """Return one value for each object, in the order of their numbers. It empties the ``parts``."""
+    numbers = np.concatenate([part["object"] for part in parts])
+    order = np.argsort(numbers, kind="stable")
+    _, firsts, repeats = np.unique(numbers[order], return_index=True, return_counts=True)
+
+    def gathered(key: Any) -> NDArray:
+        return np.concatenate([part[key] for part in parts])[order]
+
+    def off_center(counts: NDArray, totals: NDArray) -> NDArray:
+        means = np.add.reduceat(totals, firsts) / np.maximum(np.add.reduceat(counts, firsts), 1)
+        return totals / np.maximum(counts, 1) - means.repeat(repeats)
+
+    sums = {}
+    # Squares go first, while the sums that they need are still there.
+    for key in sorted(parts[0], key=lambda key: key[0] != "squares"):
+        values = gathered(key)
+        if key[0] == "squares":
+            counts = gathered(key[1])
+            with np.errstate(invalid="ignore"):
+                offsets = {name: off_center(counts, gathered(name)) for name in set(key[2:])}
+                values += counts * offsets[key[2]] * offsets[key[3]]
+        merger = _MERGERS.get(key if isinstance(key, str) else key[0], np.add)
+        sums[key] = merger.reduceat(values, firsts)
+        for part in parts:
+            del part[key]
+    return sums
 
 
 def sizes_and_shapes(sums: Sums, grid: Grid) -> Columns:

@@ -1,6 +1,8 @@
-"""Scores of a sequence's runs of one label, which show flicker that accuracy hides."""
+"""Scores of a sequence's runs of one label, and of whole spans such as names."""
 
-from typing import Self
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal.errors import InputError
 from vicinal.late import pd
 from vicinal.settings import number
+
+_TAG = re.compile(r"O|[BIESLU]([-_].+)?")
 
 
 class Segments:
@@ -83,3 +87,45 @@ class Segments:
 
 def _run_numbers(labels: NDArray) -> NDArray:
     return np.concatenate([[0], np.cumsum(labels[1:] != labels[:-1])])
+
+
+def are_spans(classes: Iterable[Any]) -> bool:
+    """Tell whether the classes are such as O, B-PER and I-PER."""
+    names = set(map(str, classes))
+    is_plain = all(len(name) == 1 for name in names)  # letters may stand for anything
+    return all(map(_TAG.fullmatch, names)) and (not is_plain or names == {"B", "I", "O"})
+
+
+def spans_of(tags: Sequence[Any]) -> set[tuple[int, int, str]]:
+    """Return each span's start, stop and type. As in CoNLL's scoring, a stray I starts one.
+
+    >>> sorted(spans_of(["B-PER", "I-PER", "B-PER", "O", "I-LOC"]))
+    [(0, 2, 'PER'), (2, 3, 'PER'), (4, 5, 'LOC')]
+    """
+    spans, start, last = set(), None, "O"
+    for row, tag in enumerate([*map(str, tags), "O"]):
+        goes_on = last[0] in "BI" and tag[0] in "IEL" and tag[2:] == last[2:]
+        if start is not None and not goes_on:
+            spans.add((start, row, last[2:]))
+        start, last = start if goes_on else None if tag == "O" else row, tag
+    return spans
+
+
+class Spans:
+    """Counts the spans that have the right type and both ends right."""
+
+    def __init__(self) -> None:
+        self.n_true = self.n_predicted = self.n_right = 0
+
+    def add(self, truth: Sequence[Any], predicted: Sequence[Any]) -> None:
+        true, found = spans_of(truth), spans_of(predicted)
+        self.n_true += len(true)
+        self.n_predicted += len(found)
+        self.n_right += len(true & found)
+
+    def scores(self) -> dict[str, float]:
+        return {
+            "span precision": self.n_right / max(self.n_predicted, 1),
+            "span recall": self.n_right / max(self.n_true, 1),
+            "span F1": 2 * self.n_right / max(self.n_true + self.n_predicted, 1),
+        }

@@ -23,12 +23,21 @@ from qtpy.QtWidgets import (
 )
 
 from vicinal.errors import InputError
-from vicinal.napari.channels import Channels, axes_of, possible_axes, size_of, sized
-from vicinal.napari.new_layers import image_layers, strokes_looks
-from vicinal.napari.notes import Origin, is_result, notes
+from vicinal.napari.layers import (
+    Channels,
+    Origin,
+    axes_of,
+    image_layers,
+    is_result,
+    notes,
+    possible_axes,
+    size_of,
+    sized,
+    strokes_looks,
+)
+from vicinal.napari.painting import Picture
+from vicinal.napari.panel import bring_back, bring_to_top, frame, put_away
 from vicinal.napari.selection import Selection
-from vicinal.napari.view import bring_back, bring_to_top, frame, put_away
-from vicinal.workflows.painting.files import Picture
 
 _MEANINGS = {"T": "time", "C": "channels", "Z": "slices"}
 _BRUSH_SIZE = 3

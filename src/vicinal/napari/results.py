@@ -10,12 +10,11 @@ from napari.layers import Image, Labels, Layer, Points
 from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
-from vicinal.formats.images.image_file import Color
+from vicinal.io.images.image_file import Color
 from vicinal.lattice.geometry import Box
-from vicinal.napari.channels import Channels
-from vicinal.napari.notes import is_result, notes
-from vicinal.napari.view import bring_back, bring_to_top, put_away, unit_factors
-from vicinal.workflows.painting.rounds import Labeling
+from vicinal.napari.layers import Channels, is_result, notes
+from vicinal.napari.painting import Labeling
+from vicinal.napari.panel import bring_back, bring_to_top, put_away, unit_factors
 
 LABELS, UNCERTAINTY, MARKER = "Vicinal labels", "Vicinal uncertainty", "Look here"
 PREVIEW, OBJECTS = "Vicinal preview", "Vicinal objects"

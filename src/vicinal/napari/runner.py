@@ -9,9 +9,8 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
 from superqt.utils import FunctionWorker
 
-from vicinal.errors import USERS_ERRORS, InputError, explained
+from vicinal.errors import USERS_ERRORS, InputError, Note, explained
 from vicinal.progress import listening
-from vicinal.workflows.messages import Note
 
 _MOST_LINES = 6
 _ERROR_STYLE = "border-left: 3px solid #e5484d; padding-left: 6px;"

@@ -7,10 +7,9 @@ from skimage import data
 from skimage.color import rgb2lab
 from skimage.filters import gaussian
 
-from vicinal.napari.new_layers import LayerData, image_layers, strokes_looks
-from vicinal.practice.cells import CHANNELS, SPACING, make_cells
-from vicinal.practice.strokes import draw_strokes
-from vicinal.workflows.painting.files import Picture
+from vicinal.napari.layers import LayerData, image_layers, strokes_looks
+from vicinal.napari.painting import Picture
+from vicinal.practice.images import CHANNELS, SPACING, draw_strokes, make_cells
 
 
 def tissue() -> list[LayerData]:

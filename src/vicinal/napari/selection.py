@@ -5,8 +5,7 @@ from itertools import count
 
 from napari.layers import Image, Labels, Layer
 
-from vicinal.napari.channels import shape_of
-from vicinal.napari.notes import notes
+from vicinal.napari.layers import notes, shape_of
 
 _CLOCK = count(1)
 

@@ -12,24 +12,21 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QPushButton
 
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
-from vicinal.formats.images.image_file import Color
+from vicinal.io.images.image_file import Color
 from vicinal.labeling import PixelLabeler, summarize
-from vicinal.napari.channels import Channels
-from vicinal.napari.class_panel import ClassPanel
+from vicinal.napari import painting as rounds
+from vicinal.napari.classes import ClassPanel
 from vicinal.napari.inputs import Inputs
-from vicinal.napari.new_layers import color_of
-from vicinal.napari.panel import Panel
+from vicinal.napari.layers import Channels, color_of
+from vicinal.napari.panel import Panel, scores_table, visible_window
 from vicinal.napari.results import Results
 from vicinal.napari.runner import Runner
-from vicinal.napari.scores import scores_table
-from vicinal.napari.view import visible_window
-from vicinal.workflows.painting import rounds
 
 _PAUSE = 250  # milliseconds after the last stroke, before a live update
 _FIRST_TIME = "The first run after installing takes some seconds longer."
 _PRESETS = {
     "Smoothed: quick, for strokes": "scribbles",
-    "Learned: slower, for masks": "masks",
+    "StageFit: slower, for masks": "masks",
     "Deep: pretrained, for strokes": "deep scribbles",
     "Deep: minutes, for masks": "deep masks",
 }
@@ -63,7 +60,7 @@ class Trainer(Panel):
         )
         self.context_box = QComboBox(
             toolTip="Smoothed is one classifier, whose answer is cleared of speckle.\n"
-            "Learned adds stages while they help, which takes many labels.\n"
+            "StageFit adds stages while they help, which takes many labels.\n"
             "Deep adds a pretrained model to either, and needs the extra deep."
         )
         for text, preset in _PRESETS.items():

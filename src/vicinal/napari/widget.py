@@ -4,12 +4,10 @@ from napari import Viewer
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
-from vicinal.napari.file_panel import FilePanel
+from vicinal.napari.file_panel import FilePanel, RecoveryPanel
 from vicinal.napari.inputs import Inputs
-from vicinal.napari.model_panel import ModelPanel
-from vicinal.napari.notes import notes
-from vicinal.napari.object_panel import ObjectPanel
-from vicinal.napari.recovery_panel import RecoveryPanel
+from vicinal.napari.layers import notes
+from vicinal.napari.model_panel import ModelPanel, ObjectPanel
 from vicinal.napari.results import Results
 from vicinal.napari.runner import Runner
 from vicinal.napari.trainer import Trainer

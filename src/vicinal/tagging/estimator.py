@@ -14,15 +14,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from vicinal.errors import InputError
 from vicinal.metrics.tags import with_ancestors
-from vicinal.runtime import seed_of
-from vicinal.settings import choice, is_auto, number, numbers, whole_number
-from vicinal.tagging.dual import Outputs
-from vicinal.tagging.hierarchy import Hierarchy
+from vicinal.settings import choice, is_auto, number, numbers, seed_of, whole_number
+from vicinal.tagging.hierarchy import Hierarchy, TagTargets
 from vicinal.tagging.kernel import Kernel
-from vicinal.tagging.preimage import PREIMAGES
-from vicinal.tagging.regression import train
-from vicinal.tagging.solver import Solver, held_out_rows
-from vicinal.tagging.targets import TagTargets
+from vicinal.tagging.regression import PREIMAGES, train
+from vicinal.tagging.solver import OutputKernel, Solver, held_out_rows
 
 EMBEDDING = (0.0, 1.0, 0.5)
 _GAUSSIAN_WIDTH = 0.6
@@ -140,7 +136,7 @@ class MaxMarginRegression(ClassifierMixin, BaseEstimator):
         self._regression, solution, _ = train(
             table,
             indicator,
-            Outputs.of(indicator, self._tree, embedding),
+            OutputKernel.of(indicator, self._tree, embedding),
             np.full(len(self.classes_), -1) if self._tree is None else self._tree.parents,
             [self._kernel(table)],
             solver,

@@ -9,12 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.progress import report
-from vicinal.tagging.dual import MatrixDual, Outputs
-from vicinal.tagging.kernel import Basis, Kernel
-from vicinal.tagging.preimage import Nearest, directions, ridge
-from vicinal.tagging.regression import Decision, micro_f1
-from vicinal.tagging.scaling import Scaling
-from vicinal.tagging.solver import Solver, held_out_rows
+from vicinal.tagging.kernel import Basis, Kernel, Scaling
+from vicinal.tagging.regression import Decision, Nearest, directions, micro_f1, ridge
+from vicinal.tagging.solver import MatrixDual, OutputKernel, Solver, held_out_rows
 
 _MOST_ROWS = 2000
 _FOLDS = 5
@@ -50,7 +47,7 @@ class Grid:
         return Solver(cost, normalize=kernel.name != "gaussian" or not self.learned, seed=self.seed)
 
     def best(
-        self, table: NDArray, indicator: NDArray, outputs: Outputs, groups: NDArray | None
+        self, table: NDArray, indicator: NDArray, outputs: OutputKernel, groups: NDArray | None
     ) -> Choice:
         scalings = [Scaling.fit(name, table) for name in self.scalings]
         total = len(scalings) * len(self.kernels) + len(self.costs) - 1
@@ -59,7 +56,7 @@ class Grid:
         rows = np.sort(np.random.default_rng(self.seed).permutation(len(table))[:_MOST_ROWS])
         few_groups = None if groups is None or np.ptp(groups[rows]) == 0 else groups[rows]
         folds = held_out_rows(len(rows), few_groups, self.seed, _FOLDS)
-        trial = _Trial(indicator[rows], Outputs(outputs.vectors[rows]), folds, self.learned)
+        trial = _Trial(indicator[rows], OutputKernel(outputs.vectors[rows]), folds, self.learned)
         # Every kernel follows from the same inner products.
         products = {s.name: Basis.of(s.apply(table[rows]), True).products() for s in scalings}
         tried: list[tuple[float, Choice]] = []
@@ -85,7 +82,7 @@ class Grid:
 @dataclass(frozen=True, eq=False)
 class _Trial:
     truth: NDArray
-    outputs: Outputs
+    outputs: OutputKernel
     folds: list[NDArray]
     learned: bool
 

@@ -18,28 +18,31 @@ from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.deep.backbone import Backbone, Placement
 from vicinal.errors import InputError
-from vicinal.familiarity.findings import Finding, judge, one_warning, refuses
-from vicinal.familiarity.fingerprints import Fingerprints, of_rows
-from vicinal.familiarity.ranges import Ranges
-from vicinal.familiarity.tables import table_finding, table_ranges
+from vicinal.familiarity import (
+    Finding,
+    Fingerprints,
+    Ranges,
+    check_channels,
+    judge,
+    of_rows,
+    one_warning,
+    refuses,
+    table_finding,
+    table_ranges,
+)
+from vicinal.features.tables import TableSchema
 from vicinal.metrics import TagScores
-from vicinal.metrics.chance import chance_micro_f1, warn_if_at_chance
-from vicinal.runtime import seed_of, threads_of
-from vicinal.settings import choice, is_auto, numbers, switch
+from vicinal.metrics.confusion import chance_micro_f1, warn_if_at_chance
+from vicinal.settings import choice, is_auto, numbers, seed_of, spelled, switch, threads_of
 from vicinal.spelling import is_among, path_speller
-from vicinal.tagging.dual import Outputs
+from vicinal.tagging.descriptors import count_stains
 from vicinal.tagging.estimator import EMBEDDING
-from vicinal.tagging.hierarchy import Hierarchy
-from vicinal.tagging.image_features import KroneckerFeatures
-from vicinal.tagging.items import Items, are_images
-from vicinal.tagging.kernel import Kernel
-from vicinal.tagging.preimage import PREIMAGES
-from vicinal.tagging.regression import train
-from vicinal.tagging.scaling import SCALINGS
+from vicinal.tagging.hierarchy import Hierarchy, TagTargets, tags_by_item
+from vicinal.tagging.image_features import Items, KroneckerFeatures, are_images
+from vicinal.tagging.kernel import SCALINGS, Kernel
+from vicinal.tagging.regression import PREIMAGES, Decoder, train
 from vicinal.tagging.search import Grid
-from vicinal.tagging.solver import held_out_rows
-from vicinal.tagging.stains import count_stains
-from vicinal.tagging.targets import TagTargets, tags_by_item
+from vicinal.tagging.solver import OutputKernel, held_out_rows
 
 # Among equals the first wins, so these start from the middle.
 _SIGMAS = (0.5, 0.35, 0.7, 0.25, 1.0, 0.15, 1.4)
@@ -186,7 +189,7 @@ class Tagger(BaseEstimator):
         folds = held_out_rows(len(indicator), units, grid.seed)
         table, outputs = (
             items.rows(X, self.n_jobs)[targets.labeled],
-            Outputs.of(indicator, tree, EMBEDDING),
+            OutputKernel.of(indicator, tree, EMBEDDING),
         )
         with threadpool_limits(threads_of(self.n_jobs)):
             scaling, kernel, solver = grid.best(table, indicator, outputs, units)
@@ -343,3 +346,63 @@ def _group_numbers(groups: Any, labeled: NDArray) -> NDArray:
     if len(codes) != len(labeled) or (codes[labeled] < 0).any():
         raise InputError(f"groups needs a value for each of the {len(labeled)} items.")
     return codes[labeled]
+
+
+def summarize(model: Tagger) -> dict[str, Any]:
+    """Describe the model in a dict that JSON can hold."""
+    regression, table = model._regression, model._items.table
+    kernel = regression.expansions[0][0].kernel
+    own: dict[str, dict[str, float]] = {
+        "gaussian": {"sigma": kernel.sigma},
+        "polynomial": {"degree": kernel.degree},
+    }
+    return {
+        "kind": "tags",
+        "metric": "micro-F1",
+        "preset": model.preset,
+        "input": "images" if table is None else "table",
+        "columns": {} if table is None else table.kinds(),
+        "missing": list(model._conventions.missing),
+        "features": model._items.features and spelled(model._items.features),
+        "backbone": model._items.backbone and model._items.backbone.name,
+        "classes": model.classes_.tolist(),
+        "class_counts": model.class_counts_.tolist(),
+        "items": model._n_items,
+        "untagged": model._n_untagged,
+        "rare": model.classes_[model.class_counts_ == 1].tolist(),
+        "cv_score": model.cv_score_,
+        "scaling": model._scaling.name,
+        "kernel": {"kernel": kernel.name, **own.get(kernel.name, {}), "C": model._cost},
+        "preimage": "learned" if isinstance(regression.preimage, Decoder) else "nearest",
+        "solver": "exact" if len(regression.bases[0].rows) == model._n_items else "Nyström",
+    }
+
+
+def table_of(model: Tagger) -> TableSchema:
+    """Return the columns of a model that tags a table's rows."""
+    assert model._items.table is not None
+    return model._items.table
+
+
+def open_tagger(model: Tagger, version: int) -> Tagger:
+    """Tag one blank item, which any inconsistent shape makes fail."""
+    if not np.array_equal(model._regression.parents, model.hierarchy_.parents):
+        raise ValueError("its tags are inconsistent")
+    if not isinstance(model._fingerprints, Fingerprints | None):
+        raise ValueError("its fingerprints are inconsistent")
+    check_channels(model._ranges, sum(name is not None for name in model._items.numeric_columns()))
+    if model._items.stains not in (None, 0, 2, 4):
+        raise ValueError("its number of stains is impossible")
+    summarize(model)
+    table = model._items.table
+    image = np.zeros((8, 8, model._items.stains or 1))
+    blank = [image] if table is None else pd.DataFrame(0, [0], table.columns)
+    if model._items.backbone is None:
+        probabilities = model._probabilities(model._rows(blank))
+    else:  # Opening a file must fetch nothing.
+        row = model._scaling.apply(np.zeros((1, len(model._scaling.center)), np.float32))
+        probabilities = model._regression.probabilities(row)
+    model.decide(probabilities)
+    if not np.isfinite(probabilities).all():
+        raise ValueError("its coefficients are no numbers")
+    return model

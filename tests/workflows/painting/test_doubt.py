@@ -1,6 +1,6 @@
 import numpy as np
 
-from vicinal.workflows.painting.doubt import doubtful_places, uncertainty_of
+from vicinal.napari.painting import doubtful_places, uncertainty_of
 
 
 def test_uncertainty_is_one_minus_the_margin_and_zero_without_data():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from tifffile import imwrite
 
-from vicinal.formats.images.opening import open_frames
-from vicinal.workflows.painting import rounds
+from vicinal.io.images.opening import open_frames
+from vicinal.napari import painting as rounds
 
 
 def test_an_unfamiliar_image_gets_a_note_and_is_labeled(blobs, tmp_path):

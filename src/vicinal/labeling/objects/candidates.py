@@ -1,20 +1,171 @@
-"""The objects that several routes propose in a window: their traits, and a choice among them."""
+"""The zones of an object, ways to cut them into candidate objects, and the choice among those."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from math import pi
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
+import skimage
 from numpy.typing import NDArray
 
-from vicinal.labeling.objects.routes import ROUTES, Window
-from vicinal.labeling.objects.zones import BACKGROUND, CONTACT, CORE
-from vicinal.lattice.geometry import Shape
+from vicinal.errors import InputError
+from vicinal.late import pd
+from vicinal.lattice.geometry import Geometry, Shape, grown
+from vicinal.stack.scene import UNLABELED, is_labeled
 
+ZONES = ("background", "contact", "edge", "core")
+BACKGROUND, CONTACT, EDGE, CORE = range(len(ZONES))
+_CORE_DEPTH = 0.5
 N_TRAITS = 28
 _MOST_OVERLAP = 0.3
 _SAME = 0.8
+
+
+class Annotated(NamedTuple):
+    """A mask on the lattice (z, y, x): its objects' ``numbers`` from 1, and each sample's zone."""
+
+    numbers: NDArray
+    zones: NDArray
+
+
+def object_numbers(mask: Any, ignore_label: Any, name: str) -> tuple[NDArray, NDArray]:
+    """Return a mask's objects, numbered from 1, and where it is labeled.
+
+    The pieces of a mask that has just one value for all of them are numbered, with a warning.
+    """
+    labeled = is_labeled(mask, ignore_label)
+    values = np.where(labeled, np.asarray(mask), np.zeros((), mask.dtype))
+    codes, found = pd.factorize(np.append(0, values), sort=True)
+    if found.dtype.kind not in "buif" or found[0] < 0 or (found % 1).any():
+        raise InputError(
+            f"{name} holds the value {next(v for v in found if v < 0 or v % 1)}. A mask needs 0 "
+            "for the background and a whole number above 0 for each object. If that value means "
+            "unlabeled, give it as the label to ignore."
+        )
+    numbers = codes[1:].reshape(values.shape)
+    if len(found) == 2 and (pieces := skimage.measure.label(numbers)).max() > 1:
+        warnings.warn(
+            f"{name} has one value for all objects, so each connected piece counts as one. "
+            "To keep touching objects apart, give each its own number.",
+            stacklevel=2,
+        )
+        numbers = pieces
+    return numbers, labeled
+
+
+def annotated(numbers: NDArray, labeled: NDArray, geometry: Geometry) -> Annotated:
+    """Divide each connected object into its deeper half, the rest, and where it meets another."""
+    numbers = skimage.measure.label(numbers)
+    zones = np.where(numbers > 0, np.uint8(EDGE), np.uint8(BACKGROUND))
+    ring = tuple(int(axis in geometry.axes) for axis in range(3))
+    for number, box in enumerate(scipy.ndimage.find_objects(numbers), 1):
+        box = grown(box, ring, ring, numbers.shape)
+        own = numbers[box] == number
+        depth = distances(own, geometry)
+        zones[box][depth > _CORE_DEPTH * depth.max()] = CORE
+    # Across thick slices, a neighbor is too far away to draw a border.
+    near = tuple(1 + 2 * (step >= 0.5) for step in geometry.samples(1))
+    highest = scipy.ndimage.maximum_filter(numbers, near)
+    lowest = scipy.ndimage.minimum_filter(np.where(numbers > 0, numbers, numbers.max()), near)
+    meets = (numbers > 0) & (lowest < highest)
+    cross = np.abs(np.indices(near) - np.reshape(near, (3, 1, 1, 1)) // 2).sum(axis=0) <= 1
+    zones[scipy.ndimage.binary_dilation(meets, cross) & (numbers > 0)] = CONTACT
+    zones[~labeled] = UNLABELED
+    return Annotated(numbers.astype(np.min_scalar_type(numbers.max())), zones)
+
+
+def distances(inside: NDArray, geometry: Geometry) -> NDArray:
+    """Return how far each sample (z, y, x) is from the nearest one that isn't ``inside``."""
+    if inside.all():
+        return np.ones(inside.shape, np.float32)
+    plain, aspect = inside.reshape(inside.shape[-geometry.ndim :]), geometry.aspect
+    found = scipy.ndimage.distance_transform_edt(plain, aspect[-geometry.ndim :])
+    return found.astype(np.float32).reshape(inside.shape)
+
+
+def radii(numbers: NDArray, geometry: Geometry) -> NDArray:
+    """Return the radius of a disk or ball of each object's size, in steps of the finest axis."""
+    sizes = np.bincount(numbers.ravel())[1:] * np.prod(geometry.aspect)
+    return (sizes / {2: pi, 3: 4 / 3 * pi}[geometry.ndim]) ** (1 / geometry.ndim)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The ``zones``' probabilities (4, z, y, x) and the image's ``brightness`` (z, y, x).
+
+    ``radius`` is a typical object's, in steps of the finest axis.
+    """
+
+    zones: NDArray
+    brightness: NDArray
+    geometry: Geometry
+    radius: float
+
+    @cached_property
+    def foreground(self) -> NDArray:
+        return self.zones[BACKGROUND] < 0.5
+
+    @cached_property
+    def depth(self) -> NDArray:
+        """How deep in an object the stack takes a sample to be, from 0 to 1."""
+        return np.float32(0.4) * self.zones[EDGE] + self.zones[CORE]
+
+    @cached_property
+    def distance(self) -> NDArray:
+        """How far the background is, in radii."""
+        return distances(self.foreground, self.geometry) / np.float32(self.radius)
+
+    @cached_property
+    def height(self) -> NDArray:
+        return self.blurred(self.depth, 1 / 7) + np.float32(0.3) * self.distance
+
+    def blurred(self, values: NDArray, radii: float) -> NDArray:
+        return scipy.ndimage.gaussian_filter(values, self.geometry.samples(radii * self.radius))
+
+    def grown(self, seeds: NDArray, height: NDArray) -> NDArray:
+        """Grow each piece of the ``seeds`` downhill. A piece of foreground without any is whole."""
+        shape, foreground = self.foreground.shape[-self.geometry.ndim :], self.foreground
+        markers = scipy.ndimage.label(seeds & foreground, np.ones((3, 3, 3)))[0]
+        given = -height.reshape(shape), markers.reshape(shape)
+        flooded = skimage.segmentation.watershed(*given, mask=foreground.reshape(shape))
+        labels = flooded.reshape(foreground.shape)
+        rest = scipy.ndimage.label(foreground & (labels == 0))[0]
+        return np.where(rest > 0, rest + labels.max(), labels)
+
+    def from_peaks(self, height: NDArray, radii: float) -> NDArray:
+        """Grow from the samples that are the highest within so many ``radii``."""
+        reach = self.geometry.samples(radii * self.radius)
+        sides = [
+            2 * max(round(each), axis in self.geometry.axes) + 1 for axis, each in enumerate(reach)
+        ]
+        return self.grown(scipy.ndimage.maximum_filter(height, sides) == height, height)
+
+
+def _inside(least: float) -> Callable[[Window], NDArray]:
+    return lambda w: w.grown(w.zones[EDGE] + w.zones[CORE] > least, w.height)
+
+
+def _cores(least: float) -> Callable[[Window], NDArray]:
+    return lambda w: w.grown(w.zones[CORE] > least, w.height)
+
+
+# A model file holds these names.
+ROUTES: dict[str, Callable[[Window], NDArray]] = {
+    "connected pieces": lambda w: scipy.ndimage.label(w.foreground)[0],
+    "cut at sure borders": _inside(0.5),
+    "cut at likely borders": _inside(0.8),
+    "likely cores": _cores(0.25),
+    "cores": _cores(0.5),
+    "sure cores": _cores(0.75),
+    "fine shape": lambda w: w.from_peaks(w.blurred(w.distance, 0.12), 0.3),
+    "coarse shape": lambda w: w.from_peaks(w.blurred(w.distance, 0.2), 0.6),
+    "fine depth": lambda w: w.from_peaks(w.height, 0.3),
+    "coarse depth": lambda w: w.from_peaks(w.height, 0.6),
+}
 
 
 @dataclass(frozen=True, eq=False)

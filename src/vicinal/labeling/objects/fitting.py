@@ -9,20 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesClassifier
 
-from vicinal.labeling.objects.candidates import N_TRAITS, Candidates
-from vicinal.labeling.objects.cutter import Cutter, Judge
-from vicinal.labeling.objects.zones import BACKGROUND
-from vicinal.labeling.stack.scene import each_scene
-from vicinal.labeling.stack.stack import Stack
-from vicinal.labeling.stack.targets import UNLABELED
-from vicinal.labeling.training.lesson import HeldOut
+from vicinal.labeling.objects.candidates import BACKGROUND, N_TRAITS, Candidates
+from vicinal.labeling.objects.predictor import Cutter, Judge
 from vicinal.lattice.fields import Cached
 from vicinal.lattice.geometry import Box, extent, starts
 from vicinal.lattice.numbering import windows
-from vicinal.lattice.quantizers import Quantizer
+from vicinal.lattice.planes import Quantizer
 from vicinal.lattice.workspace import Workspace
-from vicinal.learners.estimators import ClassifierLearner
+from vicinal.learners.classifiers import ClassifierLearner
 from vicinal.learners.learner import Examples
+from vicinal.stack.scene import UNLABELED, each_scene
+from vicinal.stack.stack import Stack
+from vicinal.stack.training import HeldOut
 
 _MOST_SAMPLES = 2**24
 _MOST_CANDIDATES = 40_000
@@ -53,9 +51,9 @@ def with_true_share(stack: Stack, held_out: HeldOut) -> Stack:
 
     Weights that suit the zones' IoU would fatten every object.
     """
-    stage, sample = stack.stages[-1], held_out.lesson.sample
+    stage, sample = stack.stages[-1], held_out.data.sample
     decision = np.ones(len(stage.decision))
-    if held_out.lesson.taught.classes[0] == BACKGROUND:
+    if held_out.data.taught.classes[0] == BACKGROUND:
         found, weights = held_out.learned.held_out, sample.weights / sample.chance
         odds = (found[1:].sum(axis=0) + 1e-9) / (found[0] + 1e-9)
         share = np.average(sample.truth == 0, weights=weights)
@@ -123,7 +121,7 @@ def _judges(trials: Sequence[_Trial], folds: list[int], seed: int, work: Workspa
 
 
 def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) -> list[_Trial]:
-    scenes = [given.scene for given in held_out.lesson.inputs]
+    scenes = [given.scene for given in held_out.data.inputs]
     every = -(-sum(prod(scene.shape) for scene in scenes) // _MOST_SAMPLES)
 
     def of_scene(index: int) -> list[_Trial]:
@@ -136,7 +134,7 @@ def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) ->
         for field in maps, brightness:
             field.prepare(work)
         read = partial(
-            cutter.window, maps, held_out.lesson.taught.classes, brightness, scene.geometry
+            cutter.window, maps, held_out.data.taught.classes, brightness, scene.geometry
         )
 
         def trial(boxes: tuple[Box, Box]) -> _Trial:
@@ -148,7 +146,7 @@ def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) ->
                 else np.zeros((N_TRAITS, 0), np.float32)
             )
             shares = cutter.shares(candidates, scene.geometry)
-            fold = held_out.lesson.holdouts[index].fold
+            fold = held_out.data.holdouts[index].fold
             return _Trial(
                 fold, candidates, traits, shares, *_truth(candidates, held_out, index, *boxes)
             )
@@ -166,7 +164,7 @@ def _truth(
 
     An object counts in the block and the holdout that have its center.
     """
-    holdout, targets = held_out.lesson.holdouts[index], held_out.lesson.taught
+    holdout, targets = held_out.data.holdouts[index], held_out.data.taught
     assert targets.objects is not None
     numbers = targets.objects[holdout.scene].read(around).ravel()
     is_labeled = targets.codes[holdout.scene].read(around).ravel() != UNLABELED

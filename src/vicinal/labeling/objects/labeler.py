@@ -10,26 +10,24 @@ import numpy as np
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
-from vicinal.familiarity.findings import one_warning
+from vicinal.familiarity import one_warning
+from vicinal.labeling.objects.candidates import Annotated, annotated, object_numbers, radii
 from vicinal.labeling.objects.fitting import learn_cutter, with_true_share
 from vicinal.labeling.objects.model import ObjectModel
 from vicinal.labeling.objects.predictor import ObjectPredictor
-from vicinal.labeling.objects.zones import Annotated, annotated, object_numbers, radii
-from vicinal.labeling.pixels.budget import plan_fit
 from vicinal.labeling.pixels.fitting import ImageFitting
-from vicinal.labeling.pixels.image_labeler import ImageLabeler
-from vicinal.labeling.pixels.image_sets import fold_units, one_per_image, rasters
-from vicinal.labeling.pixels.images import ImageScene
+from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import mask_targets
-from vicinal.labeling.pixels.scene_cache import SceneCache
-from vicinal.labeling.predictor import LABELS, PROBABILITIES
-from vicinal.labeling.stack.targets import UNLABELED
+from vicinal.labeling.pixels.predictor import SceneCache, plan_fit
+from vicinal.labeling.pixels.scenes import ImageScene, fold_units, one_per_image, rasters
 from vicinal.lattice.axes import as_raster
 from vicinal.lattice.fields import Given
 from vicinal.lattice.geometry import whole
 from vicinal.lattice.raster import Raster
 from vicinal.metrics import ObjectScores
-from vicinal.runtime import seed_of
+from vicinal.settings import seed_of
+from vicinal.stack.predict import LABELS, PROBABILITIES
+from vicinal.stack.scene import UNLABELED
 
 _POOR_SCORE = 0.15
 

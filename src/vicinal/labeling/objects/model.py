@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vicinal.labeling.model import Model
-from vicinal.labeling.objects.cutter import Cutter
-from vicinal.labeling.objects.predictor import ObjectPredictor
+from vicinal.labeling.objects.predictor import Cutter, ObjectPredictor
 from vicinal.labeling.pixels.model import ImageModel
 
 

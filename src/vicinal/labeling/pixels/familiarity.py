@@ -7,18 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.familiarity.findings import Finding
-from vicinal.familiarity.fingerprints import of_places
-from vicinal.familiarity.ranges import Changes, Margins, Ranges, Sample
-from vicinal.labeling.pixels.images import ImageScene
+from vicinal.familiarity import Changes, Finding, Margins, Ranges, Sample, of_places
+from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.labeling.pixels.schema import ImageSchema
-from vicinal.labeling.stack.scene import each_scene, visiting
-from vicinal.labeling.stack.targets import is_labeled
 from vicinal.lattice.axes import Native, Source
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import Workspace
+from vicinal.stack.scene import each_scene, is_labeled, visiting
 
 _CHECKED = 2**10  # pixels of an image to label
 _LEARNED = 2**16  # of all training images together

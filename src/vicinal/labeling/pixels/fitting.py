@@ -1,40 +1,136 @@
 """Fitting to images: the choice of defaults and of the scaling, before the stack is fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from vicinal.features import Features, Position
-from vicinal.labeling.defaults import (
-    Defaults,
-    are_strokes,
-    dense_defaults,
-    paper_defaults,
-    stroke_defaults,
-    trial_defaults,
-)
-from vicinal.labeling.fitting import Fit, fit_stack, typical_size
-from vicinal.labeling.pixels.deep import deepened
-from vicinal.labeling.pixels.images import ImageScene
+from vicinal.deep.backbone import Backbone
+from vicinal.errors import InputError
+from vicinal.features import Features, FilterBank, Position
+from vicinal.labeling.pixels.predictor import SceneCache
 from vicinal.labeling.pixels.scaling import (
     SCALINGS,
     WIDEST_GAIN,
     ImageScaling,
+    Measured,
     Tolerance,
+    customary_white,
     stroke_tolerances,
 )
-from vicinal.labeling.pixels.scaling_choice import learned_scaling
-from vicinal.labeling.pixels.scene_cache import SceneCache
+from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.labeling.pixels.schema import ImageSchema
-from vicinal.labeling.settings import StackSettings, resolved
-from vicinal.labeling.stack.targets import Targets
 from vicinal.lattice.planes import Exposure
 from vicinal.lattice.workspace import Workspace
+from vicinal.learners.boosting import Boosting
 from vicinal.metrics.confusion import mean_iou_of
 from vicinal.settings import choice, is_auto, switch
+from vicinal.stack.defaults import (
+    BY_LOOKS,
+    Defaults,
+    are_strokes,
+    dense_defaults,
+    dense_trees,
+    paper_defaults,
+    stroke_defaults,
+    trial_defaults,
+)
+from vicinal.stack.fit import Fit, fit_stack, typical_size
+from vicinal.stack.scene import Targets, each_scene
+from vicinal.stack.settings import StackSettings, resolved
+from vicinal.stack.stages.blend import Correcting, Paired
+from vicinal.stack.stages.network import NetworkLearner
+from vicinal.stack.stages.probe import ProbeLearner
+from vicinal.stack.training import StageLearner
+
+_TOKENS = 32
+_STAGES = 3  # before the network
+_STROKE_SHARES = (0.5, 0.25)
+# The factor by which an image's levels may differ from the typical one's. Strokes bear more, and
+# their folds are too noisy to choose by.
+_AGREEING, _AGREEING_FOR_STROKES = 2, WIDEST_GAIN**2
+_MARGIN = 0.03  # own levels fail on an image of one class, so a narrow win isn't enough
+
+
+def deepened(
+    plain: Defaults,
+    settings: StackSettings,
+    scenes: Sequence[ImageScene],
+    are_strokes: bool,
+    has_parts: bool,
+) -> Defaults:
+    """Open with a backbone unless the ``plain`` stages win, and close with a network.
+
+    Strokes show no borders for a network to learn, so there the backbone only joins the trees.
+    """
+    own_way = settings.classifier is not None or settings.pass_on != "likelihoods"
+    if own_way or settings.as_published or has_parts or scenes[0].maps is not None:
+        raise InputError(
+            "deep=True brings its own stages. Leave out classifier, pass_on, parts, maps and the "
+            "paper's preset."
+        )
+    backbone = Backbone.named(settings.backbone, settings.device)
+    # The backbone sees an image twice as large, and a small one up to three times.
+    side = np.median([max(scene.shape[1:]) for scene in scenes])
+    cell = int(np.clip(-(-side // _TOKENS), -(-backbone.patch // 3), backbone.patch // 2))
+    probe = ProbeLearner(backbone, scenes[0].schema.color, cell, parts=1 if are_strokes else 2)
+
+    def of_strokes(seed: int, stage: int) -> StageLearner:
+        trees = plain.learner(seed, stage)
+        return trees if stage else Paired(probe, trees, _STROKE_SHARES)
+
+    def of_masks(seed: int, stage: int) -> StageLearner:
+        if not stage:
+            return probe
+        trees = Boosting(seed, rounds=150 if stage == 1 else 75, pace=13, corrects=True)
+        return Correcting(dense_trees(trees, plain.on_trial))
+
+    if are_strokes:
+        # The probe knows only the strokes, so its answer needs what the first forest's does.
+        smoothings = [*[BY_LOOKS] * (len(plain.smoothings) > 1), *plain.smoothings[-1:]]
+        return replace(plain, learner=of_strokes, smoothings=smoothings)
+    # The first trees are now the second stage, and need what the first one has.
+    features = [FilterBank(every_stage=True), *plain.features[1:]]
+    return replace(
+        plain,
+        learner=of_masks,
+        features=features,
+        most_stages=_STAGES,
+        rival=plain,
+        closing=Correcting(NetworkLearner(settings.device), credit=2),
+    )
+
+
+def learned_scaling(
+    setting: str,
+    scenes: Sequence[ImageScene],
+    score: Callable[[ImageScaling], float],
+    are_strokes: bool,
+    work: Workspace,
+) -> ImageScaling:
+    """Return the scaling that the ``setting`` asks for. ``score`` tries one out of fold."""
+    measured = each_scene(lambda index: scenes[index].measured(work), scenes, work)
+    whites = {
+        customary_white(scene.dtype, levels) for scene, levels in zip(scenes, measured, strict=True)
+    }
+    fixed = ImageScaling.learn(measured, whites.pop() if len(whites) == 1 else 0)
+    own = replace(fixed, fixed=False)
+    if setting != "auto":
+        return fixed if setting == "fixed" else own
+    factor = _AGREEING_FOR_STROKES if are_strokes else _AGREEING
+    if all(_agrees(levels, fixed, factor) for levels in measured):
+        return fixed
+    return own if score(own) > score(fixed) + _MARGIN else fixed
+
+
+def _agrees(measured: Measured, scaling: ImageScaling, factor: float) -> bool:
+    return all(
+        abs(own.center - typical.center) <= factor * typical.contrast
+        and (own.blank or 1 / factor <= own.contrast / typical.contrast <= factor)
+        for typical, own in zip(scaling.channels, scaling.own(measured), strict=True)
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,35 +1,170 @@
 """`PixelLabeler`: brings images and volumes to the stack."""
 
+import atexit
+import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import AbstractContextManager
+from copy import copy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, Self
 
+import joblib
 import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+from sklearn.utils import Tags
 
 from vicinal.archive.names import saved_as
+from vicinal.atomic import replacing
 from vicinal.conventions import Conventions
-from vicinal.errors import InputError
-from vicinal.familiarity.findings import one_warning
+from vicinal.errors import InputError, import_extra
+from vicinal.familiarity import Fingerprints, one_warning
+from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.model import predictor_of
-from vicinal.labeling.pixels.budget import plan_fit
+from vicinal.labeling.pixels.familiarity import image_ranges, labeled_hashes
 from vicinal.labeling.pixels.fitting import ImageFitting
-from vicinal.labeling.pixels.image_labeler import ImageLabeler, like
-from vicinal.labeling.pixels.image_sets import (
+from vicinal.labeling.pixels.masks import check_painted, mask_targets, nodata_value
+from vicinal.labeling.pixels.model import ImageModel, P, PixelModel
+from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache, plan_fit, shared_out
+from vicinal.labeling.pixels.scenes import (
+    ImageScene,
     add_maps,
     fold_units,
     one_each,
     one_per_image,
     rasters,
+    scenes_to_label,
+    training_scenes,
 )
-from vicinal.labeling.pixels.masks import mask_targets, nodata_value
-from vicinal.labeling.pixels.model import PixelModel
-from vicinal.labeling.pixels.predictor import ImagePredictor
-from vicinal.labeling.pixels.scene_cache import SceneCache
-from vicinal.labeling.pixels.unpainted import check_painted
-from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
-from vicinal.labeling.stack.targets import is_labeled
+from vicinal.lattice.axes import InImageOrder, Source, is_dask
+from vicinal.lattice.cluster import cluster_of_task
+from vicinal.lattice.geometry import extent, tiles
+from vicinal.lattice.raster import Raster
+from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.metrics import Confusion
-from vicinal.metrics.chance import chance_mean_iou, warn_if_at_chance
+from vicinal.metrics.confusion import chance_mean_iou, warn_if_at_chance
+from vicinal.settings import as_list, threads_of
+from vicinal.stack.predict import EVERY_STAGE, LABELS, PROBABILITIES, Outputs
+from vicinal.stack.scene import is_labeled
+
+_USUAL_CLASSES = 4  # to plan memory with, before the masks are read
+
+
+def lazy_answer(predictor: ImagePredictor, scene: ImageScene, spacing: Any, wanted: Outputs) -> Any:
+    """Return the labels, or else the probabilities. Nothing is read until they are computed."""
+    dask, arrays = (import_extra(name, "dask", "A Dask array") for name in ("dask", "dask.array"))
+    folder = Path(mkdtemp(prefix="vicinal-", dir=dask.config.get("temporary-directory", None)))
+    # Tasks on a cluster may read it after the last array here has gone.
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    maps = scene.maps.raster if isinstance(scene.maps, Source) else None
+    given = scene.source.raster, scene.axes.letters, spacing, maps
+    run = _Run(predictor, given, wanted, folder.absolute())
+    planes = () if wanted.labels else (len(predictor.classes),)
+    shape = (*scene.axes.spatial_shape, *planes)
+    tile = (*scene.axes.in_image_order(extent(tiles(scene.axes.native.lattice)[0])), *planes)
+    dtype = predictor.label_type(_may_have_gaps(scene)) if wanted.labels else np.float32
+    meta = np.empty((0,) * len(shape), dtype)
+    stored = dask.delayed(run, name=f"label-{folder.name}", pure=False, traverse=False)()
+    chunks = arrays.core.normalize_chunks(tile, shape)
+    return arrays.map_blocks(_block, stored, meta.dtype, chunks=chunks, dtype=meta.dtype, meta=meta)
+
+
+def _may_have_gaps(scene: ImageScene) -> bool:
+    """Ask a copy, since the scene would take an array that it holds for its local copy."""
+    source = copy(scene.source)
+    source.array = scene.source.raster.read()
+    return source.may_have_gaps()
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Labels the image that is ``given`` as `ImagePredictor.scenes` takes it, once."""
+
+    predictor: ImagePredictor
+    given: tuple[Any, ...]
+    wanted: Outputs
+    folder: Path
+
+    def __call__(self) -> InImageOrder:
+        finished = self.folder / "answer"
+        # The task leaves its worker's pool first, or it might hold the only thread while it waits.
+        with cluster_of_task() as cluster, FileLock(self.folder / "lock"):
+            if not finished.exists():
+                scenes = self.predictor.scenes(*self.given)
+                with self.predictor.workspace(self.folder, cluster) as work:
+                    (answer,) = self.predictor.answers(scenes, work, self.wanted)
+                self._keep(answer.labels if self.wanted.labels else answer.probabilities, finished)
+        return joblib.load(finished, mmap_mode="r")
+
+    def _keep(self, answer: InImageOrder, finished: Path) -> None:
+        with replacing(finished) as draft:
+            joblib.dump(answer, draft)
+        for spent in self.folder.glob("*/*"):
+            if not spent.name.startswith("labels" if self.wanted.labels else "probabilities"):
+                shutil.rmtree(spent, ignore_errors=True)
+
+
+def _block(stored: InImageOrder, dtype: np.dtype[Any], block_info: Any = None) -> NDArray:
+    values = stored[tuple(slice(*side) for side in block_info[None]["array-location"])]
+    return np.array(values, dtype)
+
+
+class ImageLabeler(Labeler[P], ImageModel[P]):
+    """A labeler of 2-D and 3-D images."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.target_tags.required = True
+        return tags
+
+    def _training_scenes(
+        self, X: Any, y: Any, axes: str | None, spacing: Any
+    ) -> tuple[list[ImageScene], list[Raster]]:
+        if not isinstance(self.ignore_label, int | float | np.number | None):
+            raise InputError(f"ignore_label must be a number, not {self.ignore_label!r}.")
+        images = rasters(X, "image")
+        masks, spacing = one_per_image(images, y), self.spacing if spacing is None else spacing
+        scenes = training_scenes(images, masks, axes or self.axes, spacing)
+        for scene in scenes:  # only crops of a large one are read more than once or twice
+            scene.source.is_copied = not scene.is_large
+        return scenes, masks
+
+    def _training_workspace(self, scenes: list[ImageScene]) -> AbstractContextManager[Workspace]:
+        sizes = _USUAL_CLASSES, scenes[0].schema.channels
+        threads = threads_of(self.n_jobs)
+        return workspace(*shared_out(self.memory, threads, *sizes, fitting=True, deep=self.deep))
+
+    def _remember(self, scenes: list[ImageScene], masks: list[Raster], work: Workspace) -> None:
+        """Keep what tells unfamiliar images, and the training images, from others."""
+        self._ranges = image_ranges(scenes, work)
+        hashes = labeled_hashes(scenes, masks, self.ignore_label, work)
+        self._fingerprints = Fingerprints.learn(hashes)
+
+    def _training_share(self, X: Any, y: Any) -> float:
+        if self._fingerprints is None:
+            return 0
+        images, predictor = rasters(X, "image"), predictor_of(self)
+        scenes = scenes_to_label(images, predictor.schema, None, None)
+        for scene in scenes:
+            scene.source.is_copied = False
+        with predictor.workspace() as work:
+            hashes = labeled_hashes(scenes, one_per_image(images, y), self.ignore_label, work)
+            return self._fingerprints.overlap(hashes)
+
+    def _final(self, X: Any, axes: str | None, spacing: Any, maps: Any, wanted: Outputs) -> Any:
+        predictor = predictor_of(self)
+        scenes = predictor.scenes(X, axes, spacing, maps)
+        if all(map(is_dask, as_list(X))):
+            return like(X, [lazy_answer(predictor, each, spacing, wanted) for each in scenes])
+        answers = predictor.predict(scenes, wanted)
+        return like(X, [each.labels if wanted.labels else each.probabilities for each in answers])
+
+
+def like(X: Any, by_image: Sequence[Any]) -> Any:
+    return list(by_image) if isinstance(X, list | tuple) else by_image[0]
 
 
 @saved_as("PixelLabeler")

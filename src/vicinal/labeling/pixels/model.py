@@ -5,16 +5,13 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from vicinal.errors import InputError
-from vicinal.familiarity.findings import refuses
+from vicinal.familiarity import refuses
 from vicinal.features import Features
 from vicinal.labeling.model import Model
-from vicinal.labeling.pixels.budget import shared_out
-from vicinal.labeling.pixels.predictor import ImagePredictor
+from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache, shared_out
 from vicinal.labeling.pixels.scaling import SCALINGS
-from vicinal.labeling.pixels.scene_cache import SceneCache
 from vicinal.labeling.pixels.schema import ImageSchema
-from vicinal.runtime import threads_of
-from vicinal.settings import choice
+from vicinal.settings import choice, threads_of
 
 P = TypeVar("P", bound=ImagePredictor)
 

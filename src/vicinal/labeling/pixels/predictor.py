@@ -1,27 +1,135 @@
-"""The predictor for images: arrays and files in, and stored arrays in their axes out."""
+"""The predictor for images: arrays and files in, and stored arrays in their axes out.
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+On a small image, laying out the work takes longer than doing it. No plane of a 2-D geometry reads
+along z, so each slice of a pile gets exactly the answer that it would get alone.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from hashlib import sha1
+from math import inf, prod
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.familiarity.findings import refuse_if_mostly, warn_of
+from vicinal.context.base import BuiltInContext
+from vicinal.errors import InputError
+from vicinal.familiarity import refuse_if_mostly, warn_of
+from vicinal.features.base import BuiltInFeatures
 from vicinal.labeling.pixels.familiarity import image_finding
-from vicinal.labeling.pixels.image_sets import add_maps, rasters, scenes_to_label
-from vicinal.labeling.pixels.images import ImageScene
-from vicinal.labeling.pixels.piles import Pile, can_pile, piles
-from vicinal.labeling.pixels.scene_cache import SceneCache
+from vicinal.labeling.pixels.scenes import ImageScene, add_maps, rasters, scenes_to_label
 from vicinal.labeling.pixels.schema import ImageSchema
-from vicinal.labeling.predictor import Answer, Predictor, Wanted
-from vicinal.labeling.stack.scene import each_scene, visiting
+from vicinal.lattice import geometry
 from vicinal.lattice.axes import InImageOrder
 from vicinal.lattice.fields import Cropped, Field, Given, Local, stored
 from vicinal.lattice.geometry import Box, whole
+from vicinal.lattice.scales import ScaleSpace
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
+from vicinal.stack.predict import Outputs, Prediction, Predictor
+from vicinal.stack.scene import Scene, View, each_scene, visiting
+from vicinal.stack.stack import Stack
+from vicinal.stack.stages.taps import TapModel
+
+_MOST_VALUES = 2**22
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_LIBRARIES = 350 * 10**6
+_LEARNING, _BINNING = 250 * 10**6, 100 * 10**6
+# A table of bytes is held in several versions, once as floats, and as LightGBM's bins and sums.
+_BYTES_A_CELL, _USUAL_SAMPLES = 13, 100_000
+_TORCH, _TORCH_A_THREAD = 650 * 10**6, 150 * 10**6  # with the default backbone
+
+
+def can_pile(stack: Stack, schema: ImageSchema) -> bool:
+    """A user's own parts take one image, and a model without a guide goes by the whole scene."""
+    return (
+        schema.ndim == 2
+        and schema.scaling is not None
+        and stack.shared.guide is not None
+        and not stack.given_maps
+        and all(isinstance(stage.model, TapModel) for stage in stack.stages)
+        and all(isinstance(each, BuiltInContext) for each in stack.shared.contexts)
+        and all(isinstance(each, BuiltInFeatures) for each in schema.features)
+    )
+
+
+def piles(scenes: Sequence[ImageScene], threads: int) -> list[list[ImageScene]]:
+    """Group the small scenes that are alike, into up to a tile each, and evenly for the threads."""
+    alike = defaultdict(list)
+    for scene in scenes:
+        if not scene.lasting:
+            alike[scene.shape, scene.geometry].append(scene)
+    found = []
+    for (shape, _), members in alike.items():
+        if (most := geometry.TILE_SAMPLES // prod(shape)) > 1:
+            count = -(-len(members) // (most * threads)) * threads
+            found += [members[start::count] for start in range(count)]
+    return [members for members in found if len(members) > 1]
+
+
+class Pile(Scene):
+    """The ``members``, none of which lacks data anywhere."""
+
+    def __init__(self, members: Sequence[ImageScene]) -> None:
+        first = members[0]
+        super().__init__(first.name, (len(members), *first.shape[1:]), first.geometry)
+        self.members = members
+
+    def _build(self, work: Workspace) -> View:
+        box, schema = geometry.whole(self.members[0].shape), self.members[0].schema
+        scaled = [each.view(work).inputs.field.read(box) for each in self.members]
+        inputs = ScaleSpace(Given(np.concatenate(scaled, axis=1)), self.geometry)
+        return View(inputs, lambda: schema.planes(inputs))
+
+
+def _fingerprint(scene: ImageScene) -> Hashable | None:
+    """Identify everything that the scene's planes depend on, if it is small enough to keep."""
+    raster, schema = scene.source.raster, scene.schema
+    built_in = all(type(each).__module__.startswith("vicinal.") for each in schema.features)
+    if prod(raster.shape) > _MOST_VALUES or not built_in or scene.maps is not None:
+        return None
+    array = raster.read()
+    if type(array) is not np.ndarray:
+        return None
+    pixels = sha1(array.tobytes(), usedforsecurity=False).digest()
+    features = repr([(type(each), each.get_params()) for each in schema.features])
+    return (
+        pixels,
+        array.dtype,
+        scene.source.selection,
+        scene.axes,
+        scene.geometry,
+        schema.color,
+        features,
+    )
+
+
+class SceneCache:
+    """Holds at most one scene. It is lent to one caller at a time, and is never copied along."""
+
+    def __init__(self) -> None:
+        self._held: dict[Hashable, ImageScene] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SceneCache, ()
+
+    @contextmanager
+    def reusing(self, scene: ImageScene, work: Workspace, hold: bool) -> Iterator[ImageScene]:
+        """Yield the held scene if it equals ``scene``; else ``scene``, which it may ``hold``."""
+        key = _fingerprint(scene) if hold or self._held else None
+        held = self._held.pop(key, None)
+        if held is not None:
+            held.source.raster = scene.source.raster  # the old array may have been changed since
+            held.name, held.spacing = scene.name, scene.spacing
+            scene = held
+        scene.lasting = key is not None and (hold or held is not None)
+        yield scene
+        if scene.lasting and not work.spilled:
+            self._held = {key: scene}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +171,11 @@ class ImagePredictor(Predictor):
 
         return any(each_scene(has_gaps, scenes, work, scoped=True))
 
-    def run(self, scenes: Sequence[Any], work: Workspace, wanted: Wanted) -> list[Answer[Field]]:
+    def run(
+        self, scenes: Sequence[Any], work: Workspace, wanted: Outputs
+    ) -> list[Prediction[Field]]:
         is_plain = self.shifting.zooms == (1,) and not wanted.every_stage and work.folder is None
-        answers: dict[ImageScene, Answer[Field]] = {}
+        answers: dict[ImageScene, Prediction[Field]] = {}
         if (
             is_plain
             and can_pile(self.stack, self.schema)
@@ -79,8 +189,8 @@ class ImagePredictor(Predictor):
         return [answers[scene] for scene in scenes]
 
     def _of_pile(
-        self, work: Workspace, wanted: Wanted, scenes: Sequence[ImageScene]
-    ) -> dict[ImageScene, Answer[Field]]:
+        self, work: Workspace, wanted: Outputs, scenes: Sequence[ImageScene]
+    ) -> dict[ImageScene, Prediction[Field]]:
         with ExitStack() as stack:
             for scene in scenes:
                 stack.enter_context(visiting(scene))
@@ -94,8 +204,8 @@ class ImagePredictor(Predictor):
             return {scene: self._answer(scene, work, wanted, "") for scene in scenes}
 
     def answers(
-        self, scenes: Sequence[ImageScene], work: Workspace, wanted: Wanted
-    ) -> list[Answer[InImageOrder]]:
+        self, scenes: Sequence[ImageScene], work: Workspace, wanted: Outputs
+    ) -> list[Prediction[InImageOrder]]:
         """Label the scenes into the workspace's folder or, if it has none, into memory."""
         with self.cache.reusing(scenes[0], work, hold=False) as first:
             answers = self.run([first, *scenes[1:]], work, wanted)
@@ -108,7 +218,7 @@ class ImagePredictor(Predictor):
             for scene, answer in zip(scenes, answers, strict=True)
         ]
 
-    def predict(self, scenes: Sequence[ImageScene], wanted: Wanted) -> list[Answer[NDArray]]:
+    def predict(self, scenes: Sequence[ImageScene], wanted: Outputs) -> list[Prediction[NDArray]]:
         with self.workspace() as work:
             answers = self.answers(scenes, work, wanted)
         return [
@@ -127,7 +237,7 @@ class ImagePredictor(Predictor):
             tuple(slice(length) for length in scene.axes.in_image_order(part.shape))
         ]
 
-    def _answer(self, scene: Any, work: Workspace, wanted: Wanted, task: str) -> Answer[Field]:
+    def _answer(self, scene: Any, work: Workspace, wanted: Outputs, task: str) -> Prediction[Field]:
         scene.view(work)
         finding = image_finding(self.ranges, scene, work)
         if self.refuses:
@@ -138,3 +248,86 @@ class ImagePredictor(Predictor):
         values = self.labels_with_nodata if scene.has_gaps else self.classes
         codes = super()._labels(maps, scene, work, name, task)
         return Local(partial(np.take, values), [codes], 1, dtype=values.dtype)
+
+
+def bytes_of(memory: Any) -> int:
+    """Read a number of bytes, or text such as "2GB" or "512 MiB"."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower())
+    if found is None:
+        raise InputError(f"memory must be a size such as '2GB' or '800MB', not {memory!r}.")
+    unit = found[2] or ""
+    return int(float(found[1]) * (1024 ** list(_UNITS).index(unit) if found[3] else _UNITS[unit]))
+
+
+def shared_out(
+    memory: Any, threads: int, n_classes: int, n_channels: int, fitting: bool, deep: bool = False
+) -> tuple[int, int | None]:
+    """Return the threads that ``memory`` allows, and the bytes that are left for whole arrays."""
+    if memory is None:
+        return threads, None
+    fixed = _LIBRARIES + fitting * _LEARNING + deep * _TORCH
+    return _threads_and_rest(memory, threads, fixed, _of_a_thread(n_classes, n_channels, deep))
+
+
+def plan_fit(
+    memory: Any, scenes: Sequence[ImageScene], n_classes: int, deep: bool, work: Workspace
+) -> None:
+    """Share out ``memory`` again, now that the classes are known. Each adds to every sample."""
+    if memory is None:
+        return
+    channels, largest = scenes[0].schema.channels, max(prod(scene.shape) for scene in scenes)
+    per_thread = _of_a_thread(n_classes, channels, deep, largest)
+    # While tiles are worked on, the table is held only once, which leaves most of its share free.
+    fixed = _LIBRARIES + _LEARNING // 3 + deep * _TORCH
+    threads, rest = _threads_and_rest(memory, work.threads, fixed, per_thread)
+    full_table = _BYTES_A_CELL * _USUAL_SAMPLES * (100 * channels + 100 * n_classes)
+    spare = bytes_of(memory) - _LIBRARIES - _BINNING - deep * _TORCH
+    arrays = min(rest, max(spare - full_table, spare // 8))
+    work.replan(threads, arrays, (spare - arrays) // _BYTES_A_CELL)
+
+
+def _of_a_thread(n_classes: int, n_channels: int, deep: bool, samples: float = inf) -> int:
+    """Estimate the bytes for one tile, of a scene with this many ``samples``."""
+    tile = int(min(geometry.TILE_SAMPLES, samples))
+    return tile * (350 + 60 * n_classes + 40 * n_channels) + deep * _TORCH_A_THREAD
+
+
+def _threads_and_rest(memory: Any, threads: int, fixed: int, per_thread: int) -> tuple[int, int]:
+    left = bytes_of(memory) - fixed
+    if left < per_thread:
+        raise InputError(
+            f"memory={memory} is too little for this job. Allow at least "
+            f"{(fixed + per_thread) // 10**6 + 1}MB."
+        )
+    threads = min(threads, left // per_thread)
+    return threads, left - threads * per_thread
+
+
+def scratch_bytes(
+    predictor: ImagePredictor, scene: ImageScene, probabilities: bool
+) -> tuple[int, int]:
+    """Estimate what labeling a scene stores: in passing, and until the output is written too."""
+    raster, channels = scene.source.raster, scene.source.count
+    stack, n_classes, n_zooms = (
+        predictor.stack,
+        len(predictor.classes),
+        len(predictor.shifting.zooms),
+    )
+    maps = 1 if n_classes == 2 else n_classes
+    guide = 1 if channels == 1 else 3
+    textured = 1 if scene.schema.color else channels
+    # These planes are also kept at every coarser scale.
+    halved = channels + 3 * textured + (guide + maps) * (1 + guide) + maps + 2
+    if raster.dtype.kind == "f":  # gaps are filled from such scales too
+        halved += 2 * (channels + maps)
+    is_cubic = scene.geometry.ndim == 3 and max(scene.geometry.aspect) < 2
+    passing = n_zooms * (2 + 4 * halved / (7 if is_cubic else 3))
+    if predictor.zones:  # their maps, and each block's numbers
+        passing += 4 * (len(predictor.zones) + 1)
+    lasting = n_zooms * 4 * (len(stack.stages) - 1) * maps + 2 * (1 + 4 * n_classes * probabilities)
+    samples, copy = prod(scene.shape), prod(raster.shape) * raster.dtype.itemsize
+    if scene.is_resampled:  # the last maps, and the answer once more on the image's own grid
+        own = 2 * (1 + 4 * n_classes * probabilities) + 4 * bool(predictor.zones)
+        lasting += 4 * n_classes
+        copy += prod(scene.axes.spatial_shape) * own
+    return int(samples * passing), copy + samples * lasting

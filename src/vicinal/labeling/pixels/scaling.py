@@ -10,11 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
-from vicinal.kernels.color import lab
-from vicinal.labeling.pixels.levels import CLARITY_OF_NOISE, Levels
-from vicinal.lattice.fields import flat
+from vicinal.kernels.pointwise import lab
+from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.planes import Exposure
+from vicinal.lattice.scales import sampled
+from vicinal.lattice.workspace import Workspace
 
+CLARITY_OF_NOISE = 3  # the contrast that pure noise stays below, in steps between neighbors
+_SAMPLES = 2**15
+_SHARES = np.array([0.0005, 0.005, 0.05, 0.5, 0.95, 0.995, 0.9995])
+_MOST_STEPS = 30
+_NOISE_BINS = 16
+_FEWEST_IN_A_BIN = 64
 SCALINGS = ("auto", "fixed", "image")
 BORNE = 1.5  # the factor of exposure, up or down, that fixed levels are trained to bear
 WIDEST_GAIN = 3  # the same for strokes, at most
@@ -23,6 +30,93 @@ _LAST_KNEE = 16  # contrasts from the center
 # Lab plus this offset grows with the exposure to this power.
 _LAB_BLACK, _LAB_POWER = np.array([-0.16, 0, 0]), 0.75
 _CUSTOMARY = {"f": (0, 1), "uint8": (1, 255), "uint16": (255, 65_535)}
+
+
+@dataclass(frozen=True)
+class Levels:
+    """One channel's ``median``, its ``darkest`` and ``brightest`` values, and its ``noise``.
+
+    Each of ``splits`` (n, 2) holds the levels of a dark and a bright part. They stay put however
+    much of the image either part covers. There may be several, such as background and nuclei, or
+    all that and a speck. The first divides the values at about their mean, unless that would
+    only halve the background's noise.
+    """
+
+    median: float
+    darkest: float
+    brightest: float
+    noise: float
+    splits: NDArray
+
+    @classmethod
+    def of(cls, values: NDArray, neighbors: NDArray) -> Self | None:
+        """Measure samples (n,) and the ones next to them. Return None if they are all NaN."""
+        ordered = np.sort(values[~np.isnan(values)]).astype(np.float64)
+        if not len(ordered):
+            return None
+        quantiles = ordered[(_SHARES * len(ordered)).astype(int)]
+        starts = [ordered.clip(*quantiles[[1, -2]]).mean(), *(quantiles[:-1] + quantiles[1:]) / 2]
+        splits = dict.fromkeys(_split(ordered, start) for start in starts)
+        found = [split for split in splits if split[0] < split[1]] or [(ordered[0], ordered[-1])]
+        noise = _noise(values, neighbors)
+        if np.ptp(found[0]) < CLARITY_OF_NOISE * noise:
+            found.sort(key=lambda split: -_explained(ordered, split))
+        darkest, median, brightest = quantiles[[0, 3, -1]].tolist()
+        return cls(median, darkest, brightest, noise, np.array(found))
+
+    def split(self, clarity: float = 0) -> tuple[float, float]:
+        """Return the first split, or the one whose contrast is nearest ``clarity`` noises."""
+        best = 0
+        if clarity and self.noise:
+            contrasts = np.maximum(self.splits[:, 1] - self.splits[:, 0], 1e-30)
+            best = int(np.abs(np.log(contrasts / (clarity * self.noise))).argmin())
+        dark, bright = self.splits[best].tolist()
+        return dark, bright
+
+
+def measure(channels: Field, is_color: bool, work: Workspace) -> list[Levels | None]:
+    """Return the levels of each channel or, for color, just those of the brightest."""
+    values = sampled(channels, work, _SAMPLES, paired=True).reshape(2, channels.count, -1)
+    if is_color:
+        values = values.max(axis=1, keepdims=True)
+    return [Levels.of(*pair) for pair in zip(*values, strict=True)]
+
+
+def _split(ordered: NDArray, threshold: float) -> tuple[float, float]:
+    """Move a threshold until it lies midway between its two sides' medians. Return their levels."""
+    n, last = len(ordered), -1
+    for _ in range(_MOST_STEPS):
+        below = int(ordered.searchsorted(threshold, "right"))
+        if below == last:
+            break
+        dark, bright = ordered[below // 2], ordered[min((below + n) // 2, n - 1)]
+        threshold, last = (dark + bright) / 2, below
+    # A small part is half edges, so its level is the outer quartile, once outliers are left out.
+    first = int(ordered.searchsorted(2 * dark - bright))
+    stop = int(ordered.searchsorted(2 * bright - dark, "right"))
+    return ordered[(3 * first + last) // 4], ordered[min((last + 3 * stop) // 4, stop - 1)]
+
+
+def _explained(ordered: NDArray, split: tuple[float, float]) -> float:
+    """Return the variance between a split's two parts."""
+    dark = ordered.searchsorted(np.mean(split)) / len(ordered)
+    return float(dark * (1 - dark) * np.ptp(split) ** 2)
+
+
+def _noise(values: NDArray, neighbors: NDArray) -> float:
+    """Return the usual step between neighbors, at the intensity where that is smallest.
+
+    That is the background's, even in a crowded image. Flat areas, such as padding, don't count.
+    """
+    steps = np.abs(values - neighbors)
+    moving = steps > 0
+    steps = steps[moving][(values + neighbors)[moving].argsort()]
+    if not len(steps):
+        return 0
+    count = min(max(len(steps) // _FEWEST_IN_A_BIN, 1), _NOISE_BINS)
+    bins = steps[: len(steps) // count * count].reshape(count, -1)
+    return float(bins.mean(axis=1, dtype=np.float64).min())
+
 
 Measured = Sequence[Levels | None]
 
@@ -218,3 +312,25 @@ def _scaled(center: NDArray, factor: NDArray, knee: NDArray, channels: NDArray) 
 
 def to_lab(white: float, rgb: NDArray) -> NDArray:
     return lab(flat(rgb), white).reshape(rgb.shape)
+
+
+class Moments:
+    """An image's ``mean`` and ``spread`` by channel, unmoved by a few hot or dead pixels."""
+
+    def __init__(self, channels: Field, work: Workspace) -> None:
+        values, moments = sampled(channels, work), []
+        for channel in values:
+            valid = channel[~np.isnan(channel)].astype(np.float64)
+            valid = valid if len(valid) else np.zeros(1)
+            tame = np.clip(valid, *np.quantile(valid, [0.001, 0.999]))
+            moments.append((tame.mean(), tame.std() or valid.std() or 1.0))
+        self.mean, self.spread = np.array(moments, np.float32).T
+        brightest = values.max(axis=0)
+        brightest = brightest[brightest > 0]
+        self.white = float(np.quantile(brightest, 0.99)) if len(brightest) else 1.0
+
+    def function(self, is_color: bool) -> Callable[[NDArray], NDArray]:
+        return partial(to_lab, self.white) if is_color else self._standardized
+
+    def _standardized(self, channels: NDArray) -> NDArray:
+        return (channels - self.mean[:, None, None, None]) / (4 * self.spread[:, None, None, None])

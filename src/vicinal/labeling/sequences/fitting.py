@@ -1,38 +1,184 @@
 """From a table, its labels and a `SequenceLabeler`'s settings to a fitted stack."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils import column_or_1d
 
 from vicinal.context import Context, MultiScale, Window
-from vicinal.context.trailing import Trailing
+from vicinal.context.multiscale import Trailing
+from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.features.tables import UNSEEN, TableSchema
-from vicinal.labeling.defaults import Defaults, paper_defaults
-from vicinal.labeling.fitting import Fit, fit_stack
-from vicinal.labeling.sequences.defaults import NEIGHBORHOOD, are_measurements, sequence_defaults
-from vicinal.labeling.sequences.epoch_choice import LONG_EPOCH, rows_of_an_epoch
-from vicinal.labeling.sequences.epochs import Epochs
-from vicinal.labeling.sequences.lookahead import Lookahead
+from vicinal.labeling.sequences.epochs import LONG_EPOCH, Epochs, rows_of_an_epoch
 from vicinal.labeling.sequences.movement import Movement, Stretch, chosen_movement, pieces_to_try
-from vicinal.labeling.sequences.patterns import WIDEST, patterns_of
-from vicinal.labeling.sequences.row_labels import encoded_labels, labels_of_rows, row_targets
-from vicinal.labeling.sequences.rows import Arrangement, Rows
+from vicinal.labeling.sequences.rows import Arrangement, Rows, Timing, stretches
 from vicinal.labeling.sequences.script import follow_a_script, reordered, with_copies
-from vicinal.labeling.sequences.series import SeriesSchema, scenes_of
-from vicinal.labeling.sequences.timing import Timing, stretches
-from vicinal.labeling.sequences.vocabularies import learn_vocabularies
-from vicinal.labeling.settings import StackSettings
-from vicinal.labeling.stack.targets import Targets, checked_weights
+from vicinal.labeling.sequences.series import (
+    WIDEST,
+    SequenceScene,
+    SeriesSchema,
+    Vocabulary,
+    along_x,
+    levels_at,
+    patterns_of,
+    scenes_of,
+)
+from vicinal.labeling.sequences.stream import Lookahead
+from vicinal.lattice.geometry import whole
 from vicinal.lattice.workspace import workspace
+from vicinal.learners.boosting import Boosting
 from vicinal.metrics.confusion import accuracy_of
-from vicinal.runtime import seed_of, threads_of
-from vicinal.settings import is_auto
+from vicinal.settings import is_auto, seed_of, threads_of
+from vicinal.spelling import Speller, is_among
+from vicinal.stack.defaults import Defaults, paper_defaults
+from vicinal.stack.fit import Fit, fit_stack
+from vicinal.stack.folds import Folds
+from vicinal.stack.scene import UNLABELED, Targets, check_classes, checked_weights, is_labeled
+from vicinal.stack.settings import StackSettings
+from vicinal.stack.stages.blend import BlendLearner
+from vicinal.stack.stages.boosted import BoostedLearner
+from vicinal.stack.stages.linear import LinearLearner, Pattern
+from vicinal.stack.stages.taps import BaggedLearner
+from vicinal.stack.training import StageLearner
 
+# What sequences put on trial: rows each way, the sigmas of local means, and that of the baseline.
+NEIGHBORHOOD = 3, (2, 8), 128
+_FEW_VALUES = 16
+# The share of the error that these must remove in their trial. They tie a model to the levels of
+# its training data, so a narrow win isn't enough.
+_MARGINS = {"local means": 0.02}
 _WORDS_AROUND = 2
+
+
+def are_measurements(values: NDArray, is_numeric: NDArray) -> bool:
+    """Tell columns (n_columns, n) that are mostly continuous from flags, counts and categories."""
+    varied = sum(len(pd.unique(column)) > _FEW_VALUES for column in values[is_numeric])
+    return varied > len(values) * 2 / 3
+
+
+def sequence_defaults(
+    continuous: bool,
+    patterns: Sequence[Pattern],
+    has_trees: bool,
+    on_trial: bool,
+    context: Context,
+) -> Defaults:
+    """For a table that has ``patterns`` if it has categories."""
+
+    def learner(seed: int, stage: int) -> StageLearner:
+        if not has_trees:
+            return LinearLearner(patterns)
+        trees = Boosting(seed, 300, 15_000, random_thresholds=False)
+        if continuous:
+            # Measurements differ from one subject to the next; small, very random trees carry over.
+            trees = Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
+        if patterns:
+            # Of their many planes, a class may have only one, which its trees must get to see.
+            trees = replace(trees, breadth=6)
+        members = [BoostedLearner(trees, _MARGINS if on_trial else None), LinearLearner(patterns)]
+        if continuous and not stage:
+            members.append(BaggedLearner(seed))
+        return BlendLearner(*members)
+
+    return Defaults([context], learner, on_trial=on_trial)
+
+
+def labels_of_rows(rows: Rows, y: Any) -> NDArray:
+    is_column = rows.lengths is None and np.asarray(y).ndim == 2
+    return rows.per_row("y", column_or_1d(y, warn=True) if is_column else y)
+
+
+def true_labels(rows: Rows, y: Any, model: Any) -> NDArray:
+    """Return labels to score by. Where they or the classes are text, 1, 1.0 and "1" are one."""
+    labels, classes = labels_of_rows(rows, y), model.classes_
+    if markers := conventions_of(model).missing:
+        labels = (
+            pd.Series(labels, dtype=object).mask(lambda each: is_among(each, markers)).to_numpy()
+        )
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        return labels
+    spelled = Speller(classes.tolist()).column(pd.Series(labels, dtype=object))
+    return spelled.where(is_labeled(labels, model.ignore_label), None).to_numpy()
+
+
+def encoded_labels(labels: NDArray, ignore_label: Any) -> tuple[NDArray, NDArray]:
+    """Return each row's class code, or `UNLABELED`, and the sorted classes."""
+    labeled = is_labeled(labels, ignore_label)
+    given = labels[labeled]
+    kind = pd.api.types.infer_dtype(given)
+    if given.dtype == object and kind != "string":
+        if kind.startswith("mixed") and kind != "mixed-integer-float":
+            raise InputError("The labels mix text and numbers. Convert them all to text.")
+        given = np.array(given.tolist())
+    if given.dtype.kind == "f" and not all(map(float.is_integer, np.unique(given).tolist())):
+        raise InputError("Unknown label type: continuous. Labels must be text or whole numbers.")
+    codes = np.full(len(labels), UNLABELED, np.uint8)
+    found, classes = pd.factorize(given, sort=True)
+    check_classes(classes, "The labels")
+    codes[labeled] = found
+    return codes, classes.astype(given.dtype)
+
+
+def row_targets(
+    codes: NDArray, classes: NDArray, weights: NDArray | None, cuts: list[slice], epoch: int = 1
+) -> Targets:
+    """Cut the sorted rows' class codes and weights into the scenes, with one of each an epoch."""
+    own = [_of_epochs(codes[rows], epoch) for rows in cuts]
+    counts = np.array([np.bincount(each, minlength=UNLABELED + 1) for each in own])[
+        :, : len(classes)
+    ]
+    if not counts.sum(axis=0).all():
+        raise InputError(
+            f"The class {classes[counts.sum(axis=0).argmin()]} never fills the middle of an epoch "
+            f"of {epoch} rows. Set a shorter `epoch`, or None for single rows."
+        )
+    taken = None if weights is None else [along_x(_of_epochs(weights[r], epoch)) for r in cuts]
+    return Targets(classes, list(map(along_x, own)), counts, taken)
+
+
+def _of_epochs(values: NDArray, epoch: int) -> NDArray:
+    return values.take(np.arange(0, len(values), epoch) + epoch // 2, mode="clip")
+
+
+def learn_vocabularies(scenes: Sequence[SequenceScene], targets: Targets, folds: Folds) -> None:
+    """Give the scenes' schema its vocabularies, and the scenes those of each fold."""
+    schema = scenes[0].schema
+    sizes = [len(known) for known in schema.table.categories if known is not None]
+    if not sizes:
+        return
+    rows, codes, trainable = {}, [], []
+    for index, holdout in {each.scene: each for each in folds.holdouts}.items():
+        box = whole(scenes[index].shape)
+        labels = targets.codes[index].read(box)[0]
+        taught = labels != UNLABELED
+        if targets.weights is not None:
+            taught &= targets.weights[index].read(box)[0] > 0
+        points = np.argwhere(taught)
+        rows[scenes[index]] = points[:, 2]
+        codes.append(labels[taught])
+        trainable.append(holdout.at(points)[1])
+    classes = np.concatenate(codes)
+    subsets = [*np.hstack(trainable), np.ones(len(classes), bool)]
+    learned: list[list[Vocabulary]] = [[] for _ in subsets]
+    reminded: list[list[Vocabulary]] = [[] for _ in subsets[1:]]
+    for offset in schema.offsets:
+        levels = np.hstack([levels_at(scene.levels, at + offset) for scene, at in rows.items()])
+        for column, size in enumerate(sizes):
+            shape = len(targets.classes), size
+            for each, subset in zip(learned, subsets, strict=True):
+                found, share = levels[column, subset], subset.mean() or 1
+                each.append(Vocabulary.learn(column, offset, found, classes[subset], shape, share))
+            for each, own in zip(reminded, learned, strict=False):
+                each.append(own[-1].reminded(learned[-1][-1], levels[column]))
+    schema = replace(schema, vocabularies=learned.pop())
+    for scene in scenes:
+        scene.schema, scene.by_fold = schema, list(zip(learned, reminded, strict=True))
 
 
 @dataclass(frozen=True, eq=False)

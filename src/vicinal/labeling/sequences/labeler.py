@@ -12,22 +12,24 @@ from sklearn.utils import Tags
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
-from vicinal.familiarity.findings import one_warning, refuses
-from vicinal.familiarity.fingerprints import Fingerprints
-from vicinal.familiarity.tables import table_ranges
+from vicinal.familiarity import Fingerprints, one_warning, refuses, table_ranges
 from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.model import predictor_of
-from vicinal.labeling.predictor import EVERY_STAGE, LABELS, PROBABILITIES
-from vicinal.labeling.sequences.fitting import SeriesSettings, fit_series, weights_of
-from vicinal.labeling.sequences.lookahead import check_live
+from vicinal.labeling.sequences.fitting import (
+    SeriesSettings,
+    fit_series,
+    labels_of_rows,
+    true_labels,
+    weights_of,
+)
 from vicinal.labeling.sequences.predictor import SequencePredictor
-from vicinal.labeling.sequences.row_labels import labels_of_rows, true_labels
 from vicinal.labeling.sequences.rows import Rows
-from vicinal.labeling.sequences.stream import Stream
-from vicinal.labeling.stack.targets import is_labeled
+from vicinal.labeling.sequences.stream import Stream, check_live
 from vicinal.metrics import Confusion
-from vicinal.metrics.chance import chance_accuracy, warn_if_at_chance
-from vicinal.runtime import threads_of
+from vicinal.metrics.confusion import chance_accuracy, warn_if_at_chance
+from vicinal.settings import threads_of
+from vicinal.stack.predict import EVERY_STAGE, LABELS, PROBABILITIES
+from vicinal.stack.scene import is_labeled
 
 
 @saved_as("SequenceLabeler")

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
-from vicinal.labeling.sequences.epoch_choice import folds_of_runs, quick_error
-from vicinal.labeling.sequences.epochs import Epochs
-from vicinal.labeling.stack.targets import UNLABELED
+from vicinal.labeling.sequences.epochs import Epochs, folds_of_runs, quick_error
 from vicinal.lattice.fields import Given, Local
 from vicinal.lattice.planes import Planes
+from vicinal.stack.scene import UNLABELED
 
 WINDOWS = (2, 4, 8, 16, 32, 64, 128, 256)  # in rows
 _HEADING = 16  # the window that gives the direction of travel

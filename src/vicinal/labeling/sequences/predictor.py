@@ -9,18 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.familiarity.findings import Finding, judge
-from vicinal.familiarity.fingerprints import of_sequences
-from vicinal.familiarity.tables import table_finding
+from vicinal.familiarity import Finding, judge, of_sequences, table_finding
 from vicinal.features.tables import UNSEEN
-from vicinal.labeling.predictor import Answer, Predictor, Wanted
 from vicinal.labeling.sequences.epochs import resampled
-from vicinal.labeling.sequences.rows import Rows
+from vicinal.labeling.sequences.rows import Rows, stretches, typical_steps
 from vicinal.labeling.sequences.series import SequenceScene, SeriesSchema, scene_of
-from vicinal.labeling.sequences.timing import stretches, typical_steps
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
 from vicinal.spelling import without_markers
+from vicinal.stack.predict import Outputs, Prediction, Predictor
 
 _OTHER_RATE, _OTHER_UNIT = 1.15, 50
 
@@ -139,7 +136,7 @@ class SequencePredictor(Predictor):
         warnings.warn(f"{pace}, so they are resampled.", stacklevel=2)
         return stride
 
-    def predict(self, X: Any, wanted: Wanted) -> Answer[Any]:
+    def predict(self, X: Any, wanted: Outputs) -> Prediction[Any]:
         """Return arrays in the table's own order, or lists of them for a list of tables."""
         found = self.sorted(X)
         judge(found.unfamiliar, self.refuses)
@@ -149,7 +146,7 @@ class SequencePredictor(Predictor):
             lambda probabilities: rows.as_given(probabilities[places]),
         )
 
-    def by_sample(self, found: Sorted, wanted: Wanted) -> Answer[NDArray]:
+    def by_sample(self, found: Sorted, wanted: Outputs) -> Prediction[NDArray]:
         """Return the class codes and probabilities of the scenes' epochs or rows."""
         with self.workspace() as work:
             answers = self.run(found.scenes, work, wanted)
@@ -160,4 +157,4 @@ class SequencePredictor(Predictor):
         stages = zip(*(answer.by_stage for answer in answers), strict=True)
         codes = [joined(stage)[:, 0] for stage in stages]
         shares = joined([each.probabilities for each in answers]) if wanted.probabilities else None
-        return Answer(codes, shares)
+        return Prediction(codes, shares)

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.series import SequenceScene, along_x
-from vicinal.labeling.stack.targets import UNLABELED, Targets
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
+from vicinal.stack.scene import UNLABELED, Targets
 
 _COMPARED, _MOST_BOUTS, _PLACES = 24, 200, 200  # sequences, and the bouts and rows of each
 _ALIKE = 0.5  # between 0 for chance and 1 for always

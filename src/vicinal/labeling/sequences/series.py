@@ -1,5 +1,10 @@
-"""Sequences as scenes, and the planes that their columns give."""
+"""Sequences as scenes, and the planes that their columns give.
 
+A level is described by the classes that went with it in training. Each fold gets descriptions made
+without its own rows, so that no row is told its label, and the trees meet unseen levels too.
+"""
+
+from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,20 +14,120 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
-from vicinal.context.trailing import trailing_mean
-from vicinal.features.tables import UNSEEN, TableSchema
-from vicinal.labeling.sequences.categories import Described, Vocabulary, levels_of
+from vicinal.context.multiscale import trailing_mean
+from vicinal.features.tables import INDICATED, UNSEEN, TableSchema
 from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.movement import WINDOWS, Movement
-from vicinal.labeling.stack.scene import Scene, View
 from vicinal.lattice.fields import Field, Given, Local
-from vicinal.lattice.geometry import Geometry, compass
+from vicinal.lattice.geometry import Box, Geometry, compass, extent
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import Expanded, ScaleSpace, with_weights
 from vicinal.lattice.workspace import Workspace
 from vicinal.settings import numbers, whole_number
+from vicinal.stack.scene import Scene, View
+from vicinal.stack.stages.linear import Pattern
 
+# A table's first levels; the column's own follow, commonest first.
+_UNSEEN, _MISSING, _PAST_THE_EDGE, _FIRST = range(4)
+_FEW_LEVELS = 8  # a plane for each says all there is to say
+_STEPS = 30  # coarse, lest a level's exact shares give away which fold was left out
+REPEATED = 3  # rows, from which a level that only one fold has is worth learning
+_MOST_CELLS = 2**23  # of a table; rarer levels count as unseen
+_MOST_CELLS_OF_A_NEIGHBOR = 2**17
 _MOST_NEIGHBORS = 100
+_SYMBOLS, _FEW_SYMBOLS = 64, 8  # levels, up to which runs of three and of four recur often enough
+_FEW_COLUMNS = 4
+WIDEST = 8
+
+
+def levels_of(codes: NDArray) -> NDArray:
+    """Number the levels of categorical columns (n_columns, n), as `TableSchema.values` has them."""
+    special = np.where(codes == UNSEEN, _UNSEEN, _MISSING)
+    return np.where(codes >= 0, codes + _FIRST, special).astype(np.int32)
+
+
+def levels_at(levels: NDArray, rows: NDArray) -> NDArray:
+    """Return ``levels[..., rows]``, for rows that may lie outside the sequence."""
+    inside = (rows >= 0) & (rows < levels.shape[-1])
+    return np.where(inside, levels.take(rows, axis=-1, mode="clip"), _PAST_THE_EDGE)
+
+
+@saved_as("categories")
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """What the level of one categorical ``column``, ``offset`` rows away, says of a row.
+
+    ``table`` (n_planes, n_levels) holds how often a level was seen, a flag for each common one,
+    and the shares of the classes.
+    """
+
+    column: int
+    offset: int
+    table: NDArray
+
+    def __post_init__(self) -> None:
+        if self.table.dtype != np.uint8 or self.table.ndim != 2 or self.table.shape[1] < _FIRST:
+            raise ValueError("a vocabulary is inconsistent")
+
+    @classmethod
+    def learn(
+        cls,
+        column: int,
+        offset: int,
+        levels: NDArray,
+        codes: NDArray,
+        shape: tuple[int, int],
+        share: float = 1.0,
+    ) -> Self:
+        """Learn from rows' ``levels`` and class ``codes``; ``shape`` is (n_classes, n_levels).
+
+        The rows are a ``share`` of those that the model's own vocabulary learns from.
+        """
+        n_classes, n_levels = shape
+        most = (_MOST_CELLS_OF_A_NEIGHBOR if offset else _MOST_CELLS) // (n_classes + INDICATED)
+        size = _FIRST + min(n_levels, most)
+        kept = levels < size
+        cells = codes[kept].astype(np.int64) * size + levels[kept]
+        counts = np.bincount(cells, minlength=n_classes * size).reshape(n_classes, size)
+        totals = counts.sum(axis=0)
+        flagged = np.arange(_MISSING, min(size, _FIRST + INDICATED))[:, None]
+        # Trees learn on the folds' counts and then read the model's, so the two must be alike.
+        often = np.log2(1 + totals / share).clip(0, 5) if n_levels > _FEW_LEVELS else totals > 0
+        planes = [often[None], (flagged == np.arange(size)) & (totals > 0)]
+        if n_levels > _FEW_LEVELS:
+            prior = counts.sum(axis=1, keepdims=True) / max(totals.sum(), 1)
+            shares = (counts + prior / 2) / (totals + 1 / 2)
+            planes.append(np.rint(_STEPS * (shares[1:] if n_classes == 2 else np.sqrt(shares))))
+        return cls(column, offset, np.vstack(planes).astype(np.uint8))
+
+    def reminded(self, whole: Self, levels: NDArray) -> Self:
+        """Take from the ``whole`` vocabulary the repeated ``levels`` that this one never saw."""
+        size = self.table.shape[1]
+        lost = (np.bincount(levels, minlength=size)[:size] >= REPEATED) & (self.table[0] == 0)
+        return replace(self, table=np.where(lost, whole.table, self.table)) if lost.any() else self
+
+    @property
+    def if_unseen(self) -> NDArray:
+        return self.table[:, _UNSEEN]
+
+    def planes(self, levels: NDArray, rows: NDArray) -> NDArray:
+        """Return (n_planes, n) for ``rows`` of a sequence whose ``levels`` are (n_columns, ·)."""
+        found = levels_at(levels[self.column], rows + self.offset)
+        return self.table.take(np.where(found < self.table.shape[1], found, _UNSEEN), axis=1)
+
+
+class Described(Field):
+    """The planes of some vocabularies, along a sequence."""
+
+    def __init__(self, levels: NDArray, vocabularies: Sequence[Vocabulary]) -> None:
+        count = sum(len(each.table) for each in vocabularies)
+        super().__init__(count, (1, 1, levels.shape[1]), dtype=np.uint8)
+        self.levels, self.vocabularies = levels, vocabularies
+
+    def read(self, box: Box) -> NDArray:
+        rows = np.arange(box[2].start, box[2].stop)
+        planes = np.vstack([each.planes(self.levels, rows) for each in self.vocabularies])
+        return planes.reshape(-1, *extent(box))
 
 
 def along_x(values: NDArray) -> Field:
@@ -193,3 +298,38 @@ def scene_of(values: NDArray, schema: SeriesSchema) -> SequenceScene:
 def _ratio(sums: NDArray) -> NDArray:
     total, weight = np.split(sums, 2)
     return total / np.where(weight > 0.01, weight, np.float32(np.nan))
+
+
+def patterns_of(
+    table: TableSchema, words: Hashable | None, behind: int, ahead: int
+) -> list[Pattern]:
+    """Return those that reach no more than so many rows ``behind`` and ``ahead``."""
+    pairs = zip(table.columns, table.categories, strict=True)
+    sizes = {name: len(known) for name, known in pairs if known is not None}
+    found: list[Pattern] = [[(column, 0)] for column in range(len(sizes))]
+    spelling = {} if words is None else _attributes(list(sizes), words)
+    others = [(c, size) for c, size in enumerate(sizes.values()) if c not in spelling.values()]
+    for column, size in others:
+        is_symbol = size <= _SYMBOLS and len(others) <= _FEW_COLUMNS
+        reach = WIDEST if is_symbol else 2
+        found += [[(column, by)] for by in range(-reach, reach + 1) if by]
+        longest = (4 if size <= _FEW_SYMBOLS else 3) if is_symbol else 1
+        for length in range(2, longest + 1):
+            found += [[(column, s + by) for by in range(length)] for s in range(-length, 2)]
+    if spelling:
+        lower, shape = spelling["lower case"], spelling["shape"]
+        for by in (-1, 1):
+            found += [
+                [(each, by)] for each in (lower, shape, spelling["last 2"], spelling["last 3"])
+            ]
+            found += [[(lower, 2 * by)], [(lower, 0), (lower, by)], [(shape, 0), (shape, by)]]
+    return [each for each in found if all(-behind <= by <= ahead for _, by in each)]
+
+
+def _attributes(names: list[Hashable], words: Hashable) -> dict[str, int]:
+    prefix = f"{words}: "
+    return {
+        str(name).removeprefix(prefix): column
+        for column, name in enumerate(names)
+        if str(name).startswith(prefix)
+    }

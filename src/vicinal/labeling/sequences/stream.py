@@ -3,27 +3,32 @@
 from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Number
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal.context.trailing import Trailing
+from vicinal.context.multiscale import Trailing
 from vicinal.errors import InputError
-from vicinal.familiarity.findings import NOTABLE, judge
-from vicinal.kernels.probabilities import likeliest
-from vicinal.labeling.sequences.patterns import WIDEST
+from vicinal.familiarity import NOTABLE, judge
+from vicinal.kernels.pointwise import likeliest
 from vicinal.labeling.sequences.predictor import SequencePredictor
-from vicinal.labeling.sequences.rows import complete, ordering
-from vicinal.labeling.sequences.series import SequenceScene, along_x
-from vicinal.labeling.stack.stage_input import StageInput
+from vicinal.labeling.sequences.rows import Timing, complete, ordering
+from vicinal.labeling.sequences.series import WIDEST, SequenceScene, along_x
 from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.workspace import Workspace
+from vicinal.settings import is_auto, whole_number
+from vicinal.stack.settings import StackSettings
+from vicinal.stack.stage import StageInput
 
 _REMEMBERED = 4096  # names of sequences that have ended
 _JUDGED = 1024  # the fewest rows whose familiarity is measured, but for the last ones
+_STAGES = 2  # each further one would shorten the others' view
+_MOST_FOR_FEATURES = 3
 
 
 class Stream:
@@ -235,3 +240,43 @@ class _Stretch:
         return flat(
             np.ascontiguousarray(field.read((slice(0, 1), slice(0, 1), slice(start, stop))))
         )
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """An epoch's ``windows`` look so many rows ahead.
+
+    The ``features`` and the ``context`` of each of the later ``stages`` count in epochs, if there
+    are any. The views of all of them add up.
+    """
+
+    windows: int
+    features: int
+    context: int
+    stages: int
+
+    @classmethod
+    def of(
+        cls, setting: Any, timing: Timing, epoch: int, stack: StackSettings
+    ) -> "Lookahead | None":
+        if setting is None:
+            return None
+        check_live(stack)
+        if not is_auto(stack.context):
+            raise InputError("With a lookahead, leave `context` at 'auto': the others see ahead.")
+        if isinstance(setting, Number):
+            rows = whole_number("lookahead, in rows,", setting, 0)
+        else:
+            rows = int(timing.duration("lookahead", setting) / timing.mean + 1e-6)
+        several = isinstance(stack.classifier, list | tuple)
+        stages = len(stack.classifier) if several else _STAGES
+        stages = stages if is_auto(stack.stages) else whole_number("stages", stack.stages, 1)
+        windows = min(rows, 2 * epoch) if epoch > 1 else 0
+        left = (rows - windows) // epoch
+        context = (left - min(-(-left // 2), _MOST_FOR_FEATURES)) // max(stages - 1, 1)
+        return cls(windows, left - context * (stages - 1), context, stages)
+
+
+def check_live(stack: StackSettings) -> None:
+    if stack.cut_weight() or stack.shifts is not None:
+        raise InputError("graph_cut and shifts see ahead, so they don't go with a lookahead.")

@@ -1,1 +1,0 @@
-"""What people drew on images in other tools, in pixel coordinates."""

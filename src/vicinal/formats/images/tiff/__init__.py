@@ -1,1 +1,0 @@
-"""TIFF: plain, ImageJ, OME and GeoTIFF."""

@@ -1,0 +1,1 @@
+"""Training labels from files: masks, map polygons, and what people drew in other tools."""

@@ -1,0 +1,330 @@
+"""Opens other tools' annotations, and finds the image that each was drawn on."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from vicinal.errors import InputError, listed, note
+from vicinal.io.annotations.shapes import Annotations, Sheet, sizes_of
+from vicinal.io.catalog import (
+    FORMATS,
+    IMAGE_SUFFIXES,
+    VECTOR_SUFFIXES,
+    DrawingFormat,
+    collection_of,
+    is_folder,
+    is_image,
+    members_in,
+    on_disk,
+    stem_of,
+    suffix_of,
+)
+from vicinal.io.decoding import decoding, how_to_export, safe
+from vicinal.io.images import arrays as hdf5
+from vicinal.io.images.image_file import ImageFile
+from vicinal.io.images.opening import frames_of, open_frames, squeezed
+from vicinal.io.inputs import candidates_in_trees, check_file, entries_of, list_images
+from vicinal.io.pairing import named_as_masks
+
+_PLAIN_ARRAYS = (".h5", ".hdf5", ".npy")  # whose axes are whatever a project says
+_ABOUT_ROIS = re.compile(r"(^|[-_. ])(roi[-_ ]?set|rois?)(?![a-z])[-_. ]?", re.IGNORECASE)
+# QuPath names an export after the image's whole name, and then its series.
+_IMAGE_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})( - .*)?$", re.IGNORECASE)
+# Bio-Formats numbers the series that have no name, from 1 or from 0.
+_NUMBERED = re.compile(r".*(?:#|\(series )(\d+)\)?|(?:ScanRegion|Image[:_]?)(\d+)", re.IGNORECASE)
+
+
+def _rows(path: Path) -> list[DrawingFormat]:
+    suffix = suffix_of(path)
+    return [row for row in FORMATS if isinstance(row, DrawingFormat) and suffix in row.suffixes]
+
+
+def tools_for(path: Path) -> str:
+    """Name the formats that a file of this name could have, if any."""
+    return " or ".join(row.name for row in _rows(path))
+
+
+def read_annotations(path: Path, field: str | None = None) -> Annotations | None:
+    """Return None for a file that none of the tools wrote."""
+    load = cache(lambda loader: loader(path))
+    for row in _rows(path):
+        with decoding(path, tools_for(path)):
+            content = load(row.load)
+        with decoding(path, row.name):
+            if annotations := row.read(path, content, field):
+                return annotations
+    return None
+
+
+def open_annotated(
+    file: Annotations,
+    sheet: Sheet,
+    path: Path,
+    axes: str | None,
+    spacing: tuple[float, ...] | None,
+    as_stored: bool,
+) -> list[ImageFile]:
+    """Open a sheet's image at ``path``, with the axes that it has in its project, if any."""
+
+    def opened(letters: str | None) -> list[ImageFile]:
+        if sheet.dataset is None:
+            return open_frames(path, letters, spacing, as_stored=as_stored)
+        image = hdf5.describe_hdf5(file.path, as_mask=False, member=sheet.dataset)
+        return frames_of(replace(image, name=str(path)), letters, spacing)
+
+    if axes or not sheet.axes:
+        return opened(axes)
+    stated = ["".join(a for a, n in sheet.axes.items() if n != 1 or a in "YX"), "".join(sheet.axes)]
+    is_plain = sheet.dataset or suffix_of(path) in _PLAIN_ARRAYS
+    # ilastik puts channels last, wherever a picture's file has them.
+    for letters in stated if is_plain else [None, *stated]:
+        with suppress(InputError):
+            frames = [squeezed(frame) for frame in opened(letters)]
+            sizes = {"T": len(frames), "C": 1, **sizes_of(frames[0])}
+            if all(sheet.axes.get(letter, 1) in (0, sizes[letter]) for letter in "TZYX"):
+                return frames
+    shape = ", ".join(f"{letter} {length or '?'}" for letter, length in sheet.axes.items())
+    frames = opened(None)  # If it can't be opened at all, that is the message.
+    raise InputError(
+        f"{path} has {len(frames)} time point(s) of the shape {frames[0].shape}, but its strokes "
+        f"in {file.path} were painted on {shape}. Give the image as it was then."
+    )
+
+
+class Pair(NamedTuple):
+    """A ``sheet`` of a ``file``, and the ``image`` that it was drawn on."""
+
+    file: Annotations
+    sheet: Sheet
+    image: Path
+
+
+def is_project(path: Path) -> bool:
+    return suffix_of(path) == ".ilp"
+
+
+def sources_of(source: Path, labels: Path | None, moved: Path | None) -> tuple[Path, Path]:
+    """Return where the images and labels are. A project has both, unless its images ``moved``."""
+    if is_project(source):
+        if labels is not None:
+            raise InputError(f"{source} holds its own labels. Leave out {labels}.")
+        return moved or source, source
+    if moved is not None:
+        raise InputError(f"--images goes with an ilastik project, but {source} is none. Omit it.")
+    if labels is None:
+        raise InputError(how_to_export(source) or f"Give the masks or annotations after {source}.")
+    return source, labels
+
+
+def find_annotations(source: Path, labels: Path, field: str | None) -> list[Annotations]:
+    """Read the file or the folder, unless it holds masks or a GIS layer."""
+    if not is_folder(labels):
+        if not tools_for(labels):
+            return []
+        check_file(labels)
+        found = read_annotations(labels, field)
+        if found is None and suffix_of(labels) not in VECTOR_SUFFIXES:
+            raise InputError(
+                f"{labels} doesn't hold {tools_for(labels)}. Export the annotations as that, or "
+                "as masks."
+            )
+        return [found] if found else []
+    visible = entries_of(labels)
+    paths = [path for path in visible if tools_for(path) and not is_project(path)]
+    masks = [path for path in visible if is_image(path)]
+    folder = source if is_folder(source) else on_disk(source).parent
+    if paths and folder.exists() and folder.samefile(labels):
+        masks = sorted(named_as_masks(masks))
+    if masks or not paths:
+        return []
+    files = {path: read_annotations(path, field) for path in paths if path.is_file()}
+    read = [file for file in files.values() if file]
+    others = [path for path in visible if suffix_of(path) in VECTOR_SUFFIXES or path in files]
+    others = [path for path in others if not files.get(path)]
+    if not any(sheet.shapes for file in read for sheet in file.sheets) and others:
+        return []
+    if others:
+        names = listed([path.name for path in others])
+        note(f"In {labels}, skipped files that hold no annotations in pixels: {names}.")
+    return read
+
+
+def pair_sheets(source: Path, labels: Path, files: Sequence[Annotations]) -> list[Pair]:
+    """Find each sheet's image in ``source``, and name what has no partner."""
+    if is_project(labels):
+        (project,) = files
+        moved = None if source == labels else source
+        return [Pair(project, each, _linked(project, each, moved)) for each in project.sheets]
+    beside = [path for path in entries_of(source) if tools_for(path)] if is_folder(source) else []
+    images = list_images(source, [labels, *beside, *(file.path for file in files)])
+    by_stem = defaultdict(list)
+    for image in images:
+        by_stem[stem_of(image)].append(image)
+    by_series = _by_series([file.path for file in files if not file.lists_images], images)
+    own_names = [_as_image(f.path) for f in files if not f.lists_images and f.path not in by_series]
+    found_names = candidates_in_trees(images, source, own_names, labels)
+    by_name = {name: image for image, names in found_names.items() for name in names}
+    pairs, missing = [], []
+    for file in files:
+        for sheet in file.sheets:
+            named = None if file.lists_images else by_name.get(_as_image(file.path))
+            named = by_series.get(file.path, named)
+            # Files are renamed more often than what they state is, so the very same stem wins.
+            is_exact = named is not None and stem_of(named) == stem_of(file.path)
+            found = named if is_exact else _stated(file, sheet.image, by_stem) or named
+            if found is None and _is_meant_for(images, file, labels):
+                found = images[0]
+            if found is None:
+                missing.append(sheet.image if file.lists_images else file.path.name)
+            else:
+                pairs.append(Pair(file, sheet, found))
+    if not pairs:
+        raise InputError(
+            f"No annotation in {labels} belongs to an image in {source}: {listed(missing)}. Give "
+            "the images that were annotated, and name each file of annotations after its image."
+        )
+    if missing:
+        note(f"Skipped annotations whose image isn't in {source}: {listed(missing)}.")
+    if bare := sorted(set(images).difference(pair.image for pair in pairs)):
+        note(f"Skipped images without annotations: {listed([path.name for path in bare])}.")
+    return _without_namesakes(pairs)
+
+
+def _as_image(path: Path) -> Path:
+    """Return a name that pairs as a mask's does: ``a.tif_RoiSet.zip`` is about ``a``."""
+    stem = _IMAGE_SUFFIX.sub("", _ABOUT_ROIS.sub(r"\1", stem_of(path)).strip("-_. "))
+    return path.parent / f"{stem}.png"
+
+
+def _by_series(exports: Sequence[Path], images: Sequence[Path]) -> dict[Path, Path | None]:
+    """Pair the exports that QuPath called ``scan.lif - series``, if ``scan.lif`` has several."""
+    collections = {each for image in images if (each := collection_of(image))}
+    found: dict[Path, Path | None] = {}
+    whole: dict[Path, Path] = {}
+    for export in exports:
+        stem = stem_of(export)
+        if " - " not in stem:
+            continue
+        owners = [
+            (collection, stem.removeprefix(f"{name} - "))
+            for collection in sorted(collections)
+            for name in (collection.name, stem_of(collection))
+            if stem.startswith(f"{name} - ")
+        ]
+        if alike := [image for image in images if stem_of(image) == stem]:
+            found[export] = _nearest(alike, export)
+        elif owners:
+            collection = _nearest([each for each, _ in owners], export)
+            member = _member(collection, dict(owners)[collection])
+            found[export] = member if member in images else None
+        elif _IMAGE_SUFFIX.search(stem):
+            first = whole.setdefault(_as_image(export), export)
+            if stem_of(first) != stem and suffix_of(export) not in (".roi", ".zip"):
+                raise InputError(
+                    f"{first} and {export} are about different series of a file that isn't among "
+                    "the images. Give that file, or name each export after its image."
+                )
+    return found
+
+
+def _nearest(paths: Sequence[Path], export: Path) -> Path:
+    return max(paths, key=lambda path: _shared_end(path.parent, export.absolute().parent))
+
+
+def _member(collection: Path, series: str) -> Path | None:
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).casefold()  # File names can't hold every sign.
+
+    members = members_in(collection)
+    for spelled in safe, letters:
+        if len(alike := [m for m in members if spelled(m.name) == spelled(series)]) == 1:
+            return alike[0]
+    if not (numbered := _NUMBERED.fullmatch(series)):
+        return None
+    index = int(numbered[1]) - 1 if numbered[1] else int(numbered[2])
+    return members[index] if 0 <= index < len(members) else None
+
+
+def _stated(file: Annotations, name: str, by_stem: dict[str, list[Path]]) -> Path | None:
+    stated = Path(PureWindowsPath(name).as_posix())
+    found = by_stem.get(stem_of(stated), []) if name else []
+    fits = [(_shared_end(image, stated), image.parent == file.path.parent) for image in found]
+    best = [image for image, fit in zip(found, fits, strict=True) if fit == max(fits)]
+    if len(best) > 1:
+        raise InputError(
+            f"{file.path} is about {name}, which could be {best[0]} or {best[1]}. Give only the "
+            "folder that it belongs to, or keep it beside its images."
+        )
+    return best[0] if best else None
+
+
+def _shared_end(image: Path, stated: Path) -> int:
+    ours, theirs = image.absolute().parts, stated.parts
+    return sum(ours[-count:] == theirs[-count:] for count in range(1, len(theirs) + 1))
+
+
+def _is_meant_for(images: Sequence[Path], file: Annotations, labels: Path) -> bool:
+    """A lone image takes a file that was given by itself, or ROIs that name no other image."""
+    if len(images) > 1 or len(file.sheets) > 1:
+        return False
+    if file.path == labels:
+        return True
+    stem = stem_of(_as_image(file.path))
+    others = (stem_of(path) for path in on_disk(images[0]).parent.iterdir() if is_image(path))
+    return not stem or (suffix_of(file.path) == ".roi" and stem not in others)
+
+
+def _without_namesakes(pairs: list[Pair]) -> list[Pair]:
+    """Where a file lists images of one name in several folders, keep the one that was given."""
+    rivals = defaultdict(list)
+    for pair in pairs:
+        rivals[pair.file, pair.image].append(pair)
+    kept = []
+    for (file, image), own in rivals.items():
+        paths = [Path(PureWindowsPath(pair.sheet.image).as_posix()) for pair in own]
+        fits = [_shared_end(image, path) for path in paths]
+        if fits.count(max(fits)) > 1:
+            raise InputError(
+                f"{file.path} lists several images that could be {image}: {listed(paths)}. "
+                "Keep the images in folders of those names."
+            )
+        kept.append(own[fits.index(max(fits))])
+        if others := [path for path, fit in zip(paths, fits, strict=True) if fit < max(fits)]:
+            note(f"Skipped annotations of other images named {image.name}: {listed(others)}.")
+    return kept
+
+
+def _linked(project: Annotations, sheet: Sheet, moved: Path | None) -> Path:
+    """Return where a project's image is: where it says, or ``moved`` to that folder or file."""
+    if sheet.dataset is not None:
+        return project.path / f"{project.sheets.index(sheet) + 1} {safe(sheet.image)}"
+    if re.search(r"\*|://|\.\w{2,5}[:;]", sheet.image):
+        raise InputError(
+            f"{project.path} takes an image from a sequence of files or a server: {sheet.image}. "
+            "In ilastik's Input Data, set its storage to be copied into the project file."
+        )
+    stated = Path(PureWindowsPath(sheet.image).as_posix())
+    # A dataset's path may follow the file's.
+    parts = stated.parts
+    last = next((i for i, part in enumerate(parts) if suffix_of(Path(part))), len(parts) - 1)
+    if moved is None:
+        places = [project.path.parent / stated, project.path.parent.joinpath(*parts[last:])]
+    elif is_folder(moved) or not moved.exists():
+        check_file(moved)
+        places = [moved.joinpath(*parts[start:]) for start in range(bool(stated.anchor), last + 1)]
+    else:
+        is_meant = len(project.sheets) == 1 or moved.name == parts[last]
+        is_alike = suffix_of(moved) == suffix_of(Path(parts[last]))
+        places = [moved.joinpath(*parts[last + 1 :] * is_alike)] * is_meant
+    for place in places:
+        if on_disk(place).exists():
+            return place
+    raise InputError(
+        f"{project.path} has strokes on {sheet.image}, which isn't "
+        f"{f'in {moved}' if moved else 'there'}. Give its images' folder with --images."
+    )

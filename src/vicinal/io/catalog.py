@@ -1,0 +1,369 @@
+"""Every format, with its suffixes, reader and writer, and what it can hold.
+
+To add one, write a module for it and add a row. Import an optional library only where it is used.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from os.path import isfile
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vicinal.errors import USERS_ERRORS, import_extra
+from vicinal.io import slots
+from vicinal.io.annotations import ilastik, imagej, vectors
+from vicinal.io.annotations import json_formats as coco
+from vicinal.io.annotations import json_formats as labelme
+from vicinal.io.annotations import json_formats as qupath
+from vicinal.io.annotations.shapes import Annotations, load_json
+from vicinal.io.annotations.vectors import Polygons
+from vicinal.io.decoding import safe
+from vicinal.io.images import arrays as hdf5
+from vicinal.io.images import arrays as npy
+from vicinal.io.images import geotiff as geotiff_writing
+from vicinal.io.images import microscopes as czi
+from vicinal.io.images import microscopes as lif
+from vicinal.io.images import microscopes as nd2
+from vicinal.io.images import nifti, ome_zarr, pillow
+from vicinal.io.images import results as keys
+from vicinal.io.images import tiff as tiff_reading
+from vicinal.io.images import tiff as tiff_writing
+from vicinal.io.images.georeferences import sidecar_of
+from vicinal.io.images.image_file import ImageFile, Resolution
+from vicinal.io.images.results import Key, Result
+from vicinal.io.slots import Slot
+from vicinal.io.tables import csv
+from vicinal.io.tables import csv as long_csv
+from vicinal.io.tables import instruments as edf
+from vicinal.io.tables import instruments as las
+from vicinal.io.tables import text as conll
+from vicinal.io.tables import typed as parquet
+from vicinal.io.tables import typed as xlsx
+from vicinal.io.tables.table import Table
+from vicinal.late import pd
+
+
+@dataclass(frozen=True)
+class Format:
+    """What every row has. Messages use the ``name``, which rows of one format share."""
+
+    name: str
+    suffixes: tuple[str, ...]  # in lower case
+    _: KW_ONLY
+    needs: tuple[str, str] | None = None  # the module that writes it, and the extra that has that
+    slot: Slot | None = None  # for the mark of our outputs, which else goes into the file's time
+    store_files: tuple[str, ...] = ()  # If a folder is the file, it holds one of these.
+    # Names what a collection holds. Its reader then takes one of those names as ``member``.
+    members: Callable[[Path], list[str]] | None = None
+
+    def check_installed(self) -> None:
+        if self.needs:
+            import_extra(*self.needs, f"Writing {self.name}")
+
+
+@dataclass(frozen=True)
+class ImageFormat(Format):
+    """``describe(path, as_mask=...)`` reads a header, and leaves the pixels for later."""
+
+    describe: Callable[..., ImageFile]
+    write: Callable[[Path, Result], None] | None = None
+    _: KW_ONLY
+    describe_as_stored: Callable[..., ImageFile] | None = None  # if the first release differed
+    read_resolution: Callable[[Path], Resolution | None] | None = None
+    read_by: str = ""  # the optional module for a format that often lies beside its own exports
+    read_key: Callable[[Path], Key] | None = None  # what a label image says of its values
+    has_sidecars: bool = False  # A world file beside it may place it on a map.
+    holds_stacks: bool = False  # volumes and time series
+    holds_probabilities: bool = False
+    widest_labels: type[np.integer] = np.int64
+    needs_own_header: bool = False  # so it can be written only for a source of its format
+    georeferenced: ImageFormat | None = None  # what is written for a source on a map
+    fallback: str = ".tif"  # for a folder's results that it can't hold
+    remedy: str = "Predict that file to a .tif name."
+
+    def can_write(self, probabilities: bool) -> bool:
+        return self.write is not None and (self.holds_probabilities or not probabilities)
+
+
+@dataclass(frozen=True)
+class AnnotationFormat(Format):
+    """``read`` gets the field of the labels that the user named, and the one that a model knows."""
+
+    read: Callable[[Path, str | None, str | None], Polygons]
+
+
+@dataclass(frozen=True)
+class DrawingFormat(Format):
+    """Shapes in pixels. ``read`` gets what ``load`` returned, and the field that the user named.
+
+    Rows may share a suffix, so it returns None for a file that isn't its tool's.
+    """
+
+    read: Callable[[Path, Any, str | None], Annotations | None]
+    load: Callable[[Path], Any] = lambda _: None
+
+
+@dataclass(frozen=True)
+class TableFormat(Format):
+    """``read`` and ``write`` get the arguments of `files.read_table` and `files.write_table`."""
+
+    read: Callable[[Path, Collection[str], bool], Table]
+    write: Callable[[Path, Table, pd.DataFrame, bool], None] | None = None
+    _: KW_ONLY
+    write_values: Callable[[Path, pd.DataFrame], None] | None = None  # if ``write`` rounds
+    read_long: Callable[[Path, Collection[str]], Table | None] = lambda *_: None  # if it is quicker
+    most_rows: int | None = None  # below the header
+
+
+_picture = partial(
+    ImageFormat,
+    describe=pillow.describe,
+    describe_as_stored=partial(pillow.describe, as_stored=True),
+    read_resolution=pillow.read_resolution,
+    has_sidecars=True,
+)
+_array = partial(ImageFormat, holds_stacks=True, holds_probabilities=True)
+_tiff = partial(
+    _array,
+    describe=tiff_reading.describe,
+    describe_as_stored=partial(tiff_reading.describe, as_stored=True),
+    read_resolution=tiff_reading.read_resolution,
+    has_sidecars=True,
+    read_key=keys.of_tiff,
+    members=tiff_reading.members,
+    slot=slots.TRAILER,
+)
+_nifti = partial(
+    _array,
+    describe=nifti.describe,
+    write=nifti.write,
+    read_key=keys.of_nifti,
+    needs_own_header=True,
+)
+_GEOTIFF = _tiff(
+    "GeoTIFF",
+    (),
+    write=geotiff_writing.write,
+    holds_stacks=False,
+    remedy="Its bands can only be channels, so leave out --axes.",
+)
+_delimited = partial(
+    TableFormat,
+    read=csv.read_table,
+    read_long=long_csv.read,
+    write=long_csv.write,
+    write_values=csv.write_values,
+)
+TEXT = _delimited("text", (".txt",))
+
+FORMATS: list[Format] = [
+    _picture(
+        "PNG",
+        (".png",),
+        write=pillow.write_png,
+        read_key=keys.of_png,
+        widest_labels=np.uint16,
+        slot=slots.PNG,
+    ),
+    _picture("JPEG", (".jpg", ".jpeg"), fallback=".png"),
+    _picture("BMP", (".bmp",), fallback=".png"),
+    _picture("GIF", (".gif",), fallback=".png"),
+    _picture("WebP", (".webp",), fallback=".png"),
+    _tiff("TIFF", (".ome.tif", ".ome.tiff"), write=partial(tiff_writing.write, as_ome=True)),
+    _tiff("TIFF", (".tif", ".tiff"), write=tiff_writing.write, georeferenced=_GEOTIFF),
+    _nifti("NIfTI", (".nii",), slot=slots.TRAILER),
+    _nifti("NIfTI", (".nii.gz",), slot=slots.GZIP),
+    _array(
+        "Zarr",
+        (".ome.zarr", ".zarr"),
+        ome_zarr.describe,
+        ome_zarr.write,
+        read_key=keys.of_zarr,
+        needs=("zarr", "zarr"),
+        store_files=("zarr.json", ".zgroup", ".zarray"),
+        members=ome_zarr.members,
+    ),
+    _array(".npy", (".npy",), npy.describe_npy, npy.write),
+    ImageFormat("HDF5", (".h5", ".hdf5"), hdf5.describe_hdf5, members=hdf5.members, read_by="h5py"),
+    ImageFormat("CZI", (".czi",), czi.describe_czi, members=czi.members_czi, read_by="czifile"),
+    ImageFormat("LIF", (".lif",), lif.describe_lif, members=lif.members_lif, read_by="liffile"),
+    ImageFormat("ND2", (".nd2",), nd2.describe_nd2, members=nd2.members_nd2, read_by="nd2"),
+    DrawingFormat("an ilastik project", (".ilp",), ilastik.read),
+    DrawingFormat("ImageJ ROIs", (".roi", ".zip"), imagej.read, imagej.load),
+    DrawingFormat("LabelMe JSON", (".json",), labelme.read_labelme, load_json),
+    DrawingFormat("COCO JSON", (".json", ".json.gz", ".zip"), coco.read_coco, load_json),
+    DrawingFormat(
+        "QuPath GeoJSON",
+        (".geojson", ".json", ".geojson.gz", ".json.gz", ".geojson.zip", ".zip"),
+        qupath.read_qupath,
+        load_json,
+    ),
+    AnnotationFormat(
+        "GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons, members=vectors.layers
+    ),
+    _delimited("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz")),
+    TableFormat(
+        "Parquet",
+        (".parquet",),
+        parquet.read_parquet,
+        parquet.write_parquet,
+        read_long=parquet.read_long,
+        needs=("pyarrow.parquet", "tables"),
+        slot=slots.PARQUET,
+    ),
+    TableFormat(
+        "xlsx",
+        (".xlsx",),
+        xlsx.read_xlsx,
+        xlsx.write_xlsx,
+        needs=("openpyxl", "tables"),
+        slot=slots.ZIP,
+        most_rows=2**20 - 1,
+    ),
+    TableFormat("EDF", (".edf",), edf.read_edf, read_long=edf.read_long),
+    TableFormat("BDF", (".bdf",), edf.read_edf, read_long=edf.read_long),
+    TableFormat("LAS", (".las",), las.read_las),
+    TableFormat("CoNLL", (".conll", ".iob", ".bio"), conll.read),
+    TableFormat("CoNLL-U", (".conllu",), conll.read_universal),
+    TEXT,
+]
+
+
+F = TypeVar("F", bound=Format)
+
+BY_SUFFIX = {suffix: row for row in FORMATS for suffix in row.suffixes}
+
+
+def _suffixes(kind: type[Format]) -> tuple[str, ...]:
+    return tuple(suffix for suffix, row in BY_SUFFIX.items() if isinstance(row, kind))
+
+
+IMAGE_SUFFIXES = _suffixes(ImageFormat)
+VECTOR_SUFFIXES = _suffixes(AnnotationFormat)
+TABLE_OR_TEXT_SUFFIXES = _suffixes(TableFormat)
+(TEXT_SUFFIX,) = TEXT.suffixes  # a table, or lines of text, or just a folder's notes
+TABLE_SUFFIXES = tuple(suffix for suffix in TABLE_OR_TEXT_SUFFIXES if suffix != TEXT_SUFFIX)
+WRITTEN_TABLE_SUFFIXES = tuple(
+    suffix
+    for suffix, row in BY_SUFFIX.items()
+    if isinstance(row, TableFormat) and row.write and row is not TEXT
+)
+_STORE_SUFFIXES = tuple(suffix for suffix, row in BY_SUFFIX.items() if row.store_files)
+_IN_COLLECTION = re.compile(
+    "|".join(f"{re.escape(suffix)}/" for suffix, row in BY_SUFFIX.items() if row.members), re.I
+)
+
+
+def format_of(path: Path, kind: type[F]) -> F | None:
+    """Return the row that the name picks, if it is of this kind."""
+    row = BY_SUFFIX.get(suffix_of(path))
+    return row if isinstance(row, kind) else None
+
+
+def suffix_of(path: Path) -> str:
+    """Return the format's whole suffix in lower case, or nothing for an unknown format.
+
+    A collection's member has the collection's, and a folder inside a store the store's.
+
+    >>> suffix_of(Path("scan.1.NII.GZ")), suffix_of(Path("Thumbs.db"))
+    ('.nii.gz', '')
+    """
+    own = _own_suffix(on_disk(path))
+    if own or not _is_dir(path):
+        return own
+    return next((s for s in map(_own_suffix, path.absolute().parents) if s in _STORE_SUFFIXES), "")
+
+
+def on_disk(path: Path) -> Path:
+    """Return the file that holds a member such as ``cells.h5/raw``, and any other path as it is."""
+    if not _IN_COLLECTION.search(path.as_posix()):
+        return path
+    return next((each for each in path.parents if isfile(each)), path)  # noqa: PTH113
+
+
+def member_of(path: Path) -> str | None:
+    """Return the rest of the path after `on_disk`, if there is any."""
+    file = on_disk(path)
+    return None if file == path else path.relative_to(file).as_posix()
+
+
+def collection_of(path: Path) -> Path | None:
+    """Return the file or the store that this is a member of."""
+    if not _IN_COLLECTION.search(path.as_posix()):
+        return None
+    stores = (each for each in path.parents if _own_suffix(each) in _STORE_SUFFIXES)
+    file = next(stores, path) if _is_dir(path) else on_disk(path)
+    return None if file == path else file
+
+
+def folder_of(path: Path) -> Path:
+    """Return the folder in which the file lies, or a member's collection."""
+    return (collection_of(path) or path).parent
+
+
+def members_in(path: Path) -> list[Path]:
+    """List a collection. A file that can't be listed has none, and its reader will say why."""
+    row = format_of(path, Format)
+    if row is None or row.members is None or member_of(path) or is_folder(path):
+        return []
+    try:
+        return [path / name for name in row.members(path)]
+    except USERS_ERRORS:
+        return []
+
+
+def _own_suffix(path: Path) -> str:
+    return max(filter(path.name.lower().endswith, BY_SUFFIX), key=len, default="")
+
+
+def stem_of(path: Path) -> str:
+    """Return the name without its format's suffix. A member's starts with its collection's.
+
+    >>> stem_of(Path("scan.1.NII.GZ"))
+    'scan.1'
+    """
+    if collection := collection_of(path):
+        return f"{stem_of(collection)}_{safe(path.relative_to(collection).as_posix())}"
+    return path.name[: len(path.name) - len(_own_suffix(path))]
+
+
+def output_suffix(source: Path, probabilities: bool = False) -> str:
+    """Return the source's suffix, or another if its format can't hold the results.
+
+    >>> [output_suffix(Path(name)) for name in ("a.ome.tif", "a.jpg", "a.tsv", "a.txt")]
+    ['.ome.tif', '.png', '.tsv', '.csv']
+    """
+    suffix = suffix_of(source)
+    if (own := format_of(source, ImageFormat)) and own.has_sidecars and sidecar_of(source):
+        return suffix if own.georeferenced else ".tif"
+    while isinstance(row := BY_SUFFIX[suffix], ImageFormat) and not row.can_write(probabilities):
+        suffix = row.fallback
+    return suffix if isinstance(row, ImageFormat) or suffix in WRITTEN_TABLE_SUFFIXES else ".csv"
+
+
+def is_image(path: Path) -> bool:
+    return suffix_of(path) in IMAGE_SUFFIXES and not is_folder(path)
+
+
+def is_folder(path: Path) -> bool:
+    """A store, or a group or array in one, is an image and not a folder of them."""
+    return _is_dir(path) and suffix_of(path) not in _STORE_SUFFIXES
+
+
+def is_store(folder: Path) -> bool:
+    """Tell whether it really is one, and isn't only named so."""
+    row = format_of(folder, Format)
+    return row is not None and any((folder / name).exists() for name in row.store_files)
+
+
+def _is_dir(path: Path) -> bool:
+    try:
+        return path.is_dir()
+    except PermissionError:  # a link into a closed folder, which whoever opens it will report
+        return False

@@ -1,0 +1,196 @@
+"""Brings a table of text into the form that a `SequenceLabeler` takes."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import tzinfo
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vicinal.conventions import conventions_of
+from vicinal.errors import InputError
+from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, TEXT_SUFFIX, suffix_of
+from vicinal.io.inputs import list_files
+from vicinal.io.tables.clocks import parts_of, row_times
+from vicinal.io.tables.columns import converted, known_features
+from vicinal.io.tables.files import read_table
+from vicinal.io.tables.table import Table
+from vicinal.io.tables.text import LINE, read_lines
+from vicinal.labeling import SequenceLabeler, summarize
+from vicinal.labeling.model import predictor_of
+
+_WHO = re.compile(
+    r"(subj(ect)?|person|participant|patient|volunteer|user|individual|animal|mouse|rat|cow|bird"
+    r"|well|borehole|device|session|trial|recording|file|[ps]?id)[ _.-]?(id|name|no|nr|number)?",
+    re.IGNORECASE,
+)
+_FEWEST_ROWS = 10  # of a recording
+ROLES = ("text", "words", "sequence", "order")  # settings that name a column
+_APART = "Put each recording in a file of its own, and give their folder."
+
+
+def check_restarts(table: Table, times: pd.Series, names: pd.Series | None, remedy: str) -> None:
+    """Refuse runs of rows that cover the same times, which sorting would shuffle together."""
+    for rows in parts_of(names, len(times)):
+        own = times.to_numpy()[rows]
+        back, forth = own[1:] < own[:-1], own[1:] > own[:-1]
+        restarts = back if back.sum() < forth.sum() else forth
+        if not 0 < restarts.sum() < len(rows) / _FEWEST_ROWS:
+            continue
+        runs = np.append(0, np.cumsum(restarts))[np.argsort(own, kind="stable")]
+        if np.count_nonzero(np.diff(runs)) > max(len(rows) / 10, _FEWEST_ROWS * restarts.sum()):
+            raise InputError(
+                f"{table.name}, line {times.index[rows[restarts.argmax() + 1]]}: {times.name!r} "
+                f"starts again, so one sequence would mix several recordings. {remedy}"
+            )
+
+
+def column_of_sequences(
+    table: Table,
+    columns: Collection[str],
+    times: pd.Series | None,
+    labels: pd.Series | None = None,
+) -> str | None:
+    """Return one of the ``columns`` that seems to tell recordings apart.
+
+    Each of its values has one block of rows, or its own series of ``times``. Any name will do
+    for text whose blocks each hold several ``labels``, unless times or depths run through them.
+    """
+    repeats = times is not None and times.duplicated().mean() > 0.25
+    for name in sorted(columns, key=lambda name: not _WHO.fullmatch(name)):
+        is_named = bool(_WHO.fullmatch(name))
+        head = Table.lines(table, name)[:200]  # of its cells, which is quick if it is long
+        is_text = head.str.contains(r"[^\W\d_eE]").all()
+        if not (is_named or is_text or (repeats and head.str.isdigit().all())):
+            continue
+        codes, distinct = pd.factorize(table.text(name))
+        if not 1 < len(distinct) <= len(codes) / _FEWEST_ROWS or (codes < 0).any():
+            continue
+        if repeats and times is not None:
+            pairs = pd.DataFrame({"who": codes, "when": times.to_numpy()})
+            if not pairs.duplicated().any():
+                return name
+        if np.count_nonzero(np.diff(codes)) == len(distinct) - 1:
+            is_varied = labels is not None and labels.groupby(codes).nunique().median() > 1
+            if is_named or (is_text and is_varied and not (times is not None and times.is_unique)):
+                return name
+    return None
+
+
+def list_tables(
+    source: Path, model: SequenceLabeler, besides: Collection[Path] = (), *, or_text: bool = False
+) -> list[Path]:
+    """List tables, ``or_text`` if the model needs no more. Other ``.txt`` files are mere notes."""
+    takes_all = or_text and _takes_plain_text(model)
+
+    def fits(path: Path) -> bool:
+        return takes_all or suffix_of(path) != TEXT_SUFFIX or _is_table_for(path, model)
+
+    return list_files(source, TABLE_OR_TEXT_SUFFIXES, besides, fits)
+
+
+def read_for_model(
+    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
+) -> tuple[Table, pd.DataFrame]:
+    """Read a table, and the model's features as it knows them, whatever they look like there.
+
+    The order stays in the file's own unit, as intervals and bouts have it; see `in_units`.
+    """
+    table, columns = columns_for(_read(path, model), model)
+    columns = on_one_clock(table, columns, model, zone)
+    if model.order is not None:
+        names, times = columns.get(model.sequence), columns[model.order]
+        check_restarts(table, times, names, _APART)
+        if names is None and times.duplicated().mean() > 0.25:
+            used = {table.find(name) for name in needed(model)}
+            if name := column_of_sequences(table, set(table.columns) - used, times):
+                raise InputError(f"{table.name} has several recordings, by {name!r}. {_APART}")
+    return table, columns
+
+
+def columns_for(table: Table, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
+    table, schema = without_padding(table, model), predictor_of(model).schema.table
+    features = known_features(table, schema, summarize(model)["columns"], conventions_of(model))
+    return table, with_roles(dict(features.items()), table, model)
+
+
+def on_one_clock(
+    table: Table, columns: pd.DataFrame, model: SequenceLabeler, zone: tzinfo | None
+) -> pd.DataFrame:
+    if model.order is not None:
+        names = columns.get(model.sequence)
+        columns[model.order] = row_times(table, columns[model.order], str(model.order), names, zone)
+    return columns
+
+
+def in_units(
+    table: Table, columns: pd.DataFrame, order: Any, units: dict[str, str]
+) -> pd.DataFrame:
+    """Return the columns with their order in the model's unit, in which it knows steps and gaps."""
+    if str(order) not in units or not table.units:
+        return columns
+    columns = columns.copy(deep=False)
+    own = columns[order].rename(table.find(str(order)))
+    columns[order] = converted(table, own, units[str(order)])
+    return columns
+
+
+def read_to_label(
+    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
+) -> tuple[Table, pd.DataFrame]:
+    """Read a table as `read_for_model` does, or plain text if the model needs no more."""
+    may_be_text = suffix_of(path) == TEXT_SUFFIX and _takes_plain_text(model)
+    if not may_be_text or _is_table_for(path, model):
+        return read_for_model(path, model, zone)
+    table = read_lines(path)
+    # The file is one sequence without gaps, and rows at one position stay in their order.
+    constants = {name: 0 for name in (model.sequence, model.order) if name is not None}
+    return table, pd.DataFrame({model.text: table.lines(LINE), **constants})
+
+
+def _takes_plain_text(model: SequenceLabeler) -> bool:
+    return model.text is not None and model.words is None and not summarize(model)["columns"]
+
+
+def _is_table_for(path: Path, model: SequenceLabeler) -> bool:
+    """Tell a ``.txt`` table that has the model's columns from prose, such as a folder's notes."""
+    with suppress(InputError, OSError):
+        table = _read(path, model)
+        is_prose = _takes_plain_text(model) and (len(table.columns) == 1 or table.lines_above)
+        return not is_prose and all(map(table.find, needed(model)))
+    return False
+
+
+def needed(model: SequenceLabeler) -> list[str]:
+    names = (getattr(model, role) for role in ROLES)
+    return [*summarize(model)["columns"], *(str(name) for name in names if name is not None)]
+
+
+def _read(path: Path, model: SequenceLabeler) -> Table:
+    missing, holds_lines = conventions_of(model).missing, model.text is not None
+    return read_table(
+        path, needed(model), missing=missing, holds_lines=holds_lines, may_be_long=True
+    )
+
+
+def without_padding(table: Table, model: SequenceLabeler) -> Table:
+    """Drop rows of empty cells, where a blank line of text would have had a sequence or order."""
+    return table.without_empty_rows() if model.text and (model.sequence or model.order) else table
+
+
+def with_roles(columns: dict[Any, pd.Series], table: Table, model: SequenceLabeler) -> pd.DataFrame:
+    readers: tuple[Any, ...] = (table.lines, partial(_words, table), table.groups, table.positions)
+    for role, read in zip(ROLES, readers, strict=True):
+        if (name := getattr(model, role)) is not None:
+            columns[name] = read(str(name))
+    return pd.DataFrame(columns, copy=False)
+
+
+def _words(table: Table, column: str) -> pd.Series:
+    """Read words as typed: "NA" and "1.0" are words like any other."""
+    words = table.lines(column).str.strip().astype(object)
+    return words.where(words != "", None)

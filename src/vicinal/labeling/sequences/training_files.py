@@ -1,0 +1,354 @@
+"""Reads labeled tables, to fit a `SequenceLabeler` to them or to score one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vicinal.commands.job import Job
+from vicinal.commands.score_files import assess_files, stage_scores
+from vicinal.commands.settings import apply_settings
+from vicinal.commands.training_sets import TrainingSet
+from vicinal.conventions import Conventions, conventions_of
+from vicinal.errors import InputError, listed, naming
+from vicinal.familiarity import one_warning
+from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, TABLE_SUFFIXES, is_folder
+from vicinal.io.inputs import list_files, name_of
+from vicinal.io.tables.clocks import parts_of, zone_of
+from vicinal.io.tables.columns import (
+    MARKERS,
+    check_classes,
+    column_notes,
+    converted,
+    feature_names,
+    markers_in,
+    row_counters,
+    spelling_notes,
+    title_notes,
+    units_of,
+    unmet_markers,
+)
+from vicinal.io.tables.files import read_table
+from vicinal.io.tables.table import Table
+from vicinal.labeling import SequenceLabeler, summarize
+from vicinal.labeling.sequences.intervals import LABEL, Intervals
+from vicinal.labeling.sequences.rows import Rows, Timing, steps_of
+from vicinal.labeling.sequences.scoring import named_sequences
+from vicinal.labeling.sequences.tables import (
+    ROLES,
+    check_restarts,
+    column_of_sequences,
+    in_units,
+    list_tables,
+    on_one_clock,
+    read_for_model,
+    with_roles,
+    without_padding,
+)
+
+_JITTER, _MANY = 0.25, 0.05
+_NOTED_ROWS = 200_000
+
+
+def timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> list[str]:
+    if model.order is None:
+        return []
+    names = [name for name in (model.sequence, model.order) if name is not None]
+    rows = Rows.of([table[names] for table in tables])
+    arranged = rows.arranged(model.sequence, model.order)
+    steps, timing = steps_of(arranged), Timing.of(rows, model.order, arranged)
+    is_gap, unit = steps > timing.largest_step("auto"), " s" * timing.timed
+    uneven = (steps > 0) & ~is_gap & (np.abs(steps / timing.median - 1) > _JITTER)
+    notes = []
+    if is_gap.any():
+        notes.append(
+            f"Gaps in {model.order!r}: {is_gap.sum():,}, the longest {steps.max():g}{unit}, where "
+            f"the usual step is {timing.median:g}{unit}. Context stops at a long gap."
+        )
+    if repeated := int((steps == 0).sum()):
+        notes.append(f"Rows that repeat the {model.order!r} before: {repeated:,}. All are kept.")
+    if uneven.sum() > _MANY * len(steps):
+        notes.append(
+            f"The steps of {model.order!r} are irregular: {uneven.mean():.0%} are far from the "
+            f"usual {timing.median:g}{unit}. The rows are taken as evenly spaced."
+        )
+    return notes
+
+
+def read_sequences(
+    source: Path,
+    *,
+    label: str | None = None,
+    intervals: Path | None = None,
+    group: str | None = None,
+    drop: Sequence[str] = (),
+    settings: Sequence[str] = (),
+    missing: Sequence[str] = (),
+    timezone: str | None = None,
+    **parameters: Any,
+) -> TrainingSet:
+    """Read a table, or a folder of them. Every column without another role is a feature."""
+    steps = {key: _step(parameters[key]) for key in ("epoch", "lookahead") if key in parameters}
+    model = SequenceLabeler(**parameters | steps)
+    apply_settings(model, settings)
+    zone = zone_of(timezone)
+    suffixes = TABLE_SUFFIXES if is_folder(source) else TABLE_OR_TEXT_SUFFIXES
+    files = list_files(source, suffixes, [intervals] if intervals else ())
+    wanted = [
+        str(name) for name in [model.order if intervals else label or LABEL] if name is not None
+    ]
+    read = partial(
+        read_table, missing=missing, holds_lines=model.text is not None, may_be_long=True
+    )
+    tables = [read(file, wanted) for file in files]
+    first = tables[0]
+    by_interval = intervals is not None or first.intervals is not None
+    is_named, label = label is not None, label or first.roles.get("label", LABEL)
+    if not by_interval:
+        label = first.require(label, "Name the column of labels with --label, or give --intervals.")
+    group = None if group is None else first.require(group)
+    dropped = {first.require(name) for name in drop}
+    notes = title_notes(first) + _find_roles(model, first, label, dropped, by_interval, len(files))
+    tables = [without_padding(table, model) for table in tables]
+    taken = {group, first.find(label), *(getattr(model, role) for role in ROLES), *dropped}
+    features = feature_names(first, taken) if first.has_features else []
+    own = _features(tables, features, taken)
+    labels = pd.Series() if by_interval else pd.concat([table.text(label) for table in tables])
+    if markers := markers_in((column for each in own for column in each.values()), labels):
+        tables = [replace(table, missing=(*table.missing, *markers)) for table in tables]
+        own = _features(tables, features, taken)
+    unmet = unmet_markers(column for each in own for column in each.values())
+    units = units_of(tables, [*features, *([str(model.order)] if model.order else [])])
+    X = []
+    for table, columns in zip(tables, own, strict=True):
+        columns = {name: converted(table, columns[name], units.get(name)) for name in features}
+        X.append(on_one_clock(table, with_roles(columns, table, model), model, zone))
+    known = _labels_in_settings(model)
+    if by_interval:
+        given = Intervals(
+            intervals, files, label, model.sequence, known, not is_named, zone, missing
+        )
+        y = [
+            given.labels(file, table, columns.get(model.order), columns.get(model.sequence))
+            for file, table, columns in zip(files, tables, X, strict=True)
+        ]
+        given.finish()
+        files = [*files, *given.files]
+    else:
+        y = [table.text(label, known) for table in tables]
+    if model.ignore_label is not None:
+        y = [labels.where(labels != str(model.ignore_label), None) for labels in y]
+    if first.has_features:
+        classes = pd.concat(y).drop_duplicates()
+        check_classes(intervals or source, classes.dropna() if by_interval else classes)
+    for table, columns, labels in zip(tables, X, y, strict=True):
+        # Over several files, a category that has one block in each may well be a feature.
+        _check_one_sequence(
+            table,
+            columns,
+            labels if len(X) == 1 else None,
+            [*features, *filter(None, [group])],
+            model,
+        )
+    groups = None if group is None else [table.groups(group) for table in tables]
+
+    counters = _counters(X, features, model)
+    features = [name for name in features if name not in counters]
+    X = [
+        in_units(table, columns.drop(columns=counters) if counters else columns, model.order, units)
+        for table, columns in zip(tables, X, strict=True)
+    ]
+    values = pd.concat([pd.concat([X[i][features], y[i]], axis=1) for i in range(len(X))])
+    values = values[:: -(-len(values) // _NOTED_ROWS)]
+    notes += column_notes(first, taken, counters) + spelling_notes(values) + timing_notes(X, model)
+    arguments = {"X": X, "y": y, "groups": groups}
+    return TrainingSet(
+        model,
+        arguments if len(X) > 1 else {name: each and each[0] for name, each in arguments.items()},
+        source,
+        intervals or source,
+        files,
+        names=list(map(name_of, files[: len(X)])) if len(X) > 1 else None,
+        notes=notes,
+        naming=partial(naming, source),
+        conventions=Conventions(
+            columns={"label": label} | ({"group": group} if group else {}),
+            missing=tables[0].missing,
+            units=units,
+            unmet_markers=unmet,
+        ),
+    )
+
+
+def _check_one_sequence(
+    table: Table,
+    columns: pd.DataFrame,
+    labels: pd.Series | None,
+    features: list[str],
+    model: SequenceLabeler,
+) -> None:
+    names, times = columns.get(model.sequence), columns.get(model.order)
+    if times is None and (clock := table.find("time")) in features:
+        times = columns[clock] if columns[clock].dtype.kind == "f" else None
+    if names is None and (name := column_of_sequences(table, features, times, labels)):
+        raise InputError(
+            f"{table.name} seems to hold several sequences, which its column {name!r} tells "
+            f"apart. Give --sequence {name}, or leave that column out if it is one recording."
+        )
+    if times is not None:
+        remedy = "Give --sequence a column that tells them apart, or put each in a file of its own."
+        check_restarts(table, times, names, remedy)
+
+
+def _counters(X: list[pd.DataFrame], features: list[str], model: SequenceLabeler) -> list[str]:
+    """Return the features that count the rows of every table, unless they are all there is."""
+    found = features
+    for columns in X:
+        parts = parts_of(columns.get(model.sequence), len(columns))
+        found = row_counters(columns[found], parts)
+    return found if found != features or model.text or model.words else []
+
+
+def _step(text: str) -> Any:
+    """Read a number as one, and leave a duration to the model."""
+    with suppress(ValueError):
+        return int(text) if text.isdigit() else float(text)
+    return None if text.lower() == "none" else text
+
+
+def _find_roles(
+    model: SequenceLabeler, table: Table, label: str, dropped: set[str], by_interval: bool, n: int
+) -> list[str]:
+    """Set the model's columns as the table spells them, with the format's own as defaults."""
+    named = {role: getattr(model, role) for role in ROLES}
+    roles = {
+        role: table.roles.get(role) if name is None else table.require(str(name))
+        for role, name in named.items()
+    }
+    notes, busy = [], {None, label, *roles.values(), *dropped}
+    if roles["sequence"] is None and table.find("sequence") not in busy:
+        roles["sequence"] = table.require("sequence")
+        notes.append(f"The column {roles['sequence']!r} tells the sequences apart.")
+    elif roles["sequence"] is None:
+        what = "Each file" if n > 1 else "The table"
+        notes.append(f"{what} is read as one sequence. If it holds several, give --sequence.")
+    if by_interval and roles["order"] is None and table.find("time") not in busy:
+        roles["order"] = table.require("time")
+        notes.append(f"The intervals refer to the column {roles['order']!r}.")
+    elif by_interval and roles["order"] is None:
+        notes.append("The intervals count each sequence's rows from 0. For times, give --order.")
+    columns = [name for name in (label, *roles.values()) if name is not None]
+    if len(set(columns)) < len(columns):
+        raise InputError(
+            f"{table.name}: --label, --text, --words, --sequence and --order each need their own "
+            "column."
+        )
+    model.set_params(**roles)
+    return notes
+
+
+def _features(
+    tables: list[Table], names: list[str], taken: set[str | None]
+) -> list[dict[str, pd.Series]]:
+    """Read the first table's features from all. One that is text in any is text in all."""
+    first = tables[0]
+    for table in tables[1:] if first.has_features else ():
+        if extra := [name for name in feature_names(table, taken) if not first.find(name)]:
+            raise InputError(
+                f"{table.name} has columns that {first.name} lacks: {listed(extra)}. "
+                "Give all files the same columns."
+            )
+    found = [{name: table.feature(name) for name in names} for table in tables]
+    for name in names:
+        if len({columns[name].dtype.kind == "f" for columns in found}) > 1:
+            for table, columns in zip(tables, found, strict=True):
+                columns[name] = table.text(name)
+    return found
+
+
+def _labels_in_settings(model: SequenceLabeler) -> list[str]:
+    """Return the labels that the model's settings refer to, which the tables must spell so."""
+    weighted = model.class_weight if isinstance(model.class_weight, dict) else ()
+    ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
+    return [*ignored, *(each for each in weighted if isinstance(each, str))]
+
+
+def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> dict[str, Any]:
+    if job.labels is not None:
+        raise InputError(
+            f"{job.model_file} labels tables, which hold their own labels. Leave out {job.labels}, "
+            "or give it as --intervals."
+        )
+    files = list_tables(job.source, model, [job.intervals] if job.intervals else ())
+    zone, conventions = zone_of(job.timezone), conventions_of(model)
+    tables, X = zip(*(read_for_model(path, model, zone) for path in files), strict=True)
+    label = job.label or summarize(model)["label"] or "label"
+    ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
+    known, read = [*model.classes_.tolist(), *ignored], files
+    if job.intervals or tables[0].intervals:
+        intervals = Intervals(
+            job.intervals,
+            files,
+            label,
+            model.sequence,
+            known,
+            not job.label,
+            zone,
+            conventions.missing,
+        )
+        y = [
+            intervals.labels(file, table, own.get(model.order), own.get(model.sequence))
+            for file, table, own in zip(files, tables, X, strict=True)
+        ]
+        intervals.finish()
+        read = [*files, *intervals.files]
+    elif model.classes_.dtype.kind in "iuf":  # Python fitted it, and 1 and 1.0 are one class.
+        y = [table.numbers(label) for table in tables]
+    else:
+        markers = (*conventions.missing, *(each for each in MARKERS if each not in known))
+        y = [replace(table, missing=markers).text(label, known) for table in tables]
+    y = [labels.where(~labels.isin(ignored), None) if ignored else labels for labels in y]
+    X = tuple(
+        in_units(*pair, model.order, conventions.units) for pair in zip(tables, X, strict=True)
+    )
+    names = list(map(name_of, files))
+    with one_warning(renamed={f"Table {index}": file for index, file in enumerate(files)}):
+        assessment = assess_files(model, job, report, read, X=X, y=y, names=names)
+    scores = stage_scores(model, assessment, len(files))
+    scores["training_share"] = model._training_share(X, y)
+    parts = _by_part(model, tables, Rows.of(X), y, names, assessment.case_scores)
+    return {**scores, "error_percent": 100 * (1 - scores["accuracy"]), **parts}
+
+
+def _by_part(
+    model: SequenceLabeler,
+    tables: tuple[Table, ...],
+    rows: Rows,
+    y: list[pd.Series],
+    names: list[str],
+    accuracies: pd.Series,
+) -> dict[str, Any]:
+    """Score each sequence, and each group if the tables have the training's column of groups."""
+    labeled = np.concatenate([labels.notna() for labels in y])
+    if model.ignore_label is not None:
+        labeled &= np.concatenate([labels != model.ignore_label for labels in y])
+    cases = [(name, own) for name, own in named_sequences(rows, model, names) if labeled[own].any()]
+    counts = np.array([labeled[own].sum() for _, own in cases])
+    sums = pd.DataFrame({"rows": counts, "right": counts * accuracies.to_numpy()})
+    keys = {"by_sequence": [name for name, _ in cases]}
+    group = conventions_of(model).columns.get("group")
+    if group and all(table.find(group) for table in tables):
+        groups = np.concatenate([table.groups(group) for table in tables])
+        keys["by_group"] = [groups[own[0]] for _, own in cases]
+    return {
+        key: {
+            str(name): {"rows": int(total["rows"]), "accuracy": total["right"] / total["rows"]}
+            for name, total in sums.groupby(np.array(by), sort=False).sum().iterrows()
+        }
+        for key, by in keys.items()
+    }

@@ -1,1 +1,0 @@
-"""A fitted stack of stages, and the scenes that it labels."""

@@ -1,1 +1,0 @@
-"""Fitting a stack: folds, samples, trials and the stages in turn."""

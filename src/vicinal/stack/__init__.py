@@ -1,0 +1,1 @@
+"""Multi-scale stacked sequential learning. Read `fit` first, and then `predict`."""

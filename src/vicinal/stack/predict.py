@@ -1,0 +1,190 @@
+"""The one way from scenes to labels. The estimators, the commands, the plugin and Dask take it."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass
+from functools import partial, reduce
+from math import log
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.context import Context, MultiScale, Pyramid
+from vicinal.familiarity import Finding, Ranges
+from vicinal.kernels.pointwise import likeliest, reweigh
+from vicinal.lattice.cluster import Cluster
+from vicinal.lattice.fields import Cached, Field, pointwise, stored
+from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
+from vicinal.settings import numbers
+from vicinal.stack.graph_cut import CutCodes
+from vicinal.stack.scene import Scene, each_scene
+from vicinal.stack.stack import Stack
+
+POOLINGS = ("max", "mean")
+_LARGEST_ZOOM = 16
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def zooms_of(shifts: object, contexts: Sequence[Context]) -> tuple[float, ...]:
+    """Return the factor γ^k of each shift k. γ is a built-in context's, or else 2."""
+    gamma = next((c.gamma for c in contexts if isinstance(c, MultiScale | Pyramid)), 2)
+    farthest = round(log(_LARGEST_ZOOM, gamma), 6)
+    listed = numbers("shifts", () if shifts is None else shifts, -farthest, farthest)
+    return tuple(float(gamma) ** shift for shift in dict.fromkeys(listed or [0]))
+
+
+@dataclass(frozen=True)
+class Shifting:
+    """Runs a stack at each of ``zooms``, and pools the answers.
+
+    With ``features``, those are scaled along with the contexts. Of two classes, the ``rarest`` is
+    the object, whose largest probability a sample keeps.
+    """
+
+    zooms: tuple[float, ...]
+    features: bool
+    pooling: str
+    rarest: int
+
+    @property
+    def states_size(self) -> bool:
+        """Whether the zooms say that things are larger, or smaller, whatever the pixel size."""
+        return not min(self.zooms) <= 1 <= max(self.zooms)
+
+    def run(self, stack: Stack, scene: Scene, work: Workspace, task: str) -> Iterator[Field]:
+        """Yield each stage's probabilities, like `Stack.run`."""
+        scene.view(work)  # what it finds out about the scene holds for the zoomed copies too
+        runs = [
+            stack.run(scene.zoomed(zoom), work, task)
+            if self.features
+            else stack.run(scene, work, task, zoom)
+            for zoom in self.zooms
+        ]
+        pool = _mean if self.pooling == "mean" else partial(_largest, self.rarest)
+        for answers in zip(*runs, strict=True):
+            yield pointwise(pool, answers, answers[0].count) if len(answers) > 1 else answers[0]
+
+
+def _mean(*answers: NDArray) -> NDArray:
+    return reduce(np.add, answers) / np.float32(len(answers))
+
+
+def _largest(rarest: int, *answers: NDArray) -> NDArray:
+    largest = reduce(np.maximum, answers)
+    if len(largest) > 2:
+        return reweigh(largest, np.ones(len(largest)))
+    largest[1 - rarest] = 1 - largest[rarest]
+    return largest
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What to compute: the ``labels``, also of ``every_stage``, and the final ``probabilities``."""
+
+    labels: bool = True
+    probabilities: bool = False
+    every_stage: bool = False
+
+
+LABELS, PROBABILITIES, BOTH = Outputs(), Outputs(False, True), Outputs(True, True)
+EVERY_STAGE = Outputs(every_stage=True)
+
+
+@dataclass(frozen=True)
+class Prediction(Generic[T]):
+    """What was `Outputs`: the labels ``by_stage``, and the probabilities.
+
+    Of an image, it also tells how ``unfamiliar`` that is.
+    """
+
+    by_stage: list[T]
+    stored_probabilities: T | None
+    unfamiliar: Finding | None = None
+
+    @property
+    def labels(self) -> T:
+        return self.by_stage[-1]
+
+    @property
+    def probabilities(self) -> T:
+        assert self.stored_probabilities is not None
+        return self.stored_probabilities
+
+    def map(self, labels: Callable[[T], R], probabilities: Callable[[T], R]) -> "Prediction[R]":
+        found = None if self.stored_probabilities is None else probabilities(self.probabilities)
+        return Prediction(list(map(labels, self.by_stage)), found, self.unfamiliar)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fitted ``stack``, and how to run it. Each kind of input adds its way to scenes and back.
+
+    ``memory`` is the bytes for whole arrays. With a ``cut_weight``, a graph cut gives the labels.
+    If it ``refuses``, input that lies mostly outside the training's ``ranges`` is an error.
+    """
+
+    stack: Stack
+    classes: NDArray
+    shifting: Shifting
+    cut_weight: float
+    threads: int
+    memory: int | None
+    _: KW_ONLY
+    ranges: Ranges | None = None
+    refuses: bool = False
+
+    @property
+    def starts_threads(self) -> bool:
+        return any(stage.model.starts_threads for stage in self.stack.stages)
+
+    def workspace(
+        self, folder: Path | None = None, cluster: Cluster | None = None
+    ) -> AbstractContextManager[Workspace]:
+        return workspace(self.threads, self.memory, folder, cluster)
+
+    def run(
+        self, scenes: Sequence[Scene], work: Workspace, wanted: Outputs
+    ) -> list[Prediction[Field]]:
+        """Run the stack once on each scene, and store what is ``wanted``.
+
+        What an earlier run left in the workspace's folder isn't done again.
+        """
+        in_turn = len(scenes) == 1 or work.folder is not None
+        own_task, task = ("Labeling", "") if in_turn else ("", "Labeling")
+        with single_threaded_libraries(self.starts_threads):
+            return each_scene(
+                lambda index: self._answer(scenes[index], work, wanted, own_task),
+                scenes,
+                work,
+                task,
+                scoped=True,
+            )
+
+    def _answer(self, scene: Any, work: Workspace, wanted: Outputs, task: str) -> Prediction[Field]:
+        stages: Any = enumerate(self.shifting.run(self.stack, scene, work, task), 1)
+        by_stage, probabilities = [], None
+        for number, field in stages if wanted.every_stage else deque(stages, 1):
+            is_last = not wanted.every_stage or number == len(self.stack.stages)
+            if scene.is_resampled:  # Each sample is read several times on the way back.
+                field = Cached(field, name=f"resampled {number}")
+                field.prepare(work, task)
+            if wanted.probabilities and is_last:
+                probabilities = stored(scene.restored(field), work, "probabilities", task)
+                field = field if scene.is_resampled else probabilities
+            if wanted.labels:
+                name = f"labels {number}"
+                labels = self._labels(field, scene, work, name, task)
+                by_stage.append(stored(labels, work, name, task))
+        scene.forget()
+        return Prediction(by_stage, probabilities)
+
+    def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
+        """Return each sample's class code, or −1 for no data."""
+        if not self.cut_weight:
+            return pointwise(likeliest, [scene.restored(maps)], 1, np.int32)
+        cut = CutCodes(maps, self.stack.shared.inputs(scene, work), self.cut_weight)
+        return scene.restored(Cached(cut, name=f"cut for {name}"), -1)

@@ -1,1 +1,0 @@
-"""Jobs on files: pairing, fitting, predicting and scoring. All private but `load`."""

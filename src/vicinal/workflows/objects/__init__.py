@@ -1,1 +1,0 @@
-"""The jobs of an `ObjectLabeler`. It opens and writes its files as a `PixelLabeler` does."""

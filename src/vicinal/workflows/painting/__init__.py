@@ -1,1 +1,0 @@
-"""The loop of painting strokes, training and looking, without any viewer."""

@@ -1,1 +1,0 @@
-"""Images with their masks or polygons, from files and back."""

@@ -1,1 +1,0 @@
-"""Tables of sequences, from files and back."""

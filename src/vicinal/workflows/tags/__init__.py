@@ -1,1 +1,0 @@
-"""Tagged images and rows, from files and back."""
