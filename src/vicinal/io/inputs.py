@@ -1,18 +1,15 @@
-"""Lists the input files that a command works on, and finds the masks, maps and groups of each.
-
-``--recursive`` and ``--pick`` hold for a whole command, whatever its kind, so they are set around
-it, and every listing of inputs looks them up.
-"""
+"""Lists the input files that a command works on, and finds the masks, maps and groups of each."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, Self
 
 from vicinal.errors import InputError, listed, note
 from vicinal.io.catalog import (
@@ -37,75 +34,82 @@ from vicinal.spelling import Speller
 
 # These belong to another file, or to the desktop, so nobody expects them to be labeled.
 _WORLD_FILES = ".tfw .tifw .tiffw .pgw .pngw .jgw .jpgw .jpegw .bpw .bmpw .gfw .gifw .wpw .wld"
-_SIDECARS: tuple[str, ...] = (
-    ".aux.xml",
-    ".ovr",
-    ".prj",
-    ".dbf",
-    ".shx",
-    ".cpg",
-    "thumbs.db",
-    "desktop.ini",
-)
+_GIS_FILES = ".aux.xml .ovr .prj .dbf .shx .cpg"
+_SIDECARS = (*_WORLD_FILES.split(), *_GIS_FILES.split(), "thumbs.db", "desktop.ini")
+# ImageXpress and MetaMorph save a small copy of each image, and may end both names in a GUID.
+_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_THUMBNAIL = re.compile(rf"_thumb(?=({_GUID})?(_[st]\d+)*\.tiff?$)", re.IGNORECASE)
+_OF_A_PLATE = re.compile(rf"_[a-z]{{1,2}}\d\d(_s\d+)?(_w\d+)?_thumb|_thumb{_GUID}", re.IGNORECASE)
+_OURS = re.compile(rf"{ASIDE}(-\d+)?|.*\.unfinished")
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The paths that a command was ``given``, its input first, and the patterns for some."""
+@dataclass(frozen=True, eq=False)
+class FileSelection:
+    """What ``--recursive`` and ``--pick`` ask for. Every listing of a command's inputs takes it.
+
+    ``given`` are all the paths on the command line, the source first. Each has a role of its own,
+    so it is neither searched as a subfolder nor reported as skipped. ``patterns`` holds what to
+    pick from the source and from the labels.
+    """
 
     given: Sequence[Path] = ()
     recursive: bool = False
     patterns: dict[Path, list[str]] = field(default_factory=dict)
 
+    @classmethod
+    def of(
+        cls,
+        source: Path,
+        labels: Path | None = None,
+        *,
+        recursive: bool = False,
+        pick: Sequence[str] | None = None,
+        others: Iterable[Path | None] = (),
+    ) -> Self:
+        """Each pattern picks from the source, unless it is meant for a collection of ``labels``."""
+        patterns = {source: list(pick or ())}
+        if pick and labels is not None and labels != source and (held := members_in(labels)):
+            is_single = not is_folder(source) and len(members_in(source)) < 2
+            layers = held if format_of(labels, AnnotationFormat) else []
+            theirs = [p for p in pick if is_single or _matching(p, layers, labels)]
+            patterns = {source: [p for p in pick if p not in theirs], labels: theirs}
+        return cls([path for path in (source, labels, *others) if path], recursive, patterns)
 
-_CURRENT: ContextVar[Selection | None] = ContextVar("selection", default=None)
+    def picked(self, items: list[Path], source: Path) -> list[Path]:
+        """Return the source's items that any pattern matches. Each pattern must match one."""
+        if not self.patterns.get(source):
+            return items
+        found: set[Path] = set()
+        for pattern in self.patterns[source]:
+            if not (matches := _matching(pattern, items, source)):
+                names = [_within(item, source) for item in items]
+                raise InputError(
+                    f"--pick {pattern!r} matches nothing in {source}. It holds: {listed(names)}."
+                )
+            found.update(matches)
+        return [item for item in items if item in found]
+
+    def name_of(self, item: Path) -> str:
+        """Return the item's name within the command's source."""
+        return name_of(item, (_or_current(self).given or [item])[0])
 
 
-def current() -> Selection:
-    return _CURRENT.get() or Selection()
+NO_SELECTION = FileSelection()
+_CURRENT: ContextVar[FileSelection] = ContextVar("selection", default=NO_SELECTION)
+
+
+def _or_current(selection: FileSelection) -> FileSelection:
+    return _CURRENT.get() if selection is NO_SELECTION else selection
 
 
 @contextmanager
-def selecting(
-    source: Path,
-    labels: Path | None = None,
-    *,
-    recursive: bool = False,
-    pick: Sequence[str] = (),
-    others: Collection[object] = (),
-) -> Iterator[None]:
-    """Search subfolders, and ``pick`` from the source, or from ``labels`` that are a collection.
-
-    Paths among the ``others`` have a role of their own, and aren't searched as subfolders.
-    """
-    patterns = {source: list(pick)}
-    if pick and labels is not None and labels != source and (held := members_in(labels)):
-        is_single = not is_folder(source) and len(members_in(source)) < 2
-        layers = held if format_of(labels, AnnotationFormat) else []
-        theirs = [p for p in pick if is_single or _matching(p, layers, labels)]
-        patterns = {source: [p for p in pick if p not in theirs], labels: theirs}
-    given = [path for path in (source, labels, *others) if isinstance(path, Path)]
-    token = _CURRENT.set(Selection(given, recursive, patterns))
+def selecting(source: Path, labels: Path | None = None, **options: Any) -> Iterator[None]:
+    options["others"] = [each for each in options.get("others", ()) if isinstance(each, Path)]
+    token = _CURRENT.set(FileSelection.of(source, labels, **options))
     try:
         yield
     finally:
         _CURRENT.reset(token)
-
-
-def picked(items: list[Path], source: Path) -> list[Path]:
-    """Return the source's items that any pattern matches. Each pattern must match one."""
-    patterns = current().patterns.get(source)
-    if not patterns:
-        return items
-    found: set[Path] = set()
-    for pattern in patterns:
-        if not (matches := _matching(pattern, items, source)):
-            names = [_within(item, source) for item in items]
-            raise InputError(
-                f"--pick {pattern!r} matches nothing in {source}. It holds: {listed(names)}."
-            )
-        found.update(matches)
-    return [item for item in items if item in found]
 
 
 def _matching(pattern: str, items: list[Path], source: Path) -> list[Path]:
@@ -145,16 +149,8 @@ def name_of(item: Path, source: Path | None = None) -> str:
     'day 1/a.tif'
     """
     file = collection_of(item) or item
-    source = source or next(iter(current().given), file)
+    source = source or next(iter(_CURRENT.get().given), file)
     return legible((subfolder_of(item, source) / file.name / item.relative_to(file)).as_posix())
-
-
-_SIDECARS += tuple(_WORLD_FILES.split())
-# ImageXpress and MetaMorph save a small copy of each image, and may end both names in a GUID.
-_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_THUMBNAIL = re.compile(rf"_thumb(?=({_GUID})?(_[st]\d+)*\.tiff?$)", re.IGNORECASE)
-_OF_A_PLATE = re.compile(rf"_[a-z]{{1,2}}\d\d(_s\d+)?(_w\d+)?_thumb|_thumb{_GUID}", re.IGNORECASE)
-_OURS = re.compile(rf"{ASIDE}(-\d+)?|.*\.unfinished")
 
 
 def files_in(
@@ -163,18 +159,21 @@ def files_in(
     besides: Collection[Path] = (),
     fits: Callable[[Path], bool] = bool,
     *,
+    selection: FileSelection = NO_SELECTION,
     recursive: bool = False,
     picks: bool = True,
 ) -> list[Path]:
     """Return the file itself, or a folder's visible files of these formats, sorted by name.
 
-    A collection stands for its members, and the command's `selection` applies.
+    A collection stands for its members, and the ``selection`` applies.
     A note names the rest of the folder, ``besides`` what the job has another use for. ``fits``
     narrows down a folder's files where a suffix says too little, unless it would leave none.
     """
+    selection = _or_current(selection)
     if is_folder(source):
-        files = _folder(source, suffixes, besides, fits, recursive or current().recursive)
-        files = _without_thumbnails(source, files)
+        besides = [*besides, *selection.given]
+        files = _folder(source, suffixes, besides, fits, recursive or selection.recursive)
+        files = _without_thumbnails(source, files, selection.patterns.get(source, []))
     else:
         check_file(source)
         if suffix_of(source) not in suffixes:
@@ -185,7 +184,7 @@ def files_in(
         files = [source]
     held = {file: members_in(file) for file in files}
     items = [item for file in files for item in held[file] or [file]]
-    items = picked(items, source) if picks else items
+    items = selection.picked(items, source) if picks else items
     if format_of(source, AnnotationFormat) and len(items) > 1:
         raise InputError(
             f"{source} has several layers: {listed([item.name for item in items])}. "
@@ -203,7 +202,7 @@ def _folder(
     fits: Callable[[Path], bool],
     recursive: bool,
 ) -> list[Path]:
-    taken = {path.resolve() for path in (*besides, *current().given)} - {source.resolve()}
+    taken = {path.resolve() for path in besides} - {source.resolve()}
     visible = list(_entries(source, taken, {source.resolve()}) if recursive else _visible(source))
     folders = {path for path in visible if is_folder(path)}
     files = [path for path in visible if path not in folders and suffix_of(path) in suffixes]
@@ -227,9 +226,9 @@ def _folder(
     return files
 
 
-def _without_thumbnails(source: Path, files: list[Path]) -> list[Path]:
+def _without_thumbnails(source: Path, files: list[Path], patterns: list[str]) -> list[Path]:
     """Leave them out, unless they are all there is or are picked as such."""
-    every, patterns = set(files), current().patterns.get(source, [])
+    every = set(files)
     small = {
         path
         for path in files
@@ -242,9 +241,9 @@ def _without_thumbnails(source: Path, files: list[Path]) -> list[Path]:
     return [path for path in files if path not in small]
 
 
-def entries_of(folder: Path) -> list[Path]:
+def entries_of(folder: Path, *, selection: FileSelection = NO_SELECTION) -> list[Path]:
     """List all that is visible in the folder, and in its subfolders if the command takes those."""
-    if not current().recursive:
+    if not _or_current(selection).recursive:
         return _visible(folder)
     return list(_entries(folder, set(), {folder.resolve()}))
 
@@ -314,9 +313,11 @@ def list_files(
     suffixes: Sequence[str],
     besides: Collection[Path] = (),
     fits: Callable[[Path], bool] = bool,
+    *,
+    selection: FileSelection = NO_SELECTION,
 ) -> list[Path]:
     """Return `files_in` the source, sorted by their stems, which must differ."""
-    return _by_stem(files_in(source, suffixes, besides, fits))
+    return _by_stem(files_in(source, suffixes, besides, fits, selection=selection))
 
 
 def _by_stem(files: Sequence[Path]) -> list[Path]:
@@ -331,9 +332,11 @@ def _by_stem(files: Sequence[Path]) -> list[Path]:
     return [by_stem[stem] for stem in sorted(by_stem)]
 
 
-def list_images(source: Path, besides: Collection[Path] = ()) -> list[Path]:
+def list_images(
+    source: Path, besides: Collection[Path] = (), *, selection: FileSelection = NO_SELECTION
+) -> list[Path]:
     """Return `list_files` of images, without the masks that lie beside them."""
-    files = list_files(source, IMAGE_SUFFIXES, besides)
+    files = list_files(source, IMAGE_SUFFIXES, besides, selection=selection)
     return _without_masks(source, files, files)
 
 
@@ -370,30 +373,34 @@ def pair_files(
     among: Sequence[Path] = (),
     *,
     some: bool = False,
+    selection: FileSelection = NO_SELECTION,
 ) -> dict[Path, Path]:
     """Find each image's partner by its name, in another folder or the same one.
 
     Two single files are always a pair. ``among`` are the images to pair, if not all of them.
     If ``some`` will do, the others are skipped, unless a spare partner may be a misnamed one.
     """
+    selection = _or_current(selection)
     check_file(images)
     check_file(partners)
     image_files = list(dict.fromkeys(among))
     if images == partners or (images.exists() and partners.exists() and images.samefile(partners)):
         partners = images
-        files = files_in(partners, suffixes, picks=False)
+        files = files_in(partners, suffixes, selection=selection, picks=False)
         polygons = {path for path in files if suffix_of(path) in VECTOR_SUFFIXES}
         partner_files = _by_stem(sorted(named_as_masks(files) | polygons))
         rest = sorted(set(files).difference(partner_files))
-        image_files = image_files or _by_stem(picked(rest, images))
+        image_files = image_files or _by_stem(selection.picked(rest, images))
         if not partner_files or not image_files:
             raise InputError(
                 f"{images} is given as both images and {noun}s. Keep the {noun}s apart, or name "
                 "them like a_mask.png for a.jpg."
             )
     else:
-        image_files = image_files or list_files(images, IMAGE_SUFFIXES, [partners])
-        partner_files = list_files(partners, suffixes, [images])
+        image_files = image_files or list_files(
+            images, IMAGE_SUFFIXES, [partners], selection=selection
+        )
+        partner_files = list_files(partners, suffixes, [images], selection=selection)
         is_single = not is_folder(images) and len(image_files) == 1
         if is_single and not is_folder(partners) and len(partner_files) == 1:
             return {image_files[0]: partner_files[0]}
@@ -403,7 +410,7 @@ def pair_files(
     found = candidates_in_trees(image_files, images, partner_files, partners)
     if unpaired := [path for path in image_files if path not in found]:
         image_files = _without_masks(images, image_files, unpaired)
-    is_all = is_folder(images) and not among and not current().patterns.get(images)
+    is_all = is_folder(images) and not among and not selection.patterns.get(images)
     spare = sorted(set(partner_files).difference(*found.values()))
     if some and found and not (is_all and spare):
         skip(
@@ -444,11 +451,14 @@ def _one_each(
     return {image: partner for partner, image in owners.items()}
 
 
-def read_groups(group_file: Path, images: Sequence[Path]) -> list[str]:
+def read_groups(
+    group_file: Path, images: Sequence[Path], *, selection: FileSelection = NO_SELECTION
+) -> list[str]:
     """Look each image up, by path or stem, in a table with the columns ``file`` and ``group``."""
     table = read_table(group_file, ["file", "group"])
     as_stem = Speller(legible(stem_of(image)) for image in images)
-    nested = {name for name in map(name_of, images) if "/" in name}
+    names = [selection.name_of(image) for image in images]
+    nested = {name for name in names if "/" in name}
     groups: dict[str, str] = {}
     for (line, file), group in zip(
         table.identifiers("file").items(), table.groups("group"), strict=True
@@ -458,8 +468,9 @@ def read_groups(group_file: Path, images: Sequence[Path]) -> list[str]:
             raise InputError(
                 f"{group_file}, line {line}: {file} is already in another group. List it once."
             )
-    keys = [name_of(each) if name_of(each) in groups else legible(stem_of(each)) for each in images]
-    for image, key in zip(images, keys, strict=True):
-        if key not in groups:
+    keys = []
+    for image, name in zip(images, names, strict=True):
+        keys.append(name if name in groups else legible(stem_of(image)))
+        if keys[-1] not in groups:
             raise InputError(f"{group_file} gives no group for {image}. Add a row for it.")
     return [groups[key] for key in keys]
