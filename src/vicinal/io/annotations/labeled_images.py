@@ -26,7 +26,7 @@ from vicinal.io.catalog import IMAGE_SUFFIXES, VECTOR_SUFFIXES, on_disk, suffix_
 from vicinal.io.decoding import legible
 from vicinal.io.images.image_file import ImageFile
 from vicinal.io.images.opening import open_frames, open_maps, open_masks_on
-from vicinal.io.inputs import list_files, list_images, name_of, pair_files
+from vicinal.io.inputs import NO_SELECTION, FileSelection, list_files, list_images, pair_files
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,11 @@ class Frame:
     image: ImageFile
     time: int
     count: int
+    selection: FileSelection
 
     @property
     def name(self) -> str:
-        return name_of(self.path) + f", time {self.time}" * (self.count > 1)
+        return self.selection.name_of(self.path) + f", time {self.time}" * (self.count > 1)
 
 
 @dataclass(frozen=True)
@@ -95,15 +96,16 @@ def open_labeled(
     as_stored: bool = False,
     numbered: bool = False,
     unannotated: str | None = None,
+    selection: FileSelection = NO_SELECTION,
 ) -> LabeledImages:
     """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``.
 
     Labels that are ``numbered`` are objects, and not classes. ``unannotated`` says what lies
     between another tool's shapes: background, or unlabeled pixels.
     """
-    if annotations := find_annotations(source, labels, field):
-        sheets = pair_sheets(source, labels, annotations)
-        frames, pages = _pages(sheets, axes, spacing, as_stored)
+    if annotations := find_annotations(source, labels, field, selection):
+        sheets = pair_sheets(source, labels, annotations, selection)
+        frames, pages = _pages(sheets, axes, spacing, as_stored, selection)
         files = [path for pair in sheets for path in (on_disk(pair.image), pair.file.path)]
         if numbered:
             return LabeledImages(frames, draw_objects(pages, legend, unannotated), [], files)
@@ -115,14 +117,22 @@ def open_labeled(
             f"{labels} has none. In masks, --ignore-label says which value is unlabeled."
         )
     if suffix_of(labels) in VECTOR_SUFFIXES:
-        (polygons,) = list_files(labels, VECTOR_SUFFIXES)
-        pairs = dict.fromkeys(list_images(source, [labels]), polygons)
+        (polygons,) = list_files(labels, VECTOR_SUFFIXES, selection=selection)
+        pairs = dict.fromkeys(list_images(source, [labels], selection=selection), polygons)
     else:
-        pairs = pair_files(source, labels, suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES, some=True)
+        pairs = pair_files(
+            source,
+            labels,
+            suffixes=IMAGE_SUFFIXES + VECTOR_SUFFIXES,
+            some=True,
+            selection=selection,
+        )
     frames = []
     for path in pairs:
         images = open_frames(path, axes, spacing, as_stored=as_stored)
-        frames += [Frame(path, image, time, len(images)) for time, image in enumerate(images)]
+        frames += [
+            Frame(path, image, time, len(images), selection) for time, image in enumerate(images)
+        ]
     files = [*pairs, *pairs.values()]
 
     are_vectors = [suffix_of(path) in VECTOR_SUFFIXES for path in pairs.values()]
@@ -180,7 +190,11 @@ def _read_named(
 
 
 def _pages(
-    sheets: Sequence[Pair], axes: str | None, spacing: tuple[float, ...] | None, as_stored: bool
+    sheets: Sequence[Pair],
+    axes: str | None,
+    spacing: tuple[float, ...] | None,
+    as_stored: bool,
+    selection: FileSelection,
 ) -> tuple[list[Frame], list[Page]]:
     """Open the annotated images, and give each time point the shapes of all files about it."""
     pages: dict[tuple[Path, int], tuple[Frame, Page]] = {}
@@ -195,7 +209,10 @@ def _pages(
         for time, (image, shapes) in enumerate(zip(images, placed, strict=True)):
             # An image with no shapes at all is an empty one, but a time point is just not done.
             if shapes or (len(images) == 1 and not outside):
-                new = Frame(path, image, time, len(images)), Page(str(file.path), image, [])
+                new = (
+                    Frame(path, image, time, len(images), selection),
+                    Page(str(file.path), image, []),
+                )
                 pages.setdefault((path, time), new)[1].shapes.extend(shapes)
     if not any(page.shapes for _, page in pages.values()):
         raise InputError(

@@ -28,7 +28,13 @@ from vicinal.io.decoding import decoding, how_to_export, safe
 from vicinal.io.images import arrays as hdf5
 from vicinal.io.images.image_file import ImageFile
 from vicinal.io.images.opening import frames_of, open_frames, squeezed
-from vicinal.io.inputs import candidates_in_trees, check_file, entries_of, list_images
+from vicinal.io.inputs import (
+    FileSelection,
+    candidates_in_trees,
+    check_file,
+    entries_of,
+    list_images,
+)
 from vicinal.io.pairing import named_as_masks
 
 _PLAIN_ARRAYS = (".h5", ".hdf5", ".npy")  # whose axes are whatever a project says
@@ -121,7 +127,9 @@ def sources_of(source: Path, labels: Path | None, moved: Path | None) -> tuple[P
     return source, labels
 
 
-def find_annotations(source: Path, labels: Path, field: str | None) -> list[Annotations]:
+def find_annotations(
+    source: Path, labels: Path, field: str | None, selection: FileSelection
+) -> list[Annotations]:
     """Read the file or the folder, unless it holds masks or a GIS layer."""
     if not is_folder(labels):
         if not tools_for(labels):
@@ -134,7 +142,7 @@ def find_annotations(source: Path, labels: Path, field: str | None) -> list[Anno
                 "as masks."
             )
         return [found] if found else []
-    visible = entries_of(labels)
+    visible = entries_of(labels, selection=selection)
     paths = [path for path in visible if tools_for(path) and not is_project(path)]
     masks = [path for path in visible if is_image(path)]
     folder = source if is_folder(source) else on_disk(source).parent
@@ -154,14 +162,19 @@ def find_annotations(source: Path, labels: Path, field: str | None) -> list[Anno
     return read
 
 
-def pair_sheets(source: Path, labels: Path, files: Sequence[Annotations]) -> list[Pair]:
+def pair_sheets(
+    source: Path, labels: Path, files: Sequence[Annotations], selection: FileSelection
+) -> list[Pair]:
     """Find each sheet's image in ``source``, and name what has no partner."""
     if is_project(labels):
         (project,) = files
         moved = None if source == labels else source
         return [Pair(project, each, _linked(project, each, moved)) for each in project.sheets]
-    beside = [path for path in entries_of(source) if tools_for(path)] if is_folder(source) else []
-    images = list_images(source, [labels, *beside, *(file.path for file in files)])
+    entries = entries_of(source, selection=selection) if is_folder(source) else []
+    beside = [path for path in entries if tools_for(path)]
+    images = list_images(
+        source, [labels, *beside, *(file.path for file in files)], selection=selection
+    )
     by_stem = defaultdict(list)
     for image in images:
         by_stem[stem_of(image)].append(image)
