@@ -18,26 +18,6 @@ from vicinal.spelling import Speller, path_speller
 MOST_TAGS = 5000
 
 
-def _is_missing(value: Any) -> bool:
-    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
-
-
-def _path(tag: Any) -> str:
-    steps = [step.strip() for step in str(tag).strip().strip("/").split("/")]
-    if _is_missing(tag) or not all(steps) or "|" in str(tag):
-        raise InputError(f"{tag!r} is no tag. Write a path such as 'chart/bar', without '|'.")
-    return "/".join(steps)
-
-
-def paths_of(tags: Any) -> set[str] | None:
-    """Return one item's tags as tidy paths, from a collection or from text joined by "|"."""
-    if _is_missing(tags):
-        return None
-    if isinstance(tags, str):
-        return {_path(tag) for tag in tags.split("|") if tag.strip()}
-    return set(map(_path, tags if isinstance(tags, Iterable) else [tags]))
-
-
 @saved_as("Hierarchy")
 @dataclass(frozen=True, init=False, repr=False)
 class Hierarchy:
@@ -83,11 +63,10 @@ class Hierarchy:
 
     @cached_property
     def _by_name(self) -> dict[str, str]:
-        names = [node.rpartition("/")[2] for node in self.nodes]
-        counts = Counter(names)
-        return {
-            name: node for name, node in zip(names, self.nodes, strict=True) if counts[name] == 1
-        }
+        """The nodes whose last step is unique, by that step."""
+        names = {node: node.rpartition("/")[2] for node in self.nodes}
+        counts = Counter(names.values())
+        return {name: node for node, name in names.items() if counts[name] == 1}
 
     @cached_property
     def parents(self) -> NDArray:
@@ -102,9 +81,8 @@ class Hierarchy:
         """
         above: dict[str, str] = {}
         for name, parent in parents.items() if isinstance(parents, Mapping) else parents:
-            name, parent = (
-                "" if _is_missing(each) else str(each).strip() for each in (name, parent)
-            )
+            name = "" if _is_missing(name) else str(name).strip()
+            parent = "" if _is_missing(parent) else str(parent).strip()
             if not name or "/" in name or "|" in name:
                 raise InputError(f"{name!r} can't name a node. Give text without '/' or '|'.")
             if above.setdefault(name, parent) != parent:
@@ -171,14 +149,23 @@ class Hierarchy:
         """
         out = np.full((len(self.nodes),) * 2, r, np.float32)
         for row, node in zip(out, self.nodes, strict=True):
-            above = [
-                self._index[each] for each in sorted(with_ancestors([node]), key=len, reverse=True)
-            ]
+            upward = sorted(with_ancestors([node]), key=len, reverse=True)
+            above = [self._index[each] for each in upward]
             row[above] = s * float(q) ** np.arange(len(above))
         return out
 
 
+def paths_of(tags: Any) -> set[str] | None:
+    """Return one item's tags as tidy paths, from a collection or from text joined by "|"."""
+    if _is_missing(tags):
+        return None
+    if isinstance(tags, str):
+        return {_path(tag) for tag in tags.split("|") if tag.strip()}
+    return set(map(_path, tags if isinstance(tags, Iterable) else [tags]))
+
+
 def tags_by_item(y: Any) -> list[set[str] | None]:
+    """Return each item's paths, or None where it is unlabeled."""
     if isinstance(y, str) or not np.iterable(y) or getattr(y, "ndim", 1) != 1:
         raise InputError(
             "Give a set of tags for each item, as in [{'chart/bar'}, {'photo'}]. "
@@ -187,31 +174,33 @@ def tags_by_item(y: Any) -> list[set[str] | None]:
     return [paths_of(tags) for tags in y]
 
 
+def encode_tags(y: Any, hierarchy: Any) -> tuple[Hierarchy, NDArray, NDArray]:
+    """Return the hierarchy, which items are labeled, and their indicator (n_labeled, n_nodes)."""
+    items = tags_by_item(y)
+    known = [tags for tags in items if tags is not None]
+    if hierarchy is not None and not isinstance(hierarchy, Hierarchy):
+        raise InputError(f"hierarchy must be a vicinal.tagging.Hierarchy, not {hierarchy!r}.")
+    paths = set().union(*known)
+    spell = path_speller(_shortest_steps(paths) if hierarchy is None else hierarchy.nodes)
+    spelled = {path: spell(path) for path in paths}
+    if hierarchy is None:
+        hierarchy = Hierarchy(spelled.values())
+    indicator = hierarchy.indicator({spelled[path] for path in tags} for tags in known)
+    return hierarchy, np.array([tags is not None for tags in items], bool), indicator
+
+
 def _shortest_steps(paths: set[str]) -> list[str]:
     """Keep one spelling of each step: 1.0 stays, unless there is also a 1."""
     steps, plain = {step for path in paths for step in path.split("/")}, Speller()
     return [*{plain(step): step for step in sorted(steps, key=lambda x: (-len(x), x))}.values()]
 
 
-@dataclass(frozen=True, eq=False)
-class TagTargets:
-    """Which items are ``labeled``, and those items' ``indicator`` (n_labeled, n_nodes)."""
+def _is_missing(value: Any) -> bool:
+    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
-    hierarchy: Hierarchy
-    labeled: NDArray
-    indicator: NDArray
 
-    @classmethod
-    def of(cls, y: Any, hierarchy: Any) -> "TagTargets":
-        items = tags_by_item(y)
-        known = [tags for tags in items if tags is not None]
-        if hierarchy is not None and not isinstance(hierarchy, Hierarchy):
-            raise InputError(f"hierarchy must be a vicinal.tagging.Hierarchy, not {hierarchy!r}.")
-        paths = set().union(*known)
-        spell = path_speller(_shortest_steps(paths) if hierarchy is None else hierarchy.nodes)
-        spelled = {path: spell(path) for path in paths}
-        if hierarchy is None:
-            hierarchy = Hierarchy(spelled.values())
-        known = [{spelled[path] for path in tags} for tags in known]
-        labeled = np.array([tags is not None for tags in items], bool)
-        return cls(hierarchy, labeled, hierarchy.indicator(known))
+def _path(tag: Any) -> str:
+    steps = [step.strip() for step in str(tag).strip().strip("/").split("/")]
+    if _is_missing(tag) or not all(steps) or "|" in str(tag):
+        raise InputError(f"{tag!r} is no tag. Write a path such as 'chart/bar', without '|'.")
+    return "/".join(steps)

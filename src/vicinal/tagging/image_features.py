@@ -1,6 +1,6 @@
-"""Images, or a table's rows, as rows of features."""
+"""Turns what a tagger is given, images or the rows of a table, into rows of numbers."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -20,20 +20,15 @@ from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import single_threaded_libraries, workspace
 from vicinal.settings import choice, threads_of, whole_number
 from vicinal.spelling import without_markers
-from vicinal.tagging.descriptors import (
-    as_image,
-    as_pictures,
-    leading_factor,
-    multiscale,
-    opaque_planes,
-)
+from vicinal.tagging.descriptors import as_pictures, as_rasters, opaque_planes
+from vicinal.tagging.kronecker import leading_factor, multiscale
 
 _BATCH = 16  # images to draw at once from an iterator, for each thread
-_COMMONEST = 200  # of a column's categories count however rare they are
+_COMMONEST = 200  # this many categories of a column get a flag, however rare they are
 _MOST_CATEGORIES = 5000
 _MOST_CELLS = 2**26  # of one column's flags
-_MISSING = -2
-_TOKENS = (16, 16)  # to which a backbone squeezes an image
+_MISSING = -2  # the code of a missing category
+_TOKENS = (16, 16)  # a backbone sees every image at this many tokens
 
 
 @saved_as("KroneckerFeatures")
@@ -95,7 +90,7 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
         -------
         ndarray of float32, of shape (n_images, n_features)
         """
-        return described(X, self._descriptor(), self.n_jobs)
+        return _describe(X, self._descriptor(), self.n_jobs)
 
     def _descriptor(self) -> Callable[[NDArray], NDArray]:
         size = whole_number("size", self.size, 1, 256)
@@ -112,51 +107,13 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
         return tags
 
 
-def described(X: Any, descriptor: Callable[[NDArray], NDArray], n_jobs: int | None) -> NDArray:
-    """Return a row for each image, which the ``descriptor`` makes of its `opaque_planes`."""
-
-    def describe(image: Raster) -> NDArray:
-        return descriptor(opaque_planes(image)).astype(np.float32)
-
-    rows: list[NDArray] = []
-    with workspace(threads_of(n_jobs)) as work, single_threaded_libraries():
-        for batch in _batches(X, _BATCH * work.threads):
-            rows += work.map(describe, batch, "Describing images")
-    if not rows:
-        raise InputError("There are no images to describe. Give at least one.")
-    return np.stack(rows)
-
-
-def _batches(images: Any, size: int) -> Iterator[list[Raster]]:
-    """Yield what is in memory already as one batch, and anything else ``size`` at a time."""
-    shape: tuple[int, ...] = getattr(images, "shape", ())
-    is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] in (3, 4) and shape[1] > 4)
-    if is_one_image or isinstance(images, str) or not isinstance(images, Iterable):
-        given = f"one array of shape {shape}" if shape else f"a {type(images).__name__}"
-        raise InputError(f"Expected a list of images, not {given}. Put a single image in a list.")
-    rasters = (as_image(image, f"Image {index}") for index, image in enumerate(images))
-    step = None if isinstance(images, Sequence | np.ndarray) else size
-    while batch := list(islice(rasters, step)):
-        yield batch
-
-
-def are_images(X: Any) -> bool:
-    if isinstance(X, list | tuple):
-        if not X:
-            raise InputError("The list of items is empty.")
-        if isinstance(X[0], str) or hasattr(X[0], "__fspath__"):
-            raise InputError("The items are paths. Read the images, or use the vicinal command.")
-        return len(getattr(X[0], "shape", None) or np.shape(X[0])) > 1
-    return getattr(X, "ndim", 2) > 2
-
-
 @saved_as("tagged items")
 @dataclass(frozen=True, eq=False)
-class Items:
-    """What a tagger takes: images, by their ``features`` or a ``backbone``, or a ``table``'s rows.
+class ItemEncoder:
+    """Makes rows of images, with ``features`` or a ``backbone``, or of the rows of a ``table``.
 
-    Each categorical column has the codes that are ``flagged``. A model that was saved without any
-    flags the commonest categories. Images have 2 or 4 ``stains``, or 0 if they are pictures.
+    ``flagged`` lists, for each categorical column, the codes that get a column of zeros and ones.
+    Older files lack it, and flag the commonest categories. ``stains`` is as for `as_pictures`.
     """
 
     features: KroneckerFeatures | None
@@ -166,13 +123,13 @@ class Items:
     stains: int | None = None
 
     @classmethod
-    def of_table(cls, X: Any) -> "Items":
+    def of_table(cls, X: Any) -> Self:
         frame = as_frame(X)
         if 0 in frame.shape:
             raise InputError("The table has no rows, or no feature columns.")
         table = TableSchema.fit(frame, list(frame.columns), isinstance(X, pd.DataFrame))
         columns = zip(table.values(frame), table.is_numeric, strict=True)
-        return cls(None, table, [None if numeric else _worth_a_flag(x) for x, numeric in columns])
+        return cls(None, table, [None if numeric else _codes_to_flag(x) for x, numeric in columns])
 
     def rows(self, X: Any, n_jobs: int | None, missing: Collection[str] = ()) -> NDArray:
         """Return float32 (n, d). A category is a column of zeros and ones."""
@@ -180,9 +137,8 @@ class Items:
             wanted = "a list of images" if self.table is None else "a table of features"
             raise InputError(f"This model was fitted to {wanted}. Give it one, also for one item.")
         if self.table is None:
-            return np.hstack(
-                [self._described(each, n_jobs) for each in as_pictures(X, self.stains)]
-            )
+            pictures = as_pictures(X, self.stains)
+            return np.hstack([self._image_rows(each, n_jobs) for each in pictures])
         frame, columns = as_frame(X), self.table.columns
         if not (self.table.named and frame is X):
             if frame.shape[1] != len(columns):
@@ -198,19 +154,19 @@ class Items:
         ]
         return np.concatenate(blocks, dtype=np.float32).T
 
-    def _described(self, pictures: Any, n_jobs: int | None) -> NDArray:
+    def _image_rows(self, pictures: Any, n_jobs: int | None) -> NDArray:
         if self.backbone is not None:
-            return described(pictures, partial(_summary, self.backbone), n_jobs)
+            return _describe(pictures, partial(_backbone_summary, self.backbone), n_jobs)
         return clone(self.features).set_params(n_jobs=n_jobs).transform(pictures)
 
     def numeric_columns(self) -> list[Any]:
         """Name each column of a table's `rows`, with None for a category's. Images have none."""
         if self.table is None:
             return []
-        pairs = zip(self.table.columns, self._flagged(self.table), strict=True)
-        return [
-            n for name, codes in pairs for n in ([name] if codes is None else [None] * len(codes))
-        ]
+        names = []
+        for name, codes in zip(self.table.columns, self._flagged(self.table), strict=True):
+            names += [name] if codes is None else [None] * len(codes)
+        return names
 
     def _flagged(self, table: TableSchema) -> list[NDArray | None]:
         return self.flagged or [
@@ -219,12 +175,45 @@ class Items:
         ]
 
 
-def _summary(backbone: Backbone, planes: NDArray) -> NDArray:
+def are_images(X: Any) -> bool:
+    if isinstance(X, list | tuple):
+        if not X:
+            raise InputError("The list of items is empty.")
+        if isinstance(X[0], str) or hasattr(X[0], "__fspath__"):
+            raise InputError("The items are paths. Read the images, or use the vicinal command.")
+        return len(getattr(X[0], "shape", None) or np.shape(X[0])) > 1
+    return getattr(X, "ndim", 2) > 2
+
+
+def _describe(images: Any, descriptor: Callable[[NDArray], NDArray], n_jobs: int | None) -> NDArray:
+    """Return a row for each image, which the ``descriptor`` makes of its `opaque_planes`."""
+
+    def describe(image: Raster) -> NDArray:
+        return descriptor(opaque_planes(image)).astype(np.float32)
+
+    threads = threads_of(n_jobs)
+    shape: tuple[int, ...] = getattr(images, "shape", ())
+    is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] in (3, 4) and shape[1] > 4)
+    if is_one_image or isinstance(images, str) or not isinstance(images, Iterable):
+        given = f"one array of shape {shape}" if shape else f"a {type(images).__name__}"
+        raise InputError(f"Expected a list of images, not {given}. Put a single image in a list.")
+    rasters, rows = as_rasters(images), []
+    with workspace(threads) as work, single_threaded_libraries():
+        # What is in memory already is one batch.
+        size = None if isinstance(images, Sequence | np.ndarray) else _BATCH * work.threads
+        while batch := list(islice(rasters, size)):
+            rows += work.map(describe, batch, "Describing images")
+    if not rows:
+        raise InputError("There are no images to describe. Give at least one.")
+    return np.stack(rows)
+
+
+def _backbone_summary(backbone: Backbone, planes: NDArray) -> NDArray:
     return backbone.summary(np.broadcast_to(planes.clip(0, 1), (3, *planes.shape[1:])), _TOKENS)
 
 
-def _worth_a_flag(codes: NDArray) -> NDArray:
-    """Choose among a column's codes. An identifier's would only drown the other columns."""
+def _codes_to_flag(codes: NDArray) -> NDArray:
+    """Choose the common codes. Flags for an identifier would only drown the other columns."""
     missing = np.isnan(codes)
     counts = np.bincount(codes[~missing].astype(int))
     repeated = min((counts > 1).sum(), _MOST_CATEGORIES, _MOST_CELLS // len(codes))

@@ -1,4 +1,4 @@
-"""The input kernel, centered and normalized in its feature space."""
+"""The input side of the regression: scaling the columns, the kernel, and sums of kernels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,20 +10,11 @@ from vicinal.archive.names import saved_as
 from vicinal.kernels.margins import center_and_scale, gaussian
 from vicinal.settings import choice, number, whole_number
 
-KERNELS = ("linear", "polynomial", "gaussian", "precomputed")
-_BLOCK_CELLS = 2**20
+_KERNELS = ("linear", "polynomial", "gaussian", "precomputed")
 SCALINGS = ("ranks", "standardized", "as given")
+_BLOCK_CELLS = 2**20
 _QUANTILES = 255
 _MOST_ROWS = 20_000
-
-
-def squared_lengths(rows: NDArray) -> NDArray:
-    return np.einsum("ij,ij->i", rows, rows)
-
-
-def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
-    step = max(_BLOCK_CELLS // n_columns, 256)
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
 @saved_as("kernel")
@@ -36,7 +27,7 @@ class Kernel:
     degree: int = 3
 
     def __post_init__(self) -> None:
-        choice("kernel", self.name, KERNELS)
+        choice("kernel", self.name, _KERNELS)
         number("sigma", self.sigma, 1e-15, 1e15)
         whole_number("degree", self.degree, 1, 10)
 
@@ -60,7 +51,8 @@ class Kernel:
     def matrix(self, products: NDArray, normalize: bool) -> tuple[NDArray, NDArray | None]:
         """Turn rows' inner ``products`` (n, n) into their kernel in place.
 
-        If it is to ``normalize``, also return each row's mean from before that.
+        With ``normalize``, the kernel is centered and normalized in its feature space, and the
+        second result is each row's mean from before that.
         """
         if self.name == "precomputed":
             return products, None
@@ -74,23 +66,6 @@ class Kernel:
         for rows in blocks:
             _normalize(products[rows], means[rows], own[rows], means, own)
         return products, means
-
-
-def _normalize(
-    values: NDArray, row_means: NDArray, row_own: NDArray, means: NDArray, own: NDArray
-) -> None:
-    """Center ``values`` (n, m) on the mean of the m columns' rows, and give all unit length."""
-    overall = means.mean()
-    left, right = (
-        _inverse_lengths(row_own, row_means, overall),
-        _inverse_lengths(own, means, overall),
-    )
-    center_and_scale(values, row_means, means - overall, left, right)
-
-
-def _inverse_lengths(own: NDArray, means: NDArray, overall: float) -> NDArray:
-    # A row at the very center has only rounding errors for a direction.
-    return np.maximum(own - 2 * means + overall, 1e-5 * np.abs(own) + np.float32(1e-30)) ** -0.5
 
 
 @saved_as("kernel expansion")
@@ -196,6 +171,34 @@ class Scaling:
         table = table if self.quantiles is None else _ranks(table, self.quantiles)
         scaled = (table - self.center.astype(np.float32)) * self.factor.astype(np.float32)
         return np.nan_to_num(scaled, copy=False).clip(-1e6, 1e6, out=scaled)
+
+
+def squared_lengths(rows: NDArray) -> NDArray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    step = max(_BLOCK_CELLS // n_columns, 256)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def _normalize(
+    values: NDArray, row_means: NDArray, row_own: NDArray, means: NDArray, own: NDArray
+) -> None:
+    """Center a kernel's ``values`` (n, m) on the mean of the m samples, and give unit lengths.
+
+    ``row_means`` (n,) and ``means`` (m,) are each sample's mean kernel with those m samples.
+    ``row_own`` and ``own`` are each sample's kernel with itself.
+    """
+    overall = means.mean()
+    left = _inverse_lengths(row_own, row_means, overall)
+    right = _inverse_lengths(own, means, overall)
+    center_and_scale(values, row_means, means - overall, left, right)
+
+
+def _inverse_lengths(own: NDArray, means: NDArray, overall: float) -> NDArray:
+    # A row at the very center has only rounding errors for a direction.
+    return np.maximum(own - 2 * means + overall, 1e-5 * np.abs(own) + np.float32(1e-30)) ** -0.5
 
 
 def _ranks(table: NDArray, quantiles: NDArray) -> NDArray:

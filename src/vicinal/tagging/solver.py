@@ -1,62 +1,69 @@
-"""The dual of maximum margin regression: one variable a sample, however many tags there are."""
+"""Solves the dual of maximum margin regression, which has one variable for each sample.
+
+It maximizes Σα − ½αᵀ(Kx ∘ Ky)α for 0 ≤ α ≤ C, by coordinate ascent. A bias adds the constraint
+Σαψ = 0, which an augmented Lagrangian enforces.
+"""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GroupKFold, KFold
 
-from vicinal.errors import InputError
 from vicinal.kernels.margins import multiply_rows, sweep_features, sweep_matrix
 from vicinal.progress import report
 from vicinal.tagging.hierarchy import Hierarchy
-from vicinal.tagging.kernel import Basis, Expansion, Kernel
+from vicinal.tagging.kernel import Basis, Expansion, Kernel, squared_lengths
 
+EMBEDDING = (0.0, 1.0, 0.5)
 # The augmented Lagrangian's penalty, relative to the kernel's mean diagonal. It amounts to adding
 # that constant to the kernel.
 _PENALTY = 0.3
-_ROWS = 256
+_ROWS_AT_ONCE = 256
 _MOST_LANDMARKS = 2048
-_FOLDS = 10
-_MANY_ROWS = 5000  # beyond this, five folds are enough
-_ENOUGH_HELD_OUT = 10_000
 
 
-class OutputKernel:
-    """ψ for each sample: the sparse ``vectors`` (n, n_outputs), centered and normalized.
+class EmbeddedTargets:
+    """The output ψ of each row of an ``indicator`` (n, n_tags).
 
-    ``kinds`` (n,) numbers the distinct ones, and ``firsts`` has a sample of each.
+    With a ``hierarchy``, a set of tags is the sum of the vectors of its most specific tags.
+    ``vectors`` (n, n_tags) holds those sums, and ``psi`` holds them centered and at unit length.
+    ``set_numbers`` (n,) numbers the distinct outputs, and ``firsts`` has the first row of each.
     """
 
-    def __init__(self, vectors: sparse.csr_array) -> None:
+    def __init__(
+        self,
+        indicator: NDArray,
+        hierarchy: Hierarchy | None,
+        embedding: Sequence[float] = EMBEDDING,
+    ) -> None:
+        self.indicator, self.hierarchy = indicator, hierarchy
+        if hierarchy is None:
+            vectors = sparse.csr_array(indicator)
+        else:
+            tags = sparse.csr_array(hierarchy.most_specific(indicator))
+            vectors = tags @ sparse.csr_array(hierarchy.embedding(*embedding))
         self.vectors = vectors.astype(np.float32)
         self.mean = np.asarray(vectors.mean(axis=0, dtype=np.float64), np.float32)
         self.psi = self.vectors.toarray()
-        self.kinds = pd.factorize(np.array([row.tobytes() for row in self.psi], object))[0]
-        self.firsts = np.unique(self.kinds, return_index=True)[1]
+        self.set_numbers = pd.factorize(np.array([row.tobytes() for row in self.psi], object))[0]
+        self.firsts = np.unique(self.set_numbers, return_index=True)[1]
         self.psi -= self.mean
-        lengths = np.sqrt(np.einsum("ij,ij->i", self.psi, self.psi))
+        lengths = np.sqrt(squared_lengths(self.psi))
         self.scales = np.where(lengths > 1e-6, 1 / np.maximum(lengths, 1e-6), 0).astype(np.float32)
         self.psi *= self.scales[:, None]
 
-    @classmethod
-    def of(cls, indicator: NDArray, hierarchy: Hierarchy | None, embedding: Any) -> "OutputKernel":
-        """A set of tags is the sum of its most specific ones' vectors."""
-        if hierarchy is None:
-            return cls(sparse.csr_array(indicator))
-        tags = sparse.csr_array(hierarchy.most_specific(indicator))
-        return cls(tags @ sparse.csr_array(hierarchy.embedding(*embedding)))
+    def weighted(self, alpha: NDArray) -> NDArray:
+        return self.psi * alpha.astype(np.float32)[:, None]
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """The dual variables (n,) and the bias (n_outputs,), and how the solver ended."""
+class DualSolution(NamedTuple):
+    """The dual variables (n,) and the bias (n_tags,), and how the solver ended."""
 
     alpha: NDArray
     bias: NDArray
@@ -64,143 +71,9 @@ class Solution:
     converged: bool
 
 
-class Dual:
-    """Maximizes Σα − ½αᵀ(Kx ∘ Ky)α. With a ``penalty``, also holds Σαψ at zero, for a bias."""
-
-    def __init__(self, outputs: OutputKernel, penalty: float) -> None:
-        self.outputs, self.penalty = outputs, penalty
-
-    def solve(
-        self, upper: NDArray, tol: float, max_sweeps: int, seed: int, start: NDArray | None = None
-    ) -> Solution:
-        """Solve for 0 ≤ α ≤ ``upper`` (n,). An upper bound of zero leaves a sample out."""
-        psi, rng = self.outputs.psi, np.random.default_rng(seed)
-        alpha = np.zeros(len(psi)) if start is None else np.minimum(start, upper)
-        state, used = self._state(alpha), np.flatnonzero(upper)
-        bias, goals = np.zeros(psi.shape[1]), np.ones(len(psi))
-        enough = 0.5  # the bias moves once the sweeps are well ahead of its last step
-        for sweep in range(1, max_sweeps + 1):
-            worst = self._sweep(goals, upper, rng.permutation(used), tol, alpha, state)
-            if self.penalty and worst <= max(enough, tol):
-                change = self.penalty * (alpha @ psi)
-                bias += change
-                step = float(np.linalg.norm(change))
-                goals, worst, enough = 1 - psi @ bias, max(worst, step), min(enough, step / 2)
-            if worst <= tol:
-                return Solution(alpha, bias, sweep, True)
-        return Solution(alpha, bias, max_sweeps, False)
-
-    def _state(self, alpha: NDArray) -> NDArray:
-        raise NotImplementedError
-
-    def _sweep(
-        self,
-        goals: NDArray,
-        upper: NDArray,
-        order: NDArray,
-        tol: float,
-        alpha: NDArray,
-        state: NDArray,
-    ) -> float:
-        raise NotImplementedError
-
-
-class MatrixDual(Dual):
-    """For a ``kernel`` matrix (n, n) of float32, which it overwrites."""
-
-    def __init__(self, kernel: NDArray, outputs: OutputKernel, bias: bool) -> None:
-        super().__init__(outputs, bias * _PENALTY * (float(kernel.diagonal().mean()) or 1))
-        if bias:
-            kernel += self.penalty
-        # Samples with the same tags share their row of Ky.
-        for start in range(0, len(outputs.firsts), _ROWS):
-            shared = outputs.psi[outputs.firsts[start : start + _ROWS]] @ outputs.psi.T
-            multiply_rows(kernel, shared, outputs.kinds - start)
-        self.q = kernel
-
-    def _state(self, alpha: NDArray) -> NDArray:
-        return (self.q @ alpha.astype(np.float32)).astype(float) if alpha.any() else alpha.copy()
-
-    def _sweep(
-        self,
-        goals: NDArray,
-        upper: NDArray,
-        order: NDArray,
-        tol: float,
-        alpha: NDArray,
-        state: NDArray,
-    ) -> float:
-        return sweep_matrix(self.q, goals, upper, order, tol / 2, alpha, state)
-
-
-class FeatureDual(Dual):
-    """For explicit ``features`` (n, m), whose last column it takes for the bias.
-
-    With ψ = c·(v − μ) for a sparse v, W is V − μuᵀ. Keeping V, u and g = Wᵀμ makes a step cost as
-    much as the sample's own tags, not all of them.
-    """
-
-    def __init__(self, features: NDArray, outputs: OutputKernel, bias: bool) -> None:
-        features[:, -1] = 0
-        squares = np.einsum("ij,ij->i", features, features).astype(np.float64)
-        super().__init__(outputs, bias * _PENALTY * (float(squares.mean()) or 1))
-        features[:, -1] = np.sqrt(self.penalty)
-        self.features, self.curvatures = features, squares + self.penalty
-        vectors, mean, ones = outputs.vectors, outputs.mean, np.ones(len(features))
-        along = vectors @ mean
-        n, starts = len(features), vectors.indptr
-        # Both get the columns u and g, even where a factor is zero, so they share one pattern.
-        ends = np.repeat(starts[1:], 2)
-        starts = (starts + 2 * np.arange(n + 1)).astype(np.int64)
-        rows = np.insert(vectors.indices, ends, np.tile([len(mean), len(mean) + 1], n))
-        reads, writes = (
-            np.insert(vectors.data, ends, np.column_stack(pair).ravel())
-            * np.repeat(outputs.scales, np.diff(starts))
-            for pair in ((-along, -ones), (ones, along - mean @ mean))
-        )
-        self.reads = starts, rows.astype(np.int64), reads
-        self.writes = sparse.csr_array((writes, rows, starts), shape=(n, len(mean) + 2))
-
-    def _state(self, alpha: NDArray) -> NDArray:
-        return np.ascontiguousarray((self.writes.T * alpha.astype(np.float32)) @ self.features)
-
-    def _sweep(
-        self,
-        goals: NDArray,
-        upper: NDArray,
-        order: NDArray,
-        tol: float,
-        alpha: NDArray,
-        state: NDArray,
-    ) -> float:
-        given = self.features, self.reads, self.writes.data, self.curvatures
-        return sweep_features(*given, goals, upper, order, alpha, state)
-
-
-def held_out_rows(n: int, groups: Any, seed: int, count: int = _FOLDS) -> list[NDArray]:
-    """Return the rows of each fold, but only as many folds as a decoder needs."""
-    count = min(count, 5) if n > _MANY_ROWS else count
-    if groups is None:
-        splitter = KFold(min(count, n), shuffle=True, random_state=seed)
-    elif (n_groups := len(np.unique(groups))) < 2:
-        raise InputError("There is only one group, so none can be held out. Leave the groups out.")
-    else:
-        splitter = GroupKFold(min(count, n_groups))
-    folds = [held for _, held in splitter.split(np.empty(n), groups=groups)]
-    return folds[: np.searchsorted(np.cumsum([len(held) for held in folds]), _ENOUGH_HELD_OUT) + 1]
-
-
-class Fit(NamedTuple):
-    """A regression on all rows, and the outputs of the folds' rows, in the order of the folds."""
-
-    expansion: Expansion
-    solution: Solution
-    held_out: NDArray
-
-
 @dataclass(frozen=True)
 class Solver:
-    """The settings of `MaxMarginRegression` that aren't the kernel's."""
+    """The settings of `MaxMarginRegression` that aren't the kernel's, and the solver itself."""
 
     C: float = 1.0
     bias: bool = False
@@ -228,31 +101,31 @@ class Solver:
     def fit(
         self,
         table: NDArray,
-        outputs: OutputKernel,
+        targets: EmbeddedTargets,
         kernel: Kernel,
         basis: Basis,
         folds: Sequence[NDArray],
-    ) -> Fit:
+    ) -> tuple[Expansion, DualSolution, NDArray]:
+        """Return the regression on all rows, its solution, and the folds' out-of-fold outputs."""
         task = f"Solving, {kernel.name} kernel"
         report(task, 0, len(folds) + 1)
-        given = kernel.name == "precomputed"
-        products = table.astype(np.float32) if given else basis.products()
+        products = table.astype(np.float32) if kernel.name == "precomputed" else basis.products()
         matrix, means = kernel.matrix(products, self.normalize)
-        dual: Dual
+        dual: MatrixDual | _FeatureDual
         if len(matrix) == len(table):
-            dual = MatrixDual(matrix, outputs, self.bias)
+            dual = MatrixDual(matrix, targets, self.bias)
         else:
             whitening = _inverse_root(matrix)
             into_features = Expansion(kernel, means, whitening, np.zeros(1, np.float32))
-            dual = FeatureDual(basis.apply(into_features, table, np.float32), outputs, self.bias)
+            dual = _FeatureDual(basis.apply(into_features, table, np.float32), targets, self.bias)
 
-        def expansion(solution: Solution) -> Expansion:
-            coefficients = outputs.psi * solution.alpha.astype(np.float32)[:, None]
-            if isinstance(dual, FeatureDual):
+        def expansion(solution: DualSolution) -> Expansion:
+            coefficients = targets.weighted(solution.alpha)
+            if isinstance(dual, _FeatureDual):
                 coefficients = whitening @ (dual.features.T @ coefficients)
             return Expansion(kernel, means, coefficients, solution.bias)
 
-        held_out, solution = [outputs.psi[:0]], None
+        held_out, solution = [targets.psi[:0]], None
         for done, held in enumerate(folds, 1):
             solution = self.solve(dual, held, solution)
             held_out.append(basis.apply(expansion(solution), table[held], np.float32))
@@ -266,13 +139,90 @@ class Solver:
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return Fit(expansion(solution), solution, np.concatenate(held_out))
+        return expansion(solution), solution, np.concatenate(held_out)
 
-    def solve(self, dual: Dual, left_out: NDArray, last: Solution | None) -> Solution:
-        upper = np.full(len(dual.outputs.psi), self.C)
+    def solve(
+        self, dual: "MatrixDual | _FeatureDual", left_out: NDArray, last: DualSolution | None
+    ) -> DualSolution:
+        """Solve without the rows ``left_out``, starting from the ``last`` solution."""
+        psi, rng = dual.psi, np.random.default_rng(self.seed)
+        upper = np.full(len(psi), self.C)
         upper[left_out] = 0
-        start = None if last is None else last.alpha
-        return dual.solve(upper, self.tol, self.max_iter, self.seed, start)
+        alpha = np.zeros(len(psi)) if last is None else np.minimum(last.alpha, upper)
+        dual.start_from(alpha)
+        used, bias, goals = np.flatnonzero(upper), np.zeros(psi.shape[1]), np.ones(len(psi))
+        enough = 0.5  # the bias moves once the sweeps are well ahead of its last step
+        for sweep in range(1, self.max_iter + 1):
+            worst = dual.sweep(goals, upper, rng.permutation(used), self.tol)
+            if dual.penalty and worst <= max(enough, self.tol):
+                change = dual.penalty * (alpha @ psi)
+                bias += change
+                step = float(np.linalg.norm(change))
+                goals, worst, enough = 1 - psi @ bias, max(worst, step), min(enough, step / 2)
+            if worst <= self.tol:
+                return DualSolution(alpha, bias, sweep, True)
+        return DualSolution(alpha, bias, self.max_iter, False)
+
+
+class MatrixDual:
+    """The dual for a ``kernel`` matrix (n, n) of float32, which it overwrites with Kx ∘ Ky."""
+
+    def __init__(self, kernel: NDArray, targets: EmbeddedTargets, bias: bool) -> None:
+        self.psi, self._matrix = targets.psi, kernel
+        self.penalty = _PENALTY * (float(kernel.diagonal().mean()) or 1) if bias else 0.0
+        if bias:
+            kernel += self.penalty
+        # Samples with the same tags share their row of Ky.
+        for start in range(0, len(targets.firsts), _ROWS_AT_ONCE):
+            shared = self.psi[targets.firsts[start : start + _ROWS_AT_ONCE]] @ self.psi.T
+            multiply_rows(kernel, shared, targets.set_numbers - start)
+
+    def start_from(self, alpha: NDArray) -> None:
+        """Take the variables that each `sweep` then changes in place."""
+        self._alpha, self._margins = alpha, np.zeros(len(alpha))
+        if alpha.any():
+            self._margins[:] = self._matrix @ alpha.astype(np.float32)
+
+    def sweep(self, goals: NDArray, upper: NDArray, order: NDArray, tol: float) -> float:
+        """Update each variable once, and return the largest violation of optimality."""
+        return sweep_matrix(self._matrix, goals, upper, order, tol / 2, self._alpha, self._margins)
+
+
+class _FeatureDual:
+    """The dual for explicit ``features`` (n, m), whose last column it takes for the bias.
+
+    With ψ = c·(v − μ) for a sparse v, W is V − μuᵀ. Keeping V, u and g = Wᵀμ makes a step cost as
+    much as the sample's own tags, not all of them.
+    """
+
+    def __init__(self, features: NDArray, targets: EmbeddedTargets, bias: bool) -> None:
+        features[:, -1] = 0
+        squares = squared_lengths(features).astype(np.float64)
+        self.penalty = _PENALTY * (float(squares.mean()) or 1) if bias else 0.0
+        features[:, -1] = np.sqrt(self.penalty)
+        self.psi, self.features, self._curvatures = targets.psi, features, squares + self.penalty
+        vectors, mean, n = targets.vectors, targets.mean, len(features)
+        along, ones = vectors @ mean, np.ones(n)
+        # Reads and writes both get the columns u and g, even where a factor is zero, so that they
+        # share one sparsity pattern.
+        ends = np.repeat(vectors.indptr[1:], 2)
+        starts = (vectors.indptr + 2 * np.arange(n + 1)).astype(np.int64)
+        rows = np.insert(vectors.indices, ends, np.tile([len(mean), len(mean) + 1], n))
+        reads, writes = (
+            np.insert(vectors.data, ends, np.column_stack(pair).ravel())
+            * np.repeat(targets.scales, np.diff(starts))
+            for pair in ((-along, -ones), (ones, along - mean @ mean))
+        )
+        self._reads = starts, rows.astype(np.int64), reads
+        self._writes = sparse.csr_array((writes, rows, starts), shape=(n, len(mean) + 2))
+
+    def start_from(self, alpha: NDArray) -> None:
+        weights = (self._writes.T * alpha.astype(np.float32)) @ self.features
+        self._alpha, self._weights = alpha, np.ascontiguousarray(weights)
+
+    def sweep(self, goals: NDArray, upper: NDArray, order: NDArray, tol: float) -> float:
+        fixed = self.features, self._reads, self._writes.data, self._curvatures
+        return sweep_features(*fixed, goals, upper, order, self._alpha, self._weights)
 
 
 def _inverse_root(matrix: NDArray) -> NDArray:

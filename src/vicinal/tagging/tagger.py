@@ -36,23 +36,22 @@ from vicinal.metrics.confusion import chance_micro_f1, warn_if_at_chance
 from vicinal.settings import choice, is_auto, numbers, seed_of, spelled, switch, threads_of
 from vicinal.spelling import is_among, path_speller
 from vicinal.tagging.descriptors import count_stains
-from vicinal.tagging.estimator import EMBEDDING
-from vicinal.tagging.hierarchy import Hierarchy, TagTargets, tags_by_item
-from vicinal.tagging.image_features import Items, KroneckerFeatures, are_images
+from vicinal.tagging.hierarchy import Hierarchy, encode_tags, tags_by_item
+from vicinal.tagging.image_features import ItemEncoder, KroneckerFeatures, are_images
 from vicinal.tagging.kernel import SCALINGS, Kernel
-from vicinal.tagging.regression import PREIMAGES, Decoder, train
-from vicinal.tagging.search import Grid
-from vicinal.tagging.solver import OutputKernel, held_out_rows
+from vicinal.tagging.regression import PREIMAGES, LearnedPreimage, fit_regression, held_out_rows
+from vicinal.tagging.search import SettingsSearch
+from vicinal.tagging.solver import EmbeddedTargets
 
-# Among equals the first wins, so these start from the middle.
+# The first of equal settings wins, so these start from the middle.
 _SIGMAS = (0.5, 0.35, 0.7, 0.25, 1.0, 0.15, 1.4)
 _DEGREES = (3, 2, 4, 1, 5, 7, 10)
 _COSTS = (1.0, 4.0)
-# The widths, relative to the best, of the other Gaussians that the decoder gets.
-_COMPANIONS = (0.5, 2.0)
-_DECORRELATED = (0.7, 1.4)
-_MOST_DECORRELATED = 1000
-_LARGE_TOLERANCE = 0.1
+# The learned pre-image also reads Gaussians of these widths, relative to the best one.
+_OTHER_WIDTHS = (0.5, 2.0)
+_DECORRELATED_WIDTHS = (0.7, 1.4)
+_MOST_DECORRELATED = 1000  # columns
+_LARGE_TOLERANCE = 0.1  # for more rows than the exact solver takes
 
 
 @saved_as("Tagger")
@@ -104,6 +103,7 @@ class Tagger(BaseEstimator):
     [['red', 'size/big'], ['size/small']]
     """
 
+    _kind = "tags"
     _STATE: ClassVar[dict[str, str]] = {  # the attributes, by their names in a model file
         "hierarchy": "hierarchy_",
         "class_counts": "class_counts_",
@@ -176,35 +176,30 @@ class Tagger(BaseEstimator):
             Each item's tags: a set of paths, or text such as ``"chart/bar|photo"``. An empty set
             means that it has none. None and NaN are unlabeled, and are left out.
         groups : array-like of shape (n_items,), optional
-            Items of one group, such as one paper's figures, stay in one inner fold.
+            ItemEncoder of one group, such as one paper's figures, stay in one inner fold.
         """
         items = items_for(self, X)
-        grid, targets = self._grid(items), TagTargets.of(y, self.hierarchy)
-        indicator, tree = targets.indicator, targets.hierarchy
-        if len(targets.labeled) != len(X):
-            raise InputError(f"There are {len(X)} items, but tags for {len(targets.labeled)}.")
+        search = self._search(is_table=items.table is not None)
+        tree, labeled, indicator = encode_tags(y, self.hierarchy)
+        if len(labeled) != len(X):
+            raise InputError(f"There are {len(X)} items, but tags for {len(labeled)}.")
         if (indicator == indicator[:1]).all():
             raise InputError("The labeled items all have the same tags. Add items with others.")
-        units = None if groups is None else _group_numbers(groups, targets.labeled)
-        folds = held_out_rows(len(indicator), units, grid.seed)
-        table, outputs = (
-            items.rows(X, self.n_jobs)[targets.labeled],
-            OutputKernel.of(indicator, tree, EMBEDDING),
-        )
+        group_numbers = None if groups is None else _group_numbers(groups, labeled)
+        folds = held_out_rows(len(indicator), group_numbers, search.seed)
+        table = items.rows(X, self.n_jobs)[labeled]
+        targets = EmbeddedTargets(indicator, tree)
         with threadpool_limits(threads_of(self.n_jobs)):
-            scaling, kernel, solver = grid.best(table, indicator, outputs, units)
+            scaling, kernel, solver = search.best(table, targets, group_numbers)
             kernels, decorrelated = [kernel], []
             if not solver.is_exact(len(table)):
                 solver = replace(solver, tol=_LARGE_TOLERANCE)
-            elif grid.learned and kernel.name == "gaussian" and is_auto(self.sigma):
-                kernels += [replace(kernel, sigma=kernel.sigma * by) for by in _COMPANIONS]
+            elif search.learned and kernel.name == "gaussian" and is_auto(self.sigma):
+                kernels += _widened(kernel, _OTHER_WIDTHS)
                 if table.shape[1] <= _MOST_DECORRELATED:
-                    decorrelated = [
-                        replace(kernel, sigma=kernel.sigma * by) for by in _DECORRELATED
-                    ]
-            given = scaling.apply(table), indicator, outputs, tree.parents
-            self._regression, _, self.cv_score_ = train(
-                *given, kernels, solver, folds, grid.learned, decorrelated
+                    decorrelated = _widened(kernel, _DECORRELATED_WIDTHS)
+            self._regression, _, self.cv_score_ = fit_regression(
+                scaling.apply(table), targets, kernels, solver, folds, search.learned, decorrelated
             )
         self._items, self._scaling, self._cost = items, scaling, solver.C
         self.hierarchy_, self.class_counts_ = tree, indicator.sum(axis=0)
@@ -213,7 +208,6 @@ class Tagger(BaseEstimator):
         numeric = [name is not None for name in items.numeric_columns()]
         self._ranges = table_ranges(table.T[numeric], [len(table)]) if any(numeric) else None
         self._fingerprints = Fingerprints.learn([of_rows(table.T)])
-        assert self.cv_score_ is not None  # there are always folds
         warn_if_at_chance(
             "micro-F1",
             self.cv_score_,
@@ -221,33 +215,6 @@ class Tagger(BaseEstimator):
             "the tags belong to their items and the features tell them apart",
         )
         return self
-
-    def _as_published(self) -> bool:
-        return choice("preset", self.preset, ("default", "paper")) == "paper"
-
-    def _grid(self, items: Items) -> Grid:
-        paper = self._as_published()
-        name = choice("kernel", self.kernel, ("auto", "gaussian", "polynomial", "linear"))
-        preimage = choice("preimage", self.preimage, ("auto", *PREIMAGES))
-        sigmas = _options("sigma", self.sigma, _SIGMAS)
-        degrees = _options("degree", self.degree, _DEGREES)
-        kernels = {
-            "gaussian": [Kernel("gaussian", sigma) for sigma in sigmas],
-            "polynomial": [
-                Kernel("polynomial", 1.0, int(d) if d == int(d) else d) for d in degrees
-            ],
-            "linear": [Kernel("linear")],
-        }
-        kernels["auto"] = kernels["gaussian"] + kernels["polynomial"] * (
-            paper or not is_auto(self.degree)
-        )
-        return Grid(
-            ["as given"] if items.table is None else ["standardized"] if paper else SCALINGS,
-            kernels[name],
-            _options("C", self.C, _COSTS),
-            not paper if is_auto(preimage) else preimage == "learned",
-            seed_of(self.random_state),
-        )
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return the probabilities (n_items, n_tags), in the order of ``classes_``.
@@ -257,26 +224,6 @@ class Tagger(BaseEstimator):
         rows = self._rows(X)
         judge([self._finding(rows)], refuses(self.allow_unfamiliar))
         return self._probabilities(rows)
-
-    def _rows(self, X: Any) -> NDArray:
-        check_is_fitted(self)
-        items = self._items
-        if items.backbone is not None:
-            where = Placement(self.backbone, self.device)
-            items = replace(items, backbone=items.backbone.placed(where))
-        return items.rows(X, self.n_jobs, self._conventions.missing)
-
-    def _finding(self, rows: NDArray) -> Finding | None:
-        names = self._items.numeric_columns()
-        return table_finding(self._ranges, rows.T, names, np.array([n is not None for n in names]))
-
-    def _training_share(self, rows: NDArray) -> float:
-        return self._fingerprints.overlap([of_rows(rows.T)]) if self._fingerprints else 0
-
-    def _probabilities(self, rows: NDArray) -> NDArray:
-        table = self._scaling.apply(rows)
-        with threadpool_limits(threads_of(self.n_jobs)):
-            return self._regression.probabilities(table)
 
     def decide(self, probabilities: ArrayLike) -> list[set[str]]:
         """Return what `predict` makes of `predict_proba`'s ``probabilities`` (n_items, n_tags)."""
@@ -311,19 +258,120 @@ class Tagger(BaseEstimator):
         check_is_fitted(self)
         codec.write(path, self)
 
+    def _as_published(self) -> bool:
+        return choice("preset", self.preset, ("default", "paper")) == "paper"
 
-def items_for(model: Tagger, X: Any) -> Items:
-    """Return how the model, fitted or not, would make numbers of such items."""
+    def _search(self, is_table: bool) -> SettingsSearch:
+        paper = self._as_published()
+        name = choice("kernel", self.kernel, ("auto", "gaussian", "polynomial", "linear"))
+        preimage = choice("preimage", self.preimage, ("auto", *PREIMAGES))
+        sigmas = _options("sigma", self.sigma, _SIGMAS)
+        degrees = [int(d) if d == int(d) else d for d in _options("degree", self.degree, _DEGREES)]
+        kernels = {
+            "gaussian": [Kernel("gaussian", sigma) for sigma in sigmas],
+            "polynomial": [Kernel("polynomial", degree=degree) for degree in degrees],
+            "linear": [Kernel("linear")],
+        }
+        tries_both = paper or not is_auto(self.degree)
+        kernels["auto"] = kernels["gaussian"] + (kernels["polynomial"] if tries_both else [])
+        for_tables = ["standardized"] if paper else SCALINGS
+        return SettingsSearch(
+            for_tables if is_table else ["as given"],
+            kernels[name],
+            _options("C", self.C, _COSTS),
+            learned=not paper if is_auto(preimage) else preimage == "learned",
+            seed=seed_of(self.random_state),
+        )
+
+    def _rows(self, X: Any) -> NDArray:
+        """Return the items' features (n_items, n_features), before scaling."""
+        check_is_fitted(self)
+        items = self._items
+        if items.backbone is not None:
+            where = Placement(self.backbone, self.device)
+            items = replace(items, backbone=items.backbone.placed(where))
+        return items.rows(X, self.n_jobs, self._conventions.missing)
+
+    def _finding(self, rows: NDArray) -> Finding | None:
+        """Tell how a table's ``rows`` are unlike the training data, if they are."""
+        names = self._items.numeric_columns()
+        return table_finding(self._ranges, rows.T, names, np.array([n is not None for n in names]))
+
+    def _training_share(self, rows: NDArray) -> float:
+        """Return the share of the ``rows`` that the model was trained on."""
+        return self._fingerprints.overlap([of_rows(rows.T)]) if self._fingerprints else 0
+
+    def _probabilities(self, rows: NDArray) -> NDArray:
+        table = self._scaling.apply(rows)
+        with threadpool_limits(threads_of(self.n_jobs)):
+            return self._regression.probabilities(table)
+
+    def _summary(self) -> dict[str, Any]:
+        """Describe the model in a dict that JSON can hold."""
+        regression, items = self._regression, self._items
+        kernel = regression.expansions[0][0].kernel
+        is_learned = isinstance(regression.preimage, LearnedPreimage)
+        settings: dict[str, Any] = {"kernel": kernel.name}
+        if kernel.name == "gaussian":
+            settings["sigma"] = kernel.sigma
+        elif kernel.name == "polynomial":
+            settings["degree"] = kernel.degree
+        return {
+            "kind": self._kind,
+            "metric": "micro-F1",
+            "preset": self.preset,
+            "input": "images" if items.table is None else "table",
+            "columns": {} if items.table is None else items.table.kinds(),
+            "missing": list(self._conventions.missing),
+            "features": items.features and spelled(items.features),
+            "backbone": items.backbone and items.backbone.name,
+            "classes": self.classes_.tolist(),
+            "class_counts": self.class_counts_.tolist(),
+            "items": self._n_items,
+            "untagged": self._n_untagged,
+            "rare": self.classes_[self.class_counts_ == 1].tolist(),
+            "cv_score": self.cv_score_,
+            "scaling": self._scaling.name,
+            "kernel": settings | {"C": self._cost},
+            "preimage": "learned" if is_learned else "nearest",
+            "solver": "exact" if len(regression.bases[0].rows) == self._n_items else "Nyström",
+        }
+
+    def _check_loaded(self, version: int) -> None:
+        """Check a model from a file. Tagging a blank item fails if any shapes are inconsistent."""
+        items = self._items
+        if not np.array_equal(self._regression.parents, self.hierarchy_.parents):
+            raise ValueError("its tags are inconsistent")
+        if not isinstance(self._fingerprints, Fingerprints | None):
+            raise ValueError("its fingerprints are inconsistent")
+        check_channels(self._ranges, sum(name is not None for name in items.numeric_columns()))
+        if items.stains not in (None, 0, 2, 4):
+            raise ValueError("its number of stains is impossible")
+        self._summary()
+        if items.backbone is not None:  # Opening a file must not download the backbone.
+            rows = np.zeros((1, len(self._scaling.center)), np.float32)
+        elif items.table is None:
+            rows = self._rows([np.zeros((8, 8, items.stains or 1))])
+        else:
+            rows = self._rows(pd.DataFrame(0, [0], items.table.columns))
+        probabilities = self._probabilities(rows)
+        self.decide(probabilities)
+        if not np.isfinite(probabilities).all():
+            raise ValueError("its coefficients are no numbers")
+
+
+def items_for(model: Tagger, X: Any) -> ItemEncoder:
+    """Return the encoder that a fit of the model to ``X`` would use."""
     features = model.features
     if switch("deep", model.deep):
         if not are_images(X) or not is_auto(features):
             raise InputError("deep=True describes images. Give images, and leave out features.")
         backbone = Backbone.named(model.backbone, model.device)
-        return Items(None, None, backbone=backbone, stains=count_stains(X))
+        return ItemEncoder(None, None, backbone=backbone, stains=count_stains(X))
     if not are_images(X):
         if not is_auto(features):
             raise InputError("features describe images, but X is a table. Leave them out.")
-        return Items.of_table(X)
+        return ItemEncoder.of_table(X)
     if is_auto(features):
         features = KroneckerFeatures("leading" if model._as_published() else "multiscale")
     if not isinstance(features, KroneckerFeatures):
@@ -331,7 +379,22 @@ def items_for(model: Tagger, X: Any) -> Items:
             f"features must be 'auto' or a KroneckerFeatures, not {features!r}. For features "
             "of your own, give the Tagger their table."
         )
-    return Items(clone(features), None, stains=count_stains(X))
+    return ItemEncoder(clone(features), None, stains=count_stains(X))
+
+
+def summarize(model: Tagger) -> dict[str, Any]:
+    return model._summary()
+
+
+def table_of(model: Tagger) -> TableSchema:
+    """Return the columns of a model that tags a table's rows."""
+    assert model._items.table is not None
+    return model._items.table
+
+
+def open_tagger(model: Tagger, version: int) -> Tagger:
+    model._check_loaded(version)
+    return model
 
 
 def _options(name: str, setting: Any, automatic: Sequence[float]) -> Sequence[Any]:
@@ -348,61 +411,5 @@ def _group_numbers(groups: Any, labeled: NDArray) -> NDArray:
     return codes[labeled]
 
 
-def summarize(model: Tagger) -> dict[str, Any]:
-    """Describe the model in a dict that JSON can hold."""
-    regression, table = model._regression, model._items.table
-    kernel = regression.expansions[0][0].kernel
-    own: dict[str, dict[str, float]] = {
-        "gaussian": {"sigma": kernel.sigma},
-        "polynomial": {"degree": kernel.degree},
-    }
-    return {
-        "kind": "tags",
-        "metric": "micro-F1",
-        "preset": model.preset,
-        "input": "images" if table is None else "table",
-        "columns": {} if table is None else table.kinds(),
-        "missing": list(model._conventions.missing),
-        "features": model._items.features and spelled(model._items.features),
-        "backbone": model._items.backbone and model._items.backbone.name,
-        "classes": model.classes_.tolist(),
-        "class_counts": model.class_counts_.tolist(),
-        "items": model._n_items,
-        "untagged": model._n_untagged,
-        "rare": model.classes_[model.class_counts_ == 1].tolist(),
-        "cv_score": model.cv_score_,
-        "scaling": model._scaling.name,
-        "kernel": {"kernel": kernel.name, **own.get(kernel.name, {}), "C": model._cost},
-        "preimage": "learned" if isinstance(regression.preimage, Decoder) else "nearest",
-        "solver": "exact" if len(regression.bases[0].rows) == model._n_items else "Nyström",
-    }
-
-
-def table_of(model: Tagger) -> TableSchema:
-    """Return the columns of a model that tags a table's rows."""
-    assert model._items.table is not None
-    return model._items.table
-
-
-def open_tagger(model: Tagger, version: int) -> Tagger:
-    """Tag one blank item, which any inconsistent shape makes fail."""
-    if not np.array_equal(model._regression.parents, model.hierarchy_.parents):
-        raise ValueError("its tags are inconsistent")
-    if not isinstance(model._fingerprints, Fingerprints | None):
-        raise ValueError("its fingerprints are inconsistent")
-    check_channels(model._ranges, sum(name is not None for name in model._items.numeric_columns()))
-    if model._items.stains not in (None, 0, 2, 4):
-        raise ValueError("its number of stains is impossible")
-    summarize(model)
-    table = model._items.table
-    image = np.zeros((8, 8, model._items.stains or 1))
-    blank = [image] if table is None else pd.DataFrame(0, [0], table.columns)
-    if model._items.backbone is None:
-        probabilities = model._probabilities(model._rows(blank))
-    else:  # Opening a file must fetch nothing.
-        row = model._scaling.apply(np.zeros((1, len(model._scaling.center)), np.float32))
-        probabilities = model._regression.probabilities(row)
-    model.decide(probabilities)
-    if not np.isfinite(probabilities).all():
-        raise ValueError("its coefficients are no numbers")
-    return model
+def _widened(kernel: Kernel, factors: Sequence[float]) -> list[Kernel]:
+    return [replace(kernel, sigma=kernel.sigma * factor) for factor in factors]
