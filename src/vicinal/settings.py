@@ -80,9 +80,8 @@ def threads_of(n_jobs: int | None) -> int:
 class Configured:
     """Its constructor's arguments are its settings, and are attributes of the same names."""
 
-    @classmethod
-    def _defaults(cls) -> dict[str, Any]:
-        arguments = sorted(signature(cls).parameters.items())
+    def _defaults(self) -> dict[str, Any]:
+        arguments = sorted(signature(type(self)).parameters.items())
         return {name: p.default for name, p in arguments if p.kind is not Parameter.VAR_KEYWORD}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -115,7 +115,9 @@ class _Decoder:
         kind, fields = saved.load(), {saved.renamed.get(k, k): v for k, v in fields.items()}
         accepted = signature(kind).parameters
         # Another library's class may have dropped a setting since; our own never do.
-        strict = kind.__module__.startswith("vicinal.") or "kwargs" in accepted
+        strict = kind.__module__.startswith("vicinal.") or any(
+            each.kind is each.VAR_KEYWORD for each in accepted.values()
+        )
         return kind(**{k: self.decode(v) for k, v in fields.items() if strict or k in accepted})
 
     def _foreign(self, name: str, data: bytes) -> Any:

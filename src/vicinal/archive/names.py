@@ -26,7 +26,7 @@ class SavedName:
 
     name: str
     class_name: str
-    load: Callable[[], type]
+    load: Callable[[], Any]
     renamed: Mapping[str, str] = field(default_factory=dict)
 
     def fields_of(self, value: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from vicinal.labeling.objects.labeler import ObjectLabeler
     from vicinal.labeling.pixels.labeler import PixelLabeler
     from vicinal.labeling.sequences.labeler import SequenceLabeler
-    from vicinal.labeling.summary import summarize
+    from vicinal.labeling.fitted import summarize
 
 __all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "influences", "summarize"]
 
@@ -20,6 +20,6 @@ __getattr__ = late.exports(
         "PixelLabeler": "pixels.labeler",
         "SequenceLabeler": "sequences.labeler",
         "influences": "influence",
-        "summarize": "summary",
+        "summarize": "fitted",
     },
 )

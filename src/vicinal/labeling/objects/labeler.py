@@ -13,12 +13,12 @@ from vicinal.errors import InputError
 from vicinal.familiarity import one_warning
 from vicinal.labeling.objects.candidates import Annotated, annotated, object_numbers, radii
 from vicinal.labeling.objects.fitting import learn_cutter, with_true_share
-from vicinal.labeling.objects.model import ObjectModel
-from vicinal.labeling.objects.predictor import ObjectPredictor
-from vicinal.labeling.pixels.fitting import ImageFitting
+from vicinal.labeling.fitted import OBJECT_STATE, stack_settings
+from vicinal.labeling.pixels.memory import plan_fit
+from vicinal.labeling.pixels.fitting import fit_images
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import mask_targets
-from vicinal.labeling.pixels.predictor import SceneCache, plan_fit
+from vicinal.labeling.pixels.predictor import SceneCache
 from vicinal.labeling.pixels.scenes import ImageScene, fold_units, one_per_image, rasters
 from vicinal.lattice.axes import as_raster
 from vicinal.lattice.fields import Given
@@ -33,7 +33,7 @@ _POOR_SCORE = 0.15
 
 
 @saved_as("ObjectLabeler")
-class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
+class ObjectLabeler(ImageLabeler):
     """Find objects such as nuclei in 2-D or 3-D images, also where they touch, and number them.
 
     The stages learn where the objects' cores, edges and contacts are. Ten routes then cut the
@@ -72,6 +72,48 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
     >>> int(ObjectLabeler(stages=1).fit(image, mask).predict(image).max())
     16
     """
+
+    _kind = "objects"
+    _STATE = OBJECT_STATE
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        context: Any = "auto",
+        stages: int | str = "auto",
+        features: Any = "auto",
+        folds: int | str = "auto",
+        max_samples: int | str = "auto",
+        ignore_label: int | None = None,
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+        scaling: str = "auto",
+        memory: int | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        deep: bool = False,
+        backbone: Any = "auto",
+        device: str = "auto",
+        allow_unfamiliar: bool = False,
+    ) -> None:
+        self.classifier = classifier
+        self.context = context
+        self.stages = stages
+        self.features = features
+        self.folds = folds
+        self.max_samples = max_samples
+        self.ignore_label = ignore_label
+        self.axes = axes
+        self.spacing = spacing
+        self.scaling = scaling
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.deep = deep
+        self.backbone = backbone
+        self.device = device
+        self.allow_unfamiliar = allow_unfamiliar
 
     @property
     def cv_score_(self) -> float:
@@ -123,14 +165,15 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
             targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
             targets = replace(targets, objects=[Given(each.numbers[None]) for each in marked])
             plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
-            settings = replace(self._settings(), preset="masks"), self.features, self.scaling
-            fitting = ImageFitting(targets, fold_units(X, groups), *settings, work)
-            fit, schema = fitting.run(scenes, SceneCache())
+            settings, units = replace(stack_settings(self), preset="masks"), fold_units(X, groups)
+            fit = fit_images(
+                scenes, targets, units, settings, self.features, self.scaling, SceneCache(), work
+            )
             stack, seed = with_true_share(fit.stack, fit.held_out), seed_of(self.random_state)
             cutter = learn_cutter(stack, fit.held_out, float(np.median(sizes)), seed, work)
             self._remember(scenes, masks, work)
         self._adopt(fit._replace(stack=stack), targets, Conventions())
-        self._schema, self._cutter, self.n_objects_ = schema, cutter, len(sizes)
+        self._cutter, self.n_objects_ = cutter, len(sizes)
         if cutter.score < _POOR_SCORE:
             warnings.warn(
                 f"The model finds few objects: it scores only {cutter.score:.2f}. Check "
@@ -157,13 +200,13 @@ class ObjectLabeler(ImageLabeler[ObjectPredictor], ObjectModel):
             Numbers from 1 without gaps, as uint16 or, if there are more, uint32. The background
             is 0, as is what has no data.
         """
-        return self._final(X, axes, spacing, None, LABELS)
+        return self._predict(X, axes, spacing, None, LABELS)
 
     def predict_proba(
         self, X: Any, *, axes: str | None = None, spacing: Sequence[float] | None = None
     ) -> Any:
         """Return the zones' probabilities (*spatial, n_zones), in the order of ``classes_``."""
-        return self._final(X, axes, spacing, None, PROBABILITIES)
+        return self._predict(X, axes, spacing, None, PROBABILITIES)
 
     @one_warning(scoring=True)
     def score(self, X: Any, y: Any) -> float:

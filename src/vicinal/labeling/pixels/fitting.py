@@ -1,28 +1,25 @@
-"""Fitting to images: the choice of defaults and of the scaling, before the stack is fitted."""
+"""Fitting to images: the choice of the scaling and of the defaults, around `fit_stack`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from vicinal.deep.backbone import Backbone
 from vicinal.errors import InputError
-from vicinal.features import Features, FilterBank, Position
+from vicinal.features import Features, FilterBank
 from vicinal.labeling.pixels.predictor import SceneCache
 from vicinal.labeling.pixels.scaling import (
     SCALINGS,
     WIDEST_GAIN,
     ImageScaling,
-    Measured,
     Tolerance,
     customary_white,
     stroke_tolerances,
 )
 from vicinal.labeling.pixels.scenes import ImageScene
-from vicinal.labeling.pixels.schema import ImageSchema
-from vicinal.lattice.planes import Exposure
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.boosting import Boosting
 from vicinal.metrics.confusion import mean_iou_of
@@ -54,11 +51,105 @@ _AGREEING, _AGREEING_FOR_STROKES = 2, WIDEST_GAIN**2
 _MARGIN = 0.03  # own levels fail on an image of one class, so a narrow win isn't enough
 
 
-def deepened(
+def takes_as_strokes(preset: str, targets: Targets) -> bool:
+    return preset == "scribbles" or (preset != "masks" and are_strokes(targets))
+
+
+def fit_images(
+    scenes: list[ImageScene],
+    targets: Targets,
+    units: dict[str, Any],
+    settings: StackSettings,
+    features: Any,
+    scaling_setting: str,
+    cache: SceneCache,
+    work: Workspace,
+) -> Fit:
+    """Fit a stack, with folds that hold out ``units``, and complete the scenes' shared schema.
+
+    The ``cache`` keeps the planes of a single painted image for the next fit.
+    """
+    schema, strokes = scenes[0].schema, takes_as_strokes(settings.preset, targets)
+
+    def trial_score(scaling: ImageScaling) -> float:
+        quick = replace(trial_defaults(schema.ndim), exposure=scaling.exposure(schema.color))
+        tried = replace(schema, scaling=scaling, features=list(quick.features))
+        twins = [scene.rescaled(tried) for scene in scenes]
+        plain, wholes = StackSettings(random_state=settings.random_state), replace(targets, parts=None)
+        return float(fit_stack(twins, wholes, units, plain, quick, mean_iou_of, work).scores[0])
+
+    scaling = _choose_scaling(scaling_setting, scenes, trial_score, strokes, work)
+    if strokes and not settings.as_published:
+        scaling = replace(scaling, headroom=WIDEST_GAIN)
+    tolerances = {
+        exposure: each
+        for each in stroke_tolerances(schema.channels, schema.color)
+        if (exposure := replace(scaling, tolerance=each).exposure(schema.color))
+    }
+
+    default_trees = settings.classifier is None
+    on_trial = default_trees and is_auto(features)
+    if settings.as_published:
+        defaults = paper_defaults()
+    elif strokes:
+        left_open = is_auto(settings.stages) and is_auto(settings.context)
+        smoothed = default_trees and left_open and targets.parts is None
+        defaults = stroke_defaults(
+            schema.ndim, schema.channels, schema.color, list(tolerances), on_trial, smoothed
+        )
+    else:
+        defaults = dense_defaults(schema.ndim, on_trial, len(scenes), bool(targets.objects))
+    if is_deep := switch("deep", settings.deep):
+        defaults = _deep_defaults(defaults, settings, scenes, strokes, targets.parts is not None)
+    if not settings.as_published and (exposure := scaling.exposure(schema.color)):
+        # Strokes show no borders, so nothing would put those back where they belong.
+        defaults = replace(defaults, exposure=replace(exposure, is_cautious=strokes))
+
+    wanted = defaults.features if is_auto(features) else features
+    features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
+    schema = replace(schema, features=features, scaling=scaling)
+    for scene in scenes:
+        scene.schema = schema
+    with cache.reusing(scenes[0], work, hold=strokes and len(scenes) == 1) as scenes[0]:
+        scenes[0].schema = schema
+        fit = fit_stack(scenes, targets, units, settings, defaults, mean_iou_of, work)
+
+    # Other features, classifiers and stages may not follow the exposure as those of strokes do.
+    if strokes and on_trial and not is_deep and tolerances and len(fit.stack.stages) == 1:
+        borne = fit.held_out.learned.choices.exposure
+        scaling = replace(scaling, tolerance=tolerances[borne] if borne else Tolerance(1))
+        schema = replace(schema, scaling=scaling)
+        for scene in scenes:
+            scene.schema = schema
+    return fit
+
+
+def _choose_scaling(
+    setting: str,
+    scenes: Sequence[ImageScene],
+    score: Callable[[ImageScaling], float],
+    strokes: bool,
+    work: Workspace,
+) -> ImageScaling:
+    """Return the scaling that the ``setting`` asks for. ``score`` tries one out of fold."""
+    choice("scaling", setting, SCALINGS)
+    measured = each_scene(lambda index: scenes[index].measured(work), scenes, work)
+    whites = set(map(customary_white, (scene.dtype for scene in scenes), measured))
+    fixed = ImageScaling.learn(measured, whites.pop() if len(whites) == 1 else 0)
+    own = replace(fixed, fixed=False)
+    if setting != "auto":
+        return fixed if setting == "fixed" else own
+    factor = _AGREEING_FOR_STROKES if strokes else _AGREEING
+    if all(fixed.suits(levels, factor) for levels in measured):
+        return fixed
+    return own if score(own) > score(fixed) + _MARGIN else fixed
+
+
+def _deep_defaults(
     plain: Defaults,
     settings: StackSettings,
     scenes: Sequence[ImageScene],
-    are_strokes: bool,
+    strokes: bool,
     has_parts: bool,
 ) -> Defaults:
     """Open with a backbone unless the ``plain`` stages win, and close with a network.
@@ -74,8 +165,8 @@ def deepened(
     backbone = Backbone.named(settings.backbone, settings.device)
     # The backbone sees an image twice as large, and a small one up to three times.
     side = np.median([max(scene.shape[1:]) for scene in scenes])
-    cell = int(np.clip(-(-side // _TOKENS), -(-backbone.patch // 3), backbone.patch // 2))
-    probe = ProbeLearner(backbone, scenes[0].schema.color, cell, parts=1 if are_strokes else 2)
+    cell = int(np.clip(ceil(side / _TOKENS), ceil(backbone.patch / 3), backbone.patch // 2))
+    probe = ProbeLearner(backbone, scenes[0].schema.color, cell, parts=1 if strokes else 2)
 
     def of_strokes(seed: int, stage: int) -> StageLearner:
         trees = plain.learner(seed, stage)
@@ -87,133 +178,16 @@ def deepened(
         trees = Boosting(seed, rounds=150 if stage == 1 else 75, pace=13, corrects=True)
         return Correcting(dense_trees(trees, plain.on_trial))
 
-    if are_strokes:
+    if strokes:
         # The probe knows only the strokes, so its answer needs what the first forest's does.
-        smoothings = [*[BY_LOOKS] * (len(plain.smoothings) > 1), *plain.smoothings[-1:]]
-        return replace(plain, learner=of_strokes, smoothings=smoothings)
-    # The first trees are now the second stage, and need what the first one has.
-    features = [FilterBank(every_stage=True), *plain.features[1:]]
+        by_looks = [BY_LOOKS] if len(plain.smoothings) > 1 else []
+        return replace(plain, learner=of_strokes, smoothings=[*by_looks, *plain.smoothings[-1:]])
     return replace(
         plain,
         learner=of_masks,
-        features=features,
+        # The first trees are now the second stage, and need what the first one has.
+        features=[FilterBank(every_stage=True), *plain.features[1:]],
         most_stages=_STAGES,
         rival=plain,
         closing=Correcting(NetworkLearner(settings.device), credit=2),
     )
-
-
-def learned_scaling(
-    setting: str,
-    scenes: Sequence[ImageScene],
-    score: Callable[[ImageScaling], float],
-    are_strokes: bool,
-    work: Workspace,
-) -> ImageScaling:
-    """Return the scaling that the ``setting`` asks for. ``score`` tries one out of fold."""
-    measured = each_scene(lambda index: scenes[index].measured(work), scenes, work)
-    whites = {
-        customary_white(scene.dtype, levels) for scene, levels in zip(scenes, measured, strict=True)
-    }
-    fixed = ImageScaling.learn(measured, whites.pop() if len(whites) == 1 else 0)
-    own = replace(fixed, fixed=False)
-    if setting != "auto":
-        return fixed if setting == "fixed" else own
-    factor = _AGREEING_FOR_STROKES if are_strokes else _AGREEING
-    if all(_agrees(levels, fixed, factor) for levels in measured):
-        return fixed
-    return own if score(own) > score(fixed) + _MARGIN else fixed
-
-
-def _agrees(measured: Measured, scaling: ImageScaling, factor: float) -> bool:
-    return all(
-        abs(own.center - typical.center) <= factor * typical.contrast
-        and (own.blank or 1 / factor <= own.contrast / typical.contrast <= factor)
-        for typical, own in zip(scaling.channels, scaling.own(measured), strict=True)
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class ImageFitting:
-    """The ``targets`` of images, which folds hold out by ``units``, and the labeler's settings."""
-
-    targets: Targets
-    units: dict[str, Any]
-    settings: StackSettings
-    features: Any
-    scaling: str
-    work: Workspace
-
-    @property
-    def are_strokes(self) -> bool:
-        preset = self.settings.preset
-        return preset == "scribbles" or (preset != "masks" and are_strokes(self.targets))
-
-    def run(self, scenes: list[ImageScene], cache: SceneCache) -> tuple[Fit, ImageSchema]:
-        """Fit, with the ``cache``'s planes if it has them. It keeps those of a painted image."""
-        setting, work = choice("scaling", self.scaling, SCALINGS), self.work
-        score = partial(self._try, scenes=scenes)
-        scaling = learned_scaling(setting, scenes, score, self.are_strokes, work)
-        schema = scenes[0].schema
-        if self.are_strokes and not self.settings.as_published:
-            scaling = replace(scaling, headroom=WIDEST_GAIN)
-        tolerances = {
-            exposure: each
-            for each in stroke_tolerances(schema.channels, schema.color)
-            if (exposure := replace(scaling, tolerance=each).exposure(schema.color))
-        }
-        defaults = self._defaults(schema, len(scenes), [*tolerances])
-        if is_deep := switch("deep", self.settings.deep):
-            has_parts = self.targets.parts is not None
-            defaults = deepened(defaults, self.settings, scenes, self.are_strokes, has_parts)
-        if not self.settings.as_published and (exposure := scaling.exposure(schema.color)):
-            # Strokes show no borders, so nothing would put those back where they belong.
-            defaults = replace(defaults, exposure=replace(exposure, is_cautious=self.are_strokes))
-        wanted = defaults.features if is_auto(self.features) else self.features
-        features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
-        schema = _adopted(replace(schema, features=features, scaling=scaling), scenes)
-        is_painted = len(scenes) == 1 and self.are_strokes
-        with cache.reusing(scenes[0], work, hold=is_painted) as scenes[0]:
-            _adopted(schema, scenes)
-            fit = fit_stack(
-                scenes, self.targets, self.units, self.settings, defaults, mean_iou_of, work
-            )
-        # Other features, classifiers and stages may not follow the exposure as those of strokes do.
-        is_own = self.settings.classifier is None and is_auto(self.features) and not is_deep
-        if self.are_strokes and is_own and tolerances and len(fit.stack.stages) == 1:
-            borne = fit.held_out.learned.choices.exposure
-            scaling = replace(scaling, tolerance=tolerances[borne] if borne else Tolerance(1))
-            schema = _adopted(replace(schema, scaling=scaling), scenes)
-        is_left_out = defaults.on_trial and "position" not in fit.stack.chosen
-        if not is_left_out and any(isinstance(each, Position) for each in features):
-            frames = np.sort([scene.shape for scene in scenes], axis=0)[[0, -1]]
-            schema = _adopted(replace(schema, frames=frames), scenes)
-        return fit, schema
-
-    def _defaults(self, schema: ImageSchema, n_images: int, exposures: list[Exposure]) -> Defaults:
-        settings, own_trees = self.settings, self.settings.classifier is None
-        if settings.as_published:
-            return paper_defaults()
-        on_trial = own_trees and is_auto(self.features)
-        if not self.are_strokes:
-            return dense_defaults(schema.ndim, on_trial, n_images, bool(self.targets.objects))
-        left_open = is_auto(settings.stages) and is_auto(settings.context)
-        smoothed = own_trees and left_open and self.targets.parts is None
-        return stroke_defaults(
-            schema.ndim, schema.channels, schema.color, exposures, on_trial, smoothed
-        )
-
-    def _try(self, scaling: ImageScaling, scenes: Sequence[ImageScene]) -> float:
-        schema = scenes[0].schema
-        defaults = replace(trial_defaults(schema.ndim), exposure=scaling.exposure(schema.color))
-        schema = replace(schema, scaling=scaling, features=list(defaults.features))
-        twins, targets = [s.rescaled(schema) for s in scenes], replace(self.targets, parts=None)
-        settings = StackSettings(random_state=self.settings.random_state)
-        fit = fit_stack(twins, targets, self.units, settings, defaults, mean_iou_of, self.work)
-        return float(fit.scores[0])
-
-
-def _adopted(schema: ImageSchema, scenes: Sequence[ImageScene]) -> ImageSchema:
-    for scene in scenes:
-        scene.schema = schema
-    return schema

@@ -1,14 +1,15 @@
-"""`PixelLabeler`: brings images and volumes to the stack."""
+"""`PixelLabeler`, and the base that it shares with `ObjectLabeler`."""
 
 import atexit
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import joblib
 import numpy as np
@@ -22,12 +23,14 @@ from vicinal.conventions import Conventions
 from vicinal.errors import InputError, import_extra
 from vicinal.familiarity import Fingerprints, one_warning
 from vicinal.labeling.labeler import Labeler
-from vicinal.labeling.model import predictor_of
+from vicinal.labeling.fitted import PIXEL_STATE, check_image_model, image_predictor, image_summary, predictor_of, stack_settings
+from vicinal.features import Features
 from vicinal.labeling.pixels.familiarity import image_ranges, labeled_hashes
-from vicinal.labeling.pixels.fitting import ImageFitting
+from vicinal.labeling.pixels.fitting import fit_images, takes_as_strokes
 from vicinal.labeling.pixels.masks import check_painted, mask_targets, nodata_value
-from vicinal.labeling.pixels.model import ImageModel, P, PixelModel
-from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache, plan_fit, shared_out
+from vicinal.labeling.pixels.memory import plan_fit, shared_out
+from vicinal.labeling.pixels.schema import ImageSchema
+from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache
 from vicinal.labeling.pixels.scenes import (
     ImageScene,
     add_maps,
@@ -49,76 +52,34 @@ from vicinal.settings import as_list, threads_of
 from vicinal.stack.predict import EVERY_STAGE, LABELS, PROBABILITIES, Outputs
 from vicinal.stack.scene import is_labeled
 
-_USUAL_CLASSES = 4  # to plan memory with, before the masks are read
+P = TypeVar('P')
 
 
-def lazy_answer(predictor: ImagePredictor, scene: ImageScene, spacing: Any, wanted: Outputs) -> Any:
-    """Return the labels, or else the probabilities. Nothing is read until they are computed."""
-    dask, arrays = (import_extra(name, "dask", "A Dask array") for name in ("dask", "dask.array"))
-    folder = Path(mkdtemp(prefix="vicinal-", dir=dask.config.get("temporary-directory", None)))
-    # Tasks on a cluster may read it after the last array here has gone.
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    maps = scene.maps.raster if isinstance(scene.maps, Source) else None
-    given = scene.source.raster, scene.axes.letters, spacing, maps
-    run = _Run(predictor, given, wanted, folder.absolute())
-    planes = () if wanted.labels else (len(predictor.classes),)
-    shape = (*scene.axes.spatial_shape, *planes)
-    tile = (*scene.axes.in_image_order(extent(tiles(scene.axes.native.lattice)[0])), *planes)
-    dtype = predictor.label_type(_may_have_gaps(scene)) if wanted.labels else np.float32
-    meta = np.empty((0,) * len(shape), dtype)
-    stored = dask.delayed(run, name=f"label-{folder.name}", pure=False, traverse=False)()
-    chunks = arrays.core.normalize_chunks(tile, shape)
-    return arrays.map_blocks(_block, stored, meta.dtype, chunks=chunks, dtype=meta.dtype, meta=meta)
-
-
-def _may_have_gaps(scene: ImageScene) -> bool:
-    """Ask a copy, since the scene would take an array that it holds for its local copy."""
-    source = copy(scene.source)
-    source.array = scene.source.raster.read()
-    return source.may_have_gaps()
-
-
-@dataclass(frozen=True, eq=False)
-class _Run:
-    """Labels the image that is ``given`` as `ImagePredictor.scenes` takes it, once."""
-
-    predictor: ImagePredictor
-    given: tuple[Any, ...]
-    wanted: Outputs
-    folder: Path
-
-    def __call__(self) -> InImageOrder:
-        finished = self.folder / "answer"
-        # The task leaves its worker's pool first, or it might hold the only thread while it waits.
-        with cluster_of_task() as cluster, FileLock(self.folder / "lock"):
-            if not finished.exists():
-                scenes = self.predictor.scenes(*self.given)
-                with self.predictor.workspace(self.folder, cluster) as work:
-                    (answer,) = self.predictor.answers(scenes, work, self.wanted)
-                self._keep(answer.labels if self.wanted.labels else answer.probabilities, finished)
-        return joblib.load(finished, mmap_mode="r")
-
-    def _keep(self, answer: InImageOrder, finished: Path) -> None:
-        with replacing(finished) as draft:
-            joblib.dump(answer, draft)
-        for spent in self.folder.glob("*/*"):
-            if not spent.name.startswith("labels" if self.wanted.labels else "probabilities"):
-                shutil.rmtree(spent, ignore_errors=True)
-
-
-def _block(stored: InImageOrder, dtype: np.dtype[Any], block_info: Any = None) -> NDArray:
-    values = stored[tuple(slice(*side) for side in block_info[None]["array-location"])]
-    return np.array(values, dtype)
-
-
-class ImageLabeler(Labeler[P], ImageModel[P]):
+class ImageLabeler(Labeler[P]):
     """A labeler of 2-D and 3-D images."""
+
+    _schema: ImageSchema
+    _cache: SceneCache | None = None
+
+    _predictor = image_predictor
+    _summary = image_summary
+    _check_loaded = check_image_model
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
+
+    @property
+    def features_(self) -> list[Features]:
+        """The features in use, with every setting resolved."""
+        return self._schema.features
+
+    @property
+    def scaling_(self) -> str:
+        """The scaling that the fit used."""
+        return self._schema.scaling_name
 
     def _training_scenes(
         self, X: Any, y: Any, axes: str | None, spacing: Any
@@ -133,17 +94,17 @@ class ImageLabeler(Labeler[P], ImageModel[P]):
         return scenes, masks
 
     def _training_workspace(self, scenes: list[ImageScene]) -> AbstractContextManager[Workspace]:
-        sizes = _USUAL_CLASSES, scenes[0].schema.channels
-        threads = threads_of(self.n_jobs)
-        return workspace(*shared_out(self.memory, threads, *sizes, fitting=True, deep=self.deep))
+        threads, channels = threads_of(self.n_jobs), scenes[0].schema.channels
+        return workspace(*shared_out(self.memory, threads, channels, self.deep))
 
     def _remember(self, scenes: list[ImageScene], masks: list[Raster], work: Workspace) -> None:
-        """Keep what tells unfamiliar images, and the training images, from others."""
-        self._ranges = image_ranges(scenes, work)
+        """Keep the schema, and what tells unfamiliar images and the training images from others."""
+        self._schema, self._ranges = scenes[0].schema, image_ranges(scenes, work)
         hashes = labeled_hashes(scenes, masks, self.ignore_label, work)
         self._fingerprints = Fingerprints.learn(hashes)
 
     def _training_share(self, X: Any, y: Any) -> float:
+        """Estimate the share of these labeled pixels that the model learned from."""
         if self._fingerprints is None:
             return 0
         images, predictor = rasters(X, "image"), predictor_of(self)
@@ -154,21 +115,18 @@ class ImageLabeler(Labeler[P], ImageModel[P]):
             hashes = labeled_hashes(scenes, one_per_image(images, y), self.ignore_label, work)
             return self._fingerprints.overlap(hashes)
 
-    def _final(self, X: Any, axes: str | None, spacing: Any, maps: Any, wanted: Outputs) -> Any:
+    def _predict(self, X: Any, axes: str | None, spacing: Any, maps: Any, wanted: Outputs) -> Any:
+        """Return the labels or else the probabilities, of one image or of each of a list."""
         predictor = predictor_of(self)
         scenes = predictor.scenes(X, axes, spacing, maps)
         if all(map(is_dask, as_list(X))):
-            return like(X, [lazy_answer(predictor, each, spacing, wanted) for each in scenes])
+            return _like(X, [_dask_array(predictor, each, spacing, wanted) for each in scenes])
         answers = predictor.predict(scenes, wanted)
-        return like(X, [each.labels if wanted.labels else each.probabilities for each in answers])
-
-
-def like(X: Any, by_image: Sequence[Any]) -> Any:
-    return list(by_image) if isinstance(X, list | tuple) else by_image[0]
+        return _like(X, [each.labels if wanted.labels else each.probabilities for each in answers])
 
 
 @saved_as("PixelLabeler")
-class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
+class PixelLabeler(ImageLabeler):
     """Label every pixel of 2-D or 3-D images, in stages that each see the last one's result.
 
     Parameters
@@ -267,6 +225,66 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
     (64, 64)
     """
 
+    _kind = "pixels"
+    _STATE = PIXEL_STATE
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        preset: str = "default",
+        context: Any = "auto",
+        stages: int | str = "auto",
+        features: Any = "auto",
+        folds: int | str = "auto",
+        pass_on: str = "likelihoods",
+        compression: str | None = None,
+        graph_cut: float | None = None,
+        shifts: Sequence[float] | None = None,
+        shift_pooling: str = "max",
+        shift_features: bool | str = "auto",
+        max_samples: int | str = "auto",
+        class_weight: Any = None,
+        ignore_label: int | None = None,
+        nodata_label: int | None = None,
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+        memory: int | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        scaling: str = "auto",
+        deep: bool = False,
+        backbone: Any = "auto",
+        device: str = "auto",
+        allow_unfamiliar: bool = False,
+    ) -> None:
+        self.classifier = classifier
+        self.preset = preset
+        self.context = context
+        self.stages = stages
+        self.features = features
+        self.folds = folds
+        self.pass_on = pass_on
+        self.compression = compression
+        self.graph_cut = graph_cut
+        self.shifts = shifts
+        self.shift_pooling = shift_pooling
+        self.shift_features = shift_features
+        self.max_samples = max_samples
+        self.class_weight = class_weight
+        self.ignore_label = ignore_label
+        self.nodata_label = nodata_label
+        self.axes = axes
+        self.spacing = spacing
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.scaling = scaling
+        self.deep = deep
+        self.backbone = backbone
+        self.device = device
+        self.allow_unfamiliar = allow_unfamiliar
+
     def fit(
         self,
         X: Any,
@@ -320,14 +338,13 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
                 targets = replace(
                     targets, parts=mask_targets(scenes, finer, None, self.ignore_label, work)
                 )
-            n_classes = len((targets.parts or targets).classes)
-            plan_fit(self.memory, scenes, n_classes, self.deep, work)
+            plan_fit(self.memory, scenes, len((targets.parts or targets).classes), self.deep, work)
             nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
-            settings = self._settings(), self.features, self.scaling
-            fitting = ImageFitting(targets, units, *settings, work)
-            cache = self._cache if len(scenes) == 1 and fitting.are_strokes else None
-            cache = cache or SceneCache()
-            fit, self._schema = fitting.run(scenes, cache)
+            settings, strokes = stack_settings(self), takes_as_strokes(self.preset, targets)
+            cache = self._cache if self._cache and strokes and len(scenes) == 1 else SceneCache()
+            fit = fit_images(
+                scenes, targets, units, settings, self.features, self.scaling, cache, work
+            )
             self._remember(scenes, masks, work)
         self._adopt(fit, targets, Conventions())
         self.nodata_label_, self._cache = nodata_label, cache
@@ -336,7 +353,7 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
             self.stage_scores_[self.n_stages_ - 1],
             chance_mean_iou(self.class_counts_),
             "each mask belongs to its image and lies on it",
-            are_strokes=fitting.are_strokes,
+            are_strokes=strokes,
         )
         return self
 
@@ -365,7 +382,7 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
         ndarray of shape (*spatial,), or a list of them
             The masks' own values, and ``nodata_label_`` where there is no data.
         """
-        return self._final(X, axes, spacing, maps, LABELS)
+        return self._predict(X, axes, spacing, maps, LABELS)
 
     def predict_proba(
         self,
@@ -382,7 +399,7 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
         ndarray of shape (*spatial, n_classes), or a list of them
             float32, in the order of ``classes_``; NaN where there is no data.
         """
-        return self._final(X, axes, spacing, maps, PROBABILITIES)
+        return self._predict(X, axes, spacing, maps, PROBABILITIES)
 
     def staged_predict(
         self,
@@ -396,7 +413,7 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
         predictor = predictor_of(self)
         answers = predictor.predict(predictor.scenes(X, axes, spacing, maps), EVERY_STAGE)
         stages = zip(*(answer.by_stage for answer in answers), strict=True)
-        return (like(X, stage) for stage in stages)
+        return (_like(X, stage) for stage in stages)
 
     @one_warning(scoring=True)
     def score(self, X: Any, y: Any, *, maps: Any = None) -> float:
@@ -412,3 +429,58 @@ class PixelLabeler(ImageLabeler[ImagePredictor], PixelModel):
             scored = is_labeled(truth, self.ignore_label) & (predicted != self.nodata_label_)
             confusion.add(np.asarray(truth)[scored], predicted[scored])
         return confusion.mean_iou()
+
+
+def _like(X: Any, by_image: Sequence[Any]) -> Any:
+    return list(by_image) if isinstance(X, list | tuple) else by_image[0]
+
+
+def _dask_array(predictor: ImagePredictor, scene: ImageScene, spacing: Any, wanted: Outputs) -> Any:
+    """Return the labels, or else the probabilities. Nothing is read until they are computed."""
+    dask, arrays = (import_extra(name, "dask", "A Dask array") for name in ("dask", "dask.array"))
+    folder = Path(mkdtemp(prefix="vicinal-", dir=dask.config.get("temporary-directory", None)))
+    # Tasks on a cluster may read it after the last array here has gone.
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    maps = scene.maps.raster if isinstance(scene.maps, Source) else None
+    given = scene.source.raster, scene.axes.letters, spacing, maps
+    run = partial(_label_once, predictor, given, wanted, folder.absolute())
+    stored = dask.delayed(run, name=f"label-{folder.name}", pure=False, traverse=False)()
+
+    planes = () if wanted.labels else (len(predictor.classes),)
+    shape = (*scene.axes.spatial_shape, *planes)
+    tile = (*scene.axes.in_image_order(extent(tiles(scene.axes.native.lattice)[0])), *planes)
+    dtype = predictor.label_type(_may_have_gaps(scene)) if wanted.labels else np.float32
+    meta = np.empty((0,) * len(shape), dtype)
+    chunks = arrays.core.normalize_chunks(tile, shape)
+    return arrays.map_blocks(_block, stored, meta.dtype, chunks=chunks, dtype=meta.dtype, meta=meta)
+
+
+def _may_have_gaps(scene: ImageScene) -> bool:
+    """Ask a copy, since the scene would take an array that it holds for its local copy."""
+    source = copy(scene.source)
+    source.array = scene.source.raster.read()
+    return source.may_have_gaps()
+
+
+def _label_once(
+    predictor: ImagePredictor, given: tuple[Any, ...], wanted: Outputs, folder: Path
+) -> InImageOrder:
+    """Label the image that is ``given`` to `ImagePredictor.scenes`, unless ``folder`` has it."""
+    finished = folder / "answer"
+    # The task leaves its worker's pool first, or it might hold the only thread while it waits.
+    with cluster_of_task() as cluster, FileLock(folder / "lock"):
+        if not finished.exists():
+            scenes = predictor.scenes(*given)
+            with predictor.workspace(folder, cluster) as work:
+                (answer,) = predictor.answers(scenes, work, wanted)
+            with replacing(finished) as draft:
+                joblib.dump(answer.labels if wanted.labels else answer.probabilities, draft)
+            for spent in folder.glob("*/*"):
+                if not spent.name.startswith("labels" if wanted.labels else "probabilities"):
+                    shutil.rmtree(spent, ignore_errors=True)
+    return joblib.load(finished, mmap_mode="r")
+
+
+def _block(stored: InImageOrder, dtype: np.dtype[Any], block_info: Any = None) -> NDArray:
+    values = stored[tuple(slice(*side) for side in block_info[None]["array-location"])]
+    return np.array(values, dtype)

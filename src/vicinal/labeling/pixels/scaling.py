@@ -256,6 +256,14 @@ class ImageScaling:
     def own(self, measured: Measured) -> list[Own]:
         return [channel.own(each) for channel, each in zip(self.channels, measured, strict=True)]
 
+    def suits(self, measured: Measured, factor: float) -> bool:
+        """Tell whether an image's levels are within a ``factor`` of these."""
+        return all(
+            abs(own.center - typical.center) <= factor * typical.contrast
+            and (own.blank or 1 / factor <= own.contrast / typical.contrast <= factor)
+            for typical, own in zip(self.channels, self.own(measured), strict=True)
+        )
+
     def function(self, measured: Measured, is_color: bool) -> Callable[[NDArray], NDArray]:
         """Return what scales the channels (n_channels, z, y, x) of an image of these levels."""
         levels = self.own([None] * len(measured) if self.fixed else measured)

@@ -111,6 +111,10 @@ class ImageSchema:
         return None if self.pixel_size is None else PixelSize(self.pixel_size, self.unit)
 
     @property
+    def scaling_name(self) -> str:
+        return "fixed" if self.scaling and self.scaling.fixed else "image"
+
+    @property
     def ndim(self) -> int:
         return len(self.axes.replace("C", ""))
 
