@@ -6,8 +6,8 @@ from vicinal import late
 from vicinal.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from vicinal.kinds import load
     from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
+    from vicinal.loading import load
     from vicinal.measuring.arrays import measure
     from vicinal.tagging import Tagger
 
@@ -20,7 +20,7 @@ __getattr__ = late.exports(
         "PixelLabeler": "labeling",
         "SequenceLabeler": "labeling",
         "Tagger": "tagging",
-        "load": "kinds",
+        "load": "loading",
         "measure": "measuring.arrays",
     },
 )

@@ -2,48 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
-from os import PathLike
 from pathlib import Path
-from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
-from vicinal import late
-from vicinal.archive import codec
-from vicinal.archive.container import NoModelError, read_header, reporting_damage
-from vicinal.archive.names import NAMES, Finder, SavedName
+from vicinal import late, loading
+from vicinal.archive.container import read_header
 from vicinal.commands.job import Job
-from vicinal.io.catalog import Format, format_of
-from vicinal.io.decoding import content_of
 from vicinal.io.outputs import Batch
-from vicinal.labeling.objects.model import ObjectModel
-from vicinal.labeling.opening import open_labeler
-from vicinal.labeling.pixels.model import PixelModel
-from vicinal.labeling.summary import summarize
-from vicinal.stack import stages
+from vicinal.labeling.fitted import summarize
 
 if TYPE_CHECKING:
     from vicinal.commands.training_sets import TrainingSet
 
-_PLAIN: dict[str, type] = {"PixelLabeler": PixelModel, "ObjectLabeler": ObjectModel}
-# A class declares its name when its module is imported. These bring all that the above don't.
-_OTHERS = (
-    *(f"labeling.{kind}.labeler" for kind in ("pixels", "objects", "sequences")),
-    *(f"stack.stages.{each.name}" for each in iter_modules(stages.__path__)),
-    "tagging",
-)
-
 
 @dataclass(frozen=True)
 class Kind:
-    """All that the workflows ask about the class ``model``. Its code is imported when it is used.
+    """All that the workflows ask about a kind of model. Its code is imported when it is used.
 
     Attributes
     ----------
-    open : (model, format version) -> model
-        Checks a model from a file.
-    summarize : (model) -> dict
-        Describes it for ``info``. Its ``"kind"``, like the scores', is the key in `KINDS`.
     read : (**options) -> TrainingSet
         Reads labeled files for ``fit`` and ``compare``.
     prepare : (model, job)
@@ -57,9 +34,6 @@ class Kind:
         Whether ``--deep`` would likely help.
     """
 
-    model: str
-    open: Callable[[Any, int], Any]
-    summarize: Callable[[Any], dict[str, Any]]
     read: Callable[..., "TrainingSet"]
     prepare: Callable[[Any, Job], None]
     predict: Callable[[Any, Job, list[Path]], Batch]
@@ -82,9 +56,6 @@ def _of_tags(summary: dict[str, Any]) -> bool:
 
 KINDS = {
     "pixels": Kind(
-        "vicinal.labeling.pixels.model:PixelModel",
-        open_labeler,
-        summarize,
         late.function("labeling.pixels.training_files:read_pixels"),
         late.function("labeling.pixels.predict_files:prepare_pixels"),
         late.function("labeling.pixels.predict_files:predict_images"),
@@ -92,27 +63,18 @@ KINDS = {
         could_be_deeper=_of_pixels,
     ),
     "objects": Kind(
-        "vicinal.labeling.objects.model:ObjectModel",
-        open_labeler,
-        summarize,
         late.function("labeling.objects.files:read_objects"),
         late.function("labeling.objects.files:prepare_objects"),
         late.function("labeling.pixels.predict_files:predict_images"),
         late.function("labeling.objects.files:score_objects"),
     ),
     "sequences": Kind(
-        "vicinal.labeling.sequences.labeler:SequenceLabeler",
-        open_labeler,
-        summarize,
         late.function("labeling.sequences.training_files:read_sequences"),
         late.function("labeling.sequences.predict_files:prepare_sequences"),
         late.function("labeling.sequences.predict_files:predict_sequences"),
         late.function("labeling.sequences.training_files:score_sequences"),
     ),
     "tags": Kind(
-        "vicinal.tagging.tagger:Tagger",
-        late.function("tagging.tagger:open_tagger"),
-        late.function("tagging.tagger:summarize"),
         late.function("tagging.training_files:read_tagged"),
         late.function("tagging.predict_files:prepare_tags"),
         late.function("tagging.predict_files:predict_tags"),
@@ -124,76 +86,20 @@ KINDS = {
 
 
 def kind_of(model: object) -> Kind:
-    """Go by the nearest class, since one kind's estimator may extend another's."""
-    for ancestor in type(model).__mro__:
-        for kind in KINDS.values():
-            if kind.model == f"{ancestor.__module__}:{ancestor.__name__}":
-                return kind
-    raise ValueError(f"a {type(model).__name__} is no model")
+    if type(model).__name__ == "Tagger":
+        return KINDS["tags"]
+    if not hasattr(model, "_kind"):
+        raise ValueError(f"a {type(model).__name__} is no model")
+    return KINDS[model._kind]
 
 
-def find(name: str) -> SavedName:
-    for module in () if name in NAMES else _OTHERS:
-        import_module(f"vicinal.{module}")
-    return NAMES[name]
-
-
-def find_plain(name: str) -> SavedName:
-    """Like `find`, but an estimator of images becomes a model that can only be run."""
-    return SavedName(name, name, lambda: _PLAIN[name]) if name in _PLAIN else find(name)
-
-
-def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
-    """Open a model that ``save`` wrote, with this or any earlier version of Vicinal.
-
-    Parameters
-    ----------
-    path : path-like
-    trust : bool, default=False
-        Also open a file that holds other libraries' estimators or your own classes. That can run
-        code, so do it only for files whose source you trust.
-
-    Returns
-    -------
-    PixelLabeler, ObjectLabeler, SequenceLabeler or Tagger
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, too large, from a newer version, or needs ``trust``.
-    """
-    return _opened(Path(path), trust, find)
+load = loading.load
 
 
 def load_plain(path: Path, trust: bool) -> Any:
-    """Open a model to run or describe. One of images then starts without scikit-learn."""
     with late.importing():  # The first kernel that checks it brings most of Numba.
-        return _opened(path, trust, find_plain)
-
-
-def _opened(path: Path, trust: bool, finder: Finder) -> Any:
-    try:
-        model, version = codec.read(path, trust, finder)
-    except (NoModelError, IsADirectoryError) as error:
-        raise NoModelError(
-            f"{path} is {_what(path)}, and no Vicinal model. Give the file that `vicinal fit` or "
-            "`save` wrote. In a command, the model comes before the data."
-        ) from error
-    with reporting_damage(path):
-        return kind_of(model).open(model, version)
-
-
-def _what(path: Path) -> str:
-    if content := content_of(path):
-        return content[0]
-    if row := format_of(path, Format):
-        return f"a data file ({row.name})"
-    return "a folder" if path.is_dir() else "a file of another program"
-
-
-def summary_of(model: object) -> dict[str, Any]:
-    return kind_of(model).summarize(model)
+        return loading.load_plain(path, trust)
 
 
 def describe_model(path: Path, *, trust: bool = False) -> dict[str, Any]:
-    return {**summary_of(load_plain(path, trust)), **read_header(path)}
+    return {**summarize(load_plain(path, trust)), **read_header(path)}

@@ -24,10 +24,9 @@ from vicinal.context import Pyramid, Window
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.features import Channels, FilterBank
-from vicinal.kinds import find, summary_of
 from vicinal.labeling import summarize
-from vicinal.lattice.planes import Planes
 from vicinal.learners import AdaBoost
+from vicinal.loading import find, load_plain
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -61,7 +60,7 @@ def test_a_migrated_model_is_saved_whole_in_the_current_format(path, tmp_path):
     np.testing.assert_array_equal(
         *(each.predict_proba(fixture_input(path), **options) for each in (old, new))
     )
-    assert (summary_of(new), conventions_of(new)) == (summary_of(old), conventions_of(old))
+    assert (summarize(new), conventions_of(new)) == (summarize(old), conventions_of(old))
     assert container.read_header(tmp_path / "m")["format"] == container.FORMAT
 
 
@@ -83,25 +82,33 @@ def test_every_saved_name_is_documented_and_has_a_fixture_with_all_its_fields():
             assert len(found[name]) == len(fields(saved.load())), name
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_new_planes_and_new_versions_change_no_saved_answer(version, monkeypatch):
+def test_new_planes_and_another_order_change_no_saved_answer(monkeypatch):
     planes_of = FilterBank._planes
 
     def with_more(self, *arguments):
         old = planes_of(self, *arguments)
-        return [replace(old[-1], name=old[0].name, version=2), *(old[::-1] if version > 1 else old)]
+        return [replace(old[-1], name="new"), *old[::-1]]
 
     monkeypatch.setattr(FilterBank, "_planes", with_more)
-    test_files_of_every_format_give_their_old_answers(FIXTURES / f"format{version}/color.vicinal")
+    test_files_of_every_format_give_their_old_answers(FIXTURES / "format2/color.vicinal")
 
 
-def test_a_new_fit_reads_only_the_newest_version_of_its_planes(blobs, monkeypatch):
-    def twice(self, image, color):
-        return [Planes("channels", image.field), Planes("channels", image.field, version=2)]
+@pytest.mark.parametrize("name", ["format1/color", "format2/painted", "format2/objects"])
+def test_a_plain_record_has_the_estimators_settings_and_summary(name):
+    path = FIXTURES / f"{name}.vicinal"
+    plain, model = load_plain(path, False), load(path)
+    assert repr(plain.get_params(deep=False)) == repr(model.get_params(deep=False))
+    assert plain._defaults() == type(model)().get_params()
+    assert summarize(plain) == summarize(model)
 
-    monkeypatch.setattr(Channels, "_planes", twice)
-    model = PixelLabeler(features=Channels(), stages=1).fit(*blobs())
-    assert model._stack.stages[0].model.planes == ["channels v2"]
+
+def test_a_setting_from_a_later_version_is_refused(tmp_path):
+    members = container.read_members(FIXTURES / "format2/color.vicinal")[0]
+    members["model.json"] = members["model.json"].replace(b'"n_jobs"', b'"later"')
+    container.write_members(tmp_path / "m", members)
+    for opened in load, load_plain:
+        with pytest.raises(ModelFileError, match="'later'"):
+            opened(tmp_path / "m", trust=False)
 
 
 def test_a_renamed_class_and_field_open_the_same_file(monkeypatch):

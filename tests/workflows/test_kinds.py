@@ -1,18 +1,14 @@
-from dataclasses import replace
-
 import pytest
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.kinds import KINDS, kind_of
 
 
-def test_a_kind_may_extend_anothers_estimator(monkeypatch):
+def test_a_kind_may_extend_anothers_estimator():
     class Counter(PixelLabeler):
         pass
 
     assert kind_of(Counter()) is KINDS["pixels"]
-    monkeypatch.setitem(KINDS, "counts", replace(KINDS["pixels"], model=f"{__name__}:Counter"))
-    assert kind_of(Counter()) is KINDS["counts"]
     assert kind_of(PixelLabeler()) is KINDS["pixels"]
 
 

@@ -10,6 +10,7 @@ from vicinal.conventions import conventions_of, set_conventions
 from vicinal.evaluation import Comparison, compare
 from vicinal.io.outputs import check_model_file, check_report, drafting
 from vicinal.kinds import kind_of
+from vicinal.labeling.fitted import summarize
 from vicinal.metrics.confusion import AT_CHANCE
 
 _DEEP = "With --deep, an optional install, it would take minutes and likely be more accurate."
@@ -27,7 +28,7 @@ def fit_and_save(training: TrainingSet, output: Path) -> tuple[dict[str, Any], l
     with drafting([output]) as (draft,):
         model.save(draft)
     kind = kind_of(model)
-    summary = kind.summarize(model)
+    summary = summarize(model)
     hints = [_DEEP] * kind.could_be_deeper(summary)
     return summary, training.notes + kind.remarks(summary) + hints
 

@@ -10,7 +10,8 @@ from vicinal.conventions import conventions_of, set_conventions
 from vicinal.errors import InputError
 from vicinal.familiarity import one_warning
 from vicinal.io.outputs import Batch, check_outputs
-from vicinal.kinds import kind_of, load, load_plain
+from vicinal.kinds import kind_of, load_plain
+from vicinal.loading import load
 
 _NEARLY_ALL = 0.99
 

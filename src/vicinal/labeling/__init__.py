@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from vicinal import late
 
 if TYPE_CHECKING:
+    from vicinal.labeling.fitted import summarize
     from vicinal.labeling.influence import influences
     from vicinal.labeling.objects.labeler import ObjectLabeler
     from vicinal.labeling.pixels.labeler import PixelLabeler
     from vicinal.labeling.sequences.labeler import SequenceLabeler
-    from vicinal.labeling.fitted import summarize
 
 __all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "influences", "summarize"]
 

@@ -74,6 +74,10 @@ def predictor_of(model: _HasPredictor[P]) -> P:
 
 def summarize(model: Any) -> dict[str, Any]:
     """Describe a fitted labeler or tagger in a dict that JSON can hold."""
+    if not hasattr(model, "_summary"):
+        from vicinal.tagging import tagger
+
+        return tagger.summarize(model)
     return model._summary()
 
 

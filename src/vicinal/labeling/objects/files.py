@@ -13,11 +13,10 @@ from vicinal.io.annotations.labeled_images import open_labeled
 from vicinal.io.inputs import read_groups
 from vicinal.labeling import ObjectLabeler
 from vicinal.labeling.model import predictor_of
-from vicinal.labeling.objects.model import ObjectModel
 from vicinal.labeling.pixels.training_files import set_up
 
 
-def prepare_objects(model: ObjectModel, job: Job) -> None:
+def prepare_objects(model: Any, job: Job) -> None:
     job.allow_only(
         "--axes --spacing --set --memory --scheduler --unannotated --measure", "finds objects"
     )

@@ -11,13 +11,13 @@ from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.familiarity import one_warning
+from vicinal.labeling.fitted import OBJECT_STATE, stack_settings
 from vicinal.labeling.objects.candidates import Annotated, annotated, object_numbers, radii
 from vicinal.labeling.objects.fitting import learn_cutter, with_true_share
-from vicinal.labeling.fitted import OBJECT_STATE, stack_settings
-from vicinal.labeling.pixels.memory import plan_fit
 from vicinal.labeling.pixels.fitting import fit_images
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import mask_targets
+from vicinal.labeling.pixels.memory import plan_fit
 from vicinal.labeling.pixels.predictor import SceneCache
 from vicinal.labeling.pixels.scenes import ImageScene, fold_units, one_per_image, rasters
 from vicinal.lattice.axes import as_raster

@@ -75,7 +75,10 @@ def fit_images(
         quick = replace(trial_defaults(schema.ndim), exposure=scaling.exposure(schema.color))
         tried = replace(schema, scaling=scaling, features=list(quick.features))
         twins = [scene.rescaled(tried) for scene in scenes]
-        plain, wholes = StackSettings(random_state=settings.random_state), replace(targets, parts=None)
+        plain, wholes = (
+            StackSettings(random_state=settings.random_state),
+            replace(targets, parts=None),
+        )
         return float(fit_stack(twins, wholes, units, plain, quick, mean_iou_of, work).scores[0])
 
     scaling = _choose_scaling(scaling_setting, scenes, trial_score, strokes, work)

@@ -22,14 +22,20 @@ from vicinal.atomic import replacing
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError, import_extra
 from vicinal.familiarity import Fingerprints, one_warning
-from vicinal.labeling.labeler import Labeler
-from vicinal.labeling.fitted import PIXEL_STATE, check_image_model, image_predictor, image_summary, predictor_of, stack_settings
 from vicinal.features import Features
+from vicinal.labeling.fitted import (
+    PIXEL_STATE,
+    check_image_model,
+    image_predictor,
+    image_summary,
+    predictor_of,
+    stack_settings,
+)
+from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.pixels.familiarity import image_ranges, labeled_hashes
 from vicinal.labeling.pixels.fitting import fit_images, takes_as_strokes
 from vicinal.labeling.pixels.masks import check_painted, mask_targets, nodata_value
 from vicinal.labeling.pixels.memory import plan_fit, shared_out
-from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache
 from vicinal.labeling.pixels.scenes import (
     ImageScene,
@@ -41,6 +47,7 @@ from vicinal.labeling.pixels.scenes import (
     scenes_to_label,
     training_scenes,
 )
+from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice.axes import InImageOrder, Source, is_dask
 from vicinal.lattice.cluster import cluster_of_task
 from vicinal.lattice.geometry import extent, tiles
@@ -52,7 +59,7 @@ from vicinal.settings import as_list, threads_of
 from vicinal.stack.predict import EVERY_STAGE, LABELS, PROBABILITIES, Outputs
 from vicinal.stack.scene import is_labeled
 
-P = TypeVar('P')
+P = TypeVar("P")
 
 
 class ImageLabeler(Labeler[P]):

@@ -30,7 +30,6 @@ from vicinal.io.inputs import check_file, list_images, pair_files
 from vicinal.io.outputs import Batch
 from vicinal.io.resuming import check_space, ends_the_run, label_files
 from vicinal.labeling.model import predictor_of
-from vicinal.labeling.pixels.model import ImageModel, PixelModel
 from vicinal.labeling.pixels.predictor import ImagePredictor, scratch_bytes
 from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.lattice import geometry
@@ -174,7 +173,7 @@ def _finished(batch: list[Opened], wait: Callable[[], Any]) -> Iterator[tuple[Pa
 
 
 def label_image(
-    model: ImageModel[Any],
+    model: Any,
     job: Job,
     map_files: dict[Path, Path],
     cluster: Cluster | None,
@@ -253,7 +252,7 @@ def _check_output(
             raise
 
 
-def prepare_pixels(model: PixelModel, job: Job) -> None:
+def prepare_pixels(model: Any, job: Job) -> None:
     job.allow_only(_FLAGS + " --images" * is_project(job.source), "labels pixels")
     model.set_params(memory=job.memory)
     takes_maps = predictor_of(model).stack.given_maps  # also refuses a bad value, before any file
@@ -266,7 +265,7 @@ def prepare_pixels(model: PixelModel, job: Job) -> None:
         raise InputError(f"{job.model_file} was fitted without maps. Leave out --maps.")
 
 
-def predict_images(model: ImageModel[Any], job: Job, outputs: list[Path]) -> Batch:
+def predict_images(model: Any, job: Job, outputs: list[Path]) -> Batch:
     files = list_images(job.source, [*outputs, job.model_file, job.maps or job.source])
     map_files = map_files_of(job, files)
     predictor, wanted = predictor_of(model), BOTH if len(outputs) > 1 else LABELS
