@@ -8,7 +8,7 @@ from vicinal.version import __version__ as __version__
 if TYPE_CHECKING:
     from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
     from vicinal.loading import load
-    from vicinal.measuring.arrays import measure
+    from vicinal.measuring.objects import measure
     from vicinal.tagging import Tagger
 
 __all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load", "measure"]
@@ -21,7 +21,7 @@ __getattr__ = late.exports(
         "SequenceLabeler": "labeling",
         "Tagger": "tagging",
         "load": "loading",
-        "measure": "measuring.arrays",
+        "measure": "measuring.objects",
     },
 )
 

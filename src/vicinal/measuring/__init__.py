@@ -1,1 +1,1 @@
-"""From a label image to a table of its objects. All private, but for `vicinal.measure`."""
+"""Turns a label image into a table of its objects. To add a measurement, see `columns`."""

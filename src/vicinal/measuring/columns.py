@@ -1,7 +1,8 @@
-"""What is added up over an object's samples, and the table's columns that follow from it.
+"""The measurements of an object, each of which is a column of the table.
 
-Samples are taken in runs along x, whose moments have a closed form. Squares are summed around
-the mean, since far from 0 they would lose their digits.
+To add one, add a line to `shape_columns` or `intensity_columns`; the command, the plugin and the
+outline files all show what those return. They work on sums over each object's samples, so that an
+image never has to be in memory. If you need a further sum, add it to `tile_sums` below.
 """
 
 from collections.abc import Sequence
@@ -13,14 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.lattice.geometry import Box, extent, starts
-from vicinal.measuring.grid import Grid
+from vicinal.measuring.grid import PhysicalGrid
 
-# A name and any indices, such as ("moment", 0), and a value for each object or run.
-# ("squares", count, first, second) names the sums whose deviations from their means it multiplies.
+# Each sum has a value for each object or run. Its key is a name, or a name and an axis or channel,
+# such as ("moment", 0). The key ("squares", count, first, second) is that of the summed products of
+# two deviations from the mean. Plain squares would lose their digits far from 0.
 Sums = dict[Any, NDArray]
 
 # The lines along which a perimeter is crossed, as steps (y, x).
 _DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
+# How the values of an object's parts are combined, where they aren't added.
 _MERGERS: dict[str, np.ufunc] = {
     "object": np.maximum,
     "class": np.maximum,
@@ -28,8 +31,50 @@ _MERGERS: dict[str, np.ufunc] = {
     "min": np.fmin,
     "max": np.fmax,
 }
-Columns = dict[str, NDArray]
-EXTENTS = {2: "area", 3: "volume"}
+
+
+def shape_columns(sums: Sums, grid: PhysicalGrid) -> dict[str, NDArray]:
+    """Return the objects' sizes, places and shapes, in the order of the table."""
+    ndim, size = grid.ndim, sums["size"]
+    centers = np.column_stack([sums["moment", axis] / size for axis in range(ndim)])
+    extent = sums["extent"] if "extent" in sums else size * abs(np.linalg.det(grid.matrix))
+    columns = {"size": size, "area" if ndim == 2 else "volume": extent}
+    if grid.hectares is not None:
+        columns["hectares"] = extent * grid.hectares
+    columns |= dict(zip("xyz", grid.places(centers).T[::-1], strict=False))
+
+    spread, steps = np.empty((len(size), ndim, ndim)), grid.steps(centers)
+    for i, j in combinations_with_replacement(range(ndim), 2):
+        spread[:, i, j] = spread[:, j, i] = sums[_place_squares(i, j)] / size
+    variances = np.linalg.eigvalsh(steps @ spread @ steps.transpose(0, 2, 1)).clip(0)
+    least, most = variances[:, 0], variances[:, -1]
+    columns["diameter"] = (2 * ndim * extent / pi) ** (1 / ndim)
+    # A full ellipse or ellipsoid has the variance of its half axis squared, over ndim + 2.
+    columns["major_axis"] = 2 * np.sqrt((ndim + 2) * most)
+    columns["minor_axis"] = 2 * np.sqrt((ndim + 2) * least)
+    if ndim == 2:
+        roundness = np.divide(least, most, out=np.ones(len(size)), where=most > 0)
+        # Without rounding, a disk's would be the root of a rounding error.
+        columns["eccentricity"] = np.sqrt((1 - roundness).round(10))
+        columns["perimeter"] = sums["perimeter"]
+        columns["circularity"] = np.minimum(4 * pi * extent / columns["perimeter"] ** 2, 1)
+    return columns | {"touches_border": sums["border"]}
+
+
+def intensity_columns(sums: Sums, names: Sequence[str]) -> dict[str, NDArray]:
+    """Return the statistics of the channels with these names, over the samples that have data."""
+    columns: dict[str, NDArray] = {}
+    for index, name in enumerate(names):
+        count = np.where(sums["count", index] > 0, sums["count", index], np.nan)
+        mean = sums["sum", index] / count
+        columns |= {
+            f"mean_{name}": mean,
+            f"std_{name}": np.sqrt(sums[_channel_squares(index)] / count),
+            f"min_{name}": sums["min", index],
+            f"max_{name}": sums["max", index],
+            f"sum_{name}": np.where(count > 0, sums["sum", index], np.nan),
+        }
+    return columns
 
 
 def tile_sums(
@@ -38,9 +83,12 @@ def tile_sums(
     is_border: NDArray,
     channels: Sequence[NDArray],
     box: Box,
-    grid: Grid,
+    grid: PhysicalGrid,
 ) -> Sums:
-    """Sum over a ``box``, whose numbers (z, y, x) are ``ringed`` by one more sample in y and x."""
+    """Sum over each object's samples in a ``box``, by runs along x.
+
+    ``ringed`` holds the objects' numbers (z, y, x), with one more sample around the box in y and x.
+    """
     numbers = np.ascontiguousarray(ringed[:, 1:-1, 1:-1])
     is_first = np.ones(numbers.shape, bool)
     is_first[..., 1:] = numbers[..., 1:] != numbers[..., :-1]
@@ -56,7 +104,10 @@ def tile_sums(
     runs["border"] = np.logical_or.reduceat(is_border[inside], offsets)
     middles = (np.column_stack(at) + starts(box))[:, -grid.ndim :].astype(float)
     middles[:, -1] += (lengths - 1) / 2
-    runs |= _moments(middles, lengths)
+    runs |= {("moment", axis): lengths * middles[:, axis] for axis in range(grid.ndim)}
+    for first, second in combinations_with_replacement(range(grid.ndim), 2):
+        runs[_place_squares(first, second)] = np.zeros(len(lengths))
+    runs[_place_squares(grid.ndim - 1, grid.ndim - 1)] = lengths * (lengths**2.0 - 1) / 12
     steps = grid.steps(middles)
     if grid.globe is not None:
         runs["extent"] = lengths * np.abs(np.linalg.det(steps))
@@ -80,42 +131,12 @@ def tile_sums(
         means = runs["sum", index] / np.maximum(runs["count", index], 1)
         with np.errstate(invalid="ignore"):  # An infinite value has no deviation.
             deviations = np.where(is_missing, 0, values - means.repeat(lengths))
-        runs[channel_squares(index)] = np.add.reduceat(deviations**2, offsets)
+        runs[_channel_squares(index)] = np.add.reduceat(deviations**2, offsets)
     return merged([runs])
 
 
-def channel_squares(index: int) -> tuple:
-    return "squares", ("count", index), ("sum", index), ("sum", index)
-
-
-def place_squares(first: int, second: int) -> tuple:
-    return "squares", "size", ("moment", first), ("moment", second)
-
-
-def _shifted(ringed: NDArray, y: int, x: int) -> NDArray:
-    _, height, width = ringed.shape
-    return ringed[:, 1 - y : height - 1 - y, 1 - x : width - 1 - x]
-
-
-def _moments(middles: NDArray, lengths: NDArray) -> Sums:
-    ndim = middles.shape[1]
-    runs: Sums = {("moment", axis): lengths * middles[:, axis] for axis in range(ndim)}
-    for first, second in combinations_with_replacement(range(ndim), 2):
-        runs[place_squares(first, second)] = np.zeros(len(lengths))
-    runs[place_squares(ndim - 1, ndim - 1)] = lengths * (lengths**2.0 - 1) / 12
-    return runs
-
-
-def _crofton_weights(steps: NDArray) -> NDArray:
-    """A perimeter is how often parallel lines enter, times their distance, over all angles."""
-    y, x = np.moveaxis(steps @ np.transpose(_DIRECTIONS), 1, 0)
-    angles, sizes = np.arctan2(y, x), np.linalg.det(steps)[:, None]
-    turns = (np.roll(angles, -1, axis=1) - angles) * np.sign(sizes) % pi
-    return (turns + np.roll(turns, 1, axis=1)) / 2 * np.abs(sizes) / np.hypot(y, x)
-
-
 def merged(parts: Sequence[Sums]) -> Sums:
-    """Return one value for each object, in the order of their numbers. It empties the ``parts``."""
+    """Return one value for each object, ordered by number. This empties the ``parts``."""
     numbers = np.concatenate([part["object"] for part in parts])
     order = np.argsort(numbers, kind="stable")
     _, firsts, repeats = np.unique(numbers[order], return_index=True, return_counts=True)
@@ -143,50 +164,22 @@ def merged(parts: Sequence[Sums]) -> Sums:
     return sums
 
 
-def sizes_and_shapes(sums: Sums, grid: Grid) -> Columns:
-    ndim, size = grid.ndim, sums["size"]
-    centers = np.column_stack([sums["moment", axis] / size for axis in range(ndim)])
-    extent = sums["extent"] if "extent" in sums else size * abs(np.linalg.det(grid.matrix))
-    columns = {"size": size, EXTENTS[ndim]: extent}
-    if grid.hectares is not None:
-        columns["hectares"] = extent * grid.hectares
-    columns |= dict(zip("xyz", grid.places(centers).T[::-1], strict=False))
-
-    spread, steps = np.empty((len(size), ndim, ndim)), grid.steps(centers)
-    for i, j in combinations_with_replacement(range(ndim), 2):
-        spread[:, i, j] = spread[:, j, i] = sums[place_squares(i, j)] / size
-    variances = np.linalg.eigvalsh(steps @ spread @ steps.transpose(0, 2, 1)).clip(0)
-    least, most = variances[:, 0], variances[:, -1]
-    columns["diameter"] = (2 * ndim * extent / pi) ** (1 / ndim)
-    # A full ellipse or ellipsoid has the variance of its half axis squared, over ndim + 2.
-    columns["major_axis"] = 2 * np.sqrt((ndim + 2) * most)
-    columns["minor_axis"] = 2 * np.sqrt((ndim + 2) * least)
-    if ndim == 2:
-        roundness = np.divide(least, most, out=np.ones(len(size)), where=most > 0)
-        columns["eccentricity"] = np.sqrt((1 - roundness).round(10))  # or a disk's would be noise
-        columns["perimeter"] = sums["perimeter"]
-        columns["circularity"] = np.minimum(4 * pi * extent / columns["perimeter"] ** 2, 1)
-    return columns | {"touches_border": sums["border"]}
+def _channel_squares(index: int) -> tuple:
+    return "squares", ("count", index), ("sum", index), ("sum", index)
 
 
-def intensities(sums: Sums, names: Sequence[str]) -> Columns:
-    """Leave out the samples that have no data. A channel's name is its own, or its number."""
-    columns: Columns = {}
-    for index, name in enumerate(names):
-        count = np.where(sums["count", index] > 0, sums["count", index], np.nan)
-        mean = sums["sum", index] / count
-        columns |= {
-            f"mean_{name}": mean,
-            f"std_{name}": np.sqrt(sums[channel_squares(index)] / count),
-            f"min_{name}": sums["min", index],
-            f"max_{name}": sums["max", index],
-            f"sum_{name}": np.where(count > 0, sums["sum", index], np.nan),
-        }
-    return columns
+def _place_squares(first: int, second: int) -> tuple:
+    return "squares", "size", ("moment", first), ("moment", second)
 
 
-def channel_names(stated: Sequence[str], count: int) -> list[str]:
-    """Return the ``stated`` names if each channel has one of its own, or else 1, 2 and so on."""
-    if len(stated) == len(set(filter(None, stated))) == count:
-        return list(stated)
-    return [str(number + 1) for number in range(count)]
+def _shifted(ringed: NDArray, y: int, x: int) -> NDArray:
+    _, height, width = ringed.shape
+    return ringed[:, 1 - y : height - 1 - y, 1 - x : width - 1 - x]
+
+
+def _crofton_weights(steps: NDArray) -> NDArray:
+    """A perimeter is how often parallel lines enter, times their distance, over all angles."""
+    y, x = np.moveaxis(steps @ np.transpose(_DIRECTIONS), 1, 0)
+    angles, sizes = np.arctan2(y, x), np.linalg.det(steps)[:, None]
+    turns = (np.roll(angles, -1, axis=1) - angles) * np.sign(sizes) % pi
+    return (turns + np.roll(turns, 1, axis=1)) / 2 * np.abs(sizes) / np.hypot(y, x)

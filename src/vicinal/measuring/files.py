@@ -27,9 +27,9 @@ from vicinal.io.tables.files import check_installed, write_values
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.measuring import objects
 from vicinal.measuring import outlines as outline_files
-from vicinal.measuring.label_files import Frame, LabelFile, Request, open_labels
+from vicinal.measuring.label_files import LabelFile, MeasureOptions, TimePoint, open_labels
 from vicinal.measuring.objects import OBJECT
-from vicinal.measuring.outlines import GEOJSON, GEOPACKAGE, PURPOSE, outlines
+from vicinal.measuring.outlines import GEOJSON, GEOPACKAGE, PURPOSE
 from vicinal.progress import report
 from vicinal.settings import threads_of
 
@@ -86,7 +86,7 @@ def measure_files(
     n_jobs: int | None = None,
     **options: Any,
 ) -> Outcome:
-    """Measure by the ``options`` of a `Request`. A folder's bad files don't end the run."""
+    """Measure by the ``options`` of a `MeasureOptions`. A folder's bad files don't end the run."""
     if options.get("numbered") and (options.get("classes") or options.get("split")):
         raise InputError("--class and --split are for class maps. Leave them out, or --numbered.")
     for table in filter(None, [output, summary]):
@@ -114,7 +114,7 @@ def measure_pairs(
 
     The summary also states the ``unfamiliar`` share of each one's time points, if that is given.
     """
-    request, tables = Request(**options), [*filter(None, [output, summary])]
+    request, tables = MeasureOptions(**options), [*filter(None, [output, summary])]
     inputs = [path for pair in pairs.items() for path in pair if path and exists(path)]  # noqa: PTH110
     check_outputs([*tables, *_outline_files(outlines, source, list(pairs))], inputs)
 
@@ -196,7 +196,7 @@ class _Tracer:
         self.place, self.drafts = place, dict[Path, Path]()
         self.stack = stack.enter_context(ExitStack())
 
-    def path_for(self, source: Path, file: Path, frame: Frame) -> Path:
+    def path_for(self, source: Path, file: Path, frame: TimePoint) -> Path:
         is_map = to_ground(frame.placed.georeference) is not None
         suffix = GEOPACKAGE if is_map else GEOJSON
         if suffix_of(self.place) not in (GEOJSON, GEOPACKAGE):
@@ -208,23 +208,24 @@ class _Tracer:
             )
         return self.place
 
-    def add(self, path: Path, frame: Frame, found: objects.Measured, colors: dict) -> None:
+    def add(
+        self, path: Path, frame: TimePoint, found: objects.MeasuredObjects, colors: dict
+    ) -> None:
         if path not in self.drafts:
             self.stack.close()  # delivers the one before, since each draft holds a file open
             (self.drafts[path],) = self.stack.enter_context(drafting([path]))
-        traced = outlines(found, frame.labels.axes.lattice)
         if suffix_of(path) == GEOJSON:
-            outline_files.add_to_geojson(self.drafts[path], found.table, traced, colors)
+            outline_files.add_to_geojson(self.drafts[path], found, colors)
         else:
             where = frame.placed.georeference
             assert where
-            outline_files.add_to_geopackage(self.drafts[path], found.table, traced, where)
+            outline_files.add_to_geopackage(self.drafts[path], found, where)
 
 
 class _Run(NamedTuple):
     source: Path
     pairs: dict[Path, Path | None]
-    request: Request
+    request: MeasureOptions
     work: Workspace
     tracer: _Tracer | None
 
@@ -248,10 +249,10 @@ class _Run(NamedTuple):
         try:
             check_file(file)
             opened = open_labels(file, self.pairs[file], self.request)
-            if prod(opened.frames[0].labels.axes.shape) > most:
+            if prod(opened.frames[0].labels.shape) > most:
                 return None
             count, times = partial(self._counted, file, opened), range(len(opened.frames))
-            is_alone = bool(self.tracer) or prod(opened.frames[0].labels.axes.shape) > objects.WHOLE
+            is_alone = bool(self.tracer) or prod(opened.frames[0].labels.shape) > objects.WHOLE
             task = "Measuring time points" * (len(times) > 1)
             return _Result(self.work.map_lattices(count, times, is_alone, task), opened.notes)
         except Exception as error:
@@ -262,9 +263,11 @@ class _Run(NamedTuple):
     def _counted(self, file: Path, opened: LabelFile, time: int) -> Counted:
         frame, name = opened.frames[time], name_of(file, self.source)
         path = self.tracer and self.tracer.path_for(self.source, file, frame)
-        size = prod(frame.labels.axes.shape)
+        size = prod(frame.labels.shape)
         task = "Measuring" * (size > objects.WHOLE)
-        found = objects.measured(*frame[:2], opened.reading, frame.grid, self.work, task)
+        found = objects.measure_objects(
+            frame.labels, frame.axes, frame.image, opened.definition, frame.grid, self.work, task
+        )
         table, unit = found.table, frame.grid.unit
         values = dict.fromkeys([*opened.expected, *table["class"].unique().tolist()])
         classes = {value: opened.name_of(value) for value in values}
@@ -273,7 +276,7 @@ class _Run(NamedTuple):
         table.insert(1, "time", time)
         table.insert(table.columns.get_loc("size") + 2, "unit", unit)
         if self.tracer and path:
-            named = {} if opened.reading.numbered else classes
+            named = {} if opened.definition.numbered else classes
             colors = {title: opened.color_of(value) for value, title in named.items()}
             self.tracer.add(path, frame, found, colors)
         # Our maps of objects call the background no data, so that a GIS shows what lies under it.

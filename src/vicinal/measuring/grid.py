@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,11 +53,11 @@ class Globe:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class PhysicalGrid:
     """The sample at an index ([z,] y, x) has its center at ``origin + matrix @ index``.
 
-    Lengths are in ``unit``. With a ``globe`` they are those on the ground, though places are the
-    map's. On any map, a square unit has so many ``hectares``.
+    Lengths are in ``unit``. With a ``globe`` they are measured on the ground, while places stay
+    in the map's coordinates. On any map, ``hectares`` is the area of one square unit.
     """
 
     matrix: NDArray
@@ -66,7 +67,7 @@ class Grid:
     globe: Globe | None = None
 
     @classmethod
-    def of(cls, ndim: int, spacing: Sequence[float] | None = None, unit: str = PIXEL) -> "Grid":
+    def of(cls, ndim: int, spacing: Sequence[float] | None = None, unit: str = PIXEL) -> Self:
         return cls(np.diag(np.ones(ndim) if spacing is None else spacing), np.zeros(ndim), unit)
 
     @property
@@ -75,7 +76,7 @@ class Grid:
 
     @property
     def longest_run(self) -> int | None:
-        """How many samples along x may be taken to have one size, if not all."""
+        """The most samples along x that may be taken to have one size, or None for no limit."""
         if self.globe is None:
             return None
         step = self.globe.scale * np.linalg.norm(self.matrix[:, -1])
@@ -94,3 +95,6 @@ class Grid:
     def geometry(self, shape: Sequence[int]) -> Geometry:
         middle = np.array([shape[-self.ndim :]]) / 2
         return Geometry.of(self.ndim, np.linalg.norm(self.steps(middle)[0], axis=0))
+
+
+Grid = PhysicalGrid  # until its users have the new name

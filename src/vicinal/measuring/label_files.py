@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,16 +25,15 @@ from vicinal.io.images.opening import (
 )
 from vicinal.io.images.results import Key, distinct_colors
 from vicinal.lattice.axes import Axes
-from vicinal.measuring.arrays import on_lattice
-from vicinal.measuring.grid import Grid
-from vicinal.measuring.objects import OBJECT, Layer, Reading
+from vicinal.measuring.grid import PIXEL, PhysicalGrid
+from vicinal.measuring.objects import OBJECT, ObjectDefinition
 
 _COLORED = 2**24  # added to a color that isn't gray, so that a gray can stand for its value
 _BACKGROUND = "background"
 
 
 @dataclass(frozen=True)
-class Request:
+class MeasureOptions:
     """The options of ``vicinal measure`` that say how to read each file."""
 
     numbered: bool = False
@@ -44,98 +44,104 @@ class Request:
     spacing: tuple[float, ...] | None = None
 
 
-class Frame(NamedTuple):
-    """One time point. ``placed`` is the one of its two files that gave the ``grid``."""
+@dataclass(frozen=True)
+class TimePoint:
+    """The ``labels`` and any ``image`` at one time. ``placed`` is the one that gave the grid."""
 
-    labels: Layer
-    image: Layer | None
-    grid: Grid
+    labels: ImageFile
+    axes: Axes
+    image: ImageFile | None
+    grid: PhysicalGrid
     placed: ImageFile
 
 
 @dataclass(frozen=True)
 class LabelFile:
-    """``notes`` say what was assumed, in words that fit many files."""
+    """A label image's ``frames``, and what the file and the options say of its values.
 
-    frames: list[Frame]
-    reading: Reading
+    ``notes`` say what had to be assumed. They don't name the file, so that many can share one.
+    """
+
+    frames: list[TimePoint]
+    definition: ObjectDefinition
     key: Key
     palette: dict[int, Color]
+    has_colors: bool
     notes: list[str]
 
     def name_of(self, value: Any) -> str:
-        if value == OBJECT or value in self.key.names or not 0 <= value - _COLORED < _COLORED:
-            return self.key.names.get(value, str(value))
-        return f"#{value - _COLORED:06x}" if self.has_colors else str(value)
+        if value == OBJECT or value in self.key.names:
+            return self.key.names.get(value, OBJECT)
+        return f"#{value - _COLORED:06x}" if self._is_color(value) else str(value)
 
     def color_of(self, value: int) -> Color:
-        if self.has_colors and value >= _COLORED:
+        if self._is_color(value):
             return value >> 16 & 255, value >> 8 & 255, value & 255
         return self.palette.get(value) or distinct_colors(range(value % 64 + 1))[value % 64]
 
-    @property
-    def has_colors(self) -> bool:
-        return self.frames[0].labels.raster.bands.is_rgb
+    def _is_color(self, value: int) -> bool:
+        return self.has_colors and _COLORED <= value < 2 * _COLORED
 
     @property
     def expected(self) -> list[Any]:
-        """The classes that it is known to have a count of, if only of 0."""
-        return [OBJECT] if self.reading.numbered else list(self.reading.classes or ())
+        """The classes that get a count even if they have no object."""
+        return [OBJECT] if self.definition.numbered else list(self.definition.classes or ())
 
 
-def open_labels(path: Path, image_path: Path | None, request: Request) -> LabelFile:
-    images: list[Any] = open_frames(image_path, request.axes) if image_path else []
+def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) -> LabelFile:
+    images: list[Any] = open_frames(image_path, options.axes) if image_path else []
     if images:
-        masks = open_masks_on(path, images[0], request.axes, len(images))
-        masks *= len(images) if len(masks) == 1 else 1  # the same regions at every time
+        masks = open_masks_on(path, images[0], options.axes, len(images))
+        if len(masks) == 1:  # the same regions at every time
+            masks *= len(images)
         if len(masks) != len(images):
             raise InputError(
                 f"{path} has {len(masks)} time points, but {image_path} has {len(images)}. "
                 "Give the image that it was made from."
             )
     else:
-        masks = open_masks(path, request.axes)
-    pairs = zip(masks, images or [None] * len(masks), strict=True)
+        masks = open_masks(path, options.axes)
     plane = placing.microscopic(read_resolution(image_path or path))
-    frames, key = [_frame(mask, image, request, plane) for mask, image in pairs], read_key(path)
-    reading = _reading(path, key, request)
-    if key.are_objects or (reading.numbered and masks[0].nodata == 0):
+    pairs = zip_longest(masks, images)
+    frames = [_time_point(mask, image, options.spacing, plane) for mask, image in pairs]
+    key = read_key(path)
+    definition = _definition(path, key, options)
+    if key.are_objects or (definition.numbered and masks[0].nodata == 0):
         # Such a map calls its background no data, so that a GIS shows what lies under it.
-        reading = replace(reading, nodata_is_background=True)
-    notes = _assumptions(frames[0], key, reading, request)
-    return LabelFile(frames, reading, key, masks[0].palette or {}, notes)
+        definition = replace(definition, nodata_is_background=True)
+    notes = _assumptions(frames[0], key, definition, options)
+    return LabelFile(frames, definition, key, masks[0].palette or {}, holds_colors(masks[0]), notes)
 
 
-def _frame(mask: ImageFile, image: ImageFile | None, request: Request, plane: Grid) -> Frame:
+def _time_point(
+    mask: ImageFile, image: ImageFile | None, spacing: tuple[float, ...] | None, plane: PhysicalGrid
+) -> TimePoint:
     """``plane`` is the grid of a 2-D image that states no other."""
-    values = stored_values(mask)
-    values = replace(values, bands=replace(values.bands, is_rgb=holds_colors(mask)))
+    labels = stored_values(mask)
     if holds_colors(mask):
-        values = lazily_derived(values, _grays_as_values)
-    ndim = len(values.shape)
-    named = [(each.axes or "").replace("C", "") for each in (image, values) if each]
-    letters = next((each for each in named if len(each) == ndim), "ZYX"[-ndim:])
+        labels = lazily_derived(labels, _grays_as_values)
+    ndim = len(labels.shape)
     if ndim not in (2, 3):
         raise InputError(
             f"{mask.name} has the shape {mask.shape}, which is no image or volume. "
             "If one axis is time, name them with --axes, as in TZYX."
         )
-    axes = Axes.checked(letters, values)
-    if request.spacing:
-        placed, grid = mask, placing.spaced(request.spacing, axes, mask.name)
+    named = [(each.axes or "").replace("C", "") for each in (image, labels) if each]
+    axes = Axes.checked(next((each for each in named if len(each) == ndim), "ZYX"[-ndim:]), labels)
+    if spacing:
+        placed, grid = mask, placing.spaced(spacing, axes, mask.name)
     else:
-        # The labels were turned to lie as the image does, so its grid is the one to go by.
+        # The labels were turned to lie as the image does, so its grid wins unless it says less.
         stated = [(each, placing.grid_of(each, axes)) for each in (image, mask) if each]
-        known = [(each, grid) for each, grid in stated if grid]
-        usual = mask, plane if ndim == 2 else Grid.of(ndim)
-        placed, grid = min(known, key=lambda pair: _vagueness(pair[1]), default=usual)
-    return Frame(
-        Layer(values, axes), on_lattice(_named(image), axes) if image else None, grid, placed
-    )
-
-
-def _vagueness(grid: Grid) -> tuple[bool, bool]:
-    return grid.hectares is None, grid.unit == Grid.unit
+        placed, grid = min(
+            [(each, grid) for each, grid in stated if grid],
+            key=lambda pair: (pair[1].hectares is None, pair[1].unit == PIXEL),
+            default=(mask, plane if ndim == 2 else PhysicalGrid.of(ndim)),
+        )
+    if image and image.bands.is_rgb and not any(image.bands.names) and len(image.bands.names) <= 4:
+        names = ("red", "green", "blue", "4")[: len(image.bands.names)]
+        image = replace(image, bands=replace(image.bands, names=names))
+    return TimePoint(labels, axes, image, grid, placed)
 
 
 def _grays_as_values(array: Any, window: Window) -> NDArray:
@@ -143,26 +149,17 @@ def _grays_as_values(array: Any, window: Window) -> NDArray:
     return np.ma.where(colors % GRAY == 0, colors // GRAY, colors + _COLORED)
 
 
-def _named(image: ImageFile) -> ImageFile:
-    bands = image.bands
-    if not bands.is_rgb or any(bands.names) or len(bands.names) > 4:
-        return image
-    return replace(
-        image, bands=replace(bands, names=("red", "green", "blue", "4")[: len(bands.names)])
-    )
-
-
-def _reading(path: Path, key: Key, request: Request) -> Reading:
-    classes = [class_value(path, text, key) for text in request.classes]
-    if request.numbered or (key.are_objects and not classes):
-        if request.split:
+def _definition(path: Path, key: Key, options: MeasureOptions) -> ObjectDefinition:
+    classes = [class_value(path, text, key) for text in options.classes]
+    if options.numbered or (key.are_objects and not classes):
+        if options.split:
             raise InputError(f"{path} holds numbered objects, which are apart. Leave out --split.")
-        return Reading(True, min_size=request.min_size, nodata=key.nodata)
+        return ObjectDefinition(True, min_size=options.min_size, nodata=key.nodata)
     if not classes and key.are_objects is False:
         names = {0: _BACKGROUND} | key.names
         classes = [v for v in key.classes if names.get(v, "").casefold() != _BACKGROUND]
     wanted = list(dict.fromkeys(classes)) or None
-    return Reading(False, wanted, request.split, request.min_size, nodata=key.nodata)
+    return ObjectDefinition(False, wanted, options.split, options.min_size, nodata=key.nodata)
 
 
 def class_value(path: Path, text: str, key: Key) -> int:
@@ -183,16 +180,18 @@ def class_value(path: Path, text: str, key: Key) -> int:
     raise InputError(f"{path} has no class {text!r}. {remedy}.")
 
 
-def _assumptions(frame: Frame, key: Key, reading: Reading, request: Request) -> list[str]:
+def _assumptions(
+    frame: TimePoint, key: Key, definition: ObjectDefinition, options: MeasureOptions
+) -> list[str]:
     notes = []
-    if not reading.numbered and reading.classes is None:
+    if not definition.numbered and definition.classes is None:
         notes.append(
             "Nothing says what the values mean, so each but 0 was taken as a class, and each "
             "connected piece as an object. Give --numbered if they number objects, or --class V"
         )
-    elif not request.classes and 0 in key.classes and 0 not in (reading.classes or [0]):
+    elif not options.classes and 0 in key.classes and 0 not in (definition.classes or [0]):
         notes.append("Class 0 was taken as the background. To measure it, give --class 0")
-    is_named = any(layer.raster.axes for layer in (frame.labels, frame.image) if layer)
+    is_named = any(each.axes for each in (frame.labels, frame.image) if each)
     if frame.grid.ndim == 3 and not is_named:
         notes.append(
             "Three unnamed axes were taken as a volume. For a time series, give --axes TYX"

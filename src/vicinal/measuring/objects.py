@@ -1,114 +1,40 @@
 """Finds the objects of a label image of any size, and measures them tile by tile."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from math import ceil, pi, prod
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import ceil, prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import ndimage
 from skimage.measure import label
-from skimage.segmentation import watershed
 
 from vicinal.errors import InputError
-from vicinal.lattice.axes import Axes, local_copy
-from vicinal.lattice.geometry import Box, Geometry, Shape, grown, tiles, whole, within
+from vicinal.lattice.axes import Axes, as_raster, local_copy
+from vicinal.lattice.geometry import Box, Shape, grown, tiles, whole, within
 from vicinal.lattice.numbering import numbered
-from vicinal.lattice.raster import Raster
-from vicinal.lattice.workspace import Workspace
-from vicinal.measuring import columns
-from vicinal.measuring.columns import Sums, merged, tile_sums
-from vicinal.measuring.grid import Grid
+from vicinal.lattice.raster import Bands, Raster
+from vicinal.lattice.workspace import Workspace, workspace
+from vicinal.measuring.columns import Sums, intensity_columns, merged, shape_columns, tile_sums
+from vicinal.measuring.grid import PhysicalGrid
+from vicinal.measuring.splitting import split_at_necks
+from vicinal.settings import numbers, threads_of, whole_number
 
-# Two bulges are two objects if their neck is below this share of the lesser one's thickness,
-NECK = 0.95
-# less this many samples, which a ragged outline accounts for.
-RAGGED = 0.1
-# The pixel grid alone makes necks along a ring or a thread of even width, and the more of them
-# the longer it is. So a neck of so many samples is none in a shape of so many balls of its width.
-RIPPLES = ((0.5, 3.5), (1.0, 6.0))
-_BLUR = 1.0
 OBJECT = "object"  # the class of numbered objects
-WHOLE = 2**22  # samples; a larger image is cut into objects block by block
+WHOLE = 2**22  # samples; in a larger image, objects are found block by block
 TILE = 2**20
 _SPLIT_MARGINS = {2: 64, 3: 24}
 
 
-def split(inside: NDArray, geometry: Geometry, deepest: float = np.inf) -> NDArray:
-    """Number the objects of a mask (z, y, x). What lies deeper than ``deepest`` isn't cut."""
-    if inside.all() or not inside.any():
-        return inside.astype(np.int32)
-    ndim = geometry.ndim
-    mask = inside.reshape(inside.shape[-ndim:])
-    depth = ndimage.distance_transform_edt(mask, geometry.aspect[-ndim:]).astype(np.float32)
-    depth = ndimage.gaussian_filter(depth, geometry.samples(_BLUR)[-ndim:], truncate=2)
-    depth = np.minimum(depth, np.float32(deepest)) * mask
-    is_peak = mask.copy()
-    for before, after in _neighbors(ndim):
-        is_peak[before] &= depth[before] >= depth[after]
-        is_peak[after] &= depth[after] >= depth[before]
-    seeds, count = ndimage.label(is_peak)
-    heights = np.zeros(count + 1)
-    heights[seeds[is_peak]] = depth[is_peak]
-    basins = watershed(-depth, seeds, mask=mask)
-    passes = _passes(basins, depth)
-    owners = _joined(heights, *passes, NECK, RAGGED)
-    sizes = np.bincount(basins.ravel(), minlength=count + 1) * prod(geometry.aspect[-ndim:])
-    balls = (pi if ndim == 2 else 4 * pi / 3) * heights**ndim
-    for ripple, length in RIPPLES:
-        bands = _joined(heights, *passes, 1, ripple)
-        is_long = np.bincount(bands, sizes, count + 1) > length * balls
-        owners = np.where(is_long[bands[owners]], owners[bands[owners]], owners)
-    return np.unique(owners, return_inverse=True)[1][basins].reshape(inside.shape)
-
-
-def _neighbors(ndim: int) -> list[tuple[tuple[slice, ...], ...]]:
-    sides = slice(None, -1), slice(1, None)
-    return [tuple((*[slice(None)] * axis, side) for side in sides) for axis in range(ndim)]
-
-
-def _passes(basins: NDArray, depth: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the pairs (n, 2) of basins that meet, and each one's highest pass, highest first."""
-    pairs, levels = [], []
-    for before, after in _neighbors(basins.ndim):
-        first, second = basins[before], basins[after]
-        meets = np.nonzero((first != second) & (first > 0) & (second > 0))
-        pairs.append(np.sort(np.column_stack([first[meets], second[meets]])))
-        levels.append(np.minimum(depth[before][meets], depth[after][meets]))
-    order = np.argsort(-np.concatenate(levels), kind="stable")
-    ends = np.concatenate(pairs)[order].astype(np.int64)
-    highest = np.sort(np.unique(ends[:, 0] << 32 | ends[:, 1], return_index=True)[1])
-    return ends[highest], np.concatenate(levels)[order][highest]
-
-
-def _joined(
-    heights: NDArray, pairs: NDArray, levels: NDArray, share: float, slack: float
-) -> NDArray:
-    """Return the highest basin that each joins, by passes above ``share * height - slack``."""
-    owners, peaks = list(range(len(heights))), heights.tolist()
-
-    def owner_of(basin: int) -> int:
-        while owners[basin] != basin:
-            owners[basin] = owners[owners[basin]]
-            basin = owners[basin]
-        return basin
-
-    for pair, level in zip(pairs.tolist(), levels.tolist(), strict=True):
-        lower, higher = sorted(map(owner_of, pair), key=peaks.__getitem__)
-        if level >= share * peaks[lower] - slack:
-            owners[lower] = higher
-    return np.array(list(map(owner_of, range(len(owners)))))
-
-
 @dataclass(frozen=True)
-class Reading:
-    """How to read a label image's values.
+class ObjectDefinition:
+    """What counts as an object in a label image.
 
-    Unless they are ``numbered`` objects, an object is a connected piece of one of the ``classes``,
-    by default of any value but 0. An object that meets no data may be cut, unless the labels'
-    ``nodata_is_background``.
+    If the labels are ``numbered``, each value but 0 is one object. Otherwise an object is a
+    connected piece of one of the ``classes``, by default of any value but 0. An object that meets
+    samples without data counts as touching the border, unless ``nodata_is_background``.
     """
 
     numbered: bool
@@ -120,44 +46,131 @@ class Reading:
     nodata_is_background: bool = False
 
 
-class Measured(NamedTuple):
-    """A row an object, how many samples have data, and a way to read the numbers (z, y, x)."""
+@dataclass(frozen=True)
+class MeasuredObjects:
+    """A ``table`` with a row for each object, from labels with these ``axes``.
+
+    ``n_samples`` counts the samples that have data. ``numbers`` reads the objects' numbers
+    (z, y, x) in a box, where it may also show objects that were too small for the table.
+    """
 
     table: pd.DataFrame
     n_samples: int
+    axes: Axes
     numbers: Callable[[Box], NDArray]
 
-
-class Layer(NamedTuple):
-    """A label image or a picture, and which of its axes is which."""
-
-    raster: Raster
-    axes: Axes
+    def number_image(self) -> NDArray:
+        """Return an array like the labels that holds the table's objects, and else 0."""
+        every = self.axes.restore(self.numbers(whole(self.axes.lattice))[..., None])[..., 0]
+        return every * np.isin(every, self.table["object"])
 
 
-def measured(
-    labels: Layer,
-    image: Layer | None,
-    reading: Reading,
-    grid: Grid,
+def measure(
+    labels: Any,
+    image: Any = None,
+    *,
+    classes: int | Iterable[int] | Mapping[int, str] | None = None,
+    split: bool = False,
+    min_size: int = 1,
+    spacing: Sequence[float] | None = None,
+    channels: Sequence[str] | None = None,
+    return_numbers: bool = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """Measure each object of a label image.
+
+    Parameters
+    ----------
+    labels : array of shape ([z,] y, x)
+        A number for each object and 0 for the background, unless ``classes`` are given.
+        NaN and masked samples have no data.
+    image : array of shape ([z,] y, x), perhaps with a last or else a first axis of channels
+        Adds each channel's mean, std, min, max and sum.
+    classes : int, list of int, or dict from int to name
+        Reads ``labels`` as a class map. An object is then a connected piece of one of these.
+    split : bool
+        Cut touching objects of the ``classes`` apart at their necks.
+    min_size : int
+        Leave out objects of fewer samples.
+    spacing : sequence of float
+        The distance between samples along each axis of ``labels``. All but ``size`` is in its unit.
+    channels : sequence of str
+        The channels' names, for the columns. By default they are numbered from 1.
+    return_numbers : bool
+        Also return an array like ``labels`` that holds each row's ``object``, and else 0.
+    n_jobs : int or None
+        The number of threads. None means all cores.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each object, with the columns of ``vicinal measure``.
+
+    Examples
+    --------
+    >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 2]])
+    >>> measure(labels, classes={1: "cell"}, spacing=(2, 2))[["object", "class", "size", "area"]]
+       object class  size  area
+    0       1  cell     4  16.0
+    1       2  cell     1   4.0
+    """
+    labels = as_raster(labels, "labels")
+    ndim = len(labels.shape)
+    if ndim not in (2, 3):
+        raise InputError(f"labels must be an image or a volume, not of shape {labels.shape}.")
+    axes = Axes.checked("ZYX"[-ndim:], labels)
+    steps = None if spacing is None else numbers("spacing", spacing, 1e-100, 1e100)
+    if steps is not None and len(steps) != ndim:
+        raise InputError(f"spacing must have a number for each of the {ndim} axes, not {spacing}.")
+    definition = _definition(classes, split, whole_number("min_size", min_size, 0))
+    image = None if image is None else as_raster(image, "image")
+    if image and channels is not None:
+        names, count = list(map(str, channels)), _image_axes(image, axes).channels
+        if _channel_names(names, count) != names:
+            raise InputError(f"channels must be {count} different name(s), not {channels!r}.")
+        image = replace(image, bands=Bands(tuple(names)))
+    with workspace(threads_of(n_jobs)) as work:
+        found = measure_objects(labels, axes, image, definition, PhysicalGrid.of(ndim, steps), work)
+        return (found.table, found.number_image()) if return_numbers else found.table
+
+
+def _definition(classes: Any, split: bool, min_size: int) -> ObjectDefinition:
+    if classes is None:
+        if split:
+            raise InputError("split cuts the objects of a class map. Say which with classes.")
+        return ObjectDefinition(numbered=True, min_size=min_size)
+    names = classes if isinstance(classes, Mapping) else {}
+    if isinstance(classes, str) or not isinstance(classes, Iterable):
+        classes = [classes]
+    values = [whole_number("Each of classes", value, -(2**63)) for value in classes]
+    return ObjectDefinition(False, values, split, min_size, names)
+
+
+def measure_objects(
+    labels: Raster,
+    axes: Axes,
+    image: Raster | None,
+    definition: ObjectDefinition,
+    grid: PhysicalGrid,
     work: Workspace,
     task: str = "",
-) -> Measured:
-    """The ``image`` must have the lattice of the ``labels``."""
-    shape, values = labels.axes.lattice, _Values(labels, reading.nodata, work)
-    find = None if reading.numbered else _pieces(values, reading, grid, work, task)
-    numbers = find or (lambda box: values.read(box)[0])
-    pixels = image and local_copy(image.raster.read(), work, "")
-    ring = (grid.ndim - 2, 1, 1)
+) -> MeasuredObjects:
+    """Measure labels that have these ``axes``, and report progress if a ``task`` is named."""
+    image_axes = _image_axes(image, axes) if image else axes
+    stored = local_copy(labels.read(), work, "")
+    read = partial(_read_labels, labels.name, stored, axes, definition.nodata)
+    pieces = None if definition.numbered else _pieces(read, axes, definition, grid, work, task)
+    pixels = image and local_copy(image.read(), work, "")
+    ring = (grid.ndim - 2, 1, 1)  # Borders and perimeters depend on the samples around a tile.
 
     def sum_up(box: Box) -> tuple[Sums, int]:
-        around = grown(box, ring, ring, shape)
-        own, (classes, has_data) = within(box, around), values.read(around)
-        found = find(around) if find else classes
+        around = grown(box, ring, ring, axes.lattice)
+        own, (classes, has_data) = within(box, around), read(around)
+        found = pieces(around) if pieces else classes
         sides = zip(ring, own, found.shape, strict=True)
         padding = [(r - side.start, r - (n - side.stop)) for r, side, n in sides]
-        channels = list(image.axes.read(pixels, around)) if image else []
-        is_gap = ~has_data & (not reading.nodata_is_background)
+        channels = list(image_axes.read(pixels, around)) if image else []
+        is_gap = ~has_data & (not definition.nodata_is_background)
         for channel in channels:
             is_gap |= np.ma.getmaskarray(channel) | np.isnan(np.asarray(channel))
         is_border = _beside(np.pad(is_gap, padding, constant_values=True), ring)
@@ -165,18 +178,42 @@ def measured(
         sums = tile_sums(ringed, classes[own], is_border, [c[own] for c in channels], box, grid)
         return sums, int(np.count_nonzero(has_data[own]))
 
-    parts, counts = zip(*work.map(sum_up, tiles(shape, TILE), task and "Measuring"), strict=True)
+    boxes = tiles(axes.lattice, TILE)
+    parts, counts = zip(*work.map(sum_up, boxes, task and "Measuring"), strict=True)
     sums = merged(parts)
-    is_kept = sums["size"] >= reading.min_size
+    is_kept = sums["size"] >= definition.min_size
     sums = {key: sums.pop(key)[is_kept] for key in list(sums)}
-    names = columns.channel_names(image.raster.bands.names, image.axes.channels) if image else []
-    table = {
+    names = _channel_names(image.bands.names, image_axes.channels) if image else []
+    columns = {
         "object": sums["object"].astype(np.uint64 if sums["object"].dtype == np.uint64 else int),
-        "class": _classes(sums["class"], reading),
-        **columns.sizes_and_shapes(sums, grid),
-        **columns.intensities(sums, names),
+        "class": _class_column(sums["class"], definition),
+        **shape_columns(sums, grid),
+        **intensity_columns(sums, names),
     }
-    return Measured(pd.DataFrame(table, copy=False), sum(counts), numbers)
+    table = pd.DataFrame(columns, copy=False)
+    return MeasuredObjects(table, sum(counts), axes, pieces or (lambda box: read(box)[0]))
+
+
+def _image_axes(image: Raster, axes: Axes) -> Axes:
+    """Find the axis of channels, if any, of an image that goes with labels of these ``axes``."""
+    letters, shape = axes.letters, image.shape
+    if shape == axes.shape:
+        return Axes.checked(letters, image)
+    stated = (image.axes or "").find("C")
+    for at in [stated] if stated >= 0 else [len(letters), *range(len(letters))]:
+        if (*shape[:at], *shape[at + 1 :]) == axes.shape:
+            return Axes.checked(f"{letters[:at]}C{letters[at:]}", image)
+    raise InputError(
+        f"{image.name} has the shape {shape}, which doesn't fit labels of the shape {axes.shape}. "
+        "Give the image that they were made from."
+    )
+
+
+def _channel_names(stated: Sequence[str], count: int) -> list[str]:
+    """Return the ``stated`` names if each channel has one of its own, or else 1, 2 and so on."""
+    if len(stated) == len(set(filter(None, stated))) == count:
+        return list(stated)
+    return [str(number + 1) for number in range(count)]
 
 
 def _beside(is_gap: NDArray, ring: Shape) -> NDArray:
@@ -189,68 +226,71 @@ def _beside(is_gap: NDArray, ring: Shape) -> NDArray:
     return found
 
 
-def _classes(values: NDArray, reading: Reading) -> NDArray:
-    if reading.numbered:
+def _class_column(values: NDArray, definition: ObjectDefinition) -> NDArray:
+    if definition.numbered:
         return np.array([OBJECT], object).repeat(len(values))
-    if not reading.names:
+    if not definition.names:
         return values.astype(int)
     found, indices = np.unique(values, return_inverse=True)
-    return np.array([reading.names.get(v, str(v)) for v in found.tolist()], object)[indices]
+    return np.array([definition.names.get(v, str(v)) for v in found.tolist()], object)[indices]
 
 
-class _Values:
-    def __init__(self, labels: Layer, nodata: int | None, work: Workspace) -> None:
-        self.name, self.axes, self.nodata = labels.raster.name, labels.axes, nodata
-        self.array: Any = local_copy(labels.raster.read(), work, "")
-
-    def read(self, box: Box) -> tuple[NDArray, NDArray]:
-        """Return whole numbers (z, y, x) with 0 for no data, and where there is data."""
-        stored = self.axes.read(self.array, box)[0]
-        values, has_data = np.asarray(stored), ~np.ma.getmaskarray(stored)
-        if self.nodata is not None:
-            has_data &= values != self.nodata
-        if values.dtype.kind == "f":
-            has_data &= ~np.isnan(values)
-        if not has_data.all():
-            values = np.where(has_data, values, values.dtype.type(0))
-        if values.dtype.kind in "ui":
-            return values, has_data
-        with np.errstate(invalid="ignore"):
-            integers = values.astype(np.int64)
-        if (is_odd := integers != values).any():
-            raise InputError(
-                f"{self.name} holds the value {values[is_odd][0]:g}, but labels are whole numbers. "
-                "Give the label image, not a picture or probabilities."
-            )
-        return integers, has_data
+def _read_labels(
+    name: str, array: Any, axes: Axes, nodata: int | None, box: Box
+) -> tuple[NDArray, NDArray]:
+    """Return whole numbers (z, y, x) with 0 for no data, and where there is data."""
+    stored = axes.read(array, box)[0]
+    values, has_data = np.asarray(stored), ~np.ma.getmaskarray(stored)
+    if nodata is not None:
+        has_data &= values != nodata
+    if values.dtype.kind == "f":
+        has_data &= ~np.isnan(values)
+    if not has_data.all():
+        values = np.where(has_data, values, values.dtype.type(0))
+    if values.dtype.kind in "ui":
+        return values, has_data
+    with np.errstate(invalid="ignore"):
+        integers = values.astype(np.int64)
+    if (is_odd := integers != values).any():
+        raise InputError(
+            f"{name} holds the value {values[is_odd][0]:g}, but labels are whole numbers. "
+            "Give the label image, not a picture or probabilities."
+        )
+    return integers, has_data
 
 
 def _pieces(
-    values: _Values, reading: Reading, grid: Grid, work: Workspace, task: str
+    read: Callable[[Box], tuple[NDArray, NDArray]],
+    axes: Axes,
+    definition: ObjectDefinition,
+    grid: PhysicalGrid,
+    work: Workspace,
+    task: str,
 ) -> Callable[[Box], NDArray]:
-    shape = values.axes.lattice
-    geometry, is_whole = grid.geometry(shape), prod(shape) <= WHOLE
-    reach = _SPLIT_MARGINS[grid.ndim] * reading.split
+    """Number the connected pieces of a class map, and return a function that reads the numbers."""
+    geometry, is_whole = grid.geometry(axes.lattice), prod(axes.lattice) <= WHOLE
+    wanted, reach = definition.classes, _SPLIT_MARGINS[grid.ndim] if definition.split else 0
 
     def find(box: Box) -> NDArray:
-        classes, inside = values.read(box)
-        inside &= classes != 0 if reading.classes is None else np.isin(classes, [*reading.classes])
-        if not reading.split:
+        classes, inside = read(box)
+        inside &= classes != 0 if wanted is None else np.isin(classes, list(wanted))
+        if not definition.split:
             codes = (classes.astype(np.int64) + (classes >= 0)) * inside  # Class 0 may be wanted.
-            return _without_specks(label(codes, connectivity=1), reading.min_size * (not is_whole))
+            found = label(codes, connectivity=1)
+            return found if is_whole else _without_specks(found, definition.min_size)
         found = np.zeros(classes.shape, np.int32)
         for value in pd.unique(classes[inside]):
             own = inside & (classes == value)
-            # Only what a block sees can tell a neck from a bulge.
-            parts = split(own, geometry, np.inf if is_whole else 0.75 * reach)
+            # A block can't tell a neck from a bulge where the shape is thicker than its margin.
+            parts = split_at_necks(own, geometry, np.inf if is_whole else 0.75 * reach)
             found = np.where(own, parts + found.max(), found)
         return found
 
     if is_whole:
-        return find(whole(shape)).__getitem__
+        return find(whole(axes.lattice)).__getitem__
     margin = tuple(map(ceil, geometry.samples(reach)))
-    agreement = 0.5 if reading.split else 0
-    pieces = numbered(find, shape, margin, work, agreement, task and "Finding objects")
+    agreement = 0.5 if definition.split else 0
+    pieces = numbered(find, axes.lattice, margin, work, agreement, task and "Finding objects")
     return lambda box: pieces.read(box)[0]
 
 
@@ -262,3 +302,15 @@ def _without_specks(found: NDArray, min_size: int) -> NDArray:
     for axis in np.flatnonzero(np.array(found.shape) > 1):
         is_kept[found.take([0, -1], axis)] = True
     return found * is_kept[found]
+
+
+# The plugin's old calls, until it has moved to `measure_objects`.
+Reading = ObjectDefinition
+
+
+def Layer(raster: Raster, axes: Axes) -> Any:
+    return raster, axes
+
+
+def measured(labels: Any, *others: Any) -> MeasuredObjects:
+    return measure_objects(*labels, *others)
