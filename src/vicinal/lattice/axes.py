@@ -51,7 +51,7 @@ def local_copy(array: Any, work: Workspace, name: str) -> Any:
         scheduler = work.cluster.client if work.cluster else "threads"
         blocks.store(copy, lock=False, scheduler=scheduler, num_workers=work.threads)
     else:
-        (work.map if is_here else work.spread)(write, boxes, "Reading" * (len(boxes) > 4))
+        work.map(write, boxes, "Reading" if len(boxes) > 4 else "", remote=not is_here)
     return copy
 
 

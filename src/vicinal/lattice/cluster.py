@@ -10,13 +10,15 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
 from numba.core.dispatcher import Dispatcher
 
 from vicinal.errors import ClusterError, InputError, import_extra
 
-_PURPOSE = "Running on a cluster"
+T = TypeVar("T")
+
+_MOST_TASKS = 1024
 _RETRIES = 2
 _PATIENCE = 15  # seconds
 
@@ -76,15 +78,14 @@ class Cluster:
                 "temporary-directory, on a file system that they share."
             )
 
-    def map(self, function: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
-        """Yield the results in order. The graph has a task a batch, and the function once."""
-        pickled = _pickled(function)
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """Yield the results in order. The graph has a task for each batch of the items."""
+        shared, batches = self._shared(function), batched(items, _MOST_TASKS)
         with self._talking():
-            # As a task's result, and not scattered data, it survives the loss of any worker.
-            shared = self.client.submit(bytes, pickled, pure=False)
-            futures = self.client.map(_run, batches, pickled=shared, pure=False, retries=_RETRIES)
+            futures = self.client.map(_run, batches, function=shared, pure=False, retries=_RETRIES)
         try:
-            yield from map(self._result, futures)
+            for future in futures:
+                yield from self._result(future)
         finally:
             with suppress(ClusterError), self._talking():
                 self.client.cancel(futures)
@@ -96,9 +97,7 @@ class Cluster:
 
     def starter(self, function: Callable[[Any], Any]) -> Starter:
         """Return a way to start ``function`` on one item at a time, which travels to its worker."""
-        pickled = _pickled(function)
-        with self._talking():
-            shared = self.client.submit(bytes, pickled, pure=False)
+        shared = self._shared(function)
 
         def start(item: Any) -> Callable[[], Any]:
             sent = _pickled(item)
@@ -107,6 +106,12 @@ class Cluster:
             return partial(self._result, future)
 
         return start
+
+    def _shared(self, function: Callable[[Any], Any]) -> Any:
+        """Send a function once. As a task's result, it survives the loss of any worker."""
+        pickled = _pickled(function)
+        with self._talking():
+            return self.client.submit(bytes, pickled, pure=False)
 
     def _result(self, future: Any) -> Any:
         with self._talking():
@@ -144,25 +149,29 @@ class Cluster:
             raise ConnectionError(f"the client is {self.client.status}")
 
 
-def _run(batch: Any, pickled: bytes) -> Any:
-    return pickle.loads(pickled)(batch)
+def batched(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    size = max(-(-len(items) // most), 1)
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _run_on(item: bytes, pickled: bytes) -> Any:
-    return _run(pickle.loads(item), pickled)
+def _run(batch: Sequence[Any], function: bytes) -> list[Any]:
+    return list(map(pickle.loads(function), batch))
+
+
+def _run_on(item: bytes, function: bytes) -> Any:
+    return pickle.loads(function)(pickle.loads(item))
 
 
 def _pickled(thing: Any) -> bytes:
-    cloudpickle = import_extra("cloudpickle", "dask", _PURPOSE)
+    cloudpickle = import_extra("cloudpickle", "dask", "Running on a cluster")
 
-    def reducer_override(pickler: Any, value: Any) -> Any:
-        # By name, a kernel comes from the worker's cache; by value, it would be compiled again.
-        if isinstance(value, Dispatcher) and value.__module__.startswith("vicinal."):
-            return resolve_name, (f"{value.__module__}:{value.py_func.__name__}",)
-        return cloudpickle.Pickler.reducer_override(pickler, value)
+    class Pickler(cloudpickle.Pickler):  # type: ignore[name-defined]
+        def reducer_override(self, value: Any) -> Any:
+            # By name, a kernel comes from the worker's cache; by value, it would be compiled again.
+            if isinstance(value, Dispatcher) and value.__module__.startswith("vicinal."):
+                return resolve_name, (f"{value.__module__}:{value.py_func.__name__}",)
+            return super().reducer_override(value)
 
     file = io.BytesIO()
-    type("Pickler", (cloudpickle.Pickler,), {"reducer_override": reducer_override})(file).dump(
-        thing
-    )
+    Pickler(file).dump(thing)
     return file.getvalue()

@@ -6,6 +6,7 @@ and whole results are equal, and why keeping a field in memory is only a matter 
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from math import ceil, prod
 from typing import Any
@@ -17,7 +18,17 @@ from numpy.typing import DTypeLike, NDArray
 from vicinal.kernels.resampling import correlate
 from vicinal.lattice import geometry
 from vicinal.lattice.chunks import ChunkedArray, OnDemand
-from vicinal.lattice.geometry import Box, Shape, clipped, extent, grown, starts, tiles, within
+from vicinal.lattice.geometry import (
+    Box,
+    Shape,
+    clipped,
+    extent,
+    grown,
+    starts,
+    tiles,
+    whole,
+    within,
+)
 from vicinal.lattice.workspace import Workspace
 
 ALL = slice(None)
@@ -94,7 +105,7 @@ class Cached(Field):
                 boxes = [box for box in boxes if not values.has((ALL, *box))]
             if boxes:
                 field.prepare(work)
-        fill(values, field, work, task, boxes)
+        work.map(partial(_write_tile, field, values), boxes, task, remote=True)
         self.values, self.inputs = values, ()  # lets go of everything that it was made from
 
     def read(self, box: Box) -> NDArray:
@@ -170,6 +181,36 @@ class Local(Field):
         return values if around == box else values[ALL, *within(box, around)]
 
 
+class Pointwise(Field):
+    """A ``kernel`` of the inputs that treats each sample by itself, on arrays (n_planes, n).
+
+    A chain of such fields is read in one loop.
+    """
+
+    def __init__(
+        self,
+        kernel: Callable[..., NDArray],
+        inputs: Sequence[Field],
+        count: int,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__(count, inputs[0].shape, inputs, dtype)
+        first, *others = inputs
+        self.source: Field = first.source if isinstance(first, Pointwise) else first
+        earlier = first.steps if isinstance(first, Pointwise) else []
+        self.steps: list[tuple[Callable[..., NDArray], list[Field]]] = [*earlier, (kernel, others)]
+
+    def read(self, box: Box) -> NDArray:
+        values = self.source.read(box)
+        for kernel, others in self.steps:
+            arrays = [values, *(field.read(box) for field in others)]
+            values = kernel(*(flat(np.ascontiguousarray(each)) for each in arrays))
+        return values.reshape(self.count, *extent(box))
+
+
+pointwise = Pointwise
+
+
 class Filtered(Field):
     """``out[j] = Σ_k weights[k] · field[start + j·step + k]`` along each axis; edges repeat."""
 
@@ -195,15 +236,8 @@ class Filtered(Field):
         return tiles(self.shape, ceil(geometry.TILE_SAMPLES / prod(self.step)))
 
 
-def fill(
-    values: Any, field: Field, work: Workspace, task: str = "", boxes: list[Box] | None = None
-) -> None:
-    """Write a prepared field into ``values`` (count, z, y, x), tile by tile."""
-
-    def write(box: Box) -> None:
-        values[ALL, *box] = field.read(box)
-
-    work.spread(write, field.tiles() if boxes is None else boxes, task)
+def _write_tile(field: Field, values: Any, box: Box) -> None:
+    values[ALL, *box] = field.read(box)
 
 
 def stored(field: Field, work: Workspace, name: str, task: str = "") -> Field:
@@ -215,22 +249,8 @@ def stored(field: Field, work: Workspace, name: str, task: str = "") -> Field:
     field.prepare(work)
     # Users get these very values, with the planes last.
     values = np.moveaxis(np.empty((*field.shape, field.count), field.dtype), -1, 0)
-    fill(values, field, work, task)
+    work.map(partial(_write_tile, field, values), field.tiles(), task, remote=True)
     return Given(values)
-
-
-def pointwise(
-    kernel: Callable[..., NDArray],
-    inputs: Sequence[Field],
-    count: int,
-    dtype: DTypeLike = np.float32,
-) -> Field:
-    """Return the field of a ``kernel`` that takes and gives arrays (n_planes, n)."""
-
-    def apply(*values: NDArray) -> NDArray:
-        return kernel(*map(flat, values)).reshape(count, *values[0].shape[1:])
-
-    return Local(apply, inputs, count, dtype=dtype)
 
 
 def selected(field: Field, planes: slice) -> Field:
@@ -262,7 +282,7 @@ class Pieces(Field):
         self.compute, self.size = compute, size
 
     def tiles(self) -> list[Box]:
-        return self._touching(tuple(slice(0, length) for length in self.shape))
+        return self._touching(whole(self.shape))
 
     def read(self, box: Box) -> NDArray:
         out = np.empty((self.count, *extent(box)), self.dtype)

@@ -47,7 +47,7 @@ def numbered(
         found[index][ALL, *whole(labels.shape)] = (np.cumsum(is_own) * is_own)[labels[None]]
         return int(is_own.sum())
 
-    before = np.cumsum([0, *work.spread(find_in, range(len(blocks)), task)])
+    before = np.cumsum([0, *work.map(find_in, range(len(blocks)), task, remote=True)])
     bounds = np.array([[(side.start, side.stop) for side in box] for box in ringed])
 
     def links(index: int) -> NDArray:
@@ -60,7 +60,7 @@ def numbered(
             pairs.append(_agreeing(own, theirs, agreement) + before[[index, other], None])
         return np.hstack(pairs)
 
-    ends, size = np.hstack(work.spread(links, range(len(blocks)))), before[-1] + 1
+    ends, size = np.hstack(work.map(links, range(len(blocks)), remote=True)), before[-1] + 1
     graph = scipy.sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(size, size))
     n_found, numbers = scipy.sparse.csgraph.connected_components(graph, directed=False)
     return Numbered(shape, blocks, found, before, numbers, n_found - 1)

@@ -1,7 +1,7 @@
 """Planes and taps. A classifier's column is a tap: one plane, read at one offset."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import ceil, prod
@@ -189,6 +189,23 @@ def by_key(layout: Sequence[Planes]) -> dict[str, Planes]:
     return keyed
 
 
+def count_taps(layout: Iterable[Planes]) -> int:
+    return sum(planes.n_taps for planes in layout)
+
+
+def with_columns(layout: Iterable[Planes]) -> Iterator[tuple[Planes, slice]]:
+    """Yield each set of planes, and where its taps lie among a classifier's columns."""
+    start = 0
+    for planes in layout:
+        yield planes, slice(start, start + planes.n_taps)
+        start += planes.n_taps
+
+
+def per_tap(layout: Sequence[Planes], value_of: Callable[[Planes], Any]) -> NDArray:
+    """Return an array (n_taps,) in which each tap has the value of its planes."""
+    return np.repeat([value_of(planes) for planes in layout], [planes.n_taps for planes in layout])
+
+
 def newest(keyed: Mapping[str, Planes]) -> dict[str, Planes]:
     """Leave out the planes that are only there for saved models."""
     highest = {each.name: each.version for each in sorted(keyed.values(), key=lambda p: p.version)}
@@ -226,10 +243,11 @@ class Taps:
     """A choice of columns, and the planes and margins that it needs.
 
     Columns are numbered through the sets of planes, then their planes, then their offsets.
-    One choice serves every lattice of the same geometry.
+    By default, all are chosen. One choice serves every lattice of the same geometry.
     """
 
-    def __init__(self, layout: Sequence[Planes], columns: NDArray) -> None:
+    def __init__(self, layout: Sequence[Planes], columns: NDArray | None = None) -> None:
+        columns = np.arange(count_taps(layout)) if columns is None else columns
         ends = np.cumsum([planes.n_taps for planes in layout])
         if len(columns) and columns.max() >= ends[-1]:
             raise ValueError("a classifier reads a column that no plane gives")
@@ -290,7 +308,7 @@ def space_of(array: ArrayLike, spacing: Sequence[float] | None = None) -> ScaleS
 
 def all_taps(layout: Sequence[Planes], shape: Shape, ndim: int) -> NDArray:
     """Return every tap at every sample, (*lattice, n_taps)."""
-    taps = Taps(layout, np.arange(sum(planes.n_taps for planes in layout)))
+    taps = Taps(layout)
     with workspace(1) as work:
         taps.prepare(layout, work)
         columns = taps.read(layout, shape, whole(shape)).at(np.argwhere(np.ones(shape, bool)))

@@ -225,15 +225,14 @@ def sampled(field: Field, work: Workspace, limit: int = 2**16, paired: bool = Fa
         return [slice(-(-box[a].start // step[a]), -(-box[a].stop // step[a])) for a in range(3)]
 
     boxes = field.tiles()
-    if (
-        len(boxes) > _MANY_TILES and max(step[:2]) >= _SPARSE_STEP
-    ):  # then whole tiles would be computed for a few values
+    if len(boxes) > _MANY_TILES and max(step[:2]) >= _SPARSE_STEP:
+        # Whole tiles would be computed for a few values, so only the rows or slices are read.
         axis = 0 if field.shape[0] > 1 else 1
         sides = [slice(at, at + 1) for at in range(0, field.shape[axis], step[axis])]
         flat_tiles = tiles((*[1] * (axis + 1), *field.shape[axis + 1 :]))
         boxes = [(*box[:axis], side, *box[axis + 1 :]) for side in sides for box in flat_tiles]
     boxes = [box for box in boxes if out[:, *places(box)].size]
-    for box, values in zip(boxes, work.spread(take, boxes), strict=True):
+    for box, values in zip(boxes, work.map(take, boxes, remote=True), strict=True):
         out[:, *places(box)] = values
     return out.reshape(len(out), -1)
 

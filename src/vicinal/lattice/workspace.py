@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from vicinal.atomic import scratch_folder
 from vicinal.lattice.chunks import ChunkedArray, unmap
 from vicinal.lattice.cluster import Cluster
+from vicinal.lattice.cluster import batched as batched
 from vicinal.lattice.geometry import Shape, extent, tiles
 from vicinal.progress import report
 
@@ -26,7 +27,6 @@ R = TypeVar("R")
 
 MEMORY = 512 * 2**20  # bytes of whole-lattice arrays to hold before spilling to disk
 _SMALL = 2**12  # an array of fewer bytes isn't worth a file
-_MOST_BATCHES = 1024
 
 
 class Workspace:
@@ -86,27 +86,45 @@ class Workspace:
             self._made[key] = make()
         return self._made[key]
 
-    def map(self, function: Callable[[T], R], items: Sequence[T], task: str = "") -> list[R]:
-        """Apply ``function`` on the pool, or right here when called from the pool."""
-        nested = hasattr(self._in_worker, "marked")
-        serial = nested or self.threads == 1 or len(items) == 1
-        return _collect((map if serial else self._pool.map)(function, items), len(items), task)
+    def map(
+        self,
+        function: Callable[[T], R],
+        items: Sequence[T],
+        task: str = "",
+        *,
+        in_turn: bool = False,
+        remote: bool = False,
+    ) -> list[R]:
+        """Apply ``function`` on the pool, or right here when called from the pool.
+
+        Items that go ``in_turn`` leave the pool to their own tiles. ``remote`` work runs on the
+        cluster if there is one, so it may write only to scratch arrays. Progress is reported under
+        the name ``task``.
+        """
+        in_turn = in_turn or self.threads == 1 or len(items) == 1
+        results: Iterator[R]
+        if remote and self.cluster is not None:
+            results = self.cluster.map(function, items)
+        elif in_turn or hasattr(self._in_worker, "marked"):
+            results = map(function, items)
+        else:
+            results = self._pool.map(function, items)
+        done: list[R] = []
+        if task:
+            report(task, 0, len(items))
+        for result in results:
+            done.append(result)
+            if task:
+                report(task, len(done), len(items))
+        return done
 
     def map_lattices(
         self, function: Callable[[T], R], items: Sequence[T], tiled: bool, task: str = ""
     ) -> list[R]:
-        """Like `map`; but ``tiled`` lattices go one at a time and leave the pool to their tiles."""
-        if tiled:
-            return _collect(map(function, items), len(items), task)
-        return self.map(function, items, task)
+        return self.map(function, items, task, in_turn=tiled)
 
     def spread(self, function: Callable[[T], R], items: Sequence[T], task: str = "") -> list[R]:
-        """Like `map`, but on the cluster if there is one. Only scratch arrays may be written to."""
-        if self.cluster is None:
-            return self.map(function, items, task)
-        batches = batched(items, _MOST_BATCHES)
-        results = self.cluster.map(lambda batch: [function(item) for item in batch], batches)
-        return [result for batch in _collect(results, len(batches), task) for result in batch]
+        return self.map(function, items, task, remote=True)
 
     def in_memory(self, shape: Shape, dtype: DTypeLike) -> NDArray | None:
         """Return an empty array for an optional cache, or None if memory is running short."""
@@ -155,22 +173,6 @@ class Workspace:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         unmap()
-
-
-def batched(items: Sequence[T], most: int) -> list[Sequence[T]]:
-    size = max(-(-len(items) // most), 1)
-    return [items[start : start + size] for start in range(0, len(items), size)]
-
-
-def _collect(results: Iterator[R], total: int, task: str) -> list[R]:
-    done: list[R] = []
-    if task:
-        report(task, 0, total)
-    for result in results:
-        done.append(result)
-        if task:
-            report(task, len(done), total)
-    return done
 
 
 @contextmanager

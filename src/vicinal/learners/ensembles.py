@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import RandomForestClassifier
 
 from vicinal.kernels.extra_trees import grow
 from vicinal.kernels.trees import ROUTED_LEAVES
@@ -27,6 +26,8 @@ class Bagging(Learner):
         self.seed = seed
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
+        from sklearn.ensemble import RandomForestClassifier  # Predicting starts without it.
+
         def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
             forest = RandomForestClassifier(
                 _TREES if len(rows) == len(examples.codes) else _TREES_OF_A_FOLD,

@@ -70,7 +70,7 @@ class Shortcut:
 @saved_as("forest")
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees on byte columns, laid out as `vicinal.kernels.forest` describes.
+    """Trees on byte columns, laid out as `vicinal.kernels.trees` describes.
 
     A sample goes right when its column exceeds the threshold. ``values`` is (n_leaves, width),
     and trees take turns at the ``n_outputs`` outputs. A ``boosted`` forest sums to margins, any
@@ -243,11 +243,11 @@ for _kind in TREE_CLASSIFIERS:
 def forest_from_sklearn(classifier: Any) -> Forest:
     """Convert one of `TREE_CLASSIFIERS` that was fitted to byte columns."""
     members = getattr(classifier, "estimators_", [classifier])
-    trees = [_tree_sklearn_trees(member.tree_, 1 / len(members)) for member in members]
+    trees = [_sklearn_tree(member.tree_, 1 / len(members)) for member in members]
     return Forest.of(trees, members[0].n_classes_, boosted=False)
 
 
-def _tree_sklearn_trees(tree: Any, share: float) -> Tree:
+def _sklearn_tree(tree: Any, share: float) -> Tree:
     nodes = np.arange(tree.node_count)
     as_child = np.where(tree.children_left < 0, ~nodes, nodes)
     left, right = as_child[tree.children_left].tolist(), as_child[tree.children_right].tolist()
@@ -298,13 +298,13 @@ def forest_from_booster(
     """Convert a booster that was fitted to these byte ``columns`` with plain numeric splits."""
     # The text form is many times quicker to read than `dump_model`'s nested JSON.
     text = booster.model_to_string().partition("\nend of trees")[0]
-    trees = [_tree_lightgbm(block) for block in text.split("\nTree=")[1:]]
+    trees = [_lightgbm_tree(block) for block in text.split("\nTree=")[1:]]
     if columns is not None:
         trees = [(columns[tree[0]], *tree[1:]) for tree in trees]
     return Forest.of([*first, *trees], booster.num_model_per_iteration(), boosted=True)
 
 
-def _tree_lightgbm(block: str) -> Tree:
+def _lightgbm_tree(block: str) -> Tree:
     fields = dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
 
     def numbers(name: str, dtype: type) -> Any:

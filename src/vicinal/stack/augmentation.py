@@ -1,46 +1,38 @@
 """Data augmentation: training rows are altered to cover what new data may look like.
 
-Mirroring an image moves each tap to the opposite offset and negates odd derivatives. Doing just
-that to the gathered columns costs no second pass over any image.
-
-Each fold's classifier has its own level of confidence. The next stage would learn to recognize a
-fold by it, and to apply that fold's corrections, which suit no other data.
-
-A few scattered nuclei can be told by their edges as well as by their brightness, and trees take
-either. In a crowded well only the brightness is left. These rows teach them to fall back on it.
-
-Where every fold knows every level, trees would else never learn to fall back on other columns.
+All of it works on the gathered taps (n_columns, n), so it costs no second pass over any image.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from vicinal.lattice.geometry import Geometry
-from vicinal.lattice.planes import Exposure, Planes
+from vicinal.lattice.planes import Exposure, Planes, with_columns
 
 # The rows take these powers of the largest gain in rotation. The others of a period stay as they
 # are, and so decide between classes that differ in nothing but brightness.
 _POWERS = (-1, 1, -2 / 3, 2 / 3, -1 / 3, 1 / 3)
 _BRIGHTER = 1.5  # 1 would spread the gains evenly, on a logarithmic scale
 _EXPOSURE_PERIOD = 29  # a prime, so as not to fall in step with the turns or the jitter
+
+# The jitter of class maps.
 _SHIFT = 0.6  # of the log-odds, as a standard deviation
 _STRETCH = 0.3  # of their logarithm
 _VARIANTS = 31
-# The shares of their surroundings' difference, and of their own grain, that such rows keep.
+
+# The shares of their surroundings' difference, and of their own grain, that crowded rows keep.
 _LEFT = np.array([(0, 0.2), (0, 1), (0.4, 1)], np.float32)
 _CROWDING_PERIOD = 23
 _LEAST_WEIGHT = 0.15
 _MOST_IMBALANCE = 30
 _HARD, _EASY = 0.83, 0.95  # scores of a trial
-_SHARE = 0.04
-_LEAST_ERROR = 0.25  # a share of a smaller error would be lost in the noise of a trial
-_DECISIVE = 0.8  # of the error is left
-_FEW_TAPS = 3
+
+_UNSEEN_SHARE = 0.04  # of the rows, for each category
 
 
 def exposed(
@@ -49,10 +41,8 @@ def exposed(
     """Return ``columns`` (n_columns, n), bytes or floats, with some rows at other exposures."""
     if exposure is None:
         return columns
-    out, start = columns.copy(), 0
-    for planes in layout:
-        taps = slice(start, start + planes.n_taps)
-        start += planes.n_taps
+    out = columns.copy()
+    for planes, taps in with_columns(layout):
         if planes.brightens not in ("level", "contrast"):
             continue
         count, quantizer = planes.field.count, planes.quantizer
@@ -87,10 +77,8 @@ def at_random_exposures(
     shifts += room * rng.uniform(-0.1, 1, shape) * is_raised
     # Shot noise grows with the root of the light, and a camera's gain scales all of it.
     over_noise = gains ** (rng.random(shape[1], np.float32) / 2)
-    out, channels, start = columns.copy(), channels_of(layout, shape[0]), 0
-    for planes in layout:
-        taps = slice(start, start + planes.n_taps)
-        start += planes.n_taps
+    out, channels = columns.copy(), channels_of(layout, shape[0])
+    for planes, taps in with_columns(layout):
         if planes.brightens in (None, "ratio") or not needed[taps].any():
             continue
         count, quantizer, own = planes.field.count, planes.quantizer, channels[taps]
@@ -182,46 +170,48 @@ def can_turn(layout: Sequence[Planes], turns: Sequence[Turn]) -> bool:
 
 
 def turned(columns: NDArray, layout: Sequence[Planes], turns: Sequence[Turn]) -> NDArray:
-    """Return the byte ``columns`` (n_columns, n) with the rows taking the ``turns`` in rotation."""
+    """Return the byte ``columns`` (n_columns, n) with the rows taking the ``turns`` in rotation.
+
+    Mirroring an image moves each tap to the opposite offset, and negates odd derivatives.
+    """
     if len(turns) == 1:
         return columns
     out = np.empty_like(columns)
     for rank, turn in enumerate(turns):
-        rows, start = slice(rank, None, len(turns)), 0
-        for planes in layout:
+        rows = slice(rank, None, len(turns))
+        for planes, taps in with_columns(layout):
             sources = _sources(planes, turn)
             assert sources is not None
             assert planes.quantizer is not None
-            for column, (plane, source, place, sign) in enumerate(sources, start):
-                codes = columns[start + source * len(planes.offsets) + place, rows]
+            for column, (plane, source, place, sign) in enumerate(sources, taps.start):
+                codes = columns[taps.start + source * len(planes.offsets) + place, rows]
                 if (plane, 1) != (source, sign):
                     codes = planes.quantizer.recoding(source, sign, plane)[codes]
                 out[column, rows] = codes
-            start += planes.n_taps
     return out
 
 
 def jittered(columns: NDArray, layout: Sequence[Planes], seed: int) -> NDArray:
-    """Return byte ``columns`` (n_columns, n), with each row's class maps shifted and stretched."""
-    ends = np.cumsum([planes.n_taps for planes in layout])
-    maps = [
-        (planes, end)
-        for planes, end in zip(layout, ends, strict=True)
-        if planes.kind == "probability"
-    ]
+    """Return byte ``columns`` (n_columns, n), with each row's class maps shifted and stretched.
+
+    Each fold's classifier has its own level of confidence. Without this, the next stage would learn
+    to recognize a fold by it, and to apply that fold's corrections, which suit no other data.
+    """
+    maps = [(planes, taps) for planes, taps in with_columns(layout) if planes.kind == "probability"]
     if not maps:
         return columns
     quantizer = maps[0][0].quantizer
     assert quantizer is not None
     n_maps, rng = len(quantizer.table), np.random.default_rng(seed)
-    odds = logit(np.clip(quantizer.levels(0), 1e-3, 1 - 1e-3))
+    odds = scipy.special.logit(np.clip(quantizer.levels(0), 1e-3, 1 - 1e-3))
     stretch = np.exp(rng.normal(0, _STRETCH, (_VARIANTS, 1)))
     shift = rng.normal(0, _SHIFT, (n_maps, _VARIANTS, 1))
-    tables = quantizer.codes(expit(odds * stretch + shift).astype(np.float32)).reshape(n_maps, -1)
+    varied = scipy.special.expit(odds * stretch + shift)
+    tables = quantizer.codes(varied.astype(np.float32)).reshape(n_maps, -1)
     variant = np.arange(columns.shape[1]) % _VARIANTS * 256
     out = columns.copy()
-    for planes, end in maps:
-        for tap, column in enumerate(range(end - planes.n_taps, end)):
+    for planes, taps in maps:
+        for tap, column in enumerate(range(taps.start, taps.stop)):
             out[column] = tables[tap // len(planes.offsets)][variant + columns[column]]
     return out
 
@@ -244,6 +234,9 @@ def crowded(
 ) -> NDArray:
     """Return byte ``columns`` (n_columns, n), with some or all rows' surroundings evened out.
 
+    A few scattered nuclei can be told by their edges as well as by their brightness, and trees take
+    either. In a crowded well only the brightness is left, so these rows teach them to use it.
+
     An even region still has noise, or trees would know these rows by its absence. They borrow it
     from rows of the commonest class.
     """
@@ -252,11 +245,9 @@ def crowded(
     common = np.flatnonzero(codes == np.bincount(codes).argmax())
     pairs = np.stack([rows, np.random.default_rng(0).choice(common, len(rows))])
     left, grain = _LEFT[rank[rows]].T
-    out, start = columns.copy(), 0
+    out = columns.copy()
     finest: dict[str, NDArray] = {}
-    for planes in layout:
-        taps = slice(start, start + planes.n_taps)
-        start += planes.n_taps
+    for planes, taps in with_columns(layout):
         pools = "maps" if planes.kind == "probability" else planes.pools
         if not pools and planes.brightens != "contrast":
             continue
@@ -278,86 +269,18 @@ def crowded(
 
 
 def forgetful(columns: NDArray, layout: Sequence[Planes], seed: int) -> NDArray:
-    """Return byte ``columns`` (n_columns, n), with each category unseen in a few rows."""
+    """Return byte ``columns`` (n_columns, n), with each category unseen in a few rows.
+
+    Where every fold knows every level, trees would else never learn to fall back on other columns.
+    """
     if not any(planes.if_unseen for planes in layout):
         return columns
     out, rng = columns.copy(), np.random.default_rng(seed)
-    ends = np.cumsum([planes.n_taps for planes in layout])
-    for planes, end in zip(layout, ends, strict=True):
-        start = end - planes.n_taps
+    for planes, taps in with_columns(layout):
+        start = taps.start
         for codes in planes.if_unseen:
-            out[start : start + len(codes), rng.random(out.shape[1]) < _SHARE] = codes[:, None]
+            out[start : start + len(codes), rng.random(out.shape[1]) < _UNSEEN_SHARE] = codes[
+                :, None
+            ]
             start += len(codes)
     return out
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The names of the planes on trial that are ``kept``, and the ``turns`` to train with.
-
-    ``score`` is what they got in their trial. The ``decisive`` ones are few, and won by far.
-    Strokes also choose the ``exposure`` that they bear, and find the ``thin`` classes. A forest
-    that sees single pixels ``needs_smoothing``, even where that overrules some painted ones.
-    """
-
-    kept: tuple[str, ...] = ()
-    symmetry: str = ""
-    turns: Sequence[Turn] = (Turn(),)
-    score: float = 0
-    decisive: tuple[str, ...] = ()
-    were_tried: bool = False
-    exposure: Exposure | None = None
-    thin: tuple[int, ...] = ()
-    needs_smoothing: bool = False
-
-    @property
-    def names(self) -> list[str]:
-        return [*self.kept, self.symmetry] if self.symmetry else [*self.kept]
-
-    def decisive_taps(self, layout: Sequence[Planes]) -> list[int]:
-        return _taps(layout, self.decisive)
-
-    def training_columns(self, columns: NDArray, layout: Sequence[Planes]) -> NDArray:
-        """Turn the rows, and blank the taps that aren't kept, so that no tree splits on them."""
-        wanted = [not planes.trial or planes.trial in self.kept for planes in layout]
-        if can_turn(layout, self.turns):
-            columns = turned(columns, layout, self.turns)
-        if all(wanted):
-            return columns
-        return columns * np.repeat(wanted, [planes.n_taps for planes in layout])[:, None]
-
-
-def choose(
-    layout: Sequence[Planes],
-    symmetries: Mapping[str, Sequence[Turn]],
-    score: Callable[[Choices], float],
-    margins: Mapping[str, float],
-) -> Choices:
-    """Add one thing at a time, and keep it if it removes its margin's share of the error."""
-    best = Choices()
-    best_score = score(best)
-
-    def attempt(name: str, candidate: Choices) -> None:
-        nonlocal best, best_score
-        result = score(candidate)
-        if result > best_score + margins.get(name, 0) * max(1 - best_score, _LEAST_ERROR):
-            if 1 - result < _DECISIVE * (1 - best_score) and _is_few(layout, name):
-                candidate = replace(candidate, decisive=(*candidate.decisive, name))
-                result = score(candidate)
-            best, best_score = candidate, result
-
-    for name in dict.fromkeys(planes.trial for planes in layout if planes.trial):
-        attempt(name, replace(best, kept=(*best.kept, name)))
-    for name, turns in symmetries.items():
-        if can_turn(layout, turns):
-            attempt(name, replace(best, symmetry=name, turns=turns))
-    return replace(best, score=best_score, were_tried=True)
-
-
-def _is_few(layout: Sequence[Planes], name: str) -> bool:
-    return 0 < len(_taps(layout, [name])) <= _FEW_TAPS
-
-
-def _taps(layout: Sequence[Planes], trials: Sequence[str]) -> list[int]:
-    wanted = [planes.trial in trials for planes in layout]
-    return np.flatnonzero(np.repeat(wanted, [planes.n_taps for planes in layout])).tolist()

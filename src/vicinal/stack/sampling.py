@@ -1,4 +1,4 @@
-"""Drawing a stage's training sample, and reading its taps."""
+"""Sampling the training scenes: labeled positions for a stage, and values for the quantizers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from vicinal.context import Appearance, EdgeAware
 from vicinal.context.base import GUIDE_SAMPLES, Guide
 from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.geometry import Box, bounding_box, starts, tiles
-from vicinal.lattice.planes import FIXED_CURVES, Planes, Quantizer, Taps, newest
+from vicinal.lattice.planes import FIXED_CURVES, Planes, Quantizer, Taps, count_taps, newest
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import Workspace
 from vicinal.stack.folds import Holdout
@@ -26,6 +26,7 @@ _DRAWING_TILE = 2**18
 _EASY = 0.1
 T = TypeVar("T")
 
+# How much is read to fit the quantizers and the guide.
 _SAMPLES_READ = 2**19
 _FEWEST_SCENES = 8
 _GUIDING_SCENES = 32
@@ -129,8 +130,7 @@ def gather(
     """Return all taps (n_columns, n) at the sample's positions."""
     first = layout_of(0)
     scenes[0].release()
-    columns = np.arange(sum(planes.n_taps for planes in first))
-    out = np.empty((len(columns), len(sample.codes)), first[0].field.dtype)
+    out = np.empty((count_taps(first), len(sample.codes)), first[0].field.dtype)
     offsets = np.cumsum([0, *(sum(map(len, pieces)) for pieces in sample.pieces)])
     choices: dict[object, Taps] = {}
 
@@ -140,7 +140,7 @@ def gather(
             return
         layout = layout_of(index)
         if scene.geometry not in choices:
-            choices[scene.geometry] = Taps(layout, columns)
+            choices[scene.geometry] = Taps(layout)
         taps = choices[scene.geometry]
         taps.prepare(layout, work)
 
@@ -172,6 +172,11 @@ def read_at(
         return work.map(from_piece, sample.pieces[index])
 
     return np.hstack([each for found in each_scene(from_scene, scenes, work) for each in found])
+
+
+def thinned(length: int, most: int) -> slice:
+    """Return the slice that takes at ``most`` so many of ``length`` items, evenly spaced."""
+    return slice(None, None, -(-length // most))
 
 
 def _spread(items: Sequence[T], count: int) -> list[T]:

@@ -161,10 +161,14 @@ def each_scene(
         with visiting(scenes[index]):
             return function(index)
 
+    return work.map(visit, range(len(scenes)), task, in_turn=scoped or take_turns(scenes, work))
+
+
+def take_turns(scenes: Sequence[Scene], work: Workspace) -> bool:
+    """Tell whether scenes must go one at a time, each with all threads for its tiles."""
     largest = max(prod(scene.shape) for scene in scenes)
-    tiled = largest >= work.threads * lattice_geometry.TILE_SAMPLES
     repeated = len(set(scenes)) < len(scenes)  # two threads must not prepare the same planes
-    return work.map_lattices(visit, range(len(scenes)), tiled or repeated or scoped, task)
+    return repeated or largest >= work.threads * lattice_geometry.TILE_SAMPLES
 
 
 @dataclass(frozen=True, eq=False)

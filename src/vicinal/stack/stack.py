@@ -14,7 +14,7 @@ from vicinal.context.base import Inputs
 from vicinal.context.guided import MeanByBin, looks_of, means_by_bin, sums_by_bin
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.pointwise import likeliest
-from vicinal.lattice.fields import Cached, Field, Local, flat
+from vicinal.lattice.fields import Cached, Field, Local, pointwise
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.scales import Filled, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace, workspace
@@ -26,10 +26,99 @@ _BINS = 16
 MOST_STAGES = 100
 
 
+class Step(NamedTuple):
+    """What one stage is ``given`` of a scene, the maps that it passes on, and its probabilities."""
+
+    given: StageInput
+    maps: Cached
+    answer: Field
+
+
+@saved_as("stack")
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Stages that each see the scene, and the class maps of the stage before.
+
+    With ``hard_labels``, a stage passes on its decisions in place of its probabilities. ``chosen``
+    names what won its trial.
+
+    The ``carried`` classes keep the first stage's probability. Each was labeled in just one fold,
+    so later stages never saw it in a class map, and would erase it.
+
+    The first stage learns the labels ``parts`` if there are any, and sees ``given_maps`` maps from
+    an outside detector.
+    """
+
+    shared: SharedPlanes
+    hard_labels: bool
+    stages: tuple[Stage, ...] = ()
+    smoothing: "Smoothing | None" = None
+    carried: list[int] = field(default_factory=list)
+    chosen: list[str] = field(default_factory=list)
+    parts: list[int] = field(default_factory=list)
+    given_maps: int = 0
+
+    def __post_init__(self) -> None:
+        whole_number("The number of maps", self.given_maps, 0, MOST_CLASSES)
+
+    def passed_on(self, maps: Field, name: str = "") -> Cached:
+        """Return what the next stage gets of a stage's class maps. Two classes need only one."""
+        count = 1 if maps.count == 2 else maps.count
+        if self.hard_labels:
+            maps = pointwise(_one_hot, [maps], maps.count)
+        return Cached(pointwise(lambda values: values[-count:], [maps], count), name=name)
+
+    def smoothed(self, scene: Scene, maps: Field, work: Workspace) -> Field:
+        assert self.smoothing is not None
+        has_gaps = scene.view(work).nodata is not None
+        return self.smoothing.apply(maps, self.shared.inputs(scene, work), has_gaps)
+
+    def placed(self, where: Placement) -> "Stack":
+        stages = (changed(each, model=each.model.placed(where)) for each in self.stages)
+        return changed(self, stages=tuple(stages))
+
+    def check(self, scene: Scene) -> None:
+        """Raise unless each stage can be laid out on the scene."""
+        if not set(self.carried) <= set(range(len(self.stages[0].decision))):
+            raise ValueError("its carried classes are inconsistent")
+        if any(stage.wholes is not None for stage in self.stages) and (
+            self.carried or self.smoothing
+        ):
+            raise ValueError("its parts are inconsistent")
+        with workspace(1) as work:
+            self.shared.inputs(scene, work)
+            for _ in self.steps(scene, work):
+                pass
+
+    def class_maps(self, stage: Stage, given: StageInput) -> Field:
+        own = stage.model.class_maps(given)
+        if given.maps is None or given.is_first or not self.carried:
+            return own
+        return pointwise(partial(carried_over, self.carried), [own, given.maps], own.count)
+
+    def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[Step]:
+        """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
+        maps = scene.maps
+        for turn, stage in enumerate(self.stages, 1):
+            given = StageInput(scene, maps, self.shared, work, zoom)
+            own = self.class_maps(stage, given)
+            maps = self.passed_on(own, f"stage {turn} at {zoom / scene.geometry.aspect[2]}")
+            answer = stage.of_classes(own)
+            if self.smoothing is not None and stage is self.stages[-1]:
+                answer = self.smoothed(scene, maps, work)
+            yield Step(given, maps, stage.decided(answer))
+
+
+def _one_hot(probabilities: NDArray) -> NDArray:
+    best = likeliest(probabilities)
+    hot = np.where(best < 0, np.nan, np.arange(len(probabilities))[:, None] == best)
+    return hot.astype(np.float32)
+
+
 @saved_as("smoothing")
 @dataclass(frozen=True, eq=False)
 class Smoothing:
-    """A recipe for smoothing class maps along the image.
+    """Smooths class maps along the image, where strokes are too few to learn a second stage.
 
     It mixes in the share ``likeness`` of what the pixels of the same look were taken for, and then
     averages the maps' `EdgeAware` filters at ``sigmas``. Strokes say little about how common a
@@ -122,102 +211,3 @@ class _Weighted(Field):
         weights = (self.shares**self.power).astype(np.float32).reshape(-1, 1, 1, 1)
         # A trace of the maps themselves breaks ties, and carries their NaN for no data.
         return every_class(mean + np.float32(0.01) * (maps - mean)) * weights
-
-
-class Step(NamedTuple):
-    """What one stage is ``given`` of a scene, the maps that it passes on, and its probabilities."""
-
-    given: StageInput
-    maps: Cached
-    answer: Field
-
-
-@saved_as("stack")
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """Stages that each see the scene, and the class maps of the stage before.
-
-    With ``hard_labels``, a stage passes on its decisions in place of its probabilities. ``chosen``
-    names what won its trial.
-
-    The ``carried`` classes keep the first stage's probability. Each was labeled in just one fold,
-    so later stages never saw it in a class map, and would erase it.
-
-    The first stage learns the labels ``parts`` if there are any, and sees ``given_maps`` maps from
-    an outside detector.
-    """
-
-    shared: SharedPlanes
-    hard_labels: bool
-    stages: tuple[Stage, ...] = ()
-    smoothing: Smoothing | None = None
-    carried: list[int] = field(default_factory=list)
-    chosen: list[str] = field(default_factory=list)
-    parts: list[int] = field(default_factory=list)
-    given_maps: int = 0
-
-    def __post_init__(self) -> None:
-        whole_number("The number of maps", self.given_maps, 0, MOST_CLASSES)
-
-    def passed_on(self, maps: Field, name: str = "") -> Cached:
-        """Return what the next stage gets of a stage's class maps. Two classes need only one."""
-        count = 1 if maps.count == 2 else maps.count
-        if self.hard_labels:
-            maps = Local(_one_hot, [maps], maps.count)
-        return Cached(Local(lambda values: values[-count:], [maps], count), name=name)
-
-    def smoothed(self, scene: Scene, maps: Field, work: Workspace) -> Field:
-        assert self.smoothing is not None
-        has_gaps = scene.view(work).nodata is not None
-        return self.smoothing.apply(maps, self.shared.inputs(scene, work), has_gaps)
-
-    def placed(self, where: Placement) -> "Stack":
-        stages = (changed(each, model=each.model.placed(where)) for each in self.stages)
-        return changed(self, stages=tuple(stages))
-
-    def check(self, scene: Scene) -> None:
-        """Raise unless each stage can be laid out on the scene."""
-        if not set(self.carried) <= set(range(len(self.stages[0].decision))):
-            raise ValueError("its carried classes are inconsistent")
-        if any(stage.wholes is not None for stage in self.stages) and (
-            self.carried or self.smoothing
-        ):
-            raise ValueError("its parts are inconsistent")
-        with workspace(1) as work:
-            self.shared.inputs(scene, work)
-            for _ in self.steps(scene, work):
-                pass
-
-    def class_maps(self, stage: Stage, given: StageInput) -> Field:
-        own = stage.model.class_maps(given)
-        if given.maps is None or given.is_first or not self.carried:
-            return own
-        return Local(partial(carried_over, self.carried), [own, given.maps], own.count)
-
-    def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[Step]:
-        """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
-        maps = scene.maps
-        for turn, stage in enumerate(self.stages, 1):
-            given = StageInput(scene, maps, self.shared, work, zoom)
-            own = self.class_maps(stage, given)
-            maps = self.passed_on(own, f"stage {turn} at {zoom / scene.geometry.aspect[2]}")
-            answer = stage.of_classes(own)
-            if self.smoothing is not None and stage is self.stages[-1]:
-                answer = self.smoothed(scene, maps, work)
-            yield Step(given, maps, stage.decided(answer))
-
-    def run(self, scene: Scene, work: Workspace, task: str, zoom: float = 1) -> Iterator[Field]:
-        """Yield each stage's final probabilities, as a field that is yet to be prepared."""
-        if self in scene.answers:
-            yield scene.answers[self]  # of the last stage, where no other is wanted
-            return
-        for turn, step in enumerate(self.steps(scene, work, zoom), 1):
-            yield step.answer
-            if turn < len(self.stages):
-                step.maps.prepare(work, task and f"{task}, stage {turn}")
-
-
-def _one_hot(probabilities: NDArray) -> NDArray:
-    best = likeliest(flat(probabilities))
-    hot = np.where(best < 0, np.nan, np.arange(len(probabilities))[:, None] == best)
-    return hot.astype(np.float32).reshape(probabilities.shape)

@@ -14,7 +14,7 @@ from vicinal.context import Context
 from vicinal.context.base import Guide, Inputs
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.pointwise import mix, reweigh
-from vicinal.lattice.fields import Field, Local, pointwise
+from vicinal.lattice.fields import Field, pointwise
 from vicinal.lattice.planes import Planes, Quantizer, by_key
 from vicinal.lattice.scales import Filled, ScaleSpace
 from vicinal.lattice.workspace import Workspace
@@ -141,7 +141,7 @@ class StageModel(ABC):
     def class_maps(self, given: StageInput) -> Field:
         """Return the `probabilities`, with NaN where the scene has no data."""
         field, nodata = self.probabilities(given), given.scene.view(given.work).nodata
-        return field if nodata is None else Local(_without, [field, nodata], field.count)
+        return field if nodata is None else pointwise(_without, [field, nodata], field.count)
 
 
 def changed(value: T, **fields: Any) -> T:

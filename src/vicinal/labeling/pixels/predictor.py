@@ -1,14 +1,10 @@
-"""The predictor for images: arrays and files in, and stored arrays in their axes out.
-
-On a small image, laying out the work takes longer than doing it. No plane of a 2-D geometry reads
-along z, so each slice of a pile gets exactly the answer that it would get alone.
-"""
+"""The predictor for images: arrays and files in, and stored arrays in their axes out."""
 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha1
 from math import inf, prod
@@ -19,20 +15,19 @@ from numpy.typing import NDArray
 
 from vicinal.context.base import BuiltInContext
 from vicinal.errors import InputError
-from vicinal.familiarity import refuse_if_mostly, warn_of
+from vicinal.familiarity import Finding, refuse_if_mostly, warn_of
 from vicinal.features.base import BuiltInFeatures
 from vicinal.labeling.pixels.familiarity import image_finding
 from vicinal.labeling.pixels.scenes import ImageScene, add_maps, rasters, scenes_to_label
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice import geometry
 from vicinal.lattice.axes import InImageOrder
-from vicinal.lattice.fields import Cropped, Field, Given, Local, stored
+from vicinal.lattice.fields import Cropped, Field, Given, pointwise, stored
 from vicinal.lattice.geometry import Box, whole
 from vicinal.lattice.scales import ScaleSpace
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 from vicinal.stack.predict import Outputs, Prediction, Predictor
 from vicinal.stack.scene import Scene, View, each_scene, visiting
-from vicinal.stack.stack import Stack
 from vicinal.stack.stages.taps import TapModel
 
 _MOST_VALUES = 2**22
@@ -42,48 +37,6 @@ _LEARNING, _BINNING = 250 * 10**6, 100 * 10**6
 # A table of bytes is held in several versions, once as floats, and as LightGBM's bins and sums.
 _BYTES_A_CELL, _USUAL_SAMPLES = 13, 100_000
 _TORCH, _TORCH_A_THREAD = 650 * 10**6, 150 * 10**6  # with the default backbone
-
-
-def can_pile(stack: Stack, schema: ImageSchema) -> bool:
-    """A user's own parts take one image, and a model without a guide goes by the whole scene."""
-    return (
-        schema.ndim == 2
-        and schema.scaling is not None
-        and stack.shared.guide is not None
-        and not stack.given_maps
-        and all(isinstance(stage.model, TapModel) for stage in stack.stages)
-        and all(isinstance(each, BuiltInContext) for each in stack.shared.contexts)
-        and all(isinstance(each, BuiltInFeatures) for each in schema.features)
-    )
-
-
-def piles(scenes: Sequence[ImageScene], threads: int) -> list[list[ImageScene]]:
-    """Group the small scenes that are alike, into up to a tile each, and evenly for the threads."""
-    alike = defaultdict(list)
-    for scene in scenes:
-        if not scene.lasting:
-            alike[scene.shape, scene.geometry].append(scene)
-    found = []
-    for (shape, _), members in alike.items():
-        if (most := geometry.TILE_SAMPLES // prod(shape)) > 1:
-            count = -(-len(members) // (most * threads)) * threads
-            found += [members[start::count] for start in range(count)]
-    return [members for members in found if len(members) > 1]
-
-
-class Pile(Scene):
-    """The ``members``, none of which lacks data anywhere."""
-
-    def __init__(self, members: Sequence[ImageScene]) -> None:
-        first = members[0]
-        super().__init__(first.name, (len(members), *first.shape[1:]), first.geometry)
-        self.members = members
-
-    def _build(self, work: Workspace) -> View:
-        box, schema = geometry.whole(self.members[0].shape), self.members[0].schema
-        scaled = [each.view(work).inputs.field.read(box) for each in self.members]
-        inputs = ScaleSpace(Given(np.concatenate(scaled, axis=1)), self.geometry)
-        return View(inputs, lambda: schema.planes(inputs))
 
 
 def _fingerprint(scene: ImageScene) -> Hashable | None:
@@ -171,51 +124,28 @@ class ImagePredictor(Predictor):
 
         return any(each_scene(has_gaps, scenes, work, scoped=True))
 
-    def run(
-        self, scenes: Sequence[Any], work: Workspace, wanted: Outputs
-    ) -> list[Prediction[Field]]:
-        is_plain = self.shifting.zooms == (1,) and not wanted.every_stage and work.folder is None
-        answers: dict[ImageScene, Prediction[Field]] = {}
-        if (
-            is_plain
-            and can_pile(self.stack, self.schema)
-            and (groups := piles(scenes, work.threads))
-        ):
-            with single_threaded_libraries(self.starts_threads):
-                for found in work.map(partial(self._of_pile, work, wanted), groups, "Labeling"):
-                    answers |= found
-        if rest := [scene for scene in scenes if scene not in answers]:
-            answers |= dict(zip(rest, super().run(rest, work, wanted), strict=True))
-        return [answers[scene] for scene in scenes]
-
-    def _of_pile(
-        self, work: Workspace, wanted: Outputs, scenes: Sequence[ImageScene]
-    ) -> dict[ImageScene, Prediction[Field]]:
-        with ExitStack() as stack:
-            for scene in scenes:
-                stack.enter_context(visiting(scene))
-                stack.callback(scene.answers.clear)
-            if members := [scene for scene in scenes if scene.nodata(work) is None]:
-                *_, maps = self.stack.run(Pile(members), work, "")
-                maps.prepare(work)
-                values = maps.read(whole(maps.shape))
-                for z, scene in enumerate(members):
-                    scene.answers[self.stack] = Given(values[:, z : z + 1])
-            return {scene: self._answer(scene, work, wanted, "") for scene in scenes}
-
     def answers(
         self, scenes: Sequence[ImageScene], work: Workspace, wanted: Outputs
     ) -> list[Prediction[InImageOrder]]:
         """Label the scenes into the workspace's folder or, if it has none, into memory."""
+        found: dict[ImageScene, Prediction[Field]] = {}
         with self.cache.reusing(scenes[0], work, hold=False) as first:
-            answers = self.run([first, *scenes[1:]], work, wanted)
+            own = [first, *scenes[1:]]
+            if batches := self._batches(own, work, wanted):
+                label = partial(self._label_batch, work=work, wanted=wanted)
+                with single_threaded_libraries(self.starts_threads):
+                    for each in work.map(label, batches, "Labeling"):
+                        found |= each
+            if rest := [scene for scene in own if scene not in found]:
+                found |= zip(rest, self.run(rest, work, wanted), strict=True)
         if self.warns:
-            warn_of(answer.unfamiliar for answer in answers)
+            warn_of(found[scene].unfamiliar for scene in own)
         return [
-            answer.map(
-                *(partial(InImageOrder, axes=scene.axes, with_planes=b) for b in (False, True))
+            found[scene].map(
+                partial(InImageOrder, axes=scene.axes, with_planes=False),
+                partial(InImageOrder, axes=scene.axes, with_planes=True),
             )
-            for scene, answer in zip(scenes, answers, strict=True)
+            for scene in own
         ]
 
     def predict(self, scenes: Sequence[ImageScene], wanted: Outputs) -> list[Prediction[NDArray]]:
@@ -230,24 +160,87 @@ class ImagePredictor(Predictor):
         """Return the whole image's labels in a box of its lattice, and compute no more."""
         with self.workspace() as work, single_threaded_libraries(self.starts_threads):
             work.on_demand = True
-            *_, maps = self.shifting.run(self.stack, scene, work, "")
+            *_, maps = self.stage_probabilities(scene, work)
             labels = Cropped(self._labels(maps, scene, work, "labels", ""), box)
             part = stored(labels, work, "labels", "Labeling the visible area")
         return InImageOrder(part, scene.axes, with_planes=False)[
             tuple(slice(length) for length in scene.axes.in_image_order(part.shape))
         ]
 
-    def _answer(self, scene: Any, work: Workspace, wanted: Outputs, task: str) -> Prediction[Field]:
+    def _batches(
+        self, scenes: Sequence[ImageScene], work: Workspace, wanted: Outputs
+    ) -> list[list[ImageScene]]:
+        """Group small scenes of one shape, into up to a tile each, and evenly for the threads."""
+        stack, schema = self.stack, self.schema
+        is_plain = self.shifting.zooms == (1,) and not wanted.every_stage and work.folder is None
+        # A user's own parts take one image, and a model without a guide goes by the whole scene.
+        if not (
+            is_plain
+            and schema.ndim == 2
+            and schema.scaling is not None
+            and stack.shared.guide is not None
+            and not stack.given_maps
+            and all(isinstance(stage.model, TapModel) for stage in stack.stages)
+            and all(isinstance(each, BuiltInContext) for each in stack.shared.contexts)
+            and all(isinstance(each, BuiltInFeatures) for each in schema.features)
+        ):
+            return []
+        alike = defaultdict(list)
+        for scene in scenes:
+            if not scene.lasting:
+                alike[scene.shape, scene.geometry].append(scene)
+        batches = []
+        for (shape, _), members in alike.items():
+            if (most := geometry.TILE_SAMPLES // prod(shape)) > 1:
+                count = -(-len(members) // (most * work.threads)) * work.threads
+                batches += [members[start::count] for start in range(count)]
+        return [members for members in batches if len(members) > 1]
+
+    def _label_batch(
+        self, scenes: Sequence[ImageScene], work: Workspace, wanted: Outputs
+    ) -> dict[ImageScene, Prediction[Field]]:
+        with ExitStack() as cleanup:
+            for scene in scenes:
+                cleanup.enter_context(visiting(scene))
+                cleanup.callback(scene.answers.clear)
+            if members := [scene for scene in scenes if scene.nodata(work) is None]:
+                *_, maps = self.stage_probabilities(_Batch(members), work)
+                maps.prepare(work)
+                values = maps.read(whole(maps.shape))
+                for z, scene in enumerate(members):
+                    scene.answers[self.stack] = Given(values[:, z : z + 1])
+            return {scene: self._label(scene, work, wanted) for scene in scenes}
+
+    def _unfamiliar(self, scene: Any, work: Workspace) -> Finding | None:
         scene.view(work)
         finding = image_finding(self.ranges, scene, work)
         if self.refuses:
             refuse_if_mostly(finding)
-        return replace(super()._answer(scene, work, wanted, task), unfamiliar=finding)
+        return finding
 
     def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
         values = self.labels_with_nodata if scene.has_gaps else self.classes
         codes = super()._labels(maps, scene, work, name, task)
-        return Local(partial(np.take, values), [codes], 1, dtype=values.dtype)
+        return pointwise(partial(np.take, values), [codes], 1, values.dtype)
+
+
+class _Batch(Scene):
+    """Small images of one shape and without gaps, as the slices of one lattice.
+
+    On a small image, laying out the work takes longer than doing it. No plane of a 2-D geometry
+    reads along z, so each slice gets exactly the answer that it would get alone.
+    """
+
+    def __init__(self, members: Sequence[ImageScene]) -> None:
+        first = members[0]
+        super().__init__(first.name, (len(members), *first.shape[1:]), first.geometry)
+        self.members = members
+
+    def _build(self, work: Workspace) -> View:
+        box, schema = geometry.whole(self.members[0].shape), self.members[0].schema
+        scaled = [each.view(work).inputs.field.read(box) for each in self.members]
+        inputs = ScaleSpace(Given(np.concatenate(scaled, axis=1)), self.geometry)
+        return View(inputs, lambda: schema.planes(inputs))
 
 
 def bytes_of(memory: Any) -> int:

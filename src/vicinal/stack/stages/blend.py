@@ -11,13 +11,12 @@ from vicinal.archive.names import saved_as
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.pointwise import reweigh, softmax
 from vicinal.lattice.fields import Field, Local, pointwise
-from vicinal.stack.sampling import read_at
 from vicinal.stack.scene import every_class
 from vicinal.stack.stage import StageInput, StageModel, changed
 from vicinal.stack.training import StageData, StageFit, StageLearner
 
 _PARTS = 5  # shares are coarse, since a few sequences can't tell fine ones apart
-_NOISE = 0.01  # costs that differ by a smaller share are level
+_NOISE = 0.01  # costs that differ by a smaller share are a tie
 _SHARES = (0.25, 0.5, 0.75, 1.0)
 _FLOOR = np.float32(1e-3)
 _FLOOR_OF_A_PARTNER = np.float32(0.02)  # a few trees are sure of much that is wrong
@@ -92,8 +91,8 @@ def _best_shares(held_out: Sequence[NDArray], data: StageData) -> NDArray:
     """Judge by the error and the squared error alike: one is noisy, the other likes timidity."""
     sample = data.sample
     weights, truth = sample.weights / sample.chance, (sample.codes, np.arange(len(sample.codes)))
-    if data.recipe.class_weights is not None:
-        weights = weights * data.recipe.class_weights[sample.truth]
+    if data.training.class_weights is not None:
+        weights = weights * data.training.class_weights[sample.truth]
 
     def cost(shares: NDArray) -> float:
         mixed = reweigh(_mixed(shares.tolist(), held_out), data.decision)
@@ -104,7 +103,7 @@ def _best_shares(held_out: Sequence[NDArray], data: StageData) -> NDArray:
     splits = product(range(_PARTS, -1, -1), repeat=len(held_out))
     options = np.array([each for each in splits if sum(each) == _PARTS]) / _PARTS
     costs = np.array([cost(each) for each in options])
-    # Of those that are level, the most even one varies least on new data.
+    # In a tie, the most even shares win, since they vary least on new data.
     level = options[costs <= costs.min() * (1 + _NOISE)]
     return level[np.square(level).sum(axis=1).argmin()]
 
@@ -112,7 +111,7 @@ def _best_shares(held_out: Sequence[NDArray], data: StageData) -> NDArray:
 @saved_as("tempered", mapper="model")
 @dataclass(frozen=True, eq=False)
 class Tempered(StageModel):
-    """A ``model`` has this ``share`` of the say, and a ``partner`` or the last stage the rest."""
+    """The log-odds of a ``model`` at this ``share``, plus a ``partner``'s or the last stage's."""
 
     model: StageModel
     share: float
@@ -159,8 +158,7 @@ class Correcting(StageLearner):
 
     def fit(self, data: StageData) -> StageFit:
         learned, maps = self.learner.fit(data), [g.maps for g in data.inputs if g.maps]
-        scenes = [given.scene for given in data.inputs]
-        before = read_at(scenes, data.sample, maps.__getitem__, data.work)
+        before = data.read(maps.__getitem__)
         options = [Tempered(learned.final, share) for share in _SHARES]
         best = max(options, key=lambda each: data.judge(each.mixed(learned.held_out, before))[0])
         by_fold = [Tempered(each, best.share) for each in learned.by_fold]

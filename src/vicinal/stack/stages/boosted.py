@@ -1,12 +1,12 @@
-"""The default stage: boosted trees, on rows that are altered to cover what the training lacks.
+"""The default stage: boosted trees, with trials of the features that help only on some data.
 
-Most of those have another shape than the training images. In the rest, the classes aren't where
-they used to be, which shows even in a map that was made with the wrong position.
+A pixel's position is such a feature. It misleads in crops, tiles and mosaics, so a stage that keeps
+it has a second set of trees for those. Most of them have another shape than the training images.
+In the rest, the classes aren't where they used to be, which shows even in the first set's maps.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,33 +14,158 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.lattice.fields import Cached, Field
 from vicinal.lattice.geometry import Box, whole
-from vicinal.lattice.planes import Planes, Taps
+from vicinal.lattice.planes import Planes, count_taps, per_tap, with_columns
 from vicinal.lattice.resampling import interpolated
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.boosting import Boosting, with_shortcut
 from vicinal.learners.learner import Examples, Fitted, HeadStart
 from vicinal.settings import number
 from vicinal.stack.augmentation import (
-    Choices,
-    choose,
+    can_turn,
     crowded,
     crowding_weights,
     jittered,
     symmetries,
 )
+from vicinal.stack.sampling import thinned
 from vicinal.stack.scene import Scene, each_scene
 from vicinal.stack.stack import Stack
-from vicinal.stack.stage import StageInput
-from vicinal.stack.stages.taps import Classified, TapLearner, TapModel, TapTable, held_out_rows
-from vicinal.stack.training import StageData, StageFit
+from vicinal.stack.stage import StageInput, StageModel
+from vicinal.stack.stages.taps import Classified, TapModel, TapTable
+from vicinal.stack.training import Choices, StageData, StageFit, StageLearner
+
+_TRIAL_ROWS = 25_000
+_SHORTCUT_ROWS = 20_000
+_LEAST_ERROR = 0.25  # a share of a smaller error would be lost in the noise of a trial
+# Planes are decisive if they leave at most this share of the error, with at most so many taps.
+_DECISIVE, _FEW_TAPS = 0.8, 3
 
 _ALIKE = 1.2  # the ratio of two images' sides
 _CELLS = 8  # along each axis of an atlas
 _MOST_IMAGES = 48  # to make one from
 # A whole image's correlation with it may lie this far below the training images' median.
 _DEVIATIONS, _LEAST_MARGIN = 7, 0.1  # median absolute deviations; and at the least
-_TRIAL_ROWS = 25_000
-_SHORTCUT_ROWS = 20_000
+
+
+@dataclass(eq=False)
+class BoostedLearner(StageLearner):
+    """Fits boosted ``trees`` to the sample's taps.
+
+    ``trials`` holds the share of the error that each of the planes on trial must remove, or is None
+    to keep them all. If ``crowded``, some rows get even surroundings. With ``shortcuts``, samples
+    that the first trees are sure of skip the others.
+    """
+
+    trees: Boosting
+    trials: Mapping[str, float] | None = None
+    crowded: bool = False
+    shortcuts: bool = False
+
+    name = Boosting.name
+    reads_bytes = favors_rare = favors_mistakes = True
+
+    def __post_init__(self) -> None:
+        self.corrects = self.trees.corrects
+
+    def fit(self, data: StageData) -> StageFit:
+        table = TapTable(data, as_bytes=True)
+        columns, layout, choices = table.augmented(), table.layout, data.choices
+        codes, weights = data.sample.codes, data.weights
+        if self.trials is not None and not choices.were_tried:
+            choices = self._choose(table, columns, self.trials)
+        if self.crowded:
+            columns = crowded(columns, codes, layout)
+            factors = crowding_weights(codes, data.taught.totals, choices.score)
+            weights = factors if weights is None else weights * factors
+        if self.trials is not None:
+            columns = choices.training_columns(columns, layout)
+        if data.stack.stages:
+            columns = jittered(columns, layout, data.training.seed)
+        start, decisive = _head_start(data.stack, layout), choices.decisive_taps(layout)
+        examples = Examples(columns, codes, weights, data.taught.classes, None, start, decisive)
+        subsets = data.subsets()
+        classifiers = self._fit_trees(examples, subsets, data, "classifiers")
+        fit = table.stage_fit(classifiers, choices)
+        if "position" not in choices.kept:
+            return fit
+
+        # One set of trees could be taught to bear a wrong position, but would then do worse both
+        # on whole images and on crops.
+        is_kept = per_tap(layout, lambda planes: planes.trial != "position")
+        decisive = [tap for tap in decisive if is_kept[tap]]
+        blanked = replace(examples, columns=columns * is_kept[:, None], decisive=decisive)
+        (without,) = self._fit_trees(blanked, subsets[:1], data, "for crops")
+        framing = _learn_framing(data, fit.by_fold)
+        final = FramedModel(classifiers[0], table.keys, table.quantizers, without, framing)
+        return replace(fit, final=final)
+
+    def _fit_trees(
+        self, examples: Examples, subsets: list[NDArray], data: StageData, task: str
+    ) -> list[Fitted]:
+        fitted = self.trees.fit(examples, subsets, data.work, f"{data.task}: {task}")
+        if not self.shortcuts:
+            return fitted
+        rows = thinned(len(examples.codes), _SHORTCUT_ROWS)
+        columns, weights = examples.columns[:, rows].copy(), 1 / data.sample.chance[rows]
+        decision = data.decision if data.wholes is None else data.wholes.sum(axis=0)
+        return data.work.map(lambda each: with_shortcut(each, columns, weights, decision), fitted)
+
+    def _choose(self, table: TapTable, columns: NDArray, margins: Mapping[str, float]) -> Choices:
+        """Add one thing at a time, and keep it if it removes its margin's share of the error."""
+        data, sample, layout = table.data, table.data.sample, table.layout
+        rows = thinned(len(sample.codes), _TRIAL_ROWS)
+        count = min(data.n_folds, 3)  # Trials merge the folds into three, to save time.
+        subsets = [
+            np.flatnonzero(sample.trainable[i::count, rows].all(axis=0)) for i in range(count)
+        ]
+        if not all(map(len, subsets)):
+            return Choices(were_tried=True)
+        quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5)
+        few = Examples(
+            np.ascontiguousarray(columns[:, rows]),
+            sample.codes[rows],
+            None if data.weights is None else data.weights[rows],
+            data.taught.classes,
+            None,
+            _head_start(data.stack, layout),
+        )
+
+        def scored(choices: Choices) -> Choices:
+            own = choices.training_columns(few.columns, layout)
+            examples = replace(few, columns=own, decisive=choices.decisive_taps(layout))
+            by_fold = quick.fit(examples, subsets, data.work, "Trying features")
+            score, _ = data.judge(table.held_out(by_fold, sample.owner % count))
+            return replace(choices, score=score)
+
+        names = list(dict.fromkeys(planes.trial for planes in layout if planes.trial))
+        geometries = [scene.geometry for scene in data.scenes]
+        turns = symmetries(geometries) if geometries[0].ndim > 1 else {}
+        best = scored(Choices(were_tried=True))
+        for name in [*names, *(name for name in turns if can_turn(layout, turns[name]))]:
+            if name in turns:
+                found = scored(replace(best, symmetry=name, turns=turns[name]))
+            else:
+                found = scored(replace(best, kept=(*best.kept, name)))
+            error = 1 - best.score
+            if found.score > best.score + margins.get(name, 0) * max(error, _LEAST_ERROR):
+                n_taps = count_taps(planes for planes in layout if planes.trial == name)
+                if 1 - found.score < _DECISIVE * error and 0 < n_taps <= _FEW_TAPS:
+                    found = scored(replace(found, decisive=(*found.decisive, name)))
+                best = found
+        return best
+
+
+def _head_start(stack: Stack, layout: Sequence[Planes]) -> HeadStart | None:
+    """Find the taps with the last stage's probabilities of the classes at a row itself."""
+    is_plain = not (stack.hard_labels or stack.shared.compression)
+    if not (stack.stages and is_plain and stack.stages[-1].wholes is None):
+        return None
+    for planes, taps in with_columns(layout):
+        center = np.flatnonzero(~planes.offsets.any(axis=1))
+        if planes.kind == "probability" and planes.quantizer is not None and len(center):
+            columns = taps.start + center[0] + len(planes.offsets) * np.arange(planes.field.count)
+            return HeadStart(columns, planes.quantizer.levels(0))
+    return None
 
 
 @saved_as("framing")
@@ -87,10 +212,8 @@ class FramedModel(TapModel):
             raise ValueError("a stage's classifiers are inconsistent")
 
     def probabilities(self, given: StageInput) -> Classified:
-        scene, placed = given.scene, super().probabilities(given)
-        make = partial(Taps, placed.layout, self.without.model.columns)
-        taps = given.work.once((self, "without", scene.geometry, given.zoom), make)
-        unplaced = Classified(self.without, placed.layout, taps, scene.shape)
+        scene = given.scene
+        placed, unplaced = (self._classified(c, given) for c in (self.classifier, self.without))
         # Made for any scene, so that opening a model file checks all of its parts.
         either = _Either(placed, unplaced, self.framing, given)
         if not self.framing.has_shape_of(scene):
@@ -132,20 +255,20 @@ class _Either(Classified):
         return np.where(fits, self.placed.read(box), self.unplaced.read(box))
 
 
-def learn_framing(data: StageData, learned: StageFit) -> Framing:
+def _learn_framing(data: StageData, by_fold: Sequence[StageModel]) -> Framing:
     """Go by the maps that the stage will judge, as they are out of fold."""
     inputs, work = data.inputs, data.work
     shapes = np.unique([given.scene.frame for given in inputs], axis=0)
     by_scene = {g.scene: i for i, g in enumerate(inputs) if g.scene.shape == g.scene.frame}
     if len(by_scene) < 2:  # Large images are seen only in crops.
         return Framing(shapes)
-    scenes = list(by_scene)[:: -(-len(by_scene) // _MOST_IMAGES)]
+    scenes = list(by_scene)[thinned(len(by_scene), _MOST_IMAGES)]
 
     def thumbnail(rank: int) -> NDArray:
         index = by_scene[scenes[rank]]
         given, maps = inputs[index], inputs[index].maps
         if given.is_first or maps is None:
-            maps = Cached(learned.by_fold[data.holdouts[index].fold].probabilities(given))
+            maps = Cached(by_fold[data.holdouts[index].fold].probabilities(given))
         maps.prepare(work)
         return _thumbnails(maps, given.scene.geometry.ndim)[0]
 
@@ -169,117 +292,3 @@ def _thumbnails(maps: Field, ndim: int) -> NDArray:
 
 def _correlation(first: NDArray, second: NDArray) -> float:
     return float((first * second).sum() / (np.sqrt((first**2).sum() * (second**2).sum()) + 1e-12))
-
-
-class BoostedLearner(TapLearner):
-    """``trials`` holds the margins for the planes on trial, or is None to keep them all.
-
-    If ``crowded``, some rows get even surroundings. With ``shortcuts``, sure samples stop early.
-    """
-
-    favors_mistakes = True
-
-    def __init__(
-        self,
-        trees: Boosting,
-        trials: Mapping[str, float] | None = None,
-        crowded: bool = False,
-        shortcuts: bool = False,
-    ) -> None:
-        super().__init__(trees)
-        self.trees, self.trials, self.crowded = trees, trials, crowded
-        self.corrects, self.shortcuts = trees.corrects, shortcuts
-
-    def _examples(self, table: TapTable, data: StageData) -> tuple[Examples, Choices]:
-        layout, rows, choices = table.layout, table.varied, data.choices
-        codes, weights, is_first = data.sample.codes, data.weights, not data.stack.stages
-        if self.trials is not None and not choices.were_tried:
-            choices = self._choose(table, data, self.trials)
-        if self.crowded:
-            rows = crowded(rows, codes, layout)
-            factors = crowding_weights(codes, data.taught.totals, choices.score)
-            weights = factors if weights is None else weights * factors
-        if self.trials is not None:
-            rows = choices.training_columns(rows, layout)
-        head_start = None
-        if not is_first:
-            rows = jittered(rows, layout, data.recipe.seed)
-            head_start = _head_start(data.stack, layout)
-        classes, decisive = data.taught.classes, choices.decisive_taps(layout)
-        return Examples(rows, codes, weights, classes, None, head_start, decisive), choices
-
-    def _fitted(
-        self, examples: Examples, subsets: list[NDArray], data: StageData, task: str
-    ) -> list[Fitted]:
-        fitted = super()._fitted(examples, subsets, data, task)
-        if not self.shortcuts:
-            return fitted
-        rows = slice(None, None, -(-len(examples.codes) // _SHORTCUT_ROWS))
-        columns, weights = examples.columns[:, rows].copy(), 1 / data.sample.chance[rows]
-        decision = data.decision if data.wholes is None else data.wholes.sum(axis=0)
-        return data.work.map(lambda each: with_shortcut(each, columns, weights, decision), fitted)
-
-    def _completed(
-        self, learned: StageFit, examples: Examples, layout: list[Planes], data: StageData
-    ) -> StageFit:
-        """If position won its trial, also learn from the same rows without it.
-
-        One set of trees could be taught to bear a wrong position, but would then do worse both
-        on whole images and on crops.
-        """
-        final = learned.final
-        if "position" not in learned.choices.kept or not isinstance(final, TapModel):
-            return learned
-        is_kept = np.repeat([p.trial != "position" for p in layout], [p.n_taps for p in layout])
-        decisive = [tap for tap in examples.decisive if is_kept[tap]]
-        blanked = replace(examples, columns=examples.columns * is_kept[:, None], decisive=decisive)
-        everything, task = np.arange(len(examples.codes)), f"{data.task}: for crops"
-        (without,) = self._fitted(blanked, [everything], data, task)
-        own = final.classifier, final.planes, final.quantizers
-        return replace(learned, final=FramedModel(*own, without, learn_framing(data, learned)))
-
-    def _choose(self, table: TapTable, data: StageData, margins: Mapping[str, float]) -> Choices:
-        sample, layout, work = data.sample, table.layout, data.work
-        rows = slice(None, None, -(-len(sample.codes) // _TRIAL_ROWS))
-        few = np.ascontiguousarray(table.varied[:, rows])
-        # Trials merge the folds into three, to save time.
-        count = min(len(sample.trainable), 3)
-        subsets = [
-            np.flatnonzero(sample.trainable[i::count, rows].all(axis=0)) for i in range(count)
-        ]
-        quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5)
-        if not all(map(len, subsets)):
-            return Choices(were_tried=True)
-
-        head_start = _head_start(data.stack, layout) if data.stack.stages else None
-
-        def score(choices: Choices) -> float:
-            examples = Examples(
-                choices.training_columns(few, layout),
-                sample.codes[rows],
-                None if data.weights is None else data.weights[rows],
-                data.taught.classes,
-                None,
-                head_start,
-                decisive=choices.decisive_taps(layout),
-            )
-            by_fold = quick.fit(examples, subsets, work, "Trying features")
-            return data.judge(held_out_rows(by_fold, table.found, sample.owner % count, work))[0]
-
-        geometries = [given.scene.geometry for given in data.inputs]
-        turns = symmetries(geometries) if geometries[0].ndim > 1 else {}
-        return choose(layout, turns, score, margins)
-
-
-def _head_start(stack: Stack, layout: Sequence[Planes]) -> HeadStart | None:
-    """Find the taps with the last stage's probabilities of the classes at a row itself."""
-    if stack.hard_labels or stack.shared.compression or stack.stages[-1].wholes is not None:
-        return None
-    start = 0
-    for planes in layout:
-        center = np.flatnonzero(~planes.offsets.any(axis=1))
-        if planes.kind == "probability" and planes.quantizer is not None and len(center):
-            taps = start + center[0] + len(planes.offsets) * np.arange(planes.field.count)
-            return HeadStart(taps, planes.quantizer.levels(0))
-        start += planes.n_taps
-    return None

@@ -13,43 +13,20 @@ from vicinal.kernels.pointwise import softmax
 from vicinal.kernels.sequences import descend, margins
 from vicinal.lattice.fields import Field, Given, Local, pointwise
 from vicinal.lattice.geometry import Box, Shape, extent
-from vicinal.lattice.planes import CENTER, Planes, Taps, newest
-from vicinal.stack.sampling import read_at
+from vicinal.lattice.planes import CENTER, Planes, Taps, count_taps, newest
 from vicinal.stack.stage import StageInput, StageModel
 from vicinal.stack.training import StageData, StageFit, StageLearner
 
 Pattern = Sequence[Sequence[int]]  # pairs of a categorical column and an offset in rows
 
-_TOKENS_FARTHEST = 64
+_FARTHEST_OFFSET = 64
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_LINEAR_FARTHEST = 10  # standard deviations, lest one glitch outvote all other columns
+_LARGEST_SCORE = 10  # standard deviations, lest one glitch outvote all other columns
 _MOST_WEIGHTS = 2**22  # the rarest patterns get none
 _PASSES, _FEWEST_VISITS, _MOST_VISITS = 8, 40_000, 400_000
 _NEVER = -1e4  # the margin of a class that a fold lacks, which would else win far from all others
 _DENSE_STEP = 0.3
 _SPARSE_STEPS = (0.3, 0.1, 0.03)  # from labels that tokens decide to those that they only hint at
-
-
-def pattern_keys(levels: Field, patterns: Sequence[Pattern]) -> Field:
-    """Return a plane for each pattern, of hashes of its number and of the ``levels`` in it."""
-    pairs = [pair for pattern in patterns for pair in pattern]
-    if any(column not in range(levels.count) or abs(by) > _TOKENS_FARTHEST for column, by in pairs):
-        raise ValueError("its patterns are inconsistent")
-    reach = max((abs(by) for _, by in pairs), default=0)
-    keys = partial(_keys_tokens, patterns, reach)
-    return Local(keys, [levels], len(patterns), (0, 0, reach), np.uint64)
-
-
-def _keys_tokens(patterns: Sequence[Pattern], reach: int, levels: NDArray) -> NDArray:
-    n = levels.shape[-1]
-    padded = np.zeros((len(levels), n + 2 * reach), np.uint64)  # zero lies past the edge
-    padded[:, reach : reach + n] = levels[:, 0, 0] + 1
-    keys = np.repeat(np.arange(1, len(patterns) + 1, dtype=np.uint64)[:, None], n, axis=1)
-    for key, pattern in zip(keys, patterns, strict=True):
-        for column, by in pattern:
-            key *= _MIXER
-            key += padded[column, reach + by : reach + by + n]
-    return keys[:, None, None]
 
 
 @saved_as("linear")
@@ -85,7 +62,7 @@ class LinearModel(StageModel):
         return False
 
     def probabilities(self, given: StageInput) -> Field:
-        taps, keys = _taps(given, self.planes), _keys_linear(given, self.patterns)
+        taps, keys = _taps(given, self.planes), _pattern_keys(given, self.patterns)
         if taps.count != len(self.center):
             raise ValueError("a linear stage is for another number of columns")
         return pointwise(lambda *own: self.of_rows(*self.rows(*own)), [taps, keys], self.n_classes)
@@ -95,7 +72,7 @@ class LinearModel(StageModel):
         dense = np.ones((taps.shape[1], 1 + len(taps)), np.float32)
         with np.errstate(over="ignore"):
             scores = (taps.T - self.center) / self.spread
-        dense[:, 1:] = np.nan_to_num(scores).clip(-_LINEAR_FARTHEST, _LINEAR_FARTHEST)
+        dense[:, 1:] = np.nan_to_num(scores).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
         places = np.searchsorted(self.keys, keys.T)
         known = self.keys.take(places, mode="clip") == keys.T if len(self.keys) else False
         return dense, np.ascontiguousarray(np.where(known, places + dense.shape[1], -1))
@@ -121,7 +98,7 @@ class LinearLearner(StageLearner):
         importance = (weights / weights.mean()).astype(np.float32)
 
         def fitted(rows: NDArray, steps: NDArray) -> LinearModel:
-            visits = _visits(np.flatnonzero(rows), data.recipe.seed)
+            visits = _visits(np.flatnonzero(rows), data.training.seed)
             found = descend(dense, picked, codes, importance, visits, steps, blank.n_classes)
             is_unseen = np.bincount(codes[rows], minlength=blank.n_classes) == 0
             found[:, is_unseen], found[0, is_unseen] = 0, _NEVER
@@ -147,14 +124,12 @@ class LinearLearner(StageLearner):
     def _unfitted(self, data: StageData) -> tuple[LinearModel, NDArray, NDArray]:
         """Return a model without weights, and the sample as its `LinearModel.rows`."""
         inputs, n_classes = data.inputs, len(data.taught.classes)
-        scenes, planes = [given.scene for given in inputs], list(newest(_offered(inputs[0])))
-        taps = read_at(scenes, data.sample, lambda i: _taps(inputs[i], planes), data.work)
-        keys = read_at(
-            scenes, data.sample, lambda i: _keys_linear(inputs[i], self.patterns), data.work
-        )
+        planes = list(newest(_offered(inputs[0])))
+        taps = data.read(lambda index: _taps(inputs[index], planes))
+        keys = data.read(lambda index: _pattern_keys(inputs[index], self.patterns))
         present = np.ma.masked_invalid(taps.astype(float))
         center, spread = present.mean(axis=1).filled(0), present.std(axis=1).filled(0)
-        if maps := sum(p.n_taps for p in _offered(inputs[0]).values() if p.kind == "probability"):
+        if maps := count_taps(p for p in _offered(inputs[0]).values() if p.kind == "probability"):
             center[-maps:], spread[-maps:] = 0, 1  # so that a rare class's map stays quiet
         known, counts = np.unique(keys, return_counts=True)
         known = np.sort(known[np.argsort(-counts, kind="stable")[: _MOST_WEIGHTS // n_classes]])
@@ -198,21 +173,40 @@ def _offered(given: StageInput) -> dict[str, Planes]:
 def _taps(given: StageInput, keys: Sequence[str]) -> Field:
     offered = _offered(given)
     layout = [offered[key] for key in keys]
-    make = partial(Taps, layout, np.arange(sum(planes.n_taps for planes in layout)))
+    make = partial(Taps, layout)
     taps = given.work.once((_Tapped, given.shared, given.zoom, *keys), make) if keys else None
     return _Tapped(layout, taps, given.scene.shape)
 
 
-def _keys_linear(given: StageInput, patterns: Sequence[Pattern]) -> Field:
-    levels = given.scene.view(given.work).levels
-    return pattern_keys(levels or Given(np.empty((0, *given.scene.shape), np.int32)), patterns)
+def _pattern_keys(given: StageInput, patterns: Sequence[Pattern]) -> Field:
+    """Return a plane for each pattern, of hashes of its number and of the categories in it."""
+    scene = given.scene
+    levels = scene.view(given.work).levels or Given(np.empty((0, *scene.shape), np.int32))
+    pairs = [pair for pattern in patterns for pair in pattern]
+    if any(column not in range(levels.count) or abs(by) > _FARTHEST_OFFSET for column, by in pairs):
+        raise ValueError("its patterns are inconsistent")
+    reach = max((abs(by) for _, by in pairs), default=0)
+    keys = partial(_hashes, patterns, reach)
+    return Local(keys, [levels], len(patterns), (0, 0, reach), np.uint64)
+
+
+def _hashes(patterns: Sequence[Pattern], reach: int, levels: NDArray) -> NDArray:
+    n = levels.shape[-1]
+    padded = np.zeros((len(levels), n + 2 * reach), np.uint64)  # zero lies past the edge
+    padded[:, reach : reach + n] = levels[:, 0, 0] + 1
+    keys = np.repeat(np.arange(1, len(patterns) + 1, dtype=np.uint64)[:, None], n, axis=1)
+    for key, pattern in zip(keys, patterns, strict=True):
+        for column, by in pattern:
+            key *= _MIXER
+            key += padded[column, reach + by : reach + by + n]
+    return keys[:, None, None]
 
 
 class _Tapped(Field):
     """Every tap of a ``layout``, as a plane."""
 
     def __init__(self, layout: Sequence[Planes], taps: Taps | None, shape: Shape) -> None:
-        super().__init__(sum(p.n_taps for p in layout), shape, [p.field for p in layout])
+        super().__init__(count_taps(layout), shape, [p.field for p in layout])
         self.layout, self.taps = layout, taps
 
     def read(self, box: Box) -> NDArray:

@@ -99,7 +99,7 @@ class NetworkLearner(StageLearner):
         self.device = device
 
     def fit(self, data: StageData) -> StageFit:
-        patches, seed = _patches(data), data.recipe.seed
+        patches, seed = _patches(data), data.training.seed
         labeled = sum(int((each.codes >= 0).sum()) for each in patches)
         steps = min(max(_PASSES * labeled // (_BATCH * _CROP**2), 10), _STEPS)
 
@@ -144,7 +144,7 @@ def _patches(data: StageData) -> list[_Patch]:
             found.append(_Patch(planes, own, data.holdouts[index].fold))
         return found
 
-    by_scene = each_scene(of_scene, [given.scene for given, _ in labeled], data.work)
+    by_scene = each_scene(of_scene, data.scenes, data.work)
     return [patch for found in by_scene for patch in found]
 
 
@@ -152,7 +152,7 @@ def _batches(
     patches: Sequence[_Patch], data: StageData, rng: np.random.Generator
 ) -> Iterator[Batch]:
     """Yield crops about labeled pixels, mirrored, turned where the trees were, and re-exposed."""
-    n_classes, exposure = len(data.taught.classes), data.recipe.exposure
+    n_classes, exposure = len(data.taught.classes), data.training.exposure
     places = [np.flatnonzero(each.codes >= 0).astype(np.int32) for each in patches]
     chances = np.divide([*map(len, places)], sum(map(len, places)))
     n_turns = 8 if len(data.choices.turns) > 2 else 2

@@ -7,18 +7,18 @@ from itertools import product
 from math import prod
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from vicinal.archive.names import saved_as
 from vicinal.deep.backbone import Backbone, Placement
 from vicinal.kernels.pointwise import mix, softmax
 from vicinal.lattice.fields import ALL, Cached, Field, Pieces, flat, overlap
-from vicinal.lattice.geometry import Box, Shape, extent, within
+from vicinal.lattice.geometry import Box, Shape, extent, whole, within
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import single_threaded_libraries
 from vicinal.settings import whole_number
+from vicinal.stack.sampling import thinned
 from vicinal.stack.scene import UNLABELED, each_scene
 from vicinal.stack.stage import StageInput, StageModel, changed
 from vicinal.stack.training import StageData, StageFit, StageLearner
@@ -173,7 +173,7 @@ class Whitened:
         def loss(flat: NDArray) -> tuple[float, NDArray]:
             weights = flat.reshape(shape)
             margins = weights.reshape(-1, shape[2]).astype(np.float32) @ columns.T
-            logs = log_softmax(margins.reshape(shares.shape), axis=0)
+            logs = scipy.special.log_softmax(margins.reshape(shares.shape), axis=0)
             slopes = (np.exp(logs) * totals - shares).reshape(len(margins), -1) @ columns
             apart = weights - weights.mean(axis=1, keepdims=True)
             pull = stiffness * (weights + _SPREAD * apart) / shape[1]
@@ -181,7 +181,7 @@ class Whitened:
             return float(value), (slopes.reshape(shape) + pull).ravel()
 
         options = {"maxiter": _ITERATIONS}
-        found = minimize(
+        found = scipy.optimize.minimize(
             loss, np.zeros(np.prod(shape)), method="L-BFGS-B", jac=True, options=options
         )
         own = found.x.reshape(shape)
@@ -286,7 +286,7 @@ class ProbeLearner(StageLearner):
                 held = owner % 3 == owner[0] % 3
                 weights = fitted(~held, penalty)
                 odds = weights[..., :-1] @ tokens[held].T.astype(np.float32) + weights[..., -1:]
-                return -float((log_softmax(odds, axis=0) * shares[..., held]).sum())
+                return -float((scipy.special.log_softmax(odds, axis=0) * shares[..., held]).sum())
 
             penalty = _PENALTIES[int(np.argmin(work.map(error, _PENALTIES)))]
             subsets = [owner != fold for fold in (-1, *range(data.n_folds))]
@@ -300,7 +300,7 @@ class ProbeLearner(StageLearner):
     def _palette(self, data: StageData) -> Palette:
         if self.color:
             return Palette(None)
-        some = data.inputs[:: -(-len(data.inputs) // _PALETTE_SCENES)]
+        some = data.inputs[thinned(len(data.inputs), _PALETTE_SCENES)]
 
         def values(index: int) -> NDArray:
             some[index].channels.prepare(data.work)
@@ -314,27 +314,27 @@ class ProbeLearner(StageLearner):
     def _examples(self, data: StageData, palette: Palette) -> tuple[NDArray, NDArray, NDArray]:
         """Return labeled tokens (n, width), their classes (n_classes, n_parts, n) and folds."""
         labeled, n_classes = data.labeled(None), len(data.taught.classes)
+        usual_favor = np.average(1 / data.decision, weights=data.taught.totals)
         rate = _MOST_TOKENS * self.cell**2 / data.taught.counts.sum()
 
         def of_scene(index: int) -> list[tuple[NDArray, ...]]:
             given, codes = labeled[index]
             tokens, mosaic = embedded(given, self.backbone, palette, self.cell)
             tokens.prepare(data.work)
-            rng = np.random.default_rng([data.recipe.seed, index])
+            rng = np.random.default_rng([data.training.seed, index])
             found: list[tuple[NDArray, ...]] = []
-            for piece in mosaic.touching(tuple(slice(0, n) for n in given.scene.shape)):
+            for piece in mosaic.touching(whole(given.scene.shape)):
                 counts = self._counts(codes.read(mosaic.pixels(piece))[0, 0], mosaic, n_classes)
                 # Tokens with a rare class are all kept, and the others weigh more for it.
                 favor = (counts.any(axis=1) / data.decision[:, None]).max(axis=0)
-                chance = np.minimum(rate * favor / np.average(1 / data.decision, weights=totals), 1)
+                chance = np.minimum(rate * favor / usual_favor, 1)
                 kept = rng.random(len(chance)) < chance
                 shares = counts[..., kept] / chance[kept] / data.decision[:, None, None]
                 fold = np.full(kept.sum(), data.holdouts[index].fold)
                 found.append((flat(tokens.read(piece))[:, kept], shares.astype(np.float32), fold))
             return found
 
-        scenes, totals = [given.scene for given, _ in labeled], data.taught.totals
-        by_scene = each_scene(of_scene, scenes, data.work, "Running the backbone")
+        by_scene = each_scene(of_scene, data.scenes, data.work, "Running the backbone")
         columns = zip(*(each for found in by_scene for each in found), strict=True)
         tokens, shares, owner = (np.concatenate(each, axis=-1) for each in columns)
         return tokens.T, shares, owner

@@ -3,7 +3,7 @@
 Strokes keep away from borders, and cover few of an image's looks. These examples fill that in.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -16,15 +16,14 @@ from numpy.typing import NDArray
 from vicinal.context.base import Inputs
 from vicinal.lattice.fields import Cached, Field, Given, Local
 from vicinal.lattice.geometry import Box, extent, tiles, whole
-from vicinal.lattice.planes import Planes, Taps, Tile
+from vicinal.lattice.planes import Taps, Tile
 from vicinal.lattice.scales import Derivatives
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.learner import Fitted
-from vicinal.stack.sampling import read_at
 from vicinal.stack.scene import UNLABELED, Scene, each_scene, every_class
 from vicinal.stack.stack import Smoothing, Stack
-from vicinal.stack.stage import StageInput
-from vicinal.stack.training import HeldOut, StageData
+from vicinal.stack.stages.taps import TapTable
+from vicinal.stack.training import HeldOut
 
 # The shares of the painted pixels that may lose their label.
 _OF_EACH_CLASS, _OF_ALL = 0.05, 0.02
@@ -41,14 +40,12 @@ def keeps_strokes(after: NDArray, before: NDArray, totals: NDArray) -> bool:
     return bool((lost <= _OF_EACH_CLASS * totals).all() and lost.sum() <= _OF_ALL * totals.sum())
 
 
-def with_smoothing(
-    stack: Stack, score: float, held_out: HeldOut, candidates: Sequence[Smoothing]
-) -> tuple[Stack, float]:
+def with_smoothing(held_out: HeldOut, candidates: Sequence[Smoothing]) -> tuple[Stack, float]:
     """End a stack of one stage with the first candidate that leaves its strokes nearly intact.
 
-    A stronger one may erase a thin class. Also return the out-of-fold ``score`` with it.
+    A stronger one may erase a thin class. Also return the out-of-fold score with it.
     """
-    data, (stage,) = held_out.data, stack.stages
+    data, stack, (stage,) = held_out.data, held_out.stack, held_out.stack.stages
     work, totals = data.work, data.taught.totals
     pairs = zip(data.inputs, data.holdouts, strict=True)
     strokes = {given.scene: data.taught.codes[holdout.scene] for given, holdout in pairs}
@@ -86,18 +83,17 @@ def with_smoothing(
                 scene.answers = {smoothed: answer}
             # What it has learned comes from all strokes, so the folds use the candidate as it was.
             return smoothed, _score(replace(stack, smoothing=candidate), held_out)
-    return stack, score
+    return stack, held_out.scores[-1]
 
 
 def _score(stack: Stack, held_out: HeldOut) -> float:
-    data = held_out.data
-    scenes = [given.scene for given in data.inputs]
+    data, scenes = held_out.data, held_out.data.scenes
 
     def answer(index: int) -> Field:
         maps = stack.passed_on(held_out.class_maps(index))
         return stack.smoothed(scenes[index], maps, data.work)
 
-    return data.judge(read_at(scenes, data.sample, answer, data.work))[0]
+    return data.judge(data.read(answer))[0]
 
 
 def _agreeing(answer: Field, truth: Field, work: Workspace) -> NDArray:
@@ -133,12 +129,11 @@ class Patch:
         return self.tile.at(np.stack(np.unravel_index(pixels, self.tile.shape), axis=1))
 
 
-def patches_of(data: StageData, layout_of: Callable[[StageInput], list[Planes]]) -> list[Patch]:
+def patches_of(table: TapTable) -> list[Patch]:
     """Return the painted scenes whole or, if they are large, some tiles that hold strokes."""
-    sample, work = data.sample, data.work
+    data, sample, work = table.data, table.data.sample, table.data.work
     given = {each.scene: data.inputs[index] for index, each in enumerate(data.holdouts)}
-    n_taps = sum(planes.n_taps for planes in layout_of(data.inputs[0]))
-    budget = min(_MOST_PIXELS, _MOST_BYTES // n_taps)
+    budget = min(_MOST_PIXELS, _MOST_BYTES // len(table.columns))
     boxes = [(index, whole(each.scene.shape)) for index, each in given.items()]
     if sum(prod(extent(box)) for _, box in boxes) > budget:
         boxes = []
@@ -147,15 +142,17 @@ def patches_of(data: StageData, layout_of: Callable[[StageInput], list[Planes]])
             points = np.vstack([np.empty((0, 3), int), *(each for found in own for each in found)])
             small = tiles(each.scene.shape, budget // _FEWEST_PATCHES)
             boxes += [(index, box) for box in small if _holds_any(box, points)]
-        boxes = [boxes[i] for i in np.random.default_rng(data.recipe.seed).permutation(len(boxes))]
+        boxes = [
+            boxes[i] for i in np.random.default_rng(data.training.seed).permutation(len(boxes))
+        ]
         sizes = np.cumsum([prod(extent(box)) for _, box in boxes])
         boxes = boxes[: np.searchsorted(sizes, budget, "right")]
     indices = sorted({index for index, _ in boxes})
 
     def of_scene(rank: int) -> list[Patch]:
         index = indices[rank]
-        scene, layout = given[index].scene, layout_of(given[index])
-        taps, nodata = Taps(layout, np.arange(n_taps)), scene.view(work).nodata
+        scene, layout = given[index].scene, table.layout_of(given[index])
+        taps, nodata = Taps(layout), scene.view(work).nodata
         taps.prepare(layout, work)
         for field in filter(None, [given[index].channels, nodata]):
             field.prepare(work)
@@ -216,9 +213,8 @@ def _moved_to_edges(
     seeds = (codes + 1) * (is_middle & is_sure)
     flooded = skimage.segmentation.watershed(steepness, seeds, mask=depth <= _BORDER)
     is_moved = is_near & (flooded > 0)
-    return np.where(is_moved, flooded - 1, codes).reshape(shape), (is_sure | is_moved).reshape(
-        shape
-    )
+    moved = np.where(is_moved, flooded - 1, codes)
+    return moved.reshape(shape), (is_sure | is_moved).reshape(shape)
 
 
 def _steepness(inputs: Inputs, work: Workspace) -> NDArray:

@@ -8,8 +8,8 @@
 Where a pixel's spectrum tells its class, there are no surroundings to mislead, and the final forest
 learns from the strokes alone.
 
-Strokes are few, so their out-of-fold errors are noisy. Errors are compared stroke by stroke, and of
-two choices that are level, the one that depends on less is taken.
+Strokes are few, so their out-of-fold errors are noisy. Errors are compared stroke by stroke, and a
+tie goes to the choice that depends on less.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,14 +21,12 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from vicinal.lattice.planes import Exposure, Planes
+from vicinal.lattice.planes import Exposure, Planes, per_tap
 from vicinal.learners.ensembles import ExtraTrees
 from vicinal.learners.forest import Forest
 from vicinal.learners.learner import Fitted
 from vicinal.stack.augmentation import at_random_exposures, channels_of, crowded
-from vicinal.stack.sampling import gather
 from vicinal.stack.scene import Scene
-from vicinal.stack.stage import StageInput
 from vicinal.stack.stages.self_training import (
     Patch,
     Refinement,
@@ -36,15 +34,15 @@ from vicinal.stack.stages.self_training import (
     patches_of,
     sure_pixels,
 )
-from vicinal.stack.stages.taps import TapLearner, TapModel, held_out_rows, layout_of
-from vicinal.stack.training import StageData, StageFit
+from vicinal.stack.stages.taps import TapTable
+from vicinal.stack.training import StageData, StageFit, StageLearner
 
 QUICK_TREES = 8
 _NEAR = 2.9  # painted pixels of one class that are this near belong to one stroke
 _REACHES = (0, 2, np.inf)
 _FLAWLESS = 0.02  # of the painted pixels are wrong
 # A difference of this many standard errors takes about three strokes.
-_LEVEL = 1.5
+_TIE = 1.5
 _BESIDE = 4  # how far from a stroke its surroundings are looked at
 # The share of a stroke's surroundings that is of other classes, if it runs close to them, and if
 # its class is a line.
@@ -102,10 +100,10 @@ class Pixels:
         return self.probabilities(forest).argmax(axis=0) != self.codes
 
 
-def is_level(errors: NDArray, best: NDArray) -> bool:
-    """Compare two of `Strokes.errors`."""
+def is_tied(errors: NDArray, best: NDArray) -> bool:
+    """Tell whether `Strokes.errors` exceed the ``best`` ones by no more than noise."""
     more = errors - best
-    return bool(more.sum() <= _LEVEL * more.std() * np.sqrt(len(more)) + _FLAWLESS / 10)
+    return bool(more.sum() <= _TIE * more.std() * np.sqrt(len(more)) + _FLAWLESS / 10)
 
 
 class Strokes:
@@ -122,25 +120,18 @@ class Strokes:
         The classes that are lines.
     """
 
-    def __init__(
-        self,
-        data: StageData,
-        layout: list[Planes],
-        layout_of: Callable[[StageInput], list[Planes]],
-        columns: NDArray,
-        seed: int,
-    ) -> None:
-        self.data, self.seed, sample = data, seed, data.sample
+    def __init__(self, table: TapTable, seed: int) -> None:
+        data, layout, sample = table.data, table.layout, table.data.sample
+        self.data, self.seed = data, seed
         weights = np.ones(len(sample.codes)) if data.weights is None else data.weights
-        self.pixels = Pixels(columns, sample.codes, weights)
+        self.pixels = Pixels(table.columns, sample.codes, weights)
         self.n_classes = len(data.taught.classes)
 
-        taps = [planes.n_taps for planes in layout]
         self.n_channels = data.inputs[0].channels.count
         self.channel = channels_of(layout, self.n_channels)
-        self.reach = np.repeat([planes.reach for planes in layout], taps)
-        self.is_ratio = np.repeat([planes.brightens == "ratio" for planes in layout], taps)
-        self.plain = ~np.repeat([planes.is_relative for planes in layout], taps)
+        self.reach = per_tap(layout, lambda planes: planes.reach)
+        self.is_ratio = per_tap(layout, lambda planes: planes.brightens == "ratio")
+        self.plain = ~per_tap(layout, lambda planes: planes.is_relative)
 
         sizes = [sum(map(len, pieces)) for pieces in sample.pieces]
         self.scene = np.repeat([holdout.scene for holdout in data.holdouts], sizes)
@@ -148,7 +139,7 @@ class Strokes:
         self._near = _neighbors(np.column_stack([points, 9 * self.scene, 9.0 * sample.codes]))
         self._stroke = scipy.sparse.csgraph.connected_components(self._near, directed=False)[1]
 
-        beside = replace(self.pixels, columns=_taps_beside(data, layout_of, seed))
+        beside = replace(self.pixels, columns=_taps_beside(table, seed))
         self.is_correction = np.zeros(len(self.pixels), bool)
         self._find_corrections(beside)
         is_beside_others = beside.are_wrong(
@@ -188,10 +179,8 @@ class Strokes:
         held_out = np.zeros((len(self.pixels), self.n_classes), np.float32)
 
         def of_fold(fold: int) -> None:
-            taught, own = (
-                self.pixels[sample.trainable[fold] & ~self.is_correction],
-                sample.owner == fold,
-            )
+            taught = self.pixels[sample.trainable[fold] & ~self.is_correction]
+            own = sample.owner == fold
             if len(taught) and own.any():
                 forest = self.forest(vary(taught) if vary else taught, offered)
                 held_out[own] = self.pixels[own].probabilities(forest).T
@@ -209,7 +198,7 @@ class Strokes:
         found = [self.errors(each) for each in options]
         best = min(found, key=np.sum)
         most = np.inf if is_spectral else np.clip(0.75 * found[-1].sum(), _FLAWLESS, 2 * _FLAWLESS)
-        will_do = [is_level(each, best) and each.sum() <= most for each in found]
+        will_do = [is_tied(each, best) and each.sum() <= most for each in found]
         choice = will_do.index(True) if any(will_do) else -1
         columns, errors = options[choice], found[choice]
         if is_spectral and errors.sum() <= _FLAWLESS:
@@ -261,23 +250,22 @@ def _neighbors(points: NDArray) -> "scipy.sparse.csr_array":
     return scipy.sparse.csr_array((np.ones(len(pairs), np.float32), (pairs["i"], pairs["j"])))
 
 
-def _taps_beside(
-    data: StageData, layout_of: Callable[[StageInput], list[Planes]], seed: int
-) -> NDArray:
+def _taps_beside(table: TapTable, seed: int) -> NDArray:
     """Return the taps a few steps away from each painted pixel, in a random direction."""
-    rng, scenes = np.random.default_rng(seed), [given.scene for given in data.inputs]
+    rng, data = np.random.default_rng(seed), table.data
 
     def moved(points: NDArray, scene: Scene) -> NDArray:
         steps = rng.normal(size=points.shape) * scene.geometry.samples(1)
         steps *= _BESIDE / np.linalg.norm(steps * scene.geometry.aspect, axis=1, keepdims=True)
         return (points + np.rint(steps).astype(int)).clip(0, np.subtract(scene.shape, 1))
 
-    pairs = zip(data.sample.pieces, scenes, strict=True)
+    pairs = zip(data.sample.pieces, data.scenes, strict=True)
     sample = replace(data.sample, pieces=[[moved(p, s) for p in pieces] for pieces, s in pairs])
-    return gather(scenes, sample, lambda index: layout_of(data.inputs[index]), data.work, "")
+    return table.gather(data.inputs, sample)
 
 
-class StrokeLearner(TapLearner):
+@dataclass(eq=False)
+class StrokeLearner(StageLearner):
     """Extra trees that bear one of ``exposures``, which come widest first.
 
     The first forest's answer gets the first of ``refinements`` that suits the strokes. With
@@ -285,37 +273,30 @@ class StrokeLearner(TapLearner):
     or stains, and not a color or a single gray.
     """
 
-    def __init__(
-        self,
-        seed: int,
-        exposures: Sequence[Exposure],
-        refinements: Sequence[Refinement],
-        on_trial: bool,
-        is_spectral: bool,
-    ) -> None:
-        super().__init__(ExtraTrees(seed))
-        self.seed, self.exposures, self.refinements = seed, exposures, refinements
-        self.on_trial, self.is_spectral = on_trial, is_spectral
+    seed: int
+    exposures: Sequence[Exposure]
+    refinements: Sequence[Refinement]
+    on_trial: bool
+    is_spectral: bool
+
+    name = ExtraTrees.name
+    reads_bytes = favors_rare = True
 
     def fit(self, data: StageData) -> StageFit:
-        data = replace(data, recipe=replace(data.recipe, exposure=None))  # it varies its own
-        keys, quantizers, table = self._tabulated(data)
-        planes_of = partial(layout_of, keys=keys, quantizers=quantizers)
-        strokes = Strokes(data, table.layout, planes_of, table.found, self.seed)
-        fit = _Fit(self, strokes, table.layout, patches_of(data, planes_of))
+        table = TapTable(data, as_bytes=True)
+        strokes = Strokes(table, self.seed)
+        fit = _Forests(self, strokes, table.layout, patches_of(table))
         forests = data.work.map(fit.forest, [None, *range(data.n_folds)], data.task)
-        final, *by_fold = (TapModel(each, keys, quantizers) for each in forests)
-        held_out = held_out_rows(forests[1:], table.found, data.sample.owner, data.work)
         choices = replace(
             data.choices,
             exposure=fit.exposure,
             thin=strokes.thin,
             needs_smoothing=not fit.is_self_trained,
         )
-        return StageFit(final, by_fold, held_out, choices)
+        return table.stage_fit(forests, choices)
 
 
-class _Fit:
+class _Forests:
     """Makes the choices with all strokes. Then it gives the final `forest`, and each fold's."""
 
     def __init__(
@@ -370,7 +351,7 @@ class _Fit:
         self, rows: NDArray, patches: list[Patch], labels: list[tuple[NDArray, NDArray]], count: int
     ) -> Pixels:
         """Draw sure pixels, but none that the corrections among ``rows`` clearly overrule."""
-        strokes, factors = self.strokes, self.strokes.data.recipe.class_weights
+        strokes, factors = self.strokes, self.strokes.data.training.class_weights
         columns, codes = sure_pixels(patches, labels, count, self.seed)
         sure = Pixels(columns, codes, np.ones(len(codes)) if factors is None else factors[codes])
         if not (len(sure) and strokes.is_correction[rows].any()):
@@ -452,6 +433,6 @@ class _Fit:
             vary = partial(self._varied, exposure=exposure, size=_ROWS // _FOLD_SHARE)
             errors = self.strokes.errors(self.columns, vary)
             loss = errors.sum() - unchanged.sum()
-            if is_level(errors, unchanged) or (exposure is mildest and loss <= _MILD_LOSS):
+            if is_tied(errors, unchanged) or (exposure is mildest and loss <= _MILD_LOSS):
                 return exposure
         return None

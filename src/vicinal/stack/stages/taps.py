@@ -1,6 +1,6 @@
 """A stage that is a classifier of rows, whose columns are taps of the features and the context."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,10 +14,10 @@ from vicinal.lattice.planes import Planes, Quantizer, Taps, Tile, newest
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.ensembles import Bagging
 from vicinal.learners.learner import Examples, Fitted, Learner
-from vicinal.stack.augmentation import Choices, exposed, forgetful
-from vicinal.stack.sampling import fit_quantizers, gather
+from vicinal.stack.augmentation import exposed, forgetful
+from vicinal.stack.sampling import Sample, fit_quantizers, gather
 from vicinal.stack.stage import StageInput, StageModel
-from vicinal.stack.training import StageData, StageFit, StageLearner
+from vicinal.stack.training import Choices, StageData, StageFit, StageLearner
 
 
 @saved_as("taps")
@@ -45,13 +45,16 @@ class TapModel(StageModel):
         return self.quantizers is None
 
     def probabilities(self, given: StageInput) -> "Classified":
-        layout = layout_of(given, self.planes, self.quantizers)
-        make = partial(Taps, layout, self.classifier.model.columns)
-        taps = given.work.once((self, given.scene.geometry, given.zoom), make)
-        return Classified(self.classifier, layout, taps, given.scene.shape)
+        return self._classified(self.classifier, given)
+
+    def _classified(self, classifier: Fitted, given: StageInput) -> "Classified":
+        layout = _layout(given, self.planes, self.quantizers)
+        make = partial(Taps, layout, classifier.model.columns)
+        taps = given.work.once((self, classifier, given.scene.geometry, given.zoom), make)
+        return Classified(classifier, layout, taps, given.scene.shape)
 
 
-def layout_of(
+def _layout(
     given: StageInput, keys: Sequence[str], quantizers: dict[str, Quantizer] | None
 ) -> list[Planes]:
     offered = given.planes(quantizers)
@@ -75,13 +78,54 @@ class Classified(Field):
         return self.classifier.probabilities(self.tile(box)).reshape(-1, *extent(box))
 
 
-@dataclass(frozen=True, eq=False)
 class TapTable:
-    """The sample's taps (n_columns, n): as they are ``found``, and ``varied`` as new data may."""
+    """The taps of a stage's sample as ``columns`` (n_columns, n), ``as_bytes`` or as floats."""
 
-    layout: list[Planes]
-    found: NDArray
-    varied: NDArray
+    def __init__(self, data: StageData, as_bytes: bool) -> None:
+        self.data, self.quantizers = data, None
+        if as_bytes:
+            self.quantizers = fit_quantizers(
+                data.scenes, lambda index: data.inputs[index].context_planes(), data.work
+            )
+        self.keys = list(newest(data.inputs[0].planes(self.quantizers)))
+        self.columns = self.gather(data.inputs, data.sample, f"{data.task}: features")
+        self.layout = self.layout_of(data.inputs[0])
+
+    def layout_of(self, given: StageInput) -> list[Planes]:
+        return _layout(given, self.keys, self.quantizers)
+
+    def gather(self, inputs: Sequence[StageInput], sample: Sample, task: str = "") -> NDArray:
+        scenes = [given.scene for given in inputs]
+        return gather(scenes, sample, lambda i: self.layout_of(inputs[i]), self.data.work, task)
+
+    def augmented(self) -> NDArray:
+        """Return the columns to learn from: some rows have another exposure, or lack a category."""
+        data, columns, seed = self.data, self.columns, self.data.training.seed
+        if any(scene.reminded for scene in data.scenes):
+            # A category that only one fold has must be scored as unseen, and yet be learned.
+            inputs = [replace(g, scene=g.scene.reminded or g.scene) for g in data.inputs]
+            known = self.gather(inputs, data.sample, f"{data.task}: features")
+            is_known = np.random.default_rng(seed).random(columns.shape[1]) < 0.5
+            columns = np.where(is_known, known, columns)
+        columns = exposed(columns, data.sample.codes, self.layout, data.training.exposure)
+        return forgetful(columns, self.layout, seed)
+
+    def held_out(self, by_fold: Sequence[Fitted], owner: NDArray) -> NDArray:
+        """Return each row's probabilities (n_classes, n), by the classifier of its ``owner``."""
+        held_out = np.zeros((len(by_fold[0].seen), len(owner)), np.float32)
+
+        def predict_fold(fold: int) -> None:
+            rows = np.flatnonzero(owner == fold)
+            held_out[:, rows] = by_fold[fold].probabilities_of(self.columns, rows)
+
+        self.data.work.map(predict_fold, np.unique(owner).tolist())
+        return held_out
+
+    def stage_fit(self, classifiers: Sequence[Fitted], choices: Choices) -> StageFit:
+        """Make a stage of the ``classifiers``: the one of all rows, and then each fold's."""
+        final, *by_fold = (TapModel(each, self.keys, self.quantizers) for each in classifiers)
+        held_out = self.held_out(classifiers[1:], self.data.sample.owner)
+        return StageFit(final, by_fold, held_out, choices)
 
 
 class TapLearner(StageLearner):
@@ -92,91 +136,26 @@ class TapLearner(StageLearner):
         self.reads_bytes, self.favors_rare = learner.quantized, learner.bears_favor
 
     def fit(self, data: StageData) -> StageFit:
-        sample, work = data.sample, data.work
-        keys, quantizers, table = self._tabulated(data)
-        examples, choices = self._examples(table, data)
-        subsets = [np.flatnonzero(rows) for rows in sample.trainable]
-        if data.only_reports and (most := self.learner.rows_for_a_score):
-            subsets = [rows[:: -(-len(rows) // most)] for rows in subsets]
-        everything, task = np.arange(len(sample.codes)), f"{data.task}: classifiers"
-        fitted = self._fitted(examples, [everything, *subsets], data, task)
-        final, *by_fold = (TapModel(each, keys, quantizers) for each in fitted)
-        held_out = held_out_rows(fitted[1:], table.found, sample.owner, work)
-        learned = StageFit(final, by_fold, held_out, choices)
-        return self._completed(learned, examples, table.layout, data)
-
-    def _tabulated(
-        self, data: StageData
-    ) -> tuple[list[str], dict[str, Quantizer] | None, TapTable]:
-        """Return the keys of the planes, the context's quantizers, and the sample's taps."""
-        inputs, work, quantizers = data.inputs, data.work, None
-        if self.reads_bytes:
-            scenes = [given.scene for given in inputs]
-            quantizers = fit_quantizers(scenes, lambda index: inputs[index].context_planes(), work)
-        keys = list(newest(inputs[0].planes(quantizers)))
-        table = _table(data, partial(layout_of, keys=keys, quantizers=quantizers))
-        return keys, quantizers, table
-
-    def _fitted(
-        self, examples: Examples, subsets: list[NDArray], data: StageData, task: str
-    ) -> list[Fitted]:
-        return self.learner.fit(examples, subsets, data.work, task)
-
-    def _completed(
-        self, learned: StageFit, examples: Examples, layout: list[Planes], data: StageData
-    ) -> StageFit:
-        """Add what only the model that is saved needs, and the folds' don't."""
-        return learned
-
-    def _examples(self, table: TapTable, data: StageData) -> tuple[Examples, Choices]:
-        labels = data.sample.codes, data.weights, data.taught.classes
-        return Examples(table.varied, *labels, data.recipe.presenter), data.choices
-
-
-def _table(data: StageData, planes_of: Callable[[StageInput], list[Planes]]) -> TapTable:
-    def gathered(inputs: Sequence[StageInput]) -> NDArray:
-        return gather(
-            [given.scene for given in inputs],
-            data.sample,
-            lambda index: planes_of(inputs[index]),
-            data.work,
-            f"{data.task}: features",
+        table = TapTable(data, self.reads_bytes)
+        columns, presenter = self._training_columns(table), data.training.presenter
+        examples = Examples(
+            columns, data.sample.codes, data.weights, data.taught.classes, presenter
         )
+        subsets = data.subsets(self.learner.rows_for_a_score)
+        classifiers = self.learner.fit(examples, subsets, data.work, f"{data.task}: classifiers")
+        return table.stage_fit(classifiers, data.choices)
 
-    inputs, recipe = data.inputs, data.recipe
-    found = taught = gathered(inputs)
-    if any(given.scene.reminded for given in inputs):
-        # A category that only one fold has must be scored as unseen, and yet be learned.
-        told = np.random.default_rng(recipe.seed).random(len(data.sample.codes)) < 0.5
-        reminded = [replace(given, scene=given.scene.reminded or given.scene) for given in inputs]
-        taught = np.where(told, gathered(reminded), found)
-    layout = planes_of(inputs[0])
-    varied = exposed(taught, data.sample.codes, layout, recipe.exposure)
-    return TapTable(layout, found, forgetful(varied, layout, recipe.seed))
-
-
-def held_out_rows(
-    by_fold: Sequence[Fitted], columns: NDArray, owner: NDArray, work: Workspace
-) -> NDArray:
-    """Return the probabilities (n_classes, n) of each row, by the classifier of its ``owner``."""
-    held_out = np.zeros((len(by_fold[0].seen), len(owner)), np.float32)
-
-    def predict_fold(fold: int) -> None:
-        rows = np.flatnonzero(owner == fold)
-        held_out[:, rows] = by_fold[fold].probabilities_of(columns, rows)
-
-    work.map(predict_fold, np.unique(owner).tolist())
-    return held_out
+    def _training_columns(self, table: TapTable) -> NDArray:
+        return table.augmented()
 
 
 class BaggedLearner(TapLearner):
-    """Of the planes on trial, it takes those that the data has chosen."""
+    """A random forest. Of the planes on trial, it takes those that another learner has kept."""
 
     favors_mistakes = True
 
     def __init__(self, seed: int) -> None:
         super().__init__(Bagging(seed))
 
-    def _examples(self, table: TapTable, data: StageData) -> tuple[Examples, Choices]:
-        rows = data.choices.training_columns(table.varied, table.layout)
-        return super()._examples(replace(table, varied=rows), data)
+    def _training_columns(self, table: TapTable) -> NDArray:
+        return table.data.choices.training_columns(table.augmented(), table.layout)
