@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from vicinal import ObjectLabeler, PixelLabeler
 from vicinal.context import Context, Pyramid, Window
 from vicinal.features import HOG, DenseSIFT, Haar, Position
-from vicinal.labeling.pixels import predictor as piles
+from vicinal.labeling.pixels import predictor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -16,17 +16,17 @@ class Flipped(Context):
 
 
 @pytest.fixture
-def piled(monkeypatch):
-    """The sizes of the piles that get built."""
-    sizes, build = [], piles.Pile._build
+def batched(monkeypatch):
+    """The sizes of the batches that get built."""
+    sizes, build = [], predictor._Batch._build
     monkeypatch.setattr(
-        piles.Pile, "_build", lambda pile, work: sizes.append(pile.shape[0]) or build(pile, work)
+        predictor._Batch, "_build", lambda own, work: sizes.append(own.shape[0]) or build(own, work)
     )
     return sizes
 
 
 @pytest.mark.parametrize(
-    ("settings", "channels", "is_piled"),
+    ("settings", "channels", "is_batched"),
     [
         ({}, None, True),
         ({"scaling": "image", "graph_cut": 2}, 3, True),
@@ -37,7 +37,9 @@ def piled(monkeypatch):
         ({"shifts": [0, 1]}, None, False),
     ],
 )
-def test_an_image_gets_the_same_answer_in_any_company(blobs, piled, settings, channels, is_piled):
+def test_an_image_gets_the_same_answer_in_any_company(
+    blobs, batched, settings, channels, is_batched
+):
     model = PixelLabeler(stages=2, max_samples=1500, n_jobs=1).set_params(**settings)
     model.fit(*blobs(n_classes=3, channels=channels))
     shapes = [(48, 56), (31, 20), (48, 56), (48, 56), (48, 56)]
@@ -48,12 +50,12 @@ def test_an_image_gets_the_same_answer_in_any_company(blobs, piled, settings, ch
     for predict in model.predict, model.predict_proba:
         for image, together in zip(images, predict(images), strict=True):
             np.testing.assert_array_equal(together, predict(image))
-    assert piled == [3, 3] * is_piled
+    assert batched == [3, 3] * is_batched
 
 
-def test_objects_are_numbered_image_by_image(blobs, piled):
+def test_objects_are_numbered_image_by_image(blobs, batched):
     model = ObjectLabeler(stages=1, max_samples=1500, n_jobs=1).fit(*blobs(noise=0.2))
     images = [blobs(seed=seed, noise=0.2)[0] for seed in (1, 2, 3)]
     for image, together in zip(images, model.predict(images), strict=True):
         np.testing.assert_array_equal(together, model.predict(image))
-    assert piled == [3]
+    assert batched == [3]
