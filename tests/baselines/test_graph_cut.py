@@ -6,9 +6,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.baselines import GraphCut
-from vicinal.baselines import images as pilot
-from vicinal.baselines.base import later_halves
+from vicinal.baselines import GraphCut, graph_cut
+from vicinal.baselines.graph_cut import later_halves
 from vicinal.errors import InputError
 from vicinal.features import Channels
 from vicinal.lattice import geometry
@@ -42,7 +41,7 @@ def test_the_chosen_weight_helps_on_new_images(blobs, count):
 
 
 def test_large_images_are_scored_on_crops_with_their_maps(blobs, monkeypatch):
-    monkeypatch.setattr(pilot, "_MOST_SCORED", 2000)
+    monkeypatch.setattr(graph_cut, "_MOST_SCORED", 2000)
     image, mask = blobs(noise=1.2, channels=2)
     image, maps = np.moveaxis(image, -1, 0), np.random.default_rng(0).random(mask.shape)
     model = GraphCut(pixel_labeler()).fit(image, mask, axes="CYX", maps=maps, sample_weight=2)
@@ -56,7 +55,7 @@ def test_a_mask_is_halved_in_tiles_as_it_would_be_whole(monkeypatch, shape):
     mask = np.ma.array(rng.integers(4, size=shape), mask=rng.random(shape) < 0.2)
     labeled = mask.filled(3) != 3
     later = later_halves(mask.data, labeled)
-    halves = pilot._halves(as_raster(mask, "mask"), 3)
+    halves = graph_cut._halves(as_raster(mask, "mask"), 3)
     for half, expected in zip(halves, [labeled & ~later, later], strict=True):
         box = (slice(1, None),) * len(shape)
         np.testing.assert_array_equal(half.read()[box].filled(9), np.where(expected, mask, 9)[box])

@@ -12,8 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler, SequenceLabeler
 from vicinal.baselines import GraphCut
-from vicinal.evaluation import compare
-from vicinal.evaluation import problem as stopwatch
+from vicinal.evaluation import compare, scorer
 from vicinal.features import FilterBank
 from vicinal.progress import listening
 
@@ -194,8 +193,8 @@ def test_a_lone_image_is_refused(blobs):
 
 
 def test_compiling_is_taken_off_the_time(monkeypatch):
-    monkeypatch.setattr(stopwatch, "perf_counter", lambda: 0.0)
-    function, first, second = njit(lambda x: x + 1), stopwatch.Stopwatch(), stopwatch.Stopwatch()
+    monkeypatch.setattr(scorer, "perf_counter", lambda: 0.0)
+    function, first, second = njit(lambda x: x + 1), scorer.Stopwatch(), scorer.Stopwatch()
     for each in (first, second):
         with each.running():
             function(1)

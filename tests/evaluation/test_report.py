@@ -12,12 +12,13 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
-from vicinal.evaluation.comparison import Record, judge
-from vicinal.evaluation.pictures import ERROR, UNSCORED, Palette
-from vicinal.evaluation.pixel_assessment import PixelAssessor
-from vicinal.evaluation.report import write_assessment, write_comparison
-from vicinal.labeling.sequences.scoring import SequenceAssessor
+from vicinal.evaluation.comparison import MethodResult, tabulate
+from vicinal.evaluation.report import ERROR, UNSCORED, ClassColors, write_report
+from vicinal.evaluation.scorer import ConfusionByStage
+from vicinal.labeling.pixels.scoring import count_pixels
+from vicinal.labeling.sequences.scoring import score_sequences
 from vicinal.lattice.axes import Axes, as_raster
+from vicinal.metrics import Confusion
 
 KINDS = ["pixels", "sequences"]
 PLAIN = ["a", "b", "c", "d", "e", "f"]
@@ -77,7 +78,7 @@ def assessed(kind, names=PLAIN, noise=0.3):
     """Return a two-stage assessment whose classes, cases and features all have these names."""
     rng = np.random.default_rng(0)
     shape = (12, 20) if kind == "pixels" else (240,)
-    assessor = PixelAssessor() if kind == "pixels" else SequenceAssessor()
+    images, sequences = ConfusionByStage("pixels", "mean IoU", Confusion.mean_iou), []
     for name in names:
         truth, guess = rng.choice(names, (2, *shape))
         stages = [np.where(rng.random(shape) < p, guess, truth) for p in (0.6, noise)]
@@ -88,10 +89,11 @@ def assessed(kind, names=PLAIN, noise=0.3):
                 as_raster(picture, name),
                 as_raster(np.ma.array(truth, mask=~scored), name),
             )
-            assessor.add(name, image, mask, names, Axes("YX", shape), stages)
+            images.add(name, *count_pixels(image, mask, Axes("YX", shape), stages, names, None))
         else:
-            assessor.add(name, truth, stages, scored)
-    return assessor.result([dict(zip(names, rng.random(len(names)), strict=True))] * 2)
+            sequences.append((name, truth, stages, scored))
+    scores = images.result() if kind == "pixels" else score_sequences(sequences)[0]
+    return replace(scores, influences=[dict(zip(names, rng.random(len(names)), strict=True))] * 2)
 
 
 def compared(kind, names=PLAIN):
@@ -99,16 +101,15 @@ def compared(kind, names=PLAIN):
     for index, name in enumerate(names):
         assessment = assessed(kind, names, noise=0.1 * (index + 1))
         scores = assessment.case_scores
-        records[name] = Record(assessment, scores.tolist(), scores, 1.5 + index, 0.25)
+        records[name] = MethodResult(assessment, scores.std(), scores, 1.5 + index, 0.25)
     skipped = {name: name for name in names[1:]}
-    return judge(records, skipped, names[0], names[-1], "image")
+    return tabulate(records, skipped, names[0], names[-1], "image")
 
 
 @pytest.fixture
 def page_of(tmp_path):
     def write_and_parse(result, title="Title", facts=None):
-        write = write_comparison if hasattr(result, "verdict") else write_assessment
-        write(tmp_path / "page.html", result, title, facts or {})
+        write_report(tmp_path / "page.html", result, title, facts)
         return Page(tmp_path / "page.html").root
 
     return write_and_parse
@@ -266,12 +267,10 @@ def test_context_is_in_scale_order_and_features_by_influence(page_of):
 
 def test_a_hundred_classes_have_their_own_colors_and_cells(page_of, tmp_path):
     truth, predicted = np.random.default_rng(0).integers(100, size=(2, 50_000))
-    assessor = SequenceAssessor()
-    assessor.add("long", truth, [predicted], np.ones(len(truth), bool))
-    page = page_of(assessor.result())
+    page = page_of(score_sequences([("long", truth, [predicted], np.ones(len(truth), bool))])[0])
     counts = [int(cell.get("title", 0)) for cell in section(page, "confusion").iter("td")]
     assert counts == pd.crosstab(truth, predicted).to_numpy().ravel().tolist()
-    assert len({*Palette(range(100)).colors, ERROR, UNSCORED}) == 102
+    assert len({*ClassColors(range(100)).colors, ERROR, UNSCORED}) == 102
     assert (tmp_path / "page.html").stat().st_size < 1e6
 
 

@@ -4,11 +4,11 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler
-from vicinal.baselines import images as pilot
+from vicinal.baselines import graph_cut
 from vicinal.evaluation import compare
-from vicinal.evaluation.comparing import assess
 from vicinal.features import Channels
 from vicinal.labeling.pixels import labeler as image_labeler
+from vicinal.labeling.pixels.scoring import PixelScorer
 from vicinal.lattice import axes as copying
 from vicinal.lattice import geometry
 from vicinal.lattice.axes import InImageOrder
@@ -52,15 +52,18 @@ def test_an_image_is_scored_in_tiles_as_it_is_whole(blobs, cramped, tmp_path, mo
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     model, (image, mask) = clone(MODEL).fit(*blobs(noise=0.4)), blobs((70, 64), seed=1, noise=0.4)
     image[:9, :20] = np.nan
-    score, whole, reads = model.score(image, mask), assess(model, image, mask), cramped()
-    tiled = assess(model, Recorded(image, reads), Recorded(mask, reads), with_influences=True)
+    score, (whole, _) = model.score(image, mask), PixelScorer.evaluate(model, image, mask)
+    reads = cramped()
+    tiled, _ = PixelScorer.evaluate(
+        model, Recorded(image, reads), Recorded(mask, reads), explain=True
+    )
     assert max(reads) <= TILE and not any(tmp_path.iterdir())
     assert tiled.stage_scores == whole.stage_scores and tiled.stage_scores[-1] == score
     np.testing.assert_equal(vars(tiled.worst[0]), vars(whole.worst[0]))
 
 
 def test_methods_are_compared_in_tiles_as_they_are_whole(blobs, cramped, monkeypatch):
-    monkeypatch.setattr(pilot, "_MOST_SCORED", 2 * TILE)
+    monkeypatch.setattr(graph_cut, "_MOST_SCORED", 2 * TILE)
     model, pairs = (
         clone(MODEL).set_params(stages=1),
         [blobs(seed=seed, noise=0.4) for seed in range(2)],

@@ -4,22 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vicinal.evaluation.comparison import Record, judge
+from vicinal.evaluation.comparison import MethodResult, tabulate
 
 
 def verdict_on(**methods):
     """Each method is its pooled score and its scores by image."""
     records = {
-        name: Record(
+        name: MethodResult(
             SimpleNamespace(kind="pixels", metric="mean IoU", stage_scores=[pooled]),
-            [pooled, pooled],
+            0,
             pd.Series(by_image),
             0,
             0,
         )
         for name, (pooled, by_image) in methods.items()
     }
-    return " ".join(judge(records, {}, "ours", "", "image").verdict)
+    return " ".join(tabulate(records, {}, "ours", "", "image").verdict)
 
 
 LOW, HIGH = np.full(12, 0.5), np.linspace(0.6, 0.8, 12)

@@ -1,6 +1,6 @@
 """What the baselines for sequences share: the way from tables to sorted rows, and back."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from vicinal.errors import InputError
 from vicinal.features.tables import TableSchema
-from vicinal.kernels.sequences import forward_backward, viterbi
 from vicinal.labeling.sequences.fitting import encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.rows import Rows, Timing, stretches
 from vicinal.labeling.sequences.series import REPEATED
@@ -76,7 +75,7 @@ def indicators(history: NDArray, n_classes: int) -> NDArray:
 def row_units(
     rows: Rows, sequence: Hashable | None, groups: Any, order: NDArray, labeled: NDArray
 ) -> NDArray:
-    """Number the sorted rows by group, sequence or block: the first of which two are labeled."""
+    """Number the sorted rows by group, else by sequence, else by block, so two have labels."""
     candidates = [rows.sequence_numbers(sequence)[order]]
     if groups is not None:
         candidates.insert(0, pd.factorize(rows.group_numbers(groups)[order])[0])
@@ -84,21 +83,12 @@ def row_units(
     return next((units for units in candidates if np.ptp(units[labeled])), blocks)
 
 
-def dealt(units: NDArray, labeled: NDArray, n_folds: int, seed: int) -> NDArray:
+def deal_folds(units: NDArray, labeled: NDArray, n_folds: int, seed: int) -> NDArray:
     """Give each sample its unit's fold. The units with labels are dealt out in turn."""
     shuffled = np.random.default_rng(seed).permutation(np.unique(units[labeled]))
     fold = np.zeros(units.max() + 1, int)
     fold[shuffled] = np.arange(len(shuffled)) % n_folds
     return fold[units]
-
-
-def later_halves(labels: NDArray, labeled: NDArray) -> NDArray:
-    """Mark the later half of each class's samples, which leaves some of every class."""
-    held = np.zeros(labels.shape, bool)
-    for label in np.unique(labels[labeled]):
-        places = np.flatnonzero(labeled & (labels == label))
-        held.flat[places[(len(places) + 1) // 2 :]] = True
-    return held
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +107,15 @@ class TrainingRows:
     @property
     def labeled(self) -> NDArray:
         return self.codes != UNLABELED
+
+    def folds(self, count: int) -> NDArray:
+        """Return each row's fold."""
+        return deal_folds(self.units, self.labeled, count, self.seed)
+
+    def held_out(self, n_folds: int) -> list[NDArray]:
+        """Return a mask of the rows of each fold that has any."""
+        folds = self.folds(n_folds)
+        return [folds == fold for fold in np.unique(folds)]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -191,11 +190,11 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_rows,), or a list of them
             In the table's own order.
         """
-        return self._predict(X, labels=True)
+        return self._predict(X, lambda *rows: self.classes_[self._codes(*rows)])
 
     def predict_proba(self, X: Any) -> Any:
         """Return class probabilities (n_rows, n_classes), in the order of ``classes_``."""
-        return self._predict(X, labels=False)
+        return self._predict(X, self._probabilities)
 
     def score(self, X: Any, y: Any) -> float:
         """Return the accuracy on the labeled rows."""
@@ -211,32 +210,14 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
         chains = Chains(np.array([*(cut.start for cut in cuts), len(order)]))
         return self._table.values(rows.table)[:, order], chains, order
 
-    def _predict(self, X: Any, labels: bool) -> Any:
+    def _predict(self, X: Any, compute: Callable[[NDArray, Chains], NDArray]) -> Any:
         check_is_fitted(self)
         name = type(self).__name__
         rows = Rows.of(X).as_in_training(self._given_columns, self._table.named, name)
         values, chains, order = self._sorted(rows.with_attributes(self.text, self.words))
         with threadpool_limits(threads_of(self.n_jobs)):
-            if labels:
-                answer = self.classes_[self._codes(values, chains)]
-            else:
-                answer = self._probabilities(values, chains)
+            answer = compute(values, chains)
         return rows.as_given(answer[np.argsort(order)])
-
-
-class MarkovBaseline(SequenceBaseline):
-    """A labeling's log-probability is its rows' `_scores` plus `_transitions` (previous, next)."""
-
-    _transitions: NDArray
-
-    def _scores(self, values: NDArray, chains: Chains) -> NDArray:
-        raise NotImplementedError
-
-    def _codes(self, values: NDArray, chains: Chains) -> NDArray:
-        return viterbi(self._scores(values, chains), self._transitions, chains.bounds)
-
-    def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
-        return forward_backward(self._scores(values, chains), self._transitions, chains.bounds)
 
 
 class ClassShares:
@@ -249,9 +230,10 @@ class ClassShares:
     def learn(self, training: TrainingRows) -> NDArray:
         """Return the training's `planes` out of fold, so that no row is told its own label.
 
-        A repeated category that only one fold has would never be learned, so half its rows are.
+        A repeated category that only one fold has would look unseen in all its rows, and never be
+        learned. So half of those rows get its shares from all folds.
         """
-        folds = dealt(training.units, training.labeled, _FOLDS, training.seed)
+        folds = training.folds(_FOLDS)
         told = np.random.default_rng(training.seed).random(len(folds)) < 0.5
         overall = np.bincount(training.codes[training.labeled])[:, None] / training.labeled.sum()
         self._shares, planes = {}, []

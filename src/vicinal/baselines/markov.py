@@ -17,20 +17,18 @@ from sklearn.preprocessing import StandardScaler
 from vicinal.baselines.base import (
     Chains,
     ClassShares,
-    MarkovBaseline,
+    SequenceBaseline,
     TrainingRows,
     checked_radius,
-    dealt,
     indicators,
 )
 from vicinal.errors import import_extra
+from vicinal.kernels.sequences import forward_backward, viterbi
 from vicinal.settings import is_auto, number
 
 _BINS = 16
 _FOLDS = 3
 _WEIGHTS = tuple(0.5**power for power in range(6))
-Weights = tuple[NDArray, NDArray]
-
 _MOST_INDICATED = 256  # rarer categories of a column count only by their classes' shares
 _MOST_DEVIATIONS = 5  # a linear score would follow an outlier anywhere
 _TRAINER_SETTINGS = {
@@ -41,10 +39,26 @@ _TRAINER_SETTINGS = {
     # The default of 0 drops every attribute whose values sum to less than zero.
     "feature.minfreq": -1e30,
 }
+_Weights = tuple[NDArray, NDArray]
+
+
+class _MarkovBaseline(SequenceBaseline):
+    """A labeling's log-probability is its rows' `_scores` plus `_transitions` (previous, next)."""
+
+    _transitions: NDArray
+
+    def _scores(self, values: NDArray, chains: Chains) -> NDArray:
+        raise NotImplementedError
+
+    def _codes(self, values: NDArray, chains: Chains) -> NDArray:
+        return viterbi(self._scores(values, chains), self._transitions, chains.bounds)
+
+    def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
+        return forward_backward(self._scores(values, chains), self._transitions, chains.bounds)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HMM(MarkovBaseline):
+class HMM(_MarkovBaseline):
     """A hidden Markov model whose states are the classes, fitted by counting.
 
     Given the class, columns are independent. A column emits its category, its value or, if it has
@@ -87,9 +101,8 @@ class HMM(MarkovBaseline):
         self._count(training, training.labeled)
 
     def _best_weight(self, training: TrainingRows) -> float:
-        folds = dealt(training.units, training.labeled, _FOLDS, training.seed)
         correct = dict.fromkeys(_WEIGHTS, 0)
-        for held in (folds == fold for fold in np.unique(folds)):
+        for held in training.held_out(_FOLDS):
             self._count(training, training.labeled & ~held)
             values, chains = training.values[:, held], training.chains.among(held)
             for weight in _WEIGHTS:
@@ -137,12 +150,12 @@ def _log_shares(given: NDArray, outcomes: NDArray, shape: tuple[int, int]) -> ND
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LogLinearBaseline(MarkovBaseline):
-    """Flags stay flags, categories become them, and other numbers are standardized."""
+class _LogLinearBaseline(_MarkovBaseline):
+    """Scores each row linearly from a window of flags and standardized numbers."""
 
     radius: int = 3
 
-    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> Weights:
+    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> _Weights:
         """Return the weights (n_attributes, n_classes) and transitions from the labeled rows."""
         raise NotImplementedError
 
@@ -181,7 +194,7 @@ class LogLinearBaseline(MarkovBaseline):
         return np.column_stack([windows, np.ones(len(windows))])
 
 
-class MEMM(LogLinearBaseline):
+class MEMM(_LogLinearBaseline):
     """A logistic regression of each label on the one before it and the columns around it.
 
     `predict` is the likeliest path, and `predict_proba` each row's marginal.
@@ -199,7 +212,7 @@ class MEMM(LogLinearBaseline):
     n_features_in_ : int
     """
 
-    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> Weights:
+    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> _Weights:
         n_classes = len(self.classes_)
         inputs = np.hstack([attributes, indicators(chains.history(codes, 1), n_classes)])
         regression = LogisticRegression(fit_intercept=False, max_iter=1000).fit(inputs, codes)
@@ -216,7 +229,7 @@ class MEMM(LogLinearBaseline):
         return scores
 
 
-class LinearChainCRF(LogLinearBaseline):
+class LinearChainCRF(_LogLinearBaseline):
     """A linear-chain conditional random field, trained by CRFsuite on one thread.
 
     `predict` is the likeliest path, and `predict_proba` each row's marginal. Fitting needs the
@@ -235,7 +248,7 @@ class LinearChainCRF(LogLinearBaseline):
     n_features_in_ : int
     """
 
-    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> Weights:
+    def _learn_weights(self, attributes: NDArray, codes: NDArray, chains: Chains) -> _Weights:
         crfsuite = import_extra("pycrfsuite", "crf", "LinearChainCRF")
         trainer = crfsuite.Trainer("lbfgs", _TRAINER_SETTINGS, verbose=False)
         for start, stop in pairwise(chains.bounds):

@@ -15,7 +15,6 @@ from vicinal.baselines.base import (
     SequenceBaseline,
     TrainingRows,
     checked_radius,
-    dealt,
     indicators,
 )
 from vicinal.features.tables import INDICATED
@@ -25,8 +24,6 @@ from vicinal.learners.learner import Fitted, Foreign
 from vicinal.settings import choice, threads_of
 
 _FOLDS = 2
-
-History = tuple[int, ...]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -63,7 +60,7 @@ class SlidingWindow(SequenceBaseline):
         self._model = self._fitted(self._training_windows(training), training, training.labeled)
 
     def _probabilities(self, values: NDArray, chains: Chains) -> NDArray:
-        return classify(self._model, self._windows(values, chains))
+        return _classify(self._model, self._windows(values, chains))
 
     def _training_windows(self, training: TrainingRows) -> NDArray:
         self._shares = ClassShares(self._table, INDICATED)
@@ -102,7 +99,7 @@ def _boosted_trees(n_rows: int, n_columns: int, n_classes: int) -> Any:
     )
 
 
-def classify(fitted: Fitted, windows: NDArray) -> NDArray:
+def _classify(fitted: Fitted, windows: NDArray) -> NDArray:
     """Return the class probabilities (n, n_classes) of ``windows`` (n, n_columns)."""
     return fitted.probabilities_of(windows.T, np.arange(len(windows))).T
 
@@ -144,11 +141,10 @@ class RecurrentSlidingWindow(SlidingWindow):
         self._model = self._fitted(self._joined(windows, history), training, labeled)
 
     def _out_of_fold(self, windows: NDArray, training: TrainingRows) -> NDArray:
-        folds = dealt(training.units, training.labeled, _FOLDS, training.seed)
         codes = np.empty(len(windows), int)
-        for held in (folds == fold for fold in np.unique(folds)):
+        for held in training.held_out(_FOLDS):
             first = self._fitted(windows, training, training.labeled & ~held)
-            codes[held] = classify(first, windows[held]).argmax(axis=1)
+            codes[held] = _classify(first, windows[held]).argmax(axis=1)
         return codes
 
     def _joined(self, windows: NDArray, history: NDArray) -> NDArray:
@@ -158,7 +154,7 @@ class RecurrentSlidingWindow(SlidingWindow):
         windows = self._windows(values, chains)
 
         def probabilities(rows: Any, history: NDArray) -> NDArray:
-            return classify(self._model, self._joined(windows[rows], history))
+            return _classify(self._model, self._joined(windows[rows], history))
 
         codes = walk(lambda *asked: probabilities(*asked).argmax(axis=1), chains, self._radius)
         return probabilities(slice(None), chains.history(codes, self._radius))
@@ -172,7 +168,7 @@ def walk(answer: Callable[[NDArray, NDArray], NDArray], chains: Chains, radius: 
     final, so every pass advances, and the result is exact whatever the guesses were.
     """
     codes = [0] * int(chains.bounds[-1])
-    answers: dict[tuple[int, History], int] = {}
+    answers: dict[tuple[int, tuple[int, ...]], int] = {}
     guesses: dict[tuple[int, int], int] = {}  # by a row and the one label before it
     unfinished = [(start, (-1,) * radius, stop) for start, stop in pairwise(chains.bounds.tolist())]
     while True:

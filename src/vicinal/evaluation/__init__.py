@@ -1,9 +1,18 @@
 """Honest estimates of how well a model does."""
 
-from vicinal.evaluation.comparing import compare
-from vicinal.evaluation.comparison import Comparison
-from vicinal.evaluation.splitter import SequenceKFold
-from vicinal.evaluation.statistics import critical_difference_diagram, friedman, nemenyi, wilcoxon
+from typing import TYPE_CHECKING
+
+import lazy_loader
+
+if TYPE_CHECKING:
+    from vicinal.evaluation.comparison import Comparison
+    from vicinal.evaluation.cross_validation import SequenceKFold, compare
+    from vicinal.evaluation.statistics import (
+        critical_difference_diagram,
+        friedman,
+        nemenyi,
+        wilcoxon,
+    )
 
 __all__ = [
     "Comparison",
@@ -14,3 +23,13 @@ __all__ = [
     "nemenyi",
     "wilcoxon",
 ]
+
+# `compare` imports each kind's scorer, and those import this package, so it must load them late.
+__getattr__, __dir__, _ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "comparison": ["Comparison"],
+        "cross_validation": ["SequenceKFold", "compare"],
+        "statistics": ["critical_difference_diagram", "friedman", "nemenyi", "wilcoxon"],
+    },
+)

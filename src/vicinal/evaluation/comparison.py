@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from vicinal.evaluation.assessment import Scores, without_nan
-from vicinal.evaluation.report import write_comparison
+from vicinal.evaluation.report import write_report
+from vicinal.evaluation.scorer import Scores, without_nan
 from vicinal.evaluation.statistics import (
     ALPHA,
     Friedman,
@@ -28,80 +28,6 @@ _SENTENCES = {
     "unclear": "{ours} doesn't differ significantly from {names}.",
     "better": "{ours} is significantly better than {names}.",
 }
-
-
-def verdict(
-    table: pd.DataFrame, unit_scores: pd.DataFrame, ours: str, metric: str, unit: str
-) -> list[str]:
-    """Judge ``ours`` against each other row of a `Comparison`'s table."""
-    others = table.drop(ours)
-    if others.empty:
-        return [f"No other method ran, so there is nothing to compare {ours} with."]
-    leads = {name: _leads(table, unit_scores, ours, name) for name in others.index}
-    own, best = table.at[ours, "score"], others["score"].idxmax()
-    rival = others.at[best, "score"]
-    outranking = [name for name, each in leads.items() if min(each) < 0]
-    if own < rival:
-        headline = f"{ours} loses: {best} has the best {metric}, {rival:.4f} against {own:.4f}."
-    elif own == rival:
-        headline = f"{ours} and {best} share the best {metric}, {own:.4f}."
-    elif outranking:
-        headline = (
-            f"There is no clear winner: {ours} leads in pooled {metric}, {own:.4f} against "
-            f"{rival:.4f}, but the ranks by {unit} favor {_listed(outranking)}."
-        )
-    else:
-        headline = f"{ours} has the best {metric}, {own:.4f}; next is {best} with {rival:.4f}."
-
-    needed = _units_needed(len(others))
-    if len(unit_scores) < needed:
-        return [
-            headline,
-            f"There are too few {unit}s for a test to tell the methods apart: {len(unit_scores)}, "
-            f"where at least {needed} are needed. Any difference may be chance.",
-        ]
-    findings = {name: _finding(each, table.at[name, "p_value"]) for name, each in leads.items()}
-    sentences = [headline]
-    for finding, template in _SENTENCES.items():
-        if names := [name for name in findings if findings[name] == finding]:
-            sentences.append(
-                template.format(ours=ours, names=_listed(names), metric=metric, unit=unit)
-            )
-    return sentences
-
-
-def _leads(table: pd.DataFrame, unit_scores: pd.DataFrame, ours: str, other: str) -> list[float]:
-    """Return three numbers, each positive if its view of the evidence favors ``ours``."""
-    return [
-        table.at[ours, "score"] - table.at[other, "score"],
-        table.at[other, "mean_rank"] - table.at[ours, "mean_rank"],
-        signed_rank_sum(unit_scores[ours], unit_scores[other]),
-    ]
-
-
-def _finding(leads: list[float], p_value: float) -> str:
-    if p_value >= ALPHA:
-        return "unclear"
-    return "better" if min(leads) > 0 else "worse" if max(leads) < 0 else "mixed"
-
-
-def _units_needed(n_tests: int) -> int:
-    """Return the fewest units with which winning on each is significant: p = 2 / 2**units."""
-    return floor(log2(2 * n_tests / ALPHA)) + 1
-
-
-def _listed(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
-
-
-class Record(NamedTuple):
-    """What cross-validation found for one method. Times are per fold."""
-
-    assessment: Scores
-    fold_scores: list[float]
-    unit_scores: pd.Series
-    fit_seconds: float
-    predict_seconds: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,46 +109,117 @@ class Comparison:
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page."""
-        write_comparison(path, self, "Methods compared", {})
+        write_report(path, self)
 
 
-def judge(
-    records: Mapping[str, Record], skipped: dict[str, str], ours: str, protocol: str, unit: str
+class MethodResult(NamedTuple):
+    """What cross-validation found for one method. See `Comparison` for the fields."""
+
+    scores: Scores
+    spread: float
+    unit_scores: pd.Series
+    fit_seconds: float
+    predict_seconds: float
+
+
+def tabulate(
+    results: Mapping[str, MethodResult],
+    skipped: dict[str, str],
+    ours: str,
+    protocol: str,
+    unit: str,
 ) -> Comparison:
-    """Tabulate the methods' records, and test them against that of ``ours``."""
-    best_first = sorted(records, key=lambda name: -records[name].assessment.stage_scores[-1])
-    records = {name: records[name] for name in best_first}
-    unit_scores = pd.DataFrame({name: record.unit_scores for name, record in records.items()})
-    rows = {
-        name: {
-            "score": record.assessment.stage_scores[-1],
-            "spread": pd.Series(record.fold_scores).std(),
-            "fit_seconds": record.fit_seconds,
-            "predict_seconds": record.predict_seconds,
-        }
-        for name, record in records.items()
-    }
-    table = pd.DataFrame.from_dict(rows, "index")
+    """Put the methods' results side by side, and test them against that of ``ours``."""
+    results = dict(sorted(results.items(), key=lambda item: -item[1].scores.stage_scores[-1]))
+    unit_scores = pd.DataFrame({name: each.unit_scores for name, each in results.items()})
+    rows = [
+        (each.scores.stage_scores[-1], each.spread, each.fit_seconds, each.predict_seconds)
+        for each in results.values()
+    ]
+    table = pd.DataFrame(rows, list(results), ["score", "spread", "fit_seconds", "predict_seconds"])
     table["mean_rank"] = unit_scores.rank(axis=1, ascending=False).mean()
-    others = [name for name in records if name != ours]
+    others = [name for name in results if name != ours]
     p_values = [wilcoxon(unit_scores[ours], unit_scores[name]) for name in others]
     table["p_value"] = holm(pd.Series(p_values, others, np.float64))
-    testable = min(unit_scores.shape) > 1
-    kind, metric = records[ours].assessment.kind, records[ours].assessment.metric
-    sentences = verdict(table, unit_scores, ours, metric, unit)
+    own, testable = results[ours].scores, min(unit_scores.shape) > 1
+    verdict = _verdict(table, unit_scores, ours, own.metric, unit)
     if unit == "block":
-        sentences.append("Blocks of one sequence aren't independent, so p-values may be too small.")
+        verdict.append("Blocks of one sequence aren't independent, so p-values may be too small.")
     return Comparison(
-        kind,
-        metric,
+        own.kind,
+        own.metric,
         ours,
         protocol,
         unit,
         table,
         unit_scores,
-        {name: record.assessment for name, record in records.items()},
+        {name: each.scores for name, each in results.items()},
         skipped,
         friedman(unit_scores) if testable else None,
         nemenyi(unit_scores).critical_difference if testable else None,
-        sentences,
+        verdict,
     )
+
+
+def _verdict(
+    table: pd.DataFrame, unit_scores: pd.DataFrame, ours: str, metric: str, unit: str
+) -> list[str]:
+    """Judge ``ours`` against each other row of a `Comparison`'s table."""
+    others = table.drop(ours)
+    if others.empty:
+        return [f"No other method ran, so there is nothing to compare {ours} with."]
+    leads = {name: _leads(table, unit_scores, ours, name) for name in others.index}
+    own, best = table.at[ours, "score"], others["score"].idxmax()
+    rival = others.at[best, "score"]
+    outranking = [name for name, each in leads.items() if min(each) < 0]
+    if own < rival:
+        headline = f"{ours} loses: {best} has the best {metric}, {rival:.4f} against {own:.4f}."
+    elif own == rival:
+        headline = f"{ours} and {best} share the best {metric}, {own:.4f}."
+    elif outranking:
+        headline = (
+            f"There is no clear winner: {ours} leads in pooled {metric}, {own:.4f} against "
+            f"{rival:.4f}, but the ranks by {unit} favor {_listed(outranking)}."
+        )
+    else:
+        headline = f"{ours} has the best {metric}, {own:.4f}; next is {best} with {rival:.4f}."
+
+    needed = _units_needed(len(others))
+    if len(unit_scores) < needed:
+        return [
+            headline,
+            f"There are too few {unit}s for a test to tell the methods apart: {len(unit_scores)}, "
+            f"where at least {needed} are needed. Any difference may be chance.",
+        ]
+    findings = {name: _finding(each, table.at[name, "p_value"]) for name, each in leads.items()}
+    sentences = [headline]
+    for finding, template in _SENTENCES.items():
+        if names := [name for name in findings if findings[name] == finding]:
+            sentences.append(
+                template.format(ours=ours, names=_listed(names), metric=metric, unit=unit)
+            )
+    return sentences
+
+
+def _leads(table: pd.DataFrame, unit_scores: pd.DataFrame, ours: str, other: str) -> list[float]:
+    """Return three numbers, each positive if its view of the evidence favors ``ours``."""
+    return [
+        table.at[ours, "score"] - table.at[other, "score"],
+        table.at[other, "mean_rank"] - table.at[ours, "mean_rank"],
+        signed_rank_sum(unit_scores[ours], unit_scores[other]),
+    ]
+
+
+def _finding(leads: list[float], p_value: float) -> str:
+    if p_value >= ALPHA:
+        return "unclear"
+    return "better" if min(leads) > 0 else "worse" if max(leads) < 0 else "mixed"
+
+
+def _units_needed(n_tests: int) -> int:
+    """Return the fewest units with which winning on each is significant: p = 2 / 2**units."""
+    return floor(log2(2 * n_tests / ALPHA)) + 1
+
+
+def _listed(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,7 +1,7 @@
 """A confusion matrix that is added up piece by piece, and the scores that follow from it."""
 
 import warnings
-from copy import copy
+from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, Self
 
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.errors import InputError
-from vicinal.late import pd
 
 AT_CHANCE = "The model may have learned nothing"
 # Of the way from chance to a perfect score. Labels that belong to other data get about this far.
@@ -22,14 +21,14 @@ def accuracy_of(counts: NDArray) -> float:
     return float(np.trace(counts) / counts.sum())
 
 
-def ious_of(counts: NDArray) -> NDArray:
+def _ious_of(counts: NDArray) -> NDArray:
     """Return each class's IoU; NaN for one that is neither true nor predicted."""
     union = counts.sum(axis=0) + counts.sum(axis=1) - counts.diagonal()
     return counts.diagonal() / np.where(union > 0, union, np.nan)
 
 
 def mean_iou_of(counts: NDArray) -> float:
-    return float(np.nanmean(ious_of(counts)))
+    return float(np.nanmean(_ious_of(counts)))
 
 
 def tally(truth: NDArray, predicted: NDArray, n: int, weights: NDArray | None = None) -> NDArray:
@@ -62,6 +61,8 @@ class Confusion:
         self, truth: ArrayLike, predicted: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Count more labeled samples. The arrays have one shape, which can be any."""
+        import pandas as pd
+
         truth, predicted = np.asarray(truth), np.asarray(predicted)
         if truth.shape != predicted.shape:
             raise InputError(
@@ -95,7 +96,7 @@ class Confusion:
 
     def iou(self) -> dict[Any, float]:
         """Return each class's intersection over union."""
-        return dict(zip(self.classes, ious_of(self._filled()).tolist(), strict=True))
+        return dict(zip(self.classes, _ious_of(self._filled()).tolist(), strict=True))
 
     def mean_iou(self) -> float:
         """Return the mean IoU of the classes that are true or predicted somewhere."""
@@ -136,8 +137,11 @@ class Confusion:
         return dict(zip(self.classes, shares.tolist(), strict=True))
 
 
-def pooled(first: Confusion, second: Confusion) -> Confusion:
-    return copy(first)._include(second.classes, second.classes, second.counts)
+def pooled(confusions: Iterable[Confusion]) -> Confusion:
+    total = Confusion()
+    for each in confusions:
+        total._include(each.classes, each.classes, each.counts)
+    return total
 
 
 def mean_iou(truth: ArrayLike, predicted: ArrayLike) -> float:

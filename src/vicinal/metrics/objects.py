@@ -1,16 +1,26 @@
 """Scores of numbered objects."""
 
 from collections import Counter
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.errors import InputError
-from vicinal.late import pd
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 _UNSCORED = -1
+
+
+class Matches(NamedTuple):
+    """One image's ``ious`` above a half, its counts, and the numbers of its unmatched objects."""
+
+    ious: NDArray
+    n_true: int
+    n_predicted: int
+    missed: NDArray
+    invented: NDArray
 
 
 class Overlaps:
@@ -20,6 +30,8 @@ class Overlaps:
         self._counts: Counter[tuple[int, int]] = Counter()
 
     def add(self, truth: ArrayLike, predicted: ArrayLike, scored: ArrayLike | None = None) -> Self:
+        import pandas as pd
+
         truth, predicted = np.asarray(truth), np.asarray(predicted)
         if truth.shape != predicted.shape:
             raise InputError(f"The truth has shape {truth.shape}, but not {predicted.shape}.")
@@ -31,31 +43,24 @@ class Overlaps:
         self._counts.update(pairs.value_counts(sort=False).to_dict())
         return self
 
-    def matches(self) -> tuple[NDArray, int, int]:
-        """Return the IoUs above a half, and the numbers of true and of predicted objects.
-
-        A predicted object doesn't count if most of it lies where nothing is scored.
-        """
-        true, predicted, iou, counts = self._pairs()
-        n_true, n_predicted = len(np.unique(true[true > 0])), len(np.unique(predicted[counts]))
-        return iou[iou > 0.5], n_true, n_predicted
-
-    def mistakes(self) -> tuple[NDArray, NDArray]:
-        """Return the numbers of the missed true objects, and of the invented predicted ones."""
-        true, predicted, iou, counts = self._pairs()
-        missed = np.setdiff1d(true[true > 0], true[iou > 0.5])
-        return missed, np.setdiff1d(predicted[counts], predicted[iou > 0.5])
-
-    def _pairs(self) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        """Return each overlap's two numbers, its IoU, and whether the predicted object counts."""
+    def matches(self) -> Matches:
+        """Pair the objects. A predicted one doesn't count if most of it lies on unscored pixels."""
         true, predicted = np.array(list(self._counts), np.int64).reshape(-1, 2).T
-        shared = pd.Series(list(self._counts.values()), dtype=float)
-        scored = shared * (true != _UNSCORED)
-        true_size, size = shared.groupby(true).transform("sum"), scored.groupby(predicted)
-        counts = size.transform("sum") * 2 >= shared.groupby(predicted).transform("sum")
-        counts = counts.to_numpy() & (predicted != 0)
-        iou = (shared / (true_size + size.transform("sum") - shared)).to_numpy()
-        return true, predicted, np.where(counts & (true > 0), iou, 0), counts
+        shared = np.array(list(self._counts.values()), float)
+        size = _sum_by(predicted, np.where(true == _UNSCORED, 0, shared))
+        counts = (predicted != 0) & (2 * size >= _sum_by(predicted, shared))
+        iou = shared / (_sum_by(true, shared) + size - shared).clip(1)
+        matched = counts & (true > 0) & (iou > 0.5)
+        all_true, all_predicted = np.unique(true[true > 0]), np.unique(predicted[counts])
+        missed = np.setdiff1d(all_true, true[matched])
+        invented = np.setdiff1d(all_predicted, predicted[matched])
+        return Matches(iou[matched], len(all_true), len(all_predicted), missed, invented)
+
+
+def _sum_by(keys: NDArray, values: NDArray) -> NDArray:
+    """Return, for each value, the sum of all values with its key."""
+    groups = np.unique(keys, return_inverse=True)[1]
+    return np.bincount(groups, values)[groups]
 
 
 class ObjectScores:
@@ -89,12 +94,11 @@ class ObjectScores:
         scored : array-like of bool, of the same shape, optional
             False where nobody annotated. An object that lies mostly there doesn't count.
         """
-        return self._add(Overlaps().add(truth, predicted, scored))
+        return self._add(Overlaps().add(truth, predicted, scored).matches())
 
-    def _add(self, overlaps: Overlaps) -> Self:
-        ious, n_true, n_predicted = overlaps.matches()
-        self._ious.append(ious)
-        self.counts.append((n_true, n_predicted))
+    def _add(self, matches: Matches) -> Self:
+        self._ious.append(matches.ious)
+        self.counts.append((matches.n_true, matches.n_predicted))
         return self
 
     def outcomes(self, iou: float = 0.5) -> tuple[int, int, int]:
@@ -118,3 +122,10 @@ class ObjectScores:
         """Return by how many objects the images' counts are off, as a share of all true ones."""
         true, predicted = np.array(self.counts, int).reshape(-1, 2).T
         return float(np.abs(predicted - true).sum() / max(true.sum(), 1))
+
+
+def scores_of(images: Iterable[Matches]) -> ObjectScores:
+    scores = ObjectScores()
+    for matches in images:
+        scores._add(matches)
+    return scores

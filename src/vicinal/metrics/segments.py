@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.errors import InputError
-from vicinal.late import pd
 from vicinal.settings import number
 
 _TAG = re.compile(r"O|[BIESLU]([-_].+)?")
@@ -50,6 +49,8 @@ class Segments:
         labeled : array-like of bool of shape (n_rows,), optional
             The other rows are taken out first, so they neither end a segment nor add to it.
         """
+        import pandas as pd
+
         truth, predicted = np.asarray(truth), np.asarray(predicted)
         labeled = np.ones(truth.shape, bool) if labeled is None else np.asarray(labeled, bool)
         if truth.ndim != 1 or not truth.shape == predicted.shape == labeled.shape:
@@ -107,7 +108,9 @@ def spans_of(tags: Sequence[Any]) -> set[tuple[int, int, str]]:
         goes_on = last[0] in "BI" and tag[0] in "IEL" and tag[2:] == last[2:]
         if start is not None and not goes_on:
             spans.add((start, row, last[2:]))
-        start, last = start if goes_on else None if tag == "O" else row, tag
+        if not goes_on:
+            start = None if tag == "O" else row
+        last = tag
     return spans
 
 

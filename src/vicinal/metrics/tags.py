@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, chain
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vicinal.errors import InputError
-from vicinal.late import pd
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def with_ancestors(paths: Iterable[str]) -> set[str]:
@@ -112,12 +115,13 @@ class TagScores:
 
     def by_tag(self) -> pd.DataFrame:
         """Return the true items, precision, recall and F1 of each tag that is true or predicted."""
-        rows = {
-            tag: (true, hits / (said or 1), hits / (true or 1), _f1(hits, true, said))
-            for tag in self.tags
-            for hits, true, said in [(self._hits[tag], self._true[tag], self._predicted[tag])]
-            if true or said
-        }
+        import pandas as pd
+
+        rows = {}
+        for tag in self.tags:
+            hits, true, said = self._hits[tag], self._true[tag], self._predicted[tag]
+            if true or said:
+                rows[tag] = true, hits / (said or 1), hits / (true or 1), _f1(hits, true, said)
         return pd.DataFrame.from_dict(rows, "index", columns=["items", "precision", "recall", "F1"])
 
     def _share(self, errors: int) -> float:

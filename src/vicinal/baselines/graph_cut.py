@@ -1,0 +1,255 @@
+"""The graph cut on a classifier's probabilities, and the search for its weight."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal.baselines.base import deal_folds, row_units
+from vicinal.errors import InputError
+from vicinal.labeling import PixelLabeler, SequenceLabeler
+from vicinal.labeling.pixels.scenes import (
+    rasters,
+)
+from vicinal.labeling.pixels.schema import axes_from_mask
+from vicinal.labeling.sequences.fitting import encoded_labels, labels_of_rows
+from vicinal.labeling.sequences.rows import Rows
+from vicinal.lattice.axes import as_raster
+from vicinal.lattice.geometry import Box, Shape, three_axes, tiles
+from vicinal.lattice.raster import Raster
+from vicinal.settings import as_list, is_auto, number, seed_of
+from vicinal.stack.graph_cut import LARGEST_WEIGHT
+from vicinal.stack.scene import UNLABELED, is_labeled
+
+_MOST_SAMPLES = 30_000
+_MOST_SCORED = 2**19  # pixels in all; one image may have half of them
+_WEIGHTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+
+
+class GraphCut(BaseEstimator):
+    """A random field on a classifier's probabilities, decoded by a graph cut.
+
+    Parameters
+    ----------
+    labeler : PixelLabeler or SequenceLabeler, optional
+        Gives the classifier, the features and the data settings; by default, ``PixelLabeler()``.
+        A copy of it is fitted, with one stage.
+    weight : "auto" or float, default="auto"
+        The cost of different labels on neighbors. With "auto", a quick trial model learns from
+        part of the training data, and the weight doubles from 0.5 to at most 16, until the score
+        on another part falls.
+
+    Attributes
+    ----------
+    weight_ : float
+    labeler_ : PixelLabeler or SequenceLabeler
+        The fitted copy, whose ``graph_cut`` is ``weight_``.
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    def __init__(self, labeler: Any = None, *, weight: float | str = "auto") -> None:
+        self.labeler = labeler
+        self.weight = weight
+
+    @property
+    def classes_(self) -> NDArray:
+        """The labels that were seen in training."""
+        return self.labeler_.classes_
+
+    def fit(self, X: Any, y: Any, groups: Any = None, **options: Any) -> Self:
+        """Learn from what the labeler's own ``fit`` takes, with any of its keywords."""
+        given = PixelLabeler() if self.labeler is None else self.labeler
+        if not isinstance(given, PixelLabeler | SequenceLabeler):
+            raise InputError(f"labeler must be a PixelLabeler or a SequenceLabeler, not {given!r}.")
+        weight = None if is_auto(self.weight) else number("weight", self.weight, 0, LARGEST_WEIGHT)
+        labeler = clone(given)
+        labeler.set_params(stages=1, classifier=as_list(labeler.classifier)[0])
+        labeler.fit(X, y, groups, **options)
+        if weight is None:
+            weight = best_weight(labeler, X, y, groups, **options)
+        self.weight_, self.labeler_ = weight, labeler.set_params(graph_cut=weight)
+        return self
+
+    def predict(self, X: Any, **options: Any) -> Any:
+        """Return the labels after the cut, as the labeler's own ``predict`` arranges them."""
+        return self._fitted().predict(X, **options)
+
+    def predict_proba(self, X: Any, **options: Any) -> Any:
+        """Return the class probabilities from before the cut."""
+        return self._fitted().predict_proba(X, **options)
+
+    def staged_predict(self, X: Any, **options: Any) -> Iterator[Any]:
+        """Iterate over the one stage's answer, which is `predict`'s."""
+        return iter([self.predict(X, **options)])
+
+    def score(self, X: Any, y: Any, **options: Any) -> float:
+        """Return the labeler's own score: mean IoU for pixels, and accuracy for sequences."""
+        return self._fitted().score(X, y, **options)
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self)
+        return self.labeler_
+
+
+def best_weight(labeler: Any, X: Any, y: Any, groups: Any, **options: Any) -> float:
+    """Choose the weight with a trial model: a copy of the labeler, fitted to part of the data."""
+    trial = clone(labeler).set_params(folds=2)
+    fit = _fit_pixels if isinstance(trial, PixelLabeler) else _fit_sequences
+    held_out_score = fit(trial, X, y, groups, **options)
+    scores: dict[float, float] = {}
+    for weight in _WEIGHTS:
+        trial.set_params(graph_cut=weight)
+        scores[weight] = held_out_score()
+        if scores[weight] < max(scores.values()):
+            break
+    return max(scores, key=scores.__getitem__)
+
+
+def _fit_sequences(trial: Any, X: Any, y: Any, groups: Any, **options: Any) -> Callable[[], float]:
+    """Fit the trial model to half of the labels. Return a function that scores it on the rest."""
+    rows = Rows.of(X)
+    order, labels = rows.arranged(trial.sequence, trial.order).order, labels_of_rows(rows, y)
+    codes = encoded_labels(labels[order], trial.ignore_label)[0]
+    labeled = codes != UNLABELED
+    units = row_units(rows, trial.sequence, groups, order, labeled)
+    held = deal_folds(units, labeled, 2, seed_of(trial.random_state)) == 1
+    if np.ptp(codes[labeled & ~held]) == 0:
+        held = later_halves(codes, labeled)
+    held = held[np.argsort(order)]
+    trial.fit(X, rows.as_given(np.ma.array(labels, mask=held)), groups, **options)
+    return partial(trial.score, X, rows.as_given(np.ma.array(labels, mask=~held)))
+
+
+def _fit_pixels(trial: Any, X: Any, y: Any, groups: Any, **options: Any) -> Callable[[], float]:
+    """Like `_fit_sequences`. To be quick, it learns from few pixels, and is scored on crops."""
+    images, masks = rasters(X, "image"), rasters(y, "mask")
+    classes = [set(_class_counts(mask.read(), trial.ignore_label)) for mask in masks]
+    labeled = np.array([len(each) > 0 for each in classes])
+    units = np.arange(len(masks)) if groups is None else pd.factorize(pd.Series(groups))[0]
+    seed = seed_of(trial.random_state)
+    held = deal_folds(units, labeled, 2, seed) == 1
+    taught, scored = np.flatnonzero(labeled & ~held), np.flatnonzero(labeled & held)
+    truths = list(masks)
+    if len(scored) == 0 or len(set().union(*(classes[index] for index in taught))) < 2:
+        taught = scored = np.flatnonzero(labeled)
+        for index in taught:
+            masks[index], truths[index] = _halves(masks[index], trial.ignore_label)
+
+    # Parts would give away the labels that are held out.
+    several = isinstance(X, list | tuple)
+    per_image = {
+        name: list(options[name]) if several else [options[name]]
+        for name in ("sample_weight", "maps")
+        if options.get(name) is not None
+    }
+    layout = {name: options[name] for name in ("axes", "spacing") if options.get(name) is not None}
+    trial.set_params(max_samples=_MOST_SAMPLES, **layout).fit(
+        [images[index] for index in taught],
+        [masks[index] for index in taught],
+        **{name: [each[index] for index in taught] for name, each in per_image.items()},
+    )
+
+    cases, size = [], 0
+    for index in np.random.default_rng(seed).permutation(scored):
+        truth = truths[index]
+        crop = partial(_cropped, mask=truth, box=_crop_box(truth, trial.ignore_label))
+        case = [crop(images[index], trial.axes), crop(truth, None)]
+        if "maps" in per_image:
+            case.append(crop(as_raster(per_image["maps"][index], f"maps {index}"), None))
+        size += prod(case[1].shape)
+        if size > _MOST_SCORED:
+            break
+        cases.append(case)
+    crops, crops_truths, *maps = map(list, zip(*cases, strict=True))
+    return partial(trial.score, crops, crops_truths, **({"maps": maps[0]} if maps else {}))
+
+
+def _class_counts(array: Any, ignore_label: Any, place: Shape = ()) -> dict[Any, NDArray]:
+    """Count each class in each slice of ``array[place]`` along its first axis, a tile at a time."""
+    shape, fixed = array.shape[len(place) :], [slice(at, at + 1) for at in place]
+    profiles: dict[Any, NDArray] = defaultdict(partial(np.zeros, shape[0], int))
+    for box in tiles(three_axes(shape)):
+        sides = box[-len(shape) :]
+        labels = array[*fixed, *sides]
+        labeled = is_labeled(labels, ignore_label)
+        found, along = np.asarray(labels)[labeled], labeled.nonzero()[len(place)] + sides[0].start
+        for label in np.unique(found).tolist():
+            profiles[label] += np.bincount(along[found == label], minlength=shape[0])
+    return profiles
+
+
+@dataclass(frozen=True)
+class _HalfMask:
+    """A view of a mask that hides the later half of each class, or with ``later`` the earlier.
+
+    ``middles`` has the flat index of the last pixel in each class's earlier half.
+    """
+
+    array: Any
+    shape: Shape
+    middles: dict[Any, Any]
+    later: bool
+
+    def __getitem__(self, box: Box) -> NDArray:
+        given = self.array[box]
+        labels, shown = np.asarray(given), np.zeros(given.shape, bool)
+        sides = [np.arange(*side.indices(n)) for side, n in zip(box, self.shape, strict=True)]
+        places = np.ravel_multi_index(np.ix_(*sides), self.shape)
+        for label, middle in self.middles.items():
+            shown |= (labels == label) & ((places > middle) == self.later)
+        return np.ma.array(labels, mask=~(shown & is_labeled(given, None)))
+
+
+def _halves(mask: Raster, ignore_label: Any) -> tuple[Raster, Raster]:
+    """Return a mask of each class's earlier half, and one of its later half."""
+    array, middles = mask.read(), {}
+    for label, profile in _class_counts(array, ignore_label).items():
+        rank, place = (profile.sum() - 1) // 2, list[int]()
+        while len(place) < len(mask.shape):  # the slice with that pixel, an axis at a time
+            counts = _class_counts(array, ignore_label, tuple(place))[label] if place else profile
+            place.append(int(np.searchsorted(counts.cumsum(), rank, "right")))
+            rank -= counts[: place[-1]].sum()
+        middles[label] = np.ravel_multi_index(place, mask.shape)
+
+    def half(later: bool) -> Raster:
+        return replace(mask, read=lambda: _HalfMask(mask.read(), mask.shape, middles, later))
+
+    return half(False), half(True)
+
+
+def _crop_box(mask: Raster, ignore_label: Any) -> list[slice]:
+    """Return a box around some of the labels: the whole mask, unless it is too large to cut."""
+    shape = np.array(mask.shape)
+    sides = shape.copy()
+    while sides.prod() > _MOST_SCORED // 2:
+        sides[sides.argmax()] = sides.max() * 0.9
+    array, center = mask.read(), list[int]()
+    for _ in shape:  # the middle one of the slices with labels, an axis at a time
+        filled = np.flatnonzero(sum(_class_counts(array, ignore_label, tuple(center)).values()))
+        center.append(int(filled[len(filled) // 2]) if len(filled) else 0)
+    starts = (center - sides // 2).clip(0, shape - sides)
+    return [slice(*pair) for pair in zip(starts.tolist(), (starts + sides).tolist(), strict=True)]
+
+
+def _cropped(image: Raster, axes: str | None, mask: Raster, box: list[slice]) -> Raster:
+    letters, spatial = axes_from_mask(image, mask, axes).letters, iter(box)
+    index = tuple(slice(None) if letter == "C" else next(spatial) for letter in letters)
+    crop = image.read()[index].copy()
+    return replace(image, shape=crop.shape, read=lambda: crop, axes=letters)
+
+
+def later_halves(labels: NDArray, labeled: NDArray) -> NDArray:
+    """Mark the later half of each class's samples, which leaves some of every class."""
+    held = np.zeros(labels.shape, bool)
+    for label in np.unique(labels[labeled]):
+        places = np.flatnonzero(labeled & (labels == label))
+        held.flat[places[(len(places) + 1) // 2 :]] = True
+    return held
