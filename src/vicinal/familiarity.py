@@ -1,4 +1,4 @@
-"""What a model keeps of its training input, to tell input that is unlike it, or the same.
+"""Tells input that is unlike a model's training data (`Ranges`), or the same (`Fingerprints`).
 
 The training samples are covered by up to 64 boxes, each with a range in every channel. A sample is
 familiar if it lies in one of them, give or take a margin. So a new combination of channels shows,
@@ -24,8 +24,8 @@ from vicinal.errors import InputError
 from vicinal.settings import switch
 
 NOTABLE = 0.05  # the least unfamiliar share that gets a warning
-MOSTLY = 0.5
-RUN = 16  # the samples in a row whose variation is judged together
+_MOSTLY = 0.5
+_RUN = 16  # the samples in a row whose variation is judged together
 _BOXES = 64  # one for each bit of an integer
 _FEWEST_IN_A_BOX = 8
 _MOST_LEARNED = 2**15
@@ -57,7 +57,7 @@ class Finding:
 
     @property
     def is_refused(self) -> bool:
-        return self.certain and self.share > MOSTLY
+        return self.certain and self.share > _MOSTLY
 
     def named(self, name: object) -> "Finding":
         return replace(self, name=str(name))
@@ -98,7 +98,8 @@ def warn_of(findings: Iterable[Finding | None]) -> None:
         gathered += notable
     elif notable:
         worst, others = max(notable, key=lambda each: each.share), len(notable) - 1
-        more = f" {others:,} more {'is' if others == 1 else 'are'} unfamiliar too." * bool(others)
+        verb = "is" if others == 1 else "are"
+        more = f" {others:,} more {verb} unfamiliar too." if others else ""
         warnings.warn(f"{worst}{more} Check the labels there.", UserWarning, stacklevel=2)
 
 
@@ -128,29 +129,19 @@ def one_warning(
         warn_of(each.named((renamed or {}).get(each.name, each.name)) for each in gathered)
 
 
-class Sample(NamedTuple):
+class SampledValues(NamedTuple):
     """Some ``values`` (n_channels, n) of an input, and the ``steps`` to their neighbors."""
 
     values: NDArray
     steps: NDArray
 
 
-class Changes(NamedTuple):
-    """What a model bears: a ``gain`` of all channels, one more of each, and higher ``offsets``."""
+class ToleratedChanges(NamedTuple):
+    """A model bears a ``gain`` of all channels, a further gain of each, and higher ``offsets``."""
 
     gain: float = 1
     channel_gain: float = 1
     offsets: NDArray | float = 0
-
-
-class Margins(NamedTuple):
-    """A box grows by this share of the channel's ``spread``.
-
-    For values that are ``proportional`` to the light, it grows less toward 0.
-    """
-
-    spread: float
-    proportional: bool = False
 
 
 @saved_as("training ranges")
@@ -178,8 +169,14 @@ class Ranges:
             raise ValueError("its training ranges are inconsistent")
 
     @classmethod
-    def learn(cls, units: Sequence[Sample], margins: Margins) -> Self | None:
-        """Learn from a sample of each image or sequence. Return None if they have no numbers."""
+    def learn(
+        cls, units: Sequence[SampledValues], share: float, proportional: bool = False
+    ) -> Self | None:
+        """Learn from a sample of each image or sequence. Return None if they have no numbers.
+
+        A box's margin is this ``share`` of the channel's spread. For values that are
+        ``proportional`` to the light, it is smaller toward 0.
+        """
         values = np.hstack([each.values for each in units])
         owners = np.repeat(np.arange(len(units)), [each.values.shape[1] for each in units])
         if np.isnan(values).all():
@@ -193,8 +190,8 @@ class Ranges:
         spread = np.where(most - least > (high - low) / 100, most - least, high - low)
         is_constant, spread = spread == 0, np.where(spread > 0, spread, 1)
         boxes = _boxes(values, spread)
-        margin = np.broadcast_to(margins.spread * spread, boxes.shape)
-        if margins.proportional:
+        margin = np.broadcast_to(share * spread, boxes.shape)
+        if proportional:
             margin = np.minimum(margin, np.abs(boxes) / 8 + (high - low) / 25)
         margin = margin + _between_units(values, owners)
         # No model learns anything from a constant.
@@ -203,52 +200,49 @@ class Ranges:
 
     def finding(
         self,
-        sample: Sample,
+        sample: SampledValues,
         names: Sequence[str],
-        changes: Changes | None = None,
+        changes: ToleratedChanges | None = None,
         shown: Callable[[int, float], float] = lambda channel, value: value,
     ) -> Finding:
-        """Measure a sample, after those of the ``changes`` that suit it best.
+        """Measure how unfamiliar a sample is, once the best of the ``changes`` has been undone.
 
-        The cause has the channel by its ``names``, and its values as they are to be ``shown``.
+        The cause calls the channels by their ``names``, and ``shown`` converts the values in it.
         """
         has_data = ~np.isnan(sample.values).all(axis=0)
         if not (count := int(has_data.sum())):
             return Finding(0)
-        changes, undone = changes or Changes(), sample.values
+        changes, undone = changes or ToleratedChanges(), sample.values
         outside = self._wide.outside(undone)
         # An exposure moves the background too, so the change must suit the boxes themselves. By
         # the margins alone, it could also explain away a part that is truly new.
-        for index, least in (("_tight", NOTABLE / 5), ("_wide", MOSTLY)):
+        for is_tight, least in (True, NOTABLE / 5), (False, _MOSTLY):
             if outside.sum() > least * count and (changes.gain > 1 or np.any(changes.offsets)):
-                other = _undone(sample.values, has_data, changes, getattr(self, index))
+                index = self._tight if is_tight else self._wide
+                other = _undone(sample.values, has_data, changes, index)
                 if (left := self._wide.outside(other)).sum() < outside.sum():
                     undone, outside = other, left
         faint = self._faint(sample, changes.gain * changes.channel_gain)
         share = float(((outside | faint.any(axis=0)) & has_data).sum() / count)
         if share < NOTABLE:
             return Finding(share)
-        if faint.any(axis=0).sum() >= outside.sum() / 2:
+        if is_faint := faint.any(axis=0).sum() >= outside.sum() / 2:
             channel = int(faint.sum(axis=1).argmax())
-            where, kind = faint[channel], "faint"
+            where = faint[channel]
         else:
             channel, where = self._blamed(undone, outside)
-            low, high = self._ends(channel)
-            kind = "new" if low <= np.median(undone[channel, where]) <= high else "far"
-        ends = self._ends(channel)
+        low, high = self.boxes[0, :, channel].min(), self.boxes[1, :, channel].max()
         own = np.nanquantile(sample.values[channel, where], [0.05, 0.95], method="nearest")
-        here, usual = (_span(*(shown(channel, end) for end in each)) for each in (own, ends))
-        cause = {
-            "faint": f"hardly varies, with values of {here} where training had {usual}, "
-            "as if in other units",
-            "far": f"has values of {here} where training had {usual}",
-            "new": f"has values of {here}, which training never had"
-            + " together with the others' values" * (len(names) > 1),
-        }[kind]
-        return Finding(share, f"{names[channel]} {cause}", certain=count >= RUN)
-
-    def _ends(self, channel: int) -> tuple[float, float]:
-        return self.boxes[0, :, channel].min(), self.boxes[1, :, channel].max()
+        here, usual = (_span(*(shown(channel, end) for end in ends)) for ends in (own, (low, high)))
+        if is_faint:
+            cause = f"hardly varies, with values of {here} where training had {usual}"
+            cause += ", as if in other units"
+        elif low <= np.median(undone[channel, where]) <= high:
+            together = " together with the others' values" if len(names) > 1 else ""
+            cause = f"has values of {here}, which training never had{together}"
+        else:
+            cause = f"has values of {here} where training had {usual}"
+        return Finding(share, f"{names[channel]} {cause}", certain=count >= _RUN)
 
     @cached_property
     def _wide(self) -> "_Index":
@@ -262,16 +256,16 @@ class Ranges:
     def _largest(self) -> NDArray:
         return np.abs(self.boxes).max(axis=(0, 1))
 
-    def _faint(self, sample: Sample, gain: float) -> NDArray:
+    def _faint(self, sample: SampledValues, gain: float) -> NDArray:
         """Find values (n_channels, n) in too large a unit, which lie near 0 and may be in range."""
         faint, limit = np.zeros(sample.values.shape, bool), self.quietest / (_QUIETER * gain)
         is_small = (sample.steps > 0) & (sample.steps < limit[:, None])
-        if not is_small.any() or not (runs := sample.values.shape[1] // RUN):
+        if not is_small.any() or not (runs := sample.values.shape[1] // _RUN):
             return faint
         is_quiet = _typical_steps(sample.steps) < limit[:, None]
         is_large = np.abs(_in_runs(sample.values)) * _SMALLER > self._largest[:, None, None]
         of_runs = is_quiet & ~is_large.any(axis=2)
-        return of_runs[:, np.minimum(np.arange(sample.values.shape[1]) // RUN, runs - 1)]
+        return of_runs[:, np.minimum(np.arange(sample.values.shape[1]) // _RUN, runs - 1)]
 
     def _blamed(self, values: NDArray, outside: NDArray) -> tuple[int, NDArray]:
         """Return the channel that most often lies farthest from the nearest box, and where."""
@@ -313,10 +307,12 @@ class _Index:
         return np.bitwise_and.reduce([self.holding(*each) for each in enumerate(values)]) == 0
 
 
-def _undone(values: NDArray, has_data: NDArray, changes: Changes, index: _Index) -> NDArray:
+def _undone(
+    values: NDArray, has_data: NDArray, changes: ToleratedChanges, index: _Index
+) -> NDArray:
     """Undo the borne change that brings most samples into a box; of equals, the smallest."""
     count = len(values)
-    some = values[:, _thinned(has_data, max(min(_MOST_SEARCHED, 2**12 // count), RUN))]
+    some = values[:, _thinned(has_data, max(min(_MOST_SEARCHED, 2**12 // count), _RUN))]
     shares = np.linspace(0, 1, 9) if np.any(changes.offsets) else [0]
     own_gains, lifts = np.array(list(product(_gains(changes.channel_gain), shares))).T
     offsets = np.broadcast_to(changes.offsets, count)[:, None] * lifts
@@ -395,15 +391,15 @@ def _between_units(values: NDArray, owners: NDArray) -> NDArray:
 
 
 def _in_runs(values: NDArray) -> NDArray:
-    runs = values.shape[1] // RUN
-    return values[:, : runs * RUN].reshape(len(values), runs, RUN)
+    runs = values.shape[1] // _RUN
+    return values[:, : runs * _RUN].reshape(len(values), runs, _RUN)
 
 
 def _typical_steps(steps: NDArray) -> NDArray:
     """Return each run's median step (n_channels, n_runs), or infinity if it is mostly flat."""
     moving = np.sort(_in_runs(np.where(steps > 0, steps, np.inf)), axis=2)
     counts = np.isfinite(moving).sum(axis=2, keepdims=True)
-    return np.where(counts >= RUN // 4, np.take_along_axis(moving, counts // 2, 2), np.inf)[..., 0]
+    return np.where(counts >= _RUN // 4, np.take_along_axis(moving, counts // 2, 2), np.inf)[..., 0]
 
 
 def _quietest(steps: NDArray) -> NDArray:
@@ -427,7 +423,7 @@ def table_ranges(
     stops = np.cumsum(lengths)[:-1]
     units = np.split(values, stops[:: len(stops) // _MOST_UNITS + 1], axis=1)
     samples = [_sample(each, _LEARNED // len(units), by_step) for each in units]
-    return Ranges.learn(samples, Margins(_MARGIN + _MARGIN_OF_ONE / len(units)))
+    return Ranges.learn(samples, _MARGIN + _MARGIN_OF_ONE / len(units))
 
 
 def table_finding(
@@ -442,23 +438,25 @@ def table_finding(
     if ranges is None:
         return None
     pairs = compress(zip(columns, is_checked & by_step, strict=True), is_checked)
-    names = [f"{'the movement in ' * bool(moves)}column {name!r}" for name, moves in pairs]
-    sample = Sample(*(each[is_checked] for each in _sample(values, _CHECKED, by_step, order)))
+    names = [f"{'the movement in ' if moves else ''}column {name!r}" for name, moves in pairs]
+    sample = SampledValues(
+        *(each[is_checked] for each in _sample(values, _CHECKED, by_step, order))
+    )
     return ranges.finding(sample, names).named("The table")
 
 
 def _sample(
     values: NDArray, runs: int, by_step: NDArray | bool, order: NDArray | None = None
-) -> Sample:
+) -> SampledValues:
     """Take evenly spread runs of rows."""
     n = values.shape[1] if order is None else len(order)
-    places = np.arange(min(n, runs * RUN))
+    places = np.arange(min(n, runs * _RUN))
     if n > len(places):
-        places = (np.linspace(0, n - RUN, runs).astype(int)[:, None] + np.arange(RUN)).ravel()
+        places = (np.linspace(0, n - _RUN, runs).astype(int)[:, None] + np.arange(_RUN)).ravel()
     rows = np.stack([places, np.minimum(places + 1, n - 1)])
     own, following = values[:, rows if order is None else order[rows]].astype(float).swapaxes(0, 1)
     steps = np.abs(following - own)
-    return Sample(np.where(np.reshape(by_step, (-1, 1)), steps, own), steps)
+    return SampledValues(np.where(np.reshape(by_step, (-1, 1)), steps, own), steps)
 
 
 @saved_as("fingerprints")

@@ -17,9 +17,8 @@ from sklearn.preprocessing import StandardScaler
 
 from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.archive import codec, container
-from vicinal.archive import names as foreign
 from vicinal.archive.container import ModelFileError
-from vicinal.archive.names import NAMES, saved_as
+from vicinal.archive.names import NAMES, from_skops, saved_as, to_skops
 from vicinal.context import Pyramid, Window
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
@@ -144,7 +143,7 @@ def test_a_subclass_comes_back_whole_and_names_no_private_module(blobs, tmp_path
 def test_a_subclass_gets_the_settings_that_were_added_since():
     earlier = Mine()
     del earlier.scaling
-    assert foreign.loaded(foreign.dumped(earlier), "Mine", find).scaling == "auto"
+    assert from_skops(to_skops(earlier), "Mine", find).scaling == "auto"
 
 
 def test_a_model_without_stored_levels_keeps_its_names_and_its_scaling():

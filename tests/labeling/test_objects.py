@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from vicinal import ObjectLabeler
 from vicinal.features import FilterBank
-from vicinal.labeling.objects.candidates import BACKGROUND, CONTACT, CORE, EDGE, annotated
+from vicinal.labeling.objects.candidates import BACKGROUND, CONTACT, CORE, EDGE, numbers_and_zones
 from vicinal.labeling.pixels import scenes as images
 from vicinal.lattice import geometry, numbering
 from vicinal.lattice.geometry import Geometry
@@ -138,6 +138,6 @@ def test_bad_masks_are_refused(model, change, settings, message):
 def test_zones_of_two_touching_squares():
     numbers = np.zeros((1, 11, 20), int)
     numbers[0, 1:10, 1:10], numbers[0, 1:10, 10:19] = 70_000, 5
-    zones = annotated(numbers, numbers >= 0, Geometry(2)).zones[0, 5]
+    zones = numbers_and_zones(numbers, numbers >= 0, Geometry(2))[1][0, 5]
     half = [BACKGROUND, EDGE, EDGE, *[CORE] * 5, CONTACT, CONTACT]
     assert zones.tolist() == half + half[::-1]

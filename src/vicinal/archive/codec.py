@@ -1,4 +1,4 @@
-"""An estimator to JSON and raw arrays, and back.
+"""Writes an estimator as JSON and raw arrays, and reads it back.
 
 Only classes that have a saved name are rebuilt, each through its constructor. Anything else is
 stored by skops, and is opened only if the user trusts the file.
@@ -17,14 +17,40 @@ from typing import Any
 import numpy as np
 
 from vicinal.archive import format1
-from vicinal.archive import names as foreign
 from vicinal.archive.container import ModelFileError, read_members, reporting_damage, write_members
-from vicinal.archive.names import Finder, SavedName, saved_name
+from vicinal.archive.names import Finder, SavedName, from_skops, saved_name, to_skops
 
 _MODEL = "model.json"
 
 
+def write(path: str | PathLike[str], model: Any) -> None:
+    """Save an estimator's settings, and the fitted attributes that its ``_STATE`` lists."""
+    encoder, unfitted = _Encoder(), copy(model)
+    for attribute in (*model._STATE.values(), "_cache"):  # skops would store a subclass's too
+        vars(unfitted).pop(attribute, None)
+    state = {name: encoder.encode(getattr(model, each)) for name, each in model._STATE.items()}
+    text = json.dumps({"estimator": encoder.encode(unfitted), "state": state})
+    write_members(Path(path), {_MODEL: text.encode(), **encoder.members})
+
+
+def read(path: Path, trust: bool, find: Finder) -> tuple[Any, int]:
+    """Return the estimator, which is yet to be checked as a whole, and the file's format."""
+    members, version = read_members(path)
+    with reporting_damage(path):
+        tree = json.loads(members[_MODEL])
+        if version == 1:
+            tree = format1.migrated(tree, members, find)
+        decoder = _Decoder(path, members, trust, find)
+        model = decoder.decode(tree["estimator"])
+        for name, attribute in model._STATE.items():
+            if name in tree["state"] or not hasattr(model, attribute):  # else it has a default
+                setattr(model, attribute, decoder.decode(tree["state"][name]))
+        return model, version
+
+
 class _Encoder:
+    """Turns values into JSON, and collects the ``members`` that hold their arrays."""
+
     def __init__(self) -> None:
         self.members: dict[str, bytes] = {}
 
@@ -66,7 +92,7 @@ class _Encoder:
         return {"name": saved.name, "fields": fields}
 
     def _foreign(self, value: Any) -> Any:
-        member = self._member("skops", foreign.dumped(value))
+        member = self._member("skops", to_skops(value))
         return {"skops": member, "class": type(value).__name__}
 
     def _array(self, array: np.ndarray) -> Any:
@@ -78,6 +104,8 @@ class _Encoder:
 
 
 class _Decoder:
+    """Reverses `_Encoder`. It must expect any JSON, since the file may be damaged."""
+
     def __init__(self, path: Path, members: dict[str, bytes], trust: bool, find: Finder) -> None:
         self.path, self.members, self.trust, self.find = path, members, trust, find
 
@@ -112,13 +140,13 @@ class _Decoder:
         return node
 
     def _rebuild(self, saved: SavedName, fields: Mapping[str, Any]) -> Any:
-        kind, fields = saved.load(), {saved.renamed.get(k, k): v for k, v in fields.items()}
-        accepted = signature(kind).parameters
-        # Another library's class may have dropped a setting since; our own never do.
-        strict = kind.__module__.startswith("vicinal.") or any(
-            each.kind is each.VAR_KEYWORD for each in accepted.values()
-        )
-        return kind(**{k: self.decode(v) for k, v in fields.items() if strict or k in accepted})
+        cls, fields = saved.load(), {saved.renamed.get(k, k): v for k, v in fields.items()}
+        accepted = signature(cls).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in accepted.values())
+        if not takes_any and not cls.__module__.startswith("vicinal."):
+            # Another library's class may have dropped a setting since; our own never do.
+            fields = {name: value for name, value in fields.items() if name in accepted}
+        return cls(**{name: self.decode(value) for name, value in fields.items()})
 
     def _foreign(self, name: str, data: bytes) -> Any:
         if not self.trust:
@@ -127,34 +155,9 @@ class _Decoder:
                 "code. If you trust the file's source, use load(path, trust=True) or --trust."
             )
         try:
-            return foreign.loaded(data, name, self.find)
+            return from_skops(data, name, self.find)
         except (ImportError, AttributeError) as error:
             raise ModelFileError(
                 f"{self.path} holds a {name} whose code can't be found ({error}). Install or "
                 "import it first."
             ) from error
-
-
-def write(path: str | PathLike[str], model: Any) -> None:
-    """Save an estimator's settings, and the attributes that its ``_STATE`` has by their names."""
-    encoder, unfitted = _Encoder(), copy(model)
-    for attribute in (*model._STATE.values(), "_cache"):  # skops would store a subclass's too
-        vars(unfitted).pop(attribute, None)
-    state = {name: encoder.encode(getattr(model, each)) for name, each in model._STATE.items()}
-    text = json.dumps({"estimator": encoder.encode(unfitted), "state": state})
-    write_members(Path(path), {_MODEL: text.encode(), **encoder.members})
-
-
-def read(path: Path, trust: bool, find: Finder) -> tuple[Any, int]:
-    """Return the estimator, which is yet to be checked as a whole, and the file's format."""
-    members, version = read_members(path)
-    with reporting_damage(path):
-        tree = json.loads(members[_MODEL])
-        if version == 1:
-            tree = format1.migrated(tree, members, find)
-        decoder = _Decoder(path, members, trust, find)
-        model = decoder.decode(tree["estimator"])
-        for name, attribute in model._STATE.items():
-            if name in tree["state"] or not hasattr(model, attribute):  # else it has a default
-                setattr(model, attribute, decoder.decode(tree["state"][name]))
-        return model, version

@@ -18,7 +18,7 @@ MOST_BYTES = 2 * 2**30
 MOST_JSON_BYTES = 64 * 2**20
 _MOST_MEMBERS = 50_000
 _HEADER = "header.json"
-_FIRST_NAME = 30  # bytes into a zip
+_FIRST_NAME = 30  # where a zip has the name of its first member
 # Whatever the standard library and our own checks raise on bytes that aren't what they should be.
 _DAMAGE = (
     BadZipFile,
@@ -43,6 +43,44 @@ class NoModelError(ModelFileError):
     """A file of another format, given in place of a model."""
 
 
+def write_members(path: Path, members: Mapping[str, bytes]) -> None:
+    _check_sizes(path, {name: len(data) for name, data in members.items()})
+    header = {"format": FORMAT, "vicinal": __version__, "sha256": _digest(members)}
+    with replacing(path) as draft, ZipFile(draft, "w") as archive:
+        for name, data in {_HEADER: json.dumps(header).encode(), **members}.items():
+            # A ZipInfo has a fixed date, so that equal models make equal files.
+            archive.writestr(ZipInfo(name), data, ZIP_DEFLATED)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Return the file's ``format`` version, and the version of ``vicinal`` that wrote it."""
+    with _opened(Path(path)) as (_, header):
+        return {"format": header["format"], "vicinal": str(header["vicinal"])}
+
+
+def read_members(path: Path) -> tuple[dict[str, bytes], int]:
+    """Return the members, and the file's format."""
+    with _opened(path) as (archive, header):
+        members = {name: _read(archive, name) for name in set(archive.namelist()) - {_HEADER}}
+        if _digest(members) != header["sha256"]:
+            raise ValueError("its contents have changed since it was saved")
+        return members, header["format"]
+
+
+@contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong inside as damage to the file."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except _DAMAGE as error:
+        raise ModelFileError(
+            f"{path} is damaged, or is no Vicinal model ({error}). Copy it again from its source, "
+            "or fit the model again."
+        ) from error
+
+
 def _digest(members: Mapping[str, bytes]) -> str:
     digest = hashlib.sha256()
     for name in sorted(members):
@@ -58,28 +96,6 @@ def _check_sizes(path: Path, sizes: Mapping[str, int]) -> None:
             f"{path} is too large for a model file: unpacked, it may hold {MOST_BYTES >> 20} MiB, "
             f"of which {MOST_JSON_BYTES >> 20} MiB text. Fit fewer or smaller trees."
         )
-
-
-def write_members(path: Path, members: Mapping[str, bytes]) -> None:
-    _check_sizes(path, {name: len(data) for name, data in members.items()})
-    header = {"format": FORMAT, "vicinal": __version__, "sha256": _digest(members)}
-    with replacing(path) as draft, ZipFile(draft, "w") as archive:
-        for name, data in {_HEADER: json.dumps(header).encode(), **members}.items():
-            # A ZipInfo has a fixed date, so that equal models make equal files.
-            archive.writestr(ZipInfo(name), data, ZIP_DEFLATED)
-
-
-@contextmanager
-def reporting_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ModelFileError:
-        raise
-    except _DAMAGE as error:
-        raise ModelFileError(
-            f"{path} is damaged, or is no Vicinal model ({error}). Copy it again from its source, "
-            "or fit the model again."
-        ) from error
 
 
 @contextmanager
@@ -114,18 +130,3 @@ def _read(archive: ZipFile, name: str) -> bytes:
         raise ValueError("it uses an unknown compression")
     with archive.open(member) as file:
         return file.read(member.file_size)  # never more than was declared and checked
-
-
-def read_header(path: Path) -> dict[str, Any]:
-    """Return the file's ``format`` version, and the version of ``vicinal`` that wrote it."""
-    with _opened(Path(path)) as (_, header):
-        return {"format": header["format"], "vicinal": str(header["vicinal"])}
-
-
-def read_members(path: Path) -> tuple[dict[str, bytes], int]:
-    """Return the members, and the file's format."""
-    with _opened(path) as (archive, header):
-        members = {name: _read(archive, name) for name in set(archive.namelist()) - {_HEADER}}
-        if _digest(members) != header["sha256"]:
-            raise ValueError("its contents have changed since it was saved")
-        return members, header["format"]

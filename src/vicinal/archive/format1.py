@@ -1,8 +1,15 @@
-"""Format 1 as format 2. It named private classes, and counted planes instead of naming them."""
+"""What only the first release's files need: their conversion to format 2, and their scaling.
+
+Format 1 named private classes, and numbered its planes. Naming those takes a scene to lay the
+stages out on, so `labeling.fitted` does that once the file has been read.
+"""
 
 from contextlib import suppress
 from functools import partial
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vicinal.archive.names import OURS, Finder, moved, public_home
 
@@ -96,3 +103,25 @@ def _new_home(find: Finder, module: str, name: str) -> tuple[str, str]:
         return OURS, find(_NAMES.get(name, name)).name
     # Else it is private: a labeler's subclass was stored with a second copy of its state.
     return (home, name) if (home := public_home(module, name)) else ("types", "SimpleNamespace")
+
+
+class Moments:
+    """The levels by which a model without an `ImageScaling` scales one image.
+
+    They come from sampled ``values`` (n_channels, n), unmoved by a few hot or dead pixels.
+    """
+
+    def __init__(self, values: NDArray) -> None:
+        moments = []
+        for channel in values:
+            valid = channel[~np.isnan(channel)].astype(np.float64)
+            valid = valid if len(valid) else np.zeros(1)
+            tame = np.clip(valid, *np.quantile(valid, [0.001, 0.999]))
+            moments.append((tame.mean(), tame.std() or valid.std() or 1.0))
+        self.mean, self.spread = np.array(moments, np.float32).T.reshape(2, -1, 1, 1, 1)
+        brightest = values.max(axis=0)
+        brightest = brightest[brightest > 0]
+        self.white = float(np.quantile(brightest, 0.99)) if len(brightest) else 1.0
+
+    def standardized(self, channels: NDArray) -> NDArray:
+        return (channels - self.mean) / (4 * self.spread)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields
 from functools import partial
 from inspect import signature
 from io import BytesIO
@@ -16,13 +16,13 @@ T = TypeVar("T", bound=type)
 OURS = "vicinal"  # in place of a module, beside a saved name
 _SCHEMA = "schema.json"
 
-# Takes a module and a name in it, and gives those to use instead.
-Mover = Callable[[str, str], tuple[str, str]]
-
 
 @dataclass(frozen=True)
 class SavedName:
-    """The ``name`` of the class that ``load`` gives, and its ``renamed`` fields by their names."""
+    """A class's ``name`` in a file. ``load`` returns the class, which may have to be imported.
+
+    ``renamed`` maps a field's name in the file to its name in the class.
+    """
 
     name: str
     class_name: str
@@ -31,7 +31,7 @@ class SavedName:
 
     def fields_of(self, value: Any) -> dict[str, Any]:
         """Return a dataclass's fields, or an estimator's settings."""
-        if not is_dataclass(value):
+        if hasattr(value, "get_params"):
             return value.get_params(deep=False)
         in_file = {attribute: name for name, attribute in self.renamed.items()}
         return {in_file.get(f.name, f.name): getattr(value, f.name) for f in fields(value)}
@@ -49,25 +49,27 @@ def saved_as(name: str, /, **renamed: str) -> Callable[[T], T]:
     Opening a file calls the constructor with whatever the file says, so that must check it.
     """
 
-    def register(kind: T) -> T:
-        NAMES[name] = SavedName(name, kind.__name__, lambda: kind, renamed)
-        return kind
+    def register(cls: T) -> T:
+        NAMES[name] = SavedName(name, cls.__name__, lambda: cls, renamed)
+        return cls
 
     return register
 
 
-def saved_name(kind: type) -> SavedName | None:
+def saved_name(cls: type) -> SavedName | None:
     """Find a class's own name. A subclass has none."""
-    alike = (each for each in NAMES.values() if each.class_name == kind.__name__)
-    return next((each for each in alike if each.load() is kind), None)
+    alike = (each for each in NAMES.values() if each.class_name == cls.__name__)
+    return next((each for each in alike if each.load() is cls), None)
 
 
-def dumped(value: Any) -> bytes:
+def to_skops(value: Any) -> bytes:
+    """Store any object, with our own classes in it under their saved names."""
     skops = import_extra("skops.io", "skops", f"Saving a model with {type(value).__name__}")
     return moved(skops.dumps(value), _to_saved_name)
 
 
-def loaded(data: bytes, name: str, find: Finder) -> Any:
+def from_skops(data: bytes, name: str, find: Finder) -> Any:
+    """Rebuild an object of the class ``name``. This trusts the data."""
     skops = import_extra("skops.io", "skops", f"Opening a model with {name}")
     data = moved(data, partial(_to_class, find))
     value = skops.loads(data, trusted=skops.get_untrusted_types(data=data))
@@ -79,8 +81,8 @@ def loaded(data: bytes, name: str, find: Finder) -> Any:
     return value
 
 
-def moved(data: bytes, move: Mover) -> bytes:
-    """Rewrite where a skops file looks for the things of our package."""
+def moved(data: bytes, move: Callable[[str, str], tuple[str, str]]) -> bytes:
+    """Rewrite the module and the name under which a skops file looks for each of our classes."""
 
     def rewritten(node: dict[str, Any]) -> dict[str, Any]:
         module = node.get("__module__")
@@ -110,5 +112,5 @@ def _to_saved_name(module: str, name: str) -> tuple[str, str]:
 
 
 def _to_class(find: Finder, module: str, name: str) -> tuple[str, str]:
-    kind = find(name).load() if module == OURS else None
-    return (kind.__module__, kind.__name__) if kind else (module, name)
+    cls = find(name).load() if module == OURS else None
+    return (cls.__module__, cls.__name__) if cls else (module, name)

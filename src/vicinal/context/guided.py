@@ -1,6 +1,7 @@
 """Contexts that follow the input: class maps averaged within its regions, or by appearance."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial, reduce
 from math import prod
 from typing import Self
@@ -27,8 +28,103 @@ _WINDOWS = {1: 1024, 2: 128, 3: 16}
 _FEWEST_SAMPLES = 512  # in a cell, each of which has a whole cube of bins
 
 
+@saved_as("Appearance")
+@dataclass(eq=False, repr=False)
+class Appearance(BuiltInContext):
+    """Each class's mean probability over the samples nearby that look the same.
+
+    A model can't know the color of the next horse. But if most of the brown around a pixel is
+    taken for horse, then the rest of that brown probably is too. Looks are binned by the input's
+    three leading principal components or, with one channel, by its value, local mean and local
+    contrast.
+
+    Parameters
+    ----------
+    bins : int, default=16
+        The number of bins along each of the three. Neighboring bins share their evidence.
+    window : float, optional
+        Evidence is pooled in cells of this side, and interpolated between them. By default 1024
+        rows, 128 pixels or 16 voxels.
+    """
+
+    bins: int = 16
+    _: KW_ONLY
+    window: float | None = None
+
+    def reach(self) -> float:
+        """Return one and a half windows."""
+        return 1.5 * (self.window or 0)
+
+    def _resolved(self, ndim: int, reach: float) -> Self:
+        window = _WINDOWS[ndim] if self.window is None else self.window
+        number("window", window, 1, 16 * _WINDOWS[ndim])
+        return self._copy().set_params(window=window)
+
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
+        bins = whole_number("bins", self.bins, 2, 40)
+        looks = looks_of(inputs, bins)
+        # Only a model that was saved without a window lacks one. It pools the whole input.
+        field = (
+            MeanByBin(looks, maps.field, bins)
+            if self.window is None
+            else _MeanNearby(looks, maps.field, bins, _cell(maps.geometry, self.window))
+        )
+        return [Planes("appearance", field, kind="probability")]
+
+
+@saved_as("EdgeAware")
+@dataclass(eq=False, repr=False)
+class EdgeAware(BuiltInContext):
+    """The class maps through a guided filter, with the input as the guide.
+
+    In a Gaussian window around each sample, a map is fitted as a linear function of the input, and
+    that function's value is the feature. So evidence spreads to neighbors that look alike. An
+    input with several channels guides by its three leading principal components.
+
+    Parameters
+    ----------
+    sigmas : sequence of float, default=(4, 8, 16)
+        The windows' standard deviations, in samples.
+    contrast : float, default=0.1
+        Differences well below this, in standard deviations of the input, don't count as edges.
+    """
+
+    sigmas: Sequence[float] = (4, 8, 16)
+    _: KW_ONLY
+    contrast: float = 0.1
+
+    def reach(self) -> float:
+        """Return two of the widest window's standard deviations."""
+        return 2 * max(numbers("sigmas", self.sigmas, 0.5, 1024), default=0)
+
+    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
+        guide, geometry = inputs.components, maps.geometry
+        ridge = number("contrast", self.contrast, 0.01, 100) ** 2
+
+        def with_products(planes: Field) -> ScaleSpace:
+            count = planes.count * (1 + guide.count)
+            return ScaleSpace(pointwise(guidance.with_products, [planes, guide], count), geometry)
+
+        own = inputs.shared("guide moments", partial(with_products, guide))
+        joint = with_products(maps.field)
+
+        def inverse_at(sigma: float) -> Field:
+            invert = partial(guidance.precisions, ridge=ridge)
+            return Cached(pointwise(invert, [own.at(sigma)[0]], own.field.count), optional=True)
+
+        layout = []
+        for sigma in numbers("sigmas", self.sigmas, 0.5, 1024):
+            moments, grid = joint.at(sigma)
+            inverse = inputs.shared(("guide inverse", sigma, ridge), partial(inverse_at, sigma))
+            lines = pointwise(guidance.regress, [moments, inverse], moments.count)
+            spread = [Expanded(lines, grid, guide.shape), guide]
+            filtered = pointwise(guidance.evaluate, spread, maps.field.count)
+            layout.append(Planes(f"edge-aware, sigma {sigma:g}", filtered, kind="probability"))
+        return layout
+
+
 def looks_of(inputs: Inputs, bins: int) -> Field:
-    """Return the number of each sample's bin, in a cube with ``bins`` along each side."""
+    """Number each sample by its appearance: its bin in a cube with ``bins`` along each side."""
     return inputs.shared(("looks", bins), partial(_numbered_looks, inputs, bins))
 
 
@@ -109,56 +205,16 @@ class MeanByBin(Field):
         return self.means.take(self.inputs[0].read(box)[0], axis=1, mode="clip")
 
 
-@saved_as("Appearance")
-class Appearance(BuiltInContext):
-    """Each class's mean probability over the samples nearby that look the same.
-
-    A model can't know the color of the next horse. But if most of the brown around a pixel is
-    taken for horse, then the rest of that brown probably is too. Looks are binned by the input's
-    three leading principal components or, with one channel, by its value, local mean and local
-    contrast.
-
-    Parameters
-    ----------
-    bins : int, default=16
-        The number of bins along each of the three. Neighboring bins share their evidence.
-    window : float, optional
-        Evidence is pooled in cells of this side, and interpolated between them. By default 1024
-        rows, 128 pixels or 16 voxels.
-    """
-
-    def __init__(self, bins: int = 16, *, window: float | None = None) -> None:
-        self.bins = bins
-        self.window = window
-
-    def reach(self) -> float:
-        """Return one and a half windows."""
-        return 1.5 * (self.window or 0)
-
-    def _resolved(self, ndim: int, reach: float) -> Self:
-        window = _WINDOWS[ndim] if self.window is None else self.window
-        number("window", window, 1, 16 * _WINDOWS[ndim])
-        return self._copy().set_params(window=window)
-
-    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
-        bins = whole_number("bins", self.bins, 2, 40)
-        looks = looks_of(inputs, bins)
-        # Only a model that was saved without a window lacks one. It pools the whole input.
-        field = (
-            MeanByBin(looks, maps.field, bins)
-            if self.window is None
-            else _MeanNearby(looks, maps.field, bins, _cell(maps.geometry, self.window))
-        )
-        return [Planes("appearance", field, kind="probability")]
-
-
 def _cell(geometry: Geometry, window: float) -> Shape:
+    """Return the shape of a cell, grown until it holds enough samples."""
     window = number("window", window, 1, 2**20)
     cell = tuple(max(round(side), 1) for side in geometry.samples(window))
     return cell if prod(cell) >= _FEWEST_SAMPLES else _cell(geometry, 1.25 * window)
 
 
 class _MeanNearby(Field):
+    """The mean of the maps over the samples of the same bin, pooled in cells of one shape."""
+
     def __init__(self, looks: Field, maps: Field, bins: int, cell: Shape) -> None:
         super().__init__(maps.count, maps.shape, [looks, maps])
         self.bins, self.cell = bins, cell
@@ -167,9 +223,8 @@ class _MeanNearby(Field):
         firsts, lasts, cells, weights = [], [], [], []
         for side, size, length in zip(box, self.cell, self.shape, strict=True):
             # In cells, from the first one's center. The outermost halves have one cell only.
-            at = ((np.arange(side.start, side.stop) + 0.5) / size - 0.5).clip(
-                0, (length - 1) // size
-            )
+            at = (np.arange(side.start, side.stop) + 0.5) / size - 0.5
+            at = at.clip(0, (length - 1) // size)
             lower = at.astype(np.int64)
             firsts.append(int(lower[0]) * size)
             lasts.append((int(np.ceil(at[-1])) + 1) * size - 1)
@@ -181,53 +236,3 @@ class _MeanNearby(Field):
         return pooled_by_look(
             looks[0], maps, self.bins, self.cell, corner, tuple(cells), tuple(weights)
         )
-
-
-@saved_as("EdgeAware")
-class EdgeAware(BuiltInContext):
-    """The class maps through a guided filter, with the input as the guide.
-
-    In a Gaussian window around each sample, a map is fitted as a linear function of the input, and
-    that function's value is the feature. So evidence spreads to neighbors that look alike. An
-    input with several channels guides by its three leading principal components.
-
-    Parameters
-    ----------
-    sigmas : sequence of float, default=(4, 8, 16)
-        The windows' standard deviations, in samples.
-    contrast : float, default=0.1
-        Differences well below this, in standard deviations of the input, don't count as edges.
-    """
-
-    def __init__(self, sigmas: Sequence[float] = (4, 8, 16), *, contrast: float = 0.1) -> None:
-        self.sigmas = sigmas
-        self.contrast = contrast
-
-    def reach(self) -> float:
-        """Return two of the widest window's standard deviations."""
-        return 2 * max(numbers("sigmas", self.sigmas, 0.5, 1024), default=0)
-
-    def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
-        guide, geometry = inputs.components, maps.geometry
-        ridge = number("contrast", self.contrast, 0.01, 100) ** 2
-
-        def with_products(planes: Field) -> ScaleSpace:
-            count = planes.count * (1 + guide.count)
-            return ScaleSpace(pointwise(guidance.with_products, [planes, guide], count), geometry)
-
-        own = inputs.shared("guide moments", partial(with_products, guide))
-        joint = with_products(maps.field)
-
-        def inverse_at(sigma: float) -> Field:
-            invert = partial(guidance.precisions, ridge=ridge)
-            return Cached(pointwise(invert, [own.at(sigma)[0]], own.field.count), optional=True)
-
-        layout = []
-        for sigma in numbers("sigmas", self.sigmas, 0.5, 1024):
-            moments, grid = joint.at(sigma)
-            inverse = inputs.shared(("guide inverse", sigma, ridge), partial(inverse_at, sigma))
-            lines = pointwise(guidance.regress, [moments, inverse], moments.count)
-            spread = [Expanded(lines, grid, guide.shape), guide]
-            filtered = pointwise(guidance.evaluate, spread, maps.field.count)
-            layout.append(Planes(f"edge-aware, sigma {sigma:g}", filtered, kind="probability"))
-        return layout

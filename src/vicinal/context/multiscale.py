@@ -1,6 +1,7 @@
 """Contexts that read the class maps over a range of scales. The first three are the thesis's."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from itertools import product
 from math import floor, log
@@ -20,17 +21,12 @@ from vicinal.settings import number, numbers, whole_number
 
 _LONGEST_STEP = 2**16
 _MOST_DISPLACEMENTS = 10_000
-_MOST_SCALES = 8
-
-
-@lru_cache(maxsize=32)
-def _cube(radius: int, ndim: int) -> NDArray:
-    if (2 * radius + 1) ** ndim > _MOST_DISPLACEMENTS:
-        raise InputError(f"A radius of {radius} makes too many features. Use more scales instead.")
-    return np.array(list(product(range(-radius, radius + 1), repeat=ndim)))
+_MOST_TRAILING_SCALES = 8
 
 
 class _Displaced(BuiltInContext):
+    """Reads the maps at each of its displacements, times each of its steps."""
+
     radius: int
     displacements: ArrayLike | None
 
@@ -71,6 +67,7 @@ class _Displaced(BuiltInContext):
 
 
 @saved_as("Window")
+@dataclass(eq=False, repr=False)
 class Window(_Displaced):
     """The class maps at the neighboring samples, unblurred: plain stacked sequential learning.
 
@@ -89,9 +86,9 @@ class Window(_Displaced):
            [1. , 0.5, 0.5]], dtype=float32)
     """
 
-    def __init__(self, radius: int = 3, *, displacements: ArrayLike | None = None) -> None:
-        self.radius = radius
-        self.displacements = displacements
+    radius: int = 3
+    _: KW_ONLY
+    displacements: ArrayLike | None = None
 
     def _steps(self) -> list[float]:
         return [1.0]
@@ -101,11 +98,17 @@ class Window(_Displaced):
         return [Planes("context, window", maps.field, FULL, offsets, "probability")]
 
 
+@dataclass(eq=False, repr=False)
 class _Scaled(_Displaced):
-    gamma: float
-    scales: int | None
-    first_scale: int
-    blur: float
+    """Reads the maps at steps that grow by ``gamma``. A subclass says how each is blurred."""
+
+    gamma: float = 2
+    scales: int | None = None
+    radius: int = 1
+    _: KW_ONLY
+    displacements: ArrayLike | None = None
+    blur: float = 0.5
+    first_scale: int = 1
 
     def _steps(self) -> list[float]:
         if self.scales is None:
@@ -115,9 +118,8 @@ class _Scaled(_Displaced):
             )
         gamma = number("gamma", self.gamma, 1.01, _LONGEST_STEP)
         first = whole_number("first_scale", self.first_scale, 1, 32)
-        steps = [
-            gamma ** (first - 1 + s) for s in range(whole_number("scales", self.scales, 1, 32))
-        ]
+        count = whole_number("scales", self.scales, 1, 32)
+        steps = [gamma ** (first - 1 + s) for s in range(count)]
         number("The longest step, gamma ** (scales - 1),", steps[-1], 1, _LONGEST_STEP)
         return steps
 
@@ -150,6 +152,7 @@ class _Scaled(_Displaced):
 
 
 @saved_as("MultiScale")
+@dataclass(eq=False, repr=False, kw_only=True)
 class MultiScale(_Scaled):
     """The class maps, blurred and read ever farther away: the thesis's multi-resolution context.
 
@@ -181,24 +184,7 @@ class MultiScale(_Scaled):
     (63, 576.0, 64.0)
     """
 
-    def __init__(
-        self,
-        gamma: float = 2,
-        scales: int | None = None,
-        radius: int = 1,
-        *,
-        displacements: ArrayLike | None = None,
-        blur: float = 0.5,
-        first_scale: int = 1,
-        exact: bool = False,
-    ) -> None:
-        self.gamma = gamma
-        self.scales = scales
-        self.radius = radius
-        self.displacements = displacements
-        self.blur = blur
-        self.first_scale = first_scale
-        self.exact = exact
+    exact: bool = False
 
     def _scale(self, maps: ScaleSpace, step: float, sigma: float) -> tuple[Field, Grid]:
         if self.exact:
@@ -207,6 +193,7 @@ class MultiScale(_Scaled):
 
 
 @saved_as("Pyramid")
+@dataclass(eq=False, repr=False, kw_only=True)
 class Pyramid(_Scaled):
     """Like `MultiScale`, but each blurred map is kept only at every step-th sample.
 
@@ -218,31 +205,13 @@ class Pyramid(_Scaled):
         Interpolate linearly between the kept samples, which removes the blocks.
     """
 
-    def __init__(
-        self,
-        gamma: float = 2,
-        scales: int | None = None,
-        radius: int = 1,
-        *,
-        displacements: ArrayLike | None = None,
-        blur: float = 0.5,
-        first_scale: int = 1,
-        interpolate: bool = False,
-    ) -> None:
-        self.gamma = gamma
-        self.scales = scales
-        self.radius = radius
-        self.displacements = displacements
-        self.blur = blur
-        self.first_scale = first_scale
-        self.interpolate = interpolate
+    interpolate: bool = False
 
     def _scale(self, maps: ScaleSpace, step: float, sigma: float) -> tuple[Field, Grid]:
         stride = tuple(max(int(each + 0.5), 1) for each in maps.geometry.samples(step))
         level = blurred(maps.field, maps.geometry.samples(sigma), stride)
-        return Cached(level) if max(stride) > 1 else level, Grid(
-            stride, blocky=not self.interpolate
-        )
+        grid = Grid(stride, blocky=not self.interpolate)
+        return (Cached(level) if max(stride) > 1 else level), grid
 
     def _offsets(
         self, geometry: Geometry, grid: Grid, displacements: NDArray, step: float
@@ -250,20 +219,16 @@ class Pyramid(_Scaled):
         return Geometry(geometry.ndim).offsets(displacements, 1) * grid.stride
 
 
-def trailing_mean(field: Field, length: int) -> Field:
-    """Return the mean of each row and those before it, ``length`` in all."""
-    one = np.ones(1, np.float32)
-    weights = one, one, np.full(length, 1 / length, np.float32)
-    return Filtered(field, weights, (0, 0, 1 - length), (1, 1, 1), field.shape)
-
-
 @saved_as("Trailing")
+@dataclass(eq=False, repr=False)
 class Trailing(BuiltInContext):
-    """Means of the class maps over 1, 2, 4 … rows, which end at most ``ahead`` rows from here."""
+    """Means of the class maps over 1, 2, 4 … rows, which end at most ``ahead`` rows from here.
 
-    def __init__(self, ahead: int = 0, scales: int | None = None) -> None:
-        self.ahead = ahead
-        self.scales = scales
+    It is the context of live models, and is not public.
+    """
+
+    ahead: int = 0
+    scales: int | None = None
 
     def reach(self) -> float:
         return 3 * self._lengths()[-1]
@@ -272,7 +237,7 @@ class Trailing(BuiltInContext):
         return [2**s for s in range(whole_number("scales", self.scales, 1, 16))]
 
     def _resolved(self, ndim: int, reach: float) -> Self:
-        scales = int(np.clip(np.log2(max(reach, 1)), 1, _MOST_SCALES))
+        scales = int(np.clip(np.log2(max(reach, 1)), 1, _MOST_TRAILING_SCALES))
         return self._copy().set_params(scales=self.scales or scales)
 
     def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
@@ -286,6 +251,7 @@ class Trailing(BuiltInContext):
 
 
 @saved_as("Ridges")
+@dataclass(eq=False, repr=False)
 class Ridges(BuiltInContext):
     """The eigenvalues of each class map's Hessian, for images and volumes.
 
@@ -297,8 +263,7 @@ class Ridges(BuiltInContext):
         The scales, in samples.
     """
 
-    def __init__(self, sigmas: Sequence[float] = (2, 4)) -> None:
-        self.sigmas = sigmas
+    sigmas: Sequence[float] = (2, 4)
 
     def reach(self) -> float:
         """Return two of the widest scale's standard deviations."""
@@ -314,3 +279,17 @@ class Ridges(BuiltInContext):
             name = f"ridges, sigma {sigma:g}"
             layout.append(Planes(name, field, grid, kind="curvature", pools="contrast"))
         return layout
+
+
+def trailing_mean(field: Field, length: int) -> Field:
+    """Return the mean of each row and those before it, ``length`` in all."""
+    one = np.ones(1, np.float32)
+    weights = one, one, np.full(length, 1 / length, np.float32)
+    return Filtered(field, weights, (0, 0, 1 - length), (1, 1, 1), field.shape)
+
+
+@lru_cache(maxsize=32)
+def _cube(radius: int, ndim: int) -> NDArray:
+    if (2 * radius + 1) ** ndim > _MOST_DISPLACEMENTS:
+        raise InputError(f"A radius of {radius} makes too many features. Use more scales instead.")
+    return np.array(list(product(range(-radius, radius + 1), repeat=ndim)))

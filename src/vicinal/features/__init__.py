@@ -1,8 +1,15 @@
-"""Features: how an image, or a line of text, becomes the numbers that every stage sees."""
+"""Features: how an image, or a line of text, becomes the numbers that every stage sees.
+
+To add features of pixels, write a `BuiltInFeatures` like `BandRatios` in filter_bank.py: its fields
+are its settings, and `_planes` lays out its planes. Give it a name in model files with `saved_as`,
+and list it below, which also lets ``--set features=`` name it. Features outside of this package
+only need `Features.transform`.
+"""
 
 from typing import TYPE_CHECKING
 
-from vicinal import late
+import lazy_loader
+
 from vicinal.features.base import Features
 from vicinal.features.descriptors import HOG, DenseSIFT, Haar
 from vicinal.features.filter_bank import BandRatios, Channels, FilterBank, LocalContrast, Position
@@ -23,4 +30,5 @@ __all__ = [
     "TextLines",
 ]
 
-__getattr__ = late.exports(__name__, {"TextLines": "text_lines"})
+# TextLines brings scikit-learn and pandas, which labeling an image does without.
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"text_lines": ["TextLines"]})

@@ -1,4 +1,4 @@
-"""The protocol that every set of pixel features follows."""
+"""The base classes of pixel features."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -41,6 +41,7 @@ class Features(Configured):
         return self._copy()
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
+        """Lay out the planes that a stage taps. Saved stages find them by their names."""
         return planes_from(self, self.transform, [image.field], image.geometry)
 
 

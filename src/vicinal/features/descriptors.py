@@ -1,6 +1,7 @@
 """The thesis's descriptors: Haar-like differences of boxes, HOG and dense SIFT."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import product
 from math import pi
@@ -29,6 +30,7 @@ _SIFT_CELLS = np.array(list(product((-1.5, -0.5, 0.5, 1.5), repeat=2)))
 
 
 @saved_as("Haar")
+@dataclass(eq=False, repr=False)
 class Haar(BuiltInFeatures):
     """Haar-like features: differences between the means of boxes in a window around the pixel.
 
@@ -49,8 +51,7 @@ class Haar(BuiltInFeatures):
     (40, 50, 27)
     """
 
-    def __init__(self, sizes: Sequence[float] = (3, 9, 27)) -> None:
-        self.sizes = sizes
+    sizes: Sequence[float] = (3, 9, 27)
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         sizes = numbers("sizes", self.sizes, 3, 512)
@@ -105,6 +106,7 @@ def _with_center_surround(patterns: NDArray, centers: NDArray) -> NDArray:
 
 
 @saved_as("HOG")
+@dataclass(eq=False, repr=False)
 class HOG(BuiltInFeatures):
     """Histograms of oriented gradients, in a block of 2 × 2 cells centered on each pixel.
 
@@ -126,9 +128,9 @@ class HOG(BuiltInFeatures):
     (40, 50, 36)
     """
 
-    def __init__(self, cell: float = 8, *, orientations: int = 9) -> None:
-        self.cell = cell
-        self.orientations = orientations
+    cell: float = 8
+    _: KW_ONLY
+    orientations: int = 9
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         cell = number("cell", self.cell, 2, 128)
@@ -141,6 +143,7 @@ class HOG(BuiltInFeatures):
 
 
 @saved_as("DenseSIFT")
+@dataclass(eq=False, repr=False)
 class DenseSIFT(BuiltInFeatures):
     """A SIFT-style descriptor at each pixel: 8 signed orientations in each of 4 × 4 cells.
 
@@ -170,8 +173,7 @@ class DenseSIFT(BuiltInFeatures):
     (40, 50, 128)
     """
 
-    def __init__(self, cell: float = 4) -> None:
-        self.cell = cell
+    cell: float = 4
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         cell = number("cell", self.cell, 2, 128)

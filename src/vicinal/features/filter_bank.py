@@ -1,8 +1,9 @@
 """The default features of a pixel: its values, its position, and filters at several scales."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
 from vicinal.features.base import BuiltInFeatures
-from vicinal.lattice.fields import Cached, Cropped, Field, Local, selected
-from vicinal.lattice.geometry import Box, Geometry, Shape, compass, extent
+from vicinal.lattice.fields import Cached, Field, Local, selected
+from vicinal.lattice.geometry import Box, compass, extent
 from vicinal.lattice.planes import CENTER, Planes
-from vicinal.lattice.scales import Derivatives, Expanded, Grid, ScaleSpace
+from vicinal.lattice.scales import Derivatives, Expanded, ScaleSpace
 from vicinal.settings import numbers
 
 _FINE = 4
@@ -23,6 +24,7 @@ _NOISE_RADIUS = 12
 
 
 @saved_as("FilterBank")
+@dataclass(eq=False, repr=False)
 class FilterBank(BuiltInFeatures):
     """The channels, and Gaussian filters of them at several scales.
 
@@ -52,24 +54,14 @@ class FilterBank(BuiltInFeatures):
         then hardly depend on where an image was cut from a larger one.
     """
 
-    def __init__(
-        self,
-        sigmas: Sequence[float] | None = None,
-        *,
-        derivatives: bool = True,
-        texture: bool = True,
-        oriented: bool = True,
-        displaced: bool = True,
-        every_stage: bool = False,
-        oversampled: bool = False,
-    ) -> None:
-        self.sigmas = sigmas
-        self.derivatives = derivatives
-        self.texture = texture
-        self.oriented = oriented
-        self.displaced = displaced
-        self.every_stage = every_stage
-        self.oversampled = oversampled
+    sigmas: Sequence[float] | None = None
+    _: KW_ONLY
+    derivatives: bool = True
+    texture: bool = True
+    oriented: bool = True
+    displaced: bool = True
+    every_stage: bool = False
+    oversampled: bool = False
 
     def _resolved(self, ndim: int, size: float) -> Self:
         if self.sigmas is not None:
@@ -78,55 +70,39 @@ class FilterBank(BuiltInFeatures):
         return self._copy().set_params(sigmas=tuple(s for s in sigmas if s <= max(size / 6, 2)))
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
-        sigmas = numbers("sigmas", self.sigmas, 0.1, 1024)
+        sigmas, geometry = numbers("sigmas", self.sigmas, 0.1, 1024), image.geometry
         early = not self.every_stage
+
+        def means(name: str, space: ScaleSpace, sigma: float, directions: Any) -> Planes:
+            around = geometry.offsets(compass(geometry.ndim), 2 * sigma)
+            return Planes(
+                f"{name}, sigma {sigma:g}",
+                *space.at(sigma, self.oversampled),
+                offsets=around if self.displaced else CENTER,
+                first_stage_only=early,
+                trial=_trial(sigma),
+                directions=directions,
+                brightens="level" if name == "smoothed" else "contrast",
+                pools=name,
+                reach=sigma,
+            )
+
         layout = [Planes("channels", image.field, first_stage_only=early, brightens="level")]
         for sigma in sigmas:
-            smooth, grid = image.at(sigma, self.oversampled)
-            layout.append(self._means("smoothed", smooth, grid, ((),), image, sigma))
+            layout.append(means("smoothed", image, sigma, ((),)))
             if self.derivatives:
-                layout += self._derivatives(smooth, grid, image, sigma, color)
+                layout += self._derivatives(image, sigma, color)
         if self.derivatives and self.texture:
             detail, grid = image.at(_TEXTURE_SIGMA)
-            steepness, directions = Derivatives(image.geometry, grid, 1).steepness(
+            steepness, directions = Derivatives(geometry, grid, 1).steepness(
                 selected(detail, slice(1)) if color else detail, self.oriented
             )
-            pooled = ScaleSpace(steepness, image.geometry)
-            layout += [
-                self._means(
-                    "texture", *pooled.at(sigma, self.oversampled), directions, image, sigma
-                )
-                for sigma in sigmas
-                if sigma >= 2
-            ]
+            texture = ScaleSpace(steepness, geometry)
+            layout += [means("texture", texture, each, directions) for each in sigmas if each >= 2]
         return layout
 
-    def _means(
-        self,
-        name: str,
-        field: Field,
-        grid: Grid,
-        directions: tuple[tuple[int, ...], ...],
-        image: ScaleSpace,
-        sigma: float,
-    ) -> Planes:
-        around = image.geometry.offsets(compass(image.geometry.ndim), 2 * sigma)
-        return Planes(
-            f"{name}, sigma {sigma:g}",
-            field,
-            grid,
-            around if self.displaced else CENTER,
-            first_stage_only=not self.every_stage,
-            trial=_trial(sigma),
-            directions=directions,
-            brightens="level" if name == "smoothed" else "contrast",
-            pools=name,
-            reach=sigma,
-        )
-
-    def _derivatives(
-        self, smooth: Field, grid: Grid, image: ScaleSpace, sigma: float, color: bool
-    ) -> Iterator[Planes]:
+    def _derivatives(self, image: ScaleSpace, sigma: float, color: bool) -> Iterator[Planes]:
+        smooth, grid = image.at(sigma, self.oversampled)
         detailed = selected(smooth, slice(1)) if color else smooth
         filters = Derivatives(image.geometry, grid, sigma)
         for name, (field, directions) in {
@@ -148,6 +124,7 @@ class FilterBank(BuiltInFeatures):
 
 
 def _trial(sigma: float) -> str:
+    """Name the out-of-fold trial that a default fit puts this scale to, if any."""
     return "wide filters" if sigma > _FINE else "medium filters" if sigma > 2 else ""
 
 
@@ -168,27 +145,29 @@ class Position(BuiltInFeatures):
     """
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
-        corner, shape = image.frame
-        box = tuple(slice(at, at + n) for at, n in zip(corner, image.field.shape, strict=True))
-        coordinates = Cropped(_Coordinates(shape, image.geometry), box)
         directions = tuple((axis,) for axis in image.geometry.axes)
-        return [Planes("position", coordinates, directions=directions, trial="position")]
+        return [Planes("position", _Coordinates(image), directions=directions, trial="position")]
 
 
 class _Coordinates(Field):
-    def __init__(self, shape: Shape, geometry: Geometry) -> None:
-        super().__init__(geometry.ndim, shape)
-        self.axes = geometry.axes
+    """Where each sample lies in the whole image, of which the ``image`` may be a crop."""
+
+    def __init__(self, image: ScaleSpace) -> None:
+        super().__init__(image.geometry.ndim, image.field.shape)
+        self.axes = image.geometry.axes
+        self.corner, self.whole = image.frame
 
     def read(self, box: Box) -> NDArray:
         out = np.empty((self.count, *extent(box)), np.float32)
         for plane, axis in zip(out, self.axes, strict=True):
-            along = (2 * np.arange(box[axis].start, box[axis].stop) + 1) / self.shape[axis] - 1
+            places = self.corner[axis] + np.arange(box[axis].start, box[axis].stop)
+            along = (2 * places + 1) / self.whole[axis] - 1
             plane[...] = along.reshape(-1, *[1] * (2 - axis))
         return out
 
 
 @saved_as("LocalContrast")
+@dataclass(eq=False, repr=False)
 class LocalContrast(BuiltInFeatures):
     """A pixel's brightness, compared with the darkest and the brightest places around it.
 
@@ -202,8 +181,7 @@ class LocalContrast(BuiltInFeatures):
         How far to look each way, in steps of the most finely spaced axis.
     """
 
-    def __init__(self, radii: Sequence[float] = (6, 24)) -> None:
-        self.radii = radii
+    radii: Sequence[float] = (6, 24)
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         if color:
@@ -244,6 +222,7 @@ def _rise(value: NDArray, low: NDArray, noise: NDArray) -> NDArray:
 
 
 @saved_as("BandRatios")
+@dataclass(eq=False, repr=False)
 class BandRatios(BuiltInFeatures):
     """Each band's share of the sum of all bands, which is the same in a darker or brighter scene.
 
@@ -253,8 +232,7 @@ class BandRatios(BuiltInFeatures):
         What a value of 0 becomes in each scaled channel. A fit fills this in.
     """
 
-    def __init__(self, black: Sequence[float] = ()) -> None:
-        self.black = black
+    black: Sequence[float] = ()
 
     def _planes(self, image: ScaleSpace, color: bool) -> list[Planes]:
         count = image.field.count

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from vicinal import late
+import lazy_loader
 
 if TYPE_CHECKING:
     from vicinal.labeling.fitted import summarize
@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 
 __all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "influences", "summarize"]
 
-__getattr__ = late.exports(
+__getattr__, _, _ = lazy_loader.attach(
     __name__,
-    {
-        "ObjectLabeler": "objects.labeler",
-        "PixelLabeler": "pixels.labeler",
-        "SequenceLabeler": "sequences.labeler",
-        "influences": "influence",
-        "summarize": "fitted",
+    submod_attrs={
+        "fitted": ["summarize"],
+        "influence": ["influences"],
+        "objects.labeler": ["ObjectLabeler"],
+        "pixels.labeler": ["PixelLabeler"],
+        "sequences.labeler": ["SequenceLabeler"],
     },
 )

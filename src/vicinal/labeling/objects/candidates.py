@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import pi
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -13,7 +13,6 @@ import skimage
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.late import pd
 from vicinal.lattice.geometry import Geometry, Shape, grown
 from vicinal.stack.scene import UNLABELED, is_labeled
 
@@ -25,18 +24,13 @@ _MOST_OVERLAP = 0.3
 _SAME = 0.8
 
 
-class Annotated(NamedTuple):
-    """A mask on the lattice (z, y, x): its objects' ``numbers`` from 1, and each sample's zone."""
-
-    numbers: NDArray
-    zones: NDArray
-
-
 def object_numbers(mask: Any, ignore_label: Any, name: str) -> tuple[NDArray, NDArray]:
     """Return a mask's objects, numbered from 1, and where it is labeled.
 
     The pieces of a mask that has just one value for all of them are numbered, with a warning.
     """
+    import pandas as pd  # slow, and not needed to predict
+
     labeled = is_labeled(mask, ignore_label)
     values = np.where(labeled, np.asarray(mask), np.zeros((), mask.dtype))
     codes, found = pd.factorize(np.append(0, values), sort=True)
@@ -57,8 +51,14 @@ def object_numbers(mask: Any, ignore_label: Any, name: str) -> tuple[NDArray, ND
     return numbers, labeled
 
 
-def annotated(numbers: NDArray, labeled: NDArray, geometry: Geometry) -> Annotated:
-    """Divide each connected object into its deeper half, the rest, and where it meets another."""
+def numbers_and_zones(
+    numbers: NDArray, labeled: NDArray, geometry: Geometry
+) -> tuple[NDArray, NDArray]:
+    """Number the connected objects of a mask (z, y, x) from 1, and find each sample's zone.
+
+    An object's core is its deeper half, its contact is where it meets another, and the rest is
+    its edge.
+    """
     numbers = skimage.measure.label(numbers)
     zones = np.where(numbers > 0, np.uint8(EDGE), np.uint8(BACKGROUND))
     ring = tuple(int(axis in geometry.axes) for axis in range(3))
@@ -75,7 +75,7 @@ def annotated(numbers: NDArray, labeled: NDArray, geometry: Geometry) -> Annotat
     cross = np.abs(np.indices(near) - np.reshape(near, (3, 1, 1, 1)) // 2).sum(axis=0) <= 1
     zones[scipy.ndimage.binary_dilation(meets, cross) & (numbers > 0)] = CONTACT
     zones[~labeled] = UNLABELED
-    return Annotated(numbers.astype(np.min_scalar_type(numbers.max())), zones)
+    return numbers.astype(np.min_scalar_type(numbers.max())), zones
 
 
 def distances(inside: NDArray, geometry: Geometry) -> NDArray:
@@ -153,7 +153,7 @@ def _cores(least: float) -> Callable[[Window], NDArray]:
     return lambda w: w.grown(w.zones[CORE] > least, w.height)
 
 
-# A model file holds these names.
+# The ways to cut the foreground into objects. A model file holds these names.
 ROUTES: dict[str, Callable[[Window], NDArray]] = {
     "connected pieces": lambda w: scipy.ndimage.label(w.foreground)[0],
     "cut at sure borders": _inside(0.5),
@@ -170,9 +170,10 @@ ROUTES: dict[str, Callable[[Window], NDArray]] = {
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Each route's object (n_routes, n) at the foreground's flat ``places`` (n,) in ``shape``.
+    """The objects that several routes propose for one foreground, numbered from 0 through all.
 
-    Candidates are numbered from 0 through all routes.
+    ``places`` (n,) are the foreground's flat indices in ``shape``, and ``owners`` (n_routes, n)
+    says which of each route's candidates a place belongs to.
     """
 
     shape: Shape
@@ -212,8 +213,9 @@ class Candidates:
         return best
 
     def traits(self, window: Window) -> NDArray:
-        """Return what a judge may go by (N_TRAITS, n_candidates). Saved judges rely on it."""
-        # Most candidates are proposed by several routes, in whole pieces of the foreground.
+        """Return the features (N_TRAITS, n_candidates) for a `Judge`. Saved ones rely on them."""
+        if not len(self.places):
+            return np.zeros((N_TRAITS, 0), np.float32)
         own = np.hstack([_traits(window, self.places, row - row.min()) for row in self.owners])
         ious = np.array([self.best_ious(row, self.sizes) for row in self.owners])
         agreement = ious.mean(axis=0), (ious > _SAME).mean(axis=0), ious.min(axis=0)

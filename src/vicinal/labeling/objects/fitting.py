@@ -1,4 +1,4 @@
-"""Choosing and learning a `Cutter`, on maps that were made without the labels in question."""
+"""Choosing how the zones are cut into objects, from the stack's out-of-fold maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesClassifier
 
-from vicinal.labeling.objects.candidates import BACKGROUND, N_TRAITS, Candidates
+from vicinal.labeling.objects.candidates import BACKGROUND, Candidates
 from vicinal.labeling.objects.predictor import Cutter, Judge
 from vicinal.lattice.fields import Cached
 from vicinal.lattice.geometry import Box, extent, starts
@@ -35,7 +35,10 @@ _WORTHLESS, _PERFECT = 0.35, 0.9
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """One window's candidates. Those that are its ``own`` count, against ``n_true`` objects."""
+    """The candidates in one window of a held-out image, and their best ``ious`` with true objects.
+
+    Windows overlap, so only a window's ``own`` candidates are scored, against its ``n_true``.
+    """
 
     fold: int
     candidates: Candidates
@@ -57,26 +60,24 @@ def with_true_share(stack: Stack, held_out: HeldOut) -> Stack:
         found, weights = held_out.learned.held_out, sample.weights / sample.chance
         odds = (found[1:].sum(axis=0) + 1e-9) / (found[0] + 1e-9)
         share = np.average(sample.truth == 0, weights=weights)
-        decision[0] = np.quantile(odds, share, weights=weights, method="inverted_cdf").clip(
-            0.1, 100
-        )
-    return replace(
-        stack, stages=(*stack.stages[:-1], replace(stage, decision=decision / decision.max()))
-    )
+        threshold = np.quantile(odds, share, weights=weights, method="inverted_cdf")
+        decision[0] = threshold.clip(0.1, 100)
+    last = replace(stage, decision=decision / decision.max())
+    return replace(stack, stages=(*stack.stages[:-1], last))
 
 
 def learn_cutter(
     stack: Stack, held_out: HeldOut, radius: float, seed: int, work: Workspace
 ) -> Cutter:
-    """Return a judge of all routes' objects, or else the best route, by the object score."""
+    """Let trees pick among all routes' candidates, unless a single route scores better."""
     plain = Cutter(radius)
     trials = _trials(plain, stack, held_out, work)
-    alone = [
-        replace(plain, routes=(name,), least=least, score=_score(trials, merits, least))
-        for index, name in enumerate(plain.routes)
-        for merits in [[each.shares * (each.candidates.routes == index) for each in trials]]
-        for least in _LEAST_SHARES
-    ]
+    alone = []
+    for index, name in enumerate(plain.routes):
+        merits = [each.shares * (each.candidates.routes == index) for each in trials]
+        for least in _LEAST_SHARES:
+            score = _score(trials, merits, least)
+            alone.append(replace(plain, routes=(name,), least=least, score=score))
     best = max(alone, key=lambda each: each.score)
     folds = sorted({each.fold for each in trials if each.own.any()})
     if sum(each.n_true for each in trials) < _FEWEST_OBJECTS or len(folds) < 2:
@@ -92,6 +93,7 @@ def learn_cutter(
 
 
 def _score(trials: Sequence[_Trial], merits: Sequence[NDArray], least: float) -> float:
+    """Return TP / (TP + FP + FN) for the candidates that these merits choose."""
     found = total = 0
     for trial, its in zip(trials, merits, strict=True):
         taken = trial.candidates.chosen(its, least)[0]
@@ -140,16 +142,11 @@ def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) ->
         def trial(boxes: tuple[Box, Box]) -> _Trial:
             window = read(boxes[1])
             candidates = Candidates.of(window, cutter.routes)
-            traits = (
-                candidates.traits(window)
-                if len(candidates.places)
-                else np.zeros((N_TRAITS, 0), np.float32)
-            )
+            traits = candidates.traits(window)
             shares = cutter.shares(candidates, scene.geometry)
             fold = held_out.data.holdouts[index].fold
-            return _Trial(
-                fold, candidates, traits, shares, *_truth(candidates, held_out, index, *boxes)
-            )
+            ious, own, n_true = _truth(candidates, held_out, index, *boxes)
+            return _Trial(fold, candidates, traits, shares, ious, own, n_true)
 
         return work.map(trial, boxes)
 
@@ -171,10 +168,8 @@ def _truth(
 
     def counts_here(centers: NDArray) -> NDArray:
         points = np.rint(centers.T).astype(int) + starts(around)
-        in_block = (
-            (points >= starts(block)) & (points < np.add(starts(block), extent(block)))
-        ).all(1)
-        return in_block & holdout.at(points)[0]
+        in_block = (points >= starts(block)) & (points < np.add(starts(block), extent(block)))
+        return in_block.all(axis=1) & holdout.at(points)[0]
 
     inside = np.flatnonzero(numbers)
     present, owner, sizes = np.unique(numbers[inside], return_inverse=True, return_counts=True)

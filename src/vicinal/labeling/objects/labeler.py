@@ -12,18 +12,17 @@ from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.familiarity import one_warning
 from vicinal.labeling.fitted import OBJECT_STATE, stack_settings
-from vicinal.labeling.objects.candidates import Annotated, annotated, object_numbers, radii
+from vicinal.labeling.objects.candidates import numbers_and_zones, object_numbers, radii
 from vicinal.labeling.objects.fitting import learn_cutter, with_true_share
 from vicinal.labeling.pixels.fitting import fit_images
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import mask_targets
 from vicinal.labeling.pixels.memory import plan_fit
 from vicinal.labeling.pixels.predictor import SceneCache
-from vicinal.labeling.pixels.scenes import ImageScene, fold_units, one_per_image, rasters
+from vicinal.labeling.pixels.scenes import fold_units, one_per_image, rasters
 from vicinal.lattice.axes import as_raster
 from vicinal.lattice.fields import Given
 from vicinal.lattice.geometry import whole
-from vicinal.lattice.raster import Raster
 from vicinal.metrics import ObjectScores
 from vicinal.settings import seed_of
 from vicinal.stack.predict import LABELS, PROBABILITIES
@@ -154,16 +153,19 @@ class ObjectLabeler(ImageLabeler):
                 "annotated another value. For strokes, fit pixels, and measure with --split."
             )
         scenes, masks = self._training_scenes(X, y, axes, spacing)
-        marked = [self._annotated(*pair) for pair in zip(scenes, masks, strict=True)]
-        sizes = np.concatenate(
-            [radii(each.numbers, s.geometry) for each, s in zip(marked, scenes, strict=True)]
-        )
-        if not len(sizes):
+        objects, zones, sizes = [], [], []
+        for scene, mask in zip(scenes, masks, strict=True):
+            values = scene.axes.of_mask().read(mask.read(), whole(scene.shape))[0]
+            numbers, labeled = object_numbers(values, self.ignore_label, mask.name)
+            numbers, its_zones = numbers_and_zones(numbers, labeled, scene.geometry)
+            objects.append(numbers[None])
+            zones.append(as_raster(its_zones, mask.name))
+            sizes += radii(numbers, scene.geometry).tolist()
+        if not sizes:
             raise InputError(f"{masks[0].name}: there is no object. Number each one from 1.")
-        zones = [as_raster(each.zones, mask.name) for each, mask in zip(marked, masks, strict=True)]
         with self._training_workspace(scenes) as work:
             targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
-            targets = replace(targets, objects=[Given(each.numbers[None]) for each in marked])
+            targets = replace(targets, objects=[Given(each) for each in objects])
             plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
             settings, units = replace(stack_settings(self), preset="masks"), fold_units(X, groups)
             fit = fit_images(
@@ -216,7 +218,3 @@ class ObjectLabeler(ImageLabeler):
             truth, labeled = object_numbers(mask.read()[...], self.ignore_label, mask.name)
             scores.add(truth, self.predict(image), labeled)
         return scores.score()
-
-    def _annotated(self, scene: ImageScene, mask: Raster) -> Annotated:
-        values = scene.axes.of_mask().read(mask.read(), whole(scene.shape))[0]
-        return annotated(*object_numbers(values, self.ignore_label, mask.name), scene.geometry)

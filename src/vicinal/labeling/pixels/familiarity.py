@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.familiarity import Changes, Finding, Margins, Ranges, Sample, of_places
+from vicinal.familiarity import Finding, Ranges, SampledValues, ToleratedChanges, of_places
 from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice.axes import Native, Source
@@ -21,19 +21,18 @@ _CHECKED = 2**10  # pixels of an image to label
 _LEARNED = 2**16  # of all training images together
 _HASHED = 2**14  # of an image, for its fingerprint
 _PLACES = 2**20  # of a mask
-_INTENSITIES = Margins(0.25, proportional=True)
-# The next photograph has other colors, and an image that is scaled by its own levels has no 0.
-_COLORS, _OWN_LEVELS = Margins(0.35), Margins(0.5)
 
 
 def image_ranges(scenes: Sequence[ImageScene], work: Workspace) -> Ranges | None:
+    """Learn the ranges of the training images."""
     schema = scenes[0].schema
     count = max(_LEARNED // len(scenes), _CHECKED // 4)
     samples = each_scene(lambda index: _sample(scenes[index], count, work)[0], scenes, work)
-    is_fixed = schema.scaling is not None and schema.scaling.fixed
-    return Ranges.learn(
-        samples, _COLORS if schema.color else _INTENSITIES if is_fixed else _OWN_LEVELS
-    )
+    if schema.color:  # The next photograph has other colors.
+        return Ranges.learn(samples, 0.35)
+    if schema.scaling_name == "image":  # An image that is scaled by its own levels has no 0.
+        return Ranges.learn(samples, 0.5)
+    return Ranges.learn(samples, 0.25, proportional=True)
 
 
 def image_finding(ranges: Ranges | None, scene: ImageScene, work: Workspace) -> Finding | None:
@@ -44,7 +43,7 @@ def image_finding(ranges: Ranges | None, scene: ImageScene, work: Workspace) -> 
     sample, factors, shifts = _sample(scene, _CHECKED, work)
     borne = schema.scaling.tolerance
     contrasts = np.array([each.contrast for each in schema.scaling.channels])
-    changes = Changes(borne.gain, borne.channel_gain, borne.offset * contrasts)
+    changes = ToleratedChanges(borne.gain, borne.channel_gain, borne.offset * contrasts)
 
     def in_the_file(channel: int, value: float) -> float:
         origin = schema.origin[channel] if schema.origin else 0
@@ -81,7 +80,9 @@ class _Labeled(Source):
         return is_labeled(self.axes.read(self.array, box), self.ignore_label)
 
 
-def _sample(scene: ImageScene, count: int, work: Workspace) -> tuple[Sample, NDArray, NDArray]:
+def _sample(
+    scene: ImageScene, count: int, work: Workspace
+) -> tuple[SampledValues, NDArray, NDArray]:
     """Return pixels at the training's levels, and the factors and shifts that took them there."""
     scene.source.prepare(work)
     factors, shifts = _to_training_levels(scene, work)
@@ -89,7 +90,7 @@ def _sample(scene: ImageScene, count: int, work: Workspace) -> tuple[Sample, NDA
     first, second = pairs.reshape(2, len(factors), -1) * factors[:, None] + shifts[:, None]
     values = (first + second) / 2
     values[:, np.isnan(values).any(axis=0)] = np.nan
-    return Sample(values, np.abs(first - second)), factors, shifts
+    return SampledValues(values, np.abs(first - second)), factors, shifts
 
 
 def _to_training_levels(scene: ImageScene, work: Workspace) -> tuple[NDArray, NDArray]:
@@ -107,6 +108,7 @@ def _to_training_levels(scene: ImageScene, work: Workspace) -> tuple[NDArray, ND
 
 
 def _of_levels(schema: ImageSchema) -> Ranges | None:
+    """Make one box of the fixed levels, for an older file that holds no ranges."""
     if schema.scaling is None or schema.color or not schema.scaling.fixed:
         return None
     channels = schema.scaling.channels
@@ -119,4 +121,4 @@ def _names(schema: ImageSchema) -> list[str]:
     if schema.color:
         return [f"the {color} channel" for color in ("red", "green", "blue")]
     names = schema.channel_names or [""] * schema.channels
-    return [f"channel {n}{f' ({name})' * bool(name)}" for n, name in enumerate(names, 1)]
+    return [f"channel {n} ({name})" if name else f"channel {n}" for n, name in enumerate(names, 1)]

@@ -74,12 +74,10 @@ def fit_images(
     def trial_score(scaling: ImageScaling) -> float:
         quick = replace(trial_defaults(schema.ndim), exposure=scaling.exposure(schema.color))
         tried = replace(schema, scaling=scaling, features=list(quick.features))
-        twins = [scene.rescaled(tried) for scene in scenes]
-        plain, wholes = (
-            StackSettings(random_state=settings.random_state),
-            replace(targets, parts=None),
-        )
-        return float(fit_stack(twins, wholes, units, plain, quick, mean_iou_of, work).scores[0])
+        twins = [scene.with_schema(tried) for scene in scenes]
+        plain = StackSettings(random_state=settings.random_state)
+        fit = fit_stack(twins, replace(targets, parts=None), units, plain, quick, mean_iou_of, work)
+        return float(fit.scores[0])
 
     scaling = _choose_scaling(scaling_setting, scenes, trial_score, strokes, work)
     if strokes and not settings.as_published:

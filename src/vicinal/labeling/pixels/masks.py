@@ -1,4 +1,4 @@
-"""Masks as training targets."""
+"""Masks as training targets, and the check that strokes weren't given as a full mask."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -37,6 +37,54 @@ _SHIFT = 0.15  # standard deviations
 # The largest difference between the cumulative distributions inside and outside. Classes that
 # touch are more often those of a full mask, such as faint parts of an organ.
 _GAP_APART, _GAP_TOUCHING = 0.4, 0.12
+
+
+def mask_targets(
+    scenes: Sequence[ImageScene],
+    masks: Sequence[Raster],
+    weights: Sequence[Any] | None,
+    ignore_label: Any,
+    work: Workspace,
+    on_lattice: bool = False,
+) -> Targets:
+    """Read each mask once. Pixels without data count as unlabeled.
+
+    Masks are laid out like their images, unless they are ``on_lattice`` (z, y, x) already.
+    """
+    encoded = each_scene(
+        lambda i: _encode(scenes[i], masks[i], ignore_label, work, on_lattice),
+        scenes,
+        work,
+        "Reading masks",
+    )
+    values = sorted({value for _, counts in encoded for value in counts})
+    others = f" and the {len(masks) - 1} other mask(s)" if len(masks) > 1 else ""
+    check_classes(np.array(values), masks[0].name + others)
+    fields: list[Field] = []
+    for codes, counts in encoded:
+        renumbered = np.full(UNLABELED + 1, UNLABELED, np.uint8)
+        renumbered[: len(counts)] = np.searchsorted(values, list(counts))
+        fields.append(Local(partial(np.take, renumbered), [Given(codes)], 1, dtype=np.uint8))
+    return Targets(
+        np.array(values, _label_type(masks, values, ignore_label)),
+        fields,
+        np.array([[counts.get(value, 0) for value in values] for _, counts in encoded]),
+        None if weights is None else list(map(_weights, scenes, weights)),
+    )
+
+
+def nodata_value(classes: NDArray, nodata_label: Any, ignore_label: Any) -> int:
+    """Return the label for no data: the chosen one, the ignored one, or the type's largest free."""
+    if nodata_label is not None:
+        if not isinstance(nodata_label, int | np.integer) or nodata_label in classes.tolist():
+            raise InputError(
+                f"nodata_label must be a whole number that is no class, not {nodata_label!r}."
+            )
+        return int(nodata_label)
+    if ignore_label is not None and float(ignore_label).is_integer():
+        return int(ignore_label)
+    largest = 255 if classes.dtype == bool else int(np.iinfo(classes.dtype).max)
+    return next(value for value in range(largest, -2, -1) if value not in classes.tolist())
 
 
 def _whole_value(value: Any, mask: Raster) -> int:
@@ -82,7 +130,9 @@ def _label_type(masks: Sequence[Raster], values: list[int], ignore_label: Any) -
     common = np.result_type(*(mask.dtype for mask in masks))
     if common.kind in "bui":
         return common
-    needed = [*values, max(values) + 1, *([ignore_label] * isinstance(ignore_label, int))]
+    needed = [*values, max(values) + 1]
+    if isinstance(ignore_label, int):
+        needed.append(ignore_label)
     return np.result_type(*map(np.min_scalar_type, needed))
 
 
@@ -96,58 +146,8 @@ def _weights(scene: ImageScene, weights: Any) -> Field:
     return Given(axes.read(np.broadcast_to(values, axes.shape), whole(scene.shape)))
 
 
-def mask_targets(
-    scenes: Sequence[ImageScene],
-    masks: Sequence[Raster],
-    weights: Sequence[Any] | None,
-    ignore_label: Any,
-    work: Workspace,
-    on_lattice: bool = False,
-) -> Targets:
-    """Read each mask once. Pixels without data count as unlabeled.
-
-    Masks are laid out like their images, unless they are ``on_lattice`` (z, y, x) already.
-    """
-    encoded = each_scene(
-        lambda i: _encode(scenes[i], masks[i], ignore_label, work, on_lattice),
-        scenes,
-        work,
-        "Reading masks",
-    )
-    values = sorted({value for _, counts in encoded for value in counts})
-    others = f" and the {len(masks) - 1} other mask(s)" if len(masks) > 1 else ""
-    check_classes(np.array(values), masks[0].name + others)
-    fields: list[Field] = []
-    for codes, counts in encoded:
-        renumbered = np.full(UNLABELED + 1, UNLABELED, np.uint8)
-        renumbered[: len(counts)] = np.searchsorted(values, list(counts))
-        fields.append(Local(partial(np.take, renumbered), [Given(codes)], 1, dtype=np.uint8))
-    return Targets(
-        np.array(values, _label_type(masks, values, ignore_label)),
-        fields,
-        np.array([[counts.get(value, 0) for value in values] for _, counts in encoded]),
-        None
-        if weights is None
-        else [_weights(*pair) for pair in zip(scenes, weights, strict=True)],
-    )
-
-
-def nodata_value(classes: NDArray, nodata_label: Any, ignore_label: Any) -> int:
-    """Return the label for no data: the chosen one, the ignored one, or the type's largest free."""
-    if nodata_label is not None:
-        if not isinstance(nodata_label, int | np.integer) or nodata_label in classes.tolist():
-            raise InputError(
-                f"nodata_label must be a whole number that is no class, not {nodata_label!r}."
-            )
-        return int(nodata_label)
-    if ignore_label is not None and float(ignore_label).is_integer():
-        return int(ignore_label)
-    largest = 255 if classes.dtype == bool else int(np.iinfo(classes.dtype).max)
-    return next(value for value in range(largest, -2, -1) if value not in classes.tolist())
-
-
 class UnpaintedError(InputError):
-    """Its second argument is the value that seems to be unpainted."""
+    """Masks that seem to be strokes. Its arguments are the message and the unpainted value."""
 
     def __str__(self) -> str:
         return self.args[0]
@@ -227,6 +227,7 @@ def _borders(codes: NDArray, values: NDArray, rest: int) -> tuple[NDArray, NDArr
 
 
 def _thinned(columns: NDArray) -> NDArray:
+    """Keep evenly spaced columns, few enough for a quick test."""
     return columns[:, :: -(-columns.shape[1] // _MOST_SAMPLES) or 1]
 
 

@@ -1,4 +1,8 @@
-"""How intensities become the channels that features are made from."""
+"""How intensities are scaled into the channels that features are made from.
+
+`Levels` are measured in one image, `TrainingLevels` sum those of a fit up, and `ImageScaling`
+holds them for each channel.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
@@ -16,14 +20,14 @@ from vicinal.lattice.planes import Exposure
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import Workspace
 
-CLARITY_OF_NOISE = 3  # the contrast that pure noise stays below, in steps between neighbors
+_CLARITY_OF_NOISE = 3  # the contrast that pure noise stays below, in steps between neighbors
 _SAMPLES = 2**15
 _SHARES = np.array([0.0005, 0.005, 0.05, 0.5, 0.95, 0.995, 0.9995])
 _MOST_STEPS = 30
 _NOISE_BINS = 16
 _FEWEST_IN_A_BIN = 64
 SCALINGS = ("auto", "fixed", "image")
-BORNE = 1.5  # the factor of exposure, up or down, that fixed levels are trained to bear
+_USUAL_GAIN = 1.5  # the factor of exposure, up or down, that fixed levels are trained to bear
 WIDEST_GAIN = 3  # the same for strokes, at most
 _CONTRASTS_A_UNIT = 3
 _LAST_KNEE = 16  # contrasts from the center
@@ -59,7 +63,7 @@ class Levels:
         splits = dict.fromkeys(_split(ordered, start) for start in starts)
         found = [split for split in splits if split[0] < split[1]] or [(ordered[0], ordered[-1])]
         noise = _noise(values, neighbors)
-        if np.ptp(found[0]) < CLARITY_OF_NOISE * noise:
+        if np.ptp(found[0]) < _CLARITY_OF_NOISE * noise:
             found.sort(key=lambda split: -_explained(ordered, split))
         darkest, median, brightest = quantiles[[0, 3, -1]].tolist()
         return cls(median, darkest, brightest, noise, np.array(found))
@@ -74,6 +78,9 @@ class Levels:
         return dark, bright
 
 
+Measured = Sequence[Levels | None]
+
+
 def measure(channels: Field, is_color: bool, work: Workspace) -> list[Levels | None]:
     """Return the levels of each channel or, for color, just those of the brightest."""
     values = sampled(channels, work, _SAMPLES, paired=True).reshape(2, channels.count, -1)
@@ -82,47 +89,8 @@ def measure(channels: Field, is_color: bool, work: Workspace) -> list[Levels | N
     return [Levels.of(*pair) for pair in zip(*values, strict=True)]
 
 
-def _split(ordered: NDArray, threshold: float) -> tuple[float, float]:
-    """Move a threshold until it lies midway between its two sides' medians. Return their levels."""
-    n, last = len(ordered), -1
-    for _ in range(_MOST_STEPS):
-        below = int(ordered.searchsorted(threshold, "right"))
-        if below == last:
-            break
-        dark, bright = ordered[below // 2], ordered[min((below + n) // 2, n - 1)]
-        threshold, last = (dark + bright) / 2, below
-    # A small part is half edges, so its level is the outer quartile, once outliers are left out.
-    first = int(ordered.searchsorted(2 * dark - bright))
-    stop = int(ordered.searchsorted(2 * bright - dark, "right"))
-    return ordered[(3 * first + last) // 4], ordered[min((last + 3 * stop) // 4, stop - 1)]
-
-
-def _explained(ordered: NDArray, split: tuple[float, float]) -> float:
-    """Return the variance between a split's two parts."""
-    dark = ordered.searchsorted(np.mean(split)) / len(ordered)
-    return float(dark * (1 - dark) * np.ptp(split) ** 2)
-
-
-def _noise(values: NDArray, neighbors: NDArray) -> float:
-    """Return the usual step between neighbors, at the intensity where that is smallest.
-
-    That is the background's, even in a crowded image. Flat areas, such as padding, don't count.
-    """
-    steps = np.abs(values - neighbors)
-    moving = steps > 0
-    steps = steps[moving][(values + neighbors)[moving].argsort()]
-    if not len(steps):
-        return 0
-    count = min(max(len(steps) // _FEWEST_IN_A_BIN, 1), _NOISE_BINS)
-    bins = steps[: len(steps) // count * count].reshape(count, -1)
-    return float(bins.mean(axis=1, dtype=np.float64).min())
-
-
-Measured = Sequence[Levels | None]
-
-
-class Own(NamedTuple):
-    """Where one image's channel lies. A ``blank`` one, such as an empty well's, has only noise."""
+class OwnLevels(NamedTuple):
+    """One image's match to `TrainingLevels`. A ``blank`` one, like an empty well, is only noise."""
 
     center: float
     contrast: float
@@ -162,7 +130,7 @@ class TrainingLevels:
             return cls()
         clarities = np.array([np.ptp(each.split()) / (each.noise or np.inf) for each in images])
         # Empty wells say nothing of how bright things are, unless there is nothing else.
-        telling = clarities >= min(CLARITY_OF_NOISE, clarities.max() / 2)
+        telling = clarities >= min(_CLARITY_OF_NOISE, clarities.max() / 2)
         clarity = _middle(clarities[telling])
         told = [each for each, tells in zip(images, telling, strict=True) if tells]
         dark, bright = np.array([each.split(clarity) for each in told]).T
@@ -181,16 +149,16 @@ class TrainingLevels:
             max(each.brightest for each in images),
         )
 
-    def own(self, levels: Levels | None) -> Own:
+    def own(self, levels: Levels | None) -> OwnLevels:
         """Return the levels of one image that correspond to these."""
         if levels is None:
-            return Own(self.center, self.contrast, self.bright, True)
+            return OwnLevels(self.center, self.contrast, self.bright, True)
         dark, bright = levels.split(self.clarity)
         # Halfway between the clarity of pure noise and the training images'.
         blank = bright - dark <= levels.noise * min(sqrt(2 * self.clarity), self.clarity / 2)
         contrast = (levels.noise * self.clarity if blank else bright - dark) or self.contrast
         center = levels.median if blank else dark + self.bulk * contrast
-        return Own(center, contrast, center + (1 - self.bulk) * contrast, blank)
+        return OwnLevels(center, contrast, center + (1 - self.bulk) * contrast, blank)
 
     def times(self, factor: float) -> Self:
         shares = {"bulk": self.bulk, "clarity": self.clarity}
@@ -211,7 +179,7 @@ class Tolerance:
     ``channel_gain``. Each one's background may be higher by ``offset`` of its contrasts.
     """
 
-    gain: float = BORNE
+    gain: float = _USUAL_GAIN
     channel_gain: float = 1
     offset: float = 0
 
@@ -240,7 +208,7 @@ class ImageScaling:
     channels: tuple[TrainingLevels, ...]
     white: float
     tolerance: Tolerance = Tolerance()
-    headroom: float = BORNE
+    headroom: float = _USUAL_GAIN
 
     @classmethod
     def learn(cls, images: Sequence[Measured], white: float) -> Self:
@@ -253,7 +221,8 @@ class ImageScaling:
         channels = tuple(each.times(white / self.white) for each in self.channels)
         return replace(self, channels=channels, white=white)
 
-    def own(self, measured: Measured) -> list[Own]:
+    def own(self, measured: Measured) -> list[OwnLevels]:
+        """Return an image's own levels in each channel."""
         return [channel.own(each) for channel, each in zip(self.channels, measured, strict=True)]
 
     def suits(self, measured: Measured, factor: float) -> bool:
@@ -302,6 +271,42 @@ def customary_white(dtype: np.dtype[Any], measured: Measured) -> float:
     return white if low < brightest <= white else 0
 
 
+def _split(ordered: NDArray, threshold: float) -> tuple[float, float]:
+    """Move a threshold until it lies midway between its two sides' medians. Return their levels."""
+    n, last = len(ordered), -1
+    for _ in range(_MOST_STEPS):
+        below = int(ordered.searchsorted(threshold, "right"))
+        if below == last:
+            break
+        dark, bright = ordered[below // 2], ordered[min((below + n) // 2, n - 1)]
+        threshold, last = (dark + bright) / 2, below
+    # A small part is half edges, so its level is the outer quartile, once outliers are left out.
+    first = int(ordered.searchsorted(2 * dark - bright))
+    stop = int(ordered.searchsorted(2 * bright - dark, "right"))
+    return ordered[(3 * first + last) // 4], ordered[min((last + 3 * stop) // 4, stop - 1)]
+
+
+def _explained(ordered: NDArray, split: tuple[float, float]) -> float:
+    """Return the variance between a split's two parts."""
+    dark = ordered.searchsorted(np.mean(split)) / len(ordered)
+    return float(dark * (1 - dark) * np.ptp(split) ** 2)
+
+
+def _noise(values: NDArray, neighbors: NDArray) -> float:
+    """Return the usual step between neighbors, at the intensity where that is smallest.
+
+    That is the background's, even in a crowded image. Flat areas, such as padding, don't count.
+    """
+    steps = np.abs(values - neighbors)
+    moving = steps > 0
+    steps = steps[moving][(values + neighbors)[moving].argsort()]
+    if not len(steps):
+        return 0
+    count = min(max(len(steps) // _FEWEST_IN_A_BIN, 1), _NOISE_BINS)
+    bins = steps[: len(steps) // count * count].reshape(count, -1)
+    return float(bins.mean(axis=1, dtype=np.float64).min())
+
+
 def _middle(values: NDArray) -> float:
     """Return a median that is one of the values, so that it belongs to a real image."""
     return float(np.sort(values)[len(values) // 2])
@@ -320,25 +325,3 @@ def _scaled(center: NDArray, factor: NDArray, knee: NDArray, channels: NDArray) 
 
 def to_lab(white: float, rgb: NDArray) -> NDArray:
     return lab(flat(rgb), white).reshape(rgb.shape)
-
-
-class Moments:
-    """An image's ``mean`` and ``spread`` by channel, unmoved by a few hot or dead pixels."""
-
-    def __init__(self, channels: Field, work: Workspace) -> None:
-        values, moments = sampled(channels, work), []
-        for channel in values:
-            valid = channel[~np.isnan(channel)].astype(np.float64)
-            valid = valid if len(valid) else np.zeros(1)
-            tame = np.clip(valid, *np.quantile(valid, [0.001, 0.999]))
-            moments.append((tame.mean(), tame.std() or valid.std() or 1.0))
-        self.mean, self.spread = np.array(moments, np.float32).T
-        brightest = values.max(axis=0)
-        brightest = brightest[brightest > 0]
-        self.white = float(np.quantile(brightest, 0.99)) if len(brightest) else 1.0
-
-    def function(self, is_color: bool) -> Callable[[NDArray], NDArray]:
-        return partial(to_lab, self.white) if is_color else self._standardized
-
-    def _standardized(self, channels: NDArray) -> NDArray:
-        return (channels - self.mean[:, None, None, None]) / (4 * self.spread[:, None, None, None])

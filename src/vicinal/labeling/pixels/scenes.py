@@ -1,4 +1,4 @@
-"""Images as scenes: checked, at the model's pixel size, with their feature planes."""
+"""The images that a labeler is given, as scenes: checked, scaled and at the model's pixel size."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -10,13 +10,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.archive.format1 import Moments
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.scaling import (
     ImageScaling,
     Measured,
-    Moments,
     customary_white,
     measure,
+    to_lab,
 )
 from vicinal.labeling.pixels.schema import (
     MOST_CHANNELS,
@@ -26,14 +27,13 @@ from vicinal.labeling.pixels.schema import (
     selection,
     spacing_of,
 )
-from vicinal.late import pd
 from vicinal.lattice.axes import Axes, Native, Source, as_raster
 from vicinal.lattice.fields import Cached, CachedAround, Cropped, Field, Local
 from vicinal.lattice.geometry import Box, Geometry, Shape, extent, starts, three_axes
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import PixelSize, Raster
 from vicinal.lattice.resampling import Resampled, interpolated, voted
-from vicinal.lattice.scales import Filled, ScaleSpace
+from vicinal.lattice.scales import Filled, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace
 from vicinal.settings import as_list, whole_number
 from vicinal.stack.folds import PixelGroups
@@ -61,7 +61,8 @@ class ImageScene(Scene):
         self.source = Source(image, axes, schema.channels)
         self.has_gaps: bool | None = None
         self.dtype = image.dtype
-        self.levels: Measured | Moments | None = None
+        self.levels: Measured | None = None
+        self.moments: Moments | None = None  # in place of those, for a model without a scaling
 
     @property
     def is_large(self) -> bool:
@@ -72,6 +73,7 @@ class ImageScene(Scene):
         return self.axes.resampled is not None
 
     def restored(self, answer: Field, nodata_value: float = np.nan) -> Field:
+        """Return a field of the lattice on the image's own grid."""
         if not self.is_resampled:
             return answer
         method = interpolated if np.dtype(answer.dtype).kind == "f" else voted
@@ -97,7 +99,7 @@ class ImageScene(Scene):
         return _nodata(self.source) if self.has_gaps else None
 
     def measured(self, work: Workspace) -> Measured:
-        if self.levels is None or isinstance(self.levels, Moments):
+        if self.levels is None:
             self.source.prepare(work)
             self.levels = measure(self.source, self.schema.color, work)
         return self.levels
@@ -105,10 +107,10 @@ class ImageScene(Scene):
     @property
     def scaling(self) -> ImageScaling:
         """The model's scaling, in the units of this image, which has been measured."""
-        assert self.schema.scaling and isinstance(self.levels, list)
+        assert self.schema.scaling and self.levels is not None
         return self.schema.scaling.at_depth(customary_white(self.dtype, self.levels))
 
-    def rescaled(self, schema: ImageSchema) -> Self:
+    def with_schema(self, schema: ImageSchema) -> Self:
         twin = copy(self)
         twin.schema = schema
         twin.forget()
@@ -116,8 +118,10 @@ class ImageScene(Scene):
 
     def _measure(self, work: Workspace) -> None:
         self.source.prepare(work)
-        if self.levels is None:
-            self.levels = self.measured(work) if self.schema.scaling else Moments(self.source, work)
+        if self.schema.scaling:
+            self.measured(work)
+        elif self.moments is None:
+            self.moments = Moments(sampled(self.source, work))
 
     def _build(self, work: Workspace) -> View:
         self._measure(work)
@@ -125,22 +129,23 @@ class ImageScene(Scene):
 
     def view_of(self, values: Field, nodata: Field | None, corner: Shape) -> View:
         """Return the planes of all of its ``values``, or of a crop, scaled as the whole is."""
-        assert self.levels is not None
-        geometry, color = self.geometry, self.schema.color
+        geometry, schema = self.geometry, self.schema
         channels = Filled(values, geometry) if nodata else values
-        if isinstance(self.levels, Moments):
-            scale = self.levels.function(color)
+        if self.levels is not None:
+            scale = self.scaling.function(self.levels, schema.color)
         else:
-            scale = self.scaling.function(self.levels, color)
+            assert self.moments is not None
+            scale = (
+                partial(to_lab, self.moments.white) if schema.color else self.moments.standardized
+            )
         scaled = CachedAround(Local(scale, [channels], channels.count), geometry.usual_margin)
         inputs = ScaleSpace(scaled, geometry, (corner, self.shape))
-        schema = self.schema
 
         def planes() -> list[Planes]:
             name, raw = "absolute intensity", ScaleSpace(channels, geometry)
             return schema.planes(inputs) + [
                 Planes(f"{name}, sigma {sigma}", *raw.at(sigma), first_stage_only=True, trial=name)
-                for sigma in (1, 4) * schema.absolute
+                for sigma in ((1, 4) if schema.absolute else ())
             ]
 
         return View(inputs, planes, nodata)
@@ -172,23 +177,7 @@ class _Crop(Scene):
         return self.image.view_of(self.values, nodata if has_gaps else None, self.corner)
 
 
-def _nodata(values: Field) -> Field:
-    return Local(_any_missing, [values], 1, dtype=bool)
-
-
-def _is_anywhere(flags: Field, work: Workspace) -> bool:
-    return any(work.spread(lambda box: bool(flags.read(box).any()), flags.tiles()))
-
-
-def _blanked(value: float, answer: NDArray, nodata: NDArray) -> NDArray:
-    return np.where(nodata, np.array(value, answer.dtype), answer)
-
-
-def _any_missing(channels: NDArray) -> NDArray:
-    return np.isnan(channels).any(axis=0, keepdims=True)
-
-
-class GivenMaps(Source):
+class _GivenMaps(Source):
     """Maps for an image with the axes ``of_image``, from 0 to 1. NaN counts as 0.
 
     Unsigned integers span their type's range, unless they are only 0 and 1.
@@ -230,56 +219,8 @@ class GivenMaps(Source):
         return np.clip(np.nan_to_num(super().read(box)) / np.float32(self.certain), 0, 1)
 
 
-def pixel_size_of(
-    image: Raster, axes: Axes, spacing: tuple[float, ...] | None, is_given: bool
-) -> PixelSize | None:
-    """Return it in the order ZYX, which the checked ``spacing`` has already."""
-    if is_given and spacing is not None:
-        return PixelSize(spacing)
-    size = image.pixel_size()
-    if size is None or len(size.steps) != len(axes.spatial):
-        return None
-    return size._replace(steps=tuple(float(size.steps[axis]) for axis in axes.order))
-
-
-def _ratios(size: PixelSize, model: PixelSize) -> NDArray:
-    """Return how many of the ``model``'s pixels one of this ``size`` spans, along each axis."""
-    if size.unit and not model.unit and min(model.steps) == 1:
-        return np.ones(len(size.steps))  # A spacing like 4,1,1 may have told only the proportions.
-    return np.divide(size.in_unit(model.unit), model.steps)
-
-
-def typical(sizes: Sequence[PixelSize | None]) -> int:
-    """Return the index of the median size, or of the finer of two. One with a unit comes first."""
-    known = {index: size for index, size in enumerate(sizes) if size}
-    known = {index: size for index, size in known.items() if size.unit} or known
-    ranked = sorted(known, key=lambda index: prod(known[index].in_unit("µm")))
-    return ranked[(len(ranked) - 1) // 2] if ranked else 0
-
-
-def at_pixel_size(
-    name: str, axes: Axes, size: PixelSize | None, model: PixelSize | None, others: str
-) -> Axes:
-    """Return the ``axes`` with a lattice at the ``model``'s pixel size, which ``others`` have."""
-    if size is None or model is None:
-        return axes
-    ratios = _ratios(size, model)
-    factors = np.maximum(ratios, 1 / ratios)
-    if factors.max() > _MOST_RATIO * _ALIKE or ratios.prod() > _MOST_GROWTH * _ALIKE:
-        how = "coarser" if ratios[factors.argmax()] > 1 else "finer"
-        unit = f" in {model.unit}" if model.unit else ", in the training images' unit,"
-        raise InputError(
-            f"{name} has a pixel size of {size}, but {others} {model}. That is "
-            f"{factors.max():,.0f} times {how}, too far apart to resample. If a size or its unit "
-            f"is wrong, give the true size{unit} with --spacing, or in Python with `spacing`."
-        )
-    lengths = np.array(axes.lattice[-len(ratios) :])
-    scaled = np.where(factors > _ALIKE + 1e-6, np.maximum(np.rint(lengths * ratios), 1), lengths)
-    shape = three_axes(tuple(map(int, scaled)))
-    return axes if shape == axes.lattice else replace(axes, resampled=shape)
-
-
 def rasters(arrays: Any, noun: str) -> list[Raster]:
+    """Describe an array, or each of a list. Messages will call it by the ``noun``."""
     if not isinstance(arrays, list | tuple):
         return [as_raster(arrays, f"The {noun}")]
     if not arrays:
@@ -298,6 +239,7 @@ def one_per_image(images: list[Raster], arrays: Any, noun: str = "mask") -> list
 
 
 def one_each(name: str, values: Any, X: Any) -> list[Any]:
+    """Return the argument ``name`` as a list, with an entry for each image of ``X``."""
     several = isinstance(X, list | tuple)
     each = list(values) if several and np.iterable(values) else as_list(values)
     if len(each) != len(as_list(X)):
@@ -319,6 +261,8 @@ def fold_units(X: Any, groups: Any) -> dict[str, Any]:
     if are_by_pixel(groups):
         by_pixel = PixelGroups(one_per_image(rasters(X, "image"), groups, "group array"))
         return {"group": by_pixel, **units}
+    import pandas as pd  # slow, and not needed to predict
+
     groups = one_each("groups", groups, X)
     if pd.isna(pd.Series(groups)).any():
         raise InputError("Some images have no group. Give each one a group.")
@@ -340,8 +284,8 @@ def training_scenes(
                 f"{schema.ndim}-D. Fit one model for each kind."
             )
     described = list(zip(images, layouts, spacings, strict=True))
-    sizes = [pixel_size_of(*each, spacing is not None) if resample else None for each in described]
-    usual = typical(sizes)
+    sizes = [_pixel_size_of(*each, spacing is not None) if resample else None for each in described]
+    usual = _typical_size(sizes)
     schema = replace(schema, spacing=spacings[usual])
     if scale := sizes[usual]:
         schema = replace(schema, pixel_size=scale.steps, unit=scale.unit)
@@ -366,26 +310,9 @@ def scenes_to_label(
     for image in images:
         its = schema.axes_of(image, axes)
         steps = spacing_of(image, its, spacing)
-        size = pixel_size_of(image, its, steps, spacing is not None) if resample else None
+        size = _pixel_size_of(image, its, steps, spacing is not None) if resample else None
         scenes.append(_scene(image, its, steps or schema.spacing, size, schema, refuses=refuses))
     return scenes
-
-
-def _scene(
-    image: Raster,
-    axes: Axes,
-    spacing: tuple[float, ...] | None,
-    size: PixelSize | None,
-    schema: ImageSchema,
-    channels_of: str = _MODEL,
-    size_of: str = _MODEL,
-    refuses: bool = True,
-) -> ImageScene:
-    """``channels_of`` and ``size_of`` say in a message what the image was compared with."""
-    axes = at_pixel_size(image.name, axes, size, schema.scale, size_of)
-    scene = ImageScene(image, axes, schema, schema.spacing if axes.resampled else spacing)
-    scene.source.selection = selection(image, axes, schema, channels_of, refuses)
-    return scene
 
 
 def add_maps(scenes: list[ImageScene], maps: Any, count: int | None = None) -> None:
@@ -400,7 +327,89 @@ def add_maps(scenes: list[ImageScene], maps: Any, count: int | None = None) -> N
         raise InputError("This model was fitted without another detector's maps. Leave them out.")
     images = [scene.source.raster for scene in scenes]
     for scene, raster in zip(scenes, one_per_image(images, maps, "map array"), strict=True):
-        scene.maps = GivenMaps(raster, scene.axes)
+        scene.maps = _GivenMaps(raster, scene.axes)
         count = count or scene.maps.count
         if scene.maps.count != count:
             raise InputError(f"{raster.name} holds {scene.maps.count} map(s), not {count}.")
+
+
+def _scene(
+    image: Raster,
+    axes: Axes,
+    spacing: tuple[float, ...] | None,
+    size: PixelSize | None,
+    schema: ImageSchema,
+    channels_of: str = _MODEL,
+    size_of: str = _MODEL,
+    refuses: bool = True,
+) -> ImageScene:
+    """``channels_of`` and ``size_of`` say in a message what the image was compared with."""
+    axes = _at_pixel_size(image.name, axes, size, schema.scale, size_of)
+    scene = ImageScene(image, axes, schema, schema.spacing if axes.resampled else spacing)
+    scene.source.selection = selection(image, axes, schema, channels_of, refuses)
+    return scene
+
+
+def _pixel_size_of(
+    image: Raster, axes: Axes, spacing: tuple[float, ...] | None, is_given: bool
+) -> PixelSize | None:
+    """Return an image's pixel size in the order ZYX. A given ``spacing`` overrules its own."""
+    if is_given and spacing is not None:
+        return PixelSize(spacing)
+    size = image.pixel_size()
+    if size is None or len(size.steps) != len(axes.spatial):
+        return None
+    return size._replace(steps=tuple(float(size.steps[axis]) for axis in axes.order))
+
+
+def _ratios(size: PixelSize, model: PixelSize) -> NDArray:
+    """Return how many of the ``model``'s pixels one of this ``size`` spans, along each axis."""
+    if size.unit and not model.unit and min(model.steps) == 1:
+        return np.ones(len(size.steps))  # A spacing like 4,1,1 may have told only the proportions.
+    return np.divide(size.in_unit(model.unit), model.steps)
+
+
+def _typical_size(sizes: Sequence[PixelSize | None]) -> int:
+    """Return the index of the median size, or of the finer of two. One with a unit comes first."""
+    known = {index: size for index, size in enumerate(sizes) if size}
+    known = {index: size for index, size in known.items() if size.unit} or known
+    ranked = sorted(known, key=lambda index: prod(known[index].in_unit("µm")))
+    return ranked[(len(ranked) - 1) // 2] if ranked else 0
+
+
+def _at_pixel_size(
+    name: str, axes: Axes, size: PixelSize | None, model: PixelSize | None, others: str
+) -> Axes:
+    """Return the ``axes`` with a lattice at the ``model``'s pixel size, which ``others`` have."""
+    if size is None or model is None:
+        return axes
+    ratios = _ratios(size, model)
+    factors = np.maximum(ratios, 1 / ratios)
+    if factors.max() > _MOST_RATIO * _ALIKE or ratios.prod() > _MOST_GROWTH * _ALIKE:
+        how = "coarser" if ratios[factors.argmax()] > 1 else "finer"
+        unit = f" in {model.unit}" if model.unit else ", in the training images' unit,"
+        raise InputError(
+            f"{name} has a pixel size of {size}, but {others} {model}. That is "
+            f"{factors.max():,.0f} times {how}, too far apart to resample. If a size or its unit "
+            f"is wrong, give the true size{unit} with --spacing, or in Python with `spacing`."
+        )
+    lengths = np.array(axes.lattice[-len(ratios) :])
+    scaled = np.where(factors > _ALIKE + 1e-6, np.maximum(np.rint(lengths * ratios), 1), lengths)
+    shape = three_axes(tuple(map(int, scaled)))
+    return axes if shape == axes.lattice else replace(axes, resampled=shape)
+
+
+def _nodata(values: Field) -> Field:
+    return Local(_any_missing, [values], 1, dtype=bool)
+
+
+def _is_anywhere(flags: Field, work: Workspace) -> bool:
+    return any(work.spread(lambda box: bool(flags.read(box).any()), flags.tiles()))
+
+
+def _blanked(value: float, answer: NDArray, nodata: NDArray) -> NDArray:
+    return np.where(nodata, np.array(value, answer.dtype), answer)
+
+
+def _any_missing(channels: NDArray) -> NDArray:
+    return np.isnan(channels).any(axis=0, keepdims=True)

@@ -1,4 +1,4 @@
-"""The kind of image that a model is for: its axes, spacing and channels."""
+"""The images that a model is for, and how another one's axes and channels are matched to them."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -27,51 +27,28 @@ _OPAQUE_SHARE = 0.9  # of what is visible; the rest may be soft edges
 _FEWEST_STEPS = 1024  # of float32, across the middle half of a channel's values
 
 
-def _looks_like_color(image: Raster) -> bool:
-    return len(image.shape) == 3 and image.shape[2] in (3, 4) and image.dtype == np.uint8
-
-
-def axes_from_mask(image: Raster, mask: Raster, given: str | None) -> Axes:
-    """Return the ``given`` axes, or the only ones that fit the mask's shape."""
-    ndim, letters = len(mask.shape), given or image.axes
-    if letters is None and ndim in _PLAIN_AXES:
-        plain = _PLAIN_AXES[ndim]
-        fitting = [plain] * (image.shape == mask.shape) + [
-            f"{plain[:axis]}C{plain[axis:]}"
-            for axis in range(len(image.shape))
-            if image.shape[:axis] + image.shape[axis + 1 :] == mask.shape
-        ]
-        if len(fitting) > 1 and not _looks_like_color(image):
-            raise InputError(
-                f"{image.name} has shape {image.shape}, so its axes could be "
-                f"{' or '.join(fitting)}. Say which with `axes`."
-            )
-        letters = fitting[-1] if fitting else None
-    axes = None if letters is None else Axes.checked(letters, image)
-    if axes is None or axes.spatial_shape != mask.shape:
-        raise InputError(
-            f"{mask.name} has shape {mask.shape}, but {image.name} has "
-            f"{axes.spatial_shape if axes else image.shape}. A mask needs one label for each pixel "
-            "of its 2-D or 3-D image, and no channel axis."
-        )
-    return axes
-
-
 @saved_as("image")
 @dataclass(frozen=True, eq=False)
 class ImageSchema:
-    """The kind of image that a model was fitted to, and how such an image becomes planes.
+    """The images that a model was fitted to, and how such an image becomes planes.
 
-    ``spacing`` is in the order ZYX. A ``color`` image is RGB.
-    Images are resampled to the ``pixel_size``, in that order and in ``unit``, if there is one.
-    ``channel_names`` has one for each channel, "" for some, or none at all. A model that
-    ``knows_bands`` heeds those and any alpha channel; the first release's don't.
-    An ``origin`` is taken off values that lie too far from 0 for float32.
-    A model whose training images were all ``gray_as_rgb`` has one channel, but takes any RGB.
-    If position is a feature, ``frames`` (2, 3) is the range of the training images' shapes.
-
-    A model without ``scaling`` uses each image's `Moments`, whose range in training is ``levels``.
-    With ``absolute``, it also has planes of the intensities as they were before that.
+    Attributes
+    ----------
+    color
+        Whether the channels are red, green and blue.
+    spacing, pixel_size, unit
+        In the order ZYX. Images are resampled to the pixel size, if there is one.
+    channel_names
+        One for each channel, "" for some, or none at all.
+    origin
+        What is subtracted from each channel, if values lie too far from 0 for float32.
+    gray_as_rgb
+        The training images were gray pictures in RGB. The model has one channel, but takes any RGB.
+    scaling, absolute, knows_bands
+        The first release's models have no scaling, and use each image's `Moments`. Some also have
+        planes of the absolute intensities. They heed neither the names of bands nor alpha.
+    levels, frames
+        Older files hold these, but nothing reads them.
     """
 
     axes: str
@@ -137,12 +114,42 @@ class ImageSchema:
         spatial = self.axes.replace("C", "")
         if len(image.shape) != len(spatial) + 1:
             return spatial if len(image.shape) == len(spatial) else None
-        own, last = [self.axes] * ("C" in self.axes), f"{spatial}C"
+        own, last = [self.axes] if "C" in self.axes else [], f"{spatial}C"
         others = [last] if _looks_like_color(image) else [last, f"C{spatial}"]
         for letters in own + others:
             if image.shape[letters.index("C")] == self.channels:
                 return letters
         return own[0] if own and not _looks_like_color(image) else last
+
+
+def axes_from_mask(image: Raster, mask: Raster, given: str | None) -> Axes:
+    """Return the ``given`` axes, or the only ones that fit the mask's shape."""
+    ndim, letters = len(mask.shape), given or image.axes
+    if letters is None and ndim in _PLAIN_AXES:
+        plain = _PLAIN_AXES[ndim]
+        fitting = (
+            [plain]
+            if image.shape == mask.shape
+            else [
+                f"{plain[:axis]}C{plain[axis:]}"
+                for axis in range(len(image.shape))
+                if image.shape[:axis] + image.shape[axis + 1 :] == mask.shape
+            ]
+        )
+        if len(fitting) > 1 and not _looks_like_color(image):
+            raise InputError(
+                f"{image.name} has shape {image.shape}, so its axes could be "
+                f"{' or '.join(fitting)}. Say which with `axes`."
+            )
+        letters = fitting[-1] if fitting else None
+    axes = None if letters is None else Axes.checked(letters, image)
+    if axes is None or axes.spatial_shape != mask.shape:
+        raise InputError(
+            f"{mask.name} has shape {mask.shape}, but {image.name} has "
+            f"{axes.spatial_shape if axes else image.shape}. A mask needs one label for each pixel "
+            "of its 2-D or 3-D image, and no channel axis."
+        )
+    return axes
 
 
 def spacing_of(image: Raster, axes: Axes, given: Any) -> tuple[float, ...] | None:
@@ -232,6 +239,10 @@ def selection(
     )
 
 
+def _looks_like_color(image: Raster) -> bool:
+    return len(image.shape) == 3 and image.shape[2] in (3, 4) and image.dtype == np.uint8
+
+
 def _bands(image: Raster, axes: Axes) -> Bands:
     """Return what the file says, unless the user has called another axis the channels."""
     return image.bands if len(image.bands.names) == axes.channels else Bands()
@@ -243,12 +254,13 @@ def _may_be_rgba(image: Raster, axes: Axes) -> bool:
 
 
 def _pieces(image: Raster, axes: Axes, most: int | None = None) -> Iterator[NDArray]:
+    """Read an image tile by tile, or at ``most`` so many tiles that are spread over it."""
     array, boxes = image.read(), tiles(axes.lattice)
     return (axes.read(array, box) for box in boxes[:: -(-len(boxes) // (most or len(boxes)))])
 
 
 def _fourth_is_measured(images: Sequence[tuple[Raster, Axes]]) -> bool:
-    """Learn from all training images what no metadata tells. The model keeps the answer."""
+    """Tell whether the fourth band of the training images is data, since it isn't mostly opaque."""
     visible = opaque = 0
     for image, axes in images:
         full: Any = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else (1, 255)
