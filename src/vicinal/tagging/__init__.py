@@ -1,16 +1,23 @@
 """Tags from a hierarchy, for whole images or rows: Kronecker features and margin regression."""
 
-from vicinal.tagging.hierarchy import Hierarchy
-from vicinal.tagging.image_features import KroneckerFeatures
-from vicinal.tagging.kronecker import KroneckerDecomposition, kronecker_decomposition
-from vicinal.tagging.regression import MaxMarginRegression
-from vicinal.tagging.tagger import Tagger
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Hierarchy",
-    "KroneckerDecomposition",
-    "KroneckerFeatures",
-    "MaxMarginRegression",
-    "Tagger",
-    "kronecker_decomposition",
-]
+import lazy_loader
+
+if TYPE_CHECKING:
+    from vicinal.tagging.hierarchy import Hierarchy as Hierarchy
+    from vicinal.tagging.image_features import KroneckerFeatures as KroneckerFeatures
+    from vicinal.tagging.regression import MaxMarginRegression as MaxMarginRegression
+    from vicinal.tagging.tagger import Tagger as Tagger
+
+# The command line imports this package for its options, and must start without scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "hierarchy": ["Hierarchy"],
+        "image_features": ["KroneckerFeatures"],
+        "kronecker": ["KroneckerDecomposition", "kronecker_decomposition"],
+        "regression": ["MaxMarginRegression"],
+        "tagger": ["Tagger"],
+    },
+)
