@@ -16,14 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 from vicinal.baselines.base import deal_folds, row_units
 from vicinal.errors import InputError
 from vicinal.labeling import PixelLabeler, SequenceLabeler
-from vicinal.labeling.pixels.scenes import (
-    rasters,
-)
+from vicinal.labeling.pixels.scenes import rasters
 from vicinal.labeling.pixels.schema import axes_from_mask
 from vicinal.labeling.sequences.fitting import encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.lattice.axes import as_raster
-from vicinal.lattice.geometry import Box, Shape, three_axes, tiles
+from vicinal.lattice.geometry import Box, Shape, extent, three_axes, tiles
 from vicinal.lattice.raster import Raster
 from vicinal.settings import as_list, is_auto, number, seed_of
 from vicinal.stack.graph_cut import LARGEST_WEIGHT
@@ -136,54 +134,50 @@ def _fit_pixels(trial: Any, X: Any, y: Any, groups: Any, **options: Any) -> Call
     units = np.arange(len(masks)) if groups is None else pd.factorize(pd.Series(groups))[0]
     seed = seed_of(trial.random_state)
     held = deal_folds(units, labeled, 2, seed) == 1
-    taught, scored = np.flatnonzero(labeled & ~held), np.flatnonzero(labeled & held)
-    truths = list(masks)
-    if len(scored) == 0 or len(set().union(*(classes[index] for index in taught))) < 2:
-        taught = scored = np.flatnonzero(labeled)
-        for index in taught:
-            masks[index], truths[index] = _halves(masks[index], trial.ignore_label)
+    training, testing = np.flatnonzero(labeled & ~held), np.flatnonzero(labeled & held)
+    test_masks = list(masks)
+    if len(testing) == 0 or len(set().union(*(classes[index] for index in training))) < 2:
+        # Whole images can't be spared, so half of each one's labels are held out.
+        training = testing = np.flatnonzero(labeled)
+        for index in training:
+            masks[index], test_masks[index] = _halves(masks[index], trial.ignore_label)
 
-    # Parts would give away the labels that are held out.
-    several = isinstance(X, list | tuple)
-    per_image = {
-        name: list(options[name]) if several else [options[name]]
-        for name in ("sample_weight", "maps")
-        if options.get(name) is not None
-    }
+    # Any parts are left out, since they would give away the labels that are held out.
+    data = {"X": images, "y": masks}
+    for name in "sample_weight", "maps":
+        if options.get(name) is not None:
+            data[name] = list(options[name]) if isinstance(X, list | tuple) else [options[name]]
     layout = {name: options[name] for name in ("axes", "spacing") if options.get(name) is not None}
-    trial.set_params(max_samples=_MOST_SAMPLES, **layout).fit(
-        [images[index] for index in taught],
-        [masks[index] for index in taught],
-        **{name: [each[index] for index in taught] for name, each in per_image.items()},
-    )
+    trial.set_params(max_samples=_MOST_SAMPLES, **layout)
+    trial.fit(**{name: [each[index] for index in training] for name, each in data.items()})
 
-    cases, size = [], 0
-    for index in np.random.default_rng(seed).permutation(scored):
-        truth = truths[index]
-        crop = partial(_cropped, mask=truth, box=_crop_box(truth, trial.ignore_label))
-        case = [crop(images[index], trial.axes), crop(truth, None)]
-        if "maps" in per_image:
-            case.append(crop(as_raster(per_image["maps"][index], f"maps {index}"), None))
-        size += prod(case[1].shape)
+    crops, size = defaultdict(list), 0
+    for index in np.random.default_rng(seed).permutation(testing):
+        mask = test_masks[index]
+        box = _crop_box(mask, trial.ignore_label)
+        size += prod(extent(box))
         if size > _MOST_SCORED:
             break
-        cases.append(case)
-    crops, crops_truths, *maps = map(list, zip(*cases, strict=True))
-    return partial(trial.score, crops, crops_truths, **({"maps": maps[0]} if maps else {}))
+        crops["X"].append(_cropped(images[index], trial.axes, mask, box))
+        crops["y"].append(_cropped(mask, None, mask, box))
+        if "maps" in data:
+            maps = as_raster(data["maps"][index], f"maps {index}")
+            crops["maps"].append(_cropped(maps, None, mask, box))
+    return partial(trial.score, **crops)
 
 
 def _class_counts(array: Any, ignore_label: Any, place: Shape = ()) -> dict[Any, NDArray]:
     """Count each class in each slice of ``array[place]`` along its first axis, a tile at a time."""
     shape, fixed = array.shape[len(place) :], [slice(at, at + 1) for at in place]
-    profiles: dict[Any, NDArray] = defaultdict(partial(np.zeros, shape[0], int))
+    counts: dict[Any, NDArray] = defaultdict(partial(np.zeros, shape[0], int))
     for box in tiles(three_axes(shape)):
         sides = box[-len(shape) :]
         labels = array[*fixed, *sides]
         labeled = is_labeled(labels, ignore_label)
         found, along = np.asarray(labels)[labeled], labeled.nonzero()[len(place)] + sides[0].start
         for label in np.unique(found).tolist():
-            profiles[label] += np.bincount(along[found == label], minlength=shape[0])
-    return profiles
+            counts[label] += np.bincount(along[found == label], minlength=shape[0])
+    return counts
 
 
 @dataclass(frozen=True)
@@ -225,8 +219,8 @@ def _halves(mask: Raster, ignore_label: Any) -> tuple[Raster, Raster]:
     return half(False), half(True)
 
 
-def _crop_box(mask: Raster, ignore_label: Any) -> list[slice]:
-    """Return a box around some of the labels: the whole mask, unless it is too large to cut."""
+def _crop_box(mask: Raster, ignore_label: Any) -> Box:
+    """Return the whole mask or, if a graph cut of that would be slow, a box around some labels."""
     shape = np.array(mask.shape)
     sides = shape.copy()
     while sides.prod() > _MOST_SCORED // 2:
@@ -236,10 +230,10 @@ def _crop_box(mask: Raster, ignore_label: Any) -> list[slice]:
         filled = np.flatnonzero(sum(_class_counts(array, ignore_label, tuple(center)).values()))
         center.append(int(filled[len(filled) // 2]) if len(filled) else 0)
     starts = (center - sides // 2).clip(0, shape - sides)
-    return [slice(*pair) for pair in zip(starts.tolist(), (starts + sides).tolist(), strict=True)]
+    return tuple(map(slice, starts.tolist(), (starts + sides).tolist()))
 
 
-def _cropped(image: Raster, axes: str | None, mask: Raster, box: list[slice]) -> Raster:
+def _cropped(image: Raster, axes: str | None, mask: Raster, box: Box) -> Raster:
     letters, spatial = axes_from_mask(image, mask, axes).letters, iter(box)
     index = tuple(slice(None) if letter == "C" else next(spatial) for letter in letters)
     crop = image.read()[index].copy()

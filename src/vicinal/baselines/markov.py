@@ -70,7 +70,7 @@ class HMM(_MarkovBaseline):
     emission_weight : "auto" or float, default="auto"
         The power to which emissions are raised; 1 is the textbook model. Correlated columns count
         the same evidence many times, so "auto" chooses from 1 down to 1/32, out of fold.
-    sequence, order, text, ignore_label, n_jobs, random_state
+    sequence, order, text, words, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.
 
     Attributes
@@ -203,7 +203,7 @@ class MEMM(_LogLinearBaseline):
     ----------
     radius : int, default=3
         How many rows each way also lend a row their columns.
-    sequence, order, text, ignore_label, n_jobs, random_state
+    sequence, order, text, words, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.
 
     Attributes
@@ -239,7 +239,7 @@ class LinearChainCRF(_LogLinearBaseline):
     ----------
     radius : int, default=3
         How many rows each way also lend a row their columns.
-    sequence, order, text, ignore_label, n_jobs, random_state
+    sequence, order, text, words, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.
 
     Attributes

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -61,10 +62,11 @@ class Watershed(BaseEstimator):
         ]
         sizes = [radii(numbers, scene.geometry) for scene, numbers, _ in cases]
         self.schema_, self.radius_ = scenes[0].schema, float(np.median(np.concatenate(sizes)))
-        cases = cases[:: -(-len(cases) // _TUNING_IMAGES)]
+        cases = cases[:: ceil(len(cases) / _TUNING_IMAGES)]
         if self.labeler is None:
             contrasts = np.sum([_contrasts(*case) for case in cases], axis=0)
-            self.weights_ = np.sign(contrasts) * (np.abs(contrasts) == np.abs(contrasts).max())
+            is_clearest = np.abs(contrasts) == np.abs(contrasts).max()
+            self.weights_ = np.where(is_clearest, np.sign(contrasts), 0)
         scores = {setting: ObjectScores() for setting in _SETTINGS}
         for scene, numbers, known in cases:
             foreground = self._foreground(scene)

@@ -36,7 +36,7 @@ class SlidingWindow(SequenceBaseline):
         By default, boosted trees. It gets an array of numbers, with NaN for missing values.
     radius : int, default=3
         How many rows each way. With 0, this is the classifier alone.
-    sequence, order, text, ignore_label, n_jobs, random_state
+    sequence, order, text, words, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.
 
     Attributes
@@ -117,7 +117,7 @@ class RecurrentSlidingWindow(SlidingWindow):
     history : {"predicted", "true"}, default="predicted"
         The earlier labels that it learns from: a plain sliding window's out-of-fold predictions,
         or the true ones, which it comes to trust too much.
-    sequence, order, text, ignore_label, n_jobs, random_state
+    sequence, order, text, words, ignore_label, n_jobs, random_state
         As for `vicinal.SequenceLabeler`.
 
     Attributes
@@ -163,8 +163,8 @@ class RecurrentSlidingWindow(SlidingWindow):
 def walk(answer: Callable[[NDArray, NDArray], NDArray], chains: Chains, radius: int) -> NDArray:
     """Return the codes that labeling row after row would give, in few calls to ``answer``.
 
-    That takes rows (n,) and their histories (n, radius). A pass walks on where it lacks an answer,
-    by guessing, and then asks all its open questions at once. Rows before a chain's first guess are
+    ``answer`` classifies rows (n,), given their histories (n, radius). A pass guesses each answer
+    that it lacks, and then asks for all of those at once. Rows before a chain's first guess are
     final, so every pass advances, and the result is exact whatever the guesses were.
     """
     codes = [0] * int(chains.bounds[-1])

@@ -56,7 +56,7 @@ class Case:
     mistakes: tuple[NDArray, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Scores:
     """One method's scores on held-out data of any ``kind``.
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from copy import copy
 from statistics import fmean
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal.errors import InputError
 
 AT_CHANCE = "The model may have learned nothing"
-# Of the way from chance to a perfect score. Labels that belong to other data get about this far.
+# A share of the way from chance to a perfect score. Labels of other data get about this far.
 _LEAST_SKILL = 0.1
 # A held-out stroke may be the only one on its material, so good strokes can score low.
 _LEAST_SKILL_OF_STROKES = 0.03
@@ -80,8 +81,9 @@ class Confusion:
         classes = sorted(met, key=lambda label: (isinstance(label, str), label))
         place = {label: index for index, label in enumerate(classes)}
         total = np.zeros((len(classes),) * 2, np.result_type(counts, self.counts))
-        for *sides, each in (self.classes, self.classes, self.counts), (true, said, counts):
-            total[np.ix_(*([place[label] for label in side] for side in sides))] += each
+        own = [place[label] for label in self.classes]
+        total[np.ix_(own, own)] = self.counts
+        total[np.ix_([place[label] for label in true], [place[label] for label in said])] += counts
         self.classes, self.counts = classes, total
         return self
 
@@ -138,8 +140,9 @@ class Confusion:
 
 
 def pooled(confusions: Iterable[Confusion]) -> Confusion:
-    total = Confusion()
-    for each in confusions:
+    first, *others = confusions
+    total = copy(first)
+    for each in others:
         total._include(each.classes, each.classes, each.counts)
     return total
 
@@ -161,13 +164,13 @@ def mean_iou(truth: ArrayLike, predicted: ArrayLike) -> float:
 
 
 def chance_accuracy(counts: NDArray, weighted: bool) -> float:
-    """Always guess the commonest class, or by the classes' shares if weights discourage that."""
+    """Score always guessing the commonest class or, with weights, guessing by the shares."""
     shares = counts / counts.sum()
     return float(shares @ shares if weighted else shares.max())
 
 
 def chance_mean_iou(counts: NDArray) -> float:
-    """Guess each class in proportion to its odds, which is the best that one can do."""
+    """Score guessing each class in proportion to its odds, which is the best blind guess."""
     shares = counts[counts > 0] / counts.sum()
     odds = shares / np.maximum(1 - shares, 1e-12)
     guessed = odds / odds.sum()
@@ -175,7 +178,7 @@ def chance_mean_iou(counts: NDArray) -> float:
 
 
 def chance_micro_f1(counts: NDArray, n_items: int) -> float:
-    """Give every item the commonest tags, as many as is best."""
+    """Score giving every item the commonest tags, as many of them as scores best."""
     hits = np.cumsum(np.sort(counts)[::-1])
     return float(np.max(2 * hits / (n_items * np.arange(1, len(hits) + 1) + hits[-1])))
 

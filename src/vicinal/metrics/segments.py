@@ -97,10 +97,10 @@ def are_spans(classes: Iterable[Any]) -> bool:
     return all(map(_TAG.fullmatch, names)) and (not is_plain or names == {"B", "I", "O"})
 
 
-def spans_of(tags: Sequence[Any]) -> set[tuple[int, int, str]]:
+def _spans_of(tags: Sequence[Any]) -> set[tuple[int, int, str]]:
     """Return each span's start, stop and type. As in CoNLL's scoring, a stray I starts one.
 
-    >>> sorted(spans_of(["B-PER", "I-PER", "B-PER", "O", "I-LOC"]))
+    >>> sorted(_spans_of(["B-PER", "I-PER", "B-PER", "O", "I-LOC"]))
     [(0, 2, 'PER'), (2, 3, 'PER'), (4, 5, 'LOC')]
     """
     spans, start, last = set(), None, "O"
@@ -121,7 +121,7 @@ class Spans:
         self.n_true = self.n_predicted = self.n_right = 0
 
     def add(self, truth: Sequence[Any], predicted: Sequence[Any]) -> None:
-        true, found = spans_of(truth), spans_of(predicted)
+        true, found = _spans_of(truth), _spans_of(predicted)
         self.n_true += len(true)
         self.n_predicted += len(found)
         self.n_right += len(true & found)

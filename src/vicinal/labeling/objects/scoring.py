@@ -72,45 +72,38 @@ class ObjectScorer(ImageScorer):
     def score(
         self, models: FoldModels, stopwatch: Stopwatch, explain: bool
     ) -> tuple[Scores, list[Any]]:
-        counts, rows = [], []
+        counts, names = [], []
         # Of equal scores, an empty image shows the least.
         extremes = ExtremeCases(key=lambda case: (case.score, bool(case.truth.any())))
         for model, cases in models:
             for case in cases:
                 with self._predicted(model, case, stopwatch) as (image, mask, axes, (found,)):
                     own, shown = _count_objects(image, mask, axes, found, self.model.ignore_label)
-                name, score = self.names[case], self.pooled_score([own])
                 counts.append(own)
-                rows.append((name, own.n_true, own.n_predicted, score))
-                extremes.add(Case(name, score, *shown))
-        total = scores_of(counts)
-        scores = {
-            _METRIC: total.score(),
-            "score over IoU 0.5 to 0.9": total.mean_score(),
-            "count error": total.count_error(),
-        }
-        by_iou = pd.DataFrame(
-            [(*total.outcomes(iou), total.score(iou)) for iou in THRESHOLDS],
-            list(map(str, THRESHOLDS)),
-            ["found", "invented", "missed", "score"],
-        )
-        table = pd.DataFrame(rows, columns=["name", "true", "predicted", "score"]).set_index("name")
-        best, worst = extremes.best_and_worst()
-        result = Scores(
-            "objects",
-            _METRIC,
-            [total.score()],
-            scores,
-            by_iou,
-            table["score"],
-            best,
-            worst,
-            by_image=table,
-        )
-        return result, counts
+                names.append(self.names[case])
+                extremes.add(Case(names[-1], self.pooled_score([own]), *shown))
+        return _scores(names, counts, extremes), counts
 
     def pooled_score(self, counts: list[Matches]) -> float:
         return scores_of(counts).score()
+
+
+def _scores(names: list[str], counts: list[Matches], extremes: ExtremeCases) -> Scores:
+    total = scores_of(counts)
+    scores = {
+        _METRIC: total.score(),
+        "score over IoU 0.5 to 0.9": total.mean_score(),
+        "count error": total.count_error(),
+    }
+    rows = {str(iou): (*total.outcomes(iou), total.score(iou)) for iou in THRESHOLDS}
+    by_iou = pd.DataFrame.from_dict(rows, "index", columns=["found", "invented", "missed", "score"])
+    by_image = pd.DataFrame(total.counts, pd.Index(names, name="name"), ["true", "predicted"])
+    by_image["score"] = [scores_of([each]).score() for each in counts]
+    best, worst = extremes.best_and_worst()
+    own = by_image["score"]
+    return Scores(
+        "objects", _METRIC, [total.score()], scores, by_iou, own, best, worst, by_image=by_image
+    )
 
 
 def _count_objects(

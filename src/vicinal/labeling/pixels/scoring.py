@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
+from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
@@ -143,7 +144,7 @@ class PixelScorer(ImageScorer):
         scores = scorer._score_own_model()
         if explain:
             first = scorer._images[:_EXPLAINED]
-            scores.influences.extend(influences(model, first, maps=maps and maps[:_EXPLAINED]))
+            scores.influences = influences(model, first, maps=maps and maps[:_EXPLAINED])
         return scores, scores.summary(
             **confusion_details(scores, model, len(scorer.names)),
             training_share=model._training_share(X, y),
@@ -155,7 +156,8 @@ class PixelScorer(ImageScorer):
 
     def fit(self, method: Any, cases: NDArray, stopwatch: Stopwatch) -> Any:
         """The graph cut would repeat the base classifier's fit, so they share it and both pay."""
-        if (method.labeler if type(method) is GraphCut else method) is not self._base:
+        labeler = method.labeler if type(method) is GraphCut else method
+        if labeler is not self._base:
             return super().fit(method, cases, stopwatch)
         if cases.tobytes() not in self._base_fits:
             own = Stopwatch()
@@ -179,8 +181,7 @@ class PixelScorer(ImageScorer):
                 counts.append(totals.add(self.names[case], *counted))
         scores = totals.result()
         if explain:  # with the last fold's model
-            first = [self._images[case] for case in cases[:_EXPLAINED]]
-            scores.influences.extend(influences(model, first))
+            scores.influences = influences(model, [self._images[i] for i in cases[:_EXPLAINED]])
         return scores, counts
 
     def pooled_score(self, counts: list[Confusion]) -> float:
@@ -250,12 +251,13 @@ def as_bytes(channels: NDArray) -> NDArray:
 
 def _thinned(read: Callable[[Box], Sequence[NDArray]], shape: Shape, z: int) -> list[Any]:
     """Return every so many pixels (n, y, x) of the slice ``z``, for each array that is ``read``."""
-    step = -(-max(shape[1:]) // LONGEST_SIDE)
-    sides, small = [-(-side // step) for side in shape[1:]], list[Any]()
+    step = ceil(max(shape[1:]) / LONGEST_SIDE)
+    sides = [ceil(side / step) for side in shape[1:]]
+    small: list[Any] = []
     for _, y, x in tiles((1, *shape[1:])):
         pieces = read((slice(z, z + 1), y, x))
         small = small or [np.ma.zeros((len(piece), *sides), piece.dtype) for piece in pieces]
-        place = [slice(-(-side.start // step), -(-side.stop // step)) for side in (y, x)]
+        place = [slice(ceil(side.start / step), ceil(side.stop / step)) for side in (y, x)]
         for whole, piece in zip(small, pieces, strict=True):
             whole[:, *place] = piece[:, 0, -y.start % step :: step, -x.start % step :: step]
     return small

@@ -78,7 +78,7 @@ class SequenceScorer(Scorer):
         truth = true_labels(rows, y, model)
         scores, counts = score_sequences(_cut(titles, rows_of, truth, stages, model.ignore_label))
         if explain:
-            scores.influences.extend(influences(model, X))
+            scores.influences = influences(model, X)
         details = confusion_details(scores, model, len(rows.lengths) if rows.lengths else 1)
         details["training_share"] = model._training_share(X, y)
         details["error_percent"] = 100 * (1 - details["accuracy"])
@@ -126,7 +126,7 @@ class SequenceScorer(Scorer):
             sequences += _cut(names, places, truth, stages, self.model.ignore_label)
         scores, counts = score_sequences(sequences)
         if explain:  # with the last fold's model
-            scores.influences.extend(influences(model, tables))
+            scores.influences = influences(model, tables)
         return scores, counts
 
     def pooled_score(self, counts: list[Confusion]) -> float:
