@@ -57,7 +57,7 @@ def sample(
     ] = None,
 ) -> None:
     """Write small, simulated files to practice on."""
-    from vicinal.practice.writing import write_sample
+    from vicinal.practice import write_sample
 
     contents = write_sample(name, output or Path(name))
     width = max(len(str(path)) for path in contents)

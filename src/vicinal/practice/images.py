@@ -1,4 +1,7 @@
-"""Simulated images: stacks of cells, a plate of nuclei, a satellite scene and drawn figures."""
+"""Simulated images: stacks of cells, a plate of nuclei, a landscape, figures and texture mosaics.
+
+Each sample's settings and ``CONTENTS`` stand above the function that writes it.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,19 +10,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tifffile
+from numpy.random import Generator
+from numpy.typing import NDArray
 from PIL import Image
 from PIL.ImageDraw import ImageDraw
 from scipy.ndimage import binary_dilation, distance_transform_edt, gaussian_filter
 from scipy.spatial import KDTree
+from skimage import data
 from skimage.morphology import disk
+from skimage.transform import downscale_local_mean
 
 from vicinal.errors import import_extra
 from vicinal.io.decoding import utf8_path
 
-_SLICES = 3
-_STROKES = 4  # of each class in each slice
-_LENGTH = 24
-_BRUSH = disk(1)
 SPACING = (1.0, 0.5, 0.5)  # micrometers
 CHANNELS = ("membranes", "nuclei")
 CLASSES = ("background", "cytoplasm", "nucleus")
@@ -32,6 +35,53 @@ CELLS_CONTENTS = {
 _CELLS_SHAPE = (16, 128, 128)
 _CELLS_A_SIDE = 3
 _NUCLEUS = 0.55  # of a cell's radius
+
+
+def write_cells(folder: Path, random: Generator) -> None:
+    for name in ("a.tif", "b.tif"):
+        image, mask = make_cells(random)
+        _write_imagej(folder / "train/images" / name, image.swapaxes(0, 1), "ZCYX", SPACING)
+        _write_imagej(folder / "train/strokes" / name, draw_strokes(mask, random), "ZYX", SPACING)
+    for name in ("c.tif", "d.tif"):
+        image, mask = make_cells(random)
+        _write_imagej(folder / "test/images" / name, image.swapaxes(0, 1), "ZCYX", SPACING)
+        _write_imagej(folder / "test/masks" / name, mask, "ZYX", SPACING)
+
+
+def make_cells(random: Generator) -> tuple[NDArray, NDArray]:
+    """Return a uint16 image (2, Z, Y, X) and its mask (Z, Y, X), with `CLASSES` from 1."""
+    distances = _distances_from_cells(random)
+    owner, distance = distances.argmin(axis=0), distances.min(axis=0)
+    is_cell, is_nucleus = distance < 1, distance < _NUCLEUS
+    membrane = np.exp(-(((distance - 0.95) / 0.06) ** 2))
+    stains = (0.5 * (is_cell & ~is_nucleus) + membrane, 0.1 * is_cell + is_nucleus)
+    uptakes = random.uniform(0.5, 1.3, (len(stains), len(distances)))[:, owner]
+    image = np.stack([_photograph_cells(stain, random) for stain in stains * uptakes])
+    return image, (1 + is_cell + is_nucleus).astype(np.uint8)
+
+
+def _distances_from_cells(random: Generator) -> NDArray:
+    """Return each voxel's distance from each cell's center, in that cell's radii."""
+    spacing = np.array(SPACING)
+    wobble = np.stack([_smooth_noise(_CELLS_SHAPE, 4 / spacing, random) for _ in SPACING], axis=-1)
+    places = np.moveaxis(np.indices(_CELLS_SHAPE), 0, -1) * spacing + 0.9 * wobble
+    grid = (1, _CELLS_A_SIDE, _CELLS_A_SIDE)
+    corners = np.array(list(np.ndindex(grid)))
+    centers = (corners + random.uniform(0.3, 0.7, corners.shape)) / grid * _CELLS_SHAPE * spacing
+    radii = random.uniform((6, 7, 7), (8, 11, 11), centers.shape)
+    return np.stack(
+        [np.linalg.norm((places - c) / r, axis=-1) for c, r in zip(centers, radii, strict=True)]
+    )
+
+
+def _photograph_cells(stain: NDArray, random: Generator) -> NDArray:
+    """Add grain, haze, the microscope's blur, shot noise and the camera's offset."""
+    grain = np.exp(0.35 * _smooth_noise(_CELLS_SHAPE, (0.7, 1.5, 1.5), random))
+    haze = 0.15 * np.exp(0.4 * _smooth_noise(_CELLS_SHAPE, (3, 6, 6), random))
+    photons = random.poisson(12 * gaussian_filter(stain * grain + haze, 0.8))
+    return (100 + 40 * photons + random.normal(0, 12, _CELLS_SHAPE)).astype(np.uint16)
+
+
 PLATE_CONTENTS = {
     "train/images": "four fields of nuclei, from sparse to crowded",
     "train/labels": "their masks, in which each nucleus has a number",
@@ -41,9 +91,52 @@ PLATE_CONTENTS = {
     "doses.csv": "each well's dose of the drug",
 }
 _PLATE_SHAPE = (192, 192)
-_PIXEL = 0.65  # micrometers
+_PLATE_SPACING = (0.65, 0.65)  # micrometers
 _RADII = 7, 11
 _COUNTS = {0: 70, 1: 55, 3: 25, 10: 6}  # by dose
+
+
+def write_plate(folder: Path, random: Generator) -> None:
+    for name, count in zip("abcd", (15, 40, 60, 80), strict=True):
+        _write_field(folder / "train/images", folder / "train/labels", f"{name}.tif", count, random)
+    doses = {
+        f"{row}{column:02}.tif": dose for row in "ABC" for column, dose in enumerate(_COUNTS, 1)
+    }
+    for name, dose in doses.items():
+        count = random.poisson(_COUNTS[dose]) * (name != max(doses))
+        _write_field(folder / "wells", folder / "truth", name, count, random)
+    pd.Series(doses, name="dose").rename_axis("file").to_csv(folder / "doses.csv")
+    for mask in sorted((folder / "train/labels").iterdir()):
+        strokes = draw_strokes(1 + (tifffile.imread(mask) > 0).astype(np.uint8), random)
+        tifffile.imwrite(folder / "train/strokes" / mask.name, strokes)
+
+
+def _write_field(images: Path, masks: Path, name: str, count: int, random: Generator) -> None:
+    image, mask = _make_nuclei(count, random)
+    _write_imagej(images / name, image, "YX", _PLATE_SPACING)
+    _write_imagej(masks / name, mask, "YX", _PLATE_SPACING)
+
+
+def _make_nuclei(count: int, random: Generator) -> tuple[NDArray, NDArray]:
+    """Return a uint16 image of up to ``count`` nuclei, some of which touch, and their numbers."""
+    rows, columns = np.indices(_PLATE_SHAPE)
+    places, centers = rows + 1j * columns, list[complex]()
+    for center in random.uniform(0, _PLATE_SHAPE, (20 * count, 2)) @ (1, 1j):
+        if len(centers) < count and all(abs(center - other) > 2 * _RADII[0] for other in centers):
+            centers.append(center)
+    distances = [np.ones(_PLATE_SHAPE)]  # in each nucleus's radii, after the background's
+    for center in centers:
+        turned = (places - center) * np.exp(2j * np.pi * random.random())
+        long, short = random.uniform(*_RADII, 2)
+        distances.append(np.hypot(turned.real / long, turned.imag / short))
+    numbers, nearest = np.argmin(distances, axis=0), np.min(distances, axis=0)
+    stain = random.uniform(0.5, 1.3, len(distances))[numbers] * (1 - nearest**4) ** 0.4
+    stain *= np.exp(0.15 * _smooth_noise(_PLATE_SHAPE, (1.2, 1.2), random))
+    photons = random.poisson(40 * gaussian_filter(stain + 0.08, 1))
+    image = 100 + 20 * photons + random.normal(0, 10, _PLATE_SHAPE)
+    return image.astype(np.uint16), numbers.astype(np.uint16)
+
+
 LAND_CONTENTS = {
     "scene.tif": "a GeoTIFF of blue, green, red and near infrared at 10 m, with an edge of no data",
     "training.gpkg": "polygons in the west, with their class in the field cover",
@@ -62,160 +155,15 @@ _LAND_SHAPE = (144, 216)
 _PARCELS = 80
 _CRS, _WEST, _NORTH, _METERS = "EPSG:32631", 400_000, 4_650_000, 10
 _PURPOSE = "The land sample"
-FIGURES_CONTENTS = {
-    "train/images": "figures of one or two panels",
-    "train.csv": "their file names and tags, such as chart/bar|diagram/network",
-    "test/images": "other figures",
-    "test.csv": "their file names and tags",
-}
-_SIZE = 96
-_MARGIN = 10
-_Color = tuple[int, ...]
 
 
-def smooth_noise(
-    shape: Sequence[int], sigma: float | Sequence[float], random: np.random.Generator
-) -> np.ndarray:
-    """Return blurred noise with a mean of 0 and a standard deviation of 1."""
-    noise = gaussian_filter(random.standard_normal(shape), sigma, mode="wrap")
-    return (noise - noise.mean()) / noise.std()
-
-
-def draw_strokes(mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Return a few strokes of each class of a 2-D or 3-D mask, whose values start at 1, on 0."""
-    strokes = np.zeros_like(mask)
-    if mask.ndim == 3:
-        for z in np.linspace(0, len(mask) - 1, _SLICES + 2, dtype=int)[1:-1]:
-            strokes[z] = draw_strokes(mask[z], random)
-        return strokes
-    for label in np.unique(mask):
-        region = mask == label
-        depth = distance_transform_edt(region)
-        inside = depth >= min(2, depth.max())  # People keep off the very edge.
-        for _ in range(_STROKES):
-            strokes[binary_dilation(_wander(inside, random), _BRUSH) & region] = label
-    return strokes
-
-
-def _wander(inside: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Return a gently curving path, which turns aside where it would leave the region."""
-    path = np.zeros_like(inside)
-    walled = np.pad(inside, 1)
-    place, heading = random.choice(np.argwhere(inside)), random.uniform(0, 2 * np.pi)
-    for _ in range(_LENGTH):
-        path[tuple(np.rint(place).astype(int))] = True
-        for turn in (0, 0.5, -0.5, 1, -1):
-            ahead = place + np.array([np.sin(heading + turn), np.cos(heading + turn)])
-            if walled[tuple(np.rint(ahead).astype(int) + 1)]:
-                place, heading = ahead, heading + turn + random.normal(0, 0.1)
-                break
-    return path
-
-
-def write_cells(folder: Path, random: np.random.Generator) -> None:
-    for name in ("a.tif", "b.tif"):
-        image, mask = make_cells(random)
-        _write_stack(folder / "train/images" / name, image.swapaxes(0, 1), "ZCYX")
-        _write_stack(folder / "train/strokes" / name, draw_strokes(mask, random), "ZYX")
-    for name in ("c.tif", "d.tif"):
-        image, mask = make_cells(random)
-        _write_stack(folder / "test/images" / name, image.swapaxes(0, 1), "ZCYX")
-        _write_stack(folder / "test/masks" / name, mask, "ZYX")
-
-
-def _write_stack(path: Path, values: np.ndarray, axes: str) -> None:
-    z, y, x = SPACING
-    metadata = {"axes": axes, "spacing": z, "unit": "um"}
-    tifffile.imwrite(path, values, imagej=True, resolution=(1 / x, 1 / y), metadata=metadata)
-
-
-def make_cells(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return a uint16 image (2, Z, Y, X) and its mask (Z, Y, X), with `CLASSES` from 1."""
-    distances = _distances_from_cells(random)
-    owner, distance = distances.argmin(axis=0), distances.min(axis=0)
-    is_cell, is_nucleus = distance < 1, distance < _NUCLEUS
-    membrane = np.exp(-(((distance - 0.95) / 0.06) ** 2))
-    stains = (0.5 * (is_cell & ~is_nucleus) + membrane, 0.1 * is_cell + is_nucleus)
-    uptakes = random.uniform(0.5, 1.3, (len(stains), len(distances)))[:, owner]
-    image = np.stack([_photograph_cells(stain, random) for stain in stains * uptakes])
-    return image, (1 + is_cell + is_nucleus).astype(np.uint8)
-
-
-def _distances_from_cells(random: np.random.Generator) -> np.ndarray:
-    """Return each voxel's distance from each cell's center, in that cell's radii."""
-    spacing = np.array(SPACING)
-    wobble = np.stack([smooth_noise(_CELLS_SHAPE, 4 / spacing, random) for _ in SPACING], axis=-1)
-    places = np.moveaxis(np.indices(_CELLS_SHAPE), 0, -1) * spacing + 0.9 * wobble
-    grid = (1, _CELLS_A_SIDE, _CELLS_A_SIDE)
-    corners = np.array(list(np.ndindex(grid)))
-    centers = (corners + random.uniform(0.3, 0.7, corners.shape)) / grid * _CELLS_SHAPE * spacing
-    radii = random.uniform((6, 7, 7), (8, 11, 11), centers.shape)
-    return np.stack(
-        [np.linalg.norm((places - c) / r, axis=-1) for c, r in zip(centers, radii, strict=True)]
-    )
-
-
-def _photograph_cells(stain: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Add grain, haze, the microscope's blur, shot noise and the camera's offset."""
-    grain = np.exp(0.35 * smooth_noise(_CELLS_SHAPE, (0.7, 1.5, 1.5), random))
-    haze = 0.15 * np.exp(0.4 * smooth_noise(_CELLS_SHAPE, (3, 6, 6), random))
-    photons = random.poisson(12 * gaussian_filter(stain * grain + haze, 0.8))
-    return (100 + 40 * photons + random.normal(0, 12, _CELLS_SHAPE)).astype(np.uint16)
-
-
-def write_plate(folder: Path, random: np.random.Generator) -> None:
-    for name, count in zip("abcd", (15, 40, 60, 80), strict=True):
-        _write_field(folder / "train/images", folder / "train/labels", f"{name}.tif", count, random)
-    doses = {
-        f"{row}{column:02}.tif": dose for row in "ABC" for column, dose in enumerate(_COUNTS, 1)
-    }
-    for name, dose in doses.items():
-        count = random.poisson(_COUNTS[dose]) * (name != max(doses))
-        _write_field(folder / "wells", folder / "truth", name, count, random)
-    pd.Series(doses, name="dose").rename_axis("file").to_csv(folder / "doses.csv")
-    for mask in sorted((folder / "train/labels").iterdir()):
-        strokes = draw_strokes(1 + (tifffile.imread(mask) > 0).astype(np.uint8), random)
-        tifffile.imwrite(folder / "train/strokes" / mask.name, strokes)
-
-
-def _write_field(
-    images: Path, masks: Path, name: str, count: int, random: np.random.Generator
-) -> None:
-    metadata = {"axes": "YX", "unit": "um"}
-    for path, values in zip((images, masks), make_nuclei(count, random), strict=True):
-        resolution = 1 / _PIXEL, 1 / _PIXEL
-        tifffile.imwrite(path / name, values, imagej=True, resolution=resolution, metadata=metadata)
-
-
-def make_nuclei(count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return a uint16 image of up to ``count`` nuclei, some of which touch, and their numbers."""
-    rows, columns = np.indices(_PLATE_SHAPE)
-    places, centers = rows + 1j * columns, list[complex]()
-    for center in random.uniform(0, _PLATE_SHAPE, (20 * count, 2)) @ (1, 1j):
-        if len(centers) < count and all(abs(center - other) > 2 * _RADII[0] for other in centers):
-            centers.append(center)
-    distances = [np.ones(_PLATE_SHAPE)]  # in each nucleus's radii, after the background's
-    for center in centers:
-        turned = (places - center) * np.exp(2j * np.pi * random.random())
-        long, short = random.uniform(*_RADII, 2)
-        distances.append(np.hypot(turned.real / long, turned.imag / short))
-    numbers, nearest = np.argmin(distances, axis=0), np.min(distances, axis=0)
-    stain = random.uniform(0.5, 1.3, len(distances))[numbers] * (1 - nearest**4) ** 0.4
-    stain *= np.exp(0.15 * smooth_noise(_PLATE_SHAPE, (1.2, 1.2), random))
-    photons = random.poisson(40 * gaussian_filter(stain + 0.08, 1))
-    image = 100 + 20 * photons + random.normal(0, 10, _PLATE_SHAPE)
-    return image.astype(np.uint16), numbers.astype(np.uint16)
-
-
-def write_land(folder: Path, random: np.random.Generator) -> None:
+def write_land(folder: Path, random: Generator) -> None:
     rasterio = import_extra("rasterio", "geo", _PURPOSE)
     geopandas = import_extra("geopandas", "geo", _PURPOSE)
     parcels, covers = _landscape(random)
     scene = _photograph_land(parcels, covers, random)
     rows, columns = np.indices(_LAND_SHAPE)
-    is_outside = columns < 0.2 * (
-        _LAND_SHAPE[0] - rows
-    )  # the slanted edge of the satellite's swath
+    is_outside = columns < 0.2 * (_LAND_SHAPE[0] - rows)  # beyond the satellite's swath
     scene[:, is_outside], parcels[is_outside] = 0, -1
 
     transform = rasterio.Affine(_METERS, 0, _WEST, 0, -_METERS, _NORTH)
@@ -238,7 +186,7 @@ def write_land(folder: Path, random: np.random.Generator) -> None:
             plots[is_in].to_file(path, layer=name)
 
 
-def _landscape(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _landscape(random: Generator) -> tuple[NDArray, NDArray]:
     """Return each pixel's parcel, and each parcel's cover. The river is cut into parcels too."""
     rows, columns = np.indices(_LAND_SHAPE)
     seeds = random.uniform(0, _LAND_SHAPE, (_PARCELS, 2))
@@ -250,22 +198,20 @@ def _landscape(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return parcels, covers
 
 
-def _photograph_land(
-    parcels: np.ndarray, covers: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
+def _photograph_land(parcels: NDArray, covers: NDArray, random: Generator) -> NDArray:
     spectra, roughness = (np.array(values) for values in zip(*_COVERS.values(), strict=True))
     # Gardens, clearings and barns: small patches of land that look like another cover.
-    patches = np.dstack([smooth_noise(_LAND_SHAPE, 2, random) for _ in range(_WATER)])
+    patches = np.dstack([_smooth_noise(_LAND_SHAPE, 2, random) for _ in range(_WATER)])
     is_odd = (patches.max(axis=-1) > 1.0) & (covers[parcels] != _WATER)
     looks = np.where(is_odd, patches.argmax(axis=-1), covers[parcels])
     tints = random.lognormal(0, 0.06, (len(covers), len(_BANDS)))[parcels]
-    grain = np.dstack([smooth_noise(_LAND_SHAPE, 0.8, random) for _ in _BANDS])
+    grain = np.dstack([_smooth_noise(_LAND_SHAPE, 0.8, random) for _ in _BANDS])
     reflectance = spectra[looks] * tints * np.exp(roughness[looks, None] * grain)
     scene = gaussian_filter(reflectance, 0.6, axes=(0, 1)) + random.normal(0, 50, grain.shape)
     return np.moveaxis(scene, -1, 0).clip(1).astype(np.uint16)
 
 
-def _plots(parcels: np.ndarray) -> np.ndarray:
+def _plots(parcels: NDArray) -> NDArray:
     """Return a row (parcel, y, x, radius) for the largest circle in each parcel that has room."""
     plots = []
     for parcel in np.unique(parcels[parcels >= 0]):
@@ -276,11 +222,22 @@ def _plots(parcels: np.ndarray) -> np.ndarray:
     return np.array(plots)
 
 
-def write_figures(folder: Path, random: np.random.Generator) -> None:
+FIGURES_CONTENTS = {
+    "train/images": "figures of one or two panels",
+    "train.csv": "their file names and tags, such as chart/bar|diagram/network",
+    "test/images": "other figures",
+    "test.csv": "their file names and tags",
+}
+_PANEL = 96
+_MARGIN = 10
+_TAGS = ("chart/bar", "chart/line", "chart/scatter", "diagram/flowchart", "diagram/network")
+
+
+def write_figures(folder: Path, random: Generator) -> None:
     for part, numbers in (("train", range(1, 301)), ("test", range(301, 381))):
         rows = []
         for number in numbers:
-            tags = random.choice(list(_PAINTERS), random.choice([1, 2], p=[0.7, 0.3]), False)
+            tags = random.choice(_TAGS, random.choice([1, 2], p=[0.7, 0.3]), False)
             name = f"{number:03}.png"
             panels = np.hstack([_panel(tag, random) for tag in tags])
             Image.fromarray(panels).save(folder / part / "images" / name)
@@ -288,48 +245,124 @@ def write_figures(folder: Path, random: np.random.Generator) -> None:
         pd.DataFrame(rows).to_csv(folder / f"{part}.csv", index=False)
 
 
-def _panel(tag: str, random: np.random.Generator) -> np.ndarray:
-    panel = Image.new("RGB", (_SIZE, _SIZE), "white")
-    draw, near, far = ImageDraw(panel), _MARGIN // 2, _SIZE - _MARGIN // 2
+def _panel(tag: str, random: Generator) -> NDArray:
+    panel = Image.new("RGB", (_PANEL, _PANEL), "white")
+    draw, near, far = ImageDraw(panel), _MARGIN // 2, _PANEL - _MARGIN // 2
     if tag.startswith("chart") and random.random() < 0.8:
         draw.line([(near, near), (near, far), (far, far)], "black")
-    points = random.integers(_MARGIN, _SIZE - _MARGIN, (random.integers(6, 16), 2))
-    _PAINTERS[tag](draw, points, tuple(random.integers(200, size=3).tolist()))
+    points = random.integers(_MARGIN, _PANEL - _MARGIN, (random.integers(6, 16), 2))
+    color = tuple(random.integers(200, size=3).tolist())
+    if tag == "chart/bar":
+        edges = np.linspace(_MARGIN, _PANEL - _MARGIN, len(points) + 1)
+        for (left, right), top in zip(pairwise(edges), points[:, 1], strict=True):
+            draw.rectangle((left, top, right - 3, far), color)
+    elif tag == "chart/line":
+        draw.line(points[points[:, 0].argsort(kind="stable")].ravel().tolist(), color, width=2)
+    elif tag == "chart/scatter":
+        for point in points.tolist():
+            draw.circle(point, 2, color)
+    elif tag == "diagram/flowchart":
+        steps = np.column_stack([points[:4, 0], np.linspace(_MARGIN, _PANEL - _MARGIN, 4)])
+        draw.line(steps.ravel().tolist(), "gray")
+        for x, y in steps.tolist():
+            draw.rectangle((x - 9, y - 5, x + 9, y + 5), "white", color)
+    else:
+        draw.line(points[:7].ravel().tolist(), "gray")
+        for point in points[:7].tolist():
+            draw.circle(point, 5, color)
     return np.asarray(panel)
 
 
-def _bars(draw: ImageDraw, points: np.ndarray, color: _Color) -> None:
-    edges = np.linspace(_MARGIN, _SIZE - _MARGIN, len(points) + 1)
-    for (left, right), top in zip(pairwise(edges), points[:, 1], strict=True):
-        draw.rectangle((left, top, right - 3, _SIZE - _MARGIN // 2), color)
-
-
-def _line(draw: ImageDraw, points: np.ndarray, color: _Color) -> None:
-    draw.line(points[points[:, 0].argsort(kind="stable")].ravel().tolist(), color, width=2)
-
-
-def _dots(draw: ImageDraw, points: np.ndarray, color: _Color) -> None:
-    for point in points.tolist():
-        draw.circle(point, 2, color)
-
-
-def _network(draw: ImageDraw, points: np.ndarray, color: _Color) -> None:
-    draw.line(points[:7].ravel().tolist(), "gray")
-    for point in points[:7].tolist():
-        draw.circle(point, 5, color)
-
-
-def _flowchart(draw: ImageDraw, points: np.ndarray, color: _Color) -> None:
-    steps = np.column_stack([points[:4, 0], np.linspace(_MARGIN, _SIZE - _MARGIN, 4)])
-    draw.line(steps.ravel().tolist(), "gray")
-    for x, y in steps.tolist():
-        draw.rectangle((x - 9, y - 5, x + 9, y + 5), "white", color)
-
-
-_PAINTERS = {
-    "chart/bar": _bars,
-    "chart/line": _line,
-    "chart/scatter": _dots,
-    "diagram/flowchart": _flowchart,
-    "diagram/network": _network,
+TEXTURES = ("brick", "grass", "gravel")
+MOSAICS_CONTENTS = {
+    "train/images": "gray mosaics of three photographs",
+    "train/masks": "their classes: 0 brick, 1 grass, 2 gravel",
+    "test/images": "mosaics of other parts of the photographs",
+    "test/masks": "their classes",
 }
+_MOSAIC = 128
+_REGION_SCALE = 22
+
+
+def write_mosaics(folder: Path, random: Generator) -> None:
+    for part, count in (("train", 24), ("test", 8)):
+        images, masks = make_mosaics(count, random, held_out=part == "test")
+        for kind, arrays in (("images", images), ("masks", masks)):
+            for number, values in enumerate(arrays, 1):
+                picture = Image.fromarray(values.round().astype(np.uint8))
+                picture.save(folder / part / kind / f"{number:02}.png")
+
+
+def make_mosaics(
+    count: int, random: Generator, *, held_out: bool
+) -> tuple[list[NDArray], list[NDArray]]:
+    """Return images and masks, cut from the photographs' top halves, or held out: the bottom."""
+    photographs = [downscale_local_mean(getattr(data, name)(), 2) for name in TEXTURES]
+    halves = [np.split(photograph, 2)[held_out] for photograph in photographs]
+    masks = [_regions(random) for _ in range(count)]
+    images = [np.choose(mask, [_patch(half, random) for half in halves]) for mask in masks]
+    return images, masks
+
+
+def _regions(random: Generator) -> NDArray:
+    noise = random.standard_normal((len(TEXTURES), _MOSAIC, _MOSAIC))
+    heights = gaussian_filter(noise, _REGION_SCALE, axes=(1, 2))
+    # Centered, so that no texture covers a whole mosaic.
+    return (heights - heights.mean(axis=(1, 2), keepdims=True)).argmax(axis=0).astype(np.uint8)
+
+
+def _patch(photograph: NDArray, random: Generator) -> NDArray:
+    top, left = random.integers(np.subtract(photograph.shape, _MOSAIC), endpoint=True)
+    turns = int(random.integers(4))
+    return np.rot90(photograph[top : top + _MOSAIC, left : left + _MOSAIC], turns)
+
+
+_SLICES = 3  # of a volume that get strokes
+_STROKES = 4  # of each class in each slice
+_STROKE_LENGTH = 24
+_BRUSH = disk(1)
+
+
+def draw_strokes(mask: NDArray, random: Generator) -> NDArray:
+    """Return a few strokes of each class of a 2-D or 3-D mask, whose values start at 1, on 0."""
+    strokes = np.zeros_like(mask)
+    if mask.ndim == 3:
+        for z in np.linspace(0, len(mask) - 1, _SLICES + 2, dtype=int)[1:-1]:
+            strokes[z] = draw_strokes(mask[z], random)
+        return strokes
+    for label in np.unique(mask):
+        region = mask == label
+        depth = distance_transform_edt(region)
+        inside = depth >= min(2, depth.max())  # People keep off the very edge.
+        for _ in range(_STROKES):
+            strokes[binary_dilation(_wander(inside, random), _BRUSH) & region] = label
+    return strokes
+
+
+def _wander(inside: NDArray, random: Generator) -> NDArray:
+    """Return a gently curving path, which turns aside where it would leave the region."""
+    path = np.zeros_like(inside)
+    walled = np.pad(inside, 1)
+    place, heading = random.choice(np.argwhere(inside)), random.uniform(0, 2 * np.pi)
+    for _ in range(_STROKE_LENGTH):
+        path[tuple(np.rint(place).astype(int))] = True
+        for turn in (0, 0.5, -0.5, 1, -1):
+            ahead = place + np.array([np.sin(heading + turn), np.cos(heading + turn)])
+            if walled[tuple(np.rint(ahead).astype(int) + 1)]:
+                place, heading = ahead, heading + turn + random.normal(0, 0.1)
+                break
+    return path
+
+
+def _smooth_noise(
+    shape: Sequence[int], sigma: float | Sequence[float], random: Generator
+) -> NDArray:
+    """Return blurred noise with a mean of 0 and a standard deviation of 1."""
+    noise = gaussian_filter(random.standard_normal(shape), sigma, mode="wrap")
+    return (noise - noise.mean()) / noise.std()
+
+
+def _write_imagej(path: Path, values: NDArray, axes: str, spacing: tuple[float, ...]) -> None:
+    *z, y, x = spacing
+    metadata = {"axes": axes, **({"spacing": z[0]} if z else {}), "unit": "um"}
+    tifffile.imwrite(path, values, imagej=True, resolution=(1 / x, 1 / y), metadata=metadata)

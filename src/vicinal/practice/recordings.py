@@ -20,23 +20,6 @@ _ACTIVITIES = {
     "running": (0.15, 2.7, 0.7),
 }
 _BOUTS, _MOTION_SHORTEST, _MOTION_LONGEST = 12, 10, 30  # the last two in seconds
-SENSORS_CONTENTS = {
-    "train.csv": "12 people's recordings: person, time, tilt, motion, cadence, pulse and activity",
-    "test.csv": "4 other people's",
-}
-_MEANS = pd.DataFrame(
-    {
-        "sitting": (35, 0.10, 10, 72),
-        "standing": (15, 0.15, 14, 78),
-        "walking": (12, 0.55, 100, 96),
-        "stairs": (20, 0.70, 88, 108),
-    },
-    index=["tilt", "motion", "cadence", "pulse"],
-).T
-_NOISE = np.array([8, 0.14, 15, 8])
-_SECONDS = 900
-_SENSORS_SHORTEST, _SENSORS_LONGEST = 60, 160  # seconds of one activity
-_MOMENT = 6
 
 
 def write_motion(folder: Path, random: np.random.Generator) -> None:
@@ -64,18 +47,36 @@ def make_recording(
     return pd.DataFrame(rows), pd.DataFrame(intervals)
 
 
+SENSORS_CONTENTS = {
+    "train.csv": "12 people's recordings: person, time, tilt, motion, cadence, pulse and activity",
+    "test.csv": "4 other people's",
+}
+_MEANS = pd.DataFrame(
+    {
+        "sitting": (35, 0.10, 10, 72),
+        "standing": (15, 0.15, 14, 78),
+        "walking": (12, 0.55, 100, 96),
+        "stairs": (20, 0.70, 88, 108),
+    },
+    index=["tilt", "motion", "cadence", "pulse"],
+).T
+_NOISE = np.array([8, 0.14, 15, 8])
+_SECONDS = 900
+_SENSORS_SHORTEST, _SENSORS_LONGEST = 60, 160  # seconds of one activity
+_MOMENT = 6
+
+
 def write_sensors(folder: Path, random: np.random.Generator) -> None:
-    recordings = [_recording(number, random) for number in range(1, 17)]
+    recordings = [_sensor_readings(number, random) for number in range(1, 17)]
     pd.concat(recordings[:12]).to_csv(folder / "train.csv", index=False)
     pd.concat(recordings[12:]).to_csv(folder / "test.csv", index=False)
 
 
-def _recording(number: int, random: np.random.Generator) -> pd.DataFrame:
+def _sensor_readings(number: int, random: np.random.Generator) -> pd.DataFrame:
     bouts = _SECONDS // _SENSORS_SHORTEST
     kinds = random.integers(1, len(_MEANS), bouts).cumsum() % len(_MEANS)  # never twice in a row
-    activities = kinds.repeat(random.integers(_SENSORS_SHORTEST, _SENSORS_LONGEST, bouts))[
-        :_SECONDS
-    ]
+    seconds = random.integers(_SENSORS_SHORTEST, _SENSORS_LONGEST, bouts)
+    activities = kinds.repeat(seconds)[:_SECONDS]
     # A walker waits at a crossing and a sitter fidgets: for moments, it looks like something else.
     moments = _SECONDS // _MOMENT
     is_odd = (random.random(moments) < 0.4).repeat(_MOMENT)
