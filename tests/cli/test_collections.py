@@ -16,7 +16,8 @@ def fitted(blobs, tmp_path_factory):
 
 
 def written(folder):
-    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+    files = [p for p in folder.rglob("*") if p.is_file() and p.name != ".vicinal_outputs"]
+    return sorted(p.relative_to(folder).as_posix() for p in files)
 
 
 def test_each_series_is_labeled_with_its_own_spacing(vicinal, fitted, blobs, tmp_path):

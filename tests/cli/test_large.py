@@ -59,7 +59,7 @@ def job(fitted, blobs, tmp_path, monkeypatch):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.iterdir())
+    return sorted(path.name for path in folder.iterdir() if path.name != ".vicinal_outputs")
 
 
 def test_a_killed_run_resumes_unless_its_input_changed(job, vicinal, fitted, tmp_path, monkeypatch):

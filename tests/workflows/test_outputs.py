@@ -16,7 +16,7 @@ from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError, Note
 from vicinal.io.catalog import BY_SUFFIX
 from vicinal.io.images.opening import open_image
-from vicinal.io.outputs import check_outputs, drafting
+from vicinal.io.outputs import MANIFEST, check_outputs, drafting
 from vicinal.labeling.sequences.predict_files import label_table
 from vicinal.labeling.sequences.predictor import SequencePredictor
 
@@ -90,7 +90,7 @@ def test_only_our_own_outputs_are_replaced(tmp_path, name):
     (write, read), output = FORMATS[name], tmp_path / name
     produce(output, VALUES)
     produce(output, VALUES + 1)
-    assert list(tmp_path.iterdir()) == [output]
+    assert {*tmp_path.iterdir()} == {output, tmp_path / MANIFEST}
     np.testing.assert_array_equal(read(output), VALUES + 1)
 
     folders = ["vicinal-moved-aside", "vicinal-moved-aside-2"]
@@ -118,6 +118,38 @@ def test_an_output_that_was_corrected_in_place_is_kept(tmp_path, name, opened):
     with pytest.warns(Note):
         produce(tmp_path / name, VALUES)
     assert FORMATS[name][1](tmp_path / "vicinal-moved-aside" / name)[0, 0] == 9
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"\xff0 a.tif")])
+def test_without_its_record_an_output_is_kept_unless_it_is_the_same(tmp_path, damage):
+    output = tmp_path / "a.tif"
+    produce(output, VALUES)
+    damage(tmp_path / MANIFEST)
+    produce(output, VALUES)
+    produce(output, VALUES + 1)
+    assert not (tmp_path / "vicinal-moved-aside").exists()
+    damage(tmp_path / MANIFEST)
+    with pytest.warns(Note):
+        produce(output, VALUES)
+    kept = tifffile.imread(tmp_path / "vicinal-moved-aside/a.tif")
+    np.testing.assert_array_equal(kept, VALUES + 1)
+
+
+def test_an_output_is_replaced_in_a_copy_of_its_folder_but_not_in_another(tmp_path):
+    produce(tmp_path / "out/a.csv", VALUES)
+    shutil.copytree(tmp_path / "out", tmp_path / "copy", copy_function=shutil.copyfile)
+    produce(tmp_path / "copy/a.csv", VALUES + 1)
+    assert not (tmp_path / "copy/vicinal-moved-aside").exists()
+    shutil.copy2(tmp_path / "out/a.csv", tmp_path)
+    with pytest.warns(Note):
+        produce(tmp_path / "a.csv", VALUES + 1)
+
+
+def test_a_folder_that_takes_no_manifest_still_gets_its_outputs(tmp_path):
+    (tmp_path / MANIFEST).mkdir()
+    produce(tmp_path / "a.tif", VALUES)
+    with pytest.warns(Note):
+        produce(tmp_path / "a.tif", VALUES + 1)
 
 
 def test_a_link_and_sidecars_move_with_their_file(tmp_path):

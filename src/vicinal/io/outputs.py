@@ -1,143 +1,36 @@
 """Checks where output will go before the work starts, and delivers it without losing a file.
 
-A mark holds a digest of the rest of the file, so an editor that keeps metadata still voids it.
-Whatever goes wrong with a mark errs on the safe side: the file counts as someone's work.
+Each folder that receives output has a hidden manifest, with a line of digest and name for every
+file that Vicinal has put there. A file is replaced only if it still matches such a line. Any other
+counts as someone's work, and is moved aside. So a lost or damaged manifest can't cost a file.
 """
 
-import json
+import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from filecmp import cmp
-from hashlib import sha256
 from itertools import count
 from os.path import lexists
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from vicinal.archive.container import ModelFileError, read_header
-from vicinal.atomic import move, nearest_existing, replacing_all
+from vicinal.atomic import nearest_existing, replacing_all
 from vicinal.errors import FULL_DISK, InputError, note
 from vicinal.io.catalog import (
     IMAGE_SUFFIXES,
     TABLE_SUFFIXES,
     TEXT_SUFFIX,
     WRITTEN_TABLE_SUFFIXES,
-    Format,
-    format_of,
     is_store,
     on_disk,
     suffix_of,
 )
-from vicinal.io.slots import HTML, Slot
 
-_PREFIX = b"Vicinal output "
-_BLANK = _PREFIX + b"0" * 64
-_BLOCK = 2**20
-_SECOND, _TICK = 10**9, 100  # nanoseconds; Windows keeps no finer times
-_ZARR_KEY = "vicinal"
+MANIFEST = ".vicinal_outputs"
 ASIDE = "vicinal-moved-aside"
 _SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply them to the new file
-
-
-def add_mark(path: Path) -> None:
-    """Mark a file or Zarr store that Vicinal has just written."""
-    if is_marked(path):
-        return
-    if path.is_dir():
-        file, document, attributes = _zarr_attributes(path)
-        attributes[_ZARR_KEY] = _store_digest(path, file, document)
-        file.write_text(json.dumps(document, indent=2))
-    elif slot := _slot(path):
-        with path.open("r+b") as stream:
-            start, stop = _span(stream, slot, slot.replaced)
-            wrapped = slot.wrap(_PREFIX + _digest(stream, start, stop).encode())
-            stream.seek(stop)
-            rest = stream.read()
-            stream.seek(start)
-            stream.write(wrapped + rest)
-    else:
-        status = path.stat()
-        time = status.st_mtime_ns - (status.st_mtime_ns - _fraction(path)) % _SECOND
-        with suppress(OSError):  # Some shares don't let times be set.
-            os.utime(path, ns=(status.st_atime_ns, time))
-
-
-def is_marked(path: Path) -> bool:
-    """Tell whether Vicinal wrote it, and nobody has changed it since."""
-    try:
-        if path.is_dir():
-            file, document, attributes = _zarr_attributes(path)
-            return bool(attributes.pop(_ZARR_KEY) == _store_digest(path, file, document))
-        if _is_model(path):  # It has a header and a digest of its own.
-            return True
-        if slot := _slot(path):
-            with path.open("rb") as stream:
-                start, stop = _span(stream, slot, len(slot.wrap(_BLANK)))
-                stream.seek(start)
-                found = stream.read(stop - start)
-                return _PREFIX in found and found == slot.wrap(
-                    _PREFIX + _digest(stream, start, stop).encode()
-                )
-        return path.stat().st_mtime_ns % _SECOND == _fraction(path)
-    except (OSError, ValueError, KeyError):
-        return False
-
-
-def _slot(path: Path) -> Slot | None:
-    if row := format_of(path, Format):
-        return row.slot
-    return HTML if path.suffix.lower() in (".html", ".htm") else None
-
-
-def _is_model(path: Path) -> bool:
-    with suppress(ModelFileError):
-        return bool(read_header(path))
-    return False
-
-
-def _span(file: BinaryIO, slot: Slot, length: int) -> tuple[int, int]:
-    stop = length if slot.end is None else slot.end(file, file.seek(0, os.SEEK_END))
-    return stop - length, stop
-
-
-def _digest(file: BinaryIO, start: int = 0, stop: int = 0) -> str:
-    """Digest all but the bytes from ``start`` to ``stop``."""
-    digest = sha256()
-    file.seek(0)
-    for done in range(0, start, _BLOCK):
-        digest.update(file.read(min(_BLOCK, start - done)))
-    file.seek(stop)
-    while block := file.read(_BLOCK):
-        digest.update(block)
-    return digest.hexdigest()
-
-
-def _fraction(path: Path) -> int:
-    """Return the mark of a file with no room for one, such as CSV or .npy.
-
-    It is the part of its modification time after the whole seconds. A record beside the file
-    would do too, but would trip up the scripts that read every file of an output folder.
-    """
-    with path.open("rb") as file:
-        return (int(_digest(file), 16) % (_SECOND // _TICK - 1) + 1) * _TICK
-
-
-def _zarr_attributes(store: Path) -> tuple[Path, dict, dict]:
-    """Return the file with the store's attributes, all that it holds, and the attributes in it."""
-    file = store / ("zarr.json" if (store / "zarr.json").exists() else ".zattrs")
-    document = json.loads(file.read_bytes())
-    return file, document, document["attributes"] if file.name == "zarr.json" else document
-
-
-def _store_digest(store: Path, own: Path, document: dict) -> str:
-    digest = sha256(json.dumps(document, sort_keys=True).encode())
-    for name in sorted(path.relative_to(store).as_posix() for path in store.rglob("*")):
-        if (path := store / name) != own and path.is_file():
-            with path.open("rb") as file:
-                digest.update(ascii((name, _digest(file))).encode())
-    return digest.hexdigest()
 
 
 class Batch(NamedTuple):
@@ -202,27 +95,57 @@ def drafting(outputs: Sequence[Path]) -> AbstractContextManager[list[Path]]:
 
 
 def deliver(draft: Path, output: Path) -> None:
-    """Mark the draft and put it in place. Any file there without a mark is moved aside."""
-    is_in_the_way = output.exists() and not _is_dispensable(output, draft)
-    add_mark(draft)  # first, since a full disk may refuse it
-    if is_in_the_way:
+    """Put the draft in place. Whatever is there is moved aside, unless it is our own output."""
+    digest, manifest = _digest(draft), output.with_name(MANIFEST)
+    if output.exists() and not _is_replaceable(output, digest):
         aside = _move_aside(output)
-        note(f"Moved {output} to {aside}: Vicinal hadn't marked it as its own, or it was edited.")
+        note(f"Moved {output} to {aside}: Vicinal has no record of writing it, or it was edited.")
     if output.is_dir():  # an earlier Zarr store, which goes when the drafts' folder does
         output.rename(draft.with_name(f"{draft.name}.replaced"))
-    move(draft, output)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    # Lines are only ever added, so that several runs can share a folder without a lock.
+    if not (_is_model(draft) or manifest.is_symlink()):
+        with suppress(OSError), manifest.open("ab") as file:
+            file.write(_manifest_line(output, digest))
+    draft.replace(output)
 
 
-def _is_dispensable(output: Path, draft: Path) -> bool:
-    """Tell whether it is ours, or holds nothing that the draft doesn't."""
-    with suppress(OSError):
-        if output.is_file() and (not output.stat().st_size or cmp(output, draft, shallow=False)):
+def _is_replaceable(output: Path, new_digest: str) -> bool:
+    """Tell whether it is empty, equal to the new output, or unchanged since Vicinal wrote it."""
+    try:
+        if output.is_file() and (not output.stat().st_size or _is_model(output)):
             return True
-    return is_marked(output)
+        digest, manifest = _digest(output), output.with_name(MANIFEST)
+        return digest == new_digest or _manifest_line(output, digest) in manifest.read_bytes()
+    except OSError:
+        return False
+
+
+def _manifest_line(output: Path, digest: str) -> bytes:
+    return os.fsencode(f"{digest}  {output.name}\n")
+
+
+def _digest(path: Path) -> str:
+    """Return the SHA-256 of a file, or of the names and contents of a Zarr store's files."""
+    if not path.is_dir():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    for name in sorted(each.relative_to(path).as_posix() for each in path.rglob("*")):
+        if (path / name).is_file():
+            digest.update(ascii((name, _digest(path / name))).encode())
+    return digest.hexdigest()
+
+
+def _is_model(path: Path) -> bool:
+    """A model's own header shows that Vicinal wrote it, so the manifest doesn't list it."""
+    with suppress(ModelFileError):
+        return path.is_file() and bool(read_header(path))
+    return False
 
 
 def _move_aside(output: Path) -> Path:
-    """Keep its name, so that it still pairs with its image, in a subfolder, which no job reads."""
+    """Move it to a subfolder that no command reads. Its name stays, to pair it with its image."""
     sidecars = [output.with_name(output.name + ending) for ending in _SIDECARS]
     files = [output, *filter(Path.exists, sidecars)]
     folder = next(
