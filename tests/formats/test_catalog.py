@@ -18,12 +18,15 @@ from vicinal.io.outputs import check_table_name
 WITH_A_NEW_ROW = """
 import json, runpy, sys
 import numpy as np
-from vicinal.cli import main
-from vicinal.formats.catalog import FORMATS
-from vicinal.formats.rows import ImageFormat
+from vicinal.io import catalog
 
 toy = runpy.run_path(sys.argv[1])
-FORMATS.append(ImageFormat("Toy", (".toy",), toy["describe"], toy["write"], widest_labels=np.uint8))
+row = catalog.ImageFormat("Toy", (".toy",), toy["describe"], toy["write"], widest_labels=np.uint8)
+catalog.FORMATS.append(row)
+catalog.BY_SUFFIX[".toy"] = row
+catalog.IMAGE_SUFFIXES += row.suffixes
+
+from vicinal.cli import main
 
 statuses = []
 for command in sys.argv[2:]:

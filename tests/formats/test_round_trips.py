@@ -13,7 +13,6 @@ from PIL import Image
 
 from vicinal.errors import InputError
 from vicinal.io.images import image_file, ome_zarr, tiff
-from vicinal.io.images import tiff as tiff_output
 from vicinal.io.images.image_file import Georeference, ImageFile
 from vicinal.io.images.opening import open_frames, open_image
 from vicinal.io.images.results import Legend
@@ -26,9 +25,9 @@ GRID = (30.0, 0.0, 5e5, 0.0, -30.0, 4e6)
 @pytest.fixture(params=["whole", "in windows"])
 def reading(request, monkeypatch):
     if request.param == "in windows":
-        for module in image_file, tiff, tiff_output:
+        for module in image_file, tiff:
             monkeypatch.setattr(module, "READ_WHOLE", 100)
-        monkeypatch.setattr(tiff_output, "_TILE", (16, 16))
+        monkeypatch.setattr(tiff, "_TILE", (16, 16))
         monkeypatch.setattr(ome_zarr, "_CHUNKS", {"YX": (16, 16), "ZYX": (2, 16, 16)})
 
 

@@ -1,6 +1,10 @@
-"""Every format, with its suffixes, reader and writer, and what it can hold.
+"""Every file format, with its suffixes, reader and writer, and the rules for file names.
 
-To add one, write a module for it and add a row. Import an optional library only where it is used.
+To add a format, write its reader in `images`, `annotations` or `tables`, and add a row to
+`FORMATS`. Import an optional library only inside the functions that use it.
+
+A *collection* is a file that holds several images or layers. A path to one of its *members* goes
+on after the file's name, as in ``cells.h5/raw``.
 """
 
 from __future__ import annotations
@@ -11,42 +15,26 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from os.path import isfile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from vicinal.errors import USERS_ERRORS, import_extra
-from vicinal.io import slots
-from vicinal.io.annotations import ilastik, imagej, vectors
-from vicinal.io.annotations import json_formats as coco
-from vicinal.io.annotations import json_formats as labelme
-from vicinal.io.annotations import json_formats as qupath
+from vicinal.io.annotations import ilastik, imagej, json_formats, vectors
 from vicinal.io.annotations.shapes import Annotations, load_json
 from vicinal.io.annotations.vectors import Polygons
 from vicinal.io.decoding import safe
-from vicinal.io.images import arrays as hdf5
-from vicinal.io.images import arrays as npy
-from vicinal.io.images import geotiff as geotiff_writing
-from vicinal.io.images import microscopes as czi
-from vicinal.io.images import microscopes as lif
-from vicinal.io.images import microscopes as nd2
-from vicinal.io.images import nifti, ome_zarr, pillow
-from vicinal.io.images import results as keys
-from vicinal.io.images import tiff as tiff_reading
-from vicinal.io.images import tiff as tiff_writing
-from vicinal.io.images.georeferences import sidecar_of
+from vicinal.io.images import arrays, geotiff, microscopes, nifti, ome_zarr, pillow, tiff
 from vicinal.io.images.image_file import ImageFile, Resolution
 from vicinal.io.images.results import Key, Result
-from vicinal.io.slots import Slot
-from vicinal.io.tables import csv
-from vicinal.io.tables import csv as long_csv
-from vicinal.io.tables import instruments as edf
-from vicinal.io.tables import instruments as las
-from vicinal.io.tables import text as conll
-from vicinal.io.tables import typed as parquet
-from vicinal.io.tables import typed as xlsx
+from vicinal.io.tables import csv, instruments, text, typed
 from vicinal.io.tables.table import Table
-from vicinal.late import pd
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STORE_SUFFIXES = (".ome.zarr", ".zarr")  # A Zarr store is a folder that counts as one file.
+_STORE_FILES = ("zarr.json", ".zgroup", ".zarray")
 
 
 @dataclass(frozen=True)
@@ -57,9 +45,7 @@ class Format:
     suffixes: tuple[str, ...]  # in lower case
     _: KW_ONLY
     needs: tuple[str, str] | None = None  # the module that writes it, and the extra that has that
-    slot: Slot | None = None  # for the mark of our outputs, which else goes into the file's time
-    store_files: tuple[str, ...] = ()  # If a folder is the file, it holds one of these.
-    # Names what a collection holds. Its reader then takes one of those names as ``member``.
+    # Lists a collection's members. Its reader then takes one of those names as ``member``.
     members: Callable[[Path], list[str]] | None = None
 
     def check_installed(self) -> None:
@@ -74,18 +60,15 @@ class ImageFormat(Format):
     describe: Callable[..., ImageFile]
     write: Callable[[Path, Result], None] | None = None
     _: KW_ONLY
-    describe_as_stored: Callable[..., ImageFile] | None = None  # if the first release differed
     read_resolution: Callable[[Path], Resolution | None] | None = None
-    read_by: str = ""  # the optional module for a format that often lies beside its own exports
     read_key: Callable[[Path], Key] | None = None  # what a label image says of its values
+    read_by: str = ""  # the optional module for a format that often lies beside its own exports
     has_sidecars: bool = False  # A world file beside it may place it on a map.
     holds_stacks: bool = False  # volumes and time series
     holds_probabilities: bool = False
     widest_labels: type[np.integer] = np.int64
     needs_own_header: bool = False  # so it can be written only for a source of its format
-    georeferenced: ImageFormat | None = None  # what is written for a source on a map
-    fallback: str = ".tif"  # for a folder's results that it can't hold
-    remedy: str = "Predict that file to a .tif name."
+    fallback: str = ".tif"  # the suffix for those of a folder's results that it can't hold
 
     def can_write(self, probabilities: bool) -> bool:
         return self.write is not None and (self.holds_probabilities or not probabilities)
@@ -122,86 +105,76 @@ class TableFormat(Format):
 
 
 _picture = partial(
-    ImageFormat,
-    describe=pillow.describe,
-    describe_as_stored=partial(pillow.describe, as_stored=True),
-    read_resolution=pillow.read_resolution,
-    has_sidecars=True,
+    ImageFormat, describe=pillow.describe, read_resolution=pillow.read_resolution, has_sidecars=True
 )
 _array = partial(ImageFormat, holds_stacks=True, holds_probabilities=True)
 _tiff = partial(
     _array,
-    describe=tiff_reading.describe,
-    describe_as_stored=partial(tiff_reading.describe, as_stored=True),
-    read_resolution=tiff_reading.read_resolution,
+    describe=tiff.describe,
+    members=tiff.members,
+    read_resolution=tiff.read_resolution,
+    read_key=tiff.read_key,
     has_sidecars=True,
-    read_key=keys.of_tiff,
-    members=tiff_reading.members,
-    slot=slots.TRAILER,
 )
-_nifti = partial(
-    _array,
-    describe=nifti.describe,
-    write=nifti.write,
-    read_key=keys.of_nifti,
-    needs_own_header=True,
-)
-_GEOTIFF = _tiff(
-    "GeoTIFF",
-    (),
-    write=geotiff_writing.write,
-    holds_stacks=False,
-    remedy="Its bands can only be channels, so leave out --axes.",
-)
+TIFF = _tiff("TIFF", (".tif", ".tiff"), write=tiff.write)
+GEOTIFF = _tiff("GeoTIFF", (), write=geotiff.write, holds_stacks=False)  # TIFF, for a map's results
 _delimited = partial(
     TableFormat,
     read=csv.read_table,
-    read_long=long_csv.read,
-    write=long_csv.write,
+    read_long=csv.read,
+    write=csv.write,
     write_values=csv.write_values,
 )
 TEXT = _delimited("text", (".txt",))
 
 FORMATS: list[Format] = [
     _picture(
-        "PNG",
-        (".png",),
-        write=pillow.write_png,
-        read_key=keys.of_png,
-        widest_labels=np.uint16,
-        slot=slots.PNG,
+        "PNG", (".png",), write=pillow.write_png, read_key=pillow.read_key, widest_labels=np.uint16
     ),
     _picture("JPEG", (".jpg", ".jpeg"), fallback=".png"),
     _picture("BMP", (".bmp",), fallback=".png"),
     _picture("GIF", (".gif",), fallback=".png"),
     _picture("WebP", (".webp",), fallback=".png"),
-    _tiff("TIFF", (".ome.tif", ".ome.tiff"), write=partial(tiff_writing.write, as_ome=True)),
-    _tiff("TIFF", (".tif", ".tiff"), write=tiff_writing.write, georeferenced=_GEOTIFF),
-    _nifti("NIfTI", (".nii",), slot=slots.TRAILER),
-    _nifti("NIfTI", (".nii.gz",), slot=slots.GZIP),
+    _tiff("TIFF", (".ome.tif", ".ome.tiff"), write=partial(tiff.write, as_ome=True)),
+    TIFF,
+    _array(
+        "NIfTI",
+        (".nii", ".nii.gz"),
+        nifti.describe,
+        nifti.write,
+        read_key=nifti.read_key,
+        needs_own_header=True,
+    ),
     _array(
         "Zarr",
-        (".ome.zarr", ".zarr"),
+        _STORE_SUFFIXES,
         ome_zarr.describe,
         ome_zarr.write,
-        read_key=keys.of_zarr,
-        needs=("zarr", "zarr"),
-        store_files=("zarr.json", ".zgroup", ".zarray"),
         members=ome_zarr.members,
+        read_key=ome_zarr.read_key,
+        needs=("zarr", "zarr"),
     ),
-    _array(".npy", (".npy",), npy.describe_npy, npy.write),
-    ImageFormat("HDF5", (".h5", ".hdf5"), hdf5.describe_hdf5, members=hdf5.members, read_by="h5py"),
-    ImageFormat("CZI", (".czi",), czi.describe_czi, members=czi.members_czi, read_by="czifile"),
-    ImageFormat("LIF", (".lif",), lif.describe_lif, members=lif.members_lif, read_by="liffile"),
-    ImageFormat("ND2", (".nd2",), nd2.describe_nd2, members=nd2.members_nd2, read_by="nd2"),
+    _array(".npy", (".npy",), arrays.describe_npy, arrays.write_npy),
+    ImageFormat(
+        "HDF5", (".h5", ".hdf5"), arrays.describe_hdf5, members=arrays.datasets, read_by="h5py"
+    ),
+    ImageFormat(
+        "CZI", (".czi",), microscopes.describe_czi, members=microscopes.scenes, read_by="czifile"
+    ),
+    ImageFormat(
+        "LIF", (".lif",), microscopes.describe_lif, members=microscopes.series, read_by="liffile"
+    ),
+    ImageFormat(
+        "ND2", (".nd2",), microscopes.describe_nd2, members=microscopes.positions, read_by="nd2"
+    ),
     DrawingFormat("an ilastik project", (".ilp",), ilastik.read),
     DrawingFormat("ImageJ ROIs", (".roi", ".zip"), imagej.read, imagej.load),
-    DrawingFormat("LabelMe JSON", (".json",), labelme.read_labelme, load_json),
-    DrawingFormat("COCO JSON", (".json", ".json.gz", ".zip"), coco.read_coco, load_json),
+    DrawingFormat("LabelMe JSON", (".json",), json_formats.read_labelme, load_json),
+    DrawingFormat("COCO JSON", (".json", ".json.gz", ".zip"), json_formats.read_coco, load_json),
     DrawingFormat(
         "QuPath GeoJSON",
         (".geojson", ".json", ".geojson.gz", ".json.gz", ".geojson.zip", ".zip"),
-        qupath.read_qupath,
+        json_formats.read_qupath,
         load_json,
     ),
     AnnotationFormat(
@@ -211,26 +184,24 @@ FORMATS: list[Format] = [
     TableFormat(
         "Parquet",
         (".parquet",),
-        parquet.read_parquet,
-        parquet.write_parquet,
-        read_long=parquet.read_long,
+        typed.read_parquet,
+        typed.write_parquet,
+        read_long=typed.read_long,
         needs=("pyarrow.parquet", "tables"),
-        slot=slots.PARQUET,
     ),
     TableFormat(
         "xlsx",
         (".xlsx",),
-        xlsx.read_xlsx,
-        xlsx.write_xlsx,
+        typed.read_xlsx,
+        typed.write_xlsx,
         needs=("openpyxl", "tables"),
-        slot=slots.ZIP,
         most_rows=2**20 - 1,
     ),
-    TableFormat("EDF", (".edf",), edf.read_edf, read_long=edf.read_long),
-    TableFormat("BDF", (".bdf",), edf.read_edf, read_long=edf.read_long),
-    TableFormat("LAS", (".las",), las.read_las),
-    TableFormat("CoNLL", (".conll", ".iob", ".bio"), conll.read),
-    TableFormat("CoNLL-U", (".conllu",), conll.read_universal),
+    TableFormat("EDF", (".edf",), instruments.read_edf, read_long=instruments.read_long),
+    TableFormat("BDF", (".bdf",), instruments.read_edf, read_long=instruments.read_long),
+    TableFormat("LAS", (".las",), instruments.read_las),
+    TableFormat("CoNLL", (".conll", ".iob", ".bio"), text.read),
+    TableFormat("CoNLL-U", (".conllu",), text.read_universal),
     TEXT,
 ]
 
@@ -254,14 +225,13 @@ WRITTEN_TABLE_SUFFIXES = tuple(
     for suffix, row in BY_SUFFIX.items()
     if isinstance(row, TableFormat) and row.write and row is not TEXT
 )
-_STORE_SUFFIXES = tuple(suffix for suffix, row in BY_SUFFIX.items() if row.store_files)
 _IN_COLLECTION = re.compile(
     "|".join(f"{re.escape(suffix)}/" for suffix, row in BY_SUFFIX.items() if row.members), re.I
 )
 
 
 def format_of(path: Path, kind: type[F]) -> F | None:
-    """Return the row that the name picks, if it is of this kind."""
+    """Return the row for the path's suffix, if it is of this class."""
     row = BY_SUFFIX.get(suffix_of(path))
     return row if isinstance(row, kind) else None
 
@@ -318,10 +288,6 @@ def members_in(path: Path) -> list[Path]:
         return []
 
 
-def _own_suffix(path: Path) -> str:
-    return max(filter(path.name.lower().endswith, BY_SUFFIX), key=len, default="")
-
-
 def stem_of(path: Path) -> str:
     """Return the name without its format's suffix. A member's starts with its collection's.
 
@@ -340,8 +306,8 @@ def output_suffix(source: Path, probabilities: bool = False) -> str:
     ['.ome.tif', '.png', '.tsv', '.csv']
     """
     suffix = suffix_of(source)
-    if (own := format_of(source, ImageFormat)) and own.has_sidecars and sidecar_of(source):
-        return suffix if own.georeferenced else ".tif"
+    if (own := format_of(source, ImageFormat)) and own.has_sidecars and geotiff.sidecar_of(source):
+        return suffix if own is TIFF else ".tif"
     while isinstance(row := BY_SUFFIX[suffix], ImageFormat) and not row.can_write(probabilities):
         suffix = row.fallback
     return suffix if isinstance(row, ImageFormat) or suffix in WRITTEN_TABLE_SUFFIXES else ".csv"
@@ -357,9 +323,13 @@ def is_folder(path: Path) -> bool:
 
 
 def is_store(folder: Path) -> bool:
-    """Tell whether it really is one, and isn't only named so."""
-    row = format_of(folder, Format)
-    return row is not None and any((folder / name).exists() for name in row.store_files)
+    """Tell whether it really is a Zarr store, and isn't only named like one."""
+    is_named_so = suffix_of(folder) in _STORE_SUFFIXES
+    return is_named_so and any((folder / name).exists() for name in _STORE_FILES)
+
+
+def _own_suffix(path: Path) -> str:
+    return max(filter(path.name.lower().endswith, BY_SUFFIX), key=len, default="")
 
 
 def _is_dir(path: Path) -> bool:

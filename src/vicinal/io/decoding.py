@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from vicinal.atomic import scratch_folder
-from vicinal.errors import InputError, MissingDependencyError
+from vicinal.errors import InputError, MissingDependencyError, listed
 
 _SLIDE = (
     "a whole slide",
@@ -86,7 +86,6 @@ _UNSUPPORTED = re.compile(
 )
 _STRAY = re.compile("[\udc80-\udcff]")  # how Python holds a byte that it can't decode
 _ESCAPED = re.compile(r"\\x([89a-f][0-9a-f])")
-_MOST_LISTED = 20
 _LONGEST = 100  # bytes, so that the file's stem and a suffix fit beside it in a name
 
 
@@ -113,7 +112,7 @@ def content_of(path: Path) -> tuple[str, list[str]] | None:
     return None
 
 
-def how_to_rename(path: Path) -> str | None:
+def _how_to_rename(path: Path) -> str | None:
     """Say what the file is and what to do, if its content is another format's than its name."""
     what, suffixes = content_of(path) or ("", [])
     if not suffixes or path.suffix.lower() in suffixes:
@@ -125,6 +124,7 @@ def how_to_rename(path: Path) -> str | None:
 
 @contextmanager
 def decoding(path: Path, format_name: str) -> Iterator[None]:
+    """Turn a decoder's error into an `InputError` that names the file and says what to do."""
     try:
         yield
     except (InputError, MissingDependencyError, FileNotFoundError, PermissionError, MemoryError):
@@ -137,7 +137,7 @@ def decoding(path: Path, format_name: str) -> Iterator[None]:
                 "the usual one, or in another format."
             )
         message = f"{path} can't be read as {format_name} ({error}). {advice}"
-        raise InputError(how_to_rename(path) or message) from error
+        raise InputError(_how_to_rename(path) or message) from error
 
 
 def legible(text: str) -> str:
@@ -158,9 +158,10 @@ def named_in(folder: Path, name: str) -> Path:
 
 @contextmanager
 def utf8_path(path: Path) -> Iterator[Path]:
-    """Yield an absolute path to read or write it by, for GDAL, which takes only UTF-8.
+    """Yield an absolute path by which GDAL, which takes only UTF-8, can read or write the file.
 
-    If need be, that is a link, beside links to the files of its stem, such as a shapefile's parts.
+    For any other name this is a link. Files of the same stem, such as a shapefile's parts, get
+    links beside it.
     """
     path = path.absolute()
     if not _STRAY.search(str(path)):
@@ -206,21 +207,16 @@ def distinct(titles: Iterable[str | None]) -> list[str]:
 
 
 def chosen(path: Path, names: Sequence[str], member: str | None, noun: str = "image") -> str:
-    """Return the ``member`` if the file has it, or with None the only one."""
+    """Return the ``member`` if it is among a collection's ``names``, or for None the only one."""
     if member is not None and member in names:
         return member
     if not names:
         raise InputError(f"{path} holds no {noun}s. Check that it is the right file.")
     if member is not None:
-        raise InputError(f"{path} has no {noun} called {member!r}. It holds: {listing(names)}.")
+        raise InputError(f"{path} has no {noun} called {member!r}. It holds: {listed(names)}.")
     if len(names) > 1:
         raise InputError(
-            f"{path} holds {len(names)} separate {noun}s: {listing(names)}. "
+            f"{path} holds {len(names)} separate {noun}s: {listed(names)}. "
             f"Give one, as in {path / names[0]}."
         )
     return names[0]
-
-
-def listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(names[:_MOST_LISTED]) + more

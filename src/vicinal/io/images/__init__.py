@@ -1,1 +1,1 @@
-"""Images, masks and maps: from `opening` to arrays, and through `label_images` to files."""
+"""Images, masks and maps. `opening` reads any format, and `writing` writes the results."""

@@ -1,6 +1,8 @@
 """Formats for plain arrays: HDF5, with the tags of ilastik and Fiji, and NumPy's own."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,9 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.decoding import chosen, decoding
-from vicinal.io.images.image_file import ImageFile, Window, reader, spacing_of
+from vicinal.io.images.image_file import ImageFile, Window, read_in_windows, spacing_of
 from vicinal.io.images.results import Result
 
-_HDF5_NAME = "HDF5"
 _NPY_NAME = "a NumPy array"
 
 
@@ -22,12 +23,15 @@ def _h5py(path: Path) -> Any:
     return import_extra("h5py", "hdf5", f"The HDF5 file {path}")
 
 
-def _opened(path: Path) -> Any:
-    path.open("rb").close()  # h5py's own errors don't carry the file's name
-    return _h5py(path).File(path, "r")
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with decoding(path, "HDF5"):
+        path.open("rb").close()  # h5py's own errors don't carry the file's name.
+        with _h5py(path).File(path, "r") as file:
+            yield file
 
 
-def members(path: Path) -> list[str]:
+def datasets(path: Path) -> list[str]:
     """List the datasets that could be images: numbers on at least two axes."""
     found = []
 
@@ -35,20 +39,19 @@ def members(path: Path) -> list[str]:
         if len(getattr(node, "shape", None) or ()) > 1 and node.dtype.kind in "biuf":
             found.append(name)
 
-    with decoding(path, _HDF5_NAME), _opened(path) as file:
+    with _opened(path) as file:
         file.visititems(visit)
     return found
 
 
 def describe_hdf5(path: Path, *, as_mask: bool, member: str | None = None) -> ImageFile:
-    with decoding(path, _HDF5_NAME), _opened(path) as file:
+    with _opened(path) as file:
         if member is None or not isinstance(file.get(member), _h5py(path).Dataset):
-            member = chosen(path, members(path), member)
+            member = chosen(path, datasets(path), member)
         dataset = file[member]
         _check_filters(path, dataset)
-        dtype = dataset.dtype.newbyteorder("=")
-        read = reader(dataset.shape, dtype, partial(_fetch_hdf5, path.absolute(), member, dtype))
-        return ImageFile(str(path), dataset.shape, dtype, read, **_geometry(dataset))
+        fetch = partial(_fetch_hdf5, path.absolute(), member)
+        return read_in_windows(path, dataset.shape, dataset.dtype, fetch, **_geometry(dataset))
 
 
 def _check_filters(path: Path, dataset: Any) -> None:
@@ -85,27 +88,25 @@ def _geometry(dataset: Any) -> dict[str, Any]:
     return {"axes": axes}
 
 
-def _fetch_hdf5(path: Path, member: str, dtype: np.dtype, window: Window) -> NDArray:
-    with decoding(path, _HDF5_NAME), _opened(path) as file:
-        return np.asarray(file[member][window], dtype)
+def _fetch_hdf5(path: Path, member: str, window: Window) -> NDArray:
+    with _opened(path) as file:
+        return file[member][window]
 
 
 def describe_npy(path: Path, *, as_mask: bool) -> ImageFile:
     with decoding(path, _NPY_NAME):
         array = npy_format.open_memmap(path, "r")
-    dtype = array.dtype.newbyteorder("=")
-    read = reader(array.shape, dtype, partial(_fetch_npy, path.absolute(), dtype))
-    return ImageFile(str(path), array.shape, dtype, read)
+    return read_in_windows(path, array.shape, array.dtype, partial(_fetch_npy, path.absolute()))
 
 
-def _fetch_npy(path: Path, dtype: np.dtype, window: Window) -> NDArray:
+def _fetch_npy(path: Path, window: Window) -> NDArray:
     with decoding(path, _NPY_NAME):
-        return np.array(npy_format.open_memmap(path, "r")[window], dtype)
+        return np.array(npy_format.open_memmap(path, "r")[window])
 
 
-def write(path: Path, result: Result) -> None:
+def write_npy(path: Path, result: Result) -> None:
     """Write the array that Python's ``predict`` or ``predict_proba`` gives, with time first."""
-    result = result.as_stored()
+    result = result.in_array_order()
     axes = result.axes("TZYXC")
     header = {"descr": result.dtype.str, "fortran_order": False, "shape": result.shape(axes)}
     with path.open("wb") as file:

@@ -14,13 +14,19 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.images import nifti
-from vicinal.io.images.georeferences import to_ground
-from vicinal.io.images.image_file import SIDEWAYS, ImageFile, Resolution, rearranged, standard
+from vicinal.io.images.image_file import (
+    SIDEWAYS,
+    ImageFile,
+    Resolution,
+    rearranged,
+    standard,
+    to_ground,
+)
 from vicinal.io.images.meanings import upright
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.geometry import Shape
 from vicinal.lattice.raster import MICROMETERS
-from vicinal.measuring.grid import PIXEL, Globe, Grid
+from vicinal.measuring.grid import PIXEL, Globe, PhysicalGrid
 
 _TOLERANCE = 0.25  # pixels
 _STEP_TOLERANCE = 0.05  # People round pixel sizes as they type them.
@@ -265,39 +271,43 @@ def _rulers(file: ImageFile) -> dict[str, _Ruler]:
     return rulers
 
 
-def grid_of(image: ImageFile, axes: Axes) -> Grid | None:
+def grid_of(image: ImageFile, axes: Axes) -> PhysicalGrid | None:
     """Return the grid of an image with these spatial ``axes``, unless it states none."""
     ndim, ground = len(axes.letters), to_ground(image.georeference)
     if ground is not None and ndim == 2:
         matrix = ground[1::-1, 1::-1]
-        return _on_map(Grid(matrix, ground[1::-1, 2] + matrix @ (0.5, 0.5), _UNNAMED), image, axes)
+        return _on_map(
+            PhysicalGrid(matrix, ground[1::-1, 2] + matrix @ (0.5, 0.5), _UNNAMED), image, axes
+        )
     if image.nifti_header is not None and ndim == 3:
         for affine in nifti.affines(image.nifti_header):
             matrix = affine[2::-1, :3][:, axes.order]
-            return Grid(matrix, affine[2::-1, 3], image.unit or _UNNAMED)
+            return PhysicalGrid(matrix, affine[2::-1, 3], image.unit or _UNNAMED)
     if not image.spacing or min(image.spacing) <= 0:
         return None
     grid = spaced(image.spacing, axes, image.name, image.unit)
     return replace(grid, origin=np.take(image.origin, axes.order)) if image.origin else grid
 
 
-def microscopic(stated: Resolution | None) -> Grid:
+def microscopic(stated: Resolution | None) -> PhysicalGrid:
     """Return a plane's grid, in pixels unless its resolution is too fine to be meant for print."""
     size = stated.pixel_size() if stated else None
-    return Grid.of(2, size.steps, "µm") if size else Grid.of(2)
+    return PhysicalGrid.of(2, size.steps, "µm") if size else PhysicalGrid.of(2)
 
 
-def spaced(spacing: tuple[float, ...], axes: Axes, name: str, unit: str | None = None) -> Grid:
+def spaced(
+    spacing: tuple[float, ...], axes: Axes, name: str, unit: str | None = None
+) -> PhysicalGrid:
     if len(spacing) != len(axes.letters):
         raise InputError(
             f"{name} has the spatial axes {axes.letters}, but {len(spacing)} spacings. "
             "Give --spacing a number for each."
         )
     unit = unit or (PIXEL if set(spacing) == {1} else _UNNAMED)
-    return Grid.of(len(spacing), [spacing[axis] for axis in axes.order], unit)
+    return PhysicalGrid.of(len(spacing), [spacing[axis] for axis in axes.order], unit)
 
 
-def _on_map(grid: Grid, image: ImageFile, axes: Axes) -> Grid:
+def _on_map(grid: PhysicalGrid, image: ImageFile, axes: Axes) -> PhysicalGrid:
     assert image.georeference
     if not image.georeference.crs:
         return grid

@@ -1,24 +1,36 @@
-"""What every image format tells about a file."""
+"""`ImageFile`, which every format's reader returns, with its lazy arrays and its units."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isclose, isfinite, prod
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from vicinal.lattice.geometry import Shape
 from vicinal.lattice.raster import MICROMETERS, PixelSize, Raster
 
+Color = tuple[int, int, int]
+Length = tuple[float, str | None]  # a size and its unit
+Window = tuple[slice, ...]  # with a start and a stop for each axis
+Fetch = Callable[[Window], NDArray]
+Compute = Callable[[Any, Window], NDArray]  # gets another image's array, and the window to return
+
+READ_WHOLE = 2**25  # bytes; a larger file is read in windows
+IDENTITY = (1, 0, 0, 0, 1, 0)
+TAG_UNITS = {1: "none", 2: "inch", 3: "centimeter"}  # of a resolution, in TIFF and EXIF
+SIDEWAYS = (5, 6, 7, 8)  # the orientation tags that show rows as columns
+
 _INCH = 25_400  # µm
-_PER_RESOLUTION = {"inch": _INCH, "in": _INCH, "centimeter": 10_000}
+_PRINT_UNITS = {"inch": _INCH, "in": _INCH, "centimeter": 10_000}
+_CONVERTIBLE = MICROMETERS | {"inch": _INCH, "in": _INCH}
 _FINEST_PRINT = 10  # µm a pixel
 _USUAL_DPI = (72, 96, 150, 300)  # which converters pass on as if they had been measured
-
-_SYMBOLS = {
+_SPELLINGS = {
     "Å": "å angstrom ångström",
     "pm": "pm picometer",
     "nm": "nm nanometer",
@@ -29,101 +41,8 @@ _SYMBOLS = {
     "m": "m meter",
     "km": "km kilometer",
 }
-_BY_SPELLING = {word: symbol for symbol, words in _SYMBOLS.items() for word in words.split()}
-_RARE = {"pm": (1e-3, "nm"), "dm": (10, "cm"), "km": (1e3, "m")}
-_SIZES = MICROMETERS | {"inch": _INCH, "in": _INCH}
-
-Length = tuple[float, str | None]
-Window = tuple[slice, ...]
-READ_WHOLE = 2**25  # bytes; a larger file is read in windows
-IDENTITY = (1, 0, 0, 0, 1, 0)
-Color = tuple[int, int, int]
-Compute = Callable[[Any, Window], NDArray]
-TAG_UNITS = {1: "none", 2: "inch", 3: "centimeter"}
-SIDEWAYS = (5, 6, 7, 8)  # the orientation tags that show rows as columns
-
-
-def standard(length: Length) -> Length:
-    r"""Return it in a unit of `MICROMETERS`, however that is spelled. Any other unit stays.
-
-    >>> standard((2, "Microns")), standard((2, "\\u03BCm")), standard((2, "kilometre"))
-    ((2, 'µm'), (2, 'µm'), (2000.0, 'm'))
-    """
-    size, unit = length
-    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(unit or ""))
-    word = text.strip().casefold().replace("metre", "meter")
-    symbol = _BY_SPELLING.get(word.removesuffix("s") if len(word) > 3 else word, text)
-    factor, symbol = _RARE.get(symbol, (1, symbol))
-    return size * factor, symbol or None
-
-
-def in_unit(length: Length, unit: str | None) -> float:
-    size, own_unit = standard(length)
-    if own_unit in _SIZES and unit in _SIZES:
-        return size * (_SIZES[own_unit] / _SIZES[unit])
-    return size
-
-
-def spacing_of(
-    lengths: Mapping[str, Length], axes: str
-) -> tuple[tuple[float, ...] | None, str | None]:
-    """Return a spacing in its last axis's unit, if all spatial axes have comparable lengths."""
-    stated = [standard(lengths.get(axis, (0, None))) for axis in axes if axis in "ZYX"]
-    units = {unit for _, unit in stated} - {None}
-    if not stated or not all(size > 0 for size, _ in stated):
-        return None, None
-    if len(units) > 1 and not units <= _SIZES.keys():
-        return None, None
-    unit = stated[-1][1]
-    return tuple(in_unit(length, unit) for length in stated), unit
-
-
-def in_micrometers(
-    steps: dict[str, float], axes: str
-) -> tuple[tuple[float, ...] | None, str | None]:
-    """Return a spacing and its unit, if the ``steps`` give every spatial axis a size in µm."""
-    spacing = tuple(float(f"{steps.get(axis, 0):.9g}") for axis in axes if axis in "ZYX")
-    return (spacing, "µm") if all(size > 0 for size in spacing) else (None, None)
-
-
-def too_fine_for_print(steps: tuple[float, ...], unit: str) -> PixelSize | None:
-    """Return ``steps`` in a resolution's unit as µm, unless they may be meant for a printer."""
-    if unit not in _PER_RESOLUTION:
-        return None
-    sizes = tuple(float(f"{step * _PER_RESOLUTION[unit]:.6g}") for step in steps)
-    return PixelSize(sizes, "µm") if min(sizes) < _FINEST_PRINT else None
-
-
-def measured_size(spacing: tuple[float, ...], unit: str | None) -> PixelSize | None:
-    """Return the pixel size that a file states, unless it is only a placeholder."""
-    if unit in _PER_RESOLUTION:
-        return too_fine_for_print(spacing, unit)
-    if unit not in MICROMETERS:
-        # A volume may still state its proportions, as 4, 1, 1.
-        return None if spacing.count(1) > 1 or min(spacing) == 1 else PixelSize(spacing)
-    size = PixelSize(spacing, unit)
-    for dpi in _USUAL_DPI:
-        if sum(isclose(step, _INCH / dpi, rel_tol=5e-4) for step in size.in_unit("µm")) > 1:
-            return None
-    return size
-
-
-@dataclass(frozen=True)
-class Windowed:
-    """``compute`` gets a slice with a start and a stop for each axis. It may mask elements."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    compute: Callable[[Window], NDArray]
-
-    def __getitem__(self, key: Any) -> NDArray:
-        sides = [slice(None)] * len(self.shape) if key is Ellipsis else key
-        return self.compute(
-            tuple(slice(*side.indices(n)[:2]) for side, n in zip(sides, self.shape, strict=True))
-        )
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return np.asarray(self[...], dtype)
+_SYMBOLS = {word: symbol for symbol, words in _SPELLINGS.items() for word in words.split()}
+_RARE_UNITS = {"pm": (1e-3, "nm"), "dm": (10, "cm"), "km": (1e3, "m")}
 
 
 class Georeference(NamedTuple):
@@ -142,7 +61,7 @@ class Georeference(NamedTuple):
         """Return the length of the CRS's unit, if it is projected."""
         if not self.crs:
             return None
-        from rasterio.crs import CRS  # which read the file
+        from rasterio.crs import CRS  # It is installed, since it read the CRS.
 
         crs = CRS.from_wkt(self.crs)
         return crs.linear_units_factor[1] if crs.is_projected else None
@@ -155,9 +74,23 @@ class Resolution(NamedTuple):
     y: float
     unit: str
 
+    @classmethod
+    def from_pixel_size(cls, x: float, y: float, unit: str | None) -> "Resolution":
+        if unit in MICROMETERS:
+            per_centimeter = MICROMETERS["cm"] / MICROMETERS[unit]
+            return cls(per_centimeter / x, per_centimeter / y, "centimeter")
+        return cls(1 / x, 1 / y, "inch" if unit in ("inch", "in") else "none")
+
+    def as_shown(self, orientation: int | None) -> "Resolution | None":
+        """Return it for the upright picture, or None if it is only a placeholder."""
+        x, y, unit = self
+        if not all(isfinite(each) and each > 0 for each in (x, y)) or self == (1, 1, "none"):
+            return None
+        return Resolution(y, x, unit) if orientation in SIDEWAYS else self
+
     def pixel_size(self) -> PixelSize | None:
-        """Return it along y and x, if it is a microscope's."""
-        return too_fine_for_print((1 / self.y, 1 / self.x), self.unit)
+        """Return the size along y and x, if it is a microscope's."""
+        return _unless_for_print((1 / self.y, 1 / self.x), self.unit)
 
 
 class ZarrAxis(NamedTuple):
@@ -170,9 +103,9 @@ class ZarrAxis(NamedTuple):
 
 @dataclass(frozen=True)
 class ImageFile(Raster):
-    """A `Raster` with the metadata that its output should carry too.
+    """A `Raster` with the metadata that places its masks, and that its output should carry too.
 
-    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `open_frames` has checked it.
+    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `opening.frames_of` has split it.
     """
 
     unit: str | None = None  # of the spacing and the origin
@@ -181,16 +114,16 @@ class ImageFile(Raster):
     palette: dict[int, Color] | None = None  # a mask's color for each value
     origin: tuple[float, ...] | None = None
     zarr_format: int = 3
-    nodata: float | None = None  # the value that was masked, if the file states one
-    is_timed: bool = False  # one time point of a series
     zarr_axes: dict[str, ZarrAxis] | None = None  # in stored order, with those dropped since
+    nodata: float | None = None  # the value that was masked, if the file states one
     resolution: Resolution | None = None
-    is_renamed: bool = False  # The axes were given, and aren't what the file says.
-    unturned: tuple[int, int] | None = None  # the stored height and width, if a tag turned it
-    is_as_stored: bool = False  # for a model of the first release, as its masks and maps must be
-    is_respaced: bool = False  # The spacing was given, and isn't what the file says.
     orientation: int = 1  # the tag by which it was turned
-    is_upright: bool = False  # We wrote it, and so it lies as its image is shown.
+    unturned: tuple[int, int] | None = None  # the stored height and width, if a tag turned it
+    is_upright: bool = False  # Vicinal wrote it, so it lies as its image is shown.
+    is_timed: bool = False  # It is one time point of a series.
+    is_renamed: bool = False  # The user's axes replaced the file's.
+    is_respaced: bool = False  # The user's spacing replaced the file's.
+    is_as_stored: bool = False
 
     def pixel_size(self) -> PixelSize | None:
         if self.spacing is None:
@@ -202,10 +135,37 @@ class ImageFile(Raster):
         # Control points leave the transform at the identity, which tells no size.
         if where and where.transform != IDENTITY and (meters := where.meters()):
             return PixelSize(tuple(step * meters for step in spacing), "m")
-        return measured_size(spacing, self.unit)
+        return _measured_size(spacing, self.unit)
 
 
-def reader(shape: Shape, dtype: np.dtype, fetch: Callable[[Window], NDArray]) -> Callable[[], Any]:
+@dataclass(frozen=True)
+class Windowed:
+    """An array that is computed for each window that is asked for. It may mask elements."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    compute: Fetch
+
+    def __getitem__(self, key: Any) -> NDArray:
+        sides = [slice(None)] * len(self.shape) if key is Ellipsis else key
+        return self.compute(
+            tuple(slice(*side.indices(n)[:2]) for side, n in zip(sides, self.shape, strict=True))
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return np.asarray(self[...], dtype)
+
+
+def read_in_windows(
+    path: Path, shape: Shape, dtype: DTypeLike, fetch: Fetch, axes: str | None = None, **facts: Any
+) -> ImageFile:
+    """Describe a file whose pixels ``fetch`` reads. They come out in this machine's byte order."""
+    native = np.dtype(dtype).newbyteorder("=")
+    read = reader(shape, native, partial(_fetched, fetch, native))
+    return ImageFile(str(path), shape, native, read, axes, **facts)
+
+
+def reader(shape: Shape, dtype: np.dtype, fetch: Fetch) -> Callable[[], Any]:
     """Return an `ImageFile`'s ``read``: the whole array if it is small, and else a lazy one."""
     return partial(_whole_if_small, partial(Windowed, shape, dtype, fetch))
 
@@ -220,6 +180,11 @@ def derived(image: ImageFile, compute: Compute, **changes: Any) -> ImageFile:
     """Like `lazily_derived`, but a small image is computed whole."""
     result = lazily_derived(image, compute, **changes)
     return replace(result, read=partial(_whole_if_small, result.read))
+
+
+# These are functions and not closures, since an `ImageFile` is pickled for other processes.
+def _fetched(fetch: Fetch, dtype: np.dtype, window: Window) -> NDArray:
+    return np.asanyarray(fetch(window), dtype)
 
 
 def _windowed(read: Callable[[], Any], compute: Compute, shape: Shape, dtype: np.dtype) -> Windowed:
@@ -241,11 +206,11 @@ def rearranged(
     if list(order) == list(range(len(file.shape))) and not flipped:
         return replace(file, axes=axes)
     shape = tuple(1 if axis is None else file.shape[axis] for axis in order)
-    view = lazily_derived(file, partial(_part, order, flipped), shape=shape)
-    return replace(view, axes=axes, spacing=None, origin=None)
+    compute = partial(_rearranged, order, flipped)
+    return lazily_derived(file, compute, shape=shape, axes=axes, spacing=None, origin=None)
 
 
-def _part(
+def _rearranged(
     order: Sequence[int | None], flipped: Collection[int], array: Any, window: Window
 ) -> NDArray:
     sides = {axis: side for axis, side in zip(order, window, strict=True) if axis is not None}
@@ -258,16 +223,70 @@ def _part(
     return values.reshape([side.stop - side.start for side in window])
 
 
-def if_stated(stored: Resolution, orientation: int | None) -> Resolution | None:
-    """Return it for the upright picture, unless it is only a placeholder."""
-    x, y, unit = stored
-    if not all(isfinite(each) and each > 0 for each in (x, y)) or stored == (1, 1, "none"):
+def standard(length: Length) -> Length:
+    r"""Return it in a unit of `MICROMETERS`, however that is spelled. Any other unit stays.
+
+    >>> standard((2, "Microns")), standard((2, "\\u03BCm")), standard((2, "kilometre"))
+    ((2, 'µm'), (2, 'µm'), (2000.0, 'm'))
+    """
+    size, unit = length
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(unit or ""))
+    word = text.strip().casefold().replace("metre", "meter")
+    symbol = _SYMBOLS.get(word.removesuffix("s") if len(word) > 3 else word, text)
+    factor, symbol = _RARE_UNITS.get(symbol, (1, symbol))
+    return size * factor, symbol or None
+
+
+def in_unit(length: Length, unit: str | None) -> float:
+    """Convert a length. If either unit is unknown, its number stays."""
+    size, own_unit = standard(length)
+    if own_unit in _CONVERTIBLE and unit in _CONVERTIBLE:
+        return size * (_CONVERTIBLE[own_unit] / _CONVERTIBLE[unit])
+    return size
+
+
+def spacing_of(
+    lengths: Mapping[str, Length], axes: str
+) -> tuple[tuple[float, ...] | None, str | None]:
+    """Return a spacing in its last axis's unit, if all spatial axes have comparable lengths."""
+    stated = [standard(lengths.get(axis, (0, None))) for axis in axes if axis in "ZYX"]
+    units = {unit for _, unit in stated} - {None}
+    if not stated or not all(size > 0 for size, _ in stated):
+        return None, None
+    if len(units) > 1 and not units <= _CONVERTIBLE.keys():
+        return None, None
+    unit = stated[-1][1]
+    return tuple(in_unit(length, unit) for length in stated), unit
+
+
+def _measured_size(spacing: tuple[float, ...], unit: str | None) -> PixelSize | None:
+    """Return the pixel size that a file states, unless it is only a placeholder."""
+    if unit in _PRINT_UNITS:
+        return _unless_for_print(spacing, unit)
+    if unit not in MICROMETERS:
+        # A volume may still state its proportions, as 4, 1, 1.
+        return None if spacing.count(1) > 1 or min(spacing) == 1 else PixelSize(spacing)
+    size = PixelSize(spacing, unit)
+    for dpi in _USUAL_DPI:
+        if sum(isclose(step, _INCH / dpi, rel_tol=5e-4) for step in size.in_unit("µm")) > 1:
+            return None
+    return size
+
+
+def _unless_for_print(steps: tuple[float, ...], unit: str) -> PixelSize | None:
+    """Return ``steps`` in a resolution's unit as µm, unless they may be meant for a printer."""
+    if unit not in _PRINT_UNITS:
         return None
-    return Resolution(y, x, unit) if orientation in SIDEWAYS else stored
+    sizes = tuple(float(f"{step * _PRINT_UNITS[unit]:.6g}") for step in steps)
+    return PixelSize(sizes, "µm") if min(sizes) < _FINEST_PRINT else None
 
 
-def from_pixel_size(x: float, y: float, unit: str | None) -> Resolution:
-    if unit in MICROMETERS:
-        per_centimeter = MICROMETERS["cm"] / MICROMETERS[unit]
-        return Resolution(per_centimeter / x, per_centimeter / y, "centimeter")
-    return Resolution(1 / x, 1 / y, "inch" if unit in ("inch", "in") else "none")
+def to_ground(where: Georeference | None) -> NDArray | None:
+    """Return the matrix (3, 3) from column and row to x and y, fitted to any control points."""
+    if where is None or (where.transform == IDENTITY and len(where.points) < 3):
+        return None
+    if where.transform != IDENTITY:
+        return np.reshape([*where.transform, 0, 0, 1], (3, 3))
+    rows, columns, x, y, _ = np.transpose(where.points)
+    pixels = np.column_stack([columns, rows, np.ones(len(rows))])
+    return np.vstack([np.linalg.lstsq(pixels, np.column_stack([x, y]), None)[0].T, [0, 0, 1]])

@@ -11,27 +11,25 @@ from numpy.typing import NDArray
 from vicinal.io.images.image_file import ImageFile, Window, derived, rearranged
 from vicinal.lattice.raster import Bands, Calibration
 
+RGB = Bands(("",) * 3, is_rgb=True)
 _FLOAT32_LIMIT = 3.4e38  # programs round the largest float32 to few digits
 # By orientation tag: which stored axes run backwards. From 5 on, rows are shown as columns.
 _REVERSED = {2: "X", 3: "YX", 4: "Y", 5: "", 6: "Y", 7: "YX", 8: "X"}
 
 
 def bands_of(names: Sequence[str | None], is_rgb: bool, alpha: int | None) -> Bands:
-    """Return a file's bands. A default alpha gives way to a name that someone gave the band."""
+    """Return a file's bands. A fourth one with a name of its own is no alpha, whatever its tag."""
     bands = Bands(tuple(name or "" for name in names), is_rgb, alpha)
     if bands.alpha_is_in_doubt and bands.names[3].casefold() not in ("", "a", "alpha", "mask"):
         return replace(bands, alpha=None)
     return bands
 
 
-def mixed(
-    image: ImageFile, mix: Callable[[NDArray], NDArray], bands: Bands, dtype: Any = None
-) -> ImageFile:
-    """Return the image with the ``bands`` that ``mix`` makes of all its own, on a first axis."""
+def mixed(image: ImageFile, mix: Callable[[NDArray], NDArray], bands: Bands) -> ImageFile:
+    """Return an image with other ``bands``. ``mix`` computes them from all old ones (C, ...)."""
     axis = _channel_axis(image)
     shape = (*image.shape[:axis], len(bands.names), *image.shape[axis + 1 :])
-    compute = partial(_mixed, mix, axis)
-    return derived(image, compute, shape=shape, dtype=np.dtype(dtype or image.dtype), bands=bands)
+    return derived(image, partial(_mixed, mix, axis), shape=shape, bands=bands)
 
 
 def _mixed(mix: Callable[[NDArray], NDArray], axis: int, array: Any, window: Window) -> NDArray:
@@ -91,8 +89,27 @@ def _visible(alpha: int, channels: NDArray) -> NDArray:
     return np.ma.array(channels[np.arange(len(channels)) != alpha], mask=is_clear)
 
 
+def through_palette(image: ImageFile, colors: NDArray) -> ImageFile:
+    """Look up each value among ``colors`` (n, 3), or among grays (n,)."""
+    compute = partial(_looked_up, colors)
+    if colors.ndim == 1:
+        return derived(image, compute, dtype=colors.dtype)
+    changes = {"shape": (*image.shape, 3), "axes": f"{image.axes}C", "dtype": colors.dtype}
+    return derived(image, compute, **changes, bands=RGB)
+
+
+def _looked_up(colors: NDArray, array: Any, window: Window) -> NDArray:
+    ndim = len(array.shape)
+    indices = array[window[:ndim]]
+    values = colors[:, *window[ndim:]].take(np.asarray(indices), axis=0)
+    if not np.ma.isMA(indices):
+        return values
+    is_missing = np.ma.getmaskarray(indices).repeat(values.size // indices.size)
+    return np.ma.array(values, mask=is_missing.reshape(values.shape))
+
+
 def calibrated(image: ImageFile, calibration: Calibration) -> ImageFile:
-    """Apply each channel's scale and offset. One that is 0 or not finite says nothing."""
+    """Apply each channel's scale and offset. A scale that is 0 or not finite is ignored."""
     steps = tuple(step if step[0] and np.isfinite(step).all() else (1, 0) for step in calibration)
     if set(steps) <= {(1, 0)}:
         return image
@@ -100,7 +117,7 @@ def calibrated(image: ImageFile, calibration: Calibration) -> ImageFile:
 
 
 def inverted(image: ImageFile, bits: int, black: float = 1.0) -> ImageFile:
-    """Turn gray in which zero is white. Its ``black`` is needed only for floats."""
+    """Invert gray values in which zero is white. The value of ``black`` is needed for floats."""
     black = {"f": black, "i": -1}.get(image.dtype.kind, 2**bits - 1)
     count, alpha = len(image.bands.names), image.bands.alpha
     steps = tuple((1, 0) if channel == alpha else (-1, black) for channel in range(count))

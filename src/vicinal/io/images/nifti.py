@@ -14,12 +14,12 @@ import numpy as np
 
 from vicinal.errors import import_extra
 from vicinal.io.decoding import decoding
-from vicinal.io.images import results as keys
 from vicinal.io.images.image_file import ImageFile, Window, derived, reader
-from vicinal.io.images.results import Result
+from vicinal.io.images.results import SILENT, Key, Result
 
 _AXES = {2: "YX", 3: "ZYX", 4: "ZYXC"}
 _UNITS = {"meter": "m", "mm": "mm", "micron": "µm"}
+_COMMENT = 6  # the code of a header extension with free text
 
 
 def describe(path: Path, *, as_mask: bool) -> ImageFile:
@@ -30,7 +30,7 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         # Vector volumes put their components after a time axis of length one.
         shape = (*volume.shape[:3], *(length for length in volume.shape[3:] if length > 1))
         is_scaled = (volume.dataobj.slope, volume.dataobj.inter) != (1, 0)
-        floats = np.float64 if as_mask else np.float32  # which would join classes past 2**24
+        floats = np.float64 if as_mask else np.float32  # float32 would join classes past 2**24.
         dtype = np.dtype(floats if is_scaled else header.get_data_dtype()).newbyteorder("=")
         spacing = tuple(float(size) for size in header.get_zooms()[:3])
         unit = unit_of(header)
@@ -88,6 +88,12 @@ def _fetch(path: Path, dtype: np.dtype, window: Window) -> np.ndarray:
         return np.array(_nibabel(path).load(path, mmap=False).dataobj[window], dtype, order="C")
 
 
+def read_key(path: Path) -> Key:
+    extensions = _nibabel(path).load(path).header.extensions
+    comments = [each.get_content() for each in extensions if each.get_code() == _COMMENT]
+    return Key.parse(comments[-1]) if comments else SILENT
+
+
 def write(path: Path, result: Result) -> None:
     nibabel, source = _nibabel(path), result.source
     values = result.whole(result.axes(result.spatial + "TC"))
@@ -98,7 +104,7 @@ def write(path: Path, result: Result) -> None:
     volume = image_type(values, None, source.nifti_header, dtype=values.dtype)
     volume.header.set_intent("none" if result.has_classes else "label")
     titles = json.dumps({"classes": result.legend.titles})
-    comment = titles if result.has_classes else keys.stated(result.legend)
+    comment = titles if result.has_classes else result.legend.to_json()
     volume.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", comment.encode()))
     # The input's display range would hide the labels in a viewer.
     volume.header["cal_min"] = volume.header["cal_max"] = 0

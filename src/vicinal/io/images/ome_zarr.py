@@ -12,13 +12,19 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.decoding import decoding
-from vicinal.io.images import results as keys
-from vicinal.io.images.image_file import ImageFile, Window, ZarrAxis, in_unit, reader, standard
-from vicinal.io.images.results import Result
+from vicinal.io.images.image_file import (
+    ImageFile,
+    Window,
+    ZarrAxis,
+    in_unit,
+    read_in_windows,
+    standard,
+)
+from vicinal.io.images.results import LEGEND_NAME, SILENT, Key, Result
 from vicinal.lattice.geometry import grid_of_boxes
 from vicinal.lattice.raster import MICROMETERS, Bands
 
-UNITS = {
+_UNITS = {
     "angstrom": "Å",
     "nanometer": "nm",
     "micrometer": "µm",
@@ -44,28 +50,35 @@ def describe(path: Path, *, as_mask: bool) -> ImageFile:
         node, place = zarr.open(path.absolute(), mode="r"), path.absolute()
         facts: dict[str, Any] = {}
         if isinstance(node, zarr.Group):
-            stated = node.attrs.get("ome", node.attrs)
-            version = str(stated.get("version", ""))
-            if "ome" in node.attrs and tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST:
-                raise _unread(path, version)
-            if "multiscales" not in stated:
-                raise InputError(f"{path} is a group, not an image. {_contents(path)}")
-            scales = stated["multiscales"][0]
-            if "coordinateSystems" in scales:
-                scales = _as_before_06(path, version, scales)
+            stated, scales = _ome(node), _multiscale(path, node)
             place /= str(scales["datasets"][0]["path"])
             node, facts = zarr.open_array(place, mode="r"), _geometry(scales)
             colors = stated.get("image-label", {}).get("colors", []) if as_mask else []
-            facts["palette"] = {
-                c["label-value"]: tuple(c["rgba"][:3]) for c in colors if "rgba" in c
-            } or None
+            palette = {c["label-value"]: tuple(c["rgba"][:3]) for c in colors if "rgba" in c}
             channels = (stated.get("omero") or {}).get("channels", [])
-            facts["bands"] = Bands(tuple(str(each.get("label") or "") for each in channels))
-        dtype = np.dtype(node.dtype).newbyteorder("=")
-        read = reader(node.shape, dtype, partial(_fetch, place, dtype))
-        return ImageFile(
-            str(path), node.shape, dtype, read, zarr_format=node.metadata.zarr_format, **facts
-        )
+            names = tuple(str(each.get("label") or "") for each in channels)
+            facts |= {"palette": palette or None, "bands": Bands(names)}
+        facts["zarr_format"] = node.metadata.zarr_format
+        return read_in_windows(path, node.shape, node.dtype, partial(_fetch, place), **facts)
+
+
+def _ome(node: Any) -> Any:
+    """Return OME's attributes, which have a key of their own since version 0.5."""
+    return node.attrs.get("ome", node.attrs)
+
+
+def _multiscale(path: Path, group: Any) -> dict[str, Any]:
+    """Return the description of a group's first image, in the layout of version 0.5."""
+    stated = _ome(group)
+    version = str(stated.get("version", ""))
+    if "ome" in group.attrs and tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST:
+        raise _unread(path, version)
+    if "multiscales" not in stated:
+        found = members(path)
+        hint = f"Give one that it holds, such as {path / found[0]}." if found else "It holds none."
+        raise InputError(f"{path} is a group, not an image. {hint}")
+    scales = stated["multiscales"][0]
+    return _as_before_06(path, version, scales) if "coordinateSystems" in scales else scales
 
 
 def _unread(path: Path, what: str) -> InputError:
@@ -96,18 +109,13 @@ def members(path: Path) -> list[str]:
 
 
 def _leaves(node: Any, steps: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    if hasattr(node, "shape") or "multiscales" in node.attrs.get("ome", node.attrs):
+    if hasattr(node, "shape") or "multiscales" in _ome(node):
         yield "/".join(steps), node
     elif len(steps) < _DEEPEST:
         with warnings.catch_warnings(action="ignore"):  # of files beside the groups, such as XML
             children = dict(node.members())
         for name in sorted(children):
             yield from _leaves(children[name], (*steps, name))
-
-
-def _contents(path: Path) -> str:
-    found = members(path)
-    return f"Give one that it holds, such as {path / found[0]}." if found else "It holds none."
 
 
 def _geometry(scales: dict[str, Any]) -> dict[str, Any]:
@@ -150,9 +158,18 @@ def _geometry(scales: dict[str, Any]) -> dict[str, Any]:
     return facts | {"spacing": spacing, "origin": origin, "unit": unit}
 
 
-def _fetch(place: Path, dtype: np.dtype, window: Window) -> NDArray:
+def _fetch(place: Path, window: Window) -> NDArray:
     with decoding(place, "Zarr"):
-        return np.asarray(_zarr(place).open_array(place, mode="r")[window], dtype)
+        return _zarr(place).open_array(place, mode="r")[window]
+
+
+def read_key(path: Path) -> Key:
+    node = _zarr(path).open(path.absolute(), mode="r")
+    if LEGEND_NAME in node.attrs:
+        return Key.parse(node.attrs[LEGEND_NAME])
+    entries = _ome(node).get("image-label", {}).get("properties", [])
+    names = {each["label-value"]: str(each["name"]) for each in entries if "name" in each}
+    return SILENT._replace(names=names)
 
 
 def write(path: Path, result: Result) -> None:
@@ -185,7 +202,7 @@ def write(path: Path, result: Result) -> None:
         stated["multiscales"][0]["version"] = _VERSIONS[2]
     group.attrs.update(stated if version == 2 else {"ome": {"version": _VERSIONS[3], **stated}})
     if not result.has_classes:
-        group.attrs[keys.NAME] = keys.stated(result.legend)
+        group.attrs[LEGEND_NAME] = result.legend.to_json()
 
 
 def _output_axes(result: Result) -> dict[str, ZarrAxis]:
@@ -196,7 +213,7 @@ def _output_axes(result: Result) -> dict[str, ZarrAxis]:
     if set(order) != set(result.sizes):
         order = result.axes("TC" + result.spatial)
     origin = dict(zip(result.spatial, source.origin or (), strict=False))
-    unit = next(({"unit": name} for name, short in UNITS.items() if short == source.unit), {})
+    unit = next(({"unit": name} for name, short in _UNITS.items() if short == source.unit), {})
     is_respaced = bool(sizes) and not origin  # by --spacing
     axes = {}
     for letter in order:

@@ -1,22 +1,20 @@
 """Opens images, masks and probability maps of any format, from their headers alone."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.io.catalog import FORMATS, ImageFormat, format_of, member_of, on_disk
 from vicinal.io.decoding import decoding, how_to_export
-from vicinal.io.images.georeferences import with_sidecar
+from vicinal.io.images.geotiff import with_sidecar
 from vicinal.io.images.grids import fitted, turned
 from vicinal.io.images.image_file import (
     ImageFile,
@@ -29,35 +27,127 @@ from vicinal.io.images.image_file import (
 from vicinal.io.images.meanings import without_alpha
 from vicinal.io.images.results import SILENT, Key
 
-MOST_VALUES = 2**42
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
+_MOST_VALUES = 2**42
 
 
-def open_frames(
-    path: Path,
-    axes: str | None = None,
-    spacing: tuple[float, ...] | None = None,
-    *,
-    as_mask: bool = False,
-    as_stored: bool = False,
-) -> list[ImageFile]:
-    """Describe each time point. ``axes`` and ``spacing`` override what the file says.
+@dataclass(frozen=True)
+class ImageReader:
+    """Opens images with the user's ``axes`` and ``spacing``, which override what files say.
 
-    Models of the first release learned from values ``as_stored``, whatever the file said of their
-    orientation, color space, scale or transparency, and so must get those.
+    For a fitted model, get it from `format1.reader_for`. Open an image's masks and maps with the
+    same reader as the image.
     """
-    image = _describe(path, as_mask, as_stored)
-    if not (as_mask or image.spacing or image.georeference):
-        image = replace(image, resolution=read_resolution(path))  # It may be a microscope's.
-    return frames_of(image, axes, spacing)
+
+    axes: str | None = None
+    spacing: tuple[float, ...] | None = None
+
+    def frames(self, path: Path) -> list[ImageFile]:
+        """Describe each time point of an image."""
+        image = self._describe(path, as_mask=False)
+        if not (image.spacing or image.georeference):
+            image = replace(image, resolution=read_resolution(path))  # It may be a microscope's.
+        return frames_of(image, self.axes, self.spacing)
+
+    def image(self, path: Path) -> ImageFile:
+        """Describe an image that must not be a time series."""
+        return _only_frame(path, self.frames(path))
+
+    def masks(self, path: Path) -> list[ImageFile]:
+        """Describe each time point of a mask. It has the images' axes but for C, if they fit."""
+        mask = self._describe(path, as_mask=True)
+        if self.axes is not None:
+            with suppress(InputError):
+                return frames_of(mask, self.axes.replace("C", ""), None)
+        return frames_of(mask, None, None)
+
+    def masks_on(self, path: Path, image: ImageFile, n_times: int) -> list[ImageFile]:
+        """Like `masks`, but lined up with an ``image`` that is one of so many time points."""
+        stated: list[ImageFile] = []
+        with suppress(InputError):  # Its own axes may make no sense, where the image's do.
+            stated = frames_of(self._describe(path, as_mask=True), None, None)
+        stated = [turned(mask, image) for mask in stated]
+        renamed = _renamed(stated[0], self.axes) if len(stated) == 1 and self.axes else []
+        for masks in stated, renamed:
+            fitting = [each for mask in masks if (each := fitted(mask, image))]
+            if len(fitting) == n_times:
+                return fitting
+        return self.masks(path)
+
+    def maps(self, path: Path, image: ImageFile) -> ImageFile:
+        """Describe a detector's probabilities, lined up with ``image`` and with the maps last."""
+        if image.is_timed:
+            raise InputError(
+                f"{image.name} is part of a time series, but --maps needs a file for each time "
+                "point. Split the series and its maps."
+            )
+        plain = replace(self, axes=None, spacing=None)  # Those are the image's.
+        maps = _only_frame(path, plain.frames(path))
+        if any(scale < 0 for scale, _ in maps.bands.calibration):
+            maps = plain.masks(path)[0]  # tifffile saves booleans with zero as white.
+        maps = turned(maps, image)
+        if "C" not in (maps.axes or "") and len(maps.shape) > 2 and not fitted(maps, image):
+            maps = replace(maps, axes="C".rjust(len(maps.shape), "?"))
+        maps = fitted(maps, image) or maps
+        channels = (maps.axes or "").find("C")
+        return rearranged(maps, sorted(range(len(maps.shape)), key=lambda a: a == channels), None)
+
+    def _describe(self, path: Path, as_mask: bool) -> ImageFile:
+        """Describe the whole file, with its own axes."""
+        row = format_of(path, ImageFormat)
+        if row is None:
+            names = dict.fromkeys(row.name for row in FORMATS if isinstance(row, ImageFormat))
+            *others, last = names
+            raise InputError(
+                how_to_export(path)
+                or f"{path} is not a {', '.join(others)} or {last} file. Convert it to one."
+            )
+        if (member := member_of(path)) is not None:
+            image = self._read_header(row, on_disk(path), as_mask=as_mask, member=member)
+        else:
+            image = self._read_header(row, path, as_mask=as_mask)
+            image = with_sidecar(image, path) if row.has_sidecars else image
+        image = replace(image, name=str(path))
+        if image.dtype.kind not in "biuf":
+            raise InputError(
+                f"{path} holds values of type {image.dtype}. Save it with integers or real numbers."
+            )
+        if not 0 < prod(image.shape) <= _MOST_VALUES:
+            raise InputError(
+                f"{path} has the shape {image.shape}, but an image needs from 1 to 2**42 values. "
+                "Check the file, or split it."
+            )
+        return without_alpha(image) if as_mask else image
+
+    def _read_header(self, row: ImageFormat, file: Path, **options: Any) -> ImageFile:
+        """Call the format's reader. `format1.Format1Reader` overrides this step."""
+        return row.describe(file, **options)
+
+
+def read_resolution(path: Path) -> Resolution | None:
+    """Return a picture's pixels per inch or centimeter, if it states them."""
+    row = format_of(path, ImageFormat)
+    if not row or not row.read_resolution or member_of(path):
+        return None
+    return row.read_resolution(path)
+
+
+def read_key(path: Path) -> Key:
+    """Return what a label image says of its values."""
+    row = format_of(path, ImageFormat)
+    if not row or not row.read_key or member_of(path):
+        return SILENT
+    with decoding(path, row.name):
+        return row.read_key(path)
 
 
 def frames_of(
     image: ImageFile, axes: str | None, spacing: tuple[float, ...] | None
 ) -> list[ImageFile]:
+    """Split a file into its time points, after giving it any ``axes`` and ``spacing``."""
     if axes is None or len(axes) != len(image.shape):
         image = squeezed(image)
-    image = _facing(image) if axes is None else _with_axes(image, axes)
+    image = _side_view_as_plane(image) if axes is None else _with_axes(image, axes)
     letters = image.axes or ""
     if set(letters) - set("TZYXC") or len(set(letters)) < len(letters):
         raise InputError(
@@ -74,110 +164,13 @@ def frames_of(
     return time_points(image)
 
 
-def _facing(image: ImageFile) -> ImageFile:
-    """A side view, such as a confocal's XZ scan, is a plane like any other."""
-    spatial = "".join(letter for letter in image.axes or "" if letter in "ZYX")
-    if len(spatial) != 2 or "Z" not in spatial:
-        return image
-    names = str.maketrans(spatial, "YX")
-    stated = image.zarr_axes and {a.translate(names): each for a, each in image.zarr_axes.items()}
-    return replace(image, axes=str(image.axes).translate(names), zarr_axes=stated)
-
-
 def time_points(image: ImageFile) -> list[ImageFile]:
     if "T" not in (image.axes or ""):
         return [image]
     return [
-        replace(_taken(image, {"T": time}), name=f"{image.name}, time {time}", is_timed=True)
+        replace(_sliced(image, {"T": time}), name=f"{image.name}, time {time}", is_timed=True)
         for time in range(image.shape[str(image.axes).index("T")])
     ]
-
-
-def open_image(path: Path, *, as_stored: bool = False) -> ImageFile:
-    """Describe an image that must not be a time series."""
-    frames = open_frames(path, as_stored=as_stored)
-    if len(frames) > 1:
-        raise InputError(f"{path} has {len(frames)} time points. Save each as a file.")
-    return frames[0]
-
-
-def open_maps(path: Path, image: ImageFile) -> ImageFile:
-    """Describe a detector's probabilities for ``image``, with the maps on the last axis.
-
-    Like a mask, they are lined up with the image.
-    """
-    if image.is_timed:
-        raise InputError(
-            f"{image.name} is part of a time series, but --maps needs a file for each time point. "
-            "Split the series and its maps."
-        )
-    maps = open_image(path, as_stored=image.is_as_stored)
-    if any(scale < 0 for scale, _ in maps.bands.calibration):
-        maps = open_frames(path, as_mask=True)[0]  # tifffile saves booleans with zero as white
-    maps = turned(maps, image)
-    if "C" not in (maps.axes or "") and len(maps.shape) > 2 and not fitted(maps, image):
-        maps = replace(maps, axes="C".rjust(len(maps.shape), "?"))
-    maps = fitted(maps, image) or maps
-    channels = (maps.axes or "").find("C")
-    return rearranged(maps, sorted(range(len(maps.shape)), key=lambda a: a == channels), None)
-
-
-def read_resolution(path: Path) -> Resolution | None:
-    row = format_of(path, ImageFormat)
-    return (
-        row.read_resolution(path) if row and row.read_resolution and not member_of(path) else None
-    )
-
-
-def read_key(path: Path) -> Key:
-    row = format_of(path, ImageFormat)
-    if not row or not row.read_key or member_of(path):
-        return SILENT
-    with decoding(path, row.name):
-        return row.read_key(path)
-
-
-def _describe(path: Path, as_mask: bool, as_stored: bool) -> ImageFile:
-    row = format_of(path, ImageFormat)
-    if row is None:
-        *others, last = dict.fromkeys(row.name for row in FORMATS if isinstance(row, ImageFormat))
-        raise InputError(
-            how_to_export(path)
-            or f"{path} is not a {', '.join(others)} or {last} file. Convert it to one."
-        )
-    file, member = on_disk(path), member_of(path)
-    which = {} if member is None else {"member": member}
-    if as_stored and row.describe_as_stored:
-        image = row.describe_as_stored(file, as_mask=as_mask, **which)
-        with suppress(InputError):  # Colors that we can't convert were no obstacle then.
-            _warn_of_unread(image, row.describe(file, as_mask=as_mask, **which))
-    else:
-        image = row.describe(file, as_mask=as_mask, **which)
-    if row.has_sidecars and member is None:
-        image = with_sidecar(image, file)
-    image = replace(image, name=str(path), is_as_stored=as_stored)
-    if image.dtype.kind not in "biuf":
-        raise InputError(
-            f"{path} holds values of type {image.dtype}. Save it with integers or real numbers."
-        )
-    if not 0 < prod(image.shape) <= MOST_VALUES:
-        raise InputError(
-            f"{path} has the shape {image.shape}, but an image needs from 1 to 2**42 values. "
-            "Check the file, or split it."
-        )
-    return without_alpha(image) if as_mask else image
-
-
-def _warn_of_unread(stored: ImageFile, meant: ImageFile) -> None:
-    is_converted = stored.shape != meant.shape or meant.bands.is_rgb > stored.bands.is_rgb
-    is_cut = stored.dtype.kind == meant.dtype.kind and stored.dtype != meant.dtype
-    if is_converted or is_cut or meant.unturned or meant.bands.calibration:
-        warnings.warn(  # without a name, so that it is shown once for a whole folder
-            "Some files state an orientation, a color space, a scale, transparency or 16-bit "
-            "color, but the model is from a version that read the stored values, so it gets "
-            "those. Fit it again if its training images were stored otherwise.",
-            stacklevel=1,
-        )
 
 
 def squeezed(image: ImageFile) -> ImageFile:
@@ -185,10 +178,10 @@ def squeezed(image: ImageFile) -> ImageFile:
     if image.axes is None or image.nifti_header is not None:
         return image
     single = [a for a, n in zip(image.axes, image.shape, strict=False) if n == 1 and a not in "YX"]
-    return _taken(image, dict.fromkeys(single, 0)) if single else image
+    return _sliced(image, dict.fromkeys(single, 0)) if single else image
 
 
-def _taken(image: ImageFile, indices: dict[str, int]) -> ImageFile:
+def _sliced(image: ImageFile, indices: dict[str, int]) -> ImageFile:
     """Return the image at these ``indices`` of some of its axes."""
     axes = str(image.axes)
     shape = tuple(n for letter, n in zip(axes, image.shape, strict=True) if letter not in indices)
@@ -198,11 +191,11 @@ def _taken(image: ImageFile, indices: dict[str, int]) -> ImageFile:
         for sizes in (image.spacing, image.origin)
     )
     left = "".join(letter for letter in axes if letter not in indices)
-    part = partial(_part, [indices.get(letter) for letter in axes])
-    return derived(image, part, shape=shape, axes=left, spacing=spacing, origin=origin)
+    compute = partial(_at_indices, [indices.get(letter) for letter in axes])
+    return derived(image, compute, shape=shape, axes=left, spacing=spacing, origin=origin)
 
 
-def _part(indices: list[int | None], array: Any, window: Window) -> NDArray:
+def _at_indices(indices: list[int | None], array: Any, window: Window) -> NDArray:
     sides = iter(window)
     values = array[tuple(next(sides) if at is None else slice(at, at + 1) for at in indices)]
     return values[tuple(slice(None) if at is None else 0 for at in indices)]
@@ -220,39 +213,30 @@ def _with_axes(image: ImageFile, axes: str) -> ImageFile:
     return replace(image, axes=axes)
 
 
-def open_masks(
-    path: Path, image_axes: str | None = None, *, as_stored: bool = False
-) -> list[ImageFile]:
-    """Describe each time point of a mask. It has the ``image_axes`` but for C, if they fit."""
-    if image_axes is not None:
-        with suppress(InputError):
-            return open_frames(path, image_axes.replace("C", ""), as_mask=True, as_stored=as_stored)
-    return open_frames(path, as_mask=True, as_stored=as_stored)
-
-
-def open_masks_on(
-    path: Path, image: ImageFile, image_axes: str | None, n_times: int
-) -> list[ImageFile]:
-    """Like `open_masks`, with the pixels lined up with those of the ``image``, a time point."""
-    stated: list[ImageFile] = []
-    with suppress(InputError):  # Its own axes may make no sense, where the image's do.
-        stated = open_frames(path, as_mask=True, as_stored=image.is_as_stored)
-    stated = [turned(mask, image) for mask in stated]
-    renamed = _renamed(stated[0], image_axes) if len(stated) == 1 and image_axes else []
-    for masks in stated, renamed:
-        fitting = [each for mask in masks if (each := fitted(mask, image))]
-        if len(fitting) == n_times:
-            return fitting
-    return open_masks(path, image_axes, as_stored=image.is_as_stored)
+def _side_view_as_plane(image: ImageFile) -> ImageFile:
+    """Call the axes of a side view, such as a confocal's XZ scan, Y and X."""
+    spatial = "".join(letter for letter in image.axes or "" if letter in "ZYX")
+    if len(spatial) != 2 or "Z" not in spatial:
+        return image
+    names = str.maketrans(spatial, "YX")
+    stated = image.zarr_axes and {a.translate(names): each for a, each in image.zarr_axes.items()}
+    return replace(image, axes=str(image.axes).translate(names), zarr_axes=stated)
 
 
 def _renamed(mask: ImageFile, image_axes: str) -> list[ImageFile]:
+    """Split a mask as if it had its image's axes but for C. Return nothing if it can't."""
     letters, order = image_axes.replace("C", ""), list(range(len(mask.shape)))
     if len(order) > len(letters):
         order = [axis for axis in order if mask.shape[axis] > 1]
     if len(order) != len(letters):
         return []
     return time_points(replace(rearranged(mask, order, letters), is_renamed=True, spacing=None))
+
+
+def _only_frame(path: Path, frames: list[ImageFile]) -> ImageFile:
+    if len(frames) > 1:
+        raise InputError(f"{path} has {len(frames)} time points. Save each as a file.")
+    return frames[0]
 
 
 def has_channels(mask: ImageFile) -> bool:
@@ -294,6 +278,8 @@ def stored_values(mask: ImageFile) -> ImageFile:
 
 def recoded(mask: ImageFile, classes: Mapping[int, int], dtype: np.dtype[Any]) -> ImageFile:
     """Replace `stored_values` by their ``classes``. Any other value is masked."""
+    import pandas as pd  # slow to import, and `vicinal predict` reads no masks
+
     values, table = pd.Index(list(classes)), np.array([*classes.values(), 0], dtype)
 
     def look_up(array: Any, window: Window) -> NDArray:
@@ -302,3 +288,41 @@ def recoded(mask: ImageFile, classes: Mapping[int, int], dtype: np.dtype[Any]) -
         return np.ma.array(table[found], mask=(found < 0) | np.ma.getmaskarray(stored))
 
     return lazily_derived(mask, look_up, dtype=dtype)
+
+
+# The functions below go once their callers use an `ImageReader`.
+def _reader(as_stored: bool, axes: str | None = None, spacing: Any = None) -> ImageReader:
+    from vicinal.io.images.format1 import Format1Reader
+
+    return (Format1Reader if as_stored else ImageReader)(axes, spacing)
+
+
+def open_frames(
+    path: Path,
+    axes: str | None = None,
+    spacing: tuple[float, ...] | None = None,
+    *,
+    as_mask: bool = False,
+    as_stored: bool = False,
+) -> list[ImageFile]:
+    if as_mask:
+        return frames_of(_reader(as_stored)._describe(path, True), axes, spacing)
+    return _reader(as_stored, axes, spacing).frames(path)
+
+
+def open_image(path: Path, *, as_stored: bool = False) -> ImageFile:
+    return _only_frame(path, _reader(as_stored).frames(path))
+
+
+def open_maps(path: Path, image: ImageFile) -> ImageFile:
+    return _reader(image.is_as_stored).maps(path, image)
+
+
+def open_masks(path: Path, image_axes: str | None = None) -> list[ImageFile]:
+    return ImageReader(image_axes).masks(path)
+
+
+def open_masks_on(
+    path: Path, image: ImageFile, image_axes: str | None, n_times: int
+) -> list[ImageFile]:
+    return _reader(image.is_as_stored, image_axes).masks_on(path, image, n_times)

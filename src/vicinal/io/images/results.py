@@ -1,30 +1,22 @@
 """Labels or probabilities on their way to a file, and the legend that says what they stand for."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from colorsys import hsv_to_rgb
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
-from PIL import Image
 
-from vicinal.errors import import_extra
-from vicinal.io.decoding import utf8_path
 from vicinal.io.images.image_file import Color, ImageFile, Window
 from vicinal.lattice.geometry import grid_of_boxes
 
+LEGEND_NAME = "vicinal-legend"  # under which a label image stores its legend
 _GOLDEN_TURN = 0.381966  # of the color wheel, which keeps any number of hues apart
 _SLAB_BYTES = 2**24
-NAME = "vicinal-legend"
-TIFF_TAG = 269  # DocumentName, which GDAL writes too, and no reader complains of
-_CLASS_TAG = re.compile(r"CLASS_(-?\d+)")
 
 
 class Legend(NamedTuple):
@@ -53,6 +45,39 @@ class Legend(NamedTuple):
                 palette[value] = color
         return palette
 
+    def to_json(self) -> str:
+        """Return the ASCII text that a writer stores, wherever its format has room."""
+        if self.are_objects:
+            return json.dumps({LEGEND_NAME: {"objects": True}})
+        classes = self.classes.astype(int).tolist()
+        names = {str(value): name for value, name in self.names.items()}
+        nodata = None if self.nodata in classes else int(self.nodata)
+        facts = {"objects": False, "classes": classes, "names": names, "nodata": nodata}
+        return json.dumps({LEGEND_NAME: facts})
+
+
+class Key(NamedTuple):
+    """What a label image says of its values. ``are_objects`` is None if it doesn't say."""
+
+    are_objects: bool | None
+    classes: list[int]
+    names: dict[int, str]
+    nodata: int | None = None
+
+    @classmethod
+    def parse(cls, text: Any) -> "Key":
+        """Read what `Legend.to_json` wrote. Another program's text, or none, gives `SILENT`."""
+        with suppress(ValueError, TypeError, KeyError, AttributeError):
+            facts = json.loads(text)[LEGEND_NAME]
+            names = {int(value): str(name) for value, name in facts.get("names", {}).items()}
+            classes = list(map(int, facts.get("classes", [])))
+            nodata = None if facts.get("nodata") is None else int(facts["nodata"])
+            return cls(bool(facts["objects"]), classes, names, nodata)
+        return SILENT
+
+
+SILENT = Key(None, [], {})
+
 
 def distinct_colors(classes: Iterable[int]) -> dict[int, Color]:
     colors = {}
@@ -65,7 +90,10 @@ def distinct_colors(classes: Iterable[int]) -> dict[int, Color]:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One array-like per time point, with the source's spatial axes and any classes last."""
+    """What a format's writer is given: labels, or probabilities if it ``has_classes``.
+
+    ``frames`` has an array-like per time point, with the source's spatial axes and classes last.
+    """
 
     frames: Sequence[Any]
     dtype: np.dtype[Any]
@@ -87,7 +115,7 @@ class Result:
         fits = len(spacing) == len(self.spatial)
         return dict(zip(self.spatial, spacing, strict=True)) if fits else {}
 
-    def as_stored(self) -> "Result":
+    def in_array_order(self) -> "Result":
         """Return it with its axes called Z, Y and X in the order in which they come."""
         return replace(self, source=replace(self.source, axes=None))
 
@@ -126,69 +154,3 @@ class Result:
         shape = self.shape(axes)
         most = _SLAB_BYTES // self.dtype.itemsize
         return self.pieces(axes, [max(most // prod(shape[a + 1 :]), 1) for a in range(len(shape))])
-
-
-class Key(NamedTuple):
-    """``are_objects`` is None where the file doesn't say."""
-
-    are_objects: bool | None
-    classes: list[int]
-    names: dict[int, str]
-    nodata: int | None = None
-
-
-SILENT = Key(None, [], {})
-
-
-def stated(legend: Legend) -> str:
-    """Return the ASCII text that a writer stores, wherever its format has room."""
-    classes = legend.classes.astype(int).tolist()
-    facts: dict[str, Any] = {"objects": True}
-    if not legend.are_objects:
-        names = {str(value): name for value, name in legend.names.items()}
-        nodata = None if legend.nodata in classes else int(legend.nodata)
-        facts = {"objects": False, "classes": classes, "names": names, "nodata": nodata}
-    return json.dumps({NAME: facts})
-
-
-def _parsed(text: Any) -> Key:
-    with suppress(ValueError, TypeError, KeyError, AttributeError):  # another program's text
-        facts = json.loads(text)[NAME]
-        names = {int(value): str(name) for value, name in facts.get("names", {}).items()}
-        classes, nodata = list(map(int, facts.get("classes", []))), facts.get("nodata")
-        return Key(bool(facts["objects"]), classes, names, None if nodata is None else int(nodata))
-    return SILENT
-
-
-def of_png(path: Path) -> Key:
-    with Image.open(path) as picture:
-        return _parsed(picture.info.get(NAME))
-
-
-def of_tiff(path: Path) -> Key:
-    with tifffile.TiffFile(path) as file:
-        tags = file.pages.first.tags
-        key, has_gdal_tags = _parsed(tags.valueof(TIFF_TAG)), "GDAL_METADATA" in tags
-        if key is not SILENT or not (has_gdal_tags and file.is_geotiff):
-            return key
-    rasterio = import_extra("rasterio", "geo", f"The GeoTIFF {path}")
-    with utf8_path(path) as alias, rasterio.open(alias) as file:
-        found = [(_CLASS_TAG.fullmatch(tag), name) for tag, name in file.tags(1).items()]
-    names = {int(match[1]): name for match, name in found if match}
-    return Key(False, sorted(names), names) if names else SILENT
-
-
-def of_nifti(path: Path) -> Key:
-    header = import_extra("nibabel", "nifti", f"The NIfTI file {path}").load(path).header
-    keys = [_parsed(each.get_content()) for each in header.extensions if each.get_code() == 6]
-    return keys[-1] if keys else SILENT
-
-
-def of_zarr(path: Path) -> Key:
-    zarr = import_extra("zarr", "zarr", f"The Zarr store {path}")
-    attributes = zarr.open(path.absolute(), mode="r").attrs
-    if NAME in attributes:
-        return _parsed(attributes[NAME])
-    entries = attributes.get("ome", attributes).get("image-label", {}).get("properties", [])
-    names = {each["label-value"]: str(each["name"]) for each in entries if "name" in each}
-    return SILENT._replace(names=names)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from vicinal.errors import InputError
-from vicinal.io.catalog import ImageFormat, format_of, output_suffix
-from vicinal.io.images.georeferences import sidecar_of
+from vicinal.io.catalog import GEOTIFF, TIFF, ImageFormat, format_of, output_suffix
+from vicinal.io.images.geotiff import sidecar_of
 from vicinal.io.images.image_file import ImageFile
 from vicinal.io.images.results import Legend, Result
 
@@ -28,7 +28,7 @@ def check_format(path: Path, source: Path, *, probabilities: bool = False) -> No
             f"{path} doesn't name a format for the {'probabilities' if probabilities else 'labels'}"
             f" of {source}. End it in {output_suffix(source, probabilities)}."
         )
-    is_picture = own and own.has_sidecars and row.has_sidecars and not row.georeferenced
+    is_picture = own and own.has_sidecars and row.has_sidecars and row is not TIFF
     if is_picture and (sidecar := sidecar_of(source)):
         raise InputError(
             f"{path} would lose the georeference in {sidecar}. Give it the suffix .tif."
@@ -76,16 +76,18 @@ def _writer(path: Path, result: Result) -> Callable[[Path, Result], None]:
     """Return the writer for this name, once it is known to be installed and to hold the result."""
     row = format_of(path, ImageFormat)
     assert row, "The name is checked first."
-    if result.source.georeference is not None:
-        row = row.georeferenced or row
+    remedy = "Predict that file to a .tif name."
+    if row is TIFF and result.source.georeference is not None:
+        row, remedy = GEOTIFF, "Its bands can only be channels, so leave out --axes."
     if misfit := _misfit(row, result):
-        raise InputError(f"{path.name}: {row.name} holds {misfit}. {row.remedy}")
+        raise InputError(f"{path.name}: {row.name} holds {misfit}. {remedy}")
     row.check_installed()
     assert row.write
     return row.write
 
 
 def _misfit(row: ImageFormat, result: Result) -> str | None:
+    """Say what the format holds, if the result is beyond that."""
     name, limits = result.source.name, np.iinfo(row.widest_labels)
     if not row.holds_stacks and (result.source.is_timed or len(result.spatial) > 2):
         stack = "a time series" if result.source.is_timed else "a volume"

@@ -1,13 +1,11 @@
-"""Finds the image among a TIFF's pages, and what its tags say of its bands and colors."""
+"""What a TIFF's tags say of its pixel size, bands and colors, and whether its pages are whole."""
 
 import re
 import struct
-import warnings
 from dataclasses import replace
 from functools import partial
 from html import unescape
 from math import prod
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -18,72 +16,31 @@ from numpy.typing import NDArray
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from vicinal.io.decoding import chosen, distinct
-from vicinal.io.images.image_file import ImageFile, Window, derived
-from vicinal.io.images.meanings import bands_of, mixed
+from vicinal.io.images.image_file import ImageFile, Length
+from vicinal.io.images.meanings import RGB, bands_of, mixed
 from vicinal.lattice.raster import Bands, Calibration
 
-# What slide scanners call the pictures that they add.
-_EXTRAS = {"thumbnail", "overview", "label", "macro", "label image", "macro image"}
-_BY_PAGES = ("generic", "uniform", "shaped")  # kinds of series that only their pages make up
-_THUMBNAIL = 1 / 4  # of the image's height and width, at most
+_GEO_TAGS = (
+    "GeoKeyDirectoryTag",
+    "ModelPixelScaleTag",
+    "ModelTransformationTag",
+    "ModelTiepointTag",
+    "RPCCoefficientTag",
+)
+# MetaMorph's description isn't parsed as XML, since users' text in it is not always escaped.
+_PROPERTY = re.compile(r'<prop id="([^"]*)"[^>]*? value="([^"]*)"')
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _POSITION = re.compile(r"c:\d+/\d+")  # how Bio-Formats labels a slice
-RGB = Bands(("",) * 3, is_rgb=True)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _JPEG2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.JPEG2000)
 
 
-def separate_series(file: tifffile.TiffFile) -> tuple[dict[str, int], int]:
-    """Return the index of each image by its name, and the number of unflagged thumbnails."""
-    found = [
-        index
-        for index, series in enumerate(file.series)
-        if not (series.keyframe.is_reduced or series.keyframe.is_mask)
-        and not (index and series.name.casefold() in _EXTRAS)
-    ] or list(range(len(file.series)))
-    # Each file of an OME dataset may list the series of all the others too.
-    found = [index for index in found if file.series[index].keyframe.parent is file] or found
-    largest = max((file.series[index] for index in found), key=lambda series: series.size)
-    kept = [i for i in found if not _may_be_thumbnail(file.series[i], largest)]
-    names = distinct(file.series[index].name for index in kept)
-    return dict(zip(names, kept, strict=True)), len(found) - len(kept)
-
-
-def main_series(file: tifffile.TiffFile, path: Path, member: str | None = None) -> int:
-    """Return the index of the ``member``, or of the only series that is an image."""
-    series, n_thumbnails = separate_series(file)
-    index = series[chosen(path, list(series), member)]
-    if n_thumbnails:
-        warnings.warn(
-            f"{path} also holds {n_thumbnails} small picture(s), left out as thumbnails. "
-            "To label one, save it in a file of its own.",
-            stacklevel=2,
-        )
-    return index
-
-
-def _may_be_thumbnail(series: Any, image: Any) -> bool:
-    """Not every writer flags one."""
-    small, large = series.keyframe, image.keyframe
-    share = max(small.imagelength / large.imagelength, small.imagewidth / large.imagewidth)
-    return series.kind in _BY_PAGES and series.size == small.size and share <= _THUMBNAIL
-
-
-def check_complete(file: tifffile.TiffFile, series: Any) -> None:
-    """Raise where decoders would fill in zeros, or make do with the pages that they can reach."""
-    if series.kind != "imagej" and (file.imagej_metadata or {}).get("images", 1) > 1:
-        raise ValueError("the stack is incomplete")
-    if series.kind in _BY_PAGES and (links_to_a_lost_page(file) or _leaves_out_pages(file, series)):
-        raise ValueError(f"it breaks off after {len(file.pages)} page(s)")
-    for page in series:
-        if page is None:
-            raise ValueError("some of the planes that it lists are missing")
-        check_page(page)
+def has_geo_tags(file: tifffile.TiffFile) -> bool:
+    return any(tag in file.pages.first.tags for tag in _GEO_TAGS)
 
 
 def check_tags(file: tifffile.TiffFile) -> None:
-    """Many writers put the metadata last, and tifffile passes over a tag that was cut off."""
+    """Raise if a tag is cut off, which tifffile would pass over. Many writers put tags last."""
     handle, layout = file.filehandle, file.tiff
     handle.seek(file.pages.first.offset)
     (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
@@ -98,7 +55,7 @@ def check_tags(file: tifffile.TiffFile) -> None:
 
 
 def check_page(page: Any) -> None:
-    """A sparse file lists all its tiles too, some with a length of 0."""
+    """Raise if tiles are missing. Even a sparse file lists them all, some with a length of 0."""
     needed = prod(page.keyframe.chunked)
     held = min(len(page.dataoffsets), len(page.databytecounts))
     if held < needed:
@@ -114,13 +71,67 @@ def links_to_a_lost_page(file: tifffile.TiffFile) -> bool:
     return len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link) != (0,)
 
 
-def _leaves_out_pages(file: tifffile.TiffFile, series: Any) -> bool:
-    """Where a stack has fewer pages than its stated shape, tifffile falls back on the first."""
-    if series.kind != "shaped" or len(series) > 1:
-        return False
-    pages = (page.aspage() for page in file.pages)
-    alike = sum(page.shape == series.keyframe.shape and not page.is_mask for page in pages)
-    return alike * series.keyframe.size > series.size
+def stated_lengths(file: tifffile.TiffFile, series: Any) -> dict[str, Length]:
+    """Return a pixel's length by axis. A plain TIFF's resolution is for print, so it has none."""
+    if file.is_ome:
+        return _ome_lengths(file, series)
+    if file.is_imagej:
+        return _imagej_lengths(file)
+    return _metaseries_lengths(series) or _stk_lengths(file)
+
+
+def _ome_lengths(file: tifffile.TiffFile, series: Any) -> dict[str, Length]:
+    stated = _ome_pixels(file, series).attrib
+    return {
+        axis: (float(stated[f"PhysicalSize{axis}"]), stated.get(f"PhysicalSize{axis}Unit", "µm"))
+        for axis in "ZYX"
+        if f"PhysicalSize{axis}" in stated
+    }
+
+
+def _imagej_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
+    stated = file.imagej_metadata or {}
+    per_x, per_y = file.pages.first.resolution
+    if not (stated.keys() & {"unit", "spacing"} and per_x and per_y):
+        return {}
+    return {
+        axis: (abs(float(size)), stated.get(f"{axis.lower()}unit", stated.get("unit")))
+        for axis, size in {"Z": stated.get("spacing", 1), "Y": 1 / per_y, "X": 1 / per_x}.items()
+    }
+
+
+def _metaseries_lengths(series: Any) -> dict[str, Length]:
+    """MetaMorph and ImageXpress describe each plane. Evenly spaced planes are taken as a stack."""
+    stated = dict(_PROPERTY.findall(series.keyframe.description))
+    *sizes, unit, state = (
+        stated.get(f"spatial-calibration-{key}", "") for key in ("y", "x", "units", "state")
+    )
+    if not all(sizes) or state == "off":
+        return {}
+    lengths: dict[str, Length] = {
+        axis: (_number(size), unit) for axis, size in zip("YX", sizes, strict=True)
+    }
+    if len(series) > 1:
+        planes = (dict(_PROPERTY.findall(page.aspage().description)) for page in series)
+        depths = [_number(plane.get("z-position", "0")) for plane in planes]
+        step = (depths[-1] - depths[0]) / (len(depths) - 1)
+        if all(abs(z - depths[0] - n * step) < abs(step) / 10 for n, z in enumerate(depths)):
+            lengths["Z"] = (float(f"{abs(step):.6g}"), "µm")
+    return lengths
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))  # The decimal mark follows the writer's language.
+
+
+def _stk_lengths(file: tifffile.TiffFile) -> dict[str, Length]:
+    """Older versions of MetaMorph and ImageXpress use tags."""
+    stated = file.stk_metadata or {}
+    if not stated.get("SpatialCalibration"):
+        return {}
+    sizes = {axis: stated.get(f"{axis}Calibration", 0) for axis in "YX"}
+    sizes["Z"] = abs(stated.get("ZDistance", [0])[0])
+    return {axis: (float(size), stated.get("CalibrationUnits")) for axis, size in sizes.items()}
 
 
 def stated_bands(file: tifffile.TiffFile, series: Any, count: int) -> Bands:
@@ -165,12 +176,12 @@ def stated_nodata(page: Any) -> float | None:
 
 
 def is_white_at_zero(page: Any) -> bool:
-    """Tifffile also says so where the tag is missing."""
+    """Read the tag itself, since tifffile's default for a missing one is white at zero."""
     return page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE
 
 
 def stated_black(page: Any) -> float:
-    """Return what floats in which zero is white are taken from, to turn them."""
+    """Return the number from which to subtract floats in which zero is white."""
     low, high = page.tags.valueof("SMinSampleValue", 0), page.tags.valueof("SMaxSampleValue", 1)
     return float(np.min(low) + np.max(high))
 
@@ -181,7 +192,7 @@ def _gdal_items(page: Any, role: str, count: int) -> list[str]:
     return [unescape(texts.get(str(band)) or "") for band in range(count)]  # GDAL escapes twice
 
 
-def ome_pixels(file: tifffile.TiffFile, series: Any) -> ElementTree.Element:
+def _ome_pixels(file: tifffile.TiffFile, series: Any) -> ElementTree.Element:
     """Return what OME says of this series, or an empty element."""
     every = ElementTree.fromstring(file.ome_metadata or "").findall(".//{*}Pixels")
     index = file.series.index(series)
@@ -189,7 +200,7 @@ def ome_pixels(file: tifffile.TiffFile, series: Any) -> ElementTree.Element:
 
 
 def _ome_names(file: tifffile.TiffFile, series: Any) -> list[str]:
-    return [channel.get("Name", "") for channel in ome_pixels(file, series).iterfind("{*}Channel")]
+    return [channel.get("Name", "") for channel in _ome_pixels(file, series).iterfind("{*}Channel")]
 
 
 def _imagej_names(file: tifffile.TiffFile, series: Any) -> list[str]:
@@ -209,25 +220,6 @@ def palette_of(page: Any) -> NDArray | None:
     if page.photometric != PHOTOMETRIC.PALETTE:
         return None
     return (page.colormap.T >> 8 * (page.colormap.max() > 255)).astype(np.uint8)
-
-
-def through_palette(image: ImageFile, colors: NDArray) -> ImageFile:
-    """Look up each value among ``colors`` (n, 3), or among grays (n,)."""
-    compute = partial(_looked_up, colors)
-    if colors.ndim == 1:
-        return derived(image, compute, dtype=colors.dtype)
-    changes = {"shape": (*image.shape, 3), "axes": f"{image.axes}C", "dtype": colors.dtype}
-    return derived(image, compute, **changes, bands=RGB)
-
-
-def _looked_up(colors: NDArray, array: Any, window: Window) -> NDArray:
-    ndim = len(array.shape)
-    indices = array[window[:ndim]]
-    values = colors[:, *window[ndim:]].take(np.asarray(indices), axis=0)
-    if not np.ma.isMA(indices):
-        return values
-    is_missing = np.ma.getmaskarray(indices).repeat(values.size // indices.size)
-    return np.ma.array(values, mask=is_missing.reshape(values.shape))
 
 
 def is_decoded_to_rgb(page: Any) -> bool:
