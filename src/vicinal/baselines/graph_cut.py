@@ -21,7 +21,7 @@ from vicinal.labeling.pixels.schema import axes_from_mask
 from vicinal.labeling.sequences.fitting import encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.lattice.axes import as_raster
-from vicinal.lattice.geometry import Box, Shape, extent, three_axes, tiles
+from vicinal.lattice.geometry import Box, Shape, three_axes, tiles
 from vicinal.lattice.raster import Raster
 from vicinal.settings import as_list, is_auto, number, seed_of
 from vicinal.stack.graph_cut import LARGEST_WEIGHT
@@ -155,7 +155,7 @@ def _fit_pixels(trial: Any, X: Any, y: Any, groups: Any, **options: Any) -> Call
     for index in np.random.default_rng(seed).permutation(testing):
         mask = test_masks[index]
         box = _crop_box(mask, trial.ignore_label)
-        size += prod(extent(box))
+        size += prod(side.stop - side.start for side in box)
         if size > _MOST_SCORED:
             break
         crops["X"].append(_cropped(images[index], trial.axes, mask, box))
