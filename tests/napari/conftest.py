@@ -147,7 +147,7 @@ class User:
     def ticks(self, name):
         from qtpy.QtCore import Qt
 
-        names = [layer.name for layer in self.widget.inputs.selection.images]
+        names = [layer.name for layer in self.widget.inputs.layers.images]
         self.widget.inputs.image_list.item(names.index(name)).setCheckState(Qt.CheckState.Checked)
         self.waits()  # for its labels
 

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from vicinal import load
-from vicinal.napari import painting as rounds
+from vicinal.napari import painting
 from vicinal.napari.projects import open_project
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("napari")]
@@ -88,7 +88,7 @@ def test_a_missing_image_is_named_and_its_strokes_are_kept(user, plate, tmp_path
     (plate / "a.tif").rename(tmp_path / "a.tif")
     assert "a.tif is missing" in user.clicks("Open project…", tmp_path / "p.vicinal-project")
     user.clicks("Open images…", tmp_path / "a.tif")
-    np.testing.assert_array_equal(user.widget.inputs.selection.strokes.data, strokes)
+    np.testing.assert_array_equal(user.widget.inputs.layers.strokes.data, strokes)
 
 
 def test_the_visible_area_comes_first_and_is_what_the_whole_gets(
@@ -96,7 +96,7 @@ def test_the_visible_area_comes_first_and_is_what_the_whole_gets(
 ):
     previews = []
     results = user.widget.trainer.results
-    monkeypatch.setattr(rounds, "_QUICK_PIXELS", 0)
+    monkeypatch.setattr(painting, "_QUICK_PIXELS", 0)
     monkeypatch.setattr(results, "preview", lambda *shown: previews.append(shown[:2]))
     user.viewer.scene.camera.zoom *= 4
     user.clicks("Train")
@@ -145,7 +145,7 @@ def test_strokes_go_to_the_image_in_sight(user, plate):
 def test_a_copy_is_written_while_painting_and_deleted_by_saving(user, plate, copies, tmp_path):
     user.layer("strokes").paint((2, 2), 2)
     user.waits_until(
-        lambda: any(open_project(p).entries[0].strokes[2, 2] for p in copies.glob("*-project"))
+        lambda: any(open_project(p).images[0].strokes[2, 2] for p in copies.glob("*-project"))
     )
     assert not user.sees_copies()  # it is in use
     user.clicks("Save project…", tmp_path / "p.vicinal-project")
@@ -172,7 +172,7 @@ def test_deleted_strokes_come_back_beside_those_painted_since(user, plate):
     second.paint((48, 48), 2)
     assert len(user.sees_copies()) == 1
     user.clicks("Recover")
-    np.testing.assert_array_equal(user.widget.inputs.selection.strokes.data, first.data)
+    np.testing.assert_array_equal(user.widget.inputs.layers.strokes.data, first.data)
     assert second in user.viewer.layers and not user.sees_copies()
 
 
@@ -204,8 +204,8 @@ def test_opening_a_project_keeps_the_strokes_that_it_replaces(user, plate, copie
 
 def test_a_copy_that_cannot_be_written_is_told(user, plate, tmp_path):
     user.widget.recovery.finish()
-    user.widget.recovery.recovery.leave()
-    user.widget.recovery.recovery.folder = plate / "a.tif" / "copies"
+    user.widget.recovery.copies.release()
+    user.widget.recovery.copies.folder = plate / "a.tif" / "copies"
     user.layer("strokes").paint((2, 2), 2)
     user.sees_copies()
     assert user.message.startswith("There is no recovery copy")

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from vicinal import PixelLabeler, SequenceLabeler, load
-from vicinal.napari import painting as rounds
+from vicinal.napari import painting
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("napari")]
 
@@ -112,7 +112,7 @@ def test_channels_on_a_slider_give_what_python_gives(user, axes, tmp_path):
     layer.save(str(tmp_path / "saved.tif"))
     user.clicks("Open…", tmp_path / "saved.tif")
     np.testing.assert_array_equal(
-        user.widget.inputs.channels().strokes(user.layer("saved")), strokes
+        user.widget.inputs.ticked_image().strokes(user.layer("saved")), strokes
     )
 
 
@@ -154,14 +154,14 @@ def test_live_update_follows_strokes_and_undo(trained):
 
 def test_work_is_off_the_gui_thread_shows_progress_and_can_be_cancelled(trained, monkeypatch):
     model, labels, clicked, ended = trained.widget.trainer.model, trained.layer(LABELS).data, [], []
-    may_go_on, label = threading.Event(), rounds.label
+    may_go_on, label = threading.Event(), painting.label
 
     def held_up(*arguments):
         assert threading.current_thread() is not threading.main_thread()
         clicked.append(may_go_on.wait(60))
         ended.append(label(*arguments))
 
-    monkeypatch.setattr(rounds, "label", held_up)
+    monkeypatch.setattr(painting, "label", held_up)
     trained.presses("Train")
     trained.waits_until(lambda: trained.widget.runner.bar.maximum() > 0)
     assert not trained.widget.trainer.train_button.isEnabled()
@@ -171,7 +171,7 @@ def test_work_is_off_the_gui_thread_shows_progress_and_can_be_cancelled(trained,
     assert trained.waits() == "Cancelled."
     assert not ended
     assert trained.widget.trainer.model is model and trained.layer(LABELS).data is labels
-    monkeypatch.setattr(rounds, "label", label)
+    monkeypatch.setattr(painting, "label", label)
     assert trained.clicks("Train").startswith("Trained")
 
 

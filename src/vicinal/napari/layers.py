@@ -1,4 +1,4 @@
-"""Layers: how files become them, what the plugin knows of each, and how several make one image."""
+"""How images become layers, what the plugin knows of each layer, and how several make one image."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,24 +16,23 @@ from numpy.typing import NDArray
 from vicinal.errors import InputError
 from vicinal.io.images.image_file import Color, ImageFile, Window, reader
 from vicinal.lattice.raster import MICROMETERS, PixelSize
-from vicinal.napari.painting import Picture, check_size
+from vicinal.napari.painting import LoadedImage, check_size
 
+LayerData = tuple[NDArray, dict[str, Any], str]
 _AXES = {
     2: ["YX"],
     3: ["ZYX", "TYX", "CYX"],
     4: ["TZYX", "CZYX", "ZCYX", "TCYX", "CTYX"],
     5: ["TCZYX", "TZCYX", "CTZYX"],
 }
-_FEW_CHANNELS = 4
-LayerData = tuple[NDArray, dict[str, Any], str]
-
-_LONGEST_CYCLE = 1000
+_FEW_CHANNELS = 4  # a longer axis is more likely slices or time
+_LONGEST_CYCLE = 1000  # of label colors
 _COLORMAPS = ("magenta", "green", "cyan", "yellow", "red", "blue")
 # napari's own first labels are brown and lilac, which vanish on stains and on magenta.
 _FIRST_LABELS = ((1, 0.85, 0, 1), (0, 0.4, 1, 1), (1, 0.1, 0.1, 1))
 
 
-class Origin(NamedTuple):
+class SourceFile(NamedTuple):
     """The file that an image was read from, its array's shape, and how many layers it became."""
 
     path: Path
@@ -43,40 +42,40 @@ class Origin(NamedTuple):
 
 
 @dataclass
-class Notes:
-    """Each field but the first three is for one kind of layer."""
+class LayerInfo:
+    """What the plugin remembers about a layer, also while its dock is closed.
 
-    arrived: int = 0  # when the plugin first saw it
-    is_put_away: bool = False  # hidden by the plugin, and not by the user
-    closed_widget: Any = None  # from which the next one takes over
-    # Of an image: a token that its channels share, when it was last ticked, the axes that were
-    # picked, and what its file was like.
-    group: object = field(default_factory=object)
+    ``arrived``, ``ticked`` and ``picked`` are counts that put those events in order.
+    """
+
+    arrived: int = 0
+    is_hidden_by_us: bool = False
+    closed_widget: Any = None  # the next widget takes over from it
+    # For an image:
+    group: object = field(default_factory=object)  # the channels of one image share it
     ticked: int = 0
-    axes: str = ""
-    ends_in_channels: bool = False
-    has_spacing: bool = False
-    frames: Sequence[ImageFile] = ()
-    origin: Origin | None = None
-    # Of strokes: the id of a layer of their image, and when they were last picked for it.
-    owner: Hashable | None = None
+    axes: str = ""  # those that the user picked
+    frames: Sequence[ImageFile] = ()  # its file's time points
+    file: SourceFile | None = None  # as long as the layer has that file's pixels
+    # For strokes:
+    owner: Hashable | None = None  # the id of a layer of their image
     picked: int = 0
-    # Of a result: what it shows, its name once it is in the viewer, and where it lies.
-    role: str = ""
-    name: str = ""
-    grid: str = ""
+    # For a result:
+    role: str = ""  # what it shows
+    name: str = ""  # the name that the viewer gave it
+    geometry: str = ""  # as `LayeredImage.geometry` gave it
 
 
-_NOTES: WeakKeyDictionary[Layer, Notes] = WeakKeyDictionary()
+_INFO: WeakKeyDictionary[Layer, LayerInfo] = WeakKeyDictionary()
 
 
-def notes(layer: Layer) -> Notes:
-    return _NOTES.setdefault(layer, Notes())
+def info(layer: Layer) -> LayerInfo:
+    return _INFO.setdefault(layer, LayerInfo())
 
 
 def is_result(layer: Layer) -> bool:
     """A result that was renamed is the user's to keep."""
-    known = notes(layer)
+    known = info(layer)
     return bool(known.role) and known.name in ("", layer.name)
 
 
@@ -100,13 +99,13 @@ def possible_axes(layer: Image) -> list[str]:
 def axes_of(layer: Image) -> str:
     """Return the axes that were picked, or else the likeliest, or "" if there are too many."""
     options = possible_axes(layer)
-    return notes(layer).axes if notes(layer).axes in options else next(iter(options), "")
+    return info(layer).axes if info(layer).axes in options else next(iter(options), "")
 
 
-def size_of(layer: Image, axes: str) -> PixelSize | None:
+def pixel_size_of(layer: Image, axes: str) -> PixelSize | None:
     """Return the scale of the spatial axes, in the layer's unit or else in its file's.
 
-    All ones without a unit, which is napari's default, count only from a file.
+    A scale of ones without a unit is napari's default, so it counts only if a file stated it.
     """
     spatial = [axis for axis, letter in enumerate(axes) if letter in "ZYX"]
     steps = tuple(np.abs(layer.scale[spatial]).tolist())
@@ -116,23 +115,22 @@ def size_of(layer: Image, axes: str) -> PixelSize | None:
         name = next((n for n, its in MICROMETERS.items() if isclose(its, lengths[-1])), "µm")
         scaled = np.multiply(steps, lengths) / MICROMETERS[name]
         return PixelSize(tuple(float(f"{step:.9g}") for step in scaled), name)
-    known = notes(layer)
-    if set(steps) == {1} and not known.has_spacing:
+    frames = info(layer).frames
+    in_file = tuple(frames[0].spacing or ()) if frames else ()
+    if set(steps) == {1} and not in_file:
         return None
     # A scale that was changed since may be in any unit.
-    is_files = known.frames and tuple(known.frames[0].spacing or ())[-2:] == steps[-2:]
-    return PixelSize(steps, known.frames[0].unit if is_files else None)
+    return PixelSize(steps, frames[0].unit if in_file[-2:] == steps[-2:] else None)
 
 
-class Channels:
-    """Image ``layers`` of one shape.
+class LayeredImage:
+    """One image, whose channels are ``layers`` of one shape.
 
     Attributes
     ----------
     shape : tuple of int
         That of the image without its channels, which strokes and results have too.
-    count : int
-        The number of channels.
+    n_channels : int
     """
 
     def __init__(self, layers: Sequence[Image]) -> None:
@@ -152,47 +150,48 @@ class Channels:
                 )
         self.shape = tuple(n for a, n in zip(axes, shape_of(self.first), strict=True) if a != "C")
         check_size(f"“{self.first.name}”", self.shape)
-        self.count = sum(prod(layer.data.shape) for layer in layers) // prod(self.shape)
+        self.n_channels = sum(prod(layer.data.shape) for layer in layers) // prod(self.shape)
         # A layer that lacks a leading axis shows at every position of it.
         self._skipped = int(axes.startswith("C"))
 
-    def is_like(self, other: "Channels") -> bool:
+    def is_like(self, other: "LayeredImage") -> bool:
         """Tell whether one model can serve both."""
-        return (self.count, "Z" in self.axes) == (other.count, "Z" in other.axes)
+        return (self.n_channels, "Z" in self.axes) == (other.n_channels, "Z" in other.axes)
 
-    def image(self) -> ImageFile:
-        """Describe the image. Its values are read later, on any thread."""
+    def as_file(self) -> ImageFile:
+        """Describe the image for the library. Its values are read later, on any thread."""
         arrays = [layer.data[0] if layer.multiscale else layer.data for layer in self.layers]
-        spelled = [self.axes + "C" * layer.rgb for layer in self.layers]
-        axes, shape, fetch = spelled[0], arrays[0].shape, partial(_window_of, arrays[0])
-        others = self.axes.replace("C", "")
-        # The model reads files that name no axes in the order that it learned from.
-        if notes(self.first).ends_in_channels and not self.first.rgb:
-            axes, shape = others + "C", (*self.shape, self.count)
-            fetch = partial(_window_of_all, arrays, spelled, len(others))
+        layer_axes = [self.axes + ("C" if layer.rgb else "") for layer in self.layers]
+        axes, shape, fetch = layer_axes[0], arrays[0].shape, partial(_window_of, arrays[0])
+        others, frames = self.axes.replace("C", ""), info(self.first).frames
+        # Keep the file's order, since the model reads files without axes in the order it learned.
+        if frames and (frames[0].axes or "").endswith("C") and not self.first.rgb:
+            axes, shape = others + "C", (*self.shape, self.n_channels)
+            fetch = partial(_window_of_all, arrays, layer_axes, len(others))
         elif len(arrays) > 1:
-            axes, shape = "C" + others, (self.count, *self.shape)
-            fetch = partial(_window_of_all, arrays, spelled, 0)
+            axes, shape = "C" + others, (self.n_channels, *self.shape)
+            fetch = partial(_window_of_all, arrays, layer_axes, 0)
         dtype = np.result_type(*(array.dtype for array in arrays))
-        spacing, unit = size_of(self.first, self.axes) or (None, None)
+        spacing, unit = pixel_size_of(self.first, self.axes) or (None, None)
         name, read = f"“{self.first.name}”", reader(shape, dtype, fetch)
         image = ImageFile(name, shape, dtype, read, axes, spacing, unit=unit)
-        if (file := self.stated()) is None:
+        if (file := self.file_metadata()) is None:
             return image
         return replace(image, georeference=file.georeference, resolution=file.resolution)
 
-    def stated(self) -> ImageFile | None:
+    def file_metadata(self) -> ImageFile | None:
         """Return what the image's file says, unless the layer was given another scale since."""
-        spacing, unit = size_of(self.first, self.axes) or (None, None)
-        first = notes(self.first).frames[:1]
+        spacing, unit = pixel_size_of(self.first, self.axes) or (None, None)
+        first = info(self.first).frames[:1]
         return next((f for f in first if f.spacing == spacing and unit in (None, f.unit)), None)
 
     def strokes(self, layer: Labels) -> NDArray:
         """Return a copy of a layer's labels, joined over any channels that they were painted on."""
         if shape_of(layer) not in (self.shape, shape_of(self.first)):
             raise InputError(
-                f"“{layer.name}” has the size {sized(shape_of(layer))}, but “{self.first.name}” "
-                f"has {sized(self.shape)}. Check the axes, or click New for a layer that fits."
+                f"“{layer.name}” has the size {shape_text(shape_of(layer))}, but "
+                f"“{self.first.name}” has {shape_text(self.shape)}. Check the axes, or click New "
+                "for a layer that fits."
             )
         if not self._lies_under(layer):
             raise InputError(
@@ -201,6 +200,9 @@ class Channels:
             )
         values = np.array(layer.data[0] if layer.multiscale else layer.data)
         return values if values.shape == self.shape else values.max(axis=self.axes.index("C"))
+
+    def painted_in(self, layer: Labels) -> "PaintedImage":
+        return PaintedImage(self, layer, self.strokes(layer))
 
     def _lies_under(self, layer: Layer) -> bool:
         count = len(self.axes.rpartition("C")[2])
@@ -221,17 +223,20 @@ class Channels:
         """Return the arguments that put such a layer on the image."""
         first, start = self.first, self._skipped
         shear = np.asarray(first.shear)  # the upper triangle by rows, or a matrix
+        shear = shear[start * (first.ndim - 1) :] if shear.ndim == 1 else shear[start:, start:]
         return {
             "scale": first.scale[start:],
             "translate": first.translate[start:],
             "rotate": first.rotate[start:, start:],
-            "shear": shear[start * (first.ndim - 1) :]
-            if shear.ndim == 1
-            else shear[start:, start:],
+            "shear": shear,
             "affine": first.affine.affine_matrix[start:, start:],
             "units": first.units[start:],
             "axis_labels": first.axis_labels[start:],
         }
+
+    def geometry(self) -> str:
+        """Return a text that is equal for two images if one's result layers fit the other."""
+        return repr((self.axes, self.shape, self.placement()))
 
     def index(self, place: NDArray, world: Sequence[float]) -> NDArray:
         """Return an index into `shape` as the image layer's, on the channel shown at ``world``."""
@@ -240,27 +245,20 @@ class Channels:
         return index
 
 
-def sized(lengths: Sequence[float]) -> str:
+class PaintedImage(NamedTuple):
+    """An image, its layer of strokes, and a copy of the ``strokes`` that the layer held."""
+
+    image: LayeredImage
+    layer: Labels
+    strokes: NDArray
+
+
+def shape_text(lengths: Sequence[float]) -> str:
     return " × ".join(f"{length:g}" for length in lengths)
 
 
-def _window_of(array: Any, window: Window) -> NDArray:
-    return np.asanyarray(array[window])
-
-
-def _window_of_all(
-    arrays: Sequence[Any], spelled: Sequence[str], at: int, window: Window
-) -> NDArray:
-    """Read several arrays as one, whose channels are on the axis ``at``."""
-    channels = []
-    for array, axes in zip(arrays, spelled, strict=True):
-        sides = iter(window[:at] + window[at + 1 :])
-        part = np.asarray(array[tuple(slice(None) if a == "C" else next(sides) for a in axes)])
-        channels += list(np.moveaxis(part, axes.index("C"), 0)) if "C" in axes else [part]
-    return np.stack(channels[window[at]], at)
-
-
-def strokes_looks(chosen: Mapping[int, Color] | None = None) -> dict[str, Any]:
+def strokes_style(chosen: Mapping[int, Color] | None = None) -> dict[str, Any]:
+    """Return the arguments for a layer of strokes, with the colors that were ``chosen``."""
     cycle = np.array(_napari_colors())
     cycle[: len(_FIRST_LABELS)] = _FIRST_LABELS
     if chosen:
@@ -270,24 +268,20 @@ def strokes_looks(chosen: Mapping[int, Color] | None = None) -> dict[str, Any]:
     return {"opacity": 1, "colormap": CyclicLabelColormap(colors=np.vstack([np.zeros(4), cycle]))}
 
 
-@cache
-def _napari_colors() -> NDArray:
-    return np.array(label_colormap(49).colors[1:])
-
-
 def color_of(value: int, layer: Labels | None = None) -> Color:
     """Return a label's color in a layer, even if it is hidden there, or else in new strokes."""
-    colormap = strokes_looks()["colormap"] if layer is None else layer.colormap
+    colormap = strokes_style()["colormap"] if layer is None else layer.colormap
     shares = np.ravel(colormap.model_copy(update={"use_selection": False}).map(value))
     red, green, blue, alpha = np.rint(255 * shares).astype(int).tolist()
     return (red, green, blue) if alpha or layer is None else color_of(value)
 
 
-def image_layers(picture: Picture, channel_names: Sequence[str] = ()) -> list[LayerData]:
-    """Return a color layer, a layer a channel, or one with a slider if the channels are many."""
-    name, values, axes, spacing, _ = picture
+def image_layers(image: LoadedImage, channel_names: Sequence[str] = ()) -> list[LayerData]:
+    """Return one color layer, a layer for each channel, or one with a slider for many channels."""
+    name, values, axes = image.name, image.values, image.axes
     if axes is None:
         return [(values, {"name": name}, "image")]
+    spacing = dict(zip([a for a in axes if a in "ZYX"], image.spacing or (), strict=False))
 
     def layer(data: NDArray, letters: str, **looks: Any) -> LayerData:
         scale = [spacing.get(letter, 1) for letter in letters]
@@ -303,9 +297,29 @@ def image_layers(picture: Picture, channel_names: Sequence[str] = ()) -> list[La
     if len(channels) > len(_COLORMAPS):
         return [layer(channels, "C" + others)]
     names = channel_names or [f"{name} {number + 1}" for number in range(len(channels))]
+    blendings = ["translucent"] + ["additive"] * (len(channels) - 1)
     return [
-        layer(data, others, name=its_name, colormap=colormap, blending=blending)
-        for data, its_name, colormap, blending in zip(
-            channels, names, _COLORMAPS, ["translucent", *["additive"] * len(names)], strict=False
-        )
+        layer(channels[n], others, name=names[n], colormap=_COLORMAPS[n], blending=blendings[n])
+        for n in range(len(channels))
     ]
+
+
+@cache
+def _napari_colors() -> NDArray:
+    return np.array(label_colormap(49).colors[1:])
+
+
+def _window_of(array: Any, window: Window) -> NDArray:
+    return np.asanyarray(array[window])
+
+
+def _window_of_all(
+    arrays: Sequence[Any], layer_axes: Sequence[str], at: int, window: Window
+) -> NDArray:
+    """Read several arrays as one, whose channels are on the axis ``at``."""
+    channels = []
+    for array, axes in zip(arrays, layer_axes, strict=True):
+        sides = iter(window[:at] + window[at + 1 :])
+        part = np.asarray(array[tuple(slice(None) if a == "C" else next(sides) for a in axes)])
+        channels += list(np.moveaxis(part, axes.index("C"), 0)) if "C" in axes else [part]
+    return np.stack(channels[window[at]], at)

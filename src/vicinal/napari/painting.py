@@ -1,24 +1,30 @@
-"""The loop of painting strokes, training and looking, without any viewer."""
+"""The plugin's work that needs neither Qt nor napari: training, labeling, measuring, reading."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, field, replace
+from filecmp import cmp
 from itertools import count
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 from skimage.feature import peak_local_max
 from skimage.measure import block_reduce
 
+from vicinal.commands.job import Job
+from vicinal.commands.run_files import predict_files
 from vicinal.conventions import conventions_of, set_conventions
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.io.annotations.masks import read_classes
 from vicinal.io.catalog import stem_of
+from vicinal.io.images import grids as placing
 from vicinal.io.images.image_file import Color, ImageFile
 from vicinal.io.images.meanings import without_alpha
 from vicinal.io.images.opening import (
@@ -29,26 +35,119 @@ from vicinal.io.images.opening import (
     squeezed,
     time_points,
 )
-from vicinal.io.resuming import failure_of
+from vicinal.io.outputs import (
+    Batch,
+)
 from vicinal.kinds import load
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.model import predictor_of
-from vicinal.lattice.geometry import Box
+from vicinal.lattice.axes import Axes, as_raster
+from vicinal.lattice.geometry import Box, whole
 from vicinal.lattice.raster import Raster
-from vicinal.progress import report
+from vicinal.lattice.workspace import workspace
+from vicinal.measuring.arrays import on_lattice
+from vicinal.measuring.grid import Grid
+from vicinal.measuring.objects import Layer, Reading, measured
+from vicinal.progress import listening, report
+from vicinal.settings import threads_of
 from vicinal.stack.predict import BOTH
 
+T = TypeVar("T")
+_UNPAINTED = 0
+_MOST_PIXELS = 2**27
+_QUICK_PIXELS = 2**21  # this many are labeled whole in about the time of a preview
+_PREVIEWED_SHARE = 0.3
+_MOST_LAST_CHANNELS = 16
+# The search for where to paint next works on blocks.
 _BLOCKS_ACROSS = 64
 _SMALLEST_BLOCK = 4
 _MOST_PLACES = 20
 _MOST_COMPARED = 1000  # painted blocks
-# From this many standard deviations off every stroke, to this many, doubt rises from 0 to 1.
+# Doubt rises from 0 to 1 between these distances from every stroke, in standard deviations.
 _UNLIKE = 0.5, 1.2
-UNPAINTED = 0
-_MOST_PIXELS = 2**27
-_QUICK_PIXELS = 2**21  # are labeled whole in about the time of a preview
-_PREVIEWED_SHARE = 0.3
-_MOST_LAST_CHANNELS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A model's answer. The arrays have the image's axes but for C, and so have the ``places``.
+
+    ``probabilities`` have the classes on a first axis. ``places`` (n, ndim) are where more strokes
+    should help, the most uncertain first.
+    """
+
+    labels: NDArray
+    probabilities: NDArray
+    uncertainty: NDArray
+    places: NDArray
+
+
+def learn(
+    painted: Sequence[tuple[ImageFile, NDArray]], preset: str, last: PixelLabeler | None = None
+) -> PixelLabeler:
+    """Fit a new model to images and their strokes, with the ``last`` one's planes if it can.
+
+    The ``preset`` may start with "deep ".
+    """
+    pairs = []
+    for image, strokes in painted:
+        frames = time_points(image)
+        masks = strokes if frames[0].is_timed else strokes[np.newaxis]
+        pairs += [
+            (frame, Raster("The strokes", mask.shape, mask.dtype, mask.view))
+            for frame, mask in zip(frames, masks, strict=True)
+            if mask.any()
+        ]
+    plain = preset.removeprefix("deep ")
+    model = PixelLabeler(preset=plain, ignore_label=_UNPAINTED, deep=plain != preset)
+    if last is not None:
+        model = copy(last).set_params(**model.get_params())  # A copy shares the cache.
+    return model.fit(*zip(*pairs, strict=True))
+
+
+def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None) -> Prediction:
+    """Label every time point. No place is suggested where there are ``strokes`` already."""
+    # An unfamiliar image is just the one to paint on next, so it only gets a note.
+    frames, predictor = time_points(image), replace(predictor_of(model), refuses=False)
+    answers = predictor.predict(predictor.scenes(frames), BOTH)
+    labels = _joined([answer.labels for answer in answers], frames[0])
+    probabilities = _joined([answer.probabilities for answer in answers], frames[0])
+    probabilities = np.ascontiguousarray(np.moveaxis(probabilities, -1, 0))
+    uncertainty = uncertainty_of(probabilities)
+    spacing = image.spacing or predictor.schema.spacing or (1,) * predictor.schema.ndim
+    # Strokes that lack a class only correct what other images taught, and say little by themselves.
+    has_all_classes = strokes is not None and len(painted_labels(strokes)) == len(probabilities)
+    channels: list[NDArray] = []
+    if has_all_classes and image.axes is not None:
+        values, at = np.asarray(image.read()[...]), image.axes.find("C")
+        channels = [values] if at < 0 else list(np.moveaxis(values, at, 0))
+    places = doubtful_places(uncertainty, strokes, spacing, channels)
+    return Prediction(labels, probabilities, uncertainty, places)
+
+
+def is_worth_a_preview(image: ImageFile, shape: tuple[int, ...], window: Box) -> bool:
+    """Tell whether to label a ``window`` first. ``shape`` is the image's without its channels."""
+    if "T" in (image.axes or "") and window[0].stop - window[0].start > 1:
+        return False
+    seen = prod(side.stop - side.start for side in window)
+    return prod(shape) > _QUICK_PIXELS and 0 < seen <= _PREVIEWED_SHARE * prod(shape)
+
+
+def label_window(model: PixelLabeler, image: ImageFile, window: Box) -> NDArray:
+    """Return ``label(model, image).labels[window]``, for a window on one time point."""
+    frames, predictor = time_points(image), predictor_of(model)
+    time, space = (window[0].start, window[1:]) if frames[0].is_timed else (0, window)
+    (scene,) = predictor.scenes([frames[time]])
+    sides = dict(zip(scene.axes.spatial, space, strict=True))
+    labels = predictor.labels_in(scene, tuple(sides.get(letter, slice(0, 1)) for letter in "ZYX"))
+    return labels[np.newaxis] if frames[0].is_timed else labels
+
+
+def painted_labels(strokes: NDArray) -> list[int]:
+    return np.unique(strokes[strokes != _UNPAINTED]).tolist()
+
+
+def labels_of(model: PixelLabeler) -> list[int]:
+    return model.classes_.astype(int).tolist()
 
 
 def uncertainty_of(probabilities: NDArray) -> NDArray:
@@ -107,111 +206,9 @@ def _unlikeness(channels: Sequence[NDArray], strokes: NDArray, block: tuple[int,
     return np.interp(distances, _UNLIKE, (0, 1))
 
 
-@dataclass(frozen=True, eq=False)
-class Labeling:
-    """A model's answer. The arrays have the image's axes but for C, and so have the ``places``.
-
-    ``probabilities`` have the classes on a first axis. ``places`` (n, ndim) are where more strokes
-    should help, the most uncertain first.
-    """
-
-    labels: NDArray
-    probabilities: NDArray
-    uncertainty: NDArray
-    places: NDArray
-
-
-def check_size(name: str, shape: tuple[int, ...]) -> None:
-    """Refuse an image whose probabilities wouldn't fit in a laptop's memory."""
-    if prod(shape) > _MOST_PIXELS:
-        raise InputError(
-            f"{name} has {prod(shape):,} pixels, and the viewer holds results for "
-            f"{_MOST_PIXELS:,}. Paint on a part; vicinal fit and predict take any size."
-        )
-
-
-def learn(
-    painted: Sequence[tuple[ImageFile, NDArray]],
-    preset: str,
-    last: PixelLabeler | None = None,
-) -> PixelLabeler:
-    """Fit a new model to images and their strokes, with the ``last`` one's planes if it can.
-
-    The ``preset`` may start with "deep ".
-    """
-    pairs = []
-    for image, strokes in painted:
-        frames = time_points(image)
-        masks = strokes if frames[0].is_timed else strokes[np.newaxis]
-        pairs += [
-            (frame, Raster("The strokes", mask.shape, mask.dtype, mask.view))
-            for frame, mask in zip(frames, masks, strict=True)
-            if mask.any()
-        ]
-    plain = preset.removeprefix("deep ")
-    model = PixelLabeler(preset=plain, ignore_label=UNPAINTED, deep=plain != preset)
-    if last is not None:
-        model = copy(last).set_params(**model.get_params())  # A copy shares the cache.
-    return model.fit(*zip(*pairs, strict=True))
-
-
-def painted_labels(strokes: NDArray) -> list[int]:
-    return np.unique(strokes[strokes != UNPAINTED]).tolist()
-
-
-def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None) -> Labeling:
-    """Label every time point. No place is suggested where there are ``strokes`` already."""
-    # An unfamiliar image is just the one to paint on next, so it only gets a note.
-    frames, predictor = time_points(image), replace(predictor_of(model), refuses=False)
-    answers = predictor.predict(predictor.scenes(frames), BOTH)
-    by_time = [(answer.labels, answer.probabilities) for answer in answers]
-    labels, probabilities = (
-        np.stack(each) if frames[0].is_timed else each[0] for each in zip(*by_time, strict=True)
-    )
-    probabilities = np.ascontiguousarray(np.moveaxis(probabilities, -1, 0))
-    uncertainty = uncertainty_of(probabilities)
-    spacing = image.spacing or predictor.schema.spacing or (1,) * predictor.schema.ndim
-    # Strokes that lack a class only correct what other images taught, and say little by themselves.
-    is_whole = strokes is not None and len(painted_labels(strokes)) == len(probabilities)
-    places = doubtful_places(uncertainty, strokes, spacing, _channels(image) if is_whole else ())
-    return Labeling(labels, probabilities, uncertainty, places)
-
-
-def _channels(image: ImageFile) -> list[NDArray]:
-    if image.axes is None:
-        return []
-    values = np.asarray(image.read()[...])
-    return list(np.moveaxis(values, image.axes.index("C"), 0)) if "C" in image.axes else [values]
-
-
-def is_worth_a_preview(image: ImageFile, shape: tuple[int, ...], window: Box) -> bool:
-    """``shape`` is the image's without its channels."""
-    if "T" in (image.axes or "") and window[0].stop - window[0].start > 1:
-        return False
-    seen = prod(side.stop - side.start for side in window)
-    return prod(shape) > _QUICK_PIXELS and 0 < seen <= _PREVIEWED_SHARE * prod(shape)
-
-
-def label_window(model: PixelLabeler, image: ImageFile, window: Box) -> NDArray:
-    """Return ``label(model, image).labels[window]``, for a window on one time point."""
-    frames, predictor = time_points(image), predictor_of(model)
-    time, space = (window[0].start, window[1:]) if frames[0].is_timed else (0, window)
-    (scene,) = predictor.scenes([frames[time]])
-    sides = dict(zip(scene.axes.spatial, space, strict=True))
-    labels = predictor.labels_in(scene, tuple(sides.get(letter, slice(0, 1)) for letter in "ZYX"))
-    return labels[np.newaxis] if frames[0].is_timed else labels
-
-
-def open_model(path: Path) -> PixelLabeler:
-    model = load(path)
-    if not isinstance(model, PixelLabeler):
-        raise InputError(f"{path.name} doesn't label pixels. Run it with vicinal predict.")
-    return model.set_params(n_jobs=None, memory=None)
-
-
 @dataclass
-class Classes:
-    """Every class has one of the ``colors``, by its label. Some have ``names``."""
+class ClassLegend:
+    """The ``colors`` of all classes and the ``names`` of some, by their labels."""
 
     colors: dict[int, Color] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
@@ -239,18 +236,18 @@ class Classes:
         del self.colors[value]
         self.names.pop(value, None)
 
-    def take_from(self, model: Any) -> None:
-        """Go by the names and colors that a model has."""
+    def take_from(self, model: PixelLabeler) -> None:
+        """Take over the names and colors of a model's legend."""
         legend = conventions_of(model).legend
         names = legend.get("names", {})
         self.colors |= {v: color for v, color in legend.get("colors", {}).items() if v}
         self.names = {v: name for v, name in self.names.items() if name not in names.values()}
         self.names |= {v: name for v, name in names.items() if v in self.colors}
 
-    def give_to(self, model: Any) -> None:
+    def give_to(self, model: PixelLabeler) -> None:
         """Put the names and colors in the model's legend, and so in the files that it writes."""
         legend = dict(conventions_of(model).legend)
-        known = [value for value in model.classes_.astype(int).tolist() if value in self.colors]
+        known = [value for value in labels_of(model) if value in self.colors]
         names = {v: name for v, name in legend.pop("names", {}).items() if v not in known}
         if names := names | {v: self.names[v] for v in known if v in self.names}:
             legend["names"] = names
@@ -258,42 +255,107 @@ class Classes:
         set_conventions(model, legend=legend)
 
 
-class Picture(NamedTuple):
-    """An image's ``values``, and its ``axes`` and ``spacing`` by letter where the file says.
+@dataclass(frozen=True, eq=False)
+class FoundObjects:
+    """A ``table`` as ``vicinal measure`` gives it, and its rows' ``numbers`` as an image."""
 
-    ``frames`` describe the file's time points.
-    """
+    table: pd.DataFrame
+    numbers: NDArray
+    is_timed: bool
+
+    def shown_columns(self) -> pd.DataFrame:
+        return self.table.drop(columns=["class"] if self.is_timed else ["class", "time"])
+
+    def locate(self, row: int) -> tuple[NDArray, float]:
+        """Return the index of an object's middle, and its rough width in pixels."""
+        time, number, size = self.table.loc[row, ["time", "object", "size"]]
+        frame = self.numbers[time] if self.is_timed else self.numbers
+        middle = np.argwhere(frame == number).mean(axis=0).round()
+        place = np.append(time, middle) if self.is_timed else middle
+        return place.astype(int), size ** (1 / frame.ndim)
+
+
+def find_objects(
+    image: ImageFile, labels: NDArray, reading: Reading, stated: ImageFile | None
+) -> FoundObjects:
+    """``labels`` have the image's axes but for C. What its file ``stated`` gives the units."""
+    frames, tables, numbers = time_points(image), [], []
+    is_timed = frames[0].is_timed
+    with workspace(threads_of(None)) as work:
+        for time, frame in enumerate(frames):
+            raster = as_raster(labels[time] if is_timed else labels, "labels")
+            axes = Axes.checked(str(frame.axes).replace("C", ""), raster)
+            grid = placing.grid_of(stated or frame, axes) or Grid.of(len(axes.letters))
+            picture = on_lattice(replace(frame, bands=(stated or frame).bands), axes)
+            found = measured(Layer(raster, axes), picture, reading, grid, work)
+            every = axes.restore(found.numbers(whole(axes.lattice))[..., None])[..., 0]
+            numbers.append(every * np.isin(every, found.table["object"]))
+            found.table.insert(0, "time", time)
+            found.table.insert(found.table.columns.get_loc("size") + 2, "unit", grid.unit)
+            tables.append(found.table)
+    table = pd.concat(tables, ignore_index=True)
+    return FoundObjects(table, _joined(numbers, frames[0]), is_timed)
+
+
+def label_folder(
+    model: PixelLabeler, source: Path, output: Path, scratch: Path, axes: str | None = None
+) -> Batch:
+    """Run ``vicinal predict``. A run with the same model and ``scratch`` folder resumes."""
+    model_file, latest = scratch / "model.vicinal", scratch / "latest.vicinal"
+    model.save(latest)
+    if not (model_file.exists() and cmp(model_file, latest, shallow=False)):
+        latest.replace(model_file)  # its date tells a run whether the last one's work still holds
+    outside, progress = copy_context(), ("Labeling files", 0, 0)
+
+    def listen(task: str, done: int, total: int) -> None:
+        nonlocal progress
+        if task == "Labeling files":
+            progress = f"Labeling file {min(done + 1, total):,} of {total:,}", done, total
+        outside.run(report, *progress)  # at each tile too, so that a large file can be cancelled
+
+    with listening(listen):
+        return predict_files(Job(model_file, source, axes=axes), output)
+
+
+class LoadedImage(NamedTuple):
+    """An image in memory. ``frames`` describe its time points, and ``spacing`` its spatial axes."""
 
     name: str
     values: NDArray
     axes: str | None
-    spacing: dict[str, float]
+    spacing: Sequence[float] | None = None
     frames: Sequence[ImageFile] = ()
+    path: Path | None = None
 
 
-def read_picture(path: Path) -> Picture:
+def read_picture(path: Path) -> LoadedImage:
     frames = open_frames(path)
-    if frames[0].axes is None and _ends_in_channels(shape := frames[0].shape):
+    shape = frames[0].shape
+    # A short last axis is channels. As X, it would make the viewer show the image as a sliver.
+    is_short = len(shape) in (3, 4) and shape[-1] <= _MOST_LAST_CHANNELS < min(shape[-3:-1])
+    if frames[0].axes is None and is_short:
         frames = open_frames(path, "ZYXC"[-len(shape) :])
     frames = [squeezed(without_alpha(frame)) for frame in frames]
     first = frames[0]
-    sizes = [n for letter, n in zip(_letters(first), first.shape, strict=True) if letter != "C"]
+    sizes = [n for axis, n in enumerate(first.shape) if axis != (first.axes or "").find("C")]
     check_size(path.name, (len(frames), *sizes))
     values = _joined([_shown(frame) for frame in frames], first)
-    spacing = dict(zip(_letters(first).replace("C", ""), first.spacing or (), strict=False))
-    return Picture(stem_of(path), values, _axes(first), spacing, frames)
+    return LoadedImage(stem_of(path), values, _axes(first), first.spacing, frames, path)
 
 
-def read_pictures(paths: Sequence[Path]) -> tuple[dict[Path, Picture], list[str]]:
+def read_each(
+    items: Sequence[T], read: Callable[[T], LoadedImage]
+) -> tuple[dict[T, LoadedImage], dict[T, Exception]]:
     """Return the images that can be read, and what is wrong with each of the others."""
-    pictures, failures = {}, []
-    for number, path in enumerate(paths):
-        report("Reading", number, len(paths))
+    images: dict[T, LoadedImage] = {}
+    errors: dict[T, Exception] = {}
+    for number, item in enumerate(items):
+        report("Reading", number, len(items))
         try:
-            pictures[path] = read_picture(path)
+            images[item] = read(item)
         except USERS_ERRORS as error:
-            failures.append(failure_of(path, error))
-    return pictures, failures
+            errors[item] = error
+    return images, errors
 
 
 def read_strokes(path: Path, image_axes: str, frames: Sequence[ImageFile] = ()) -> NDArray:
@@ -310,8 +372,24 @@ def read_strokes(path: Path, image_axes: str, frames: Sequence[ImageFile] = ()) 
         raise InputError(f"{path.name} has the shape {shape}, with more axes than the image.")
     check_size(path.name, (len(files), *files[0].shape))
     masks = [np.ma.masked_invalid(mask.read()[...]) for mask in read_classes(files, {}).masks]
-    values = _joined([mask.filled(UNPAINTED) for mask in masks], files[0])
+    values = _joined([mask.filled(_UNPAINTED) for mask in masks], files[0])
     return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def open_model(path: Path) -> PixelLabeler:
+    model = load(path)
+    if not isinstance(model, PixelLabeler):
+        raise InputError(f"{path.name} doesn't label pixels. Run it with vicinal predict.")
+    return model.set_params(n_jobs=None, memory=None)
+
+
+def check_size(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse an image whose probabilities wouldn't fit in a laptop's memory."""
+    if prod(shape) > _MOST_PIXELS:
+        raise InputError(
+            f"{name} has {prod(shape):,} pixels, and the viewer holds results for "
+            f"{_MOST_PIXELS:,}. Paint on a part; vicinal fit and predict take any size."
+        )
 
 
 def _shown(image: ImageFile) -> NDArray:
@@ -322,17 +400,8 @@ def _shown(image: ImageFile) -> NDArray:
     return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
 
 
-def _ends_in_channels(shape: tuple[int, ...]) -> bool:
-    """A viewer would show such an image from the side, as a sliver."""
-    return len(shape) in (3, 4) and shape[-1] <= _MOST_LAST_CHANNELS < min(shape[-3:-1])
-
-
 def _axes(frame: ImageFile) -> str | None:
-    return frame.axes and "T" * frame.is_timed + frame.axes
-
-
-def _letters(image: ImageFile) -> str:
-    return image.axes or "?" * len(image.shape)
+    return f"T{frame.axes}" if frame.is_timed and frame.axes else frame.axes
 
 
 def _joined(frames: list[NDArray], first: ImageFile) -> NDArray:

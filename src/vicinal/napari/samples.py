@@ -7,8 +7,8 @@ from skimage import data
 from skimage.color import rgb2lab
 from skimage.filters import gaussian
 
-from vicinal.napari.layers import LayerData, image_layers, strokes_looks
-from vicinal.napari.painting import Picture
+from vicinal.napari.layers import LayerData, image_layers, strokes_style
+from vicinal.napari.painting import LoadedImage
 from vicinal.practice.images import CHANNELS, SPACING, draw_strokes, make_cells
 
 
@@ -19,15 +19,15 @@ def tissue() -> list[LayerData]:
     lightness, _, yellowness = np.moveaxis(rgb2lab(gaussian(image, 3, channel_axis=-1)), -1, 0)
     mask = np.select([yellowness > 12, lightness < 80], [2, 1], 3).astype(np.uint8)
     strokes = _strokes(mask, np.random.default_rng(0))
-    return [*image_layers(Picture("tissue", image, "YXC", {})), strokes]
+    return [*image_layers(LoadedImage("tissue", image, "YXC")), strokes]
 
 
 def cells() -> list[LayerData]:
     random = np.random.default_rng(0)
     image, mask = make_cells(random)
-    picture = Picture("cells", image, "CZYX", dict(zip("ZYX", SPACING, strict=True)))
-    return [*image_layers(picture, CHANNELS), _strokes(mask, random, scale=SPACING)]
+    layers = image_layers(LoadedImage("cells", image, "CZYX", SPACING), CHANNELS)
+    return [*layers, _strokes(mask, random, scale=SPACING)]
 
 
 def _strokes(mask: np.ndarray, random: np.random.Generator, **placement: Any) -> LayerData:
-    return draw_strokes(mask, random), {"name": "strokes", **strokes_looks(), **placement}, "labels"
+    return draw_strokes(mask, random), {"name": "strokes", **strokes_style(), **placement}, "labels"

@@ -1,17 +1,20 @@
-"""Which layers make an image, which image is at hand, and whose each layer of strokes is."""
+"""Which layers make up each image, which image is ticked, and which strokes belong to it."""
 
 from collections.abc import Iterable
 from itertools import count
 
 from napari.layers import Image, Labels, Layer
 
-from vicinal.napari.layers import notes, shape_of
+from vicinal.napari.layers import info, shape_of
 
 _CLOCK = count(1)
 
 
-class Selection:
-    """The ``images`` and ``labels`` on offer. One image is ticked, with all its channels."""
+class InputLayers:
+    """The viewer's ``images`` and ``labels`` layers, without the plugin's results.
+
+    An image is a list of layers, which are its channels. At most one image is ticked.
+    """
 
     def __init__(self) -> None:
         # In the order of arrival, so that moving a layer doesn't change the channels' order.
@@ -28,21 +31,21 @@ class Selection:
         return self.strokes_of(self.ticked)
 
     def channels_of(self, layer: Image) -> list[Image]:
-        return [each for each in self.images if notes(each).group is notes(layer).group]
+        return [each for each in self.images if info(each).group is info(layer).group]
 
     def separate_images(self) -> list[list[Image]]:
         return [layers for each in self.images if (layers := self.channels_of(each))[0] is each]
 
     def owner_of(self, strokes: Labels) -> list[Image]:
         """Return the layers of the image that the strokes are on, if it is open."""
-        layer = next((each for each in self.images if each.unique_id == notes(strokes).owner), None)
+        layer = next((each for each in self.images if each.unique_id == info(strokes).owner), None)
         return [] if layer is None else self.channels_of(layer)
 
     def strokes_of(self, layers: list[Image]) -> Labels | None:
         """Return the strokes that were last picked for an image."""
         ids = {layer.unique_id for layer in layers}
-        own = (each for each in self.labels if notes(each).owner in ids)
-        return max(own, key=lambda each: notes(each).picked, default=None)
+        own = (each for each in self.labels if info(each).owner in ids)
+        return max(own, key=lambda each: info(each).picked, default=None)
 
     def painted(self) -> list[tuple[list[Image], Labels]]:
         """Return each open image that has strokes, with those, in the order of arrival."""
@@ -56,9 +59,8 @@ class Selection:
         return [e for e in self.images if e not in ticked and shape_of(e) == shape_of(ticked[0])]
 
     def add(self, layer: Image | Labels) -> None:
-        """Follow an image that was opened, but not one that was derived from another."""
-        known = notes(layer)
-        is_derived = _is_derived(layer)
+        """Add a layer. An image that was opened is ticked, but not one derived from another."""
+        known, is_derived = info(layer), _is_derived(layer)
         is_new, known.arrived = not known.arrived, known.arrived or next(_CLOCK)
         if isinstance(layer, Labels):
             self.labels.append(layer)
@@ -66,55 +68,56 @@ class Selection:
                 self.pick(layer)
             return
         if is_new and self.images and _is_next_channel(layer, self.images[-1]):
-            known.group = notes(self.images[-1]).group
+            known.group = info(self.images[-1]).group
         is_first = not self.images
         self.images.append(layer)
         if not is_derived and (layer.source.path or layer.source.sample or self._current is None):
             self._current = layer
             if is_new:
                 self.tick(layer)
-        unowned = [each for each in self.labels if notes(each).owner is None]
+        unowned = [each for each in self.labels if info(each).owner is None]
         if is_first and unowned and self.strokes is None:  # they came before any image
             self.pick(unowned[0])
 
     def remove(self, layer: Layer) -> None:
         if layer in self.images:
+            # Another channel, if there is one, takes over the strokes and the tick.
             heir = next((each for each in self.channels_of(layer) if each is not layer), None)
             for strokes in self.labels:
-                if heir is not None and notes(strokes).owner == layer.unique_id:
-                    notes(strokes).owner = heir.unique_id
+                if heir is not None and info(strokes).owner == layer.unique_id:
+                    info(strokes).owner = heir.unique_id
             self._current = heir if layer is self._current else self._current
         self.images = [each for each in self.images if each is not layer]
         self.labels = [each for each in self.labels if each is not layer]
 
     def tick(self, layer: Image | None) -> None:
-        """Turn to a layer's image. No strokes change hands."""
+        """Tick a layer's image, or none. All strokes stay with their images."""
         self._current = layer
         if layer is not None:
-            notes(layer).ticked = next(_CLOCK)
+            info(layer).ticked = next(_CLOCK)
 
     def pick(self, strokes: Labels) -> None:
         """Make a layer the strokes of the ticked image, and of no other."""
         if self._current is None:
             return
         if self.owner_of(strokes) != self.ticked:
-            notes(strokes).owner = self.ticked[0].unique_id
-        notes(strokes).picked = next(_CLOCK)
+            info(strokes).owner = self.ticked[0].unique_id
+        info(strokes).picked = next(_CLOCK)
 
     def join(self, layers: Iterable[Image]) -> None:
         """Make layers further channels of the ticked image."""
         for layer in layers:
-            notes(layer).group = notes(self.ticked[0]).group
+            info(layer).group = info(self.ticked[0]).group
 
     def split(self) -> None:
         """Make each ticked layer an image. Strokes stay with the layer that they were begun on."""
         for layer in self.ticked:
-            notes(layer).group = object()
+            info(layer).group = object()
 
     def resume(self) -> None:
         """Return to the image that was ticked last, before the widget was closed."""
         if self._current is not None:
-            self.tick(max(self.images, key=lambda each: notes(each).ticked))
+            self.tick(max(self.images, key=lambda each: info(each).ticked))
 
     def others_in_sight(self) -> list[Image]:
         """Return the visible layers that could be mistaken for the ticked image."""
@@ -123,11 +126,11 @@ class Selection:
 
 
 def _is_derived(layer: Layer) -> bool:
-    return layer.source.parent is not None or bool(notes(layer).role)
+    return layer.source.parent is not None or bool(info(layer).role)
 
 
 def _is_next_channel(layer: Image, last: Image) -> bool:
-    """A reader, or napari's ``channel_axis``, blends the further channels of a file or an array."""
+    """Tell whether a reader, or ``channel_axis``, made both layers of one file or array."""
     if layer.blending != "additive" or shape_of(layer) != shape_of(last):
         return False
     if layer.source.path or layer.source.sample:
