@@ -9,9 +9,9 @@ from benchmarks.measuring import timed
 from benchmarks.methods.our_tagger import VicinalTags
 from benchmarks.methods.tag_peers import TagSvc
 from benchmarks.thesis.findings import Findings
+from vicinal.labeling import summarize
 from vicinal.tagging import MaxMarginRegression
 from vicinal.tagging.kernel import Scaling
-from vicinal.tagging.tagger import summarize
 
 _SVC_SETTINGS = {"C": 10}
 _SVC = "one-vs-rest SVC"

@@ -9,8 +9,8 @@ from sklearn.model_selection import cross_val_score
 
 from vicinal import Tagger, load
 from vicinal.conventions import set_conventions
+from vicinal.labeling import summarize
 from vicinal.tagging import Hierarchy, KroneckerFeatures
-from vicinal.tagging.tagger import summarize
 
 
 def animals(n, seed=0):

@@ -20,13 +20,13 @@ from vicinal.io.outputs import (
     drafting,
 )
 from vicinal.io.tables.files import write_values
-from vicinal.measuring.objects import Reading
+from vicinal.labeling import PixelLabeler
+from vicinal.measuring.objects import ObjectDefinition
 from vicinal.napari import painting, projects
 from vicinal.napari.layers import LayeredImage, info
 from vicinal.napari.painting import FoundObjects, find_objects, label_folder, labels_of
 from vicinal.napari.panel import Action, Panel
 from vicinal.napari.training_panel import TrainingPanel
-from vicinal.labeling import PixelLabeler
 
 _MODELS = "Vicinal models (*.vicinal)"
 _RESUMES = "Cancelled. The finished files are kept; label the same folder again to go on."
@@ -187,9 +187,9 @@ class ObjectPanel(Panel):
             self._list((image, objects))
             return f"Found {len(objects.table):,} object(s) of “{name}”."
 
-        reading = Reading(False, [value], is_split, least, {value: name})
+        definition = ObjectDefinition(False, [value], is_split, least, {value: name})
         file, metadata = image.as_file(), image.file_metadata()
-        job = partial(find_objects, file, prediction.labels, reading, metadata)
+        job = partial(find_objects, file, prediction.labels, definition, metadata)
         self.runner.start("Measuring", job, show)
 
     def _point_at(self, row: int) -> None:

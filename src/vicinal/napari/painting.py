@@ -38,16 +38,15 @@ from vicinal.io.images.opening import (
 from vicinal.io.outputs import (
     Batch,
 )
-from vicinal.kinds import load
 from vicinal.labeling import PixelLabeler
-from vicinal.labeling.model import predictor_of
+from vicinal.labeling.fitted import predictor_of
 from vicinal.lattice.axes import Axes, as_raster
-from vicinal.lattice.geometry import Box, whole
+from vicinal.lattice.geometry import Box
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import workspace
-from vicinal.measuring.arrays import on_lattice
-from vicinal.measuring.grid import Grid
-from vicinal.measuring.objects import Layer, Reading, measured
+from vicinal.loading import load
+from vicinal.measuring.grid import PhysicalGrid
+from vicinal.measuring.objects import ObjectDefinition, measure_objects
 from vicinal.progress import listening, report
 from vicinal.settings import threads_of
 from vicinal.stack.predict import BOTH
@@ -276,7 +275,7 @@ class FoundObjects:
 
 
 def find_objects(
-    image: ImageFile, labels: NDArray, reading: Reading, stated: ImageFile | None
+    image: ImageFile, labels: NDArray, definition: ObjectDefinition, stated: ImageFile | None
 ) -> FoundObjects:
     """``labels`` have the image's axes but for C. What its file ``stated`` gives the units."""
     frames, tables, numbers = time_points(image), [], []
@@ -285,11 +284,10 @@ def find_objects(
         for time, frame in enumerate(frames):
             raster = as_raster(labels[time] if is_timed else labels, "labels")
             axes = Axes.checked(str(frame.axes).replace("C", ""), raster)
-            grid = placing.grid_of(stated or frame, axes) or Grid.of(len(axes.letters))
-            picture = on_lattice(replace(frame, bands=(stated or frame).bands), axes)
-            found = measured(Layer(raster, axes), picture, reading, grid, work)
-            every = axes.restore(found.numbers(whole(axes.lattice))[..., None])[..., 0]
-            numbers.append(every * np.isin(every, found.table["object"]))
+            grid = placing.grid_of(stated or frame, axes) or PhysicalGrid.of(len(axes.letters))
+            picture = replace(frame, bands=(stated or frame).bands)
+            found = measure_objects(raster, axes, picture, definition, grid, work)
+            numbers.append(found.number_image())
             found.table.insert(0, "time", time)
             found.table.insert(found.table.columns.get_loc("size") + 2, "unit", grid.unit)
             tables.append(found.table)

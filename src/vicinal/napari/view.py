@@ -39,14 +39,10 @@ class ResultLayers:
             _probability(value): (values, partial(hidden, colormap=_fading(color)))
             for (value, color), values in zip(colors.items(), prediction.probabilities, strict=True)
         }
-        wanted[_UNCERTAINTY] = (
-            prediction.uncertainty,
-            partial(hidden, opacity=0.7, colormap="inferno"),
-        )
-        wanted[_LABELS] = (
-            prediction.labels,
-            partial(Labels, opacity=0.35, colormap=_label_colormap(colors)),
-        )
+        glowing = partial(hidden, opacity=0.7, colormap="inferno")
+        colored = partial(Labels, opacity=0.35, colormap=_colormap(colors))
+        wanted[_UNCERTAINTY] = prediction.uncertainty, glowing
+        wanted[_LABELS] = prediction.labels, colored
         # Removing is slow, so the layers stay if they fit this image.
         roles, geometry = {*wanted, _MARKER}, image.geometry()
         self._remove(lambda known: known.role not in roles or known.geometry != geometry)
@@ -64,9 +60,7 @@ class ResultLayers:
         if (last := self._layers().get(_LABELS)) is not None and last.visible:
             hide(last)
             self._covered = last
-        make = partial(
-            Labels, opacity=last.opacity if last else 0.35, colormap=_label_colormap(colors)
-        )
+        make = partial(Labels, opacity=last.opacity if last else 0.35, colormap=_colormap(colors))
         self._put({_PREVIEW: (values, make)}, image)
 
     def end_preview(self) -> None:
@@ -105,7 +99,7 @@ class ResultLayers:
     def recolor(self, colors: dict[int, Color]) -> None:
         if colors != self._colors:
             colormaps = {_probability(value): _fading(color) for value, color in colors.items()}
-            colormaps[_LABELS] = _label_colormap(colors)
+            colormaps[_LABELS] = _colormap(colors)
             for role, layer in self._layers().items():
                 if role in colormaps:
                     layer.colormap = colormaps[role]
@@ -229,7 +223,7 @@ def _fading(color: Color) -> Colormap:
     return Colormap([[*shares, 0], [*shares, 1]], name=f"clear to #{bytes(color).hex()}")
 
 
-def _label_colormap(colors: Mapping[int, Color]) -> DirectLabelColormap:
+def _colormap(colors: Mapping[int, Color]) -> DirectLabelColormap:
     """Class 0, which a model from masks may have, stays clear as napari's background."""
     shown = {value: [*np.divide(color, 255), 1] for value, color in colors.items() if value}
     return DirectLabelColormap(color_dict=shown | {None: [0, 0, 0, 0]})
