@@ -1,6 +1,7 @@
 """The usual way to find objects: a watershed on the distances within a foreground."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 from math import ceil
 from typing import Any, Self
@@ -29,6 +30,7 @@ _SETTINGS = list(product((0.25, 0.5, 1), (0.25, 0.5)))
 _TUNING_IMAGES = 8
 
 
+@dataclass(eq=False, repr=False)
 class Watershed(BaseEstimator):
     """Takes the foreground from a ``labeler`` of pixels, or else from Otsu's threshold.
 
@@ -36,17 +38,10 @@ class Watershed(BaseEstimator):
     dark, and choose the settings. Each image must fit in memory.
     """
 
-    def __init__(
-        self,
-        labeler: Any = None,
-        ignore_label: int | None = None,
-        axes: str | None = None,
-        spacing: Sequence[float] | None = None,
-    ) -> None:
-        self.labeler = labeler
-        self.ignore_label = ignore_label
-        self.axes = axes
-        self.spacing = spacing
+    labeler: Any = None
+    ignore_label: int | None = None
+    axes: str | None = None
+    spacing: Sequence[float] | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         images = rasters(X, "image")
