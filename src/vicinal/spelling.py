@@ -1,7 +1,5 @@
 """Which cells of a table are one value, though programs spell it differently."""
 
-from __future__ import annotations
-
 import re
 from ast import literal_eval
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -12,8 +10,7 @@ from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-
-from vicinal.late import pd
+import pandas as pd
 
 # Codes such as 007 and 1E3 are no numbers.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+][0-9]{2})?")
@@ -86,13 +83,14 @@ def _composed(text: str) -> str:
 
 def is_among(values: pd.Series, markers: Collection[str]) -> pd.Series:
     """Tell which values are one of the ``markers`` for a missing value, as text or as a number."""
-    found = values.isin(markers)
     numbers = pd.to_numeric(pd.Series(list(markers), dtype=object), errors="coerce").dropna()
+    with np.errstate(over="ignore"):  # A column of single precision holds a rounded marker.
+        rounded = numbers.to_numpy(np.float32).astype(float)
+    found = pd.Series(False, values.index)
     if len(numbers):
-        with np.errstate(over="ignore"):  # A column of single precision holds a rounded marker.
-            rounded = numbers.to_numpy(np.float32).astype(float)
         found |= pd.to_numeric(values, errors="coerce").astype(float).isin([*numbers, *rounded])
-        found |= values.isin(list(map(str, rounded)))  # pandas 2 misreads the last of 16 digits
+    if values.dtype.kind not in "iuf":  # As text too, since pandas 2 misreads the 16th digit.
+        found |= values.isin([*markers, *map(str, rounded)])
     return found
 
 

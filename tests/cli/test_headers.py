@@ -15,7 +15,7 @@ from vicinal import load
 from vicinal.cli import main
 from vicinal.errors import InputError
 from vicinal.io.tables.files import read_table
-from vicinal.io.tables.instruments import conversion
+from vicinal.io.tables.units import conversion
 
 QUICK = ["--set", "stages=1", "--set", "folds=2", "--set", "neighbors=0", "--epoch", "none"]
 STAGES = np.array(["W", "N2"])[np.arange(12) % 2]  # of 10 seconds each
@@ -187,7 +187,7 @@ def test_a_long_gzip_file_that_is_damaged_is_refused():
     packed = gzip.compress(b"x,y\n" * 50)
     Path("a.csv.gz").write_bytes(packed[:10] + b"\xff" * 9 + packed[19:])
     with pytest.raises(InputError, match="damaged"):
-        read_table(Path("a.csv.gz"), may_be_long=True)
+        read_table(Path("a.csv.gz"))
 
 
 def test_an_old_workbook_is_named(vicinal, model):

@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 from vicinal import load
-from vicinal.io.tables import csv as long_csv
+from vicinal.io.tables import csv
 from vicinal.io.tables.files import read_table
-from vicinal.io.tables.table import LongTable
 from vicinal.practice.recordings import make_recording
 
 QUICK = ("--set", "stages=1", "--set", "folds=2", "--set", "neighbors=0", "--epoch", "0.5")
@@ -175,33 +174,30 @@ def test_a_whole_table_goes_through_a_pipe_too(vicinal, home, tmp_path, monkeypa
 
 
 CHANGES = {
-    "plain": (lambda text: text, True),
-    "windows": (lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n", True),
-    "title": (lambda text: "Logger 7\n\n" + text, True),
-    "semicolons": (lambda text: text.replace(",", ";"), True),
-    "decimal commas": (lambda text: text.replace(",", ";").replace(".", ","), True),
-    "codes": (lambda text: text.replace("p0,", "007,").replace("p2,", "7,"), True),
-    "missing": (lambda text: text + "p2,999,,NA,0.5\n", True),
-    "formula": (lambda text: text + "=p3,0,0,0,0\n", False),
-    "quotes": (lambda text: text + '"p,3",0,0,0,0\n', False),
-    "joined": (lambda text: text + text[:300].rpartition("\n")[0].replace("p0", "p9"), False),
-    "blank": (lambda text: text + "\n,,,,\np3,0,0,0,0\n", False),
+    "plain": lambda text: text,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n",
+    "title": lambda text: "Logger 7\n\n" + text,
+    "semicolons": lambda text: text.replace(",", ";"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "codes": lambda text: text.replace("p0,", "007,").replace("p2,", "7,"),
+    "missing": lambda text: text + "p2,999,,NA,0.5\n",
+    "formula": lambda text: text + "=p3,0,0,0,0\n",
+    "quotes": lambda text: text + '"p,3",0,0,0,0\n',
+    "joined": lambda text: text + text[:300].rpartition("\n")[0].replace("p0", "p9"),
+    "blank": lambda text: text + "\n,,,,\np3,0,0,0,0\n",
 }
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_long_file_gives_what_the_careful_reader_gives(
-    vicinal, home, tmp_path, monkeypatch, change
-):
-    alter, is_quick = CHANGES[change]
+def test_a_long_file_gives_what_a_short_one_gives(vicinal, home, tmp_path, monkeypatch, change):
+    alter = CHANGES[change]
     lines = (home / "raw.csv").read_text().splitlines(keepends=True)
     (path := tmp_path / "a.csv").write_bytes(alter("".join(lines[:700] + lines[-99:])).encode())
-    vicinal.succeeds("predict", home / "m.vicinal", path, "-o", tmp_path / "careful.csv")
-    monkeypatch.setattr(long_csv, "LONG", 600)
-    monkeypatch.setattr(long_csv, "_CHUNK", 256)
-    assert isinstance(read_table(path, ["x"], may_be_long=True), LongTable) == is_quick
-    vicinal.succeeds("predict", home / "m.vicinal", path, "-o", tmp_path / "quick.csv")
-    assert (tmp_path / "quick.csv").read_bytes() == (tmp_path / "careful.csv").read_bytes()
+    vicinal.succeeds("predict", home / "m.vicinal", path, "-o", tmp_path / "short.csv")
+    monkeypatch.setattr(csv, "_LONG", 600)
+    monkeypatch.setattr(csv, "_CHUNK", 256)
+    vicinal.succeeds("predict", home / "m.vicinal", path, "-o", tmp_path / "long.csv")
+    assert (tmp_path / "long.csv").read_bytes() == (tmp_path / "short.csv").read_bytes()
 
 
 @pytest.mark.parametrize("row", ["p2,999,1.5 g,0,0", "p2,,0,0,0", "p2,999,inf,0,0", "p2,999,0,0"])
@@ -215,7 +211,6 @@ def test_a_fault_in_a_long_file_is_named_by_its_line(vicinal, home, tmp_path, ro
 def test_a_long_parquet_file_gives_the_labels_of_csv(vicinal, home, tmp_path):
     pytest.importorskip("pyarrow")
     pd.read_csv(home / "raw.csv").to_parquet(tmp_path / "a.parquet")
-    assert isinstance(read_table(tmp_path / "a.parquet", may_be_long=True), LongTable)
     runs = {
         "b.csv": home / "raw.csv",
         "c.csv": tmp_path / "a.parquet",

@@ -73,7 +73,7 @@ def test_no_two_rows_claim_a_suffix():
 
 
 def test_results_for_a_format_that_is_only_read_go_to_another(monkeypatch):
-    for row in ImageFormat("Scan", (".scan",), print), TableFormat("Log", (".log",), print):
+    for row in ImageFormat("Scan", (".scan",), print), TableFormat("Log", (".log",)):
         monkeypatch.setitem(names.BY_SUFFIX, row.suffixes[0], row)
     assert [names.output_suffix(Path(name)) for name in ("a.scan", "a.log")] == [".tif", ".csv"]
     with pytest.raises(InputError, match=r"End it in \.tif"):

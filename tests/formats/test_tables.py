@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from vicinal.errors import InputError
-from vicinal.io.tables.csv import read_table, write_table
+from vicinal.io.tables.files import read_table, write_values
 
 
 @pytest.fixture
@@ -144,7 +144,7 @@ def test_an_unclear_order_is_refused(column_of, cells):
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):
     formulas, harmless = ["=1+1", "@a", "+a", "-1+a", "'=a"], ["-1", "-2.5e-3", "-", "'a", "a=b"]
-    write_table(tmp_path / "t.csv", pd.DataFrame({"x": formulas + harmless}))
+    write_values(tmp_path / "t.csv", pd.DataFrame({"x": formulas + harmless}))
     lines = (tmp_path / "t.csv").read_text().splitlines()
     assert lines == ["x", *("'" + each for each in formulas), *harmless]
     assert read_table(tmp_path / "t.csv").text("x").tolist() == formulas + harmless

@@ -10,12 +10,12 @@ on after the file's name, as in ``cells.h5/raw``.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from os.path import isfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,11 +27,6 @@ from vicinal.io.decoding import safe
 from vicinal.io.images import arrays, geotiff, microscopes, nifti, ome_zarr, pillow, tiff
 from vicinal.io.images.image_file import ImageFile, Resolution
 from vicinal.io.images.results import Key, Result
-from vicinal.io.tables import csv, instruments, text, typed
-from vicinal.io.tables.table import Table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _STORE_SUFFIXES = (".ome.zarr", ".zarr")  # A Zarr store is a folder that counts as one file.
 _STORE_FILES = ("zarr.json", ".zgroup", ".zarray")
@@ -94,14 +89,9 @@ class DrawingFormat(Format):
 
 @dataclass(frozen=True)
 class TableFormat(Format):
-    """``read`` and ``write`` get the arguments of `files.read_table` and `files.write_table`."""
+    """Its reader and writer are in `tables.files`, since they import pandas."""
 
-    read: Callable[[Path, Collection[str], bool], Table]
-    write: Callable[[Path, Table, pd.DataFrame, bool], None] | None = None
-    _: KW_ONLY
-    write_values: Callable[[Path, pd.DataFrame], None] | None = None  # if ``write`` rounds
-    read_long: Callable[[Path, Collection[str]], Table | None] = lambda *_: None  # if it is quicker
-    most_rows: int | None = None  # below the header
+    is_written: bool = False
 
 
 _picture = partial(
@@ -118,14 +108,7 @@ _tiff = partial(
 )
 TIFF = _tiff("TIFF", (".tif", ".tiff"), write=tiff.write)
 GEOTIFF = _tiff("GeoTIFF", (), write=geotiff.write, holds_stacks=False)  # TIFF, for a map's results
-_delimited = partial(
-    TableFormat,
-    read=csv.read_table,
-    read_long=csv.read,
-    write=csv.write,
-    write_values=csv.write_values,
-)
-TEXT = _delimited("text", (".txt",))
+TEXT = TableFormat("text", (".txt",))
 
 FORMATS: list[Format] = [
     _picture(
@@ -180,28 +163,24 @@ FORMATS: list[Format] = [
     AnnotationFormat(
         "GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons, members=vectors.layers
     ),
-    _delimited("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz")),
+    TableFormat("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz"), is_written=True),
     TableFormat(
         "Parquet",
         (".parquet",),
-        typed.read_parquet,
-        typed.write_parquet,
-        read_long=typed.read_long,
+        is_written=True,
         needs=("pyarrow.parquet", "tables"),
     ),
     TableFormat(
         "xlsx",
         (".xlsx",),
-        typed.read_xlsx,
-        typed.write_xlsx,
+        is_written=True,
         needs=("openpyxl", "tables"),
-        most_rows=2**20 - 1,
     ),
-    TableFormat("EDF", (".edf",), instruments.read_edf, read_long=instruments.read_long),
-    TableFormat("BDF", (".bdf",), instruments.read_edf, read_long=instruments.read_long),
-    TableFormat("LAS", (".las",), instruments.read_las),
-    TableFormat("CoNLL", (".conll", ".iob", ".bio"), text.read),
-    TableFormat("CoNLL-U", (".conllu",), text.read_universal),
+    TableFormat("EDF", (".edf",)),
+    TableFormat("BDF", (".bdf",)),
+    TableFormat("LAS", (".las",)),
+    TableFormat("CoNLL", (".conll", ".iob", ".bio")),
+    TableFormat("CoNLL-U", (".conllu",)),
     TEXT,
 ]
 
@@ -221,9 +200,7 @@ TABLE_OR_TEXT_SUFFIXES = _suffixes(TableFormat)
 (TEXT_SUFFIX,) = TEXT.suffixes  # a table, or lines of text, or just a folder's notes
 TABLE_SUFFIXES = tuple(suffix for suffix in TABLE_OR_TEXT_SUFFIXES if suffix != TEXT_SUFFIX)
 WRITTEN_TABLE_SUFFIXES = tuple(
-    suffix
-    for suffix, row in BY_SUFFIX.items()
-    if isinstance(row, TableFormat) and row.write and row is not TEXT
+    suffix for suffix, row in BY_SUFFIX.items() if isinstance(row, TableFormat) and row.is_written
 )
 _IN_COLLECTION = re.compile(
     "|".join(f"{re.escape(suffix)}/" for suffix, row in BY_SUFFIX.items() if row.members), re.I

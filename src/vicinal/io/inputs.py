@@ -29,8 +29,6 @@ from vicinal.io.catalog import (
 from vicinal.io.decoding import how_to_export, legible, named_in
 from vicinal.io.outputs import ASIDE
 from vicinal.io.pairing import candidates, named_as_masks, subject
-from vicinal.io.tables.files import read_table
-from vicinal.spelling import Speller
 
 # These belong to another file, or to the desktop, so nobody expects them to be labeled.
 _WORLD_FILES = ".tfw .tifw .tiffw .pgw .pngw .jgw .jpgw .jpegw .bpw .bmpw .gfw .gifw .wpw .wld"
@@ -455,6 +453,9 @@ def read_groups(
     group_file: Path, images: Sequence[Path], *, selection: FileSelection = NO_SELECTION
 ) -> list[str]:
     """Look each image up, by path or stem, in a table with the columns ``file`` and ``group``."""
+    from vicinal.io.tables.files import read_table  # These import pandas, which takes long.
+    from vicinal.spelling import Speller
+
     table = read_table(group_file, ["file", "group"])
     as_stem = Speller(legible(stem_of(image)) for image in images)
     names = [selection.name_of(image) for image in images]

@@ -23,7 +23,7 @@ from vicinal.io.inputs import (
 )
 from vicinal.io.outputs import check_outputs, check_table_name, drafting
 from vicinal.io.resuming import ends_the_run, failure_of
-from vicinal.io.tables.files import check_installed, write_values
+from vicinal.io.tables.files import check_writable, write_values
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.measuring import objects
 from vicinal.measuring import outlines as outline_files
@@ -97,7 +97,7 @@ def measure_files(
 
 def check_table(path: Path) -> None:
     check_table_name(path)
-    check_installed(path)
+    check_writable(path)
 
 
 def measure_pairs(

@@ -22,7 +22,7 @@ from vicinal.io.inputs import check_file, files_in, name_of
 from vicinal.io.outputs import Batch, check_outputs, check_report, check_table_name, drafting
 from vicinal.io.resuming import RESUMES, discard, failure_of, fingerprint, place_for, unfinished
 from vicinal.io.tables.columns import PREDICTED, check_unpredicted, known_features
-from vicinal.io.tables.files import check_format, write_table
+from vicinal.io.tables.files import check_writable, write_table
 from vicinal.io.tables.table import Table
 from vicinal.progress import report
 from vicinal.tagging import Tagger
@@ -110,7 +110,7 @@ def predict_tags(model: Tagger, job: Job, outputs: list[Path]) -> Batch:
     check_outputs(outputs, filter(exists, map(on_disk, [job.model_file, job.source, *paths])))
     for each in outputs:
         check_table_name(each)
-        check_format(each, table)
+        check_writable(each, len(table.index))
     failures: dict[Path, str] = {}
     if is_folder(job.source) or (job.images is None and len(paths) > 1):
         values, failures = tag_folder(model, job.model_file, paths, outputs[0])
@@ -178,7 +178,7 @@ def score_tags(model: Tagger, job: Job, report: Path | None) -> dict[str, Any]:
         label = conventions.columns.get("label", TAGS)
         table = read_one_table(job.source, [label], conventions.missing)
         table, tags, notes = read_tags(table, label, keep_untagged, known=known)
-        names = [f"line {line}" for line in table.cells.index]
+        names = [f"line {line}" for line in table.index]
         if takes_images:
             column = _file_column(model, job)
             images = open_tagged_images(

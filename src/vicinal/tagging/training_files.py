@@ -30,11 +30,11 @@ from vicinal.io.tables.columns import (
     row_counters,
     spelling_notes,
     title_notes,
-    units_of,
     unmet_markers,
 )
 from vicinal.io.tables.files import read_table
 from vicinal.io.tables.table import Table
+from vicinal.io.tables.units import units_of
 from vicinal.metrics.tags import with_ancestors
 from vicinal.spelling import path_speller
 from vicinal.tagging import KroneckerFeatures, Tagger
@@ -282,7 +282,7 @@ def read_tagged(
             notes.append(f"The column {file!r} is no feature. To learn from images, give --images.")
         notes += column_notes(table, taken, counters)
     groups = None if group is None else table.groups(group).tolist()
-    lines = [f"line {line}" for line in table.cells.index]
+    lines = [f"line {line}" for line in table.index]
     columns = {"label": label, "file": file or FILE}
     return TrainingSet(
         model,

@@ -1,4 +1,4 @@
-"""The columns that any model learns from or reads in a table, and the one that it adds."""
+"""Which of a table's columns are features, and the checks of their values and of the labels."""
 
 import re
 from collections import defaultdict
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError, listed
 from vicinal.features.tables import TableSchema
-from vicinal.io.tables.instruments import conversion, is_stated
 from vicinal.io.tables.table import Table
+from vicinal.io.tables.units import converted
 from vicinal.spelling import is_among
 
 PREDICTED = "predicted"
@@ -42,7 +42,7 @@ def title_notes(table: Table) -> list[str]:
 def column_notes(table: Table, taken: Collection[str | None], counters: Sequence[str]) -> list[str]:
     """Say which columns are no features."""
     notes = []
-    if len(table.columns) < table.cells.shape[1]:
+    if len(table.columns) < len(table.header):
         notes.append("Columns without a name are left out.")
     if index := [repr(name) for name in table.index_columns if name not in taken]:
         notes.append(f"Left out as a data frame's index: {listed(index)}.")
@@ -86,30 +86,6 @@ def _is_clock(values: NDArray, sequences: Sequence[NDArray]) -> bool:
     return bool(
         usual and (steps / usual > 0).all() and np.isclose(steps, usual, 0.05, 0).mean() > 0.9
     )
-
-
-def units_of(tables: Iterable[Table], names: Iterable[str]) -> dict[str, str]:
-    """Return the first unit that any of the tables states for each of these columns."""
-    tables, units = list(tables), {}
-    for name in names:
-        stated = (table.units.get(table.find(name) or name, "") for table in tables)
-        if unit := next(filter(is_stated, stated), None):
-            units[name] = unit
-    return units
-
-
-def converted(table: Table, values: pd.Series, unit: str | None) -> pd.Series:
-    """Return a column of the table in this ``unit``. If either is unknown, they count as one."""
-    own = table.units.get(str(values.name), "")
-    if not unit or not is_stated(own) or values.dtype.kind not in "iuf":
-        return values
-    found = conversion(own, unit)
-    if found is None:
-        raise InputError(
-            f"{table.name} has {values.name!r} in {own}, which Vicinal can't convert to {unit}. "
-            f"Export it in {unit}, or correct the unit in the header if they are the same."
-        )
-    return values if found == (1, 0) else values * found[0] + found[1]
 
 
 def known_features(

@@ -1,191 +1,490 @@
-"""CSV and other delimited text in UTF-8, also gzipped."""
+"""Reads and writes CSV and other delimited text in UTF-8, also gzipped, a chunk at a time.
 
-from __future__ import annotations
+The first lines tell the dialect and the header. The rows below them become chunks of tidy CSV, in
+which every row has its line number and a cell for each column, and pandas parses those. Only the
+numbers and dates of a long file stay in memory; its text is read again where it is needed.
+"""
 
 import csv
 import gzip
 import re
-import zlib
-from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from io import StringIO
-from itertools import chain, islice, pairwise
+from functools import cache, partial
+from io import BytesIO, StringIO
+from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Any, TextIO
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TextIO
+
+import pandas as pd
 
 from vicinal.errors import InputError
 from vicinal.io.decoding import decoding
 from vicinal.io.tables.table import (
-    LONG,
+    DECIMAL_COMMA,
     MISSING_NUMBERS,
     TOP_ROWS,
     ZONE,
-    LongTable,
     Table,
     check_names,
+    has_text,
     header_line,
-    is_finite,
-    lengthened,
     lines_above,
     names_all,
 )
-from vicinal.late import pd
 
-Rows = dict[int, list[str]]  # by the line on which each starts
-
+_LONG = 20_000  # rows, from which a table doesn't keep its text
+_CHUNK = 2**17  # characters for each column
+_BATCH = 2**13  # rows that are written at a time
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+_BLANKS = [*MISSING_NUMBERS, *map(str.lower, MISSING_NUMBERS)]
 # Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
 # Text with apostrophes of its own gets one more, so that reading can always take one off.
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?\s*\Z))")
-_BATCH = 2**13  # rows
-_HEAD, _CHUNK = 500, 2**18
-
-
-def split_lines(
-    path: Path, lines: list[str], delimiters: str, wanted: Collection[str], keeps_spaces: bool
-) -> tuple[Rows, str]:
-    """Return the rows and their delimiter, which should reveal the ``wanted`` columns."""
-    if lines and (hint := _EXCELS_HINT.fullmatch(lines[0])):
-        lines, delimiters = ["", *lines[1:]], hint[1]
-    elif not keeps_spaces:
-        delimiters += " "
-    splitters = [_Splitter(each, keeps_spaces) for each in delimiters]
-    splitter = max(splitters, key=lambda each: each.fitness(lines[:TOP_ROWS], wanted))
-    return splitter.rows(path, lines), splitter.delimiter
-
-
-@dataclass(frozen=True)
-class _Splitter:
-    delimiter: str
-    keeps_spaces: bool
-
-    def fitness(self, lines: list[str], wanted: Collection[str]) -> tuple[float, ...]:
-        rows: Rows = {}
-        with suppress(csv.Error):
-            rows.update(self._read(lines, strict=False))
-        if (start := header_line(rows, wanted)) is None:
-            return ()
-        header = rows[start]
-        widths = [len(row) for line, row in rows.items() if line >= start and row]
-        # R writes no name above its row names.
-        fitting = sum(width - len(header) in (0, 1) for width in widths) / len(widths)
-        # Split at its spaces, "id, start time" would seem to have a column start.
-        is_split_amiss = self.delimiter == " " and header[0].endswith((",", ";"))
-        reveals = names_all(header, wanted) and not is_split_amiss
-        return reveals, len(header) > 1, self.delimiter != " ", fitting
-
-    def rows(self, path: Path, lines: list[str]) -> Rows:
-        rows: Rows = {}
-        try:
-            rows.update(self._read(lines))
-        except csv.Error as error:
-            if self.delimiter not in "\t ":
-                raise InputError(
-                    f"{path}, line {max(rows, default=0) + 1}: not valid CSV ({error}). "
-                    "Check the quotation marks from that row on."
-                ) from error
-            if lines[0].startswith('"'):  # R's write.table quotes all text, and escapes like this.
-                with suppress(csv.Error):
-                    return dict(self._read(line.replace('\\"', '""') for line in lines))
-        else:
-            if not self._has_bare_quotes(lines, rows):
-                return rows
-        return dict(self._read(lines, has_quoting=False))
-
-    def _has_bare_quotes(self, lines: list[str], rows: Rows) -> bool:
-        """Tell whether every row that quotes hold together starts and ends in a whole line.
-
-        A row that really has a delimiter or a line break in a cell doesn't.
-        """
-        joined = []
-        for start, stop in pairwise([*rows, len(lines) + 1]):
-            if '"' in lines[start - 1]:
-                first = self._literally(lines[start - 1])
-                if stop > start + 1 or len(first) != len(rows[start]):
-                    joined.append((first, self._literally(lines[stop - 2])))
-        if not joined:
-            return False
-        widths = [len(self._literally(line)) for line in lines[:TOP_ROWS] if '"' not in line]
-        width = max(set(widths) - {0}, key=widths.count, default=0)
-        # Tabs in a cell are rare, but commas aren't: there, only a lone mark is evidence.
-        is_likely = (self.delimiter == "\t" and width > 1) or any('"' in row for row, _ in joined)
-        return is_likely and all(len(first) == len(last) == width for first, last in joined)
-
-    def _literally(self, line: str) -> list[str]:
-        return next(self._read([line], has_quoting=False))[1]
-
-    def _read(
-        self, lines: Iterable[str], *, strict: bool = True, has_quoting: bool = True
-    ) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(
-            (line.strip() + "\n" for line in lines) if self.delimiter == " " else lines,
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE,
-            strict=strict,
-            skipinitialspace=not self.keeps_spaces,
-        )
-        line = 1
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
 
 
 def read_table(path: Path, wanted: Collection[str] = (), holds_lines: bool = False) -> Table:
-    """Read every cell as text. Rows without any text are left out.
+    """Leave out a title, rows without any text, and rows that repeat the header.
 
     In a table that ``holds_lines`` of raw text, leading spaces and rows of empty cells are kept.
     """
-    with decoding(path, "CSV"), opened(path, "rt", "utf-8-sig") as file:
+    with decoding(path, "CSV"):
         try:
-            table = parsed(path, list(file), wanted, holds_lines)
+            table = _read(_Text(path, partial(_open, path, "rt", "utf-8-sig")), wanted, holds_lines)
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-        file.buffer.seek(0)
-        return replace(table, has_bom=file.buffer.read(len(BOM_UTF8)) == BOM_UTF8)
+        with _open(path, "rt", "utf-8") as file:
+            return replace(table, has_bom=file.read(1) == "\ufeff")
 
 
-def parsed(
-    path: Path, lines: list[str], wanted: Collection[str], holds_lines: bool = False, done: int = 0
+def read_rows(
+    name: Path, lines: list[str], wanted: Collection[str], holds_lines: bool, done: int
 ) -> Table:
-    """Read the ``lines`` of a file, of which ``done`` are left out after the first."""
-    delimiters = ",;\t" if _is_named_csv(path.name) else "\t,;"
-    rows, delimiter = split_lines(path, lines, delimiters, wanted, holds_lines)
-    rows = {line + done * (line > 1): list(map(_unguarded, row)) for line, row in rows.items()}
-    start = header_line(rows, wanted) or 0
-    filled = {line: row for line, row in rows.items() if line > start and any(map(str.strip, row))}
-    if not start or not filled:
-        raise InputError(f"{path} has no data. It needs a header line and a row for each sample.")
-    header, above = _completed(rows[start], filled), lines_above(rows, start)
+    """Read a stream's header and its latest lines, between which ``done`` lines are left out."""
+    text = _Text(name, partial(StringIO, "".join(lines), newline=""), skipped=done)
+    return _read(text, wanted, holds_lines)
+
+
+@dataclass(frozen=True)
+class _Text:
+    """Lines that can be read again and again, and the way to split them into cells."""
+
+    path: Path
+    open: Callable[[], TextIO]
+    start: int = 1  # The lines before this one are left out.
+    skipped: int = 0  # lines that are missing after the first, but count
+    delimiter: str = ","
+    keeps_spaces: bool = False
+    has_quoting: bool = True
+    has_backslashes: bool = False  # before quotation marks in a cell, as R's write.table has them
+
+    @contextmanager
+    def opened(self) -> Iterator[TextIO]:
+        with self.open() as file:
+            for _ in range(1, self.start):
+                file.readline()
+            yield file
+
+    def number(self, line: int) -> int:
+        """Return the line's number in the whole stream."""
+        return line + self.skipped if line > 1 else line
+
+    def rows(
+        self, lines: Iterable[str], start: int, strict: bool = True
+    ) -> Iterator[tuple[int, int, list[str]]]:
+        """Yield each row's first line, counted from ``start``, the line after it, and its cells."""
+        if self.has_backslashes:
+            lines = (line.replace('\\"', '""') for line in lines)
+        reader = csv.reader(
+            (line.strip() + "\n" for line in lines) if self.delimiter == " " else lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE,
+            strict=strict,
+            skipinitialspace=not self.keeps_spaces,
+        )
+        first = start
+        try:
+            for row in reader:
+                yield first, start + reader.line_num, row
+                first = start + reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"{self.path}, line {self.number(first)}: not valid CSV ({error}). "
+                "Check the quotation marks from that row on."
+            ) from error
+
+    def all_rows(self) -> Iterator[tuple[int, list[str]]]:
+        with self.opened() as file:
+            for first, _, row in self.rows(file, self.start):
+                yield first, row
+
+
+def _read(text: _Text, wanted: Collection[str], holds_lines: bool) -> "CsvTable":
+    text = _with_dialect(replace(text, keeps_spaces=holds_lines), wanted)
+    top = {line: list(map(_unguarded, row)) for line, row in islice(text.all_rows(), TOP_ROWS + 1)}
+    start = header_line(top, wanted)
+    below = [line for line in top if start and line > start]
+    body = replace(text, start=min(below, default=1))
+    if not start or not below or not any(has_text(row) for _, row in body.all_rows()):
+        raise InputError(
+            f"{text.path} has no data. It needs a header line and a row for each sample."
+        )
+    header = _completed(top[start], body)
     if holds_lines and any(name.startswith(" ") for name in header[1:]):
         raise InputError(
-            f"{path}, line {start}: spaces follow the separators, and can't be told from the "
+            f"{text.path}, line {start}: spaces follow the separators, and can't be told from the "
             "text's indentation. Save the table without them."
         )
-    # With only one column, an empty line is an empty cell.
-    rows = {
-        line: row or [""]
-        for line, row in rows.items()
-        if line in filled or (holds_lines and line > start and max(len(row), 1) == len(header))
-    }
-    _check_layout(path, header, rows)
-    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
-    return Table(str(path), cells, delimiter, lines_above=above)
+    rows = _Rows(body, header)
+    has_commas = text.delimiter != "," and any(map(_has_decimal_commas, rows.chunks()))
+    values = _plain_columns(rows, "," if has_commas else ".")
+    check_names(text.path, header)
+    kept = values.index[:TOP_ROWS] if len(values) >= _LONG else values.index
+    return CsvTable(
+        str(text.path),
+        values,
+        rows=rows,
+        kept=rows.text_at(kept, range(len(header))),
+        delimiter=text.delimiter,
+        has_decimal_commas=has_commas,
+        lines_above=lines_above(top, start),
+    )
+
+
+def _with_dialect(text: _Text, wanted: Collection[str]) -> _Text:
+    """Choose the delimiter, which should reveal the ``wanted`` columns, and then the quoting."""
+    with text.opened() as file:
+        top = list(islice(file, TOP_ROWS))
+        has_quotes = any('"' in part for part in chain(top, iter(partial(file.read, _CHUNK), "")))
+    delimiters = ",;\t" if _is_named_csv(text.path.name) else "\t,;"
+    if top and (hint := _EXCELS_HINT.fullmatch(top[0])):
+        text, top, delimiters = replace(text, start=2), top[1:], hint[1]
+    elif not text.keeps_spaces:
+        delimiters += " "
+    options = [replace(text, delimiter=each) for each in delimiters]
+    text = max(options, key=lambda each: _fitness(each, top, wanted))
+    if not has_quotes:
+        return text
+    try:
+        return replace(text, has_quoting=not _has_bare_quotes(text, top))
+    except InputError:
+        if text.delimiter not in "\t ":
+            raise
+    if top[0].startswith('"'):  # R's write.table quotes all text.
+        with suppress(InputError):
+            escaped = replace(text, has_backslashes=True)
+            for _ in escaped.all_rows():
+                pass
+            return escaped
+    return replace(text, has_quoting=False)
+
+
+def _fitness(text: _Text, top: list[str], wanted: Collection[str]) -> tuple[float, ...]:
+    """Rank a delimiter by what it makes of the ``top`` lines."""
+    rows: dict[int, list[str]] = {}
+    with suppress(InputError):
+        rows.update((line, row) for line, _, row in text.rows(top, 1, strict=False))
+    if (start := header_line(rows, wanted)) is None:
+        return ()
+    header = rows[start]
+    widths = [len(row) for line, row in rows.items() if line >= start and row]
+    # R writes no name above its row names.
+    fitting = sum(width - len(header) in (0, 1) for width in widths) / len(widths)
+    # Split at its spaces, "id, start time" would seem to have a column start.
+    is_split_amiss = text.delimiter == " " and header[0].endswith((",", ";"))
+    reveals = names_all(header, wanted) and not is_split_amiss
+    return reveals, len(header) > 1, text.delimiter != " ", fitting
+
+
+def _has_bare_quotes(text: _Text, top: list[str]) -> bool:
+    """Tell whether quotation marks are mere text, as in a file with a token on each line.
+
+    Then every row that they hold together starts and ends in a line that is a whole row. A row
+    that really has a delimiter or a line break in a cell doesn't.
+    """
+    literal = replace(text, has_quoting=False)
+
+    def split(line: str) -> list[str]:
+        return next(literal.rows([line], 1))[2]
+
+    widths = [len(split(line)) for line in top if '"' not in line]
+    usual = max(set(widths) - {0}, key=widths.count, default=0)
+    # Tabs in a cell are rare, but commas aren't: there, only a lone mark is evidence.
+    is_likely, joined_widths = text.delimiter == "\t" and usual > 1, set()
+    with text.opened() as file:
+        lines, again = tee(file)
+        for first, stop, row in text.rows(lines, text.start):
+            own = list(islice(again, stop - first))
+            if '"' in own[0] and (len(cells := split(own[0])) != len(row) or len(own) > 1):
+                is_likely |= '"' in cells
+                joined_widths |= {len(cells), len(split(own[-1]))}
+    return is_likely and joined_widths == {usual}
+
+
+def _completed(header: list[str], body: _Text) -> list[str]:
+    """Fit a header to rows that are all one cell longer or shorter, where the cause is plain."""
+    widths, firsts, lasts = set(), [], []
+    for row in filter(has_text, (row for _, row in body.all_rows())):
+        if len(row) == len(header):
+            return header
+        widths.add(len(row))
+        firsts.append(row[0].strip())
+        lasts.append(row[-1].strip())
+    if header[0] == "#" and widths == {len(header) - 1}:  # as NumPy's savetxt writes it
+        return header[1:]
+    if widths != {len(header) + 1}:
+        return header
+    first = pd.Series(firsts)
+    may_be_names = first.is_unique and not first.str.fullmatch(r"-?\d+[.,]\d+").any()
+    if not any(lasts):  # a delimiter ends each row, unless R left its last column empty
+        return header if may_be_names else [*header, ""]
+    may_be_decimals = len(header) == 1 and all(map(str.isdigit, lasts))
+    return ["", *header] if may_be_names and not may_be_decimals else header
+
+
+class _Chunk(NamedTuple):
+    """Rows as tidy CSV, in which only cells that need them have quotes, and their line numbers."""
+
+    text: str
+    delimiter: str
+    width: int
+    lines: pd.Index
+
+    def parse(self, **options: Any) -> pd.DataFrame:
+        """Return the columns by their positions. ``options`` are those of `pandas.read_csv`."""
+        return pd.read_csv(
+            BytesIO(self.text.encode()),
+            sep=self.delimiter,
+            lineterminator="\n",
+            names=range(self.width),
+            skip_blank_lines=False,
+            keep_default_na=False,
+            low_memory=False,
+            **options,
+        ).set_axis(self.lines)
+
+    def cells(self, positions: Sequence[int] | None = None) -> pd.DataFrame:
+        return self.parse(usecols=positions, dtype=object, na_filter=False)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows below a ``header``."""
+
+    body: _Text
+    header: list[str]
+
+    def chunks(self) -> Iterator[_Chunk]:
+        body, width, line = self.body, len(self.header), self.body.start
+        delimiter = body.delimiter if body.delimiter in ",;|" else "\t"
+        with body.opened() as file:
+            while text := file.read(_CHUNK * width) + file.readline():
+                if delimiter == body.delimiter and (tidy := self._if_tidy(text)):
+                    count, first = tidy.count("\n"), body.number(line)
+                    yield _Chunk(tidy, delimiter, width, pd.RangeIndex(first, first + count))
+                    line += count
+                    continue
+                # The last row may go on in the file, if a cell holds a line break.
+                own, rows = list(StringIO(text, newline="")), {}
+                end = line + len(own)
+                for first, line, row in body.rows(chain(own, file), line):  # noqa: B020
+                    if self._is_kept(first, row):
+                        rows[body.number(first)] = map(_unguarded, row or [""])
+                    if line >= end:
+                        break
+                if rows:
+                    tidy = "".join(_as_lines(rows.values(), delimiter))
+                    yield _Chunk(tidy, delimiter, width, pd.Index(rows))
+
+    def _if_tidy(self, text: str) -> str | None:
+        """Return lines that needn't be split to tell that each is one row of plain cells."""
+        delimiter = self.body.delimiter
+        text = text.replace("\r\n", "\n") if "\r" in text else text
+        text = "\n" + text.removesuffix("\n") + "\n"
+        while not self.body.keeps_spaces and re.search(f" (?<=[{delimiter}\n] )", text):
+            text = text.replace(f"{delimiter} ", delimiter).replace("\n ", "\n")
+        others = bytes(set(range(256)) - set(f'{delimiter}"\r\n'.encode()))
+        marks = text.encode().translate(None, others).decode()
+        if marks != "\n" + (delimiter * (len(self.header) - 1) + "\n") * (marks.count("\n") - 1):
+            return None
+        is_guarded = "'" in text and re.search(f"[{delimiter}\n]'", text)
+        has_blank_row = re.search(rf"\n[\s{delimiter}]*\n", text)
+        if is_guarded or has_blank_row or f"\n{delimiter.join(self.header)}\n" in text:
+            return None
+        return text[1:]
+
+    def _is_kept(self, line: int, row: list[str]) -> bool:
+        width = len(self.header)
+        if not has_text(row):  # With only one column, an empty line is an empty cell.
+            return self.body.keeps_spaces and max(len(row), 1) == width
+        if len(row) != width:
+            raise InputError(
+                f"{self.body.path}, line {self.body.number(line)}: {len(row)} cells, but the "
+                f"header, which starts with {self.header[0][:40]!r}, has {width}. Remove any notes "
+                "below the table, give each row a cell for every column, and quote cells that "
+                "hold the delimiter."
+            )
+        # Exports that were joined repeat their header. A single name may as well be a word.
+        return row != self.header or sum(bool(name.strip()) for name in row) < 2
+
+    def text_at(self, lines: pd.Index, positions: Sequence[int]) -> pd.DataFrame:
+        parts = []
+        for chunk in self.chunks():
+            parts.append(chunk.cells(positions))
+            if chunk.lines[-1] >= lines.max():
+                break
+        return pd.concat(parts).loc[lines].set_axis([self.header[i] for i in positions], axis=1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CsvTable(Table):
+    """Its ``values`` are only the columns of numbers and dates. The text comes from the ``rows``.
+
+    ``kept`` is the text of all rows, or only of the first ones if the file is long.
+    """
+
+    rows: _Rows
+    kept: pd.DataFrame
+
+    @property
+    def header(self) -> list[str]:
+        return self.rows.header
+
+    def text_at(self, lines: pd.Index, positions: Sequence[int]) -> pd.DataFrame:
+        if lines.max() > self.kept.index[-1]:
+            return self.rows.text_at(lines, positions)
+        return self.kept.iloc[:, list(positions)].loc[lines]
+
+
+def _has_decimal_commas(chunk: _Chunk) -> bool:
+    """Tell whether a cell can only be a number with a decimal comma."""
+    return bool(re.search(r",\d", chunk.text)) and any(
+        cells.str.strip().str.fullmatch(DECIMAL_COMMA).any() for _, cells in chunk.cells().items()
+    )
+
+
+def _plain_columns(rows: _Rows, decimal: str) -> pd.DataFrame:
+    """Return the columns that hold only numbers, or only ISO dates, for all the rows."""
+    parts: dict[int, list[pd.Series]] = {position: [] for position in range(len(rows.header))}
+    lines = []
+    for chunk in rows.chunks():
+        lines.append(chunk.lines)
+        if not parts:
+            continue
+        parsed = chunk.parse(usecols=list(parts), na_values=_BLANKS, decimal=decimal)
+        for position, column in parsed.items():
+            values = column if column.dtype.kind in "iuf" else _iso_dates(column)
+            if values is None:
+                del parts[position]
+            else:
+                parts[position].append(values)
+    if not lines:
+        raise InputError(f"{rows.body.path} has no data. Its rows only repeat the header.")
+    index, columns = lines[0].append(lines[1:]), {}
+    for position in list(parts):
+        column = pd.concat(parts.pop(position))
+        if column.dtype.kind in "iufM":  # and not, say, dates of which only some have a zone
+            columns[rows.header[position]] = column.set_axis(index)
+    return pd.DataFrame(columns, index, copy=False)
+
+
+def _iso_dates(cells: pd.Series) -> pd.Series | None:
+    """Return dates that all have a time zone, or that all have none."""
+    if not re.match(r"\d{4}-\d\d-\d\d", str(cells.iloc[0])):
+        return None
+    with suppress(ValueError):
+        dates = pd.to_datetime(cells, format="ISO8601", utc=True)
+        is_zoned = cells.str.contains(ZONE, na=False)
+        if is_zoned.nunique() == 1:
+            return dates if is_zoned.all() else dates.dt.tz_localize(None)
+    return None
 
 
 def write_results(path: Path, source: Table, results: pd.DataFrame, alone: bool) -> None:
-    """Keep the source's decimal mark, and its delimiter if that suits the name."""
-    mark = "," if source.has_decimal_commas else "."
-    cells = results.astype(object).map(
-        lambda x: f"{x:.6g}".replace(".", mark) if isinstance(x, float) else str(x)
-    )
-    cells = cells if alone else pd.concat([source.cells, cells], axis=1)
-    write_table(path, cells, delimiter_for(path, source), has_bom=source.has_bom)
+    """Write the ``results`` after the source's cells as typed, or ``alone``.
+
+    The source's decimal mark is kept, and its delimiter if that suits the name.
+    """
+    delimiter, mark = _delimiter_for(path, source), "," if source.has_decimal_commas else "."
+    with _open(path, "wt", "utf-8-sig" if source.has_bom else "utf-8") as file:
+        file.write(line_of([*([] if alone else source.header), *results.columns], delimiter))
+        if alone:
+            for batch in _batches(results):
+                file.writelines(_as_lines(_spelled(batch, 6, mark), delimiter))
+            return
+        ending = cache(lambda cells: _as_lines([["", *cells]], delimiter)[0])
+        for lines, starts in _source_rows(source, delimiter):
+            ends = map(ending, _spelled(results.loc[lines], 6, mark))
+            file.write("".join(chain.from_iterable(zip(starts, ends, strict=True))))
 
 
-def delimiter_for(path: Path, source: Table) -> str:
+def write_values(path: Path, values: pd.DataFrame) -> None:
+    """Write a table that has no source, with enough digits for a place on a map."""
+    delimiter = "," if _is_named_csv(path.name) else "\t"
+    with _open(path, "wt", "utf-8") as file:
+        file.write(line_of(values.columns, delimiter))
+        for batch in _batches(values):
+            file.writelines(_as_lines(_spelled(batch), delimiter))
+
+
+def line_of(cells: Iterable[str], delimiter: str) -> str:
+    """Return a row of text as a line that no spreadsheet runs."""
+    return _as_lines([map(_guarded, cells)], delimiter)[0]
+
+
+def _source_rows(source: Table, delimiter: str) -> Iterator[tuple[pd.Index, list[str]]]:
+    """Yield some line numbers, and their rows as they are to be written, without their ends."""
+
+    def joined(values: pd.DataFrame) -> list[str]:
+        # A last cell keeps a lone empty one from being quoted, and is cut off with the line's end.
+        rows = ((*row, "") for row in _spelled(values))
+        return [line[:-2] for line in _as_lines(rows, delimiter)]
+
+    if not isinstance(source, CsvTable):
+        for batch in _batches(source.values):
+            cells = batch if source.is_digitized else replace(source, values=batch).cells
+            yield batch.index, joined(cells)
+        return
+    for chunk in source.rows.chunks():
+        lines = chunk.lines.intersection(source.index)
+        if delimiter == chunk.delimiter and len(lines) == len(chunk.lines) and _is_inert(chunk):
+            yield lines, chunk.text.split("\n")[:-1]
+        else:
+            yield lines, joined(chunk.cells().loc[lines])
+
+
+def _is_inert(chunk: _Chunk) -> bool:
+    """Tell quickly that each line is a row, and that no cell can need a guard."""
+    digits = "0-9." if chunk.delimiter == "," else "0-9.,"
+    starts_no_number = rf"(?![{digits}]*+(?:[eE][-+]?[0-9]++|)[{chunk.delimiter}\n])(?<!\w.)"
+    patterns = '"', "=", "@", f"-{starts_no_number}", rf"\+{starts_no_number}"
+    return not any(re.search(each, chunk.text) for each in patterns)
+
+
+def _batches(values: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (values.iloc[start : start + _BATCH] for start in range(0, len(values), _BATCH))
+
+
+def _spelled(values: pd.DataFrame, digits: int | None = None, mark: str = ".") -> Iterator[tuple]:
+    """Return the rows, with text guarded, and floats to so many ``digits`` or all that count."""
+    columns = []
+    for _, column in values.items():
+        cells = column.to_numpy(object).tolist()
+        if column.dtype.kind == "f":
+            most = 6 if column.dtype == "float32" else 15 if column.abs().max() > 1e9 else 12
+            form = f".{digits or most}g"
+            cells = [format(x, form) if isinstance(x, float) and x == x else "" for x in cells]
+            columns.append(cells if mark == "." else [x.replace(".", mark) for x in cells])
+        else:
+            changed = {x: f"'{x}" for x in set(cells) if isinstance(x, str) and _FORMULA.match(x)}
+            changed[pd.NA] = ""
+            columns.append(list(map(changed.get, cells, cells)))
+    return zip(*columns, strict=True)
+
+
+def _delimiter_for(path: Path, source: Table) -> str:
     if not _is_named_csv(path.name):
         return "\t"
     if source.delimiter == " " or (source.delimiter == "\t" and not _is_named_csv(source.name)):
@@ -193,188 +492,25 @@ def delimiter_for(path: Path, source: Table) -> str:
     return source.delimiter
 
 
-def line_of(cells: Iterable[str], delimiter: str) -> str:
-    """Return one row as `write_table` writes it."""
-    text = StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerow(map(guarded, cells))
-    return text.getvalue()
+def _as_lines(rows: Iterable[Iterable[Any]], delimiter: str) -> list[str]:
+    lines: list[str] = []
+    sink = SimpleNamespace(write=lines.append)
+    csv.writer(sink, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return lines
 
 
-def write_table(
-    path: Path, cells: pd.DataFrame, delimiter: str = ",", *, has_bom: bool = False
-) -> None:
-    """Write cells of text so that no spreadsheet runs them."""
-    with opened(path, "wt", "utf-8-sig" if has_bom else "utf-8") as file:
-        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-        for row in chain([cells.columns], cells.to_numpy()):
-            writer.writerow(map(guarded, row))
-
-
-def write_values(path: Path, values: pd.DataFrame) -> None:
-    """Write a table of any length, with enough digits for a place on a map."""
-    with opened(path, "wt", "utf-8") as file:
-        writer = csv.writer(
-            file, delimiter="," if _is_named_csv(path.name) else "\t", lineterminator="\n"
-        )
-        writer.writerow(map(guarded, values.columns))
-        for start in range(0, len(values), _BATCH):
-            columns = [_cells(column) for _, column in values[start : start + _BATCH].items()]
-            writer.writerows(zip(*columns, strict=True))
-
-
-def _cells(column: pd.Series) -> list:
-    values = column.tolist()
-    if column.dtype.kind == "f":
-        digits = 6 if column.dtype == "float32" else 15 if column.abs().max() > 1e9 else 12
-        return [f"{x:.{digits}g}" if isinstance(x, float) and x == x else "" for x in values]
-    safe = {x: guarded(x) for x in set(values) if isinstance(x, str)}
-    return ["" if x is pd.NA else safe.get(x, x) for x in values]
-
-
-def guarded(cell: str) -> str:
+def _guarded(cell: str) -> str:
     return "'" + cell if _FORMULA.match(cell) else cell
-
-
-def _is_named_csv(name: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(".csv")
-
-
-def opened(path: Path, mode: str, encoding: str) -> TextIO:
-    opener: Callable[..., TextIO] = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, mode, encoding=encoding, newline="")
 
 
 def _unguarded(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def _completed(header: list[str], rows: Rows) -> list[str]:
-    """Fit a header to rows that are all one cell longer or shorter, where the cause is plain."""
-    widths = {len(row) for row in rows.values()}
-    if header[0] == "#" and widths == {len(header) - 1}:  # as NumPy's savetxt writes it
-        return header[1:]
-    if widths != {len(header) + 1}:
-        return header
-    first, last = (pd.Series([row[at].strip() for row in rows.values()]) for at in (0, -1))
-    may_be_names = first.is_unique and not first.str.fullmatch(r"-?\d+[.,]\d+").any()
-    if last.eq("").all():  # a delimiter ends each row, unless R left its last column empty
-        return header if may_be_names else [*header, ""]
-    may_be_decimals = len(header) == 1 and last.str.isdigit().all()
-    return ["", *header] if may_be_names and not may_be_decimals else header
+def _is_named_csv(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(".csv")
 
 
-def _check_layout(path: Path, header: list[str], rows: Rows) -> None:
-    for line, row in rows.items():
-        if len(row) != len(header):
-            raise InputError(
-                f"{path}, line {line}: {len(row)} cells, but the header, which starts with "
-                f"{header[0][:40]!r}, has {len(header)}. Remove any notes below the table, "
-                "give each row a cell for every column, and quote cells that hold the delimiter."
-            )
-    check_names(path, header)
-
-
-def read(path: Path, wanted: Collection[str]) -> LongTable | None:
-    """Return None for a file that needs the careful reader, which also names any fault."""
-    with suppress(InputError, ValueError, OSError, EOFError, zlib.error):
-        with opened(path, "rt", "utf-8") as file:
-            lines = list(islice(file, LONG))
-        if len(lines) == LONG:
-            head = parsed(path, [lines[0].removeprefix("\ufeff"), *lines[1:_HEAD]], wanted)
-            return _checked(path, head, wanted, has_bom=lines[0].startswith("\ufeff"))
-    return None
-
-
-def _checked(path: Path, head: Table, wanted: Collection[str], has_bom: bool) -> LongTable | None:
-    if head.delimiter == " " or list(head.cells.columns) != head.columns:
-        return None
-    first, n_rows = int(head.index[0]), 0
-    for lines in _body(path, first):
-        text = "".join(lines)
-        if '"' in text or text.count(head.delimiter) != len(lines) * (len(head.columns) - 1):
-            return None
-        n_rows += len(lines)
-    reader = partial(
-        pd.read_csv,
-        path,
-        sep=head.delimiter,
-        names=head.columns,
-        index_col=False,
-        skiprows=first - 1,
-        keep_default_na=False,
-        compression="gzip" if path.suffix.lower() == ".gz" else None,
-    )
-    pieces: dict[str, list[Any]] = {name: [] for name in head.columns}
-    blanks = [*MISSING_NUMBERS, "NaN", "NA"]
-    with reader(chunksize=_CHUNK, na_values=blanks, low_memory=False) as chunks:
-        for chunk in chunks:
-            if chunk.isna().all(axis=1).any() or not all(_is_plain(c) for _, c in chunk.items()):
-                return None
-            for name in list(pieces):
-                pieces[name].append(_parsed(chunk[name]))
-                if pieces[name][-1] is None:
-                    del pieces[name]
-            n_rows -= len(chunk)
-    if n_rows:
-        return None
-    index = pd.RangeIndex(first, first + chunk.index[-1] + 1)
-    columns = {name: pd.concat(pieces.pop(name)).set_axis(index) for name in list(pieces)}
-    return lengthened(
-        head,
-        has_bom=has_bom,
-        parsed=pd.DataFrame(columns, index, copy=False),
-        spelled=lambda name: reader(usecols=[name], dtype=str)[name].set_axis(index),
-        completed=partial(read_table, path, wanted),
-    )
-
-
-def _is_plain(column: pd.Series) -> bool:
-    """Text must neither repeat the header, nor need a guard against spreadsheets."""
-    if column.dtype.kind in "iufb":
-        return True
-    distinct = column.dropna().unique().tolist()
-    doubtful = (cell for cell in map(str, distinct) if not cell[:1].isalnum())
-    return column.name not in distinct and all(guarded(cell) == cell for cell in doubtful)
-
-
-def _parsed(column: pd.Series) -> pd.Series | None:
-    if column.dtype.kind in "iufb":
-        return column if is_finite(column) else None
-    with suppress(ValueError):
-        dates = pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None)
-        # Only some with a time zone is a fault, which the careful reader names.
-        return dates if column.str.contains(ZONE, na=False).nunique() == 1 else None
-    return None
-
-
-def _body(path: Path, first: int) -> Iterator[list[str]]:
-    """Yield the lines from number ``first`` on, without their ends or blank ones at the end."""
-    with opened(path, "rt", "utf-8") as file:
-        rest = islice(file, first - 1, None)
-        while lines := [line.rstrip("\r\n") for line in islice(rest, _CHUNK)]:
-            while len(lines) < _CHUNK and lines and not lines[-1]:
-                lines.pop()
-            yield lines
-
-
-def write(path: Path, source: Table, results: pd.DataFrame, alone: bool) -> None:
-    """Write as `csv.write_results` does, and copy a long source's lines where they suit."""
-    if not isinstance(source, LongTable) or source.has_decimal_commas:
-        write_results(path, source.whole(), results, alone)
-        return
-    delimiter = delimiter_for(path, source)
-    if alone or source.values is not None:
-        write_values(path, results if alone else pd.concat([source.typed(), results], axis=1))
-        return
-    if delimiter != source.delimiter:
-        write_results(path, source.whole(), results, alone)
-        return
-    (labels,) = (column.astype("category").cat for _, column in results.items())
-    ends = labels.categories.map(lambda label: line_of(["", label], delimiter)).to_numpy()
-    with opened(path, "wt", "utf-8-sig" if source.has_bom else "utf-8") as file:
-        file.write(line_of([*source.columns, *results.columns], delimiter))
-        done = 0
-        for lines in _body(Path(source.name), int(source.index[0])):
-            own = ends[labels.codes.to_numpy()[done : done + len(lines)]]
-            file.write("".join(map(str.__add__, lines, own)))
-            done += len(lines)
+def _open(path: Path, mode: str, encoding: str) -> TextIO:
+    opener: Callable[..., TextIO] = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, encoding=encoding, newline="")

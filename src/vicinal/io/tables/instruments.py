@@ -1,10 +1,4 @@
-"""EDF and BDF recordings and LAS well logs, and the units that their headers state.
-
-Loggers ignore case and have their own abbreviations: MV is a millivolt, F a foot and K/M3 a
-density. A library for SI would misread those, so the usual spellings are listed here.
-"""
-
-from __future__ import annotations
+"""EDF and BDF recordings, and LAS well logs."""
 
 import re
 import warnings
@@ -15,20 +9,20 @@ from dataclasses import replace
 from datetime import date, datetime
 from io import StringIO
 from pathlib import Path
-from typing import Any, NamedTuple
-from unicodedata import normalize
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.decoding import decoding
 from vicinal.io.tables.table import Table
-from vicinal.io.tables.typed import long_typed_table, typed_table
-from vicinal.late import pd
+from vicinal.io.tables.typed import typed_table
+from vicinal.io.tables.units import conversion
 
-TIME = "time"
-SUFFIXES = (".edf", ".bdf")
+EDF_SUFFIXES = (".edf", ".bdf")
 NO_DATE = date(1985, 1, 1)  # what EDF+ prescribes for an anonymous recording
+_TIME = "time"
 _CELL = re.compile(r""""[^"]*"|'[^']*'|\S+""")
 _RUN_ON = re.compile(r"(?<=\d)-(?=\d)")  # a negative number that fills its column's width
 _ROUNDING = 0.5  # Headers often round STOP to a whole meter or foot.
@@ -36,13 +30,9 @@ _ROUNDING = 0.5  # Headers often round STOP to a whole meter or foot.
 
 def read_edf(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     """Read the signals at the fastest one's rate, or else a file's mere annotations."""
-    return read_long(path, wanted).whole()
-
-
-def read_long(path: Path, wanted: Collection[str]) -> Table:
     with decoding(path, path.suffix[1:].upper()):
-        recording = _opened(path)
-        intervals = _intervals(path, recording)
+        recording = _open_edf(path)
+        intervals = _annotations(path, recording)
         if not recording.signals:
             if intervals is None:
                 raise InputError(f"{path} has no signals, and no annotations with a duration.")
@@ -54,20 +44,21 @@ def read_long(path: Path, wanted: Collection[str]) -> Table:
             )
         rate = max(signal.sampling_frequency for signal in recording.signals)
         times = np.arange(round(recording.duration * rate)) / rate
-        columns = [times, *(_at(times, rate, signal) for signal in recording.signals)]
-        names = [TIME, *_distinct([_text(label) for label in recording.labels])]
-        units = ["s", *(_text(signal.physical_dimension) for signal in recording.signals)]
+        columns = [times, *(_resampled(times, rate, signal) for signal in recording.signals)]
+        names = [_TIME, *_distinct_labels([_header_text(label) for label in recording.labels])]
+        units = ["s", *(_header_text(signal.physical_dimension) for signal in recording.signals)]
     values = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(1, len(times) + 1), copy=False)
     return replace(
-        long_typed_table(path, values.set_axis(names, axis=1)),
-        roles={"order": TIME},
+        typed_table(path, values.set_axis(names, axis=1)),
+        is_digitized=True,
+        roles={"order": _TIME},
         intervals=intervals,
         units=dict(zip(names, units, strict=True)),
-        start=_start(recording),
+        start=_start_of(recording),
     )
 
 
-def _opened(path: Path) -> Any:
+def _open_edf(path: Path) -> Any:
     """Refuse a file that was cut, of which edfio would read what is left."""
     edfio = import_extra("edfio", "signals", "Reading EDF")
     with path.open("rb") as file:
@@ -88,24 +79,24 @@ def _opened(path: Path) -> Any:
         return (edfio.read_bdf if is_bdf else edfio.read_edf)(path, header_encoding="latin-1")
 
 
-def _text(field: str) -> str:
+def _header_text(field: str) -> str:
     """Headers should be ASCII, but the µ of µV comes in Latin-1 and in UTF-8."""
     with suppress(UnicodeError):
         field = field.encode("latin-1").decode()
     return field.strip("\0 ")
 
 
-def _distinct(labels: list[str]) -> list[str]:
+def _distinct_labels(labels: list[str]) -> list[str]:
     """Number the signals that share a name, as MNE does."""
     labels = [label or "signal" for label in labels]
-    counts = Counter([TIME, *labels])
+    counts = Counter([_TIME, *labels])
     return [
         f"{label}-{labels[:place].count(label)}" if counts[label] > 1 else label
         for place, label in enumerate(labels)
     ]
 
 
-def _start(recording: Any) -> datetime | None:
+def _start_of(recording: Any) -> datetime | None:
     day = NO_DATE
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
         day = recording.startdate
@@ -114,135 +105,20 @@ def _start(recording: Any) -> datetime | None:
     return None
 
 
-def _at(times: np.ndarray, rate: float, signal: Any) -> np.ndarray:
+def _resampled(times: np.ndarray, rate: float, signal: Any) -> np.ndarray:
     if signal.sampling_frequency == rate:
         return signal.data
     return np.interp(times, np.arange(len(signal.data)) / signal.sampling_frequency, signal.data)
 
 
-def _intervals(path: Path, recording: Any) -> Table | None:
+def _annotations(path: Path, recording: Any) -> Table | None:
     lasting = [each for each in recording.annotations if each.duration]
     if not lasting:
         return None
     rows = [(each.onset, round(each.onset + each.duration, 9), each.text) for each in lasting]
     frame = pd.DataFrame(rows, range(1, len(rows) + 1), ["start", "end", "label"])
-    table = typed_table(path, frame, holds_lines=False)
-    return replace(table, units={"start": "s", "end": "s"}, start=_start(recording))
-
-
-class _Unit(NamedTuple):
-    quantity: str
-    size: float
-    zero: float = 0
-
-
-_SIZES: dict[str, dict[str, float]] = {
-    "voltage": {"v volt volts": 1, "mv millivolt": 1e-3, "uv microv microvolt": 1e-6, "nv": 1e-9},
-    "length": {
-        "m meter meters metre metres": 1,
-        "km": 1e3,
-        "dm": 0.1,
-        "cm": 0.01,
-        "mm": 1e-3,
-        "um": 1e-6,
-        "f ft feet foot": 0.3048,
-        "in inch inches": 0.0254,
-        ".1in 0.1in": 0.00254,
-    },
-    "time": {
-        "s sec secs second seconds": 1,
-        "ms msec": 1e-3,
-        "us usec": 1e-6,
-        "ns": 1e-9,
-        "min minutes": 60,
-        "h hr hours": 3600,
-    },
-    "share": {
-        "v/v dec decp frac fraction cfcf": 1,
-        "% pu p.u. pct perc percent": 0.01,
-        "ppm": 1e-6,
-    },
-    "mass": {"kg k": 1, "g gm gr": 1e-3, "mg": 1e-6, "lb lbs lbm": 0.45359237},
-    "volume": {
-        "m3": 1,
-        "l": 1e-3,
-        "cm3 c3 cc ml": 1e-6,
-        "ft3 f3": 0.3048**3,
-        "gal": 3.785411784e-3,
-    },
-    "mass/volume": {"k/m": 1},  # as the LAS 2.0 standard's own example has it
-    "acceleration": {"m/s2 m/s/s": 1, "g": 9.80665, "mg": 9.80665e-3},
-    "pressure": {
-        "pa": 1,
-        "hpa mbar": 100,
-        "kpa": 1e3,
-        "mpa": 1e6,
-        "bar": 1e5,
-        "psi": 6894.757,
-        "mmhg torr": 133.3224,
-        "cmh2o": 98.0665,
-    },
-    "resistance": {"ohm ohms": 1, "kohm": 1e3},
-    "resistivity": {"ohmm ohm.m ohm-m ohm*m ohm_m ohm/m": 1, "ohmcm ohm.cm": 0.01},
-    "conductance": {"s mho": 1, "ms mmho": 1e-3, "us umho": 1e-6},
-    "frequency": {"hz 1/s cps": 1, "khz": 1e3, "bpm rpm cpm 1/min": 1 / 60},
-    "angle": {"deg degree degrees dega": 1, "rad": 57.29577951308232},
-    "gamma ray": {"api gapi": 1},
-    "photoelectric factor": {"b/e b/elec barn/e barns/e": 1},
-    "permeability": {"d darcy": 1, "md": 1e-3},
-}
-_TEMPERATURES = {
-    "degc c celsius": (1, 273.15),
-    "degf f fahrenheit": (5 / 9, 273.15 - 32 * 5 / 9),
-    "degk k kelvin": (1, 0),
-}
-_UNSTATED = ("", "-", "--", "?", "none", "n/a", "na", "unitless", "unknown")
-
-
-def is_stated(unit: str) -> bool:
-    return _plain(unit) not in _UNSTATED
-
-
-def conversion(unit: str, wanted: str) -> tuple[float, float] | None:
-    """Return the factor and the offset that give the ``wanted`` unit, or None if none are known.
-
-    >>> conversion("G/C3", "kg/m3"), conversion("MV", "µV"), conversion("CPS", "GAPI")
-    ((1000.0, 0.0), (1000.0, 0.0), None)
-    """
-    unit, wanted = _plain(unit), _plain(wanted)
-    if unit == wanted:
-        return 1.0, 0.0
-    for own in _meanings(unit):
-        for other in _meanings(wanted):
-            if own.quantity == other.quantity:
-                return float(f"{own.size / other.size:.14g}"), (own.zero - other.zero) / other.size
-    return None
-
-
-def _plain(unit: str) -> str:
-    text = normalize("NFKC", unit).casefold().replace("μ", "u").replace("°", "deg")
-    return re.sub(r"[\s^()\[\]]", "", text).replace("ω", "ohm").replace("·", ".")
-
-
-def _meanings(unit: str) -> list[_Unit]:
-    """A spelling may have several, of which the other unit picks one."""
-    found = [
-        _Unit(quantity, size)
-        for quantity, sizes in _SIZES.items()
-        for spellings, size in sizes.items()
-        if unit in spellings.split()
-    ]
-    found += [_Unit("temperature", *v) for key, v in _TEMPERATURES.items() if unit in key.split()]
-    if found or "/" not in unit:
-        return found
-    above, below = map(_meanings, unit.split("/", 1))
-    return [
-        _Unit(
-            "share" if a.quantity == b.quantity else f"{a.quantity}/{b.quantity}", a.size / b.size
-        )
-        for a in above
-        for b in below
-    ]
+    table = typed_table(path, frame)
+    return replace(table, units={"start": "s", "end": "s"}, start=_start_of(recording))
 
 
 def read_las(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
@@ -258,18 +134,18 @@ def read_las(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
         log = lasio.read(
             StringIO("".join(lines[:first])), mnemonic_case="preserve", ignore_data=True
         )
-        rows = _rows(path, lines, first, log)
+        rows = _las_rows(path, lines, first, log)
         cells = pd.DataFrame([*rows.values()], [*rows], [c.mnemonic for c in log.curves], object)
-        null = _item(log.well, "NULL")
+        null = _header_item(log.well, "NULL")
         values = cells.apply(_curve, null=null) if rows else cells
         table = typed_table(path, values, holds_lines)
         _check_stop(path, log, values.iloc[:, 0], is_line_whole=lines[-1].endswith("\n"))
     units = {curve.mnemonic: curve.unit for curve in log.curves}
-    units[table.columns[0]] = log.curves[0].unit or _item(log.well, "STRT", "unit") or ""
+    units[table.columns[0]] = log.curves[0].unit or _header_item(log.well, "STRT", "unit") or ""
     return replace(table, roles={"order": table.columns[0]}, units=units)
 
 
-def _item(section: Any, name: str, part: str = "value") -> Any:
+def _header_item(section: Any, name: str, part: str = "value") -> Any:
     return next((getattr(each, part) for each in section if each.mnemonic.upper() == name), None)
 
 
@@ -291,10 +167,10 @@ def _data_section(path: Path, lines: list[str]) -> int:
     return data[0]
 
 
-def _rows(path: Path, lines: list[str], first: int, log: Any) -> dict[int, list[str]]:
+def _las_rows(path: Path, lines: list[str], first: int, log: Any) -> dict[int, list[str]]:
     """Return each depth's cells, by the line on which they start."""
-    width, is_wrapped = len(log.curves), str(_item(log.version, "WRAP")).upper() == "YES"
-    has_commas = str(_item(log.version, "DLM")).upper() == "COMMA"
+    width, is_wrapped = len(log.curves), str(_header_item(log.version, "WRAP")).upper() == "YES"
+    has_commas = str(_header_item(log.version, "DLM")).upper() == "COMMA"
     rows: dict[int, list[str]] = {}
     start, is_depth_alone = 0, False
 
@@ -341,12 +217,12 @@ def _curve(cells: pd.Series, null: Any) -> pd.Series:
 
 
 def _check_stop(path: Path, log: Any, depths: pd.Series, is_line_whole: bool) -> None:
-    start, stop = (_item(log.well, name) for name in ("STRT", "STOP"))
+    start, stop = (_header_item(log.well, name) for name in ("STRT", "STOP"))
     if depths.dtype.kind != "f" or not all(isinstance(x, np.number | float) for x in (start, stop)):
         return
-    if stop in (start, _item(log.well, "NULL")):
+    if stop in (start, _header_item(log.well, "NULL")):
         return
-    factor, _ = conversion(_item(log.well, "STOP", "unit"), log.curves[0].unit) or (1, 0)
+    factor, _ = conversion(_header_item(log.well, "STOP", "unit"), log.curves[0].unit) or (1, 0)
     lacking = stop * factor - depths.max() if stop > start else depths.min() - stop * factor
     step = depths.diff().abs().median() if len(depths) > 1 else 0
     if lacking > step / 2 and (lacking >= _ROUNDING or not is_line_whole):

@@ -1,13 +1,12 @@
 """Text in UTF-8: as a table of its lines, or as CoNLL's tokens."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+import pandas as pd
+
 from vicinal.errors import InputError
 from vicinal.io.tables.table import Table
-from vicinal.late import pd
 
 LINE = "line"
 _UNIVERSAL = ["id", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -25,7 +24,7 @@ def read_lines(path: Path) -> Table:
     return Table(str(path), pd.DataFrame({LINE: lines}, range(1, len(lines) + 1), dtype=object))
 
 
-def read_universal(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
+def read_conllu(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     """Leave out comments, and the lines of contractions and empty nodes, which have no tags."""
     cells = _tokens(path, lambda line: line.split("\t") if line.split()[0].isdigit() else None)
     if cells.shape[1] != 1 + len(_UNIVERSAL):
@@ -36,7 +35,7 @@ def read_universal(path: Path, wanted: Collection[str], holds_lines: bool) -> Ta
     return _table(path, cells, "upos")
 
 
-def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
+def read_conll(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     """Take the first cell for the word and the last for the label."""
 
     def split(line: str) -> list[str] | None:
@@ -53,7 +52,7 @@ def read(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
 def _tokens(path: Path, split: Callable[[str], list[str] | None]) -> pd.DataFrame:
     rows: dict[int, list[str]] = {}
     sentence, is_new, width = 0, True, 0
-    for number, line in read_lines(path).cells[LINE].items():
+    for number, line in read_lines(path).values[LINE].items():
         if not line.strip():
             is_new = True
         elif cells := split(line):

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, listed, note
 from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, stem_of
-from vicinal.io.inputs import check_file, list_files
-from vicinal.io.tables import instruments as edf
+from vicinal.io.inputs import NO_SELECTION, FileSelection, check_file, list_files
 from vicinal.io.tables.clocks import ADVICE, in_utc, parts_of
-from vicinal.io.tables.columns import MARKERS, converted
+from vicinal.io.tables.columns import MARKERS
 from vicinal.io.tables.files import read_table
-from vicinal.io.tables.instruments import NO_DATE, conversion
+from vicinal.io.tables.instruments import EDF_SUFFIXES, NO_DATE
 from vicinal.io.tables.table import Table, folded
+from vicinal.io.tables.units import conversion, converted
 from vicinal.spelling import Speller
 
 LABEL = "label"
@@ -42,8 +42,8 @@ _UNSCORED = "Sleep stage ?"  # one of the standard texts of EDF+
 
 def read_sheet(path: Path) -> Table:
     """Read a table that has a row for each interval."""
-    if path.suffix.lower() in edf.SUFFIXES:
-        table = read_table(path, may_be_long=True)
+    if path.suffix.lower() in EDF_SUFFIXES:
+        table = read_table(path)
         if table.roles and table.intervals is None:
             raise InputError(f"{path} has no annotations with a duration. Give a file that has.")
         return table.intervals or table
@@ -94,7 +94,8 @@ def _status_column(table: Table) -> str | None:
 
 def _paired(table: Table, status: str) -> Table:
     """Join the rows that BORIS's tabular events have for a behavior's start and for its stop."""
-    keys = table.cells[[name for name in table.cells if name.strip() in (*SUBJECTS, "Behavior")]]
+    cells = table.cells
+    keys = cells[[name for name in cells if name.strip() in (*SUBJECTS, "Behavior")]]
     times, begun, ends = table.lines("Time"), {}, {}
     for (line, kind), key in zip(table.text(status).items(), keys.to_numpy(), strict=True):
         if kind == "START" and tuple(key) not in begun:
@@ -109,9 +110,13 @@ def _paired(table: Table, status: str) -> Table:
             f"{table.name}, line {min(begun.values())}: this event lacks its START or STOP. "
             "Use Fix unpaired events in BORIS, and export them again."
         )
-    cells = table.cells.loc[sorted(ends)]
-    return replace(
-        table, cells=cells.assign(**{"Start (s)": times, "Stop (s)": pd.Series(ends)}), values=None
+    bounds = {"Start (s)": times, "Stop (s)": pd.Series(ends)}
+    paired = cells.loc[sorted(ends)].assign(**bounds)
+    return Table(
+        table.name,
+        paired,
+        has_decimal_commas=table.has_decimal_commas,
+        lines_above=table.lines_above,
     )
 
 
@@ -274,6 +279,7 @@ class Intervals:
         remembered: bool = False,
         zone: tzinfo | None = None,
         missing: Sequence[str] = (),
+        selection: FileSelection = NO_SELECTION,
     ) -> None:
         self.label, self.sequence, self.known = label, sequence, list(known)
         self._labels = [label, LABEL, *TOOLS_LABELS] if remembered else [label]
@@ -289,7 +295,7 @@ class Intervals:
         if source is None:
             return
         check_file(source)
-        self.files = list_files(source, TABLE_OR_TEXT_SUFFIXES, recordings)
+        self.files = list_files(source, TABLE_OR_TEXT_SUFFIXES, recordings, selection=selection)
         if self._shared:
             self._by_recording = dict.fromkeys(recordings, read_sheet(source))
         else:
@@ -330,7 +336,7 @@ class Intervals:
             own = spans if names is None else spans[spans["name"] == names.iloc[rows[0]]]
             places = np.arange(len(rows)) if positions is None else positions.to_numpy()[rows]
             order = np.argsort(places, kind="stable")
-            events = events_over(own, given.name.lower().endswith(edf.SUFFIXES), self.known)
+            events = events_over(own, given.name.lower().endswith(EDF_SUFFIXES), self.known)
             self._events |= dict.fromkeys(map(repr, events))
             for line in own.index[own["label"].isin(events)]:
                 self._unused.pop((given.name, line), None)
@@ -367,7 +373,7 @@ class Intervals:
         names: pd.Series | None,
     ) -> pd.DataFrame:
         given, own_names = self._own_rows(given, recording, names)
-        if given.cells.empty:
+        if given.index.empty:
             return pd.DataFrame(columns=["start", "end", "label", "name"])
         spans = spans_of(given, table, positions, own_names, self._zone)
         if (backward := spans["end"] < spans["start"]).any():
@@ -406,7 +412,7 @@ class Intervals:
                     f"{given.name} has several of {other!r}: {listed(subjects)}. Keep those of "
                     f"{recording.name}, or add a column {FILE!r} with each interval's recording."
                 )
-        if names is None or given.cells.empty:
+        if names is None or given.index.empty:
             return given, None
         if column is None:
             return given, pd.Series(names.iloc[0], given.index)

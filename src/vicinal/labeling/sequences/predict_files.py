@@ -28,7 +28,7 @@ from vicinal.io.resuming import failure_of, label_files
 from vicinal.io.tables import csv
 from vicinal.io.tables.clocks import LiveClock, zone_of
 from vicinal.io.tables.columns import PREDICTED, check_unpredicted
-from vicinal.io.tables.files import check_format, check_installed, write_table, write_values
+from vicinal.io.tables.files import check_writable, write_table, write_values
 from vicinal.labeling import SequenceLabeler
 from vicinal.labeling.model import predictor_of
 from vicinal.labeling.sequences.intervals import FILE
@@ -123,12 +123,12 @@ def label_pipe(model: SequenceLabeler, zone: tzinfo | None = None) -> None:
             header, lines, before = lines[:1], lines[1:], 1
         if not any(line.strip() for line in lines):
             continue
-        table = csv.parsed(_NAME, header + lines, wanted, model.text is not None, before - 1)
+        table = csv.read_rows(_NAME, header + lines, wanted, model.text is not None, before - 1)
         table = replace(table, missing=conventions_of(model).missing)
         if not delimiter:
             check_unpredicted(table)
             delimiter = table.delimiter
-            _write([[*table.cells.columns, PREDICTED]], delimiter)
+            _write([[*table.header, PREDICTED]], delimiter)
         table, columns = columns_for(table, model)
         if order and columns[order].dtype.kind == "M" and table.is_local(str(order)):
             columns[order] = clock.times(table.name, columns[order])
@@ -204,7 +204,7 @@ def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batc
             job, files, outputs, lambda f, _, *to: label_table(model, zone, f, None, *to), {}
         )
     check_table_name(job.intervals)
-    check_installed(job.intervals)
+    check_writable(job.intervals)
     single = [] if is_folder(job.source) else [each for each in outputs if not is_folder(each)]
     check_outputs([job.intervals, *single], [job.model_file, *files])
     bouts: dict[Path, pd.DataFrame] = {}
@@ -241,7 +241,7 @@ def label_table(
     if output is not None:
         check_unpredicted(table)
     for path in filter(None, (output, probabilities)):
-        check_format(path, table)
+        check_writable(path, len(table.index))
     predictor, names = predictor_of(model), [str(each) for each in model.classes_]
     with naming(source):
         found = predictor.sorted(in_units(table, columns, model.order, conventions_of(model).units))

@@ -14,14 +14,15 @@ import pandas as pd
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, TEXT_SUFFIX, suffix_of
-from vicinal.io.inputs import list_files
+from vicinal.io.inputs import NO_SELECTION, FileSelection, list_files
 from vicinal.io.tables.clocks import parts_of, row_times
-from vicinal.io.tables.columns import converted, known_features
+from vicinal.io.tables.columns import known_features
 from vicinal.io.tables.files import read_table
-from vicinal.io.tables.table import Table
+from vicinal.io.tables.table import TOP_ROWS, Table
 from vicinal.io.tables.text import LINE, read_lines
+from vicinal.io.tables.units import converted
 from vicinal.labeling import SequenceLabeler, summarize
-from vicinal.labeling.model import predictor_of
+from vicinal.labeling.fitted import predictor_of
 
 _WHO = re.compile(
     r"(subj(ect)?|person|participant|patient|volunteer|user|individual|animal|mouse|rat|cow|bird"
@@ -63,7 +64,7 @@ def column_of_sequences(
     repeats = times is not None and times.duplicated().mean() > 0.25
     for name in sorted(columns, key=lambda name: not _WHO.fullmatch(name)):
         is_named = bool(_WHO.fullmatch(name))
-        head = Table.lines(table, name)[:200]  # of its cells, which is quick if it is long
+        head = table.lines(name, TOP_ROWS)
         is_text = head.str.contains(r"[^\W\d_eE]").all()
         if not (is_named or is_text or (repeats and head.str.isdigit().all())):
             continue
@@ -82,7 +83,12 @@ def column_of_sequences(
 
 
 def list_tables(
-    source: Path, model: SequenceLabeler, besides: Collection[Path] = (), *, or_text: bool = False
+    source: Path,
+    model: SequenceLabeler,
+    besides: Collection[Path] = (),
+    *,
+    or_text: bool = False,
+    selection: FileSelection = NO_SELECTION,
 ) -> list[Path]:
     """List tables, ``or_text`` if the model needs no more. Other ``.txt`` files are mere notes."""
     takes_all = or_text and _takes_plain_text(model)
@@ -90,7 +96,7 @@ def list_tables(
     def fits(path: Path) -> bool:
         return takes_all or suffix_of(path) != TEXT_SUFFIX or _is_table_for(path, model)
 
-    return list_files(source, TABLE_OR_TEXT_SUFFIXES, besides, fits)
+    return list_files(source, TABLE_OR_TEXT_SUFFIXES, besides, fits, selection=selection)
 
 
 def read_for_model(
@@ -172,9 +178,7 @@ def needed(model: SequenceLabeler) -> list[str]:
 
 def _read(path: Path, model: SequenceLabeler) -> Table:
     missing, holds_lines = conventions_of(model).missing, model.text is not None
-    return read_table(
-        path, needed(model), missing=missing, holds_lines=holds_lines, may_be_long=True
-    )
+    return read_table(path, needed(model), missing=missing, holds_lines=holds_lines)
 
 
 def without_padding(table: Table, model: SequenceLabeler) -> Table:

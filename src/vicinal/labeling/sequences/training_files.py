@@ -24,17 +24,16 @@ from vicinal.io.tables.columns import (
     MARKERS,
     check_classes,
     column_notes,
-    converted,
     feature_names,
     markers_in,
     row_counters,
     spelling_notes,
     title_notes,
-    units_of,
     unmet_markers,
 )
 from vicinal.io.tables.files import read_table
 from vicinal.io.tables.table import Table
+from vicinal.io.tables.units import converted, units_of
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.sequences.intervals import LABEL, Intervals
 from vicinal.labeling.sequences.rows import Rows, Timing, steps_of
@@ -102,9 +101,7 @@ def read_sequences(
     wanted = [
         str(name) for name in [model.order if intervals else label or LABEL] if name is not None
     ]
-    read = partial(
-        read_table, missing=missing, holds_lines=model.text is not None, may_be_long=True
-    )
+    read = partial(read_table, missing=missing, holds_lines=model.text is not None)
     tables = [read(file, wanted) for file in files]
     first = tables[0]
     by_interval = intervals is not None or first.intervals is not None
