@@ -65,10 +65,6 @@ def _open(path: Path, trust: bool, finder: Finder) -> Any:
             "or `save` wrote. In a command, the model comes before the data."
         ) from error
     with reporting_damage(path):
-        if not hasattr(model, "_check_loaded"):
-            from vicinal.tagging.tagger import open_tagger
-
-            return open_tagger(model, version)
         model._check_loaded(version)
     return model
 

@@ -1,4 +1,4 @@
-"""Estimators' settings: their checks, and the seed and the threads that they stand for."""
+"""Estimators' settings: the checks that return a valid value or name the mistake."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -78,7 +78,10 @@ def threads_of(n_jobs: int | None) -> int:
 
 
 class Configured:
-    """Its constructor's arguments are its settings, and are attributes of the same names."""
+    """Settings as in scikit-learn's ``BaseEstimator``, which is too slow to import for predicting.
+
+    The constructor's arguments are the settings, and are kept as attributes of the same names.
+    """
 
     def _defaults(self) -> dict[str, Any]:
         arguments = sorted(signature(type(self)).parameters.items())

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from vicinal import PixelLabeler
 from vicinal.context import Context, MultiScale, Pyramid, Window
 from vicinal.features import Channels
-from vicinal.labeling.model import predictor_of
+from vicinal.labeling.fitted import predictor_of
 
 SHAPES = [(1,), (97,), (1, 1), (3, 2), (33, 46), (11, 18, 13)]
 

@@ -14,11 +14,12 @@ from vicinal.archive.names import saved_as
 from vicinal.context.base import BULK, BuiltInContext, Inputs
 from vicinal.kernels import guidance
 from vicinal.kernels.guidance import bin_numbers, bin_sums, pooled_by_look
-from vicinal.lattice.fields import Cached, Field, Local, flat, pointwise
+from vicinal.lattice.cluster import batched
+from vicinal.lattice.fields import Cached, Field, Local, Pointwise, flat
 from vicinal.lattice.geometry import Box, Geometry, Shape, clipped, extent, starts
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import Expanded, ScaleSpace, sampled
-from vicinal.lattice.workspace import Workspace, batched
+from vicinal.lattice.workspace import Workspace
 from vicinal.settings import number, numbers, whole_number
 
 _MOST_BATCHES = 128
@@ -103,22 +104,22 @@ class EdgeAware(BuiltInContext):
 
         def with_products(planes: Field) -> ScaleSpace:
             count = planes.count * (1 + guide.count)
-            return ScaleSpace(pointwise(guidance.with_products, [planes, guide], count), geometry)
+            return ScaleSpace(Pointwise(guidance.with_products, [planes, guide], count), geometry)
 
         own = inputs.shared("guide moments", partial(with_products, guide))
         joint = with_products(maps.field)
 
         def inverse_at(sigma: float) -> Field:
             invert = partial(guidance.precisions, ridge=ridge)
-            return Cached(pointwise(invert, [own.at(sigma)[0]], own.field.count), optional=True)
+            return Cached(Pointwise(invert, [own.at(sigma)[0]], own.field.count), optional=True)
 
         layout = []
         for sigma in numbers("sigmas", self.sigmas, 0.5, 1024):
             moments, grid = joint.at(sigma)
             inverse = inputs.shared(("guide inverse", sigma, ridge), partial(inverse_at, sigma))
-            lines = pointwise(guidance.regress, [moments, inverse], moments.count)
+            lines = Pointwise(guidance.regress, [moments, inverse], moments.count)
             spread = [Expanded(lines, grid, guide.shape), guide]
-            filtered = pointwise(guidance.evaluate, spread, maps.field.count)
+            filtered = Pointwise(guidance.evaluate, spread, maps.field.count)
             layout.append(Planes(f"edge-aware, sigma {sigma:g}", filtered, kind="probability"))
         return layout
 
@@ -177,7 +178,8 @@ def sums_by_bin(looks: Field, maps: Field, bins: int, work: Workspace) -> NDArra
         return bin_sums(numbers[0], values, bins**3)
 
     batches = batched(maps.tiles(), _MOST_BATCHES)
-    return reduce(np.add, work.spread(lambda boxes: reduce(np.add, map(sums, boxes)), batches))
+    by_batch = work.map(lambda boxes: reduce(np.add, map(sums, boxes)), batches, remote=True)
+    return reduce(np.add, by_batch)
 
 
 def means_by_bin(sums: NDArray, bins: int) -> NDArray:

@@ -15,7 +15,7 @@ from vicinal.features.base import BuiltInFeatures
 from vicinal.features.signals import averaged, box, tent
 from vicinal.kernels.derivatives import squared_lengths, votes
 from vicinal.kernels.resampling import correlate
-from vicinal.lattice.fields import Field, Local, flat, pointwise, selected
+from vicinal.lattice.fields import Field, Local, Pointwise, flat, selected
 from vicinal.lattice.geometry import Geometry, Shape
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import FULL, Derivatives, ScaleSpace, blurred
@@ -181,7 +181,7 @@ class DenseSIFT(BuiltInFeatures):
         smooth = blurred(image.field, geometry.samples(cell / 3))
         voted = _votes(smooth, geometry, _SIFT_BINS, 2 * pi)
         cells = averaged(voted, geometry.samples(2 * cell), tent)
-        energy = averaged(pointwise(squared_lengths, [cells], 1), geometry.samples(4 * cell))
+        energy = averaged(Pointwise(squared_lengths, [cells], 1), geometry.samples(4 * cell))
         normalized = Local(_by_energy, [cells, energy], _SIFT_BINS)
         offsets = geometry.offsets(_SIFT_CELLS, cell)
         return [Planes(f"SIFT, cell {cell:g}", normalized, offsets=offsets, directions=None)]
@@ -195,7 +195,7 @@ def _of_slices(geometry: Geometry, name: str) -> Geometry:
 
 def _votes(channels: Field, geometry: Geometry, bins: int, period: float) -> Field:
     gradients, _ = Derivatives(geometry, FULL, 1).gradient(channels, oriented=True)
-    return pointwise(lambda values: votes(values, bins, period), [gradients], bins)
+    return Pointwise(lambda values: votes(values, bins, period), [gradients], bins)
 
 
 def _blocks(reach: Shape, cells: NDArray) -> NDArray:

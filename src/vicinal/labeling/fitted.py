@@ -74,10 +74,6 @@ def predictor_of(model: _HasPredictor[P]) -> P:
 
 def summarize(model: Any) -> dict[str, Any]:
     """Describe a fitted labeler or tagger in a dict that JSON can hold."""
-    if not hasattr(model, "_summary"):
-        from vicinal.tagging import tagger
-
-        return tagger.summarize(model)
     return model._summary()
 
 
@@ -146,7 +142,10 @@ def check_stack(model: Any, blank: Scene, version: int) -> None:
 
 
 def _with_named_planes(numbered: Stack, scene: Scene) -> Stack:
-    """Finish what `archive.format1` began: a stage of that format read all planes, in order."""
+    """Finish what `archive.format1` began: a stage of that format read all planes, in order.
+
+    So a context or feature of that release may get more planes only through a new setting.
+    """
     with workspace(1) as work:
         shared, maps = numbered.shared, scene.maps
         if shared.quantizers:

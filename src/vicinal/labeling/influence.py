@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,14 @@ from vicinal.stack.stages.taps import Classified
 _SAMPLES = 5000
 _MOST_SCENES = 60
 _MOST_TILES = 8
-_Sampled = tuple[NDArray, NDArray, Model]
+
+
+class _Columns(NamedTuple):
+    """What a stage's ``trees`` read at some places: ``values`` (n_columns, n), and their names."""
+
+    trees: Model
+    names: NDArray
+    values: NDArray
 
 
 def influences(
@@ -43,14 +50,14 @@ def influences(
 
     with predictor.workspace() as work:
 
-        def sample_scene(index: int) -> list[_Sampled | None]:
+        def sample_scene(index: int) -> list[_Columns | None]:
             """Return each stage's columns at random places and their names, if it has any."""
             scene, rng = scenes[index], np.random.default_rng(index)
             boxes = tiles(scene.shape)
             boxes = boxes[:: ceil(len(boxes) / _MOST_TILES)]
             count = ceil(_SAMPLES * prod(scene.shape) / total / len(boxes))
 
-            def sampled(answer: Field) -> _Sampled | None:
+            def sampled(answer: Field) -> _Columns | None:
                 if (field := _first_trees(answer)) is None:
                     return None
                 field.prepare(work)
@@ -58,7 +65,7 @@ def influences(
                 # On the pool, since the bound on memory allows for the tiles of its threads only.
                 columns = work.map(lambda each: field.tile(each[0]).at(each[1]), places)
                 names = _tap_names(field.layout, schema)[field.classifier.model.columns]
-                return np.concatenate(columns, axis=1), names, field.classifier.model
+                return _Columns(field.classifier.model, names, np.hstack(columns))
 
             steps = zip(stack.stages, stack.steps(scene, work), strict=True)
             by_stage = [sampled(stage.model.probabilities(step.given)) for stage, step in steps]
@@ -66,12 +73,7 @@ def influences(
             return by_stage
 
         found = each_scene(sample_scene, scenes, work)
-    return [
-        _by_shuffling(taps[0][2], np.hstack([each[0] for each in taps]), taps[0][1])
-        if taps[0]
-        else {}
-        for taps in zip(*found, strict=True)
-    ]
+    return [_by_shuffling(stage) if stage[0] else {} for stage in zip(*found, strict=True)]
 
 
 def _first_trees(field: Field) -> Classified | None:
@@ -94,9 +96,12 @@ def _tap_names(layout: Sequence[Planes], schema: SeriesSchema | None) -> NDArray
     return np.array([str(name) for names in by_planes for name in names], object)
 
 
-def _by_shuffling(model: Model, columns: NDArray, names: NDArray) -> dict[str, float]:
+def _by_shuffling(by_scene: Sequence[_Columns]) -> dict[str, float]:
+    trees, names, _ = by_scene[0]
+    columns = np.hstack([each.values for each in by_scene])
+
     def probabilities(values: NDArray) -> NDArray:
-        found = model.probabilities(Tile.of_columns(values))
+        found = trees.probabilities(Tile.of_columns(values))
         return found / found.sum(axis=0)
 
     intact, order = probabilities(columns), np.random.default_rng(0).permutation(columns.shape[1])

@@ -1,4 +1,4 @@
-"""The settings that both labelers have, and what they stand for."""
+"""The labelers' settings that a fit reads, and what they stand for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ PREDICTION_SETTINGS = (
 
 @dataclass(frozen=True, eq=False)
 class StackSettings:
-    """As the user gave them; see `vicinal.PixelLabeler`."""
+    """The settings as the user gave them, with the names and defaults of `vicinal.PixelLabeler`."""
 
     classifier: Any = None
     preset: str = "default"
@@ -38,6 +38,8 @@ class StackSettings:
     max_samples: int | str = "auto"
     class_weight: Any = None
     random_state: Any = 0
+    features: Any = "auto"
+    scaling: str = "auto"
     deep: bool = False
     backbone: Any = "auto"
     device: str = "auto"

@@ -392,11 +392,6 @@ def table_of(model: Tagger) -> TableSchema:
     return model._items.table
 
 
-def open_tagger(model: Tagger, version: int) -> Tagger:
-    model._check_loaded(version)
-    return model
-
-
 def _options(name: str, setting: Any, automatic: Sequence[float]) -> Sequence[Any]:
     values = automatic if is_auto(setting) else numbers(name, setting, 1e-6, 1e6)
     if not values:

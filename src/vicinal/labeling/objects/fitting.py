@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,7 +108,7 @@ def _judges(trials: Sequence[_Trial], folds: list[int], seed: int, work: Workspa
     traits = np.hstack([each.traits[:, each.own] for each in trials])
     ious = np.concatenate([each.ious[each.own] for each in trials])
     owner = np.concatenate([np.full(each.own.sum(), each.fold) for each in trials])
-    some = np.arange(0, len(ious), -(-len(ious) // _MOST_CANDIDATES))
+    some = np.arange(0, len(ious), ceil(len(ious) / _MOST_CANDIDATES))
     quantizer = Quantizer.fit(traits[:, some], tabular=True)
     merit = ((ious[some] - _WORTHLESS) / (_PERFECT - _WORTHLESS)).clip(0.001, 0.999)
     # A row for each answer, weighted by its share, makes a classifier give the mean merit.
@@ -124,7 +124,7 @@ def _judges(trials: Sequence[_Trial], folds: list[int], seed: int, work: Workspa
 
 def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) -> list[_Trial]:
     scenes = [given.scene for given in held_out.data.inputs]
-    every = -(-sum(prod(scene.shape) for scene in scenes) // _MOST_SAMPLES)
+    every = ceil(sum(prod(scene.shape) for scene in scenes) / _MOST_SAMPLES)
 
     def of_scene(index: int) -> list[_Trial]:
         scene = scenes[index]

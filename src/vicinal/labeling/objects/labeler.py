@@ -168,9 +168,7 @@ class ObjectLabeler(ImageLabeler):
             targets = replace(targets, objects=[Given(each) for each in objects])
             plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
             settings, units = replace(stack_settings(self), preset="masks"), fold_units(X, groups)
-            fit = fit_images(
-                scenes, targets, units, settings, self.features, self.scaling, SceneCache(), work
-            )
+            fit = fit_images(scenes, targets, units, settings, SceneCache(), work)
             stack, seed = with_true_share(fit.stack, fit.held_out), seed_of(self.random_state)
             cutter = learn_cutter(stack, fit.held_out, float(np.median(sizes)), seed, work)
             self._remember(scenes, masks, work)

@@ -60,8 +60,6 @@ def fit_images(
     targets: Targets,
     units: dict[str, Any],
     settings: StackSettings,
-    features: Any,
-    scaling_setting: str,
     cache: SceneCache,
     work: Workspace,
 ) -> Fit:
@@ -79,7 +77,7 @@ def fit_images(
         fit = fit_stack(twins, replace(targets, parts=None), units, plain, quick, mean_iou_of, work)
         return float(fit.scores[0])
 
-    scaling = _choose_scaling(scaling_setting, scenes, trial_score, strokes, work)
+    scaling = _choose_scaling(settings.scaling, scenes, trial_score, strokes, work)
     if strokes and not settings.as_published:
         scaling = replace(scaling, headroom=WIDEST_GAIN)
     tolerances = {
@@ -89,7 +87,7 @@ def fit_images(
     }
 
     default_trees = settings.classifier is None
-    on_trial = default_trees and is_auto(features)
+    on_trial = default_trees and is_auto(settings.features)
     if settings.as_published:
         defaults = paper_defaults()
     elif strokes:
@@ -106,7 +104,7 @@ def fit_images(
         # Strokes show no borders, so nothing would put those back where they belong.
         defaults = replace(defaults, exposure=replace(exposure, is_cautious=strokes))
 
-    wanted = defaults.features if is_auto(features) else features
+    wanted = defaults.features if is_auto(settings.features) else settings.features
     features = resolved("features", wanted, Features, schema.ndim, typical_size(scenes))
     schema = replace(schema, features=features, scaling=scaling)
     for scene in scenes:

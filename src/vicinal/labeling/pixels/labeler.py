@@ -349,9 +349,7 @@ class PixelLabeler(ImageLabeler):
             nodata_label = nodata_value(targets.classes, self.nodata_label, self.ignore_label)
             settings, strokes = stack_settings(self), takes_as_strokes(self.preset, targets)
             cache = self._cache if self._cache and strokes and len(scenes) == 1 else SceneCache()
-            fit = fit_images(
-                scenes, targets, units, settings, self.features, self.scaling, cache, work
-            )
+            fit = fit_images(scenes, targets, units, settings, cache, work)
             self._remember(scenes, masks, work)
         self._adopt(fit, targets, Conventions())
         self.nodata_label_, self._cache = nodata_label, cache

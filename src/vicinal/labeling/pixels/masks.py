@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -228,7 +229,7 @@ def _borders(codes: NDArray, values: NDArray, rest: int) -> tuple[NDArray, NDArr
 
 def _thinned(columns: NDArray) -> NDArray:
     """Keep evenly spaced columns, few enough for a quick test."""
-    return columns[:, :: -(-columns.shape[1] // _MOST_SAMPLES) or 1]
+    return columns[:, :: ceil(columns.shape[1] / _MOST_SAMPLES) or 1]
 
 
 def _goes_on(across: NDArray, inside: NDArray, gap: float) -> bool:

@@ -200,7 +200,7 @@ class _GivenMaps(Source):
         super().prepare(work)
         if self.certain is not None:
             return
-        ranges = work.spread(self._range, self.tiles())
+        ranges = work.map(self._range, self.tiles(), remote=True)
         low, high = np.min(ranges), np.max(ranges)
         scaled = self.raster.dtype.kind == "u" and self.raster.dtype.itemsize <= 2 and high > 1
         if not scaled and not -_ROUNDING <= low <= high <= 1 + _ROUNDING:
@@ -404,7 +404,7 @@ def _nodata(values: Field) -> Field:
 
 
 def _is_anywhere(flags: Field, work: Workspace) -> bool:
-    return any(work.spread(lambda box: bool(flags.read(box).any()), flags.tiles()))
+    return any(work.map(lambda box: bool(flags.read(box).any()), flags.tiles(), remote=True))
 
 
 def _blanked(value: float, answer: NDArray, nodata: NDArray) -> NDArray:

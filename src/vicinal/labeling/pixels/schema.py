@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -256,7 +257,7 @@ def _may_be_rgba(image: Raster, axes: Axes) -> bool:
 def _pieces(image: Raster, axes: Axes, most: int | None = None) -> Iterator[NDArray]:
     """Read an image tile by tile, or at ``most`` so many tiles that are spread over it."""
     array, boxes = image.read(), tiles(axes.lattice)
-    return (axes.read(array, box) for box in boxes[:: -(-len(boxes) // (most or len(boxes)))])
+    return (axes.read(array, box) for box in boxes[:: ceil(len(boxes) / most) if most else 1])
 
 
 def _fourth_is_measured(images: Sequence[tuple[Raster, Axes]]) -> bool:
