@@ -17,7 +17,7 @@ _PREFIX, _HIDDEN = "vicinal-", ".vicinal-"
 _LOCK = ".vicinal-lock"
 # Some shared disks keep locks for each machine, so only the same machine can judge one.
 _LOCKED_HERE = f"{_LOCK}-{crc32(os.fsencode(node())):08x}"
-_PROBE = 2**22  # bytes; a database gives back what it couldn't finish
+_PROBE = 2**22  # bytes; more than a database frees when it rolls back a failed write
 
 
 def move(draft: Path, path: Path) -> None:
@@ -37,6 +37,7 @@ def replacing_all(paths: Sequence[Path], mover: Mover = move) -> Iterator[list[P
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft, which replaces whatever is at ``path`` on success."""
     with replacing_all([path]) as (draft,):
         yield draft
 
@@ -92,8 +93,8 @@ def _remove_if_left(folder: Path) -> None:
 def naming_full_disk(output: Path, folder: Path, *, probe: bool = True) -> Iterator[None]:
     """Turn a lack of room for the drafts in ``folder`` into an OSError that names the ``output``.
 
-    Libraries word it each in their own way, and drop its number. So after any failure to write,
-    the disk itself is asked with a ``probe``.
+    Libraries report a full disk each in their own way, often without its error number. So with
+    ``probe``, any failure is followed by a test write, whose error tells the cause.
     """
     try:
         yield

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import load
-from vicinal.io.images.opening import open_frames
+from vicinal.io.images.opening import ImageReader
 
 QUICK = "--set", "stages=1", "--set", "folds=2", "--set", "neighbors=0", "--epoch", "none"
 FIT = "fit", "sequences", "logs", "--order", "Timestamp", "--label", "Behaviour", *QUICK
@@ -94,7 +94,7 @@ def test_a_resolution_for_print_is_no_pixel_size(vicinal):
 def test_pictures_from_the_web_are_read(suffix, tmp_path):
     colors = np.random.default_rng(0).choice([0, 255], (9, 7, 3)).astype(np.uint8)
     Image.fromarray(colors).save(f"a.{suffix}", lossless=True)
-    (frame,) = open_frames(tmp_path / f"a.{suffix}", None)
+    (frame,) = ImageReader().frames(tmp_path / f"a.{suffix}")
     np.testing.assert_array_equal(frame.read(), colors)
 
 

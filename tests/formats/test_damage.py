@@ -15,7 +15,7 @@ from PIL import Image
 
 from tests.formats.microscope_files import czi, lif, nd2
 from vicinal.errors import InputError
-from vicinal.io.images.opening import open_frames
+from vicinal.io.images.opening import ImageReader
 
 STACK = np.random.default_rng(0).integers(0, 255, (5, 12, 14), dtype=np.uint8)
 FIRST, *LATER = map(Image.fromarray, STACK)
@@ -59,7 +59,7 @@ WRITERS = {
 
 
 def contents(path):
-    return [(f.axes, f.pixel_size(), f.read()[...].tolist()) for f in open_frames(path)]
+    return [(f.axes, f.pixel_size(), f.read()[...].tolist()) for f in ImageReader().frames(path)]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -15,7 +15,7 @@ from rasterio.control import GroundControlPoint
 from vicinal.errors import InputError
 from vicinal.io.annotations.labeled_images import open_labeled
 from vicinal.io.images import ome_zarr
-from vicinal.io.images.opening import open_frames, open_maps
+from vicinal.io.images.opening import ImageReader
 from vicinal.io.images.writing import write_labels, write_probabilities
 from vicinal.napari.painting import read_picture, read_strokes
 
@@ -107,14 +107,14 @@ def test_a_label_raster_that_is_south_up_turned_or_nowhere(tmp_path, stored, tra
 def test_maps_are_lined_up_as_masks_are(tmp_path):
     maps = np.eye(3, dtype=np.float32)[PLANE]
     mirror = OBLIQUE @ [[-1, 0, 0, 5], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
-    (image,) = open_frames(nifti(tmp_path / "a.nii", PLANE, OBLIQUE))
+    (image,) = ImageReader().frames(nifti(tmp_path / "a.nii", PLANE, OBLIQUE))
     np.save(tmp_path / "p.npy", maps[None])
     for path in (
         nifti(tmp_path / "p.nii", maps[::-1], mirror),
         nifti(tmp_path / "q.nii", maps[::-1, :, None], mirror),
         tmp_path / "p.npy",
     ):
-        np.testing.assert_array_equal(open_maps(path, image).read()[...], maps)
+        np.testing.assert_array_equal(ImageReader().maps(path, image).read()[...], maps)
 
 
 def test_strokes_opened_for_painting_are_lined_up_too(tmp_path):
@@ -131,7 +131,7 @@ def points(west):
 
 def test_control_points_are_compared_and_kept(tmp_path, legend_of):
     image = geotiff(tmp_path / "a.tif", PLANE, gcps=points(0))
-    write_labels(tmp_path / "out.tif", [PLANE], legend_of(range(3)), open_frames(image)[0])
+    write_labels(tmp_path / "out.tif", [PLANE], legend_of(range(3)), ImageReader().frames(image)[0])
     with rasterio.open(tmp_path / "out.tif") as file:
         kept, crs = file.gcps
     assert (crs.to_epsg(), kept[3].col, kept[3].x, kept[3].y) == (32617, 5, 50, -60)
@@ -204,7 +204,7 @@ def test_axes_of_length_one_do_not_matter(tmp_path, shape):
 def test_a_zarr_output_keeps_its_axes(tmp_path, monkeypatch, legend_of, names):
     monkeypatch.setattr(ome_zarr, "_COARSEST", 4)
     image = store(tmp_path / "a.zarr", VOLUME, names, [1, 2, 3], [4, 5, 6], "millimeter")
-    frames = open_frames(image)
+    frames = ImageReader().frames(image)
     labels = [frame.read()[...] for frame in frames]
     write_labels(tmp_path / "out.zarr", labels, legend_of(range(3)), frames[0])
     (before,), (after,) = (
@@ -221,13 +221,13 @@ def test_a_zarr_output_keeps_its_axes(tmp_path, monkeypatch, legend_of, names):
 def test_any_output_lines_up_with_its_input(tmp_path, legend_of, name, axes):
     tifffile.imwrite(tmp_path / "a.tif", VOLUME, metadata={"axes": "XYZ"})
     for image in tmp_path / "a.tif", store(tmp_path / "a.zarr", VOLUME, "xyz", [1, 2, 3]):
-        output, (source,) = tmp_path / (image.suffix[1:] + name), open_frames(image, axes)
+        output, (source,) = tmp_path / (image.suffix[1:] + name), ImageReader(axes).frames(image)
         write_labels(output, [VOLUME], legend_of(range(3)), source)
         assert lined_up(image, output, axes) == [VOLUME.tolist()]
         chances = np.eye(3, dtype=np.float32)[VOLUME]
         maps = output.with_name("p" + output.name)
         write_probabilities(maps, [chances], legend_of(range(3)), source)
-        np.testing.assert_array_equal(open_maps(maps, source).read()[...], chances)
+        np.testing.assert_array_equal(ImageReader().maps(maps, source).read()[...], chances)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -241,7 +241,7 @@ def test_a_mask_that_may_ignore_its_images_orientation_is_refused(tmp_path, lege
         lined_up(flipped, saved("plain.tif", PLANE, 1))
     assert lined_up(sideways, tmp_path / "plain.tif") == [PLANE.T.tolist()]
     for ours in tmp_path / "ours.tif", tmp_path / "ours.png":
-        write_labels(ours, [PLANE], legend_of(np.unique(PLANE)), open_frames(flipped)[0])
+        write_labels(ours, [PLANE], legend_of(np.unique(PLANE)), ImageReader().frames(flipped)[0])
         assert lined_up(flipped, ours) == [PLANE.tolist()]
     assert lined_up(flipped, saved("tagged.tif", PLANE, 4)) == [PLANE[::-1].tolist()]
     assert lined_up(sideways, saved("upright.tif", PLANE.T, 1)) == [PLANE.T.tolist()]

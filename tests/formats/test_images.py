@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.io.images.opening import open_image, open_masks
+from vicinal.io.images.opening import ImageReader
 from vicinal.io.images.writing import check_format, write_labels
 
 
@@ -21,22 +21,25 @@ def photograph(tmp_path):
 def test_a_damaged_file_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name} can't be read"):
-        open_image(tmp_path / name)
+        ImageReader().image(tmp_path / name)
 
 
 def test_damage_past_the_header_is_named_on_reading(photograph):
     with pytest.raises(InputError, match=r"photograph\.png can't be read"):
         photograph.write_bytes(photograph.read_bytes()[:500])
-        open_image(photograph).read()
+        ImageReader().image(photograph).read()
 
 
 @pytest.mark.parametrize(("top", "dtype"), [(255, np.uint8), (256, np.uint16)])
 def test_png_depth_follows_the_classes_not_one_image(tmp_path, photograph, top, dtype, legend_of):
     labels = np.array([[0, 3]])
     write_labels(
-        tmp_path / "a.png", [labels], legend_of(np.array([0, 3, top])), open_image(photograph)
+        tmp_path / "a.png",
+        [labels],
+        legend_of(np.array([0, 3, top])),
+        ImageReader().image(photograph),
     )
-    written = open_masks(tmp_path / "a.png")[0].read()
+    written = ImageReader().masks(tmp_path / "a.png")[0].read()
     assert (written.tolist(), written.dtype) == ([[0, 3]], dtype)
 
 
@@ -47,7 +50,7 @@ def test_what_png_cannot_hold_is_refused(tmp_path, photograph, labels, legend_of
             tmp_path / "a.png",
             [np.array(labels)],
             legend_of(np.unique(labels)),
-            open_image(photograph),
+            ImageReader().image(photograph),
         )
 
 
@@ -58,5 +61,5 @@ def test_an_unfit_output_format_is_refused(name):
 
 
 def test_a_labelme_mask(shared_data):
-    mask = open_masks(shared_data / "formats" / "palette_mask.png")[0]
+    mask = ImageReader().masks(shared_data / "formats" / "palette_mask.png")[0]
     assert np.unique(mask.read()).tolist() == [0, 5, 15, 255]

@@ -9,7 +9,7 @@ from PIL import Image
 from vicinal.errors import InputError
 from vicinal.io.annotations import masks as mask_survey
 from vicinal.io.annotations.masks import read_classes
-from vicinal.io.images.opening import open_image, open_masks, open_masks_on
+from vicinal.io.images.opening import ImageReader
 from vicinal.labeling.pixels.training_files import read_pixels
 from vicinal.lattice.geometry import tiles
 
@@ -26,7 +26,7 @@ def read(tmp_path):
         for index, each in enumerate(pictures):
             picture = Image.fromarray(each) if isinstance(each, np.ndarray) else each
             picture.save(tmp_path / f"{index}.png")
-            files += open_masks(tmp_path / f"{index}.png")
+            files += ImageReader().masks(tmp_path / f"{index}.png")
         labels = read_classes(files, legend or {}, **options)
         return [mask.read()[...].tolist() for mask in labels.masks], labels.legend
 
@@ -94,11 +94,11 @@ def test_new_masks_are_read_through_a_legend(read):
 def test_floats_must_be_whole_and_nodata_is_unlabeled(tmp_path):
     values = np.array([[1, 2, -9]], np.float32)
     tifffile.imwrite(tmp_path / "a.tif", values, extratags=[(42113, "s", 0, "-9")])
-    (mask,) = read_classes(open_masks(tmp_path / "a.tif"), {}).masks
+    (mask,) = read_classes(ImageReader().masks(tmp_path / "a.tif"), {}).masks
     np.testing.assert_array_equal(mask.read()[...], [[1, 2, np.nan]])
     tifffile.imwrite(tmp_path / "b.tif", values / 2)
     with pytest.raises(InputError, match="fractional"):
-        read_classes(open_masks(tmp_path / "b.tif"), {})
+        read_classes(ImageReader().masks(tmp_path / "b.tif"), {})
 
 
 @pytest.mark.parametrize("quality", [60, 95])
@@ -160,7 +160,7 @@ def test_numbered_objects_are_refused_and_true_classes_are_not(tmp_path, blobs):
 
 def test_masks_from_other_software(shared_data):
     def of(name):
-        labels = read_classes(open_masks(shared_data / "formats" / name), {})
+        labels = read_classes(ImageReader().masks(shared_data / "formats" / name), {})
         return np.unique(np.asarray(labels.masks[0].read())).tolist(), labels.legend.get("colors")
 
     values, colors = of("palette_mask.png")
@@ -174,7 +174,10 @@ def test_masks_from_other_software(shared_data):
 
 def test_one_grid_under_two_epsg_codes_is_accepted(shared_data):
     folder = shared_data / "pixels" / "landsat"
-    (mask,), image = open_masks(folder / "labels.tif"), open_image(folder / "image.tif")
+    (mask,), image = (
+        ImageReader().masks(folder / "labels.tif"),
+        ImageReader().image(folder / "image.tif"),
+    )
     assert mask.georeference.crs != image.georeference.crs
-    (lined_up,) = open_masks_on(folder / "labels.tif", image, image.axes, 1)
+    (lined_up,) = ImageReader(image.axes).masks_on(folder / "labels.tif", image, 1)
     np.testing.assert_array_equal(lined_up.read(), mask.read())

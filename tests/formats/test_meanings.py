@@ -13,7 +13,7 @@ from skimage.color import rgb2lab
 
 from vicinal.errors import InputError
 from vicinal.io.images import image_file, tiff
-from vicinal.io.images.opening import open_frames, open_image, open_maps, open_masks
+from vicinal.io.images.opening import ImageReader
 from vicinal.napari.painting import read_picture
 
 RGB = np.random.default_rng(0).integers(1, 256, (20, 37, 3), dtype=np.uint8)
@@ -41,11 +41,11 @@ def values_of(image):
 
 
 def check(path, expected, atol=0):
-    np.testing.assert_allclose(values_of(open_image(path)), expected, rtol=0, atol=atol)
+    np.testing.assert_allclose(values_of(ImageReader().image(path)), expected, rtol=0, atol=atol)
 
 
 def check_mask(path, expected):
-    np.testing.assert_array_equal(values_of(open_masks(path)[0]), expected)
+    np.testing.assert_array_equal(values_of(ImageReader().masks(path)[0]), expected)
 
 
 @plain_and_geo
@@ -66,7 +66,9 @@ def test_white_is_zero_in_an_image_but_not_in_a_mask(path, tags, stored, bits, b
 
 def test_boolean_maps_and_an_inverting_lut_keep_their_values(path):
     tifffile.imwrite(path, GRAY > 99)
-    np.testing.assert_array_equal(open_maps(path, open_image(path)).read(), GRAY > 99)
+    np.testing.assert_array_equal(
+        ImageReader().maps(path, ImageReader().image(path)).read(), GRAY > 99
+    )
     tifffile.imwrite(path, GRAY, photometric="miniswhite", imagej=True)
     check(path, GRAY)
 
@@ -105,7 +107,7 @@ def test_images_and_masks_are_upright(path, orientation):
     stack, metadata = np.moveaxis(RGB, 2, 0), {"axes": "ZYX", "spacing": 5, "unit": "um"}
     tifffile.imwrite(path, stack, imagej=True, resolution=(1, 2), metadata=metadata, extratags=tags)
     check(path, np.moveaxis(shown, 2, 0))
-    assert open_image(path).spacing == ((5, 0.5, 1) if orientation < 5 else (5, 1, 0.5))
+    assert ImageReader().image(path).spacing == ((5, 0.5, 1) if orientation < 5 else (5, 1, 0.5))
 
 
 @pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -117,7 +119,7 @@ def test_what_gdal_says_of_bands(path, place):
         file.descriptions = ("nir", "a&b", "red")
     check(path, np.where(RGB == 7, np.nan, RGB * (0.5, 1, 2) + (0, -3, 1)))
     check_mask(path, np.where(RGB == 7, np.nan, RGB))
-    assert open_image(path).bands.names == ("nir", "a&b", "red")
+    assert ImageReader().image(path).bands.names == ("nir", "a&b", "red")
     with rasterio.open(path, "w", "GTiff", 37, 20, 1, dtype="uint8", **place) as file:
         file.write(GRAY, 1)
         file.write_mask(GRAY > 50)
@@ -128,15 +130,15 @@ def test_imagej_calibration_and_channel_names(path):
     stack = np.stack([np.moveaxis(RGB, 2, 0)] * 2).astype(np.uint16)
     stated = {"axes": "TCYX", "cf": 0, "c0": -32768, "c1": 1, "Labels": ["a", "b", "c"] * 2}
     tifffile.imwrite(path, stack, imagej=True, metadata=stated)
-    last = open_frames(path)[1]
+    last = ImageReader().frames(path)[1]
     np.testing.assert_array_equal(values_of(last), RGB - 32768.0)
     assert last.bands.names == ("a", "b", "c")
     tifffile.imwrite(path, stack, imagej=True, metadata=stated | {"Labels": list("abcdef")})
-    assert open_frames(path)[0].bands.names == ("", "", "")
+    assert ImageReader().frames(path)[0].bands.names == ("", "", "")
     tifffile.imwrite(
         path, stack, ome=True, metadata={"axes": "ZCYX", "Channel": {"Name": [*"xyz"]}}
     )
-    assert open_image(path).bands.names == ("x", "y", "z")
+    assert ImageReader().image(path).bands.names == ("x", "y", "z")
 
 
 @plain_and_geo
@@ -157,7 +159,7 @@ def test_only_the_declared_value_is_no_data(tmp_path, tags, text, value, is_miss
     path, stored = tmp_path / "a.tif", np.array([[value, 0], [2, 3]], value.dtype)
     tifffile.imwrite(path, stored, extratags=[*tags, (42113, "s", 0, text, True)])
     check(path, [[np.nan if is_missing else value, 0], [2, 3]])
-    assert open_image(path).dtype == value.dtype
+    assert ImageReader().image(path).dtype == value.dtype
     assert np.isnan(read_picture(path).values).sum() == is_missing
 
 
@@ -180,7 +182,7 @@ def test_ome_zarr_names_its_channels(tmp_path):
     group.create_array("0", data=np.moveaxis(RGB, 2, 0)[:2])
     group.attrs["multiscales"] = [{"axes": list("cyx"), "datasets": [{"path": "0"}]}]
     group.attrs["omero"] = {"channels": [{"label": "DAPI"}, {}]}
-    assert open_image(tmp_path / "a.zarr").bands.names == ("DAPI", "")
+    assert ImageReader().image(tmp_path / "a.zarr").bands.names == ("DAPI", "")
 
 
 @plain_and_geo
@@ -195,7 +197,7 @@ def test_a_transparent_part_of_a_gray_mask_is_unlabeled(path, tags):
 def test_a_gray_palette_gives_its_grays(path, tags):
     grays = np.tile(np.arange(256, dtype=np.uint16)[::-1] * 257, (3, 1))
     tifffile.imwrite(path, 255 - GRAY, colormap=grays, extratags=tags)
-    assert (np.atleast_3d(values_of(open_image(path))) == GRAY[..., None]).all()
+    assert (np.atleast_3d(values_of(ImageReader().image(path))) == GRAY[..., None]).all()
 
 
 @pytest.mark.parametrize("metadata", [None, {}])
@@ -210,7 +212,7 @@ def test_thumbnails_and_overviews_are_passed_over(path, order, metadata):
 
 def refused(path, cause):
     with pytest.raises(InputError, match=rf"a\.tif can't be read as TIFF \(.*{cause}"):
-        open_image(path)
+        ImageReader().image(path)
 
 
 @plain_and_geo
@@ -255,4 +257,4 @@ def test_a_sparse_file_with_overviews_is_whole(path, place):
 def test_a_geotiff_of_several_pages_is_not_read_as_its_first(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.stack([GRAY] * 5), extratags=GEO)
     with pytest.raises(InputError, match="5 pages"):
-        open_image(tmp_path / "a.tif")
+        ImageReader().image(tmp_path / "a.tif")

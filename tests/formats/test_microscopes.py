@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from tests.formats.microscope_files import czi, lif, nd2
 from vicinal.errors import InputError
 from vicinal.io.images import image_file
-from vicinal.io.images.opening import open_frames, open_image
+from vicinal.io.images.opening import ImageReader
 from vicinal.io.inputs import files_in, selecting
 
 STACK = np.random.default_rng(0).integers(1, 4000, (4, 12, 14, 3), dtype=np.uint16)
@@ -20,7 +20,7 @@ RGB, GRAY = STACK[0], STACK[0, ..., 0]
 
 
 def check(path, values, axes, spacing=(0.5, 0.5)):
-    image = open_image(path)
+    image = ImageReader().image(path)
     assert (image.axes, image.unit) == (axes, "µm")
     assert image.spacing == pytest.approx(spacing)
     assert_array_equal(image.read()[...], values, strict=True)
@@ -38,10 +38,10 @@ def test_a_czi_has_scenes_of_named_channels_and_tiles(tmp_path):
     path = czi(tmp_path / "a.czi", planes + tiles)
     stack = check(path / "1", STACK[..., :2].transpose(0, 3, 1, 2), "ZCYX", (2, 0.5, 0.5))
     assert stack.bands.names == ("DAPI", "GFP")
-    mosaic = open_image(path / "2").read()
+    mosaic = ImageReader().image(path / "2").read()
     assert_array_equal(mosaic.filled(0), np.hstack([GRAY, 0 * GRAY[:, :2], GRAY]))
     with pytest.raises(InputError, match="compression 100, which Vicinal doesn't read"):
-        open_image(czi(path, tiles, 100))
+        ImageReader().image(czi(path, tiles, 100))
 
 
 @pytest.mark.parametrize("is_compressed", [False, True])
@@ -52,9 +52,9 @@ def test_an_nd2_has_colors_as_rgb_and_stains_as_stored(tmp_path, is_compressed):
 
 
 def test_an_nd2_that_lacks_frames_is_refused_and_a_black_one_is_not(tmp_path):
-    assert not open_image(nd2(tmp_path / "a.nd2", 0 * STACK)).read().any()
+    assert not ImageReader().image(nd2(tmp_path / "a.nd2", 0 * STACK)).read().any()
     with pytest.raises(InputError, match="frame 5 is missing"):
-        open_image(nd2(tmp_path / "b.nd2", STACK, n_slices=6)).read()
+        ImageReader().image(nd2(tmp_path / "b.nd2", STACK, n_slices=6)).read()
 
 
 def test_a_lif_is_read_by_its_tags_and_strides(tmp_path):
@@ -70,7 +70,7 @@ def test_a_tile_of_a_lif_costs_only_itself(tmp_path, monkeypatch):
     path, mapped, memmap = lif(tmp_path / "a.lif", tiles, "MYXC", [3, 2, 1]), [], np.memmap
     monkeypatch.setattr(np, "memmap", lambda *a, **k: mapped.append(memmap(*a, **k)) or mapped[-1])
     monkeypatch.setattr(image_file, "READ_WHOLE", 0)
-    array = open_image(path / "s_tile7").read()
+    array = ImageReader().image(path / "s_tile7").read()
     tracemalloc.start()
     part = array[5:60, 9:30, 1:]
     peak = tracemalloc.get_traced_memory()[1]
@@ -84,8 +84,8 @@ def test_a_side_view_is_a_plane(tmp_path):
     lines = [(row[None], {"Z": z}) for z, row in enumerate(GRAY)]
     check(czi(tmp_path / "a.czi", lines), GRAY, "YX", (2, 0.5))
     with pytest.raises(InputError, match=r"line scan.*--axes"):
-        open_frames(lif(tmp_path / "b.lif", GRAY.copy(), "TX"))
-    assert open_frames(tmp_path / "b.lif", "YX")[0].shape == GRAY.shape
+        ImageReader().frames(lif(tmp_path / "b.lif", GRAY.copy(), "TX"))
+    assert ImageReader("YX").frames(tmp_path / "b.lif")[0].shape == GRAY.shape
 
 
 def metaseries(path, depths, state="on", unit="um"):
@@ -104,8 +104,11 @@ def test_imagexpress_and_metamorph_state_their_pixel_size(tmp_path):
     path = tmp_path / "a.tif"
     check(metaseries(path, [9], unit="Microns"), GRAY, "YX", (0.25, 0.5))
     check(metaseries(path, [9, 7, 5]), np.stack([GRAY] * 3), "ZYX", (2, 0.25, 0.5))
-    assert open_image(metaseries(path, [9], "off")).pixel_size() is None
-    assert open_frames(metaseries(path, [9, 9]), "TYX")[1].pixel_size() == ((0.25, 0.5), "µm")
+    assert ImageReader().image(metaseries(path, [9], "off")).pixel_size() is None
+    assert ImageReader("TYX").frames(metaseries(path, [9, 9]))[1].pixel_size() == (
+        (0.25, 0.5),
+        "µm",
+    )
 
 
 def test_older_versions_state_it_in_tags(tmp_path):
@@ -145,7 +148,7 @@ def test_ome_zarr_is_read_up_to_06_and_else_named(tmp_path):
     for version, stated in ("0.6", turned), ("1.0", scales):
         group.attrs["ome"] = {"version": version, "multiscales": [stated]}
         with pytest.raises(InputError, match=f"OME-Zarr {version}.*doesn't read"):
-            open_image(path)
+            ImageReader().image(path)
 
 
 def test_a_plates_thumbnails_are_no_wells(tmp_path):

@@ -11,13 +11,7 @@ from PIL import Image
 from vicinal import PixelLabeler
 from vicinal.errors import InputError
 from vicinal.features import Channels
-from vicinal.io.images.opening import (
-    open_frames,
-    open_image,
-    open_masks,
-    open_masks_on,
-    stored_values,
-)
+from vicinal.io.images.opening import ImageReader, stored_values
 
 DEEP = np.random.default_rng(0).integers(0, 4096, (12, 14, 4), dtype=np.uint16)
 RGB = DEEP[..., :3].astype(np.uint8)
@@ -32,14 +26,14 @@ def png(path, values):
 
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_a_png_keeps_its_16_bits(tmp_path, count):
-    image = open_image(png(tmp_path / "a.png", DEEP[..., :count]))
+    image = ImageReader().image(png(tmp_path / "a.png", DEEP[..., :count]))
     assert (image.dtype, image.bands.alpha) == (np.uint16, {2: 1, 4: 3}.get(count))
     assert_array_equal(image.read(), DEEP[..., :count], strict=True)
 
 
 def test_a_16_bit_mask_keeps_its_classes(tmp_path):
     def classes(*channels):
-        (mask,) = open_masks(png(tmp_path / "m.png", np.dstack(channels)))
+        (mask,) = ImageReader().masks(png(tmp_path / "m.png", np.dstack(channels)))
         return stored_values(mask).read()[...]
 
     values = DEEP[..., 0] % 3 * 100 + 100
@@ -59,7 +53,7 @@ def test_an_animation_is_a_time_series(tmp_path, suffix):
     first, *later = map(Image.fromarray, frames)
     first.save(path := tmp_path / f"a{suffix}", save_all=True, append_images=later, lossless=True)
     for as_mask in False, True:
-        opened = open_frames(path, as_mask=as_mask)
+        opened = ImageReader().masks(path) if as_mask else ImageReader().frames(path)
         assert len(opened) == 4
         for n in 0, 3, 1, 2:
             assert_array_equal(opened[n].read()[..., :3], frames[n])
@@ -71,10 +65,10 @@ def test_a_world_file_places_a_picture_as_it_does_in_gdal(tmp_path, names):
     Image.fromarray(RGB).save(picture)
     world.write_text("8\n1\n2\n-9\n500005\n3999995\n")
     with rasterio.open(picture) as file:
-        assert open_image(picture).georeference.transform == tuple(file.transform)[:6]
+        assert ImageReader().image(picture).georeference.transform == tuple(file.transform)[:6]
     world.write_text("8\n1\n2\n")
     with pytest.raises(InputError, match=f"{world.name}.*3 of"):
-        open_image(picture)
+        ImageReader().image(picture)
 
 
 def test_a_world_file_places_stored_pixels_and_lines_up_a_mask(tmp_path):
@@ -82,10 +76,10 @@ def test_a_world_file_places_stored_pixels_and_lines_up_a_mask(tmp_path):
     exif[274] = 6
     Image.fromarray(RGB).save(tmp_path / "a.png", exif=exif)
     (tmp_path / "a.pgw").write_text(WORLD)
-    image = open_image(tmp_path / "a.png")
+    image = ImageReader().image(tmp_path / "a.png")
     assert_array_equal(image.read()[...], RGB)
     (tmp_path / "m.pgw").write_text("10 0 0 10 500005 3999885")
-    (mask,) = open_masks_on(png(tmp_path / "m.png", RGB[::-1]), image, None, 1)
+    (mask,) = ImageReader().masks_on(png(tmp_path / "m.png", RGB[::-1]), image, 1)
     assert_array_equal(mask.read()[...], RGB)
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from vicinal.errors import InputError
 from vicinal.io.images import image_file, ome_zarr, tiff
 from vicinal.io.images.image_file import Georeference, ImageFile
-from vicinal.io.images.opening import open_frames, open_image
+from vicinal.io.images.opening import ImageReader
 from vicinal.io.images.results import Legend
 from vicinal.io.images.writing import write_labels, write_probabilities
 
@@ -47,11 +47,11 @@ def test_results_read_back(reading, tmp_path, name, n_frames, shape):
     write_labels(tmp_path / name, list(labels), LEGEND, source)
     write_probabilities(tmp_path / f"p{name}", list(chances), LEGEND, source)
     axes = "T" * (n_frames > 1) + spatial if name == "a.npy" else None
-    frames = pickle.loads(pickle.dumps(open_frames(tmp_path / name, axes, as_mask=True)))
+    frames = pickle.loads(pickle.dumps(ImageReader(axes).masks(tmp_path / name)))
     np.testing.assert_array_equal([np.asarray(each.read()) for each in frames], labels)
     window = (slice(1, 3), slice(5, 19), slice(10, 33))[-len(shape) :]
     np.testing.assert_array_equal(frames[-1].read()[window], labels[-1][window])
-    last = open_frames(tmp_path / f"p{name}", axes and axes + "C")[-1]
+    last = ImageReader(axes and axes + "C").frames(tmp_path / f"p{name}")[-1]
     np.testing.assert_array_equal(
         np.moveaxis(np.asarray(last.read()), last.axes.index("C"), -1), chances[-1]
     )
@@ -69,7 +69,7 @@ def test_results_read_back(reading, tmp_path, name, n_frames, shape):
 def test_names_stay_text_in_ome_xml_and_nifti(tmp_path):
     nibabel.Nifti1Image(np.zeros((2, 3, 4), np.uint8), np.eye(4)).to_filename(tmp_path / "a.nii")
     for name in "p.ome.tif", "p.nii":
-        source = open_image(tmp_path / "a.nii")
+        source = ImageReader().image(tmp_path / "a.nii")
         write_probabilities(tmp_path / name, [np.zeros((2, 3, 4, 2))], LEGEND, source)
     pixels = tifffile.xml2dict(tifffile.tiffcomment(tmp_path / "p.ome.tif"))["OME"]["Image"][
         "Pixels"
@@ -86,7 +86,7 @@ def test_a_large_zarr_gets_coarser_levels_in_its_place(tmp_path, monkeypatch):
     source = source_of(labels.shape, spacing=(2.0, 3.0), origin=(10.0, -5.0))
     write_labels(tmp_path / "a.zarr", [labels], LEGEND, source)
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "a.zarr/2"), labels[::4, ::4])
-    assert open_image(tmp_path / "a.zarr").origin == (10, -5)
+    assert ImageReader().image(tmp_path / "a.zarr").origin == (10, -5)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_windows_of_a_tiff_or_nifti(reading, tmp_path, options):
     tifffile.imwrite(tmp_path / "a.tif", values, **options)
     nibabel.Nifti1Image(values, np.eye(4)).to_filename(tmp_path / "a.nii")
     for name in "a.tif", "a.nii":
-        window = open_image(tmp_path / name).read()[1:4, 3:11, 7:]
+        window = ImageReader().image(tmp_path / name).read()[1:4, 3:11, 7:]
         np.testing.assert_array_equal(window, values[1:4, 3:11, 7:], strict=True)
 
 
@@ -111,7 +111,7 @@ def test_a_geotiff_keeps_its_place_nodata_and_colors(reading, tmp_path):
         assert (file.crs.to_epsg(), tuple(file.transform)[:6], file.nodata) == (32633, GRID, 255)
         assert file.colormap(1)[4][:3] == (0, 200, 0)
         assert chances.descriptions == ("<wood>", "a&b")
-    read = open_image(tmp_path / "a.tif").read()[2:9, 5:30]
+    read = ImageReader().image(tmp_path / "a.tif").read()[2:9, 5:30]
     read = read.astype(float).filled(np.nan)
     np.testing.assert_array_equal(read, np.where(labels == 255, np.nan, labels)[2:9, 5:30])
 
@@ -119,17 +119,17 @@ def test_a_geotiff_keeps_its_place_nodata_and_colors(reading, tmp_path):
 def test_a_huge_header_and_a_pickle_are_refused(tmp_path):
     zarr.create_array(tmp_path / "a.zarr", shape=(2**22, 2**22), chunks=(64, 64), dtype="u1")
     with pytest.raises(InputError, match=r"2\*\*42 values"):
-        open_image(tmp_path / "a.zarr")
+        ImageReader().image(tmp_path / "a.zarr")
     zarr.create_array(tmp_path / "b.zarr", shape=(9, 9), dtype="u1", zarr_format=2)
     header = tmp_path / "b.zarr" / ".zarray"
     stated = json.loads(header.read_text())
     for change in {"filters": [{"id": "pickle"}]}, {"compressor": {"id": "pickle"}}:
         header.write_text(json.dumps(stated | change))
         with pytest.raises(InputError, match=r"can't be read as Zarr.*pickle"):
-            open_image(tmp_path / "b.zarr")
+            ImageReader().image(tmp_path / "b.zarr")
     np.save(tmp_path / "a.npy", np.array([{}, {}]))
     with pytest.raises(InputError, match="can't be read as a NumPy array"):
-        open_image(tmp_path / "a.npy")
+        ImageReader().image(tmp_path / "a.npy")
 
 
 def only_slice(path):
@@ -165,7 +165,7 @@ def masked_band(path):
 )
 def test_files_from_other_software(shared_data, reading, name, axes, n_frames, expected):
     path = shared_data / "formats" / name
-    frames, values = open_frames(path), np.asanyarray(expected(path))
+    frames, values = ImageReader().frames(path), np.asanyarray(expected(path))
     assert {frame.axes for frame in frames} == {axes}
     read = [frame.read()[...] for frame in frames]
     assert np.ma.count_masked(read[0]) == np.ma.count_masked(values)
@@ -176,14 +176,14 @@ def test_files_from_other_software(shared_data, reading, name, axes, n_frames, e
 def test_a_plate_is_refused_with_the_path_of_an_image(shared_data):
     plate = shared_data / "formats" / "plate.ome.zarr"
     with pytest.raises(InputError, match=r"not an image.*plate\.ome\.zarr.B.03.0\.$"):
-        open_image(plate)
-    image = open_image(plate / "B/03/0")
+        ImageReader().image(plate)
+    image = ImageReader().image(plate / "B/03/0")
     assert (image.spacing, image.unit, image.zarr_format) == ((0.1625, 0.1625), "µm", 2)
 
 
 def test_labels_without_colors_are_gray_to_other_readers(tmp_path, legend_of):
     labels = np.resize(np.arange(3, dtype=np.uint8), (8, 8))
     np.save(tmp_path / "image.npy", labels)
-    source = open_image(tmp_path / "image.npy")
+    source = ImageReader().image(tmp_path / "image.npy")
     write_labels(tmp_path / "out.tif", [labels], legend_of(range(3)), source)
     np.testing.assert_array_equal(Image.open(tmp_path / "out.tif").convert("L"), labels)

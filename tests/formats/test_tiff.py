@@ -3,7 +3,7 @@ import pytest
 import tifffile
 
 from vicinal.errors import InputError
-from vicinal.io.images.opening import open_frames, open_image, open_masks
+from vicinal.io.images.opening import ImageReader
 from vicinal.io.images.writing import write_labels, write_probabilities
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.uint8).reshape(5, 6, 7)
@@ -18,7 +18,7 @@ def stack(tmp_path):
 
 
 def test_imagej_spacing_is_in_array_order_and_one_unit(stack):
-    image = open_image(stack)
+    image = ImageReader().image(stack)
     assert (image.axes, image.unit) == ("ZYX", "µm")
     assert image.spacing == pytest.approx((2, 0.5, 0.25))
 
@@ -26,8 +26,10 @@ def test_imagej_spacing_is_in_array_order_and_one_unit(stack):
 @pytest.mark.parametrize(("name", "shift"), [("a.tif", 0), ("a.ome.tif", 0), ("a.tif", -70_000)])
 def test_labels_keep_values_axes_and_spacing(tmp_path, stack, name, shift, legend_of):
     labels = VOLUME.astype(int) + shift
-    write_labels(tmp_path / name, [labels], legend_of(np.unique(labels)), open_image(stack))
-    written = open_masks(tmp_path / name)[0]
+    write_labels(
+        tmp_path / name, [labels], legend_of(np.unique(labels)), ImageReader().image(stack)
+    )
+    written = ImageReader().masks(tmp_path / name)[0]
     np.testing.assert_array_equal(written.read(), labels)
     assert (written.axes, written.unit) == ("ZYX", "µm")
     assert written.spacing == pytest.approx((2, 0.5, 0.25))
@@ -35,7 +37,9 @@ def test_labels_keep_values_axes_and_spacing(tmp_path, stack, name, shift, legen
 
 def test_probabilities_are_named_channels(tmp_path, stack, legend_of):
     values = np.random.default_rng(0).random((*VOLUME.shape, 2), np.float32)
-    write_probabilities(tmp_path / "p.tif", [values], legend_of([0, 255]), open_image(stack))
+    write_probabilities(
+        tmp_path / "p.tif", [values], legend_of([0, 255]), ImageReader().image(stack)
+    )
     with tifffile.TiffFile(tmp_path / "p.tif") as file:
         assert file.series[0].axes == "ZCYX"
         assert file.imagej_metadata["Labels"][:3] == ["0", "255", "0"]
@@ -44,27 +48,31 @@ def test_probabilities_are_named_channels(tmp_path, stack, legend_of):
 
 def test_a_plain_stack_claims_neither_axes_nor_spacing(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", VOLUME, resolution=(300, 300))
-    image = open_image(tmp_path / "a.tif")
+    image = ImageReader().image(tmp_path / "a.tif")
     assert (image.axes, image.spacing) == (None, None)
 
 
 def test_time_points_are_frames_unless_time_is_called_depth(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", VOLUME, imagej=True, metadata={"axes": "TYX"})
-    np.testing.assert_array_equal([each.read() for each in open_frames(tmp_path / "a.tif")], VOLUME)
-    assert open_frames(tmp_path / "a.tif", "ZYX")[0].axes == "ZYX"
-    assert open_masks(tmp_path / "a.tif", "ZCYX")[0].axes == "ZYX"
+    np.testing.assert_array_equal(
+        [each.read() for each in ImageReader().frames(tmp_path / "a.tif")], VOLUME
+    )
+    assert ImageReader("ZYX").frames(tmp_path / "a.tif")[0].axes == "ZYX"
+    assert ImageReader("ZCYX").masks(tmp_path / "a.tif")[0].axes == "ZYX"
 
 
 def test_axes_of_the_wrong_length_are_refused(stack):
     with pytest.raises(InputError, match=r"stack\.tif has the shape"):
-        open_frames(stack, "YX")
+        ImageReader("YX").frames(stack)
 
 
 def test_a_palette_gives_a_mask_its_indices_and_a_photograph_its_colors(tmp_path):
     colors = np.random.default_rng(0).integers(256, size=(3, 256), dtype=np.uint16)
     tifffile.imwrite(tmp_path / "a.tif", VOLUME[0], colormap=colors * 257)
-    np.testing.assert_array_equal(open_masks(tmp_path / "a.tif")[0].read(), VOLUME[0])
-    np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), colors.T[VOLUME[0]])
+    np.testing.assert_array_equal(ImageReader().masks(tmp_path / "a.tif")[0].read(), VOLUME[0])
+    np.testing.assert_array_equal(
+        ImageReader().image(tmp_path / "a.tif").read(), colors.T[VOLUME[0]]
+    )
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -73,17 +81,17 @@ def test_a_thumbnail_without_a_flag_is_left_out_with_a_warning(tmp_path, order):
     for page in [image, image[::7, ::7].astype(np.uint8)][::order]:
         tifffile.imwrite(tmp_path / "a.tif", page, append=True, metadata=None)
     with pytest.warns(UserWarning, match="1 small picture"):
-        np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), image)
+        np.testing.assert_array_equal(ImageReader().image(tmp_path / "a.tif").read(), image)
     tifffile.imwrite(tmp_path / "a.tif", image[:30, :9], append=True, metadata=None)
     with pytest.raises(InputError, match="2 separate images"):
-        open_image(tmp_path / "a.tif")
+        ImageReader().image(tmp_path / "a.tif")
 
 
 def test_separate_images_in_one_file_are_refused(tmp_path):
     for page in VOLUME:
         tifffile.imwrite(tmp_path / "a.tif", page, append=True)
     with pytest.raises(InputError, match="5 separate images"):
-        open_image(tmp_path / "a.tif")
+        ImageReader().image(tmp_path / "a.tif")
 
 
 def test_a_truncated_stack_is_not_read_as_its_first_slice(stack):
@@ -91,4 +99,4 @@ def test_a_truncated_stack_is_not_read_as_its_first_slice(stack):
         end = file.series[0].dataoffset + 2 * VOLUME[0].nbytes
     stack.write_bytes(stack.read_bytes()[:end])
     with pytest.raises(InputError, match="can't be read as TIFF"):
-        open_image(stack).read()
+        ImageReader().image(stack).read()

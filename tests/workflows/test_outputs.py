@@ -15,7 +15,7 @@ from vicinal import SequenceLabeler
 from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError, Note
 from vicinal.io.catalog import BY_SUFFIX
-from vicinal.io.images.opening import open_image
+from vicinal.io.images.opening import ImageReader
 from vicinal.io.outputs import MANIFEST, check_outputs, drafting
 from vicinal.labeling.sequences.predict_files import label_table
 from vicinal.labeling.sequences.predictor import SequencePredictor
@@ -67,7 +67,10 @@ NIFTI = (
     lambda path: nibabel.load(path, mmap=False).get_fdata(),
 )
 FORMATS = {
-    "a.png": (lambda path, a: Image.fromarray(a).save(path), lambda path: open_image(path).read()),
+    "a.png": (
+        lambda path, a: Image.fromarray(a).save(path),
+        lambda path: ImageReader().image(path).read(),
+    ),
     "a.tif": (tifffile.imwrite, tifffile.imread),
     "a.npy": (np.save, np.load),
     "a.nii": NIFTI,

@@ -1,7 +1,7 @@
-"""Lines a mask or a detector's maps up with their image, by what both files say of their place.
+"""Where pixels lie: lines a mask or maps up with their image, and gives its grid for measuring.
 
-Axes are swapped and reversed, but nothing is resampled. A file that says nothing is taken to be
-stored as its image is.
+Lining up goes by what both files say of their place. Axes are swapped and reversed, but nothing
+is resampled. A file that says nothing is taken to be stored as its image is.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,18 +32,18 @@ _TOLERANCE = 0.25  # pixels
 _STEP_TOLERANCE = 0.05  # People round pixel sizes as they type them.
 _UNNAMED = "unknown"
 _HECTARE = 1e4  # square meters
-_FAITHFUL = 0.002  # A map whose lengths are off by less, as in a UTM zone, is taken at its word.
+_LEAST_DISTORTION = 0.002  # A map whose lengths are off by less, as in UTM, is measured as flat.
 
 
-class _Turn(NamedTuple):
-    """The file's axis for each of the image's, those that run backward, and any misfit left."""
+class _Alignment(NamedTuple):
+    """The file's axis for each of the image's, those that run backward, and why it fails, if so."""
 
     order: list[int | None]
     flipped: list[int]
     fault: str | None
 
 
-class _Ruler(NamedTuple):
+class _AxisScale(NamedTuple):
     """An axis's step, and its start if that is stated: in micrometers, or in no known unit."""
 
     step: float
@@ -51,7 +51,7 @@ class _Ruler(NamedTuple):
     is_metric: bool
 
 
-def turned(file: ImageFile, image: ImageFile) -> ImageFile:
+def aligned(file: ImageFile, image: ImageFile) -> ImageFile:
     """Return the file with its pixels in the image's stored order, or refuse another grid."""
     if file.nifti_header is not None and image.nifti_header is not None:
         # An affine says nothing of an image whose channels lie along one of its three axes.
@@ -67,7 +67,7 @@ def turned(file: ImageFile, image: ImageFile) -> ImageFile:
                 "upright without the tag. If it fits as stored, give it the image's tag."
             )
         named = replace(file, axes=file.axes or "YX".rjust(len(sides), "?"))
-        file = replace(upright(named, image.orientation), axes=file.axes)  # Its shape tells.
+        file = replace(upright(named, image.orientation), axes=file.axes)  # Only that fits.
     # A plain picture's axes are called Y and X only for want of other names.
     states_axes = file.zarr_axes or file.spacing or len(_spatial(file)) == 3
     if states_axes and not image.is_renamed and _share_names(file, image):
@@ -75,7 +75,7 @@ def turned(file: ImageFile, image: ImageFile) -> ImageFile:
     return file
 
 
-def fitted(file: ImageFile, image: ImageFile) -> ImageFile | None:
+def reshaped(file: ImageFile, image: ImageFile) -> ImageFile | None:
     """Add and drop axes of length one to match the image, or return None if that isn't enough."""
     own = [axis for axis in range(len(file.shape)) if axis != _channel_axis(file)]
     shapes = _spatial_shapes(image)
@@ -99,7 +99,7 @@ def _spatial(file: ImageFile) -> dict[str, int]:
 
 
 def _spatial_shapes(image: ImageFile) -> list[Shape]:
-    """Where the image names no axes, any one may hold its channels."""
+    """List the shapes that its mask may have. If it names no axes, any may hold its channels."""
     if image.axes is not None:
         return [tuple(_spatial(image).values())]
     shapes = [image.shape[:axis] + image.shape[axis + 1 :] for axis in range(len(image.shape))]
@@ -126,8 +126,8 @@ def _sizes(own: Sequence[int], wanted: Sequence[int]) -> str:
     return f"it has {' x '.join(map(str, own))} pixels, not {' x '.join(map(str, wanted))}"
 
 
-def _turn(shape: Shape, wanted: Shape, to_image: Callable[[NDArray], NDArray]) -> _Turn:
-    """Find the turn from a function that maps the file's indices (ndim, n) to the image's."""
+def _alignment(shape: Shape, wanted: Shape, to_image: Callable[[NDArray], NDArray]) -> _Alignment:
+    """Find it by where ``to_image``, which maps indices (ndim, n), puts the file's corners."""
     ndim, long = len(shape), [axis for axis, n in enumerate(shape) if n > 1]
     ends = [(-0.5, n - 0.5) if n > 1 else (0.0,) for n in shape]
     corners = np.transpose(list(product(*ends)))
@@ -149,26 +149,27 @@ def _turn(shape: Shape, wanted: Shape, to_image: Callable[[NDArray], NDArray]) -
         fault = "its axes point in other directions"
     elif not shift <= _TOLERANCE:
         fault = f"its corners lie up to {shift:,.1f} pixels away"
-    return _Turn(order, flipped, fault)
+    return _Alignment(order, flipped, fault)
 
 
 def _by_affines(file: ImageFile, image: ImageFile) -> ImageFile:
+    """Line up two NIfTI files."""
     ours, theirs = nifti.affines(file.nifti_header), nifti.affines(image.nifti_header)
     shape, wanted = (*file.shape, 1, 1)[:3], image.nifti_header.get_data_shape()[:3]
     scale = 1.0
     if (unit := nifti.unit_of(image.nifti_header)) and file.unit:
         scale = MICROMETERS[file.unit] / MICROMETERS[unit]
 
-    def turn(own: NDArray, its: NDArray) -> _Turn:
+    def align(own: NDArray, its: NDArray) -> _Alignment:
         matrix = np.linalg.solve(its, own * [[scale], [scale], [scale], [1]])
-        return _turn(shape, wanted, lambda indices: matrix[:3, :3] @ indices + matrix[:3, 3:])
+        return _alignment(shape, wanted, lambda indices: matrix[:3, :3] @ indices + matrix[:3, 3:])
 
     # Editors keep one or the other of a header's two affines.
-    turns = [turn(*pair) for pair in product(ours, theirs)]
-    if found := next((each for each in turns if each.fault is None), None):
+    candidates = [align(*pair) for pair in product(ours, theirs)]
+    if found := next((each for each in candidates if each.fault is None), None):
         axes = file.axes and "ZYX" + "C" * (len(file.shape) > 3)
         return rearranged(file, [*found.order, *range(3, len(file.shape))], axes, found.flipped)
-    if not turns:
+    if not candidates:
         return file
     if nifti.is_placeholder(ours[0]):
         # Its maker kept either the image's order or the directions that it states.
@@ -183,14 +184,14 @@ def _by_affines(file: ImageFile, image: ImageFile) -> ImageFile:
     raise _refusal(
         file,
         image,
-        str(turns[0].fault),
+        str(candidates[0].fault),
         ", for instance with nibabel.processing.resample_from_to(MASK, IMAGE, order=0). If only "
         "its header is wrong, save it with the image's affine.",
     )
 
 
 def _on_the_ground(file: ImageFile, image: ImageFile) -> ImageFile:
-    """The CRS's name may differ, as long as the pixels lie in the same places."""
+    """Line up two maps. Their CRS may differ, as long as the pixels lie in the same places."""
     ours, theirs = file.georeference, image.georeference
     own, its = to_ground(ours), to_ground(theirs)
     assert ours and theirs and own is not None and its is not None
@@ -209,7 +210,7 @@ def _on_the_ground(file: ImageFile, image: ImageFile) -> ImageFile:
                 raise _refusal(file, image, cause, ", or assign it the right CRS.") from error
         return (np.linalg.pinv(its[:2, :2]) @ (places - its[:2, 2:]))[::-1] - 0.5
 
-    order, flipped, fault = _turn(shape, wanted, to_image)
+    order, flipped, fault = _alignment(shape, wanted, to_image)
     if fault:
         raise _refusal(
             file, image, fault, ", for instance with: rio warp LABELS NEW.tif --like IMAGE"
@@ -221,12 +222,13 @@ def _on_the_ground(file: ImageFile, image: ImageFile) -> ImageFile:
 
 
 def _share_names(file: ImageFile, image: ImageFile) -> bool:
-    """NIfTI's axes have no names, whatever we call them."""
+    """Tell whether both name the same axes. NIfTI's have no names, whatever we call them."""
     has_names = all(each.axes and each.nifti_header is None for each in (file, image))
     return has_names and _spatial(file).keys() == _spatial(image).keys()
 
 
 def _by_names(file: ImageFile, image: ImageFile) -> ImageFile:
+    """Line up by the axes' letters, and refuse another pixel size or position."""
     own, wanted, axes = _spatial(file), _spatial(image), str(file.axes)
     remedy = ". If only its metadata is wrong, give it the image's axes, pixel size and position."
     if own != wanted:
@@ -234,41 +236,45 @@ def _by_names(file: ImageFile, image: ImageFile) -> ImageFile:
             return file  # The labeler's own message covers this.
         cause = f"along {''.join(wanted)} {_sizes([own[a] for a in wanted], [*wanted.values()])}"
         raise _refusal(file, image, cause, remedy)
-    ours, theirs, flipped = _rulers(file), _rulers(image), []
-    if all(ruler in ((1, None, False), (1, 0, False)) for ruler in ours.values()):
+    ours, theirs, flipped = _axis_scales(file), _axis_scales(image), []
+    if all(each in ((1, None, False), (1, 0, False)) for each in ours.values()):
         ours = {}  # OME-Zarr demands a scale, so writers that know none give 1.
     for letter, length in wanted.items():
-        ruler, its = ours.get(letter), theirs.get(letter)
-        if not ruler or not its or length == 1 or ruler.is_metric != its.is_metric:
+        mine, its = ours.get(letter), theirs.get(letter)
+        if not mine or not its or length == 1 or mine.is_metric != its.is_metric:
             continue
-        ratio = ruler.step / its.step
+        ratio = mine.step / its.step
         flipped += [axes.index(letter)] * (ratio < 0)
         if not abs(abs(ratio) - 1) <= _STEP_TOLERANCE:
             cause = f"along {letter} its pixels are {abs(ratio):.3g} times as large"
             raise _refusal(file, image, cause, remedy)
-        if ruler.start is not None and image.zarr_axes:
-            shift = abs((ruler.start - (its.start or 0)) / its.step - (length - 1) * (ratio < 0))
+        if mine.start is not None and image.zarr_axes:
+            shift = abs((mine.start - (its.start or 0)) / its.step - (length - 1) * (ratio < 0))
             if not shift <= _TOLERANCE:
                 cause = f"along {letter} it lies {shift:,.1f} pixels away"
                 raise _refusal(file, image, cause, remedy)
     return _in_order(file, [axes.index(letter) for letter in wanted], flipped)
 
 
-def _rulers(file: ImageFile) -> dict[str, _Ruler]:
+def _axis_scales(file: ImageFile) -> dict[str, _AxisScale]:
     if file.is_renamed:
         return {}
     if file.zarr_axes is None:
         size = MICROMETERS.get(file.unit or "")
         steps = zip(_spatial(file), file.spacing or (), strict=False)
         # ImageJ takes slices to be 1 apart unless it is told.
-        return {a: _Ruler(s * size, None, True) for a, s in steps if size and (a, s) != ("Z", 1)}
-    rulers = {}
+        return {
+            a: _AxisScale(s * size, None, True) for a, s in steps if size and (a, s) != ("Z", 1)
+        }
+    scales = {}
     for letter, (entry, scale, shift) in file.zarr_axes.items():
         factor, unit = standard((1, entry.get("unit")))
         size = factor * MICROMETERS.get(unit or "", 0)
         if scale and letter in "ZYX":
-            rulers[letter] = _Ruler(scale * (size or 1), shift and shift * (size or 1), bool(size))
-    return rulers
+            scales[letter] = _AxisScale(
+                scale * (size or 1), shift and shift * (size or 1), bool(size)
+            )
+    return scales
 
 
 def grid_of(image: ImageFile, axes: Axes) -> PhysicalGrid | None:
@@ -327,11 +333,11 @@ def _on_map(grid: PhysicalGrid, image: ImageFile, axes: Axes) -> PhysicalGrid:
         ) from error
     samples = (np.indices((9, 9)).reshape(2, -1).T / 8) * np.subtract(axes.lattice[1:], 1)
     scales = np.linalg.svd(on_ground.steps(samples) @ np.linalg.inv(grid.matrix), compute_uv=False)
-    return on_ground if crs.is_geographic or np.abs(scales - 1).max() > _FAITHFUL else grid
+    return on_ground if crs.is_geographic or np.abs(scales - 1).max() > _LEAST_DISTORTION else grid
 
 
 def _globe(pyproj: Any, crs: Any, meters: float) -> Globe:
-    """Lengths on it are in units of so many ``meters``."""
+    """Return the CRS's ellipsoid, on which a unit of length is so many ``meters``."""
     radius, polar = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
     radians, flattening = crs.geodetic_crs.axis_info[0].unit_conversion_factor, 1 - polar / radius
     if crs.is_geographic:

@@ -15,7 +15,7 @@ from vicinal.errors import InputError
 from vicinal.io.catalog import FORMATS, ImageFormat, format_of, member_of, on_disk
 from vicinal.io.decoding import decoding, how_to_export
 from vicinal.io.images.geotiff import with_sidecar
-from vicinal.io.images.grids import fitted, turned
+from vicinal.io.images.grids import aligned, reshaped
 from vicinal.io.images.image_file import (
     ImageFile,
     Resolution,
@@ -66,10 +66,10 @@ class ImageReader:
         stated: list[ImageFile] = []
         with suppress(InputError):  # Its own axes may make no sense, where the image's do.
             stated = frames_of(self._describe(path, as_mask=True), None, None)
-        stated = [turned(mask, image) for mask in stated]
+        stated = [aligned(mask, image) for mask in stated]
         renamed = _renamed(stated[0], self.axes) if len(stated) == 1 and self.axes else []
         for masks in stated, renamed:
-            fitting = [each for mask in masks if (each := fitted(mask, image))]
+            fitting = [each for mask in masks if (each := reshaped(mask, image))]
             if len(fitting) == n_times:
                 return fitting
         return self.masks(path)
@@ -85,10 +85,10 @@ class ImageReader:
         maps = _only_frame(path, plain.frames(path))
         if any(scale < 0 for scale, _ in maps.bands.calibration):
             maps = plain.masks(path)[0]  # tifffile saves booleans with zero as white.
-        maps = turned(maps, image)
-        if "C" not in (maps.axes or "") and len(maps.shape) > 2 and not fitted(maps, image):
+        maps = aligned(maps, image)
+        if "C" not in (maps.axes or "") and len(maps.shape) > 2 and not reshaped(maps, image):
             maps = replace(maps, axes="C".rjust(len(maps.shape), "?"))
-        maps = fitted(maps, image) or maps
+        maps = reshaped(maps, image) or maps
         channels = (maps.axes or "").find("C")
         return rearranged(maps, sorted(range(len(maps.shape)), key=lambda a: a == channels), None)
 
