@@ -14,6 +14,7 @@ from vicinal.io.annotations.labeled_images import open_labeled
 from vicinal.io.annotations.opening import read_annotations
 from vicinal.io.annotations.shapes import filled
 from vicinal.io.annotations.vectors import read_polygons
+from vicinal.io.images.opening import ImageReader
 
 SQUARE = [[2, 2], [12, 2], [12, 12], [2, 12], [2, 2]]
 HOLE = [[5, 5], [8, 5], [8, 8], [5, 8], [5, 5]]
@@ -21,7 +22,7 @@ HOLE = [[5, 5], [8, 5], [8, 8], [5, 8], [5, 5]]
 
 def masks(images, labels, **options):
     """Return each image's mask with -1 for unlabeled, and the labels."""
-    labels = open_labeled(images, labels, None, legend={}, **options).labels
+    labels = open_labeled(images, labels, ImageReader(), legend={}, **options).labels
     return [np.ma.filled(each.read()[...].astype(int), -1) for each in labels.masks], labels
 
 
@@ -51,9 +52,9 @@ def test_a_polygon_covers_the_centers_that_shapely_finds_in_it(seed):
     shell, hole = (20 + rays * rng.uniform(*radii, (12, 1)) for radii in ((9, 19), (2, 7)))
     y, x = np.indices((40, 40)) + 0.5
     expected = shapely.contains_xy(shapely.Polygon(shell, [hole]), x, y)
-    figure = filled([shell, hole])
-    np.testing.assert_array_equal(figure.covers(slice(0, 40), slice(0, 40)), expected)
-    np.testing.assert_array_equal(figure.covers(slice(7, 22), slice(19, 33)), expected[7:22, 19:33])
+    shape = filled([shell, hole])
+    np.testing.assert_array_equal(shape.covers(slice(0, 40), slice(0, 40)), expected)
+    np.testing.assert_array_equal(shape.covers(slice(7, 22), slice(19, 33)), expected[7:22, 19:33])
 
 
 def test_qupath_has_holes_strokes_names_and_a_choice_for_the_rest(image):
@@ -136,6 +137,13 @@ def test_a_shape_without_a_class_is_no_background_and_case_makes_no_class(image)
     assert mask[0, [0, 5, 10, 15]].tolist() == [1, 1, -1, 0]
 
 
+def test_objects_of_two_exports_about_one_image_stay_apart(image, tmp_path):
+    from_qupath(image, square(0, 0, 4)).rename(tmp_path / "a.png.geojson")
+    from_qupath(image, square(10, 0, 4))
+    (mask,), _ = masks(tmp_path, tmp_path, numbered=True)
+    assert np.bincount(mask.ravel())[1:].tolist() == [16, 16]
+
+
 def test_a_few_numbered_outlines_are_no_classes(image):
     path = from_qupath(image, *(square(3 * n, 0, 2, f"cell {n}") for n in range(8)))
     with pytest.raises(InputError, match="fit objects"):
@@ -157,7 +165,7 @@ def test_qupaths_exports_find_their_series_and_may_be_compressed(tmp_path, suffi
         if suffix.endswith(".zip"):
             with ZipFile(path, "w") as archive:
                 archive.writestr("scan.geojson", text)
-    labeled = open_labeled(tmp_path / "scan.ome.tif", exports, None, legend={})
+    labeled = open_labeled(tmp_path / "scan.ome.tif", exports, ImageReader(), legend={})
     sums = [mask.read()[...].sum() for mask in labeled.labels.masks]
     assert dict(zip(sums, (f.path.name for f in labeled.frames), strict=True)) == {
         4: "left",
@@ -226,11 +234,11 @@ def test_cocos_shapes_cost_nothing_for_the_size_of_their_image(tmp_path):
     path = from_coco(tmp_path / "a.png", [outline])
     path.write_text(path.read_text().replace('20, "width": 30', '60000, "width": 60000'))
     tracemalloc.start()
-    figure = read_annotations(path).sheets[0].shapes[0].figure
-    covered = figure.covers(slice(50_002, 50_012), slice(50_002, 50_012))
+    shape = read_annotations(path).images[0].shapes[0]
+    covered = shape.covers(slice(50_002, 50_012), slice(50_002, 50_012))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (figure.box, covered.all(), peak < 2**24) == (
+    assert (shape.box, covered.all(), peak < 2**24) == (
         (50_002, 50_002, 50_012, 50_012),
         True,
         True,

@@ -4,7 +4,7 @@ import tifffile
 
 from vicinal.errors import InputError
 from vicinal.io.annotations.vectors import place, read_polygons
-from vicinal.io.images.opening import open_image, open_masks_on
+from vicinal.io.images.opening import ImageReader
 
 geopandas = pytest.importorskip("geopandas")
 rasterio = pytest.importorskip("rasterio")
@@ -12,6 +12,7 @@ shapely = pytest.importorskip("shapely")
 
 UTM = "EPSG:32617"
 WEST, NORTH = 500_000, 4_000_000
+open_image = ImageReader().image
 
 
 def geotiff(path, shape=(20, 30), west=WEST, crs=UTM):
@@ -36,8 +37,8 @@ def test_polygons_are_reprojected_and_the_smaller_is_on_top(tmp_path, suffix):
     table.to_crs("EPSG:4326").to_file(tmp_path / f"a{suffix}")
     polygons = read_polygons(tmp_path / f"a{suffix}", None)
     assert (polygons.labels, polygons.n_skipped) == (["pond", "forest", "far"], 1)
-    placed = place(polygons, open_image(geotiff(tmp_path / "a.tif")))
-    drawn = placed.drawn("a", np.array([7, 8, 9])).read()
+    placed = place(polygons, open_image(geotiff(tmp_path / "a.tif")), np.array([7, 8, 9]))
+    drawn = placed.mask().read()
     expected = np.zeros((20, 30), int)
     expected[2:12, 3:] = 8
     expected[4:6, 5:8] = 7
@@ -64,7 +65,7 @@ def test_both_sides_need_a_place_in_the_world(tmp_path):
     layer([box(0, 2, 0, 2)], label=[1]).to_file(tmp_path / "a.shp")
     tifffile.imwrite(tmp_path / "a.tif", np.zeros((5, 5), np.uint8))
     with pytest.raises(InputError, match="no georeference"):
-        place(read_polygons(tmp_path / "a.shp", None), open_image(tmp_path / "a.tif"))
+        place(read_polygons(tmp_path / "a.shp", None), open_image(tmp_path / "a.tif"), np.ones(1))
     (tmp_path / "a.prj").unlink()
     with pytest.raises(InputError, match=r"no coordinate reference system.*\.prj"):
         read_polygons(tmp_path / "a.shp", None)
@@ -81,4 +82,4 @@ def test_both_sides_need_a_place_in_the_world(tmp_path):
 def test_a_label_raster_on_another_grid_is_refused(tmp_path, change, message):
     mask = geotiff(tmp_path / "labels.tif", **change)
     with pytest.raises(InputError, match=f"another grid.*{message}"):
-        open_masks_on(mask, open_image(geotiff(tmp_path / "image.tif")), "CYX", 1)
+        ImageReader("CYX").masks_on(mask, open_image(geotiff(tmp_path / "image.tif")), 1)

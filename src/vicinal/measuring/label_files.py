@@ -15,10 +15,8 @@ from vicinal.io.images import grids as placing
 from vicinal.io.images.image_file import Color, ImageFile, Window, lazily_derived
 from vicinal.io.images.opening import (
     GRAY,
+    ImageReader,
     holds_colors,
-    open_frames,
-    open_masks,
-    open_masks_on,
     read_key,
     read_resolution,
     stored_values,
@@ -89,9 +87,10 @@ class LabelFile:
 
 
 def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) -> LabelFile:
-    images: list[Any] = open_frames(image_path, options.axes) if image_path else []
+    reader = ImageReader(options.axes)
+    images = reader.frames(image_path) if image_path else []
     if images:
-        masks = open_masks_on(path, images[0], options.axes, len(images))
+        masks = reader.masks_on(path, images[0], len(images))
         if len(masks) == 1:  # the same regions at every time
             masks *= len(images)
         if len(masks) != len(images):
@@ -100,7 +99,7 @@ def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) ->
                 "Give the image that it was made from."
             )
     else:
-        masks = open_masks(path, options.axes)
+        masks = reader.masks(path)
     plane = placing.microscopic(read_resolution(image_path or path))
     pairs = zip_longest(masks, images)
     frames = [_time_point(mask, image, options.spacing, plane) for mask, image in pairs]

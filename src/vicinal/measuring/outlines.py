@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from vicinal.errors import import_extra
 from vicinal.io.decoding import utf8_path
-from vicinal.io.images.georeferences import to_ground
-from vicinal.io.images.image_file import Color, Georeference
+from vicinal.io.images.image_file import Color, Georeference, to_ground
 from vicinal.lattice.geometry import starts, tiles
 from vicinal.measuring.objects import OBJECT, TILE, MeasuredObjects
 from vicinal.progress import report

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import scipy
 
 from vicinal.errors import InputError, import_extra
-from vicinal.io.annotations.shapes import Annotations, Shape, Sheet, bitmap, refuse_field
+from vicinal.io.annotations.shapes import AnnotatedImage, Annotations, Shape, bitmap, refuse_field
 
 _EXPORT = (
     "In ilastik, export the Labels of its Training step, or a segmentation, as TIFF. Give the "
@@ -39,24 +40,20 @@ def read(path: Path, _: None, field: str | None) -> Annotations:
         names = _class_names(training)
         strokes = _in_order(training.get("LabelSets", {}))
         lanes = _in_order(project["Input Data/infos"])
-        sheets = [
-            _sheet(lane["Raw Data"], blocks, names)
+        images = [
+            _image(lane["Raw Data"], blocks, names)
             for lane, blocks in zip(lanes, strokes, strict=False)
             if len(blocks)
         ]
         shades = np.reshape(training["LabelColors"][()] if names else [], (-1, 3)).tolist()
-    if not any(sheet.shapes for sheet in sheets):
+    if not any(image.shapes for image in images):
         raise InputError(f"{path} has no strokes. Paint some in ilastik, and save the project.")
-    bare = len(lanes) - len(sheets)
+    colors = {name: (r, g, b) for name, (r, g, b) in zip(names, map(bytes, shades), strict=False)}
+    numbers = {name: number for number, name in enumerate(names, 1)}
+    bare = len(lanes) - len(images)
+    left_out = [f"{bare} image(s) without strokes"] if bare else []
     return Annotations(
-        path,
-        sheets,
-        colors={
-            name: (r, g, b) for name, (r, g, b) in zip(names, map(bytes, shades), strict=False)
-        },
-        numbers={name: number for number, name in enumerate(names, 1)},
-        left_out=[f"{bare} image(s) without strokes"] * (bare > 0),
-        lists_images=True,
+        path, images, colors=colors, numbers=numbers, left_out=left_out, lists_images=True
     )
 
 
@@ -83,27 +80,22 @@ def _class_names(training: Any) -> list[str]:
     ]
 
 
-def _sheet(info: Any, blocks: Any, names: list[str]) -> Sheet:
+def _image(info: Any, blocks: Any, names: list[str]) -> AnnotatedImage:
     letters = _letters(info["axistags"][()]) if "axistags" in info else ""
     letters = letters or _text(info["axisorder"][()]).upper()
     # Old projects don't state the shape.
-    axes = dict(
-        zip(
-            letters,
-            info["shape"][()].tolist() if "shape" in info else [0] * len(letters),
-            strict=True,
-        )
-    )
+    lengths = info["shape"][()].tolist() if "shape" in info else [0] * len(letters)
+    axes = dict(zip(letters, lengths, strict=True))
     shapes = [shape for block in _in_order(blocks) for shape in _strokes(block, axes, names)]
     size = (axes["Y"], axes["X"]) if axes["Y"] else None
     if _text(info["location"][()]) != "ProjectInternal":
-        return Sheet(shapes, _text(info["filePath"][()]), size, axes)
+        return AnnotatedImage(shapes, _text(info["filePath"][()]), size, axes)
     if "inner_path" in info:
         dataset = _text(info["inner_path"][()])
     else:
         dataset = "Input Data/local_data/" + _text(info["datasetId"][()])
     nickname = _text(info["nickname"][()]) if "nickname" in info else ""
-    return Sheet(shapes, nickname or Path(dataset).name, size, axes, dataset)
+    return AnnotatedImage(shapes, nickname or Path(dataset).name, size, axes, dataset)
 
 
 def _block_axes(block: Any, axes: dict[str, int]) -> str:
@@ -111,7 +103,8 @@ def _block_axes(block: Any, axes: dict[str, int]) -> str:
     if "axistags" in block.attrs:
         return _letters(block.attrs["axistags"])
     for letters in "".join(axes), "".join(a for a, n in axes.items() if n != 1 or a in "YXC"):
-        letters += "C" * ("C" not in letters and len(letters) < block.ndim)
+        if "C" not in letters and len(letters) < block.ndim:
+            letters += "C"
         if len(letters) == block.ndim:
             return letters
     raise ValueError(f"the axes of {block.name} don't fit its image")
@@ -130,5 +123,6 @@ def _strokes(block: Any, axes: dict[str, int], names: list[str]) -> Iterator[Sha
                 continue
             name = names[number - 1] if number <= len(names) else f"Label {number}"
             top, left = start["Y"] + box[0].start, start["X"] + box[1].start
-            figure, title = bitmap(values[t, z][box] == number, top, left), f"a stroke of {name}"
-            yield Shape(title, name, figure, "stroke", z=start["Z"] + z, t=start["T"] + t)
+            shape = bitmap(values[t, z][box] == number, top, left)
+            shape.z, shape.t = start["Z"] + z, start["T"] + t
+            yield replace(shape, role="stroke", title=f"a stroke of {name}", label=name)

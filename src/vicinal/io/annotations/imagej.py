@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.annotations.shapes import (
+    AnnotatedImage,
     Annotations,
-    Figure,
     Shape,
-    Sheet,
     dotted,
     filled,
+    mark_regions,
     rounded,
     smallest_on_top,
     stroked,
-    with_regions,
 )
 
 # The ROI Manager names a ROI after its slice and place, and numbers those of the same name.
@@ -69,19 +68,18 @@ def read(
         if automatic and automatic[1] and not page:
             page = int(automatic[1])
         z, t, page = (at - 1 if at > 0 else None for at in (roi.z_position, roi.t_position, page))
-        figure = None if roi.subtype.name in ("TEXT", "ARROW", "IMAGE") else _figure(roi)
-        if figure is None:
+        if (shape := _shape(roi)) is None:
             left_out.append(title)
             continue
-        shape = Shape(title, label, figure, z=z, t=t, page=page, name=given)
-        if roi.roitype.name == "POINT":
-            shapes += _counted(roi, replace(shape, role="stroke"))
-        else:
-            shapes.append(replace(shape, role="stroke") if roi.roitype.name in _LINES else shape)
+        shape = replace(shape, title=title, label=label, name=given, z=z, t=t, page=page)
+        is_counted = roi.roitype.name == "POINT" and roi.counters is not None
+        shapes += _counted(roi, shape) if is_counted else [shape]
         if roi.stroke_color and roi.stroke_color[0]:
             colors[label] = tuple(roi.stroke_color[1:])
-    sheet = Sheet(smallest_on_top(with_regions(shapes)))
-    return Annotations(path, [sheet], colors=colors, left_out=left_out)
+    mark_regions(shapes)
+    return Annotations(
+        path, [AnnotatedImage(smallest_on_top(shapes))], colors=colors, left_out=left_out
+    )
 
 
 def _whole(data: bytes) -> bytes:
@@ -97,7 +95,9 @@ def _whole(data: bytes) -> bytes:
     return data
 
 
-def _figure(roi: Any) -> Figure | None:
+def _shape(roi: Any) -> Shape | None:
+    if roi.subtype.name in ("TEXT", "ARROW", "IMAGE"):
+        return None
     kind, box = roi.roitype.name, (roi.top, roi.left, roi.bottom, roi.right)
     if roi.multi_coordinates is not None:
         return filled(_rings(roi.multi_coordinates))
@@ -118,14 +118,12 @@ def _figure(roi: Any) -> Figure | None:
 
 
 def _counted(roi: Any, shape: Shape) -> Iterator[Shape]:
-    """Part the multi-point tool's points by their slices, and by their counters as classes."""
-    if roi.counters is None:
-        yield shape
-        return
+    """Divide the multi-point tool's points by their slices, and by their counters as classes."""
     keys, points = np.column_stack([roi.counters, roi.counter_positions]), roi.coordinates() + 0.5
     for counter, page in np.unique(keys, axis=0).tolist():
-        own = replace(shape, figure=dotted(points[(keys == (counter, page)).all(axis=1)]))
-        own = replace(own, label=f"counter {counter}") if roi.counters.any() else own
+        dots = dotted(points[(keys == (counter, page)).all(axis=1)])
+        label = f"counter {counter}" if roi.counters.any() else shape.label
+        own = replace(shape, box=dots.box, covers=dots.covers, label=label)
         yield replace(own, z=None, t=None, page=page - 1) if page else own
 
 

@@ -1,5 +1,7 @@
 """Annotations in JSON: COCO's instances, LabelMe's shapes and QuPath's GeoJSON."""
 
+import gzip
+import json
 from base64 import b64decode
 from collections import Counter
 from collections.abc import Iterator
@@ -8,6 +10,7 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,31 +18,45 @@ from PIL import Image, ImageDraw
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.annotations.shapes import (
+    AnnotatedImage,
     Annotations,
-    Figure,
-    Role,
     Shape,
-    Sheet,
     as_points,
     bitmap,
     box_around,
     dotted,
     filled,
+    mark_regions,
     refuse_field,
     smallest_on_top,
     stroked,
-    with_regions,
 )
 from vicinal.io.images.image_file import Color
 
-_NAME = "COCO JSON"
-_LINE_WIDTH, _POINT_RADIUS = 10, 5
-_STROKES = ("line", "linestrip", "point", "points")
+# LabelMe's types of shape, and the sizes at which it draws strokes into its own masks.
 _FEWEST_POINTS = {"polygon": 3, "oriented_rectangle": 3, "point": 1, "points": 1}
+_FEWEST_POINTS |= dict.fromkeys(("rectangle", "circle", "line", "linestrip", "mask"), 2)
+_STROKES = ("line", "linestrip", "point", "points")
+_LINE_WIDTH, _POINT_RADIUS = 10, 5
+# QuPath's types of object, as its versions have called them, and its class for regions.
 _DETECTIONS = {"detection", "cell", "PathDetectionObject", "PathCellObject"}
 _OLD_IDS = ("PathAnnotationObject", "PathDetectionObject", "PathCellObject")
 _CORES = ("tmaCore", "tma_core")
 _REGION = "Region*"
+
+
+def load_json(path: Path) -> Any:
+    """Read plain or compressed JSON. Return None for an archive that holds none."""
+    if path.suffix.lower() == ".gz":
+        return json.loads(gzip.decompress(path.read_bytes()))
+    if path.suffix.lower() != ".zip":
+        return json.loads(path.read_bytes())
+    with ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not Path(name).name.startswith(".")]
+        names = [name for name in names if name.lower().endswith((".json", ".geojson"))]
+        if len(names) > 1:
+            raise InputError(f"{path} holds {len(names)} JSON files. Unpack it, and give those.")
+        return json.loads(archive.read(names[0])) if names else None
 
 
 def read_coco(path: Path, document: Any, field: str | None) -> Annotations | None:
@@ -72,22 +89,24 @@ def read_coco(path: Path, document: Any, field: str | None) -> Annotations | Non
         title = f"annotation {entry.get('id', index)} ({label})"
         if key not in images:
             left_out.append(f"{title} of the unlisted image {key}")
-        elif figure := _figure_coco(entry.get("segmentation"), sizes[key]):
+        elif shape := _coco_shape(entry.get("segmentation"), sizes[key]):
             may_be_crowd = has_singles and "occluded" not in (entry.get("attributes") or {})
-            role: Role = "crowd" if entry.get("iscrowd") and may_be_crowd else "area"
-            shapes[key].append(Shape(title, label, figure, role))
+            shape.role = "crowd" if entry.get("iscrowd") and may_be_crowd else "area"
+            shapes[key].append(replace(shape, title=title, label=label))
         else:
             left_out.append(f"{title}, which has no outline")
             if entry.get("bbox"):  # Something is there, so it is no background.
                 x, y, width, height = entry["bbox"]
                 box = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
-                shapes[key].append(Shape(title, label, filled([box]), "ignored"))
+                shapes[key].append(replace(filled([box]), role="ignored", title=title, label=label))
         if isinstance(category, int) and field != "supercategory":
             numbers[label] = category
-    sheets = [Sheet(smallest_on_top(shapes[k]), images[k]["file_name"], sizes[k]) for k in images]
     return Annotations(
         path,
-        sheets,
+        [
+            AnnotatedImage(smallest_on_top(shapes[k]), images[k]["file_name"], sizes[k])
+            for k in images
+        ],
         numbers=numbers,
         left_out=left_out,
         exhaustive=True,
@@ -109,25 +128,25 @@ def _by_id(path: Path, entries: list[Any], noun: str, name: str) -> dict[str, An
     return found
 
 
-def _figure_coco(outline: Any, size: tuple[int, int]) -> Figure | None:
+def _coco_shape(outline: Any, size: tuple[int, int]) -> Shape | None:
     if not isinstance(outline, dict):
         rings = [outline] if outline and np.isscalar(outline[0]) else outline or []
         rings = [as_points(np.reshape(ring, (-1, 2))) for ring in rings if len(ring) >= 6]
         if not rings:
             return None
-        masks = import_extra("pycocotools.mask", "annotations", f"Reading {_NAME}")
+        masks = import_extra("pycocotools.mask", "annotations", "Reading COCO JSON")
         parts = masks.frPyObjects([ring.ravel().tolist() for ring in rings], *size)
         outline = masks.merge(parts) if len(parts) > 1 else parts[0]
     if tuple(outline["size"]) != size:
         raise ValueError(f"a mask has the size {outline['size']}, but its image {list(size)}")
     counts = outline["counts"]
-    runs = np.array(counts if isinstance(counts, list) else _unpacked(counts), np.int64)
+    runs = np.array(counts if isinstance(counts, list) else _run_lengths(counts), np.int64)
     if runs.sum() != size[0] * size[1] or (runs < 0).any():
         raise ValueError("a mask's run lengths don't add up to its image")
-    return _covered(runs, size[0])
+    return _from_runs(runs, size[0])
 
 
-def _unpacked(text: str | bytes) -> list[int]:
+def _run_lengths(text: str | bytes) -> list[int]:
     """Return the run lengths of COCO's compressed form, which pycocotools keeps to itself.
 
     A number has five bits a character, the lowest first, and a sixth says that more follow. From
@@ -145,12 +164,12 @@ def _unpacked(text: str | bytes) -> list[int]:
     return runs
 
 
-def _covered(runs: NDArray, height: int) -> Figure:
+def _from_runs(runs: NDArray, height: int) -> Shape:
     """Look pixels up in runs down the columns. Decoding would fill a whole image for each shape."""
     ends = runs.cumsum()
     stops, lengths = ends[1::2], runs[1::2]
     if not lengths.any():
-        return Figure((0, 0, 0, 0), lambda y, x: np.zeros((0, 0), bool))
+        return Shape((0, 0, 0, 0), lambda y, x: np.zeros((0, 0), bool))
     left, top = np.divmod((stops - lengths)[lengths > 0], height)
     right, bottom = np.divmod(stops[lengths > 0] - 1, height)
     rows = (0, height) if (left < right).any() else (int(top.min()), int(bottom.max()) + 1)
@@ -159,10 +178,7 @@ def _covered(runs: NDArray, height: int) -> Figure:
         places = np.arange(x.start, x.stop)[:, None] * height + np.arange(y.start, y.stop)
         return (np.searchsorted(ends, places, side="right") % 2 == 1).T
 
-    return Figure((rows[0], int(left[0]), rows[1], int(right[-1]) + 1), covers)
-
-
-_FEWEST_POINTS |= dict.fromkeys(("rectangle", "circle", "line", "linestrip", "mask"), 2)
+    return Shape((rows[0], int(left[0]), rows[1], int(right[-1]) + 1), covers)
 
 
 def read_labelme(path: Path, document: Any, field: str | None) -> Annotations | None:
@@ -180,17 +196,16 @@ def read_labelme(path: Path, document: Any, field: str | None) -> Annotations | 
         if len(entry["points"]) < _FEWEST_POINTS[kind]:
             left_out.append(title)
             continue
-        role: Role = "stroke" if kind in _STROKES else "area"
-        role = "ignored" if label == "__ignore__" else role
-        part_of = None if group is None else (label, group)
-        shapes.append(Shape(title, label, _figure_labelme(kind, entry), role, part_of=part_of))
+        shape = replace(_labelme_shape(kind, entry), title=title, label=label)
+        shape.part_of = None if group is None else (label, group)
+        shapes.append(replace(shape, role="ignored") if label == "__ignore__" else shape)
     height, width = document.get("imageHeight"), document.get("imageWidth")
     size = (int(height), int(width)) if height and width else None
-    sheet = Sheet(shapes, str(document["imagePath"] or ""), size)
-    return Annotations(path, [sheet], left_out=left_out, exhaustive=True, upright=True)
+    image = AnnotatedImage(shapes, str(document["imagePath"] or ""), size)
+    return Annotations(path, [image], left_out=left_out, exhaustive=True, upright=True)
 
 
-def _figure_labelme(kind: str, entry: dict[str, Any]) -> Figure:
+def _labelme_shape(kind: str, entry: dict[str, Any]) -> Shape:
     points = as_points(entry["points"])
     if kind == "mask":
         left, top = points[0].astype(int).tolist()
@@ -199,12 +214,12 @@ def _figure_labelme(kind: str, entry: dict[str, Any]) -> Figure:
     if kind == "circle":
         radius = np.hypot(*(points[1] - points[0]))
         points = np.array([points[0] - radius, points[0] + radius])
-    margin = _LINE_WIDTH if kind in _STROKES else 1
-    box = box_around(points, margin)
-    return Figure(box, partial(_drawn, kind, points, max(box[0], 0)))
+    box = box_around(points, _LINE_WIDTH if kind in _STROKES else 1)
+    covers = partial(_drawn_by_pillow, kind, points, max(box[0], 0))
+    return Shape(box, covers, "stroke" if kind in _STROKES else "area")
 
 
-def _drawn(kind: str, points: NDArray, top: int, y: slice, x: slice) -> NDArray:
+def _drawn_by_pillow(kind: str, points: NDArray, top: int, y: slice, x: slice) -> NDArray:
     # Only the shape's rows, but from the image's left edge, since Pillow's rounding depends on x.
     points, y = points - (0, top), slice(y.start - top, y.stop - top)
     canvas = Image.new("1", (x.stop, y.stop))
@@ -244,10 +259,12 @@ def read_qupath(path: Path, document: Any, field: str | None) -> Annotations | N
         properties = feature["properties"]
         label, color = _class_of(properties.get(field or "classification"))
         name = str(properties.get("name") or "")
-        title = f"object {number}" + f" ({name or label})" * bool(name or label)
+        title = f"object {number} ({name or label})" if name or label else f"object {number}"
+        geometry = feature.get("geometry") or {}
+        z, t = (int(geometry.get("plane", {}).get(axis, 0)) for axis in "zt")
         own = [
-            replace(shape, part_of=number, name=name)
-            for shape in _shapes(feature.get("geometry") or {}, title, label)
+            replace(shape, title=title, label=label, name=name, part_of=(path, number), z=z, t=t)
+            for shape in _qupath_shapes(geometry)
         ]
         if not own or _type_of(feature) == "root":
             left_out.append(title)
@@ -258,12 +275,13 @@ def read_qupath(path: Path, document: Any, field: str | None) -> Annotations | N
         else:
             (detections if _type_of(feature) in _DETECTIONS else shapes).extend(own)
             colors |= {label: color} if color else {}
-    marked = with_regions(shapes, detections)
+    mark_regions(shapes, detections)
     # A core counts only where cells were detected in all of it, and not in a region within it.
-    if not any(shape.role == "region" for shape in marked):
-        marked += [core for core in with_regions(cores, detections) if core.role == "region"]
-    sheet = Sheet(smallest_on_top(marked + detections))
-    return Annotations(path, [sheet], colors=colors, left_out=left_out)
+    if not any(shape.role == "region" for shape in shapes):
+        mark_regions(cores, detections)
+        shapes += [core for core in cores if core.role == "region"]
+    image = AnnotatedImage(smallest_on_top(shapes + detections))
+    return Annotations(path, [image], colors=colors, left_out=left_out)
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:
@@ -286,7 +304,7 @@ def _type_of(feature: dict[str, Any]) -> str:
         return stated
     if feature.get("id") in _OLD_IDS:
         return feature["id"]
-    return "annotation" * isinstance(properties.get("classification"), dict)
+    return "annotation" if isinstance(properties.get("classification"), dict) else ""
 
 
 def _class_of(value: Any) -> tuple[str, Color | None]:
@@ -296,27 +314,20 @@ def _class_of(value: Any) -> tuple[str, Color | None]:
     color = value.get("color", value.get("colorRGB"))
     if color is None:
         return name, None
-    red, green, blue = (
-        (color & 0xFFFFFF).to_bytes(3) if isinstance(color, int) else bytes(color[:3])
-    )
-    return name, (red, green, blue)
+    r, g, b = (color & 0xFFFFFF).to_bytes(3) if isinstance(color, int) else bytes(color[:3])
+    return name, (r, g, b)
 
 
-def _shapes(geometry: dict[str, Any], title: str, label: str) -> Iterator[Shape]:
+def _qupath_shapes(geometry: dict[str, Any]) -> list[Shape]:
     kind, coordinates = geometry.get("type"), geometry.get("coordinates")
-    plane = {axis: int(geometry.get("plane", {}).get(axis, 0)) for axis in "zt"}
-    found = []
     if kind == "GeometryCollection":
-        found = [s for part in geometry["geometries"] for s in _shapes(part, title, label)]
-    elif not coordinates:
-        return
-    elif kind in ("Polygon", "MultiPolygon"):
-        polygons = [coordinates] if kind == "Polygon" else coordinates
-        rings = [ring for polygon in polygons for ring in polygon if ring]
-        found = [Shape(title, label, filled(rings))] if rings else []
-    elif kind in ("LineString", "MultiLineString"):
-        lines = [coordinates] if kind == "LineString" else coordinates
-        found = [Shape(title, label, stroked(line), "stroke") for line in lines]
-    elif kind in ("Point", "MultiPoint"):
-        found = [Shape(title, label, dotted(coordinates), "stroke")]
-    yield from (replace(shape, z=plane["z"], t=plane["t"]) for shape in found)
+        return [shape for part in geometry["geometries"] for shape in _qupath_shapes(part)]
+    if not coordinates:
+        return []
+    parts = [coordinates] if kind in ("Polygon", "LineString") else coordinates
+    if kind in ("Polygon", "MultiPolygon"):
+        rings = [ring for polygon in parts for ring in polygon if ring]
+        return [filled(rings)] if rings else []
+    if kind in ("LineString", "MultiLineString"):
+        return [stroked(line) for line in parts]
+    return [dotted(coordinates)] if kind in ("Point", "MultiPoint") else []

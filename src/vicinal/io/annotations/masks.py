@@ -1,183 +1,55 @@
-"""Decides what the values and colors of a set of masks mean, so that all of them agree."""
+"""Decides what the values, colors and names of a set of masks mean, so that all of them agree."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
-from math import prod
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from skimage.measure import label as connected_components
 
-from vicinal.errors import InputError, note
-from vicinal.io.images.image_file import ImageFile, Window, lazily_derived
-from vicinal.io.images.opening import GRAY, holds_colors, recoded, stored_values
-from vicinal.lattice.geometry import three_axes, tiles
-from vicinal.lattice.raster import Raster
-from vicinal.stack.scene import MOST_CLASSES, check_class_count, is_labeled
-
-_SPECK = 3  # the most pixels of a speck
-_SMEARED_VALUES = 6
-_INSTANCES = 16
-_INSTANCE_SHARE = 0.1  # of the mask, at most
-_OBJECTS = 8
-_ALIKE = 3  # the largest ratio between the quartiles of objects' sizes
-_REMEDY = (
-    "To find and number such objects, use vicinal fit objects. For classes, give all objects of a "
-    "kind one value, for instance by saving mask > 0."
+from vicinal.errors import InputError, listed, note
+from vicinal.io.annotations.mask_checks import (
+    MaskStatistics,
+    check_values,
+    how_to_name_codes,
+    statistics_of,
 )
-_OVERRIDE = "If every value really is a class, fit with --many-classes."
+from vicinal.io.annotations.shapes import Drawing
+from vicinal.io.decoding import decoding
+from vicinal.io.images.image_file import ImageFile, Window, lazily_derived
+from vicinal.io.images.opening import GRAY, holds_colors, read_key, recoded, stored_values
+from vicinal.lattice.geometry import tiles as tiles
+from vicinal.lattice.raster import Raster
+from vicinal.stack.scene import check_class_count
+
+_ENTRY = re.compile(r"\s*(-?\d+)\s*=\s*(\S.*?)\s*")
+_NAME_COLUMN = re.compile(r"(class|category)?_?(name)?|label|(land_?)?cover", re.IGNORECASE)
+_NAME_USAGE, _VALUE_USAGE = "2", "5"  # of a column in GDAL's attribute table
 # Each stored value's color, as 0xRRGGBB, or its class.
 Table = dict[int, int]
 
 
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """A mask's ``table``, with a row a value. It stops once there are too many for classes.
-
-    The columns count ``pixels``, connected ``blobs``, and the pixels of ``specks`` that touch
-    other specks, as noise does and labeled points don't. Of the ``sides`` at which a value's pixels
-    meet others, those ``on_ground`` meet their tile's most common value, as a background is.
-    """
-
-    name: str
-    size: int
-    table: pd.DataFrame
-
-    @property
-    def values(self) -> list[int]:
-        return self.table.index.tolist()
-
-
-def survey(mask: Raster) -> Survey:
-    array, ndim = mask.read(), len(mask.shape)
-    table = pd.DataFrame(columns=["pixels", "blobs", "specks", "sides", "on_ground"], dtype=int)
-    for box in tiles(three_axes(mask.shape)):
-        window = box[3 - ndim :]
-        table = table.add(_count(array[window], window), fill_value=0)
-        if len(table) > MOST_CLASSES + 1:  # One may be ignored.
-            break
-    if fractions := [value for value in table.index if not float(value).is_integer()]:
-        raise InputError(
-            f"{mask.name} holds the fractional value {fractions[0]:g}. A mask needs a whole number "
-            "for each class; if it was resized, do that again with nearest-neighbor interpolation."
-        )
-    return Survey(mask.name, prod(mask.shape), table.rename(index=int))
-
-
-def _count(tile: NDArray, window: Sequence[slice]) -> pd.DataFrame:
-    labeled = is_labeled(tile, None)
-    found, values = pd.factorize(np.asarray(tile)[labeled].astype(float))
-    codes = np.zeros(tile.shape, np.intp)
-    codes[labeled] = found + 1
-    blobs = connected_components(codes)
-    sizes = np.bincount(blobs.ravel())
-    code_of_blob = np.zeros(len(sizes), np.intp)
-    code_of_blob[blobs] = codes
-    for axis, side in enumerate(window):
-        if side.start:  # A blob that comes in from an earlier tile was counted there.
-            code_of_blob[blobs.take(0, axis)] = 0
-    specks = labeled & (sizes <= _SPECK)[blobs]
-    crowded = specks[..., 1:] & specks[..., :-1] & (codes[..., 1:] != codes[..., :-1])
-    columns = {"pixels": codes.ravel(), "blobs": code_of_blob, "specks": codes[..., 1:][crowded]}
-    own, other = _borders(codes)
-    columns |= {"sides": own, "on_ground": own[other == np.bincount(codes.ravel()).argmax()]}
-    return pd.DataFrame(
-        {name: np.bincount(of, minlength=len(values) + 1)[1:] for name, of in columns.items()},
-        index=values,
-    )
-
-
-def _borders(codes: NDArray) -> NDArray:
-    """Return (2, n) the codes on both sides of each border between pixels, in both orders."""
-    pairs = []
-    for axis in range(codes.ndim):
-        lines = np.moveaxis(codes, axis, 0)
-        differ = lines[1:] != lines[:-1]
-        pair = np.stack([lines[1:][differ], lines[:-1][differ]])
-        pairs += [pair, pair[::-1]]
-    return np.concatenate(pairs, axis=1)
-
-
-def _are_single(table: pd.DataFrame, size: int) -> pd.Series:
-    return (table["blobs"] <= 1) & (table["pixels"] <= _INSTANCE_SHARE * size)
-
-
-def check_not_objects(surveys: Sequence[Survey], ignore_label: object) -> None:
-    """Refuse values that number objects, where they are too few for `check_values` to tell.
-
-    Objects are alike in size and lie on a background, or each mask counts up to another number.
-    An atlas's regions border on each other, organs differ in size, and around strokes the
-    background is unlabeled.
-    """
-    tables = []
-    for mask in surveys:
-        pixels = mask.table["pixels"]
-        unlabeled = mask.size - pixels.sum()
-        if len(pixels) and pixels.max() > unlabeled and pixels.idxmax() != ignore_label:
-            table = mask.table.drop(pixels.idxmax())
-            is_apart = table["on_ground"] >= table["sides"] / 2
-            tables.append(table.assign(is_single=_are_single(table, mask.size), is_apart=is_apart))
-    if not tables or (table := pd.concat(tables)).index.nunique() < _OBJECTS:
-        return
-    objects = table["pixels"][(table["is_single"] & table["is_apart"]).astype(bool)]
-    are_alike = len(objects) >= 0.8 * len(table)
-    are_alike &= objects.quantile(0.75) <= _ALIKE * objects.quantile(0.25)
-    counts = {len(each) for each in tables if len(each)}
-    are_counted = len(counts) > 1 and all({*t.index} == {*range(1, len(t) + 1)} for t in tables)
-    if are_alike or (are_counted and (table["blobs"] <= 1).mean() >= 0.9):
-        fullest = max(surveys, key=lambda mask: len(mask.table))
-        raise InputError(
-            f"{fullest.name} has {len(fullest.table)} values, and nearly each is one small blob: "
-            f"the masks seem to number objects (instances), not classes. {_REMEDY} For strokes, "
-            f"give the unpainted value as --ignore-label. {_OVERRIDE}"
-        )
-
-
-def check_values(surveys: Sequence[Survey], known: Sequence[Collection[int]]) -> None:
-    """Refuse smeared masks and instance numbers. Each mask's ``known`` values are classes."""
-    # The regions of an atlas are single blobs too, but every mask has the same ones.
-    is_atlas = len(surveys) > 1 and len({frozenset(each.values) for each in surveys}) == 1
-    for mask, classes in zip(surveys, known, strict=True):
-        table = mask.table[~mask.table.index.isin(classes)]
-        count = f"{len(mask.table):,}{' or more' * (len(mask.table) > MOST_CLASSES + 1)}"
-        noise = (table["specks"] >= table["pixels"] / 4).sum()
-        if noise >= max(_SMEARED_VALUES, len(table) / 3):
-            raise InputError(
-                f"{mask.name} has {count} values or colors, many of them only in specks. JPEG "
-                "compression smears a mask like that, even if it is saved as PNG later, and so "
-                "do soft brushes and smooth resizing. Export it again from its source, as PNG or "
-                f"TIFF with hard edges. {_OVERRIDE}"
-            )
-        single = _are_single(table, mask.size).sum()
-        if not is_atlas and single >= max(_INSTANCES, 0.8 * len(table)):
-            raise InputError(
-                f"{mask.name} has {count} values, and nearly each is one small blob: they look "
-                f"like instance numbers, not classes. {_REMEDY} {_OVERRIDE}"
-            )
-
-
-@dataclass(frozen=True)
+@dataclass
 class Labels:
     """``masks`` of classes, the ``legend`` that a model keeps of them, and ``notes`` for the user.
 
     Beside the classes' ``colors`` and ``names``, a legend may say that the masks were read
-    ``by_color``, and hold the ``ignored_color`` and the polygons' ``field``.
-    ``surveys`` are those of the masks' stored values. The labels ``are_codes`` if their numbers
-    were taken for the model's, with no name or color to confirm that.
+    ``by_color``, and hold the ``ignored_color``, the polygons' ``field``, and what ``unannotated``
+    pixels are. The labels ``are_codes`` if their numbers were taken for the model's, with no name
+    or color to confirm that. Masks from files have ``statistics``, and masks from shapes have
+    ``drawings`` if the rest of the image is unlabeled.
     """
 
     masks: list[Raster]
     legend: dict[str, Any]
     notes: list[str] = field(default_factory=list)
-    surveys: list[Survey] = field(default_factory=list)
     are_codes: bool = False
-
-
-def hex_code(color: Sequence[int]) -> str:
-    return f"#{bytes(color).hex()}"
+    statistics: list[MaskStatistics] = field(default_factory=list)
+    drawings: list[Drawing] = field(default_factory=list)
 
 
 def read_classes(
@@ -189,8 +61,8 @@ def read_classes(
 ) -> Labels:
     """Read masks through the ``legend`` and ``classes`` of a model, and add what is new."""
     masks = [stored_values(file) for file in files]
-    surveys = [survey(mask) for mask in masks]
-    shown = [_colors(file, each.values) for file, each in zip(files, surveys, strict=True)]
+    statistics = [statistics_of(mask) for mask in masks]
+    shown = [_colors(file, each.values) for file, each in zip(files, statistics, strict=True)]
     known = {value: _packed(color) for value, color in legend.get("colors", {}).items()}
     ignored = _packed(legend["ignored_color"]) if "ignored_color" in legend else None
     by_color = legend.get("by_color") or _need_colors(files, shown, known)
@@ -200,34 +72,33 @@ def read_classes(
         tables, known = _by_value(files, shown, known, ignored)
 
     if not many_classes:
-        check_values(surveys, [[v for v in table if table[v] in classes] for table in tables])
-    for each in surveys:
+        check_values(statistics, [[v for v in table if table[v] in classes] for table in tables])
+    for each in statistics:
         check_class_count(len(each.values) - 1, each.name)
     # A model without a class 0 learned from labels in which 0 was unlabeled, or had no place.
     zeros = [table for table in tables if classes and 0 not in classes and 0 in table.values()]
     for table in zeros:
         del table[next(value for value in table if table[value] == 0)]
     values = {value for table in tables for value in table.values()}
-    dtype = np.result_type(*map(np.min_scalar_type, {0, *values}))
+    dtype = smallest_dtype({0, *values})
+    all_change = by_color or ignored is not None or zeros
     read: list[Raster] = [
-        recoded(mask, table, dtype)
-        if by_color or holds_colors(file) or ignored is not None or zeros
-        else mask
+        recoded(mask, table, dtype) if all_change or holds_colors(file) else mask
         for file, mask, table in zip(files, masks, tables, strict=True)
     ]
 
     result, notes = dict(legend), []
     if known:
         result["colors"] = {value: tuple(known[value].to_bytes(3)) for value in sorted(known)}
-        listed = (f"{value} is {hex_code(color)}" for value, color in result["colors"].items())
-        notes.append(f"The classes' colors: {', '.join(listed)}.")
+        pairs = (f"{value} is {hex_code(color)}" for value, color in result["colors"].items())
+        notes.append(f"The classes' colors: {', '.join(pairs)}.")
     if by_color:
         result["by_color"] = True
     if ignored is not None and not any(ignored in colors.values() for colors in shown):
         notes.append(f"No mask has the color #{ignored:06x}, so nothing was ignored.")
     if zeros:
         note("The model has no class 0, so the masks' pixels of 0 were taken as unlabeled.")
-    return Labels(read, result, notes, surveys, are_codes=not by_color)
+    return Labels(read, result, notes, not by_color, statistics)
 
 
 def _by_color(
@@ -264,7 +135,7 @@ def _by_color(
 def _by_value(
     files: Sequence[ImageFile], shown: Sequence[Table], known: Table, ignored: int | None
 ) -> tuple[list[Table], Table]:
-    """Do the same where gray values and palette indices are the classes."""
+    """Like `_by_color`, where gray values and palette indices are the classes."""
     tables = []
     for file, colors in zip(files, shown, strict=True):
         kept = {value: color for value, color in colors.items() if color != ignored}
@@ -302,8 +173,91 @@ def _need_colors(files: Sequence[ImageFile], shown: Sequence[Table], known: Tabl
     return len({color for _, color in entries}) < len(entries)
 
 
+def read_named_classes(
+    files: Sequence[ImageFile],
+    stated: Sequence[Mapping[int, str]],
+    legend: Mapping[str, Any],
+    classes: Sequence[int],
+    are_given: bool,
+    many_classes: bool,
+) -> Labels:
+    """Like `read_classes`, where names are ``stated`` for each mask's values.
+
+    Values get the numbers that their names have in the model, or in earlier masks. Those without a
+    name are unlabeled if the names ``are_given`` by the user, or if a mask's numbers had to change.
+    """
+    known = dict(legend.get("names", {}))
+    names, masks = dict(known), []
+    for mask, own in zip(files, stated, strict=True):
+        if are_given and holds_colors(mask):
+            raise InputError(f"--label names values, but {mask.name} holds colors. Omit it.")
+        if not own or holds_colors(mask) or (classes and not known and not are_given):
+            masks.append(mask)
+            continue
+        number = {str(value): value for value in classes}
+        number |= {name.casefold(): value for value, name in names.items()}
+        if classes and not any(name.casefold() in number for name in own.values()):
+            raise InputError(
+                f"{mask.name} has the classes {listed(own.values())}, and the model has none of "
+                f"them. {how_to_name_codes(classes, known)}"
+            )
+        table: dict[int, int] = {}
+        for value, name in own.items():
+            if name.casefold() not in number:
+                taken = {*names, *classes, *table.values()}
+                new = max(*taken, *own) + 1 if value in taken else value
+                number[name.casefold()], names[new] = new, name
+            table[value] = number[name.casefold()]
+        if are_given or any(value != new for value, new in table.items()):
+            dtype = smallest_dtype(table.values())
+            colors = {table[v]: color for v, color in (mask.palette or {}).items() if v in table}
+            mask = replace(recoded(stored_values(mask), table, dtype), palette=colors or None)
+        masks.append(replace(mask, palette=None) if classes and "colors" in legend else mask)
+
+    labels = read_classes(masks, legend, classes, many_classes=many_classes)
+    if labels.are_codes:  # Else the masks were read by color, and numbered anew.
+        found = {*classes}.union(*(each.values for each in labels.statistics))
+        if kept := {v: name for v, name in sorted(names.items()) if v in found and name != str(v)}:
+            labels.legend["names"] = kept
+    if all(stated) and (are_given or "names" in legend):
+        labels.are_codes = False
+    return labels
+
+
+def given_names(text: str, labels: Path) -> dict[int, str]:
+    """Read what ``--label`` says of masks: ``10=forest,20=water``."""
+    entries = [_ENTRY.fullmatch(entry) for entry in text.split(",")]
+    if not all(entries):
+        raise InputError(
+            f"--label picks a field of polygons, but {labels} has none. Omit it, or name the "
+            "masks' values, as in --label 1=forest,2=water."
+        )
+    return {int(entry[1]): entry[2] for entry in entries if entry}
+
+
+def stated_names(path: Path) -> dict[int, str]:
+    """Return the names that a mask gives its values, in its file or in GDAL's beside it."""
+    key = read_key(path)
+    if key.names:
+        return {value: str(value) for value in key.classes} | key.names
+    if not (beside := path.with_name(f"{path.name}.aux.xml")).is_file():
+        return {}
+    with decoding(beside, "GDAL's metadata"):
+        root = ElementTree.parse(beside)
+        names = dict(enumerate(each.text for each in root.iterfind(".//CategoryNames/Category")))
+        columns = [(c.findtext("Name", ""), c.findtext("Usage")) for c in root.iter("FieldDefn")]
+        values = [
+            i for i, c in enumerate(columns) if c[1] == _VALUE_USAGE or c[0].lower() == "value"
+        ]
+        texts = [i for i, c in enumerate(columns) if c[1] == _NAME_USAGE]
+        texts += [i for i, c in enumerate(columns) if _NAME_COLUMN.fullmatch(c[0])]
+        for row in root.iter("Row") if values and texts else ():
+            names[int(float(row[values[0]].text or ""))] = row[texts[0]].text
+    return {value: name.strip() for value, name in names.items() if name and name.strip()}
+
+
 def read_numbers(files: Sequence[ImageFile], legend: Mapping[str, Any]) -> Labels:
-    """Black and transparency are background. The ``legend`` may hold an ``ignored_color``."""
+    """Read masks in which each object has a number. Black and transparency are background."""
     return Labels([_numbers(file, legend.get("ignored_color")) for file in files], dict(legend))
 
 
@@ -328,5 +282,13 @@ def _showing(file: ImageFile, color: tuple[int, ...]) -> list[int]:
     if file.palette:
         return [value for value, shown in file.palette.items() if tuple(shown) == color]
     if holds_colors(file):
-        return [int.from_bytes(bytes(color))]
+        return [_packed(color)]
     return [color[0]] if len(set(color)) == 1 else []
+
+
+def hex_code(color: Sequence[int]) -> str:
+    return f"#{bytes(color).hex()}"
+
+
+def smallest_dtype(values: Iterable[int]) -> np.dtype[Any]:
+    return np.result_type(*map(np.min_scalar_type, values))

@@ -1,16 +1,15 @@
-"""Opens other tools' annotations, and finds the image that each was drawn on."""
+"""Opens other tools' annotations, finds the image of each, and puts the shapes on its planes."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
 
 from vicinal.errors import InputError, listed, note
-from vicinal.io.annotations.shapes import Annotations, Sheet, sizes_of
+from vicinal.io.annotations.shapes import AnnotatedImage, Annotations, Shape
 from vicinal.io.catalog import (
     FORMATS,
     IMAGE_SUFFIXES,
@@ -27,7 +26,7 @@ from vicinal.io.catalog import (
 from vicinal.io.decoding import decoding, how_to_export, safe
 from vicinal.io.images import arrays as hdf5
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.opening import frames_of, open_frames, squeezed
+from vicinal.io.images.opening import ImageReader, frames_of, squeezed
 from vicinal.io.inputs import (
     FileSelection,
     candidates_in_trees,
@@ -43,71 +42,26 @@ _ABOUT_ROIS = re.compile(r"(^|[-_. ])(roi[-_ ]?set|rois?)(?![a-z])[-_. ]?", re.I
 _IMAGE_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})( - .*)?$", re.IGNORECASE)
 # Bio-Formats numbers the series that have no name, from 1 or from 0.
 _NUMBERED = re.compile(r".*(?:#|\(series )(\d+)\)?|(?:ScanRegion|Image[:_]?)(\d+)", re.IGNORECASE)
+_TRIED_ROWS = 256  # at a time, in search of a pixel that a shape covers
 
 
-def _rows(path: Path) -> list[DrawingFormat]:
-    suffix = suffix_of(path)
-    return [row for row in FORMATS if isinstance(row, DrawingFormat) and suffix in row.suffixes]
+@dataclass
+class LabeledFrame:
+    """An ``image``, which is the time point ``time`` of ``count`` in the file at ``path``.
 
+    It has ``shapes``, the later on top, if its ``label_file`` is from a drawing tool.
+    """
 
-def tools_for(path: Path) -> str:
-    """Name the formats that a file of this name could have, if any."""
-    return " or ".join(row.name for row in _rows(path))
+    path: Path
+    image: ImageFile
+    time: int
+    count: int
+    label_file: Path
+    shapes: list[Shape] = field(default_factory=list)
 
-
-def read_annotations(path: Path, field: str | None = None) -> Annotations | None:
-    """Return None for a file that none of the tools wrote."""
-    load = cache(lambda loader: loader(path))
-    for row in _rows(path):
-        with decoding(path, tools_for(path)):
-            content = load(row.load)
-        with decoding(path, row.name):
-            if annotations := row.read(path, content, field):
-                return annotations
-    return None
-
-
-def open_annotated(
-    file: Annotations,
-    sheet: Sheet,
-    path: Path,
-    axes: str | None,
-    spacing: tuple[float, ...] | None,
-    as_stored: bool,
-) -> list[ImageFile]:
-    """Open a sheet's image at ``path``, with the axes that it has in its project, if any."""
-
-    def opened(letters: str | None) -> list[ImageFile]:
-        if sheet.dataset is None:
-            return open_frames(path, letters, spacing, as_stored=as_stored)
-        image = hdf5.describe_hdf5(file.path, as_mask=False, member=sheet.dataset)
-        return frames_of(replace(image, name=str(path)), letters, spacing)
-
-    if axes or not sheet.axes:
-        return opened(axes)
-    stated = ["".join(a for a, n in sheet.axes.items() if n != 1 or a in "YX"), "".join(sheet.axes)]
-    is_plain = sheet.dataset or suffix_of(path) in _PLAIN_ARRAYS
-    # ilastik puts channels last, wherever a picture's file has them.
-    for letters in stated if is_plain else [None, *stated]:
-        with suppress(InputError):
-            frames = [squeezed(frame) for frame in opened(letters)]
-            sizes = {"T": len(frames), "C": 1, **sizes_of(frames[0])}
-            if all(sheet.axes.get(letter, 1) in (0, sizes[letter]) for letter in "TZYX"):
-                return frames
-    shape = ", ".join(f"{letter} {length or '?'}" for letter, length in sheet.axes.items())
-    frames = opened(None)  # If it can't be opened at all, that is the message.
-    raise InputError(
-        f"{path} has {len(frames)} time point(s) of the shape {frames[0].shape}, but its strokes "
-        f"in {file.path} were painted on {shape}. Give the image as it was then."
-    )
-
-
-class Pair(NamedTuple):
-    """A ``sheet`` of a ``file``, and the ``image`` that it was drawn on."""
-
-    file: Annotations
-    sheet: Sheet
-    image: Path
+    @property
+    def depth(self) -> int:
+        return spatial_sizes(self.image).get("Z", 1)
 
 
 def is_project(path: Path) -> bool:
@@ -132,18 +86,18 @@ def find_annotations(
 ) -> list[Annotations]:
     """Read the file or the folder, unless it holds masks or a GIS layer."""
     if not is_folder(labels):
-        if not tools_for(labels):
+        if not _tools_for(labels):
             return []
         check_file(labels)
         found = read_annotations(labels, field)
         if found is None and suffix_of(labels) not in VECTOR_SUFFIXES:
             raise InputError(
-                f"{labels} doesn't hold {tools_for(labels)}. Export the annotations as that, or "
+                f"{labels} doesn't hold {_tools_for(labels)}. Export the annotations as that, or "
                 "as masks."
             )
         return [found] if found else []
     visible = entries_of(labels, selection=selection)
-    paths = [path for path in visible if tools_for(path) and not is_project(path)]
+    paths = [path for path in visible if _tools_for(path) and not is_project(path)]
     masks = [path for path in visible if is_image(path)]
     folder = source if is_folder(source) else on_disk(source).parent
     if paths and folder.exists() and folder.samefile(labels):
@@ -154,7 +108,7 @@ def find_annotations(
     read = [file for file in files.values() if file]
     others = [path for path in visible if suffix_of(path) in VECTOR_SUFFIXES or path in files]
     others = [path for path in others if not files.get(path)]
-    if not any(sheet.shapes for file in read for sheet in file.sheets) and others:
+    if not any(image.shapes for file in read for image in file.images) and others:
         return []
     if others:
         names = listed([path.name for path in others])
@@ -162,16 +116,38 @@ def find_annotations(
     return read
 
 
-def pair_sheets(
+def read_annotations(path: Path, field: str | None = None) -> Annotations | None:
+    """Return None for a file that none of the tools wrote."""
+    load = cache(lambda loader: loader(path))
+    for row in _rows(path):
+        with decoding(path, _tools_for(path)):
+            content = load(row.load)
+        with decoding(path, row.name):
+            if annotations := row.read(path, content, field):
+                return annotations
+    return None
+
+
+def _rows(path: Path) -> list[DrawingFormat]:
+    suffix = suffix_of(path)
+    return [row for row in FORMATS if isinstance(row, DrawingFormat) and suffix in row.suffixes]
+
+
+def _tools_for(path: Path) -> str:
+    """Name the formats that a file of this name could have, if any."""
+    return " or ".join(row.name for row in _rows(path))
+
+
+def pair_images(
     source: Path, labels: Path, files: Sequence[Annotations], selection: FileSelection
-) -> list[Pair]:
-    """Find each sheet's image in ``source``, and name what has no partner."""
+) -> list[tuple[Annotations, AnnotatedImage, Path]]:
+    """Find each annotated image in ``source``, and name what has no partner."""
     if is_project(labels):
         (project,) = files
         moved = None if source == labels else source
-        return [Pair(project, each, _linked(project, each, moved)) for each in project.sheets]
+        return [(project, each, _linked(project, each, moved)) for each in project.images]
     entries = entries_of(source, selection=selection) if is_folder(source) else []
-    beside = [path for path in entries if tools_for(path)]
+    beside = [path for path in entries if _tools_for(path)]
     images = list_images(
         source, [labels, *beside, *(file.path for file in files)], selection=selection
     )
@@ -182,30 +158,30 @@ def pair_sheets(
     own_names = [_as_image(f.path) for f in files if not f.lists_images and f.path not in by_series]
     found_names = candidates_in_trees(images, source, own_names, labels)
     by_name = {name: image for image, names in found_names.items() for name in names}
-    pairs, missing = [], []
+    matches, missing = defaultdict(list), []
     for file in files:
-        for sheet in file.sheets:
-            named = None if file.lists_images else by_name.get(_as_image(file.path))
-            named = by_series.get(file.path, named)
-            # Files are renamed more often than what they state is, so the very same stem wins.
-            is_exact = named is not None and stem_of(named) == stem_of(file.path)
-            found = named if is_exact else _stated(file, sheet.image, by_stem) or named
+        named = None if file.lists_images else by_name.get(_as_image(file.path))
+        named = by_series.get(file.path, named)
+        # Files are renamed more often than what they state is, so the very same stem wins.
+        is_exact = named is not None and stem_of(named) == stem_of(file.path)
+        for annotated in file.images:
+            found = named if is_exact else _stated(file, annotated.name, by_stem) or named
             if found is None and _is_meant_for(images, file, labels):
                 found = images[0]
             if found is None:
-                missing.append(sheet.image if file.lists_images else file.path.name)
+                missing.append(annotated.name if file.lists_images else file.path.name)
             else:
-                pairs.append(Pair(file, sheet, found))
-    if not pairs:
+                matches[file, found].append(annotated)
+    if not matches:
         raise InputError(
             f"No annotation in {labels} belongs to an image in {source}: {listed(missing)}. Give "
             "the images that were annotated, and name each file of annotations after its image."
         )
     if missing:
         note(f"Skipped annotations whose image isn't in {source}: {listed(missing)}.")
-    if bare := sorted(set(images).difference(pair.image for pair in pairs)):
+    if bare := sorted(set(images).difference(path for _, path in matches)):
         note(f"Skipped images without annotations: {listed([path.name for path in bare])}.")
-    return _without_namesakes(pairs)
+    return [(file, _closest(file, own, path), path) for (file, path), own in matches.items()]
 
 
 def _as_image(path: Path) -> Path:
@@ -264,7 +240,8 @@ def _member(collection: Path, series: str) -> Path | None:
 
 
 def _stated(file: Annotations, name: str, by_stem: dict[str, list[Path]]) -> Path | None:
-    stated = Path(PureWindowsPath(name).as_posix())
+    """Return the image that best fits the ``name`` that a file states."""
+    stated = _portable(name)
     found = by_stem.get(stem_of(stated), []) if name else []
     fits = [(_shared_end(image, stated), image.parent == file.path.parent) for image in found]
     best = [image for image, fit in zip(found, fits, strict=True) if fit == max(fits)]
@@ -276,14 +253,19 @@ def _stated(file: Annotations, name: str, by_stem: dict[str, list[Path]]) -> Pat
     return best[0] if best else None
 
 
+def _portable(name: str) -> Path:
+    return Path(PureWindowsPath(name).as_posix())
+
+
 def _shared_end(image: Path, stated: Path) -> int:
+    """Count the parts in which the two paths end alike."""
     ours, theirs = image.absolute().parts, stated.parts
     return sum(ours[-count:] == theirs[-count:] for count in range(1, len(theirs) + 1))
 
 
 def _is_meant_for(images: Sequence[Path], file: Annotations, labels: Path) -> bool:
     """A lone image takes a file that was given by itself, or ROIs that name no other image."""
-    if len(images) > 1 or len(file.sheets) > 1:
+    if len(images) > 1 or len(file.images) > 1:
         return False
     if file.path == labels:
         return True
@@ -292,36 +274,30 @@ def _is_meant_for(images: Sequence[Path], file: Annotations, labels: Path) -> bo
     return not stem or (suffix_of(file.path) == ".roi" and stem not in others)
 
 
-def _without_namesakes(pairs: list[Pair]) -> list[Pair]:
-    """Where a file lists images of one name in several folders, keep the one that was given."""
-    rivals = defaultdict(list)
-    for pair in pairs:
-        rivals[pair.file, pair.image].append(pair)
-    kept = []
-    for (file, image), own in rivals.items():
-        paths = [Path(PureWindowsPath(pair.sheet.image).as_posix()) for pair in own]
-        fits = [_shared_end(image, path) for path in paths]
-        if fits.count(max(fits)) > 1:
-            raise InputError(
-                f"{file.path} lists several images that could be {image}: {listed(paths)}. "
-                "Keep the images in folders of those names."
-            )
-        kept.append(own[fits.index(max(fits))])
-        if others := [path for path, fit in zip(paths, fits, strict=True) if fit < max(fits)]:
-            note(f"Skipped annotations of other images named {image.name}: {listed(others)}.")
-    return kept
-
-
-def _linked(project: Annotations, sheet: Sheet, moved: Path | None) -> Path:
-    """Return where a project's image is: where it says, or ``moved`` to that folder or file."""
-    if sheet.dataset is not None:
-        return project.path / f"{project.sheets.index(sheet) + 1} {safe(sheet.image)}"
-    if re.search(r"\*|://|\.\w{2,5}[:;]", sheet.image):
+def _closest(file: Annotations, namesakes: list[AnnotatedImage], image: Path) -> AnnotatedImage:
+    """Where a file lists images of one name in several folders, pick the one that was given."""
+    paths = [_portable(each.name) for each in namesakes]
+    fits = [_shared_end(image, path) for path in paths]
+    if fits.count(max(fits)) > 1:
         raise InputError(
-            f"{project.path} takes an image from a sequence of files or a server: {sheet.image}. "
+            f"{file.path} lists several images that could be {image}: {listed(paths)}. "
+            "Keep the images in folders of those names."
+        )
+    if others := [path for path, fit in zip(paths, fits, strict=True) if fit < max(fits)]:
+        note(f"Skipped annotations of other images named {image.name}: {listed(others)}.")
+    return namesakes[fits.index(max(fits))]
+
+
+def _linked(project: Annotations, image: AnnotatedImage, moved: Path | None) -> Path:
+    """Return where a project's image is: where it says, or ``moved`` to that folder or file."""
+    if image.dataset is not None:
+        return project.path / f"{project.images.index(image) + 1} {safe(image.name)}"
+    if re.search(r"\*|://|\.\w{2,5}[:;]", image.name):
+        raise InputError(
+            f"{project.path} takes an image from a sequence of files or a server: {image.name}. "
             "In ilastik's Input Data, set its storage to be copied into the project file."
         )
-    stated = Path(PureWindowsPath(sheet.image).as_posix())
+    stated = _portable(image.name)
     # A dataset's path may follow the file's.
     parts = stated.parts
     last = next((i for i, part in enumerate(parts) if suffix_of(Path(part))), len(parts) - 1)
@@ -331,13 +307,136 @@ def _linked(project: Annotations, sheet: Sheet, moved: Path | None) -> Path:
         check_file(moved)
         places = [moved.joinpath(*parts[start:]) for start in range(bool(stated.anchor), last + 1)]
     else:
-        is_meant = len(project.sheets) == 1 or moved.name == parts[last]
+        is_meant = len(project.images) == 1 or moved.name == parts[last]
         is_alike = suffix_of(moved) == suffix_of(Path(parts[last]))
-        places = [moved.joinpath(*parts[last + 1 :] * is_alike)] * is_meant
+        place = moved.joinpath(*parts[last + 1 :]) if is_alike else moved
+        places = [place] if is_meant else []
     for place in places:
         if on_disk(place).exists():
             return place
     raise InputError(
-        f"{project.path} has strokes on {sheet.image}, which isn't "
+        f"{project.path} has strokes on {image.name}, which isn't "
         f"{f'in {moved}' if moved else 'there'}. Give its images' folder with --images."
     )
+
+
+def annotated_frames(
+    pairs: Sequence[tuple[Annotations, AnnotatedImage, Path]], reader: ImageReader
+) -> list[LabeledFrame]:
+    """Open the annotated images, and give each time point the shapes of all files about it."""
+    for file in dict.fromkeys(file for file, _, _ in pairs):
+        if file.left_out:
+            note(f"In {file.path}, left out {listed(file.left_out)}.")
+    frames: dict[tuple[Path, int], LabeledFrame] = {}
+    for file, annotated, path in pairs:
+        images = _open_image(file, annotated, path, reader)
+        placed, outside = _by_time(file, annotated, images)
+        if outside:
+            note(f"In {file.path}, these lie outside {path}: {listed(outside)}.")
+        for time, (image, shapes) in enumerate(zip(images, placed, strict=True)):
+            # An image without shapes shows nothing, but a time point without is just not done.
+            if shapes or (len(images) == 1 and not outside):
+                new = LabeledFrame(path, image, time, len(images), file.path)
+                frames.setdefault((path, time), new).shapes.extend(shapes)
+    if not any(frame.shapes for frame in frames.values()):
+        file, _, path = pairs[0]
+        raise InputError(
+            f"No shape of {file.path} lies on {path}. Check that it was drawn on that image, at "
+            "that size."
+        )
+    return list(frames.values())
+
+
+def _open_image(
+    file: Annotations, annotated: AnnotatedImage, path: Path, reader: ImageReader
+) -> list[ImageFile]:
+    """Open the image at ``path``, with the axes that it has in its project, if any."""
+
+    def opened(letters: str | None) -> list[ImageFile]:
+        if annotated.dataset is None:
+            return replace(reader, axes=letters).frames(path)
+        image = hdf5.describe_hdf5(file.path, as_mask=False, member=annotated.dataset)
+        return frames_of(replace(image, name=str(path)), letters, reader.spacing)
+
+    axes = annotated.axes
+    if reader.axes or not axes:
+        return opened(reader.axes)
+    stated = ["".join(a for a, n in axes.items() if n != 1 or a in "YX"), "".join(axes)]
+    is_plain = annotated.dataset or suffix_of(path) in _PLAIN_ARRAYS
+    # ilastik puts channels last, wherever a picture's file has them.
+    for letters in stated if is_plain else [None, *stated]:
+        with suppress(InputError):
+            frames = [squeezed(frame) for frame in opened(letters)]
+            sizes = {"T": len(frames), "Z": 1, **spatial_sizes(frames[0])}
+            if all(axes.get(letter, 1) in (0, sizes[letter]) for letter in "TZYX"):
+                return frames
+    shape = ", ".join(f"{letter} {length or '?'}" for letter, length in axes.items())
+    frames = opened(None)  # If it can't be opened at all, that is the message.
+    raise InputError(
+        f"{path} has {len(frames)} time point(s) of the shape {frames[0].shape}, but its strokes "
+        f"in {file.path} were painted on {shape}. Give the image as it was then."
+    )
+
+
+def _by_time(
+    file: Annotations, annotated: AnnotatedImage, frames: list[ImageFile]
+) -> tuple[list[list[Shape]], list[str]]:
+    """Return each time point's shapes, and the titles of those that cover none of the pixels."""
+    image, sizes = frames[0], spatial_sizes(frames[0])
+    depth, height, width = sizes.get("Z", 1), sizes["Y"], sizes["X"]
+    if image.unturned and not file.upright:
+        raise InputError(
+            f"{image.name} is turned by an orientation tag, which the tool that made {file.path} "
+            "may not have followed. Save the image from that tool as a TIFF, and give that."
+        )
+    if (drawn_on := annotated.size) and drawn_on != (height, width):
+        raise InputError(
+            f"{file.path} was drawn on an image of {drawn_on[1]} × {drawn_on[0]} pixels, but "
+            f"{image.name} has {width} × {height}. Give the image as it was annotated."
+        )
+    placed: list[list[Shape]] = [[] for _ in frames]
+    outside = []
+    for shape in annotated.shapes:
+        z, t = _plane(shape, depth, len(frames))
+        if z is None or t is None:
+            raise InputError(
+                f"{file.path}: {shape.title} names no {'slice' if z is None else 'time point'}, "
+                f"but {image.name} has several. Give the plane that it was drawn on as the image; "
+                "or, in Fiji's ROI Manager, set its position under Properties."
+            )
+        if 0 <= z < depth and 0 <= t < len(frames) and _covers_any(shape, height, width):
+            placed[t].append(replace(shape, z=z))
+        else:
+            outside.append(shape.title)
+    return placed, outside
+
+
+def _plane(shape: Shape, depth: int, duration: int) -> tuple[int | None, int | None]:
+    """Return the shape's slice and time point, or None for one that it fails to state."""
+    z, t = shape.z, shape.t
+    if z is None and t is None and shape.page is not None and depth * duration > 1:
+        t, z = divmod(shape.page, depth)
+    elif depth == 1 < duration and z and not t:  # Tools may call a plain stack either.
+        z, t = 0, z
+    elif duration == 1 < depth and t and not z:
+        z, t = t, 0
+    return (z or 0) if depth == 1 else z, (t or 0) if duration == 1 else t
+
+
+def _covers_any(shape: Shape, height: int, width: int) -> bool:
+    top, left, bottom, right = shape.box
+    columns, bottom = slice(max(left, 0), min(right, width)), min(bottom, height)
+    return columns.start < columns.stop and any(
+        shape.covers(slice(row, min(row + _TRIED_ROWS, bottom)), columns).any()
+        for row in range(max(top, 0), bottom, _TRIED_ROWS)
+    )
+
+
+def spatial_sizes(image: ImageFile) -> dict[str, int]:
+    """Return the length of each spatial axis, in the image's order."""
+    if image.axes is None and len(image.shape) != 2:
+        raise InputError(
+            f"{image.name} has the shape {image.shape} and doesn't name its axes, so annotations "
+            "can't be placed on it. Name them with --axes."
+        )
+    return {a: n for a, n in zip(image.axes or "YX", image.shape, strict=True) if a != "C"}

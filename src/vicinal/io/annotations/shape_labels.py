@@ -1,72 +1,46 @@
-"""Other tools' shapes as masks: of classes, or of numbered objects."""
+"""Turns drawn shapes and map polygons into masks of classes, or of numbered objects."""
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress, count
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, listed, note
-from vicinal.io.annotations.class_names import one_spelling
-from vicinal.io.annotations.masks import Labels
-from vicinal.io.annotations.shapes import Annotations, Canvas, Shape, sizes_of
-from vicinal.io.annotations.vectors import Placed, place
-from vicinal.io.catalog import AnnotationFormat, format_of
-from vicinal.io.images.image_file import ImageFile
+from vicinal.io.annotations.masks import Labels, smallest_dtype
+from vicinal.io.annotations.opening import LabeledFrame, spatial_sizes
+from vicinal.io.annotations.shapes import Annotations, Drawing, Shape, stacked
+from vicinal.io.annotations.vectors import place, read_polygons
 from vicinal.io.images.results import distinct_colors
-from vicinal.lattice.raster import Raster
 
-NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
-BACKGROUND, UNLABELED = "background", "unlabeled"
-_BACKGROUND_NAME = re.compile(r"_*background_*|bg|ignore\*|0", re.IGNORECASE)
+_NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
+_BACKGROUND, _UNLABELED = "background", "unlabeled"
+_is_background = re.compile(r"_*background_*|bg|ignore\*|0", re.IGNORECASE).fullmatch
 _ERASER = "_background_"  # with which LabelMe's users cut holes
 _UNNAMED = "object"
-_MANY, _MANY_NUMBERED = 16, 8
+_MANY, _MANY_NUMBERED = 16, 8  # labels that nearly all differ, and so are names of objects
 _GIANT = 25  # times the box of a typical object
-
-
-@dataclass(frozen=True, eq=False)
-class Drawing:
-    """An image's polygons, with the ``classes`` and ``groups`` of all that their file has."""
-
-    name: str
-    placed: Placed | Canvas
-    classes: NDArray
-    groups: NDArray
-
-    @property
-    def own_groups(self) -> NDArray:
-        return self.groups[self.placed.rows]
-
-    def mask(self, only: NDArray | None = None) -> Raster:
-        """Draw the classes, of all polygons or ``only`` of those groups."""
-        hidden = False if only is None else ~np.isin(self.groups, only)
-        return self.placed.drawn(self.name, np.ma.array(self.classes, mask=hidden))
-
-    def group_array(self) -> Raster:
-        return self.placed.drawn(self.name, self.groups)
+_LONGEST_CODE = 3  # letters. In such a name, as in a map's unit Qa, case may matter.
 
 
 def draw_polygons(
-    images: Sequence[ImageFile],
-    paths: Sequence[Path],
+    frames: Sequence[LabeledFrame],
     field: str | None,
     legend: Mapping[str, Any],
     classes: Sequence[int],
-) -> tuple[Labels, list[Drawing]]:
-    """Draw each image's file of polygons, through the ``legend`` and ``classes`` of a model."""
-    rows = {path: format_of(path, AnnotationFormat) for path in paths}
-    files = {path: row.read(path, field, legend.get("field")) for path, row in rows.items() if row}
-    first = files[paths[0]]
-    spelled = one_spelling([label for file in files.values() for label in file.labels], legend)
+) -> tuple[list[LabeledFrame], Labels]:
+    """Draw GIS layers through a model's ``legend`` and ``classes``, on the frames they overlap."""
+    paths = dict.fromkeys(frame.label_file for frame in frames)
+    files = {path: read_polygons(path, field, legend.get("field")) for path in paths}
+    first = files[frames[0].label_file]
+    spelled = _one_spelling([label for file in files.values() for label in file.labels], legend)
     texts = {*spelled.values()}
     names = dict(legend.get("names", {}))
-    if are_codes := all(map(NUMBER.fullmatch, texts)) and not texts & {*names.values()}:
+    if are_codes := all(map(_NUMBER.fullmatch, texts)) and not texts & {*names.values()}:
         number = {text: int(text) for text in texts}
     elif classes and not names:
         raise InputError(
@@ -77,257 +51,198 @@ def draw_polygons(
         new = sorted(texts - {*names.values()})
         names |= dict(zip(count(max([0, *names, *classes]) + 1), new))
         number = {name: value for value, name in names.items()}
-    dtype = np.result_type(*map(np.min_scalar_type, number.values()))
+    dtype = smallest_dtype(number.values())
 
-    columns, start = {}, 0
-    notes = []
+    values, first_group, total, notes = {}, {}, 0, []
     for path, file in files.items():
-        values = np.array([number[spelled[label]] for label in file.labels], dtype)
-        columns[path] = values, np.arange(start, start + len(values), dtype=np.int32)
-        start += len(values)
+        values[path] = np.array([number[spelled[label]] for label in file.labels], dtype)
+        first_group[path], total = total, total + len(file.labels)
         if file.n_skipped:
             notes.append(f"{path}: left out {file.n_skipped} feature(s) with no class or no shape.")
-    drawings = [
-        Drawing(str(path), place(files[path], image), *columns[path])
-        for image, path in zip(images, paths, strict=True)
-    ]
-    reached = {group for drawing in drawings for group in drawing.own_groups.tolist()}
-    if not reached:
+    kept, drawings = [], []
+    for frame in frames:
+        path = frame.label_file
+        drawing = place(files[path], frame.image, values[path], first_group[path])
+        if len(drawing.groups):
+            kept.append(frame)
+            drawings.append(drawing)
+    if not kept:
+        others = " or the other images" if len(frames) > 1 else ""
         raise InputError(
-            f"No polygon of {first.path} overlaps {images[0].name}"
-            f"{' or the other images' * (len(images) > 1)}. Check that they show the same place, "
-            f"and that the polygons' coordinates really are in {first.shapes.crs.name}."
+            f"No polygon of {first.path} overlaps {frames[0].image.name}{others}. Check that they "
+            "show the same place, and that the polygons' coordinates really are in "
+            f"{first.shapes.crs.name}."
         )
-    if len(reached) < start:
-        notes.append(f"{start - len(reached)} of {start} polygons lie outside the images.")
-    result = {**legend, "field": first.field}
-    if names:
-        result["names"] = names
+    if outside := total - len({group for each in drawings for group in each.groups.tolist()}):
+        notes.append(f"{outside} of {total} polygons lie outside the images.")
+    if len(kept) < len(frames):
+        notes.append(f"Left out {len(frames) - len(kept)} image(s) that no polygon overlaps.")
+    legend = {**legend, "field": first.field} | ({"names": names} if names else {})
     masks = [drawing.mask() for drawing in drawings]
-    return Labels(masks, result, notes, are_codes=are_codes), drawings
+    return kept, Labels(masks, legend, notes, are_codes, drawings=drawings)
 
 
 def deal_polygons(drawings: Sequence[Drawing], n_sets: int | None) -> list[NDArray]:
     """Deal the polygons' groups, class by class, into sets; by default into one set each."""
-    class_of = {
-        group: value
-        for each in drawings
-        for group, value in zip(each.own_groups, each.classes[each.placed.rows], strict=True)
-    }
+    class_of: dict[int, Any] = {}
+    for drawing in drawings:
+        class_of.update(zip(drawing.groups, drawing.classes, strict=True))
     order = np.array(sorted(class_of, key=lambda group: (class_of[group], group)))
     n_sets = min(n_sets or len(order), len(order))
     return [order[start::n_sets] for start in range(n_sets)]
 
 
-class Page(NamedTuple):
-    """The ``shapes`` on one time point of an ``image``, from the file that has this ``name``."""
-
-    name: str
-    image: ImageFile
-    shapes: list[Shape]
-
-
-def _is_background(label: str) -> bool:
-    return bool(_BACKGROUND_NAME.fullmatch(label))
-
-
-def _without(pages: Sequence[Page], unfit: set[int], what: str) -> list[Page]:
-    """Leave out the shapes with these ids, and say so."""
-    titles = [f"{s.title} in {p.name}" for p in pages for s in p.shapes if id(s) in unfit]
-    if titles:
-        note(f"Left out {what}: {listed(titles)}.")
-    return [p._replace(shapes=[s for s in p.shapes if id(s) not in unfit]) for p in pages]
-
-
-def _unlabeled(pages: Sequence[Page], unfit: set[int], what: str) -> list[Page]:
-    """Like `_without`, but what only these shapes cover doesn't become background."""
-    ignored = [[replace(s, role="ignored") for s in p.shapes if id(s) in unfit] for p in pages]
-    return [
-        page._replace(shapes=sorted(own + page.shapes, key=lambda shape: not shape.is_bound))
-        for page, own in zip(_without(pages, unfit, what), ignored, strict=True)
-    ]
-
-
-def _giants(page: Page) -> set[int]:
-    """Beside regions that hold objects, find those in which none were looked for."""
-    areas = [shape for shape in page.shapes if shape.role == "area"]
-    if not areas or not any(shape.is_bound for shape in page.shapes):
-        return set()
-    boxes = np.array([shape.figure.box for shape in areas])
-    sizes = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    is_giant = sizes > _GIANT * np.median(sizes)
-    return {id(s) for s in compress(areas, is_giant) if not _is_background(s.label)}
-
-
-def _bounds(pages: Sequence[Page]) -> set[int]:
-    return {id(shape) for page in pages for shape in page.shapes if shape.is_bound}
-
-
-def _said(rest: str, pages: Sequence[Page]) -> str:
-    if _bounds(pages):
-        return (
-            "Unannotated pixels were taken as background inside the regions around objects, and as "
-            "unlabeled outside. For background there too, give --unannotated background."
-        )
-    other = UNLABELED if rest == BACKGROUND else BACKGROUND
-    has_slices = rest == BACKGROUND and sizes_of(pages[0].image)["Z"] > 1
-    where = ", except in slices without any shape" * has_slices
-    return (
-        f"Unannotated pixels were taken as {rest}{where}. For {other}, give --unannotated {other}."
-    )
-
-
 def draw_objects(
-    pages: Sequence[Page], legend: Mapping[str, Any], unannotated: str | None
+    frames: Sequence[LabeledFrame], legend: Mapping[str, Any], unannotated: str | None
 ) -> Labels:
-    """Number each page's objects. Crowds are unlabeled, and a class named so is background."""
-    rest = unannotated or legend.get("unannotated", BACKGROUND)
-    shapes = [s for page in pages for s in page.shapes if not _is_background(s.label)]
+    """Number each frame's objects. Crowds are unlabeled, and a class named background is that."""
+    rest = unannotated or legend.get("unannotated", _BACKGROUND)
+    shapes = [shape for shape in _shapes(frames) if not _is_background(shape.label)]
     if not any(shape.role == "area" for shape in shapes):
         raise InputError(
-            f"{pages[0].name} outlines no objects. Draw an area around each; or, for strokes, "
-            "use fit pixels, and then measure --split."
+            f"{frames[0].label_file} outlines no objects. Draw an area around each; or, for "
+            "strokes, use fit pixels, and then measure --split."
         )
-    pages = _without(pages, {id(s) for s in shapes if s.role == "stroke"}, "lines and points")
-    pages = [  # Objects have no classes, so no region has.
-        p._replace(shapes=[replace(s, label="") if s.role == "region" else s for s in p.shapes])
-        for p in pages
-    ]
-    pages = _unlabeled(pages, set().union(*map(_giants, pages)), "regions without objects")
-    if unannotated == BACKGROUND:
-        pages = _without(pages, _bounds(pages), "regions around objects")
-    if rest == UNLABELED and not any(
-        s.is_bound or _is_background(s.label) for p in pages for s in p.shapes
-    ):
+    _remove(frames, {shape for shape in shapes if shape.role == "stroke"}, "lines and points")
+    for shape in _shapes(frames):
+        if shape.role == "region":
+            shape.label = ""  # Objects have no classes, so no region has one.
+    _ignore(frames, _empty_regions(frames), "regions without objects")
+    if unannotated == _BACKGROUND:
+        _remove(frames, _bare_regions(frames), "regions around objects")
+    has_background = any(s.is_bare_region or _is_background(s.label) for s in _shapes(frames))
+    if rest == _UNLABELED and not has_background:
         raise InputError(
-            f"With --unannotated unlabeled, {pages[0].name} shows no background. Draw some in a "
-            "class named background, or give --unannotated background."
+            f"With --unannotated unlabeled, {frames[0].label_file} shows no background. Draw some "
+            "in a class named background, or give --unannotated background."
         )
-    masks = []
-    for page in pages:
-        is_volume = sizes_of(page.image)["Z"] > 1
-        numbers: dict[Hashable, int] = {}
-        values = np.ma.zeros(len(page.shapes), np.min_scalar_type(len(page.shapes) + 256))
-        for row, shape in enumerate(page.shapes):
-            if shape.role in ("crowd", "ignored"):
-                values[row] = np.ma.masked
-            elif not shape.is_bound and not _is_background(shape.label):
-                key = (is_volume and shape.name) or (shape.part_of, row * (shape.part_of is None))
-                values[row] = numbers.setdefault(key, len(numbers) + 1)
-        canvas = Canvas(page.image, page.shapes, np.arange(len(values)))
-        masks.append(canvas.drawn(page.name, values, 0 if rest == BACKGROUND else None))
-    notes = [_said(rest, pages)]
-    if sizes_of(pages[0].image)["Z"] > 1:
+    background = 0 if rest == _BACKGROUND else None
+    masks = [_drawing(frame, _object_numbers(frame)).mask(None, background) for frame in frames]
+    notes = [_note_on_unannotated(rest, frames)]
+    if frames[0].depth > 1:
         notes.append("Shapes on different slices are one object only if they have the same name.")
     return Labels(masks, {**legend, "unannotated": rest}, notes)
 
 
+def _object_numbers(frame: LabeledFrame) -> NDArray:
+    numbers: dict[Hashable, int] = {}
+    values = np.ma.zeros(len(frame.shapes), np.min_scalar_type(len(frame.shapes) + 256))
+    is_volume = frame.depth > 1
+    for index, shape in enumerate(frame.shapes):
+        if shape.role in ("crowd", "ignored"):
+            values[index] = np.ma.masked
+        elif not shape.is_bare_region and not _is_background(shape.label):
+            key = shape.name if is_volume and shape.name else shape.part_of or shape
+            values[index] = numbers.setdefault(key, len(numbers) + 1)
+    return values
+
+
 def draw_classes(
-    pages: Sequence[Page],
+    frames: Sequence[LabeledFrame],
     files: Sequence[Annotations],
     legend: Mapping[str, Any],
     classes: Sequence[int],
     unannotated: str | None,
     many_classes: bool,
-) -> tuple[Labels, list[Drawing]]:
-    """Draw the pages through a model's ``legend`` and ``classes``, and add what is new.
-
-    There are drawings, for folds to hold out, only where the rest is unlabeled.
-    """
-    pages = _classified(pages, legend, classes)
-    shapes = _teaching(pages)
-    uses = Counter(shape.label for shape in shapes)
-    if not uses:
-        raise InputError(f"{pages[0].name} has no shape with a class. Draw some.")
-    if not (many_classes or classes) and _name_objects(pages):
+) -> Labels:
+    """Draw the frames' shapes through a model's ``legend`` and ``classes``, and add what is new."""
+    _settle_labels(frames, legend, classes)
+    shapes, source = _examples(frames), frames[0].label_file
+    used = list(dict.fromkeys(shape.label for shape in shapes))
+    if not used:
+        raise InputError(f"{source} has no shape with a class. Draw some.")
+    if not (many_classes or classes) and _labels_name_objects(frames):
         raise InputError(
-            f"{pages[0].name}: nearly every shape has a class of its own, such as "
-            f"{listed([*uses][:3])}. For numbered objects, use fit objects. Else pick another "
-            "field with --label (for Fiji, group), or give --many-classes."
+            f"{source}: nearly every shape has a class of its own, such as {listed(used[:3])}. For "
+            "numbered objects, use fit objects. Else pick another field with --label (for Fiji, "
+            "group), or give --many-classes."
         )
-    rest = unannotated or legend.get("unannotated") or _custom(files, shapes, classes)
-    if rest == UNLABELED or unannotated:
-        pages = _without(pages, _bounds(pages), "regions around objects")
-    labels = {*uses} | ({BACKGROUND} if rest == BACKGROUND else set())
-    number, names = _numbered(labels, files, legend, classes, rest)
-    background = number[BACKGROUND] if rest == BACKGROUND else None
+    rest = unannotated or legend.get("unannotated") or _likely_unannotated(files, shapes, classes)
+    if rest == _UNLABELED or unannotated:
+        _remove(frames, _bare_regions(frames), "regions around objects")
+    labels = {*used, _BACKGROUND} if rest == _BACKGROUND else {*used}
+    number, names = _class_numbers(labels, files, legend, classes, rest)
+    background = number[_BACKGROUND] if rest == _BACKGROUND else None
     if len({*number.values()}) < 2 and not classes:
         raise InputError(
-            f"{pages[0].name} has only the class {listed(uses)}. Draw another, such as "
-            "background; or, if all the rest is that, give --unannotated background."
+            f"{source} has only the class {listed(used)}. Draw another, such as background; or, if "
+            "all the rest is that, give --unannotated background."
         )
-    dtype = np.result_type(*map(np.min_scalar_type, number.values()))
-    masks, drawings, start = [], [], 0
-    for page in pages:
-        values = np.ma.array(
-            [number.get(shape.label or BACKGROUND, 0) for shape in page.shapes],
-            dtype,
-            mask=[shape.role == "ignored" for shape in page.shapes],
-        )
-        canvas = Canvas(page.image, page.shapes, np.arange(len(values)))
-        masks.append(canvas.drawn(page.name, values, background))
-        groups = np.arange(start, start := start + len(values), dtype=np.int32)
-        drawings.append(Drawing(page.name, canvas, values, groups))
-    result = {**legend, "unannotated": rest}
-    if names:
-        result["names"] = names
+
+    drawings, total, dtype = [], 0, smallest_dtype(number.values())
+    for frame in frames:
+        values = [number.get(shape.label or _BACKGROUND, 0) for shape in frame.shapes]
+        is_ignored = [shape.role == "ignored" for shape in frame.shapes]
+        drawings.append(_drawing(frame, np.ma.array(values, dtype, mask=is_ignored), total))
+        total += len(values)
+    masks = [drawing.mask(None, background) for drawing in drawings]
+    legend = {**legend, "unannotated": rest} | ({"names": names} if names else {})
     if not classes:
-        result["colors"] = _colors(number, files, background)
-    are_codes = all(map(NUMBER.fullmatch, uses)) and not {*uses} & {*names.values()}
-    read = Labels(masks, result, [_said(rest, pages)], are_codes=are_codes)
-    return read, drawings * (background is None)
+        legend["colors"] = _class_colors(number, files, background)
+    are_codes = all(map(_NUMBER.fullmatch, used)) and not {*used} & {*names.values()}
+    notes = [_note_on_unannotated(rest, frames)]
+    return Labels(masks, legend, notes, are_codes, drawings=drawings if background is None else [])
 
 
-def _teaching(pages: Sequence[Page]) -> list[Shape]:
-    return [s for page in pages for s in page.shapes if s.role != "ignored" and not s.is_bound]
+def _settle_labels(
+    frames: Sequence[LabeledFrame], legend: Mapping[str, Any], classes: Sequence[int]
+) -> None:
+    """Ignore shapes without a class, unless none has one: then they are a class together."""
+    shapes = _examples(frames)
+    unnamed = {shape for shape in shapes if not shape.label}
+    if any(shape.label and not _is_background(shape.label) for shape in shapes):
+        _ignore(frames, unnamed, "shapes without a class")
+        renamed = _one_spelling([shape.label for shape in shapes], legend)
+    else:
+        _ignore(frames, unnamed & _empty_regions(frames), "regions without objects")
+        titles = [legend.get("names", {}).get(value, str(value)) for value in classes]
+        known = [title for title in titles if not _is_background(title)]
+        renamed = {"": known[0] if len(known) == 1 else _UNNAMED}
+    for shape in shapes:
+        shape.label = renamed.get(shape.label, shape.label)
 
 
-def _name_objects(pages: Sequence[Page]) -> bool:
+def _one_spelling(labels: Iterable[str], legend: Mapping[str, Any]) -> dict[str, str]:
+    """Spell labels that differ only in case as the model does, or else as most of them are."""
+    uses, known = Counter(labels), list(legend.get("names", {}).values())
+    usual: dict[str, str] = {}
+    for name in [*known, *sorted(uses, key=lambda label: (-uses[label], label))]:
+        usual.setdefault(_plain(name), name)
+    spelled = {label: label if label in known else usual[_plain(label)] for label in uses}
+    if changed := [f"{old!r} as {new!r}" for old, new in spelled.items() if old != new]:
+        note(f"Read the class {listed(changed)}.")
+    return spelled
+
+
+def _plain(name: str) -> str:
+    name = normalize("NFKC", name)
+    return name.casefold().rstrip(".") if len(name) > _LONGEST_CODE else name
+
+
+def _labels_name_objects(frames: Sequence[LabeledFrame]) -> bool:
     """Tell whether each shape has a label of its own, or each of an image its own number."""
-    shapes = _teaching(pages)
+    shapes = _examples(frames)
     labels = {shape.label for shape in shapes}
     if len(labels) >= _MANY and len(labels) > 0.9 * len(shapes):
         return True
     numbered = [s for s in shapes if s.role == "area" and s.label[-1:].isdigit()]
     stems = Counter(label.rstrip("0123456789") for label in {s.label for s in numbered})
-    n_own = sum(len({s.label for s in _teaching([page])}) for page in pages)
+    n_own = sum(len({s.label for s in _examples([frame])}) for frame in frames)
     return max(stems.values(), default=0) >= _MANY_NUMBERED and n_own > 0.9 * len(shapes)
 
 
-def _classified(
-    pages: Sequence[Page], legend: Mapping[str, Any], classes: Sequence[int]
-) -> list[Page]:
-    """Leave out shapes without a class, unless none has one: then they are a class together."""
-    shapes = _teaching(pages)
-    if any(shape.label and not _is_background(shape.label) for shape in shapes):
-        pages = _unlabeled(pages, {id(s) for s in shapes if not s.label}, "shapes without a class")
-        return _relabeled(pages, one_spelling([s.label for s in shapes], legend))
-    titles = [legend.get("names", {}).get(value, str(value)) for value in classes]
-    known = [title for title in titles if not _is_background(title)]
-    label = known[0] if len(known) == 1 else _UNNAMED
-    unnamed = {id(s) for s in shapes if not s.label}
-    giants = set().union(*map(_giants, pages)) & unnamed
-    return _relabeled(_unlabeled(pages, giants, "regions without objects"), {"": label})
-
-
-def _relabeled(pages: Sequence[Page], labels: Mapping[str, str]) -> list[Page]:
-    def relabeled(shape: Shape) -> Shape:
-        is_kept = shape.is_bound or labels.get(shape.label, shape.label) == shape.label
-        return shape if is_kept else replace(shape, label=labels[shape.label])
-
-    return [page._replace(shapes=list(map(relabeled, page.shapes))) for page in pages]
-
-
-def _custom(files: Sequence[Annotations], shapes: Sequence[Shape], classes: Sequence[int]) -> str:
-    """Tell what a user who drew these shapes, in these tools, means by the rest."""
+def _likely_unannotated(
+    files: Sequence[Annotations], shapes: Sequence[Shape], classes: Sequence[int]
+) -> str:
+    """Tell what a user who drew these shapes, in these tools, means by the other pixels."""
     labels = {shape.label for shape in shapes} - {_ERASER}
     if all(shape.role == "stroke" for shape in shapes) or any(map(_is_background, labels)):
-        return UNLABELED
+        return _UNLABELED
     is_all = all(file.exhaustive for file in files) or len(labels) == 1
-    return BACKGROUND if is_all and (not classes or 0 in classes) else UNLABELED
+    return _BACKGROUND if is_all and (not classes or 0 in classes) else _UNLABELED
 
 
-def _numbered(
+def _class_numbers(
     labels: set[str],
     files: Sequence[Annotations],
     legend: Mapping[str, Any],
@@ -339,10 +254,10 @@ def _numbered(
     number = {name: value for value, name in names.items() if name in labels}
     zero = next((value for value, name in names.items() if _is_background(name)), 0)
     for label in labels - {*number}:
-        if label == _ERASER or (_is_background(label) and (rest == BACKGROUND or classes)):
+        if label == _ERASER or (_is_background(label) and (rest == _BACKGROUND or classes)):
             number[label] = zero
     new = sorted(labels - {*number})
-    if not names and all(map(NUMBER.fullmatch, new)):
+    if not names and all(map(_NUMBER.fullmatch, new)):
         return number | {label: int(label) for label in new}, {}
     if classes and not names:
         if len(new) > 1 or len(others := {*classes} - {0}) != 1:
@@ -352,10 +267,10 @@ def _numbered(
             )
         return number | {new[0]: others.pop()}, {}
     if 0 in number.values():
-        names.setdefault(0, BACKGROUND)
+        names.setdefault(0, _BACKGROUND)
     stated = {pair for file in files for pair in file.numbers.items() if pair[0] in new}
     values = {value for _, value in stated if 0 < value < 2**16}
-    if classes and all(NUMBER.fullmatch(label) and int(label) in classes for label in new):
+    if classes and all(_NUMBER.fullmatch(label) and int(label) in classes for label in new):
         return number | {label: int(label) for label in new}, names
     if not classes and len(values) == len(stated) == len(dict(stated)) == len(new):
         number |= stated
@@ -364,7 +279,7 @@ def _numbered(
     return number, dict(sorted((names | {number[label]: label for label in new}).items()))
 
 
-def _colors(
+def _class_colors(
     number: Mapping[str, int], files: Sequence[Annotations], background: int | None
 ) -> dict[int, Any]:
     """Keep the tools' colors where they tell the classes apart."""
@@ -376,3 +291,64 @@ def _colors(
         if name in number and color not in colors.values():
             colors[number[name]] = color
     return colors
+
+
+def _note_on_unannotated(rest: str, frames: Sequence[LabeledFrame]) -> str:
+    if _bare_regions(frames):
+        return (
+            "Unannotated pixels were taken as background inside the regions around objects, and as "
+            "unlabeled outside. For background there too, give --unannotated background."
+        )
+    other = _UNLABELED if rest == _BACKGROUND else _BACKGROUND
+    if rest == _BACKGROUND and frames[0].depth > 1:
+        rest += ", except in slices without any shape"
+    return f"Unannotated pixels were taken as {rest}. For {other}, give --unannotated {other}."
+
+
+def _drawing(frame: LabeledFrame, values: NDArray, first_group: int = 0) -> Drawing:
+    sizes, groups = spatial_sizes(frame.image), first_group + np.arange(len(values), dtype=np.int32)
+    return Drawing(str(frame.label_file), sizes, stacked(frame.shapes, sizes), values, groups)
+
+
+def _shapes(frames: Sequence[LabeledFrame]) -> list[Shape]:
+    return [shape for frame in frames for shape in frame.shapes]
+
+
+def _examples(frames: Sequence[LabeledFrame]) -> list[Shape]:
+    """Return the shapes that show a class."""
+    return [s for s in _shapes(frames) if s.role != "ignored" and not s.is_bare_region]
+
+
+def _bare_regions(frames: Sequence[LabeledFrame]) -> set[Shape]:
+    return {shape for shape in _shapes(frames) if shape.is_bare_region}
+
+
+def _empty_regions(frames: Sequence[LabeledFrame]) -> set[Shape]:
+    """Beside regions that hold objects, a giant area is one in which none were looked for."""
+    found = set()
+    for frame in frames:
+        areas = [shape for shape in frame.shapes if shape.role == "area"]
+        if areas and _bare_regions([frame]):
+            most = _GIANT * np.median([shape.box_area for shape in areas])
+            found |= {s for s in areas if s.box_area > most and not _is_background(s.label)}
+    return found
+
+
+def _remove(frames: Sequence[LabeledFrame], unfit: set[Shape], what: str) -> None:
+    _note_left_out(frames, unfit, what)
+    for frame in frames:
+        frame.shapes = [shape for shape in frame.shapes if shape not in unfit]
+
+
+def _ignore(frames: Sequence[LabeledFrame], unfit: set[Shape], what: str) -> None:
+    """Leave shapes out, but keep what only they cover from becoming background."""
+    _note_left_out(frames, unfit, what)
+    for shape in unfit:
+        shape.role = "ignored"
+    for frame in frames:  # They lie on the regions, and under all other shapes.
+        frame.shapes.sort(key=lambda shape: (not shape.is_bare_region, shape not in unfit))
+
+
+def _note_left_out(frames: Sequence[LabeledFrame], unfit: set[Shape], what: str) -> None:
+    if titles := [f"{s.title} in {f.label_file}" for f in frames for s in f.shapes if s in unfit]:
+        note(f"Left out {what}: {listed(titles)}.")

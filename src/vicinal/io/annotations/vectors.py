@@ -1,7 +1,8 @@
-"""Labeled polygons, drawn on an image's grid."""
+"""Reads the labeled polygons of a GIS layer, and places them on a georeferenced image."""
 
 import struct
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -10,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
+from vicinal.io.annotations.shapes import EMPTY, Drawing
 from vicinal.io.decoding import chosen, decoding, distinct, utf8_path
-from vicinal.io.images.image_file import IDENTITY, ImageFile, Window, Windowed
-from vicinal.late import pd
-from vicinal.lattice.raster import Raster
+from vicinal.io.images.image_file import IDENTITY, ImageFile, Window
 
 _PURPOSE = "Reading polygons"
 _USUAL_FIELDS = ("label", "class")
@@ -33,40 +33,6 @@ class Polygons:
     shapes: Any
     labels: list[str]
     n_skipped: int
-
-
-@dataclass(frozen=True, eq=False)
-class Placed:
-    """The polygons that reach into an ``image``: ``shapes`` in pixels, and their ``rows``."""
-
-    image: ImageFile
-    shapes: NDArray
-    rows: NDArray
-
-    def drawn(self, name: str, values: NDArray) -> Raster:
-        """Give a pixel the value, by row, of the smallest polygon that holds its center.
-
-        Pixels outside all polygons, or in one whose value is masked, are masked.
-        """
-        shapely = import_extra("shapely", "geo", _PURPOSE)
-        features = import_extra("rasterio.features", "geo", _PURPOSE)
-        affine = import_extra("rasterio.transform", "geo", _PURPOSE).Affine
-        left, top, right, bottom = shapely.bounds(self.shapes).T
-        table = np.ma.concatenate([np.ma.masked_all(1, values.dtype), values[self.rows]])
-
-        def draw(window: Window) -> NDArray:
-            y, x = window
-            near = (left < x.stop) & (right > x.start) & (top < y.stop) & (bottom > y.start)
-            numbers = np.zeros((y.stop - y.start, x.stop - x.start), np.int32)
-            if near.any():
-                shapes = zip(self.shapes[near], np.flatnonzero(near) + 1, strict=True)
-                corner = affine.translation(x.start, y.start)
-                with _DRAWING:
-                    features.rasterize(shapes, out=numbers, transform=corner)
-            return table[numbers]
-
-        array = Windowed(_size(self.image), values.dtype, draw)
-        return Raster(name, array.shape, array.dtype, lambda: array, "YX")
 
 
 def layers(path: Path) -> list[str]:
@@ -106,7 +72,7 @@ def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Po
             "Assign it one; a shapefile needs its .prj file beside it."
         )
     field = _field(path, list(table.columns.drop(table.geometry.name)), field, usual)
-    labels = table[field].astype(object).map(_as_text)
+    labels = table[field].astype(object).map(_as_text).where(table[field].notna(), "")
     kept = has_shape & (labels != "")
     if not kept.any():
         raise InputError(f"{path}: the field {field!r} is empty. Pick another with --label.")
@@ -146,13 +112,14 @@ def _field(path: Path, fields: list[str], given: str | None, usual: str | None) 
 
 
 def _as_text(label: Any) -> str:
-    if pd.isna(label):
-        return ""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
 
 
-def place(polygons: Polygons, image: ImageFile) -> Placed:
-    """Reproject to the image's pixels. Larger polygons come first, to be drawn over."""
+def place(polygons: Polygons, image: ImageFile, classes: NDArray, first_group: int = 0) -> Drawing:
+    """Draw the polygons that reach into the image, which have these ``classes``, and a group each.
+
+    A pixel belongs to the smallest polygon that holds its center.
+    """
     shapely = import_extra("shapely", "geo", _PURPOSE)
     where = image.georeference
     if where is None or not where.crs:
@@ -172,13 +139,24 @@ def place(polygons: Polygons, image: ImageFile) -> Placed:
     # What lies outside a projection's range gets infinite coordinates.
     rows = np.flatnonzero(np.isfinite(projected.bounds).all(axis=1))
     shapes = projected.iloc[rows].affine_transform([a, b, d, e, x, y]).to_numpy()
-    height, width = _size(image)
-    inside = np.flatnonzero(
-        shapely.intersects(shapely.box(0.5, 0.5, width - 0.5, height - 0.5), shapes)
-    )
+    sizes = {letter: image.shape[str(image.axes).index(letter)] for letter in "YX"}
+    centers = shapely.box(0.5, 0.5, sizes["X"] - 0.5, sizes["Y"] - 0.5)
+    inside = np.flatnonzero(shapely.intersects(centers, shapes))
     inside = inside[np.argsort(-shapely.area(shapes[inside]), kind="stable")]
-    return Placed(image, shapes[inside], rows[inside])
+    shapes, rows = shapes[inside], rows[inside].astype(np.int32)
+    top_shapes = partial(_rasterized, shapes, shapely.bounds(shapes).T)
+    return Drawing(str(polygons.path), sizes, top_shapes, classes[rows], first_group + rows)
 
 
-def _size(image: ImageFile) -> tuple[int, ...]:
-    return tuple(image.shape[str(image.axes).index(letter)] for letter in "YX")
+def _rasterized(shapes: NDArray, bounds: NDArray, window: Window) -> NDArray:
+    """Let GDAL draw them, so that they cover the pixels that they do in a GIS."""
+    features = import_extra("rasterio.features", "geo", _PURPOSE)
+    affine = import_extra("rasterio.transform", "geo", _PURPOSE).Affine
+    (y, x), (left, top, right, bottom) = window, bounds
+    near = np.flatnonzero((left < x.stop) & (right > x.start) & (top < y.stop) & (bottom > y.start))
+    found = np.full((y.stop - y.start, x.stop - x.start), EMPTY, np.int32)
+    if len(near):
+        corner = affine.translation(x.start, y.start)
+        with _DRAWING:
+            features.rasterize(zip(shapes[near], near, strict=True), out=found, transform=corner)
+    return found
