@@ -18,6 +18,7 @@ from vicinal.io.annotations.mask_checks import (
     how_to_name_codes,
     statistics_of,
 )
+from vicinal.io.annotations.mask_checks import check_not_objects as check_not_objects
 from vicinal.io.annotations.shapes import Drawing
 from vicinal.io.decoding import decoding
 from vicinal.io.images.image_file import ImageFile, Window, lazily_derived
@@ -50,6 +51,10 @@ class Labels:
     are_codes: bool = False
     statistics: list[MaskStatistics] = field(default_factory=list)
     drawings: list[Drawing] = field(default_factory=list)
+
+    @property
+    def surveys(self) -> list[MaskStatistics]:
+        return self.statistics
 
 
 def read_classes(
