@@ -95,6 +95,3 @@ class PhysicalGrid:
     def geometry(self, shape: Sequence[int]) -> Geometry:
         middle = np.array([shape[-self.ndim :]]) / 2
         return Geometry.of(self.ndim, np.linalg.norm(self.steps(middle)[0], axis=0))
-
-
-Grid = PhysicalGrid  # until its users have the new name

@@ -302,15 +302,3 @@ def _without_specks(found: NDArray, min_size: int) -> NDArray:
     for axis in np.flatnonzero(np.array(found.shape) > 1):
         is_kept[found.take([0, -1], axis)] = True
     return found * is_kept[found]
-
-
-# The plugin's old calls, until it has moved to `measure_objects`.
-Reading = ObjectDefinition
-
-
-def Layer(raster: Raster, axes: Axes) -> Any:
-    return raster, axes
-
-
-def measured(labels: Any, *others: Any) -> MeasuredObjects:
-    return measure_objects(*labels, *others)
