@@ -14,7 +14,7 @@ from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid,
 from vicinal.features import Channels, Features, FilterBank, Position
 from vicinal.labeling.model import predictor_of
 from vicinal.labeling.pixels import scenes as images
-from vicinal.labeling.pixels.predictor import bytes_of, shared_out
+from vicinal.labeling.pixels.memory import bytes_of, divide_memory
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Local
 from vicinal.learners.ensembles import ExtraTrees
@@ -158,7 +158,7 @@ def test_a_crop_has_the_planes_of_the_whole(blobs):
 
 def test_memory_limits_threads_and_arrays():
     assert [*map(bytes_of, ["2GB", "1.5 g", "512MiB", 10**9])] == [2e9, 1.5e9, 2**29, 1e9]
-    threads, arrays = shared_out("1GB", 64, 2, 1, fitting=False)
+    threads, arrays = divide_memory("1GB", 64, 2, 1)
     assert 2 <= threads < 8
     assert 0 <= arrays < 650e6
     for memory, message in [("200MB", r"at least \d+MB"), ("lots", "a size such as")]:

@@ -16,12 +16,10 @@ from skimage.measure import label
 
 from vicinal import ObjectLabeler, PixelLabeler, Tagger, load
 from vicinal.deep import backbone, network
-from vicinal.deep import backbone as runtime
-from vicinal.deep import backbone as weights
 from vicinal.kernels.pointwise import lab
 from vicinal.lattice import geometry
 from vicinal.stack.stages import network as network_stage
-from vicinal.stack.stages.probe import Palette, Whitened
+from vicinal.stack.stages.probe import ToRGB, Whitened
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -44,7 +42,7 @@ def saved():
 
 @pytest.mark.parametrize("name", ["pixels", "tags"])
 def test_a_saved_model_gives_its_old_answers(name, monkeypatch):
-    monkeypatch.setattr(runtime, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(backbone, "has_bfloat16", lambda device: False)
     saved = load(FIXTURES / f"format2/deep/{name}.vicinal").set_params(backbone=TINY)
     old = np.load(FIXTURES / f"format2/deep/{name}.npz")
     # PyTorch's last digits depend on the processor, and may tip a tree's threshold.
@@ -139,7 +137,7 @@ def test_other_or_missing_weights_are_named(saved, blobs, tmp_path, monkeypatch)
     shutil.copy(TINY / "config.json", tmp_path / "pickled")
     torch.save(other.state_dict(), tmp_path / "pickled/pytorch_model.bin")
     with pytest.raises(ValueError, match="safetensors"):
-        weights.folder_of(str(tmp_path / "pickled"), None)
+        backbone.folder_of(str(tmp_path / "pickled"), None)
 
 
 def test_nothing_imports_torch_without_the_switch():
@@ -156,12 +154,12 @@ sys.exit("torch" in sys.modules or "huggingface_hub" in sys.modules)
 
 def test_lab_goes_back_to_rgb():
     rgb = np.random.default_rng(0).random((3, 999), np.float32)
-    assert np.allclose(Palette(None).picture(lab(rgb, 1.0)), rgb, atol=0.01)
+    assert np.allclose(ToRGB(None).picture(lab(rgb, 1.0)), rgb, atol=0.01)
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_network_learns_and_keeps_it_when_frozen(bfloat16, monkeypatch):
-    monkeypatch.setattr(runtime, "has_bfloat16", lambda device: bfloat16)
+    monkeypatch.setattr(backbone, "has_bfloat16", lambda device: bfloat16)
     inputs = np.random.default_rng(0).normal(size=(2, 12, 12, 1)).astype(np.float32)
     codes = (np.roll(inputs[..., 0], 1, axis=2) > 0).astype(np.int16)
     trainee = network.Trainee(1, np.ones(2), [0], "cpu")
@@ -235,7 +233,7 @@ def test_a_backbone_gets_pictures_scaled_as_its_processor_states(stated, expecte
 def test_threads_take_turns_at_a_gpu_and_neither_library_starts_its_own(blobs, monkeypatch):
     import lightgbm
 
-    monkeypatch.setattr(runtime, "is_accelerator", lambda device: True)
+    monkeypatch.setattr(backbone, "is_accelerator", lambda device: True)
     convolve, inside, crowds, threads = torch.nn.functional.conv2d, [], [], []
 
     def watched_convolution(*given, **named):

@@ -1,4 +1,4 @@
-"""A pretrained vision model, which describes a picture by a grid of tokens."""
+"""A pretrained model that describes a picture by a grid of tokens, and where PyTorch runs."""
 
 import hashlib
 import json
@@ -32,6 +32,154 @@ _PROCESSOR: dict[str, Any] = {
     "image_std": (0.229, 0.224, 0.225),
 }
 _LOADING = Lock()
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a fitted model finds its ``backbone`` now, and the ``device`` to run on."""
+
+    backbone: Any = "auto"
+    device: str = "auto"
+
+
+@saved_as("backbone")
+@dataclass(frozen=True)
+class Backbone:
+    """A hub ``name`` at a ``revision``, or a folder, whose weights have this ``digest``.
+
+    A token stands for ``patch`` pixels each way, and has ``width`` values.
+    """
+
+    name: str
+    revision: str | None
+    digest: str
+    patch: int
+    width: int
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        whole_number("A backbone's patch", self.patch, 2, 64)
+        whole_number("A backbone's width", self.width, 1, 2**14)
+
+    @classmethod
+    def named(cls, setting: Any, device: str) -> "Backbone":
+        """Fetch it if need be, and try it."""
+        name = DEFAULT if is_auto(setting) else str(setting)
+        folder = folder_of(name, _DEFAULT_REVISION if name == DEFAULT else None)
+        is_local = Path(name).expanduser().is_dir()
+        name, revision = (str(folder.resolve()), None) if is_local else (name, folder.name)
+        found, device = _loaded(name, revision, device), str(device)
+        try:
+            with computing_on(found.device):
+                width = len(found.tokens(np.zeros((3, 64, 64), np.float32), (7, 7)))
+        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
+            raise InputError(f"The backbone {name} gives no grid of tokens: {error}") from error
+        return cls(name, revision, found.digest, found.patch, width, device)
+
+    def placed(self, where: Placement) -> "Backbone":
+        moved = not is_auto(where.backbone) and Path(where.backbone).expanduser().is_dir()
+        name = str(Path(where.backbone).expanduser().resolve()) if moved else self.name
+        return replace(self, name=name, device=where.device)
+
+    def tokens(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
+        """Return (width, *grid) for an RGB ``picture`` (3, y, x) from 0 to 1, scaled to fit."""
+        model = self._model()
+        with computing_on(model.device):
+            return model.tokens(picture, grid)
+
+    def summary(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
+        """Return a vector for the whole: the last layer's first token, and its mean one."""
+        model = self._model()
+        with computing_on(model.device):
+            return model.summary(picture, grid)
+
+    def _model(self) -> "_LoadedBackbone":
+        found = _loaded(self.name, self.revision, self.device)
+        if found.digest != self.digest:
+            raise InputError(
+                f"The weights of {self.name} are not those that the model was fitted with, whose "
+                f"SHA-256 starts with {self.digest[:12]}. {_how_to_fetch(self.name, self.revision)}"
+            )
+        return found
+
+
+def _loaded(name: str, revision: str | None, device: str) -> "_LoadedBackbone":
+    with _LOADING:
+        folder = _cached_folder(name, revision)
+        stamp = tuple(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
+        return _cached_model(folder, device, stamp)
+
+
+@lru_cache(2)
+def _cached_model(folder: Path, device: str, stamp: tuple[int, ...]) -> "_LoadedBackbone":
+    place = device_of(device)
+    with computing_on(place):
+        return _LoadedBackbone(folder, place)
+
+
+def _normalization(folder: Path) -> tuple[NDArray, NDArray]:
+    """Return what to take off a picture from 0 to 1, and divide it by, as its processor would."""
+    path = folder / "preprocessor_config.json"
+    stated = json.loads(path.read_bytes()) if path.is_file() else {}
+    levels = _PROCESSOR | {key: value for key, value in stated.items() if value is not None}
+    mean, spread = (levels["image_mean"], levels["image_std"]) if levels["do_normalize"] else (0, 1)
+    white = 255 * (levels["rescale_factor"] if levels["do_rescale"] else 1)
+    mean, spread = (np.array(each, np.float32).reshape(-1, 1, 1) for each in (mean, spread))
+    return mean / white, spread / white
+
+
+class _LoadedBackbone:
+    """A transformer's tokens of its last and middle layer, or a pyramid's at strides 8 and 16."""
+
+    def __init__(self, folder: Path, device: Any) -> None:
+        self.device, self.digest = device, _digest_of(folder)
+        transformers = import_extra("transformers", "deep", "A deep model")
+        transformers.logging.set_verbosity_error()  # It would list the unused classifier's weights.
+        transformers.logging.disable_progress_bar()
+        try:
+            model = transformers.AutoModel.from_pretrained(
+                folder, use_safetensors=True, trust_remote_code=False, local_files_only=True
+            )
+        except Exception as error:
+            raise InputError(f"{folder} can't be loaded as a backbone: {error}") from error
+        self.model = getattr(model, "vision_model", model).float().eval().to(self.device)
+        patch = getattr(self.model.config, "patch_size", None)
+        self.patch = patch if isinstance(patch, int) and patch >= 8 else _STRIDE
+        flexible = "interpolate_pos_encoding" in signature(self.model.forward).parameters
+        self.options = {"interpolate_pos_encoding": True} if flexible else {}
+        self.mean, self.spread = _normalization(folder)
+
+    def tokens(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
+        torch, layers = import_torch(), self._layers(picture, grid)
+        if layers[-1].ndim == 3:
+            chosen = layers[-1], layers[len(layers) // 2]
+            maps = [each[0, -grid[0] * grid[1] :].T.reshape(-1, *grid) for each in chosen]
+        else:
+            by_width = {each.shape[-1]: each[0] for each in layers}
+            chosen = by_width[grid[1]], by_width[2 * grid[1]]
+            maps = [torch.nn.functional.adaptive_avg_pool2d(each, grid) for each in chosen]
+        arrays = [each.float().cpu().numpy() for each in maps]
+        return np.vstack(
+            [(each - each.mean(axis=0)) / (each.std(axis=0) + 1e-6) for each in arrays]
+        )
+
+    def summary(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
+        last = self._layers(picture, grid)[-1][0].float().cpu().numpy()
+        if last.ndim == 3:
+            return last.mean(axis=(1, 2))
+        return np.append(last[0], last[-grid[0] * grid[1] :].mean(axis=0))
+
+    def _layers(self, picture: NDArray, grid: tuple[int, int]) -> list[Any]:
+        torch = import_torch()
+        values = torch.from_numpy((picture - self.mean) / self.spread)[None].to(self.device)
+        size = [self.patch * each for each in grid]
+        with torch.inference_mode():
+            values = torch.nn.functional.interpolate(values, size, mode="bicubic", antialias=True)
+            with quick_precision(self.device):
+                found = self.model(pixel_values=values, output_hidden_states=True, **self.options)
+        if pyramid := getattr(found, "reshaped_hidden_states", None):
+            return list(pyramid)
+        return [*found.hidden_states[:-1], found.last_hidden_state]
 
 
 @cache
@@ -115,11 +263,11 @@ def _from_hub(name: str, revision: str | None) -> Path:
     except Exception as error:  # Its errors are of many types, some of its HTTP library's.
         raise InputError(
             f"The backbone {name} is no folder, and can't be downloaded ({type(error).__name__}). "
-            + how_to_fetch(name, revision)
+            + _how_to_fetch(name, revision)
         ) from error
 
 
-def how_to_fetch(name: str, revision: str | None) -> str:
+def _how_to_fetch(name: str, revision: str | None) -> str:
     if Path(name).is_absolute():
         return "Copy that folder here, and give its new place with --set backbone=FOLDER."
     pinned = f" --revision {revision}" if revision else ""
@@ -129,7 +277,7 @@ def how_to_fetch(name: str, revision: str | None) -> str:
     )
 
 
-def digest_of(folder: Path) -> str:
+def _digest_of(folder: Path) -> str:
     """Return the SHA-256 of the weights."""
     digest = hashlib.sha256()
     for path in sorted(folder.glob("model*.safetensors")):
@@ -138,152 +286,4 @@ def digest_of(folder: Path) -> str:
     return digest.hexdigest()
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where a fitted model finds its ``backbone`` now, and the ``device`` to run on."""
-
-    backbone: Any = "auto"
-    device: str = "auto"
-
-
-@saved_as("backbone")
-@dataclass(frozen=True)
-class Backbone:
-    """A hub ``name`` at a ``revision``, or a folder, whose weights have this ``digest``.
-
-    A token stands for ``patch`` pixels each way, and has ``width`` values.
-    """
-
-    name: str
-    revision: str | None
-    digest: str
-    patch: int
-    width: int
-    device: str = "auto"
-
-    def __post_init__(self) -> None:
-        whole_number("A backbone's patch", self.patch, 2, 64)
-        whole_number("A backbone's width", self.width, 1, 2**14)
-
-    @classmethod
-    def named(cls, setting: Any, device: str) -> "Backbone":
-        """Fetch it if need be, and try it."""
-        name = DEFAULT if is_auto(setting) else str(setting)
-        folder = folder_of(name, _DEFAULT_REVISION if name == DEFAULT else None)
-        is_local = Path(name).expanduser().is_dir()
-        name, revision = (str(folder.resolve()), None) if is_local else (name, folder.name)
-        found, device = _loaded(name, revision, device), str(device)
-        try:
-            with computing_on(found.device):
-                width = len(found.tokens(np.zeros((3, 64, 64), np.float32), (7, 7)))
-        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
-            raise InputError(f"The backbone {name} gives no grid of tokens: {error}") from error
-        return cls(name, revision, found.digest, found.patch, width, device)
-
-    def placed(self, where: Placement) -> "Backbone":
-        moved = not is_auto(where.backbone) and Path(where.backbone).expanduser().is_dir()
-        name = str(Path(where.backbone).expanduser().resolve()) if moved else self.name
-        return replace(self, name=name, device=where.device)
-
-    def tokens(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
-        """Return (width, *grid) for an RGB ``picture`` (3, y, x) from 0 to 1, scaled to fit."""
-        model = self._model()
-        with computing_on(model.device):
-            return model.tokens(picture, grid)
-
-    def summary(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
-        """Return a vector for the whole: the last layer's first token, and its mean one."""
-        model = self._model()
-        with computing_on(model.device):
-            return model.summary(picture, grid)
-
-    def _model(self) -> "_Model":
-        found = _loaded(self.name, self.revision, self.device)
-        if found.digest != self.digest:
-            raise InputError(
-                f"The weights of {self.name} are not those that the model was fitted with, whose "
-                f"SHA-256 starts with {self.digest[:12]}. {how_to_fetch(self.name, self.revision)}"
-            )
-        return found
-
-
-def _loaded(name: str, revision: str | None, device: str) -> "_Model":
-    with _LOADING:
-        folder = _folder(name, revision)
-        stamp = tuple(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
-        return _cached_model(folder, device, stamp)
-
-
-_folder = lru_cache(8)(folder_of)
-
-
-@lru_cache(2)
-def _cached_model(folder: Path, device: str, stamp: tuple[int, ...]) -> "_Model":
-    place = device_of(device)
-    with computing_on(place):
-        return _Model(folder, place)
-
-
-def _normalization(folder: Path) -> tuple[NDArray, NDArray]:
-    """Return what to take off a picture from 0 to 1, and divide it by, as its processor would."""
-    path = folder / "preprocessor_config.json"
-    stated = json.loads(path.read_bytes()) if path.is_file() else {}
-    levels = _PROCESSOR | {key: value for key, value in stated.items() if value is not None}
-    mean, spread = (levels["image_mean"], levels["image_std"]) if levels["do_normalize"] else (0, 1)
-    white = 255 * (levels["rescale_factor"] if levels["do_rescale"] else 1)
-    mean, spread = (np.array(each, np.float32).reshape(-1, 1, 1) for each in (mean, spread))
-    return mean / white, spread / white
-
-
-class _Model:
-    """A transformer's tokens of its last and middle layer, or a pyramid's at strides 8 and 16."""
-
-    def __init__(self, folder: Path, device: Any) -> None:
-        self.device, self.digest = device, digest_of(folder)
-        transformers = import_extra("transformers", "deep", "A deep model")
-        transformers.logging.set_verbosity_error()  # It would list the unused classifier's weights.
-        transformers.logging.disable_progress_bar()
-        try:
-            model = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, trust_remote_code=False, local_files_only=True
-            )
-        except Exception as error:
-            raise InputError(f"{folder} can't be loaded as a backbone: {error}") from error
-        self.model = getattr(model, "vision_model", model).float().eval().to(self.device)
-        patch = getattr(self.model.config, "patch_size", None)
-        self.patch = patch if isinstance(patch, int) and patch >= 8 else _STRIDE
-        flexible = "interpolate_pos_encoding" in signature(self.model.forward).parameters
-        self.options = {"interpolate_pos_encoding": True} if flexible else {}
-        self.mean, self.spread = _normalization(folder)
-
-    def tokens(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
-        torch, layers = import_torch(), self._layers(picture, grid)
-        if layers[-1].ndim == 3:
-            chosen = layers[-1], layers[len(layers) // 2]
-            maps = [each[0, -grid[0] * grid[1] :].T.reshape(-1, *grid) for each in chosen]
-        else:
-            by_width = {each.shape[-1]: each[0] for each in layers}
-            chosen = by_width[grid[1]], by_width[2 * grid[1]]
-            maps = [torch.nn.functional.adaptive_avg_pool2d(each, grid) for each in chosen]
-        arrays = [each.float().cpu().numpy() for each in maps]
-        return np.vstack(
-            [(each - each.mean(axis=0)) / (each.std(axis=0) + 1e-6) for each in arrays]
-        )
-
-    def summary(self, picture: NDArray, grid: tuple[int, int]) -> NDArray:
-        last = self._layers(picture, grid)[-1][0].float().cpu().numpy()
-        if last.ndim == 3:
-            return last.mean(axis=(1, 2))
-        return np.append(last[0], last[-grid[0] * grid[1] :].mean(axis=0))
-
-    def _layers(self, picture: NDArray, grid: tuple[int, int]) -> list[Any]:
-        torch = import_torch()
-        values = torch.from_numpy((picture - self.mean) / self.spread)[None].to(self.device)
-        size = [self.patch * each for each in grid]
-        with torch.inference_mode():
-            values = torch.nn.functional.interpolate(values, size, mode="bicubic", antialias=True)
-            with quick_precision(self.device):
-                found = self.model(pixel_values=values, output_hidden_states=True, **self.options)
-        if pyramid := getattr(found, "reshaped_hidden_states", None):
-            return list(pyramid)
-        return [*found.hidden_states[:-1], found.last_hidden_state]
+_cached_folder = lru_cache(8)(folder_of)

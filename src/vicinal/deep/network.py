@@ -59,7 +59,7 @@ def correction(network: Sequence[NDArray], inputs: NDArray, device: str) -> NDAr
         return np.asarray(found[0].cpu().numpy())
 
 
-class Trainee:
+class NetworkTrainer:
     """A network that is learning, with batch normalization after each layer but the last."""
 
     def __init__(self, n_inputs: int, weights: NDArray, seed: Sequence[int], device: str) -> None:

@@ -15,7 +15,7 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vicinal.lattice.geometry import Box, Shape, bounding_box, extent, tiles
+from vicinal.lattice.geometry import Box, Shape, bounding_box, extent, moved, starts, tiles
 
 # For each thread. Mapped pages count as resident memory, and each file holds a descriptor.
 _MAPPED_BYTES = 48 * 2**20
@@ -146,9 +146,6 @@ class OnDemand:
             for side, step, length in zip(blocks, _BLOCK, self._shape, strict=True)
         )
         for tile in tiles(extent(box)):
-            moved = tuple(
-                slice(side.start + around.start, side.stop + around.start)
-                for side, around in zip(tile, box, strict=True)
-            )
-            self._values[:, *moved] = self._compute(moved)
+            own = moved(tile, starts(box))
+            self._values[:, *own] = self._compute(own)
         self._is_done[blocks] = True

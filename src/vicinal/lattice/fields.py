@@ -24,6 +24,8 @@ from vicinal.lattice.geometry import (
     clipped,
     extent,
     grown,
+    moved,
+    overlap,
     starts,
     tiles,
     whole,
@@ -147,8 +149,7 @@ class Cropped(Field):
         self.corner = starts(box)
 
     def read(self, box: Box) -> NDArray:
-        moved = zip(box, self.corner, strict=True)
-        return self.inputs[0].read(tuple(slice(s.start + by, s.stop + by) for s, by in moved))
+        return self.inputs[0].read(moved(box, self.corner))
 
 
 class Local(Field):
@@ -236,33 +237,6 @@ class Filtered(Field):
         return tiles(self.shape, ceil(geometry.TILE_SAMPLES / prod(self.step)))
 
 
-def _write_tile(field: Field, values: Any, box: Box) -> None:
-    values[ALL, *box] = field.read(box)
-
-
-def stored(field: Field, work: Workspace, name: str, task: str = "") -> Field:
-    """Compute a field that outlives the workspace: in its folder if it has one, else in memory."""
-    if work.folder is not None:
-        kept = Cached(field, name=name)
-        kept.prepare(work, task)
-        return kept
-    field.prepare(work)
-    # Users get these very values, with the planes last.
-    values = np.moveaxis(np.empty((*field.shape, field.count), field.dtype), -1, 0)
-    work.map(partial(_write_tile, field, values), field.tiles(), task, remote=True)
-    return Given(values)
-
-
-def selected(field: Field, planes: slice) -> Field:
-    count = len(range(field.count)[planes])
-    return field if count == field.count else Local(lambda values: values[planes], [field], count)
-
-
-def flat(values: NDArray) -> NDArray:
-    """View (count, z, y, x) as (count, n), as pointwise kernels take it."""
-    return values.reshape(len(values), prod(values.shape[1:]))
-
-
 class Pieces(Field):
     """``compute`` gives the values in each box of a grid of ``size``, which starts at the origin.
 
@@ -299,6 +273,28 @@ class Pieces(Field):
         return list(product(*sides))
 
 
-def overlap(first: Box, second: Box) -> Box:
-    pairs = zip(first, second, strict=True)
-    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+def _write_tile(field: Field, values: Any, box: Box) -> None:
+    values[ALL, *box] = field.read(box)
+
+
+def stored(field: Field, work: Workspace, name: str, task: str = "") -> Field:
+    """Compute a field that outlives the workspace: in its folder if it has one, else in memory."""
+    if work.folder is not None:
+        kept = Cached(field, name=name)
+        kept.prepare(work, task)
+        return kept
+    field.prepare(work)
+    # Users get these very values, with the planes last.
+    values = np.moveaxis(np.empty((*field.shape, field.count), field.dtype), -1, 0)
+    work.map(partial(_write_tile, field, values), field.tiles(), task, remote=True)
+    return Given(values)
+
+
+def selected(field: Field, planes: slice) -> Field:
+    count = len(range(field.count)[planes])
+    return field if count == field.count else Local(lambda values: values[planes], [field], count)
+
+
+def flat(values: NDArray) -> NDArray:
+    """View (count, z, y, x) as (count, n), as pointwise kernels take it."""
+    return values.reshape(len(values), prod(values.shape[1:]))

@@ -122,6 +122,15 @@ def within(box: Box, outer: Box) -> Box:
     )
 
 
+def moved(box: Box, by: Shape) -> Box:
+    return tuple(slice(s.start + step, s.stop + step) for s, step in zip(box, by, strict=True))
+
+
+def overlap(first: Box, second: Box) -> Box:
+    pairs = zip(first, second, strict=True)
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+
+
 def tiles(shape: Shape, samples: int | None = None) -> list[Box]:
     """Cover a lattice with equal, compact boxes of at most ``samples`` samples."""
     samples = max(samples or TILE_SAMPLES, 1)

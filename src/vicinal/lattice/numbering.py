@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import NDArray
 
 from vicinal.lattice.fields import ALL, Field
-from vicinal.lattice.geometry import Box, Shape, extent, grown, tiles, whole, within
+from vicinal.lattice.geometry import Box, Shape, extent, grown, overlap, tiles, whole, within
 from vicinal.lattice.workspace import Workspace
 
 # Fixed, so that the objects depend neither on memory nor on how other work is tiled.
@@ -48,14 +48,12 @@ def numbered(
         return int(is_own.sum())
 
     before = np.cumsum([0, *work.map(find_in, range(len(blocks)), task, remote=True)])
-    bounds = np.array([[(side.start, side.stop) for side in box] for box in ringed])
+    bounds = _bounds(ringed)
 
     def links(index: int) -> NDArray:
-        starts = np.maximum(bounds[..., 0], bounds[index, :, 0])
-        stops = np.minimum(bounds[..., 1], bounds[index, :, 1])
         pairs = [np.zeros((2, 0), int)]
-        for other in np.flatnonzero((starts < stops).all(axis=1)[:index]).tolist():
-            seam = tuple(map(slice, starts[other].tolist(), stops[other].tolist()))
+        for other in _touching(bounds[:index], ringed[index]):
+            seam = overlap(ringed[other], ringed[index])
             own, theirs = (found[i][ALL, *within(seam, ringed[i])] for i in (index, other))
             pairs.append(_agreeing(own, theirs, agreement) + before[[index, other], None])
         return np.hstack(pairs)
@@ -72,6 +70,16 @@ def renumbered(numbers: Field, work: Workspace) -> "Numbered":
     return numbered(
         lambda box: numbers.read(box)[0].astype(np.int32), numbers.shape, _RING, work, 0
     )
+
+
+def _bounds(boxes: Sequence[Box]) -> NDArray:
+    return np.array([[(side.start, side.stop) for side in box] for box in boxes])
+
+
+def _touching(bounds: NDArray, box: Box) -> list[int]:
+    """Return which of the boxes with these ``bounds`` (n, 3, 2) overlap ``box``."""
+    low, high = _bounds([box])[0].T
+    return np.flatnonzero(((bounds[..., 0] < high) & (low < bounds[..., 1])).all(axis=1)).tolist()
 
 
 def _agreeing(first: NDArray, second: NDArray, agreement: float) -> NDArray:
@@ -98,17 +106,15 @@ class Numbered(Field):
         super().__init__(1, shape, dtype=np.dtype(np.uint16 if n_objects < 2**16 else np.uint32))
         self.blocks, self.found, self.before = blocks, found, before
         self.numbers, self.n_objects = numbers.astype(self.dtype), n_objects
-        self.bounds = np.array([[(side.start, side.stop) for side in box] for box in blocks])
+        self.bounds = _bounds(blocks)
 
     def tiles(self) -> list[Box]:
         return list(self.blocks)
 
     def read(self, box: Box) -> NDArray:
         out = np.empty((1, *extent(box)), self.dtype)
-        starts = np.maximum(self.bounds[..., 0], [side.start for side in box])
-        stops = np.minimum(self.bounds[..., 1], [side.stop for side in box])
-        for index in np.flatnonzero((starts < stops).all(axis=1)).tolist():
-            shared = tuple(map(slice, starts[index].tolist(), stops[index].tolist()))
+        for index in _touching(self.bounds, box):
+            shared = overlap(self.blocks[index], box)
             ringed = grown(self.blocks[index], _RING, _RING, self.shape)
             own = self.found[index][ALL, *within(shared, ringed)]
             out[ALL, *within(shared, box)] = self.numbers[own + self.before[index] * (own > 0)]

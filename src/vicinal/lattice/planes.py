@@ -1,7 +1,7 @@
 """Planes and taps. A classifier's column is a tap: one plane, read at one offset."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import ceil, prod
@@ -32,71 +32,6 @@ FIXED_CURVES = {
 CENTER = np.zeros((1, 3), np.int64)
 
 
-@saved_as("quantizer")
-@dataclass(frozen=True, eq=False)
-class Quantizer:
-    """One row of ``table`` per plane: a smooth curve, or a table column's quantiles.
-
-    The curve is several times faster, and its codes can be interpolated.
-    """
-
-    table: NDArray
-
-    def __post_init__(self) -> None:
-        if self.table.dtype != np.float32 or self.table.shape[1:] not in ((_CURVE,), (_EDGES,)):
-            raise ValueError("a quantizer has the wrong shape")
-
-    @classmethod
-    def fit(cls, values: NDArray, tabular: bool) -> "Quantizer":
-        """Fit to ``values`` (n_planes, n)."""
-        describe = _edges if tabular else _curve
-        return cls(np.array([describe(row[np.isfinite(row)]) for row in values], np.float32))
-
-    @classmethod
-    def fixed(cls, kind: str, count: int) -> "Quantizer":
-        """Return the mapping for planes of a ``kind`` whose range is known."""
-        return cls(np.tile(np.array(FIXED_CURVES[kind], np.float32), (count, 1)))
-
-    def codes(self, values: NDArray) -> NDArray:
-        quantize = compand if self.table.shape[1] == _CURVE else bucket
-        return quantize(flat(values), self.table).reshape(values.shape)
-
-    def levels(self, plane: int) -> NDArray:
-        """Return the value that each of a curve's 256 codes stands for."""
-        center, spread, gain, offset = self.table[plane]
-        squashed = (np.arange(256, dtype=np.float32) + 0.5 - offset) / gain
-        values = center + spread * squashed / np.maximum(1 - np.abs(squashed), 1e-4)
-        values[0] = np.nan
-        return values
-
-    def recoding(self, source: int, sign: int, target: int) -> NDArray:
-        """Return a table from one plane's codes to another's for the same values times ``sign``."""
-        return compand(sign * self.levels(source)[None], self.table[target : target + 1])[0]
-
-
-def _curve(values: NDArray) -> tuple[float, ...]:
-    if len(values) == 0:
-        return 0, 1, 127.5, 128.5
-    center = float(np.median(values))
-    # The floor keeps rounding errors in a constant plane from being magnified into a signal.
-    spread = max(2 * float(values.std(dtype=np.float64)), 1e-3 * abs(center), 1e-5)
-    return center, spread, 127.5, 128.5
-
-
-def _edges(values: NDArray) -> NDArray:
-    distinct = np.unique(values).astype(np.float64)
-    above = np.arange(1, len(distinct))
-    if len(distinct) > _EDGES:
-        quantiles = np.quantile(values, np.arange(1, _EDGES) / _EDGES, method="lower")
-        above = np.unique(np.searchsorted(distinct, quantiles, side="right"))
-        above = above[above < len(distinct)]
-    middles = ((distinct[above - 1] + distinct[above]) / 2).astype(np.float32)
-    edges = np.full(_EDGES, np.inf)
-    # The middle of two adjacent floats may round up to the larger one.
-    edges[: len(above)] = np.where(middles < distinct[above], middles, distinct[above - 1])
-    return edges
-
-
 @dataclass(frozen=True, eq=False)
 class Exposure:
     """Another exposure multiplies each channel's distance from ``black``, by up to ``gain``.
@@ -118,9 +53,8 @@ class Planes:
 
     Attributes
     ----------
-    name, version
-        How a saved stage finds them, so neither may change. Planes that are new since format 1,
-        or that replace others of their name, have a higher version. New fits get the highest.
+    name
+        How a saved stage finds them, so it must not change. Other values need another name.
     kind
         How they are quantized: a "signal" has one hump, a "probability" lies between 0 and 1, a
         "curvature" is that of a probability, and a table's "column" can have any distribution.
@@ -164,10 +98,9 @@ class Planes:
     reach: float = 0
     is_relative: bool = False
     if_unseen: Sequence[NDArray] = ()
-    quantizer: Quantizer | None = None
-    version: int = 1
+    quantizer: "Quantizer | None" = None
 
-    def quantized(self, quantizer: Quantizer) -> "Planes":
+    def quantized(self, quantizer: "Quantizer") -> "Planes":
         if self.field.count != len(quantizer.table):
             raise ValueError(f"the quantizer of {self.name} is for another number of planes")
         if self.kind == "code":
@@ -181,10 +114,10 @@ class Planes:
 
 
 def by_key(layout: Sequence[Planes]) -> dict[str, Planes]:
-    """Return the planes by their names and versions. Namesakes are told apart by their turn."""
+    """Return the planes by their keys in a model file. Those that share a name are numbered."""
     keyed: dict[str, Planes] = {}
     for planes in layout:
-        keys = (f"{planes.name} v{planes.version}" + f" #{n}" * (n > 1) for n in count(1))
+        keys = (f"{planes.name} v1" + (f" #{n}" if n > 1 else "") for n in count(1))
         keyed[next(key for key in keys if key not in keyed)] = planes
     return keyed
 
@@ -204,12 +137,6 @@ def with_columns(layout: Iterable[Planes]) -> Iterator[tuple[Planes, slice]]:
 def per_tap(layout: Sequence[Planes], value_of: Callable[[Planes], Any]) -> NDArray:
     """Return an array (n_taps,) in which each tap has the value of its planes."""
     return np.repeat([value_of(planes) for planes in layout], [planes.n_taps for planes in layout])
-
-
-def newest(keyed: Mapping[str, Planes]) -> dict[str, Planes]:
-    """Leave out the planes that are only there for saved models."""
-    highest = {each.name: each.version for each in sorted(keyed.values(), key=lambda p: p.version)}
-    return {key: planes for key, planes in keyed.items() if planes.version == highest[planes.name]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -285,6 +212,71 @@ class Taps:
         taps[:, 1:4] = extents[self._need]
         taps[:, 4:] = self._offset + starts(box) - corners[self._need]
         return Tile(buffer, taps, extent(box))
+
+
+@saved_as("quantizer")
+@dataclass(frozen=True, eq=False)
+class Quantizer:
+    """One row of ``table`` per plane: a smooth curve, or a table column's quantiles.
+
+    The curve is several times faster, and its codes can be interpolated.
+    """
+
+    table: NDArray
+
+    def __post_init__(self) -> None:
+        if self.table.dtype != np.float32 or self.table.shape[1:] not in ((_CURVE,), (_EDGES,)):
+            raise ValueError("a quantizer has the wrong shape")
+
+    @classmethod
+    def fit(cls, values: NDArray, tabular: bool) -> "Quantizer":
+        """Fit to ``values`` (n_planes, n)."""
+        describe = _edges if tabular else _curve
+        return cls(np.array([describe(row[np.isfinite(row)]) for row in values], np.float32))
+
+    @classmethod
+    def fixed(cls, kind: str, count: int) -> "Quantizer":
+        """Return the mapping for planes of a ``kind`` whose range is known."""
+        return cls(np.tile(np.array(FIXED_CURVES[kind], np.float32), (count, 1)))
+
+    def codes(self, values: NDArray) -> NDArray:
+        quantize = compand if self.table.shape[1] == _CURVE else bucket
+        return quantize(flat(values), self.table).reshape(values.shape)
+
+    def levels(self, plane: int) -> NDArray:
+        """Return the value that each of a curve's 256 codes stands for."""
+        center, spread, gain, offset = self.table[plane]
+        squashed = (np.arange(256, dtype=np.float32) + 0.5 - offset) / gain
+        values = center + spread * squashed / np.maximum(1 - np.abs(squashed), 1e-4)
+        values[0] = np.nan
+        return values
+
+    def recoding(self, source: int, sign: int, target: int) -> NDArray:
+        """Return a table from one plane's codes to another's for the same values times ``sign``."""
+        return compand(sign * self.levels(source)[None], self.table[target : target + 1])[0]
+
+
+def _curve(values: NDArray) -> tuple[float, ...]:
+    if len(values) == 0:
+        return 0, 1, 127.5, 128.5
+    center = float(np.median(values))
+    # The floor keeps rounding errors in a constant plane from being magnified into a signal.
+    spread = max(2 * float(values.std(dtype=np.float64)), 1e-3 * abs(center), 1e-5)
+    return center, spread, 127.5, 128.5
+
+
+def _edges(values: NDArray) -> NDArray:
+    distinct = np.unique(values).astype(np.float64)
+    above = np.arange(1, len(distinct))
+    if len(distinct) > _EDGES:
+        quantiles = np.quantile(values, np.arange(1, _EDGES) / _EDGES, method="lower")
+        above = np.unique(np.searchsorted(distinct, quantiles, side="right"))
+        above = above[above < len(distinct)]
+    middles = ((distinct[above - 1] + distinct[above]) / 2).astype(np.float32)
+    edges = np.full(_EDGES, np.inf)
+    # The middle of two adjacent floats may round up to the larger one.
+    edges[: len(above)] = np.where(middles < distinct[above], middles, distinct[above - 1])
+    return edges
 
 
 def _channels_last(values: NDArray, ndim: int) -> NDArray:

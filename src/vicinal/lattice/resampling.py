@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import ALL, Field
-from vicinal.lattice.geometry import Box, Shape, extent, starts, tiles
+from vicinal.lattice.geometry import Box, Shape, extent, moved, starts, tiles
 
 Read = Callable[[Box], NDArray]
 # Along one axis: each new sample's sources (k, n), and their weights.
@@ -57,8 +57,7 @@ def _resampled(
     shrinking = prod(max(before / after, 1) for before, after in zip(old, new, strict=True))
     out = None
     for piece in tiles(extent(box), ceil(2 * geometry.TILE_SAMPLES / shrinking)):
-        sides = [slice(s.start + by, s.stop + by) for s, by in zip(piece, starts(box), strict=True)]
-        sources = list(map(sources_of, sides, old, new))
+        sources = list(map(sources_of, moved(piece, starts(box)), old, new))
         around = tuple(slice(int(at.min()), int(at.max()) + 1) for at, _ in sources)
         values = combine(read(around), [(at - at.min(), weights) for at, weights in sources])
         if values.shape[1:] == extent(box):

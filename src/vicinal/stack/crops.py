@@ -22,7 +22,7 @@ _MOST_SAMPLES = 2**27
 
 
 @dataclass(frozen=True, eq=False)
-class _Spot:
+class _LabeledBlock:
     """The box around one block's labels, the classes there, and the holdouts that own any."""
 
     scene: int
@@ -70,62 +70,70 @@ def around_labels(
     large = sorted({each.scene for each in holdouts if scenes[each.scene].is_large})
     if not large:
         return scenes, targets, holdouts
-    spots = [
-        spot
+    blocks = [
+        block
         for index in large
-        for spot in _spots(index, targets, [h for h in holdouts if h.scene == index], work)
+        for block in _labeled_blocks(
+            index, targets, [h for h in holdouts if h.scene == index], work
+        )
     ]
     scenes, sources = list(scenes), []
     kept: list[Any] = [each for each in holdouts if each.scene not in large]
-    chosen = list(_affordable(spots, scenes, rng))
+    chosen = list(_affordable(blocks, scenes, rng))
     for index in large:
         with visiting(scenes[index]):
-            for spot, box in (pair for pair in chosen if pair[0].scene == index):
+            for block, box in (pair for pair in chosen if pair[0].scene == index):
                 corner = np.array(starts(box))
-                kept += [_InCrop(len(scenes), each.fold, each, corner) for each in spot.holdouts]
+                kept += [_InCrop(len(scenes), each.fold, each, corner) for each in block.holdouts]
                 scenes.append(scenes[index].cropped(box, work))
-                sources.append((spot, box))
+                sources.append((block, box))
     return scenes, _with_crops(targets, large, sources), kept
 
 
-def _spots(index: int, targets: Targets, holdouts: list[Holdout], work: Workspace) -> list[_Spot]:
-    def of_block(block: Box) -> _Spot | None:
-        codes = targets.codes[index].read(block)[0]
+def _labeled_blocks(
+    index: int, targets: Targets, holdouts: list[Holdout], work: Workspace
+) -> list[_LabeledBlock]:
+    def of_block(box: Box) -> _LabeledBlock | None:
+        codes = targets.codes[index].read(box)[0]
         labeled = codes != UNLABELED
         if not labeled.any():
             return None
-        points = np.argwhere(labeled) + starts(block)
+        points = np.argwhere(labeled) + starts(box)
         some = points[:: len(points) // 20_000 | 1]
         counts = np.bincount(codes[labeled], minlength=len(targets.classes))
         owners = [each for each in holdouts if each.at(some)[0].any()]
-        return _Spot(index, bounding_box(points), counts, owners)
+        return _LabeledBlock(index, bounding_box(points), counts, owners)
 
-    return [spot for spot in work.map(of_block, tiles(targets.codes[index].shape, _BLOCK)) if spot]
+    return [
+        block for block in work.map(of_block, tiles(targets.codes[index].shape, _BLOCK)) if block
+    ]
 
 
 def _affordable(
-    spots: list[_Spot], scenes: Sequence[Scene], rng: np.random.Generator
-) -> Iterator[tuple[_Spot, Box]]:
-    """Yield spots and their crops at random, the classes taking turns, until there are enough."""
-    shuffled = [spots[index] for index in rng.permutation(len(spots))]
-    by_class = [[s for s in shuffled if s.counts[code]] for code in range(len(spots[0].counts))]
-    taken: set[_Spot] = set()
+    blocks: list[_LabeledBlock], scenes: Sequence[Scene], rng: np.random.Generator
+) -> Iterator[tuple[_LabeledBlock, Box]]:
+    """Yield blocks and their crops at random, the classes taking turns, until there are enough."""
+    shuffled = [blocks[index] for index in rng.permutation(len(blocks))]
+    by_class = [[s for s in shuffled if s.counts[code]] for code in range(len(blocks[0].counts))]
+    taken: set[_LabeledBlock] = set()
     total = 0
     for turn in zip_longest(*by_class):
-        for spot in turn:
-            if spot is not None and spot not in taken:
-                scene = scenes[spot.scene]
+        for block in turn:
+            if block is not None and block not in taken:
+                scene = scenes[block.scene]
                 margin = tuple(map(round, scene.geometry.samples(_MARGINS[scene.geometry.ndim])))
-                box = grown(spot.core, margin, margin, scene.shape)
-                taken.add(spot)
-                total += prod(extent(box)) * len(spot.holdouts)
-                yield spot, box
+                box = grown(block.core, margin, margin, scene.shape)
+                taken.add(block)
+                total += prod(extent(box)) * len(block.holdouts)
+                yield block, box
         if total > _MOST_SAMPLES:
             return
 
 
-def _with_crops(targets: Targets, large: list[int], crops: list[tuple[_Spot, Box]]) -> Targets:
-    codes = [_CoreOnly(targets.codes[spot.scene], box, spot.core) for spot, box in crops]
+def _with_crops(
+    targets: Targets, large: list[int], crops: list[tuple[_LabeledBlock, Box]]
+) -> Targets:
+    codes = [_CoreOnly(targets.codes[block.scene], box, block.core) for block, box in crops]
     own = targets.counts.copy()
     own[large] = 0
     counts = [
@@ -134,7 +142,7 @@ def _with_crops(targets: Targets, large: list[int], crops: list[tuple[_Spot, Box
     ]
 
     def cropped_too(fields: list[Field] | None) -> list[Field] | None:
-        return fields and [*fields, *(Cropped(fields[spot.scene], box) for spot, box in crops)]
+        return fields and [*fields, *(Cropped(fields[block.scene], box) for block, box in crops)]
 
     return replace(
         targets,

@@ -13,7 +13,7 @@ from vicinal.context import Appearance, EdgeAware
 from vicinal.context.base import GUIDE_SAMPLES, Guide
 from vicinal.lattice.fields import Field, flat
 from vicinal.lattice.geometry import Box, bounding_box, starts, tiles
-from vicinal.lattice.planes import FIXED_CURVES, Planes, Quantizer, Taps, count_taps, newest
+from vicinal.lattice.planes import FIXED_CURVES, Planes, Quantizer, Taps, count_taps
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import Workspace
 from vicinal.stack.folds import Holdout
@@ -207,7 +207,7 @@ def fit_quantizers(
     scenes: Sequence[Scene], planes_of: Callable[[int], dict[str, Planes]], work: Workspace
 ) -> dict[str, Quantizer]:
     """Return a quantizer for each key of the planes that ``planes_of(scene index)`` gives."""
-    layout = newest(planes_of(0))
+    layout = planes_of(0)
     scenes[0].release()
     measured = [key for key, planes in layout.items() if planes.kind not in FIXED_CURVES]
     mean_size = sum(prod(scene.shape) for scene in scenes) // len(scenes)

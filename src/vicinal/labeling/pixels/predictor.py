@@ -1,20 +1,18 @@
 """The predictor for images: arrays and files in, and stored arrays in their axes out."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha1
-from math import inf, prod
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.context.base import BuiltInContext
-from vicinal.errors import InputError
 from vicinal.familiarity import Finding, refuse_if_mostly, warn_of
 from vicinal.features.base import BuiltInFeatures
 from vicinal.labeling.pixels.familiarity import image_finding
@@ -31,58 +29,6 @@ from vicinal.stack.scene import Scene, View, each_scene, visiting
 from vicinal.stack.stages.taps import TapModel
 
 _MOST_VALUES = 2**22
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-_LIBRARIES = 350 * 10**6
-_LEARNING, _BINNING = 250 * 10**6, 100 * 10**6
-# A table of bytes is held in several versions, once as floats, and as LightGBM's bins and sums.
-_BYTES_A_CELL, _USUAL_SAMPLES = 13, 100_000
-_TORCH, _TORCH_A_THREAD = 650 * 10**6, 150 * 10**6  # with the default backbone
-
-
-def _fingerprint(scene: ImageScene) -> Hashable | None:
-    """Identify everything that the scene's planes depend on, if it is small enough to keep."""
-    raster, schema = scene.source.raster, scene.schema
-    built_in = all(type(each).__module__.startswith("vicinal.") for each in schema.features)
-    if prod(raster.shape) > _MOST_VALUES or not built_in or scene.maps is not None:
-        return None
-    array = raster.read()
-    if type(array) is not np.ndarray:
-        return None
-    pixels = sha1(array.tobytes(), usedforsecurity=False).digest()
-    features = repr([(type(each), each.get_params()) for each in schema.features])
-    return (
-        pixels,
-        array.dtype,
-        scene.source.selection,
-        scene.axes,
-        scene.geometry,
-        schema.color,
-        features,
-    )
-
-
-class SceneCache:
-    """Holds at most one scene. It is lent to one caller at a time, and is never copied along."""
-
-    def __init__(self) -> None:
-        self._held: dict[Hashable, ImageScene] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SceneCache, ()
-
-    @contextmanager
-    def reusing(self, scene: ImageScene, work: Workspace, hold: bool) -> Iterator[ImageScene]:
-        """Yield the held scene if it equals ``scene``; else ``scene``, which it may ``hold``."""
-        key = _fingerprint(scene) if hold or self._held else None
-        held = self._held.pop(key, None)
-        if held is not None:
-            held.source.raster = scene.source.raster  # the old array may have been changed since
-            held.name, held.spacing = scene.name, scene.spacing
-            scene = held
-        scene.lasting = key is not None and (hold or held is not None)
-        yield scene
-        if scene.lasting and not work.spilled:
-            self._held = {key: scene}
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +37,7 @@ class ImagePredictor(Predictor):
 
     schema: ImageSchema
     nodata_label: int
-    cache: SceneCache
+    cache: "SceneCache"
     warns: bool = field(default=True, kw_only=True)
 
     zones: ClassVar[Sequence[str]] = ()  # the names of the classes, where those make objects
@@ -243,57 +189,53 @@ class _Batch(Scene):
         return View(inputs, lambda: schema.planes(inputs))
 
 
-def bytes_of(memory: Any) -> int:
-    """Read a number of bytes, or text such as "2GB" or "512 MiB"."""
-    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower())
-    if found is None:
-        raise InputError(f"memory must be a size such as '2GB' or '800MB', not {memory!r}.")
-    unit = found[2] or ""
-    return int(float(found[1]) * (1024 ** list(_UNITS).index(unit) if found[3] else _UNITS[unit]))
+class SceneCache:
+    """Keeps the planes of the image that is being painted, from one fit or prediction to the next.
+
+    It holds at most one scene, lends it to one caller at a time, and is never copied along.
+    """
+
+    def __init__(self) -> None:
+        self._held: dict[Hashable, ImageScene] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SceneCache, ()
+
+    @contextmanager
+    def reusing(self, scene: ImageScene, work: Workspace, hold: bool) -> Iterator[ImageScene]:
+        """Yield the held scene if it equals ``scene``; else ``scene``, which it may ``hold``."""
+        key = _fingerprint(scene) if hold or self._held else None
+        held = self._held.pop(key, None)
+        if held is not None:
+            held.source.raster = scene.source.raster  # the old array may have been changed since
+            held.name, held.spacing = scene.name, scene.spacing
+            scene = held
+        scene.lasting = key is not None and (hold or held is not None)
+        yield scene
+        if scene.lasting and not work.spilled:
+            self._held = {key: scene}
 
 
-def shared_out(
-    memory: Any, threads: int, n_classes: int, n_channels: int, fitting: bool, deep: bool = False
-) -> tuple[int, int | None]:
-    """Return the threads that ``memory`` allows, and the bytes that are left for whole arrays."""
-    if memory is None:
-        return threads, None
-    fixed = _LIBRARIES + fitting * _LEARNING + deep * _TORCH
-    return _threads_and_rest(memory, threads, fixed, _of_a_thread(n_classes, n_channels, deep))
-
-
-def plan_fit(
-    memory: Any, scenes: Sequence[ImageScene], n_classes: int, deep: bool, work: Workspace
-) -> None:
-    """Share out ``memory`` again, now that the classes are known. Each adds to every sample."""
-    if memory is None:
-        return
-    channels, largest = scenes[0].schema.channels, max(prod(scene.shape) for scene in scenes)
-    per_thread = _of_a_thread(n_classes, channels, deep, largest)
-    # While tiles are worked on, the table is held only once, which leaves most of its share free.
-    fixed = _LIBRARIES + _LEARNING // 3 + deep * _TORCH
-    threads, rest = _threads_and_rest(memory, work.threads, fixed, per_thread)
-    full_table = _BYTES_A_CELL * _USUAL_SAMPLES * (100 * channels + 100 * n_classes)
-    spare = bytes_of(memory) - _LIBRARIES - _BINNING - deep * _TORCH
-    arrays = min(rest, max(spare - full_table, spare // 8))
-    work.replan(threads, arrays, (spare - arrays) // _BYTES_A_CELL)
-
-
-def _of_a_thread(n_classes: int, n_channels: int, deep: bool, samples: float = inf) -> int:
-    """Estimate the bytes for one tile, of a scene with this many ``samples``."""
-    tile = int(min(geometry.TILE_SAMPLES, samples))
-    return tile * (350 + 60 * n_classes + 40 * n_channels) + deep * _TORCH_A_THREAD
-
-
-def _threads_and_rest(memory: Any, threads: int, fixed: int, per_thread: int) -> tuple[int, int]:
-    left = bytes_of(memory) - fixed
-    if left < per_thread:
-        raise InputError(
-            f"memory={memory} is too little for this job. Allow at least "
-            f"{(fixed + per_thread) // 10**6 + 1}MB."
-        )
-    threads = min(threads, left // per_thread)
-    return threads, left - threads * per_thread
+def _fingerprint(scene: ImageScene) -> Hashable | None:
+    """Identify everything that the scene's planes depend on, if it is small enough to keep."""
+    raster, schema = scene.source.raster, scene.schema
+    built_in = all(type(each).__module__.startswith("vicinal.") for each in schema.features)
+    if prod(raster.shape) > _MOST_VALUES or not built_in or scene.maps is not None:
+        return None
+    array = raster.read()
+    if type(array) is not np.ndarray:
+        return None
+    pixels = sha1(array.tobytes(), usedforsecurity=False).digest()
+    features = repr([(type(each), each.get_params()) for each in schema.features])
+    return (
+        pixels,
+        array.dtype,
+        scene.source.selection,
+        scene.axes,
+        scene.geometry,
+        schema.color,
+        features,
+    )
 
 
 def scratch_bytes(
@@ -301,11 +243,8 @@ def scratch_bytes(
 ) -> tuple[int, int]:
     """Estimate what labeling a scene stores: in passing, and until the output is written too."""
     raster, channels = scene.source.raster, scene.source.count
-    stack, n_classes, n_zooms = (
-        predictor.stack,
-        len(predictor.classes),
-        len(predictor.shifting.zooms),
-    )
+    stack, n_classes = predictor.stack, len(predictor.classes)
+    n_zooms = len(predictor.shifting.zooms)
     maps = 1 if n_classes == 2 else n_classes
     guide = 1 if channels == 1 else 3
     textured = 1 if scene.schema.color else channels

@@ -13,7 +13,7 @@ from vicinal.kernels.pointwise import softmax
 from vicinal.kernels.sequences import descend, margins
 from vicinal.lattice.fields import Field, Given, Local, pointwise
 from vicinal.lattice.geometry import Box, Shape, extent
-from vicinal.lattice.planes import CENTER, Planes, Taps, count_taps, newest
+from vicinal.lattice.planes import CENTER, Planes, Taps, count_taps
 from vicinal.stack.stage import StageInput, StageModel
 from vicinal.stack.training import StageData, StageFit, StageLearner
 
@@ -124,7 +124,7 @@ class LinearLearner(StageLearner):
     def _unfitted(self, data: StageData) -> tuple[LinearModel, NDArray, NDArray]:
         """Return a model without weights, and the sample as its `LinearModel.rows`."""
         inputs, n_classes = data.inputs, len(data.taught.classes)
-        planes = list(newest(_offered(inputs[0])))
+        planes = list(_offered(inputs[0]))
         taps = data.read(lambda index: _taps(inputs[index], planes))
         keys = data.read(lambda index: _pattern_keys(inputs[index], self.patterns))
         present = np.ma.masked_invalid(taps.astype(float))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
 from vicinal.deep.backbone import Placement
-from vicinal.deep.network import HALO, STRIDE, Batch, Trainee, correction, shapes_of
+from vicinal.deep.network import HALO, STRIDE, Batch, NetworkTrainer, correction, shapes_of
 from vicinal.kernels.pointwise import softmax
 from vicinal.lattice.fields import ALL, Cached, Field, Pieces, flat
 from vicinal.lattice.geometry import Box, extent, grown, within
@@ -104,7 +104,7 @@ class NetworkLearner(StageLearner):
         steps = min(max(_PASSES * labeled // (_BATCH * _CROP**2), 10), _STEPS)
 
         n_inputs, weights = patches[0].planes.shape[2], 1 / data.decision
-        trainees = [Trainee(n_inputs, weights, [seed, half], self.device) for half in (0, 1)]
+        trainers = [NetworkTrainer(n_inputs, weights, [seed, half], self.device) for half in (0, 1)]
         others = [[each for each in patches if each.fold % 2 != half] for half in (0, 1)]
 
         def cycle(done: int, count: int, own: Sequence[Sequence[_Patch]]) -> list[list[NDArray]]:
@@ -113,10 +113,10 @@ class NetworkLearner(StageLearner):
             # In short runs, so that the caller sees progress and can stop it.
             for start in range(0, count, _RUN):
                 points = (np.arange(start, min(start + _RUN, count)) + 0.5) / count
-                jobs = list(zip(trainees, batches, [points] * 2, strict=True))
-                data.work.map(lambda job: Trainee.learn(*job), jobs)
+                jobs = list(zip(trainers, batches, [points] * 2, strict=True))
+                data.work.map(lambda job: NetworkTrainer.learn(*job), jobs)
                 report(f"{data.task}: networks", done + start + len(points), 4 * steps)
-            return [each.frozen() for each in trainees]
+            return [each.frozen() for each in trainers]
 
         halves, finals = cycle(0, steps, others), cycle(steps, 3 * steps, [patches, patches])
         by_fold = [NetworkModel([halves[fold % 2]], self.device) for fold in range(data.n_folds)]

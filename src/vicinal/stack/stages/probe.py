@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.deep.backbone import Backbone, Placement
 from vicinal.kernels.pointwise import mix, softmax
-from vicinal.lattice.fields import ALL, Cached, Field, Pieces, flat, overlap
-from vicinal.lattice.geometry import Box, Shape, extent, whole, within
+from vicinal.lattice.fields import ALL, Cached, Field, Pieces, flat
+from vicinal.lattice.geometry import Box, Shape, extent, overlap, whole, within
 from vicinal.lattice.scales import sampled
 from vicinal.lattice.workspace import single_threaded_libraries
 from vicinal.settings import whole_number
@@ -37,13 +37,13 @@ _PALETTE_SCENES = 16
 
 @saved_as("palette")
 @dataclass(frozen=True, eq=False)
-class Palette:
+class ToRGB:
     """Scaled channels become RGB by a ``matrix`` (3, n_channels + 1), or from Lab without one."""
 
     matrix: NDArray | None
 
     @classmethod
-    def learn(cls, values: NDArray) -> "Palette":
+    def learn(cls, values: NDArray) -> "ToRGB":
         """Stretch up to three channels (n_channels, n), or else their principal components."""
         count = len(values)
         if count > 3:
@@ -110,7 +110,7 @@ class Mosaic:
 
 
 def embedded(
-    given: StageInput, backbone: Backbone, palette: Palette, cell: int
+    given: StageInput, backbone: Backbone, palette: ToRGB, cell: int
 ) -> tuple[Cached, Mosaic]:
     """Return the scene's tokens. Once they are prepared, they last as long as its planes."""
     channels, mosaic = given.channels, Mosaic(given.scene.shape, cell)
@@ -127,7 +127,7 @@ def embedded(
 
 
 def _tokens(
-    channels: Field, backbone: Backbone, palette: Palette, mosaic: Mosaic, piece: Box
+    channels: Field, backbone: Backbone, palette: ToRGB, mosaic: Mosaic, piece: Box
 ) -> NDArray:
     box, grid = mosaic.pixels(piece), (mosaic.rows.size, mosaic.columns.size)
     picture = palette.picture(flat(np.ascontiguousarray(channels.read(box))))
@@ -198,7 +198,7 @@ class ProbeModel(StageModel):
     """
 
     backbone: Backbone
-    palette: Palette
+    palette: ToRGB
     cell: int
     weights: NDArray
 
@@ -297,9 +297,9 @@ class ProbeLearner(StageLearner):
             )
             return StageFit(final, by_fold, data.held_out(by_fold), data.choices)
 
-    def _palette(self, data: StageData) -> Palette:
+    def _palette(self, data: StageData) -> ToRGB:
         if self.color:
-            return Palette(None)
+            return ToRGB(None)
         some = data.inputs[thinned(len(data.inputs), _PALETTE_SCENES)]
 
         def values(index: int) -> NDArray:
@@ -309,9 +309,9 @@ class ProbeLearner(StageLearner):
         scenes = [given.scene for given in some]
         once = [scenes.index(scene) for scene in dict.fromkeys(scenes)]
         found = each_scene(lambda i: values(once[i]), [scenes[i] for i in once], data.work)
-        return Palette.learn(np.hstack(found))
+        return ToRGB.learn(np.hstack(found))
 
-    def _examples(self, data: StageData, palette: Palette) -> tuple[NDArray, NDArray, NDArray]:
+    def _examples(self, data: StageData, palette: ToRGB) -> tuple[NDArray, NDArray, NDArray]:
         """Return labeled tokens (n, width), their classes (n_classes, n_parts, n) and folds."""
         labeled, n_classes = data.labeled(None), len(data.taught.classes)
         usual_favor = np.average(1 / data.decision, weights=data.taught.totals)

@@ -65,7 +65,7 @@ _MILD_LOSS, _OFFSET_LOSS, _GAIN_LOSS = 0.2, 0.12, 0.04
 
 
 @dataclass(frozen=True, eq=False)
-class Pixels:
+class PixelExamples:
     """Examples: byte ``columns`` (n_columns, n), with their class ``codes`` and ``weights``."""
 
     columns: NDArray
@@ -124,7 +124,7 @@ class Strokes:
         data, layout, sample = table.data, table.layout, table.data.sample
         self.data, self.seed = data, seed
         weights = np.ones(len(sample.codes)) if data.weights is None else data.weights
-        self.pixels = Pixels(table.columns, sample.codes, weights)
+        self.pixels = PixelExamples(table.columns, sample.codes, weights)
         self.n_classes = len(data.taught.classes)
 
         self.n_channels = data.inputs[0].channels.count
@@ -147,10 +147,12 @@ class Strokes:
         )
         self.thin = tuple(np.flatnonzero(self._share_by_class(is_beside_others) > _THIN).tolist())
 
-    def forest(self, pixels: Pixels, offered: NDArray, trees: int = QUICK_TREES) -> Fitted:
+    def forest(self, pixels: PixelExamples, offered: NDArray, trees: int = QUICK_TREES) -> Fitted:
         return pixels.forest(ExtraTrees(self.seed, trees), offered, self.n_classes)
 
-    def errors(self, offered: NDArray, vary: Callable[[Pixels], Pixels] | None = None) -> NDArray:
+    def errors(
+        self, offered: NDArray, vary: Callable[[PixelExamples], PixelExamples] | None = None
+    ) -> NDArray:
         """Return each stroke's part of the out-of-fold error, leaving out the corrections.
 
         Neighbors pool their answers, as they will in the smoothing. The folds learn from what
@@ -172,7 +174,7 @@ class Strokes:
         return (probabilities.argmax(axis=1) != self.pixels.codes) & ~self.is_correction
 
     def _held_out(
-        self, offered: NDArray, vary: Callable[[Pixels], Pixels] | None = None
+        self, offered: NDArray, vary: Callable[[PixelExamples], PixelExamples] | None = None
     ) -> NDArray:
         """Return each pixel's probabilities (n, n_classes), by the fold that didn't see it."""
         sample = self.data.sample
@@ -214,7 +216,7 @@ class Strokes:
         means = np.array([self._share_by_class(each)[codes] for each in values])
         return int((means.var(axis=1) / (values.var(axis=1) + 1)).argmax())
 
-    def _find_corrections(self, beside: Pixels) -> None:
+    def _find_corrections(self, beside: PixelExamples) -> None:
         """Flag the strokes that run close to another class, and that the rest would label wrongly.
 
         They shrink that class, so leaving out some brings others to light.
@@ -349,11 +351,13 @@ class _Forests:
 
     def _sure(
         self, rows: NDArray, patches: list[Patch], labels: list[tuple[NDArray, NDArray]], count: int
-    ) -> Pixels:
+    ) -> PixelExamples:
         """Draw sure pixels, but none that the corrections among ``rows`` clearly overrule."""
         strokes, factors = self.strokes, self.strokes.data.training.class_weights
         columns, codes = sure_pixels(patches, labels, count, self.seed)
-        sure = Pixels(columns, codes, np.ones(len(codes)) if factors is None else factors[codes])
+        sure = PixelExamples(
+            columns, codes, np.ones(len(codes)) if factors is None else factors[codes]
+        )
         if not (len(sure) and strokes.is_correction[rows].any()):
             return sure
         corrected = sure.probabilities(
@@ -362,7 +366,12 @@ class _Forests:
         return sure[corrected[codes, np.arange(len(codes))] > 1 - _OVERRULED]
 
     def _trained(
-        self, painted: Pixels, sure: Pixels | None, exposure: Exposure | None, trees: int, size: int
+        self,
+        painted: PixelExamples,
+        sure: PixelExamples | None,
+        exposure: Exposure | None,
+        trees: int,
+        size: int,
     ) -> Fitted:
         pixels, offered = painted, self.columns
         if sure:
@@ -375,7 +384,7 @@ class _Forests:
         learner = ExtraTrees(self.seed, trees, breadth=3 if sure else 1)
         return pixels.forest(learner, offered, self.strokes.n_classes)
 
-    def _varied(self, pixels: Pixels, exposure: Exposure, size: int) -> Pixels:
+    def _varied(self, pixels: PixelExamples, exposure: Exposure, size: int) -> PixelExamples:
         """Repeat the pixels up to ``size`` rows, each at an exposure of its own."""
         rng = np.random.default_rng(self.seed)
         pixels = pixels[rng.permutation(max(size, len(pixels))) % len(pixels)]
@@ -394,7 +403,7 @@ class _Forests:
         even = at_random_exposures(even, self.layout, mild, self.seed, self.columns)
         return replace(pixels, columns=columns) + replace(some, columns=even)
 
-    def _distinct(self, pixels: Pixels) -> Pixels:
+    def _distinct(self, pixels: PixelExamples) -> PixelExamples:
         """Return the half of each class whose channels differ most from the commonest class's."""
         codes, values = pixels.codes, pixels.columns[: self.strokes.n_channels].astype(np.float32)
         usual = np.median(values[:, codes == np.bincount(codes).argmax()], axis=1, keepdims=True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, Shape, extent
-from vicinal.lattice.planes import Planes, Quantizer, Taps, Tile, newest
+from vicinal.lattice.planes import Planes, Quantizer, Taps, Tile
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.ensembles import Bagging
 from vicinal.learners.learner import Examples, Fitted, Learner
@@ -87,7 +87,7 @@ class TapTable:
             self.quantizers = fit_quantizers(
                 data.scenes, lambda index: data.inputs[index].context_planes(), data.work
             )
-        self.keys = list(newest(data.inputs[0].planes(self.quantizers)))
+        self.keys = list(data.inputs[0].planes(self.quantizers))
         self.columns = self.gather(data.inputs, data.sample, f"{data.task}: features")
         self.layout = self.layout_of(data.inputs[0])
 
