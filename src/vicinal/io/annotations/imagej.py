@@ -118,7 +118,7 @@ def _shape(roi: Any) -> Shape | None:
 
 
 def _counted(roi: Any, shape: Shape) -> Iterator[Shape]:
-    """Divide the multi-point tool's points by their slices, and by their counters as classes."""
+    """Group the multi-point tool's points by their slices, and by their counters as classes."""
     keys, points = np.column_stack([roi.counters, roi.counter_positions]), roi.coordinates() + 0.5
     for counter, page in np.unique(keys, axis=0).tolist():
         dots = dotted(points[(keys == (counter, page)).all(axis=1)])

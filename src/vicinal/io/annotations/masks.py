@@ -29,7 +29,7 @@ from vicinal.stack.scene import check_class_count
 
 _ENTRY = re.compile(r"\s*(-?\d+)\s*=\s*(\S.*?)\s*")
 _NAME_COLUMN = re.compile(r"(class|category)?_?(name)?|label|(land_?)?cover", re.IGNORECASE)
-_NAME_USAGE, _VALUE_USAGE = "2", "5"  # of a column in GDAL's attribute table
+_NAME, _VALUE = "2", "5"  # the usages of columns in GDAL's attribute table
 # Each stored value's color, as 0xRRGGBB, or its class.
 Table = dict[int, int]
 
@@ -80,12 +80,11 @@ def read_classes(
         check_values(statistics, [[v for v in table if table[v] in classes] for table in tables])
     for each in statistics:
         check_class_count(len(each.values) - 1, each.name)
-    # A model without a class 0 learned from labels in which 0 was unlabeled, or had no place.
+    # A model without a class 0 learned from labels in which 0 was unlabeled, or didn't occur.
     zeros = [table for table in tables if classes and 0 not in classes and 0 in table.values()]
     for table in zeros:
         del table[next(value for value in table if table[value] == 0)]
-    values = {value for table in tables for value in table.values()}
-    dtype = smallest_dtype({0, *values})
+    dtype = smallest_dtype({0}.union(*(table.values() for table in tables)))
     all_change = by_color or ignored is not None or zeros
     read: list[Raster] = [
         recoded(mask, table, dtype) if all_change or holds_colors(file) else mask
@@ -173,6 +172,7 @@ def _need_colors(files: Sequence[ImageFile], shown: Sequence[Table], known: Tabl
             return True
         if file.palette:
             palettes.append(colors)
+    # A palette that repeats a color can't tell classes by it. In the others, no color may move.
     telling = [each for each in palettes if len(set(each.values())) == len(each)]
     entries = {entry for palette in telling for entry in palette.items()}
     return len({color for _, color in entries}) < len(entries)
@@ -251,11 +251,9 @@ def stated_names(path: Path) -> dict[int, str]:
         root = ElementTree.parse(beside)
         names = dict(enumerate(each.text for each in root.iterfind(".//CategoryNames/Category")))
         columns = [(c.findtext("Name", ""), c.findtext("Usage")) for c in root.iter("FieldDefn")]
-        values = [
-            i for i, c in enumerate(columns) if c[1] == _VALUE_USAGE or c[0].lower() == "value"
-        ]
-        texts = [i for i, c in enumerate(columns) if c[1] == _NAME_USAGE]
-        texts += [i for i, c in enumerate(columns) if _NAME_COLUMN.fullmatch(c[0])]
+        values = [i for i, (n, use) in enumerate(columns) if use == _VALUE or n.lower() == "value"]
+        texts = [i for i, (_, use) in enumerate(columns) if use == _NAME]
+        texts += [i for i, (name, _) in enumerate(columns) if _NAME_COLUMN.fullmatch(name)]
         for row in root.iter("Row") if values and texts else ():
             names[int(float(row[values[0]].text or ""))] = row[texts[0]].text
     return {value: name.strip() for value, name in names.items() if name and name.strip()}
@@ -275,7 +273,7 @@ def _numbers(file: ImageFile, ignored_color: Sequence[int] | None) -> Raster:
         values = np.ma.filled(stored, 0) if in_color else np.asarray(stored)
         # Maps often declare their background as no data.
         unlabeled = (np.ma.getmaskarray(stored) & (values != 0)) | np.isin(values, ignored)
-        if in_color:  # A gray keeps its value, by which it may be ignored.
+        if in_color:  # A gray keeps its value, so that --ignore-label can name it.
             values = np.where(values % GRAY, values + 256, values // GRAY)
         return np.ma.array(values, mask=unlabeled)
 

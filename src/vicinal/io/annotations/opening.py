@@ -108,9 +108,9 @@ def find_annotations(
     read = [file for file in files.values() if file]
     others = [path for path in visible if suffix_of(path) in VECTOR_SUFFIXES or path in files]
     others = [path for path in others if not files.get(path)]
-    if not any(image.shapes for file in read for image in file.images) and others:
-        return []
     if others:
+        if not any(image.shapes for file in read for image in file.images):
+            return []
         names = listed([path.name for path in others])
         note(f"In {labels}, skipped files that hold no annotations in pixels: {names}.")
     return read
@@ -148,9 +148,7 @@ def pair_images(
         return [(project, each, _linked(project, each, moved)) for each in project.images]
     entries = entries_of(source, selection=selection) if is_folder(source) else []
     beside = [path for path in entries if _tools_for(path)]
-    images = list_images(
-        source, [labels, *beside, *(file.path for file in files)], selection=selection
-    )
+    images = list_images(source, [labels, *beside, *(f.path for f in files)], selection=selection)
     by_stem = defaultdict(list)
     for image in images:
         by_stem[stem_of(image)].append(image)
@@ -162,7 +160,7 @@ def pair_images(
     for file in files:
         named = None if file.lists_images else by_name.get(_as_image(file.path))
         named = by_series.get(file.path, named)
-        # Files are renamed more often than what they state is, so the very same stem wins.
+        # Renaming a file leaves the name inside it outdated, so the very same stem wins.
         is_exact = named is not None and stem_of(named) == stem_of(file.path)
         for annotated in file.images:
             found = named if is_exact else _stated(file, annotated.name, by_stem) or named
@@ -226,6 +224,8 @@ def _nearest(paths: Sequence[Path], export: Path) -> Path:
 
 
 def _member(collection: Path, series: str) -> Path | None:
+    """Find a series by its name, or else by the number that Bio-Formats gave it."""
+
     def letters(name: str) -> str:
         return re.sub(r"[\W_]", "", name).casefold()  # File names can't hold every sign.
 
@@ -334,7 +334,7 @@ def annotated_frames(
         if outside:
             note(f"In {file.path}, these lie outside {path}: {listed(outside)}.")
         for time, (image, shapes) in enumerate(zip(images, placed, strict=True)):
-            # An image without shapes shows nothing, but a time point without is just not done.
+            # A lone image without shapes is empty, but a time point may just be unannotated.
             if shapes or (len(images) == 1 and not outside):
                 new = LabeledFrame(path, image, time, len(images), file.path)
                 frames.setdefault((path, time), new).shapes.extend(shapes)
@@ -420,7 +420,11 @@ def _plane(shape: Shape, depth: int, duration: int) -> tuple[int | None, int | N
         z, t = 0, z
     elif duration == 1 < depth and t and not z:
         z, t = t, 0
-    return (z or 0) if depth == 1 else z, (t or 0) if duration == 1 else t
+    if z is None and depth == 1:
+        z = 0
+    if t is None and duration == 1:
+        t = 0
+    return z, t
 
 
 def _covers_any(shape: Shape, height: int, width: int) -> bool:

@@ -1,7 +1,7 @@
 """Drawn shapes, the pixels that each covers, and the masks that they make together.
 
-Each shape covers the very pixels that it does in the tool that made it, and can be drawn in any
-window of an image. The drawing functions of libraries settle ties at borders in other ways.
+A shape can be drawn in any window of an image. Its border follows the rule of the tool that made
+it, which for a pixel's center on an edge isn't that of scikit-image, Pillow or GDAL.
 """
 
 from collections.abc import Callable, Hashable, Sequence
