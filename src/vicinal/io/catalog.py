@@ -28,6 +28,7 @@ from vicinal.io.images import arrays, geotiff, microscopes, nifti, ome_zarr, pil
 from vicinal.io.images.image_file import ImageFile, Resolution
 from vicinal.io.images.results import Key, Result
 
+TEXT_SUFFIX = ".txt"  # a table, or lines of text, or just a folder's notes
 _STORE_SUFFIXES = (".ome.zarr", ".zarr")  # A Zarr store is a folder that counts as one file.
 _STORE_FILES = ("zarr.json", ".zgroup", ".zarray")
 
@@ -50,7 +51,10 @@ class Format:
 
 @dataclass(frozen=True)
 class ImageFormat(Format):
-    """``describe(path, as_mask=...)`` reads a header, and leaves the pixels for later."""
+    """``describe(path, as_mask=...)`` reads a header, and leaves the pixels for later.
+
+    It decodes inside `decoding.decoding`, and usually returns `image_file.read_in_windows`.
+    """
 
     describe: Callable[..., ImageFile]
     write: Callable[[Path, Result], None] | None = None
@@ -108,7 +112,6 @@ _tiff = partial(
 )
 TIFF = _tiff("TIFF", (".tif", ".tiff"), write=tiff.write)
 GEOTIFF = _tiff("GeoTIFF", (), write=geotiff.write, holds_stacks=False)  # TIFF, for a map's results
-TEXT = TableFormat("text", (".txt",))
 
 FORMATS: list[Format] = [
     _picture(
@@ -164,24 +167,14 @@ FORMATS: list[Format] = [
         "GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons, members=vectors.layers
     ),
     TableFormat("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz"), is_written=True),
-    TableFormat(
-        "Parquet",
-        (".parquet",),
-        is_written=True,
-        needs=("pyarrow.parquet", "tables"),
-    ),
-    TableFormat(
-        "xlsx",
-        (".xlsx",),
-        is_written=True,
-        needs=("openpyxl", "tables"),
-    ),
+    TableFormat("Parquet", (".parquet",), is_written=True, needs=("pyarrow.parquet", "tables")),
+    TableFormat("xlsx", (".xlsx",), is_written=True, needs=("openpyxl", "tables")),
     TableFormat("EDF", (".edf",)),
     TableFormat("BDF", (".bdf",)),
     TableFormat("LAS", (".las",)),
     TableFormat("CoNLL", (".conll", ".iob", ".bio")),
     TableFormat("CoNLL-U", (".conllu",)),
-    TEXT,
+    TableFormat("text", (TEXT_SUFFIX,)),
 ]
 
 
@@ -197,7 +190,6 @@ def _suffixes(kind: type[Format]) -> tuple[str, ...]:
 IMAGE_SUFFIXES = _suffixes(ImageFormat)
 VECTOR_SUFFIXES = _suffixes(AnnotationFormat)
 TABLE_OR_TEXT_SUFFIXES = _suffixes(TableFormat)
-(TEXT_SUFFIX,) = TEXT.suffixes  # a table, or lines of text, or just a folder's notes
 TABLE_SUFFIXES = tuple(suffix for suffix in TABLE_OR_TEXT_SUFFIXES if suffix != TEXT_SUFFIX)
 WRITTEN_TABLE_SUFFIXES = tuple(
     suffix for suffix, row in BY_SUFFIX.items() if isinstance(row, TableFormat) and row.is_written
