@@ -26,7 +26,7 @@ NORTH_UP = Affine(10, 0, 5e5, 0, -10, 4e6)
 
 
 def lined_up(image, mask, axes=None):
-    masks = open_labeled(image, mask, axes, legend={}, many_classes=True).labels.masks
+    masks = open_labeled(image, mask, ImageReader(axes), legend={}, many_classes=True).labels.masks
     return [each.read()[...].tolist() for each in masks]
 
 
@@ -62,7 +62,7 @@ def test_a_nifti_mask_in_any_orientation(tmp_path, order):
         mask = nibabel.Nifti1Image(VOLUME, OBLIQUE).as_reoriented(np.column_stack([order, signs]))
         mask.to_filename(tmp_path / "m.nii")
         assert lined_up(image, tmp_path / "m.nii") == [VOLUME.tolist()]
-    (mask,) = open_labeled(image, tmp_path / "m.nii", None, legend={}).labels.masks
+    (mask,) = open_labeled(image, tmp_path / "m.nii", ImageReader(), legend={}).labels.masks
     np.testing.assert_array_equal(mask.read()[1:3, :4, 2:], VOLUME[1:3, :4, 2:])
 
 

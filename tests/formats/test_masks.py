@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.io.annotations import masks as mask_survey
+from vicinal.io.annotations import mask_checks
 from vicinal.io.annotations.masks import read_classes
 from vicinal.io.images.opening import ImageReader
 from vicinal.labeling.pixels.training_files import read_pixels
@@ -112,7 +112,7 @@ def test_a_jpeg_that_was_saved_as_png_is_refused(read, blobs, colors, quality):
 
 @pytest.mark.parametrize("tile", [200, 10_000])
 def test_instance_numbers_are_refused_unless_overridden(read, monkeypatch, tile):
-    monkeypatch.setattr(mask_survey, "tiles", partial(tiles, samples=tile))
+    monkeypatch.setattr(mask_checks, "tiles", partial(tiles, samples=tile))
     instances = squares(np.arange(1, 26).reshape(5, 5))
     with pytest.raises(InputError, match=r"instance numbers.*mask > 0.*--many-classes"):
         read(instances)

@@ -21,8 +21,8 @@ import numpy as np
 
 from vicinal.errors import USERS_ERRORS, import_extra
 from vicinal.io.annotations import ilastik, imagej, json_formats, vectors
-from vicinal.io.annotations.shapes import Annotations, load_json
-from vicinal.io.annotations.vectors import Polygons
+from vicinal.io.annotations.json_formats import load_json
+from vicinal.io.annotations.shapes import Annotations
 from vicinal.io.decoding import safe
 from vicinal.io.images import arrays, geotiff, microscopes, nifti, ome_zarr, pillow, tiff
 from vicinal.io.images.image_file import ImageFile, Resolution
@@ -75,9 +75,7 @@ class ImageFormat(Format):
 
 @dataclass(frozen=True)
 class AnnotationFormat(Format):
-    """``read`` gets the field of the labels that the user named, and the one that a model knows."""
-
-    read: Callable[[Path, str | None, str | None], Polygons]
+    """A GIS layer, which GDAL reads for `vectors.read_polygons`."""
 
 
 @dataclass(frozen=True)
@@ -163,9 +161,7 @@ FORMATS: list[Format] = [
         json_formats.read_qupath,
         load_json,
     ),
-    AnnotationFormat(
-        "GIS layer", (".shp", ".gpkg", ".geojson"), vectors.read_polygons, members=vectors.layers
-    ),
+    AnnotationFormat("GIS layer", (".shp", ".gpkg", ".geojson"), members=vectors.layers),
     TableFormat("CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz"), is_written=True),
     TableFormat("Parquet", (".parquet",), is_written=True, needs=("pyarrow.parquet", "tables")),
     TableFormat("xlsx", (".xlsx",), is_written=True, needs=("openpyxl", "tables")),
