@@ -86,8 +86,9 @@ def _in_memory(saved: SavedModel, image: np.ndarray, jobs: int) -> tuple[float, 
 def _from_file(
     saved: SavedModel, source: Path, output: Path, jobs: int, memory: str
 ) -> tuple[float, float]:
-    from vicinal.commands.job import Job
-    from vicinal.commands.run_files import predict_files
+    from vicinal.commands.options import PredictOptions
+    from vicinal.labeling.pixels.commands import predict
+    from vicinal.loading import load_plain
 
-    job = Job(saved.path, source, memory=memory, n_jobs=jobs)
-    return timed(predict_files, job, output)[1], peak_memory_mb()
+    options = PredictOptions(saved.path, source, output, memory=memory, n_jobs=jobs)
+    return timed(lambda: predict(load_plain(saved.path, False), options))[1], peak_memory_mb()

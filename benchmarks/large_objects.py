@@ -37,8 +37,9 @@ def run(jobs: int) -> Findings:
 
 
 def _measure(source: Path, jobs: int) -> tuple[int, float, float]:
-    from vicinal.measuring.files import measure_files
+    from vicinal.measuring.files import Destinations, measure_pairs
+    from vicinal.measuring.label_files import MeasureOptions
 
-    table = source.with_name("objects.csv")
-    (summary, _), seconds = timed(lambda: measure_files(source, table, n_jobs=jobs, classes=["1"]))
+    options, to = MeasureOptions(classes=["1"]), Destinations(source.with_name("objects.csv"))
+    (summary, _), seconds = timed(lambda: measure_pairs(source, {source: None}, options, to, jobs))
     return int(summary["count"].sum()), seconds, peak_memory_mb()

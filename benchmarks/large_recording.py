@@ -40,9 +40,13 @@ def run(jobs: int) -> Findings:
 
 
 def _label(model: Path, source: Path, jobs: int) -> tuple[float, int]:
-    from vicinal.commands.job import Job
-    from vicinal.commands.run_files import predict_files
+    from vicinal.commands.options import PredictOptions
+    from vicinal.labeling.sequences.commands import predict
+    from vicinal.loading import load
 
     folder = source.with_name("labeled")
-    job = Job(model, source, n_jobs=jobs, intervals=folder / "bouts.csv")
-    return timed(predict_files, job, folder / "rows.csv")[1], round(peak_memory_mb())
+    options = PredictOptions(
+        model, source, folder / "rows.csv", n_jobs=jobs, intervals=folder / "bouts.csv"
+    )
+    _, seconds = timed(lambda: predict(load(model), options))
+    return seconds, round(peak_memory_mb())

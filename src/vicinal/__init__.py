@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from vicinal import late
+import lazy_loader
+
 from vicinal.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -13,15 +14,13 @@ if TYPE_CHECKING:
 
 __all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load", "measure"]
 
-__getattr__ = late.exports(
+__getattr__, _, _ = lazy_loader.attach(
     __name__,
-    {
-        "ObjectLabeler": "labeling",
-        "PixelLabeler": "labeling",
-        "SequenceLabeler": "labeling",
-        "Tagger": "tagging",
-        "load": "loading",
-        "measure": "measuring.objects",
+    submod_attrs={
+        "labeling": ["ObjectLabeler", "PixelLabeler", "SequenceLabeler"],
+        "loading": ["load"],
+        "measuring.objects": ["measure"],
+        "tagging": ["Tagger"],
     },
 )
 

@@ -10,36 +10,138 @@ import signal
 import subprocess
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import fields, is_dataclass
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from threading import Timer
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from vicinal.atomic import remove_leftovers
-from vicinal.commands import options, running
-from vicinal.commands import printing as display
-from vicinal.commands.kinds import MODULES
-from vicinal.commands.printing import print_stages, progress_bars
-from vicinal.errors import USERS_ERRORS, Note, explained
+from vicinal.commands import options as shared
+from vicinal.commands import printing
+from vicinal.commands.options import PIPE, EvaluateOptions, PredictOptions
+from vicinal.commands.printing import progress_bars
+from vicinal.errors import USERS_ERRORS, InputError, Note, explained
 from vicinal.io.decoding import legible
-from vicinal.measuring import commands as measuring
+from vicinal.labeling.objects import commands as objects
+from vicinal.labeling.pixels import commands as pixels
+from vicinal.labeling.sequences import commands as sequences
 from vicinal.progress import before_compiling
+from vicinal.tagging import commands as tags
 from vicinal.version import __version__
 
-Name = Literal["cells", "figures", "land", "mosaics", "motion", "plate", "sensors"]
-app = Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-fit = Typer(help="Train a model on labeled data.", no_args_is_help=True)
-compare = Typer(help="Cross-validate several methods side by side.", no_args_is_help=True)
+# The module of each kind has fit, compare, predict, evaluate, show_model and show_scores.
+KINDS = {"pixels": pixels, "objects": objects, "sequences": sequences, "tags": tags}
+_NEARLY_ALL = 0.99
 _SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+Name = Literal["cells", "figures", "land", "mosaics", "motion", "plate", "sensors"]
+
+
+def predict(options: PredictOptions) -> None:
+    """Label or tag new images or tables."""
+    if options.output is None and (options.intervals is None or options.probabilities):
+        raise BadParameter("it is missing.", param_hint="'--output' / '-o'")
+    with progress_bars():
+        with _importing():
+            from vicinal.familiarity import one_warning
+            from vicinal.loading import load_plain
+
+            model = load_plain(options.model_file, options.trust)
+        # A pipe may run for days, so its warning can't wait for the end.
+        with nullcontext() if options.source == PIPE else one_warning():
+            labeled, failures, counts = KINDS[model._kind].predict(model, options)
+    if labeled and options.output != PIPE:
+        print(f"Labeled {printing.count(labeled, 'file')}: {options.output or options.intervals}")
+        bouts = options.intervals if options.output else None
+        printing.show_paths(Bouts=bouts, Probabilities=options.probabilities)
+        if counts is not None:
+            print()
+            printing.show_counts(counts, options.measure, options.summary)
+    _refuse(failures, "labeled")
+
+
+def evaluate(options: EvaluateOptions) -> None:
+    """Score a model, stage by stage, on labeled data that it hasn't seen."""
+    from vicinal.familiarity import one_warning
+    from vicinal.loading import load
+
+    with progress_bars(), one_warning(scoring=True):
+        model = load(options.model_file, trust=options.trust)
+        scores = KINDS[model._kind].evaluate(model, options)
+    if share := scores["training_share"]:
+        part = "" if share > _NEARLY_ALL else f"about {max(share, 0.01):.0%} of "
+        warnings.warn(
+            f"The model was trained on {part}the labeled data of {options.source}, so this score "
+            "is too high. Evaluate on data that was set aside before the fit.",
+            stacklevel=1,
+        )
+    if options.as_json:
+        printing.show_json(scores)
+    else:
+        KINDS[model._kind].show_scores(scores)
+        printing.show_paths(Report=options.report)
+
+
+def measure(
+    source: Annotated[Path, Argument(metavar="LABELS", help="A label image, or a folder of them.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="TABLE", help="The table, with a row an object.")
+    ],
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="The images, named alike, for their intensities.")
+    ] = None,
+    numbered: Annotated[bool, Option("--numbered", help="Each value but 0 is one object.")] = False,
+    classes: shared.Classes = None,
+    split: shared.Split = False,
+    min_size: shared.MinSize = 1,
+    summary: shared.Summary = None,
+    outlines: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Also write outlines: .geojson for QuPath, .gpkg for a map, or a folder of them.",
+        ),
+    ] = None,
+    recursive: shared.Recursive = False,
+    pick: shared.Pick = None,
+    axes: shared.Axes = None,
+    spacing: shared.Spacing = None,
+    n_jobs: shared.Jobs = None,
+) -> None:
+    """Count and measure the objects of label images."""
+    from vicinal.io.inputs import FileSelection
+    from vicinal.measuring.files import Destinations, measure_files
+    from vicinal.measuring.label_files import MeasureOptions
+
+    request = MeasureOptions(numbered, classes or (), split, min_size, axes, spacing)
+    others = [output, images, summary, outlines]
+    selection = FileSelection.of(source, recursive=recursive, pick=pick, others=others)
+    with progress_bars():
+        counts, failures = measure_files(
+            source, images, selection, request, Destinations(output, summary, outlines), n_jobs
+        )
+    if counts is not None:
+        printing.show_counts(counts, output, summary, outlines)
+    _refuse(failures, "measured")
+
+
+def info(model: shared.Model, as_json: shared.Json = False, trust: shared.Trust = False) -> None:
+    """Describe a model: its input, classes and stages."""
+    with _importing():
+        from vicinal.archive.container import read_header
+        from vicinal.labeling.fitted import summarize
+        from vicinal.loading import load_plain
+
+        summary = summarize(load_plain(model, trust)) | read_header(model)
+    if as_json:
+        printing.show_json(summary)
+    else:
+        KINDS[summary["kind"]].show_model(summary)
 
 
 def sample(
@@ -70,8 +172,8 @@ def demo(
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="The folder for the picture and model.")
     ] = Path("vicinal-demo"),
-    jobs: options.Jobs = None,
-    seed: options.Seed = 0,
+    jobs: shared.Jobs = None,
+    seed: shared.Seed = 0,
 ) -> None:
     """Train on texture mosaics and show what each stage adds. Needs no data."""
     from vicinal.practice.demo import run_demo
@@ -81,17 +183,8 @@ def demo(
         scores = run_demo(picture, model, jobs, seed)
     print("Brick, grass or gravel? Stage 1 sees only the texture around each pixel.")
     print("Each later stage also sees what the one before made of the neighborhood.\n")
-    print_stages(scores, "held-out mean IoU")
+    printing.print_stages(scores, "held-out mean IoU")
     print(f"Picture: {picture}\nModel: {model}")
-
-
-for kind, module in MODULES.items():
-    fit.command(kind)(module.fit)
-    compare.command(kind)(module.compare)
-app.add_typer(fit, name="fit")
-app.add_typer(compare, name="compare")
-for command in sample, demo, running.predict, running.evaluate, measuring.measure:
-    app.command()(command)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -100,7 +193,6 @@ def _show_version(is_asked: bool) -> None:
         raise Exit
 
 
-@app.callback()
 def vicinal(
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
@@ -109,16 +201,96 @@ def vicinal(
     """Label images, volumes and sequences by their context, and tag whole items."""
 
 
-@app.command()
-def info(model: options.Model, as_json: options.Json = False, trust: options.Trust = False) -> None:
-    """Describe a model: its input, classes and stages."""
-    from vicinal.kinds import describe_model
-
-    summary = describe_model(model, trust=trust)
-    (display.show_json if as_json else MODULES[summary["kind"]].show_model)(summary)
+def _refuse(failures: list[str], done: str) -> None:
+    if failures:
+        raise InputError("\n  ".join([f"{len(failures)} file(s) could not be {done}:", *failures]))
 
 
-def start_compiling() -> None:
+def _expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass that the command takes, as options in its place."""
+    groups: dict[str, Any] = {}
+    flat: list[Parameter] = []
+    for name, parameter in signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += signature(groups[name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
+        command(**values)
+
+    keywords = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in flat]
+    run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
+    run.__doc__ = command.__doc__
+    return run
+
+
+def _make_app() -> Typer:
+    app = Typer(
+        callback=vicinal,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    fit = Typer(help="Train a model on labeled data.", no_args_is_help=True)
+    compare = Typer(help="Cross-validate several methods side by side.", no_args_is_help=True)
+    for name, kind in KINDS.items():
+        fit.command(name)(_expanded(kind.fit))
+        compare.command(name)(_expanded(kind.compare))
+    app.add_typer(fit, name="fit")
+    app.add_typer(compare, name="compare")
+    for command in sample, demo, predict, evaluate, measure, info:
+        app.command(command.__name__)(_expanded(command))
+    return app
+
+
+app = _make_app()
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit. A user's mistake is one message, with exit status 2."""
+    if arguments is None:  # The process is the command's own.
+        atexit.register(gc.freeze)  # spares it a last collection
+        before_compiling.append(_start_compiling)
+    remove_leftovers()
+    # These log their way through a damaged file or a lost scheduler before our message says so.
+    for library in "tifffile", "distributed.client":
+        logging.getLogger(library).addFilter(_is_critical)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        codecs.register_error("vicinal", _escape)
+        sys.stdout.reconfigure(errors="vicinal")
+    try:
+        with _stopping_cleanly() if arguments is None else nullcontext(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            warnings.simplefilter("always", Note)
+            app(args=arguments, prog_name="vicinal")
+    except USERS_ERRORS as error:
+        print(f"Error: {legible(explained(error))}", file=sys.stderr)
+        if arguments is None:  # A writer that was cut short fails again when it is collected.
+            sys.unraisablehook = lambda _: None
+        sys.exit(2)
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Pause the garbage collector, which would search the new modules in vain, again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # Together, these make all objects old without a search.
+        gc.unfreeze()
+        if was_on:
+            gc.enable()
+
+
+def _start_compiling() -> None:
     print(
         "Preparing Vicinal's code for this computer. That takes some seconds, and only once.",
         file=sys.stderr,
@@ -136,7 +308,7 @@ class _Stopped(SystemExit):
 
 
 @contextmanager
-def stopping_cleanly() -> Iterator[None]:
+def _stopping_cleanly() -> Iterator[None]:
     """Handle what SLURM, Docker and a closed terminal send, but not what `nohup` turned off."""
     handled = [number for number in _SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
     for number in handled:
@@ -163,30 +335,6 @@ def _is_stopping() -> bool:
     while error is not None and not isinstance(error, _Stopped):
         error = error.__context__
     return error is not None
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Run one command and exit. A user's mistake is one message, with exit status 2."""
-    if arguments is None:  # The process is the command's own.
-        atexit.register(gc.freeze)  # spares it a last collection
-        before_compiling.append(start_compiling)
-    remove_leftovers()
-    # These log their way through a damaged file or a lost scheduler before our message says so.
-    for library in "tifffile", "distributed.client":
-        logging.getLogger(library).addFilter(_is_critical)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        codecs.register_error("vicinal", _escape)
-        sys.stdout.reconfigure(errors="vicinal")
-    try:
-        with stopping_cleanly() if arguments is None else nullcontext(), warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            warnings.simplefilter("always", Note)
-            app(args=arguments, prog_name="vicinal")
-    except USERS_ERRORS as error:
-        print(f"Error: {legible(explained(error))}", file=sys.stderr)
-        if arguments is None:  # A writer that was cut short fails again when it is collected.
-            sys.unraisablehook = lambda _: None
-        sys.exit(2)
 
 
 def _is_critical(record: logging.LogRecord) -> bool:

@@ -1,15 +1,14 @@
 import re
 import subprocess
 import sys
-from inspect import signature
 
 import pytest
 from PIL import Image
+from typer.main import get_command
 
-from vicinal import __version__, load
-from vicinal.commands.kinds import MODULES
+from vicinal import SequenceLabeler, __version__, load
+from vicinal.cli import KINDS, app
 from vicinal.commands.printing import progress_bars
-from vicinal.kinds import KINDS
 from vicinal.progress import report
 
 
@@ -28,8 +27,21 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_compare_takes_the_inputs_of_fit(kind):
-    fit, compare = (signature(c).parameters for c in (MODULES[kind].fit, MODULES[kind].compare))
+    def parameters(command):
+        found = get_command(app).commands[command].commands[kind].params
+        return {each.name: (each.opts, each.default, each.metavar, each.help) for each in found}
+
+    fit, compare = parameters("fit"), parameters("compare")
     assert {name for name in fit if fit[name] != compare.get(name)} <= {"output", "maps"}
+
+
+def test_every_option_of_another_kind_is_named(vicinal, runs, tmp_path):
+    SequenceLabeler(stages=1).fit(*runs(2, 30, run=5)).save(tmp_path / "m")
+    options = "--axes", "YX", "--memory", "1GB", "--images", tmp_path, "--missing", "NA"
+    message = vicinal.refuses(
+        "predict", tmp_path / "m", "a.csv", "-o", tmp_path / "o.csv", *options
+    )
+    assert message.endswith("labels tables. Leave out --images, --axes, --memory.\n")
 
 
 @pytest.mark.parametrize("content", [None, b"not a model"])

@@ -8,8 +8,8 @@ import pytest
 from filelock import FileLock
 
 from vicinal import PixelLabeler
-from vicinal.commands.job import Job
-from vicinal.commands.run_files import predict_files
+from vicinal.cli import predict
+from vicinal.commands.options import PredictOptions
 from vicinal.context import MultiScale
 from vicinal.features import FilterBank
 from vicinal.io.images.opening import open_frames, open_image
@@ -22,20 +22,18 @@ TILE = 2000
 
 KILLED_RUN = f"""
 import os, sys
-from pathlib import Path
 from vicinal.progress import listening
 from vicinal.lattice import geometry, workspace
-from vicinal.workflows.job import Job
-from vicinal.workflows.running import predict_files
+from vicinal.cli import main
 
 def die(task, done, total):
     if task == "Labeling" and done == total // 2:
         os._exit(9)
 
 geometry.TILE_SAMPLES, workspace.MEMORY = {TILE}, 0
-model, source, output = map(Path, sys.argv[1:])
+model, source, output = sys.argv[1:]
 with listening(die):
-    predict_files(Job(model, source, n_jobs=1), output)
+    main(["predict", model, source, "-o", output, "--jobs", "1"])
 """
 
 
@@ -89,7 +87,7 @@ def test_ctrl_c_leaves_nothing(job, tmp_path):
             raise KeyboardInterrupt
 
     with listening(interrupt), pytest.raises(KeyboardInterrupt):
-        predict_files(Job(*job[:2]), tmp_path / "out.zarr", tmp_path / "p.tif")
+        predict(PredictOptions(*job[:2], tmp_path / "out.zarr", probabilities=tmp_path / "p.tif"))
     assert names(tmp_path) == ["in.zarr"]
 
 

@@ -4,7 +4,6 @@ from typing import get_args
 import pytest
 
 from vicinal.cli import Name
-from vicinal.practice import recordings as sensors
 
 
 def contents(folder):
@@ -38,11 +37,11 @@ def test_it_replaces_nothing(vicinal, tmp_path, name, taken):
 
 
 def test_a_failure_leaves_nothing(vicinal, tmp_path, monkeypatch):
-    def write_half(folder, random):
-        (folder / "test.csv").write_text("person")
+    def write_half(table, path, **_):
+        path.write_text("person")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(sensors, "write", write_half)
+    monkeypatch.setattr("pandas.DataFrame.to_csv", write_half)
     assert "No space" in vicinal.refuses("sample", "sensors", "-o", tmp_path / "new")
     assert not list(tmp_path.iterdir())
 

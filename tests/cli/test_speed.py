@@ -10,7 +10,7 @@ import tifffile
 
 from vicinal import PixelLabeler
 from vicinal.labeling import warming
-from vicinal.labeling.pixels import predict_files as ahead
+from vicinal.labeling.pixels import predict_files
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_the_files_of_a_failed_batch_are_labeled_in_turn(model, wells, vicinal, 
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr(ahead, "_labeled", fail)
+    monkeypatch.setattr(predict_files, "_label_batch", fail)
     vicinal.succeeds("predict", "m.vicinal", "wells", "-o", "out")
     np.testing.assert_array_equal(tifffile.imread("out/6.tif"), model.predict(wells["6.tif"]))
 

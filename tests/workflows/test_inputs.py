@@ -5,7 +5,7 @@ import pytest
 from vicinal.errors import InputError, Note
 from vicinal.io.inputs import pair_files, read_groups
 
-pytestmark = pytest.mark.filterwarnings("ignore::vicinal.workflows.messages.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::vicinal.errors.Note")
 
 
 def folder_of(path, *names):

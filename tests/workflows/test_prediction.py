@@ -11,18 +11,17 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler, SequenceLabeler, Tagger
-from vicinal.commands.job import Job
-from vicinal.commands.run_files import predict_files
+from vicinal.cli import predict
+from vicinal.commands.options import PredictOptions
 from vicinal.features import Channels
-from vicinal.io import resuming as prediction
-from vicinal.labeling.pixels import predict_files as ahead
-from vicinal.labeling.pixels import predict_files as jobs
+from vicinal.io import resuming
+from vicinal.io.images.opening import ImageReader
+from vicinal.labeling.pixels import predict_files
 from vicinal.lattice import cluster
 from vicinal.progress import listening
 from vicinal.tagging import predict_files as folders
-from vicinal.tagging import training_files as pictures
 
-pytestmark = pytest.mark.filterwarnings("ignore::vicinal.workflows.messages.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::vicinal.errors.Note")
 STRIPES = (np.indices((24, 24))[0] // 6 % 2).astype(np.uint8)
 
 
@@ -50,15 +49,15 @@ def labeling(monkeypatch):
     """Lists the files that get labeled, and raises a file's entry in ``faults`` once."""
 
     class Labeling(list):
-        def __call__(self, *arguments, **options):
-            self.append(arguments[4].stem)
+        def __call__(self, task, *arguments):
+            self.append(task.file.stem)
             if fault := self.faults.pop(self[-1], None):
                 raise fault
-            label_image(*arguments, **options)
+            write(task, *arguments)
 
-    label_image, seen = jobs.label_image, Labeling()
+    write, seen = predict_files._write, Labeling()
     seen.faults = {}
-    monkeypatch.setattr(jobs, "label_image", seen)
+    monkeypatch.setattr(predict_files, "_write", seen)
     return seen
 
 
@@ -157,10 +156,10 @@ def test_a_tagger_resumes_and_names_what_it_skips(images, vicinal, tmp_path, mon
             raise KeyboardInterrupt
 
     with listening(interrupt), pytest.raises(KeyboardInterrupt):
-        predict_files(Job(tmp_path / "m", images), tmp_path / "out.csv")
-    opened, open_image = set(), pictures.open_image
+        predict(PredictOptions(tmp_path / "m", images, tmp_path / "out.csv"))
+    opened, open_image = set(), ImageReader.image
     monkeypatch.setattr(
-        pictures, "open_image", lambda p, **k: opened.add(p.stem) or open_image(p, **k)
+        ImageReader, "image", lambda own, path: opened.add(path.stem) or open_image(own, path)
     )
     status, _, printed = vicinal._run(
         ["predict", tmp_path / "m", images, "-o", tmp_path / "out.csv"]
@@ -188,14 +187,14 @@ def test_a_lost_scheduler_is_named_and_the_run_resumes(
     distributed = pytest.importorskip("distributed")
     settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     command = "predict", model, images, "-o", images.parent / "out"
-    deliver = prediction.deliver
-    monkeypatch.setattr(ahead.Ahead, "_read", lambda *_: False)  # as for large files
+    deliver = resuming.deliver
+    monkeypatch.setattr(predict_files, "_read", lambda *_: False)  # as for large files
     with distributed.LocalCluster(n_workers=1, processes=False, **settings) as workers:
-        monkeypatch.setattr(prediction, "deliver", lambda *a: (deliver(*a), workers.close()))
+        monkeypatch.setattr(resuming, "deliver", lambda *a: (deliver(*a), workers.close()))
         printed = vicinal.refuses(*command, "--scheduler", workers.scheduler_address)
     assert "was lost" in printed and "1 of the 4 files done. The same command resumes" in printed
     assert "space" not in printed
-    monkeypatch.setattr(prediction, "deliver", deliver)
+    monkeypatch.setattr(resuming, "deliver", deliver)
     labeling.clear()
     vicinal.succeeds(*command)
     assert labeling == ["b", "c", "d"]

@@ -1,48 +1,46 @@
-"""Arguments and options that several commands share.
+"""The arguments and options that the commands of several kinds share.
 
-A command lists its options under the names that its workflow takes, and passes on its ``locals()``.
+The fields of each dataclass are a command's options, in the order of its help.
 """
 
-from contextlib import AbstractContextManager
+from collections.abc import Collection
+from dataclasses import dataclass, fields
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-Deep = Annotated[
-    bool,
-    Option("--deep", help="Also use a pretrained model: slower, and more accurate. Extra: deep."),
-]
-Intervals = Annotated[
-    Path | None,
-    Option(metavar="PATH", help="The labels as a table of start, end, label and the sequence."),
-]
-Timezone = Annotated[
-    str | None,
-    Option(metavar="ZONE", help="The zone of times that state none, such as Europe/Berlin or UTC."),
-]
+from vicinal.errors import InputError
+
+if TYPE_CHECKING:
+    from vicinal.io.inputs import FileSelection
+
+PIPE = Path("-")
+# The options of predict and evaluate that only some models take, with their flags.
+_DEPEND_ON_MODEL = {
+    "images": "--images",
+    "keep_untagged": "--keep-untagged",
+    "maps": "--maps",
+    "axes": "--axes",
+    "spacing": "--spacing",
+    "shifts": "--shift",
+    "graph_cut": "--graph-cut",
+    "settings": "--set",
+    "memory": "--memory",
+    "scheduler": "--scheduler",
+    "missing": "--missing",
+    "unannotated": "--unannotated",
+    "intervals": "--intervals",
+    "timezone": "--timezone",
+    "measure": "--measure",
+    "summary": "--summary",
+    "classes": "--class",
+    "split": "--split",
+}
 
 
-def given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the options without a value, so that the library's defaults apply."""
-    return {name: value for name, value in arguments.items() if value is not None}
-
-
-def selection(arguments: dict[str, Any], source: str, *others: Any) -> AbstractContextManager[None]:
-    """Take ``--recursive`` and ``--pick`` out of the arguments, to hold around the work."""
-    from vicinal.io.inputs import selecting
-
-    return selecting(
-        arguments[source],
-        arguments.get("labels"),
-        recursive=arguments.pop("recursive", False),
-        pick=arguments.pop("pick", None) or (),
-        others=[*arguments.values(), *others],
-    )
-
-
-def parse_axes(text: str) -> str:
+def _parse_axes(text: str) -> str:
     axes = text.upper()
     spatial = axes.replace("C", "", 1).replace("T", "", 1)
     if sorted(spatial) not in (["X", "Y"], ["X", "Y", "Z"]):
@@ -50,7 +48,7 @@ def parse_axes(text: str) -> str:
     return axes
 
 
-def parse_spacing(text: str) -> tuple[float, ...]:
+def _parse_spacing(text: str) -> tuple[float, ...]:
     try:
         spacing = tuple(map(float, text.split(",")))
     except ValueError:
@@ -79,7 +77,7 @@ Axes = Annotated[
     str | None,
     Option(
         metavar="ZYX",
-        parser=parse_axes,
+        parser=_parse_axes,
         help="The axes in stored order; C is channels, T is time. Default: what the files say.",
     ),
 ]
@@ -87,7 +85,7 @@ Spacing = Annotated[
     Any,  # Typer would take a tuple for several words.
     Option(
         metavar="Z,Y,X",
-        parser=parse_spacing,
+        parser=_parse_spacing,
         help="The distance between samples on each spatial axis. Default: what the files say.",
     ),
 ]
@@ -124,6 +122,10 @@ Maps = Annotated[
 ]
 
 # What fit and compare share.
+Deep = Annotated[
+    bool,
+    Option("--deep", help="Also use a pretrained model: slower, and more accurate. Extra: deep."),
+]
 Preset = Annotated[
     Literal["default", "paper"], Option(help="paper is the method as it was published.")
 ]
@@ -140,15 +142,16 @@ Missing = Annotated[
         help="What a table holds for no value, such as -999.25. A model remembers it. Repeatable.",
     ),
 ]
-Folds = Annotated[int | None, Option(metavar="N", min=2, help="The number of folds. Default: 3.")]
-LeaveOneOut = Annotated[
-    bool, Option("--leave-one-out", help="Make a fold of each image, sequence, item or group.")
-]
-Methods = Annotated[
-    str | None, Option(metavar="A,B", help="The methods to try. Default: all that suit the data.")
-]
 
 # What fit and compare share with predict or evaluate.
+Intervals = Annotated[
+    Path | None,
+    Option(metavar="PATH", help="The labels as a table of start, end, label and the sequence."),
+]
+Timezone = Annotated[
+    str | None,
+    Option(metavar="ZONE", help="The zone of times that state none, such as Europe/Berlin or UTC."),
+]
 Field = Annotated[
     str | None,
     Option(
@@ -195,3 +198,184 @@ PredictionSettings = Annotated[
         help="A setting that needs no new fit, such as shift_pooling=mean. Repeatable.",
     ),
 ]
+
+# What predict and measure share.
+Classes = Annotated[
+    list[str] | None,
+    Option("--class", metavar="V", help="Measure the pieces of this value or name. Repeatable."),
+]
+Split = Annotated[
+    bool, Option("--split", help="Cut touching objects of a class apart at their necks.")
+]
+MinSize = Annotated[
+    int, Option(metavar="N", min=0, show_default=False, help="Leave out objects of fewer pixels.")
+]
+Summary = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write the count for each file and class.")
+]
+
+
+@dataclass(frozen=True)
+class CompareOptions:
+    """What ``vicinal compare`` takes besides the training data."""
+
+    folds: Annotated[
+        int | None, Option(metavar="N", min=2, help="The number of folds. Default: 3.")
+    ] = None
+    leave_one_out: Annotated[
+        bool, Option("--leave-one-out", help="Make a fold of each image, sequence, item or group.")
+    ] = False
+    methods: Annotated[
+        str | None,
+        Option(metavar="A,B", help="The methods to try. Default: all that suit the data."),
+    ] = None
+    as_json: Json = False
+    report: Report = None
+
+    def __post_init__(self) -> None:
+        if self.leave_one_out and self.folds is not None:
+            raise BadParameter("give either it or --leave-one-out.", param_hint="'--folds'")
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    """The arguments and options of ``vicinal predict``."""
+
+    model_file: Model
+    source: Input
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUTPUT",
+            help="A file, or a folder for a folder. For sequences, - is a pipe, as INPUT too.",
+        ),
+    ] = None
+    intervals: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the bouts of sequences to this table.")
+    ] = None
+    probabilities: Annotated[
+        Path | None, Option(metavar="PATH", help="Also write each class's probability here.")
+    ] = None
+    measure: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Also write a row for each object, as vicinal measure does."),
+    ] = None
+    summary: Summary = None
+    classes: Classes = None
+    split: Split = False
+    min_size: MinSize = 1
+    allow_unfamiliar: Annotated[
+        bool,
+        Option("--allow-unfamiliar", help="Label input even if it is unlike the training data."),
+    ] = False
+    memory: Memory = None
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Label images on this Dask cluster.")
+    ] = None
+    recursive: Recursive = False
+    pick: Pick = None
+    images: ImageFolder = None
+    maps: Maps = None
+    shifts: Shifts = None
+    graph_cut: GraphCut = None
+    settings: PredictionSettings = None
+    axes: Axes = None
+    spacing: Spacing = None
+    missing: Missing = None
+    timezone: Timezone = None
+    n_jobs: Jobs = None
+    trust: Trust = False
+
+    @property
+    def outputs(self) -> list[Path]:
+        """Where the labels go, and then any probabilities."""
+        return [path for path in (self.output, self.probabilities) if path is not None]
+
+    def selection(self) -> "FileSelection":
+        from vicinal.io.inputs import FileSelection
+
+        tables = self.intervals, self.measure, self.summary
+        others = [self.model_file, self.images, self.maps, *self.outputs, *tables]
+        return FileSelection.of(
+            self.source, recursive=self.recursive, pick=self.pick, others=others
+        )
+
+    def label_settings(self) -> tuple[object, ...]:
+        """Return the options that change the labels. A run is resumed only with the same."""
+        model = self.shifts, self.graph_cut, self.settings
+        return self.axes, self.spacing, self.missing, self.timezone, model
+
+
+@dataclass(frozen=True)
+class EvaluateOptions:
+    """The arguments and options of ``vicinal evaluate``."""
+
+    model_file: Model
+    source: Input
+    labels: Annotated[
+        Path | None, Argument(metavar="LABELS", help="The masks. A table holds its own labels.")
+    ] = None
+    intervals: Intervals = None
+    label: Field = None
+    unannotated: Unannotated = None
+    as_json: Json = False
+    report: Report = None
+    keep_untagged: KeepUntagged = False
+    memory: Memory = None
+    recursive: Recursive = False
+    pick: Pick = None
+    images: ImageFolder = None
+    maps: Maps = None
+    shifts: Shifts = None
+    graph_cut: GraphCut = None
+    settings: PredictionSettings = None
+    axes: Axes = None
+    spacing: Spacing = None
+    missing: Missing = None
+    timezone: Timezone = None
+    n_jobs: Jobs = None
+    trust: Trust = False
+
+    def selection(self) -> "FileSelection":
+        from vicinal.io.inputs import FileSelection
+
+        others = [self.model_file, self.images, self.maps, self.intervals]
+        return FileSelection.of(
+            self.source, self.labels, recursive=self.recursive, pick=self.pick, others=others
+        )
+
+    def files_by_title(self) -> dict[str, Path | None]:
+        """Return the files that a report lists."""
+        data = {"Data": self.source, "Images": self.images, "Labels": self.labels}
+        return {"Model": self.model_file, **data, "Maps": self.maps}
+
+
+RunOptions = PredictOptions | EvaluateOptions
+
+
+def configure(model: Any, options: RunOptions, takes: Collection[str], purpose: str) -> None:
+    """Set a loaded model to run with the options, and on this machine's cores.
+
+    Of the options that only some models take, refuse all but those that this one ``takes``.
+    Its ``purpose``, such as "labels tables", is for the message.
+    """
+    from vicinal.conventions import conventions_of, set_conventions
+
+    given = {each.name for each in fields(options) if getattr(options, each.name) != each.default}
+    if refused := [flag for name, flag in _DEPEND_ON_MODEL.items() if name in given - set(takes)]:
+        raise InputError(f"{options.model_file} {purpose}. Leave out {', '.join(refused)}.")
+    set_conventions(model, missing=(*conventions_of(model).missing, *(options.missing or ())))
+    model.set_params(n_jobs=options.n_jobs)
+    if "memory" in takes:
+        model.set_params(memory=options.memory)
+    for name in given & {"allow_unfamiliar", "shifts", "graph_cut"}:
+        model.set_params(**{name: getattr(options, name)})
+    if options.settings:
+        from vicinal.commands.settings import apply_prediction_settings
+
+        apply_prediction_settings(model, options.settings)
+    chooses_objects = given & {"classes", "split", "min_size"}
+    if chooses_objects and not given & {"measure", "summary"}:
+        raise InputError("--class, --split and --min-size need --measure or --summary.")

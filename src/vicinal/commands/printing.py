@@ -8,11 +8,17 @@ from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vicinal.commands.options import CompareOptions
 from vicinal.progress import listening
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from vicinal.evaluation import Comparison
 
+_DEEP = "With --deep, an optional install, it would take minutes and likely be more accurate."
+_GOOD_SCORE = 0.93
+_MOST_CLASSES = 30  # that a table of counts lists
 _SCALINGS = {
     "fixed": "fixed, by the training images' intensities",
     "image": "image, each by its own intensities",
@@ -120,7 +126,10 @@ def show_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, indent=2))
 
 
-def show_comparison(comparison: "Comparison", notes: list[str]) -> None:
+def show_comparison(comparison: "Comparison", notes: list[str], options: CompareOptions) -> None:
+    if options.as_json:
+        show_json(comparison.to_dict())
+        return
     metric = capitalized(comparison.metric)
     print_table(
         ["Method", metric, "Spread", "Fit (s)", "Predict (s)", "Rank", "p"],
@@ -145,14 +154,48 @@ def show_comparison(comparison: "Comparison", notes: list[str]) -> None:
     for method, reason in comparison.skipped.items():
         print(f"Skipped {method}: {reason}")
     print("", *comparison.verdict, sep="\n")
+    show_paths(Report=options.report)
 
 
-def show_report(report: Path | None) -> None:
-    if report is not None:
-        print(f"Report: {report}")
+def show_saved(
+    output: Path, notes: list[str], score: float = 1, could_be_deep: bool = False
+) -> None:
+    """End the results of a fit. Suggest ``--deep`` if it applies and the ``score`` is low."""
+    print("The same data chose the settings. For a fair score, run vicinal evaluate on other data.")
+    for note in notes:
+        print(note)
+    if could_be_deep and score < _GOOD_SCORE:
+        print(_DEEP)
+    print(f"Saved {output}")
 
 
-def special_settings(summary: dict[str, Any]) -> list[str]:
+def show_counts(
+    counts: "pd.DataFrame", table: Path | None, summary: Path | None, outlines: Path | None = None
+) -> None:
+    """Sum up the measured objects, and name the files that were written."""
+    columns = {"count": ("Objects", ","), "size": ("Pixels", ",")}
+    if "hectares" in counts and counts["hectares"].notna().all():
+        columns["hectares"] = "Hectares", ",.2f"
+    totals = counts.groupby("class", sort=False)[list(columns)].sum()
+    if len(totals) <= _MOST_CLASSES:
+        rows = [
+            [name, *(number(row[column], form) for column, (_, form) in columns.items())]
+            for name, row in totals.to_dict("index").items()
+        ]
+        print_table(["Class", *(title for title, _ in columns.values())], rows)
+    n_objects, n_files = int(counts["count"].sum()), counts["file"].nunique()
+    place = f": {table}" if table else "."
+    print(f"Measured {count(n_objects, 'object')} in {count(n_files, 'file')}{place}")
+    show_paths(Summary=summary, Outlines=outlines)
+
+
+def show_paths(**by_title: Path | None) -> None:
+    for title, path in by_title.items():
+        if path is not None:
+            print(f"{title}: {path}")
+
+
+def _special_settings(summary: dict[str, Any]) -> list[str]:
     """Return a line for each optional step of the method that is in use."""
     values = {
         "Preset": summary["preset"] != "default" and summary["preset"],
@@ -167,7 +210,7 @@ def special_settings(summary: dict[str, Any]) -> list[str]:
 
 def print_choices(summary: dict[str, Any]) -> None:
     """Say what the fit chose that changes how the model is used."""
-    for setting in special_settings(summary):
+    for setting in _special_settings(summary):
         print(setting)
     if summary.get("scaling") == "image":
         print("Each image is first adjusted to the same brightness (scaling=image).")
@@ -181,7 +224,7 @@ def print_choices(summary: dict[str, Any]) -> None:
 
 
 def print_method(summary: dict[str, Any]) -> None:
-    for setting in special_settings(summary):
+    for setting in _special_settings(summary):
         print(setting)
     if scaling := _SCALINGS.get(summary.get("scaling", "")):
         print(f"Scaling: {scaling}")

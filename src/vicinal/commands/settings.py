@@ -14,8 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from vicinal import context, features, learners
 from vicinal.archive.names import NAMES
 from vicinal.errors import InputError
-from vicinal.learners.classifiers import OutputCodes
-from vicinal.learners.forest import TREE_CLASSIFIERS
+from vicinal.learners.classifiers import TREE_CLASSIFIERS, OutputCodes
 from vicinal.settings import as_list
 from vicinal.stack.settings import PREDICTION_SETTINGS
 

@@ -3,13 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from vicinal.errors import InputError, listed, note
 from vicinal.io.catalog import (
@@ -89,25 +87,10 @@ class FileSelection:
 
     def name_of(self, item: Path) -> str:
         """Return the item's name within the command's source."""
-        return name_of(item, (_or_current(self).given or [item])[0])
+        return name_of(item, self.given[0] if self.given else item)
 
 
 NO_SELECTION = FileSelection()
-_CURRENT: ContextVar[FileSelection] = ContextVar("selection", default=NO_SELECTION)
-
-
-def _or_current(selection: FileSelection) -> FileSelection:
-    return _CURRENT.get() if selection is NO_SELECTION else selection
-
-
-@contextmanager
-def selecting(source: Path, labels: Path | None = None, **options: Any) -> Iterator[None]:
-    options["others"] = [each for each in options.get("others", ()) if isinstance(each, Path)]
-    token = _CURRENT.set(FileSelection.of(source, labels, **options))
-    try:
-        yield
-    finally:
-        _CURRENT.reset(token)
 
 
 def _matching(pattern: str, items: list[Path], source: Path) -> list[Path]:
@@ -140,14 +123,13 @@ def subfolder_of(item: Path, source: Path) -> Path:
     return folder.relative_to(source) if folder.is_relative_to(source) else Path()
 
 
-def name_of(item: Path, source: Path | None = None) -> str:
-    """Tell an item from the others of its source, which is the command's by default.
+def name_of(item: Path, source: Path) -> str:
+    """Tell an item from the others of its source.
 
     >>> name_of(Path("scans/day 1/a.tif"), Path("scans"))
     'day 1/a.tif'
     """
     file = collection_of(item) or item
-    source = source or next(iter(_CURRENT.get().given), file)
     return legible((subfolder_of(item, source) / file.name / item.relative_to(file)).as_posix())
 
 
@@ -158,7 +140,6 @@ def files_in(
     fits: Callable[[Path], bool] = bool,
     *,
     selection: FileSelection = NO_SELECTION,
-    recursive: bool = False,
     picks: bool = True,
 ) -> list[Path]:
     """Return the file itself, or a folder's visible files of these formats, sorted by name.
@@ -167,10 +148,9 @@ def files_in(
     A note names the rest of the folder, ``besides`` what the job has another use for. ``fits``
     narrows down a folder's files where a suffix says too little, unless it would leave none.
     """
-    selection = _or_current(selection)
     if is_folder(source):
         besides = [*besides, *selection.given]
-        files = _folder(source, suffixes, besides, fits, recursive or selection.recursive)
+        files = _folder(source, suffixes, besides, fits, selection.recursive)
         files = _without_thumbnails(source, files, selection.patterns.get(source, []))
     else:
         check_file(source)
@@ -241,7 +221,7 @@ def _without_thumbnails(source: Path, files: list[Path], patterns: list[str]) ->
 
 def entries_of(folder: Path, *, selection: FileSelection = NO_SELECTION) -> list[Path]:
     """List all that is visible in the folder, and in its subfolders if the command takes those."""
-    if not _or_current(selection).recursive:
+    if not selection.recursive:
         return _visible(folder)
     return list(_entries(folder, set(), {folder.resolve()}))
 
@@ -378,7 +358,6 @@ def pair_files(
     Two single files are always a pair. ``among`` are the images to pair, if not all of them.
     If ``some`` will do, the others are skipped, unless a spare partner may be a misnamed one.
     """
-    selection = _or_current(selection)
     check_file(images)
     check_file(partners)
     image_files = list(dict.fromkeys(among))

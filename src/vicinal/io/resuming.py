@@ -1,18 +1,21 @@
-"""Labels a file, or every file of a folder."""
+"""Keeps the work on many files beside the output, so that a stopped run can be resumed.
+
+Each piece of work has a subfolder there, named by a `fingerprint` of all that it depends on.
+"""
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from os.path import exists
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from filelock import FileLock, Timeout
 
 from vicinal.atomic import naming_full_disk
-from vicinal.commands.job import Job
 from vicinal.errors import (
     FULL_DISK,
     USERS_ERRORS,
@@ -25,18 +28,162 @@ from vicinal.errors import (
 )
 from vicinal.io.catalog import is_folder, is_image, on_disk, output_suffix, stem_of
 from vicinal.io.images import writing as label_images
-from vicinal.io.inputs import check_file, name_of, subfolder_of
-from vicinal.io.outputs import Batch, check_outputs, check_table_name, deliver
+from vicinal.io.inputs import name_of, subfolder_of
+from vicinal.io.outputs import check_outputs, check_table_name, deliver
 from vicinal.progress import report
 from vicinal.version import __version__
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 RESUMES = "The same command resumes from there."
 _LOCK = "lock"
-# Takes a file, a folder for scratch files, and the paths for its labels and any probabilities.
-# For an image, it returns the unfamiliar share of each time point.
-FileLabeler = Callable[..., list[float] | None]
-
 _ENDINGS = (".unfinished", ".probabilities.unfinished")
+
+
+class Outcome(NamedTuple):
+    """How many files were labeled, what was wrong with the others, and any counts of objects."""
+
+    labeled: int
+    failures: list[str]
+    counts: "pd.DataFrame | None" = None
+
+
+@dataclass(eq=False)
+class Task:
+    """A ``file`` to label, its ``outputs``, and a folder to work in for each of those.
+
+    ``unfamiliar`` is that share of each time point of an image. It is kept for a later run.
+    """
+
+    file: Path
+    outputs: list[Path]
+    folders: list[Path]
+    is_done: bool = False
+    unfamiliar: list[float] = field(default_factory=list)
+
+    @property
+    def scratch(self) -> Path:
+        return self.folders[0] / "scratch"
+
+    @contextmanager
+    def drafting(self) -> Iterator[list[Path]]:
+        """Yield a draft for each output. Once they are written, deliver them and record that."""
+        places = list(zip(self.folders, self.outputs, strict=True))
+        drafts = [folder / "writing" / output.name for folder, output in places]
+        for draft in drafts:
+            shutil.rmtree(draft.parent, ignore_errors=True)
+            draft.parent.mkdir(parents=True)
+        self.scratch.mkdir(exist_ok=True)
+        with ExitStack() as stack:
+            # The outputs may lie on different disks. The labels' is asked first.
+            for folder, output in reversed(places):
+                stack.enter_context(naming_full_disk(output, folder.parent))
+            yield drafts
+            for draft, output in zip(drafts, self.outputs, strict=True):
+                deliver(draft, output)
+            self._receipt().write_text(json.dumps(self.unfamiliar), encoding="utf-8")
+        for spent in self.scratch, drafts[0].parent, *self.folders[1:]:
+            shutil.rmtree(spent)
+        self.is_done = True
+
+    def resume(self) -> None:
+        """It is done if an earlier run delivered the outputs, and they are as it left them."""
+        if (receipt := self._receipt()).exists():
+            self.is_done = True
+            self.unfamiliar = json.loads(receipt.read_text(encoding="utf-8") or "[]")
+
+    def discard(self) -> None:
+        for folder in self.folders:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _receipt(self) -> Path:
+        return self.folders[0] / fingerprint(self.outputs, "delivered")
+
+
+@dataclass(eq=False)
+class FileRun:
+    """The ``tasks`` of a command. In a folder, a bad file is listed and doesn't end the run."""
+
+    tasks: list[Task]
+    is_folder: bool
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def done(self) -> list[Task]:
+        return [task for task in self.tasks if task.is_done]
+
+    def __iter__(self) -> Iterator[Task]:
+        """Yield the tasks that are left, and report the progress."""
+        left, total = [task for task in self.tasks if not task.is_done], len(self.tasks)
+        for finished, task in enumerate(left, total - len(left)):
+            if self.is_folder:
+                report("Labeling files", finished, total)
+            yield task
+        if self.is_folder:
+            report("Labeling files", total, total)
+
+    @contextmanager
+    def attempting(self, task: Task) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self.is_folder or ends_the_run(error):
+                raise
+            self.failures.append(failure_of(task.file, error))
+            task.discard()
+
+
+@contextmanager
+def resumable_run(
+    source: Path,
+    files: list[Path],
+    outputs: list[Path],
+    model_file: Path,
+    settings: object,
+    map_files: Mapping[Path, Path] = {},
+) -> Iterator[FileRun]:
+    """Plan and check the ``outputs`` of the source's ``files``, and find those that are done.
+
+    The first output is for labels, and any second one for probabilities. The work is removed
+    at the end, unless a later run with the same model and ``settings`` could go on from it.
+    """
+    planned = [_destinations(source, files, path, index > 0) for index, path in enumerate(outputs)]
+    inputs = map(on_disk, [model_file, *files, *map_files.values()])
+    check_outputs([path for paths in planned for path in paths], filter(exists, inputs))
+    folders = [
+        place_for(output, output != paths[0], ending)
+        for output, paths, ending in zip(outputs, planned, _ENDINGS, strict=False)
+    ]
+    tasks = {}
+    for file, *paths in zip(files, *planned, strict=True):
+        depends_on = [model_file, file, map_files.get(file, file)]
+        key = fingerprint(depends_on, (settings, [path.name for path in paths]))
+        tasks[key] = Task(file, paths, [folder / key for folder in folders])
+    run = FileRun(list(tasks.values()), is_folder(source) or len(files) > 1)
+
+    with ExitStack() as stack:
+        for folder in folders:
+            stack.enter_context(unfinished(folder, tasks))
+        for task in run.tasks if run.is_folder else ():
+            task.resume()
+        if run.done:
+            note(f"Resuming: {len(run.done):,} of the {len(files):,} files are done already.")
+        try:
+            yield run
+        except BaseException as error:
+            if run.is_folder:
+                note(f"Stopped with {len(run.done):,} of the {len(files):,} files done. {RESUMES}")
+            elif isinstance(error, InputError | MissingDependencyError | KeyboardInterrupt):
+                run.tasks[0].discard()
+            elif isinstance(error, (*USERS_ERRORS, SystemExit)):
+                note(f"The work so far is kept in {folders[0]}. {RESUMES}")
+            raise
+        if not run.failures:
+            for folder in folders:
+                discard(folder)
+        elif run.done:
+            note(f"The same command labels only the rest, as long as {folders[0]} is there.")
 
 
 def ends_the_run(error: Exception) -> bool:
@@ -116,147 +263,13 @@ def check_space(folder: Path, needed: int, name: str) -> None:
         )
 
 
-def label_files(
-    job: Job,
-    files: list[Path],
-    places: list[Path],
-    label_file: FileLabeler,
-    map_files: dict[Path, Path],
-    expect: Callable[[list[Path]], None] = lambda files: None,
-) -> Batch:
-    """Write each file's labels, and any probabilities, to the ``places`` as soon as it is done.
-
-    A folder's bad files are listed, and don't end the run. ``expect`` is told which are to come.
-    """
-    source = job.source
-    outputs = [_destinations(source, files, place, place is not places[0]) for place in places]
-    inputs = map(on_disk, [job.model_file, *files, *map_files.values()])
-    check_outputs([path for paths in outputs for path in paths], filter(exists, inputs))
-
-    settings: tuple[object, ...]
-    settings = job.axes, job.spacing, job.shifts, job.graph_cut, job.settings, job.missing
-    settings += (job.timezone,) if job.timezone else ()
-    tasks = []
-    for file, *paths in zip(files, *outputs, strict=True):
-        depends_on = [job.model_file, file, map_files.get(file, file)]
-        key = fingerprint(depends_on, (settings, [path.name for path in paths]))
-        tasks.append(_Task(file, paths, key))
-    with ExitStack() as stack:
-        keys = [task.key for task in tasks]
-        folders = [
-            stack.enter_context(unfinished(place_for(place, place != paths[0], ending), keys))
-            for place, paths, ending in zip(places, outputs, _ENDINGS, strict=False)
-        ]
-        if is_folder(source) or len(files) > 1:
-            return _label_folder(label_file, tasks, folders, expect)
-        return _label_file(label_file, tasks, folders)
-
-
-@dataclass(frozen=True)
-class _Task:
-    """A ``file`` to label. Its work is under ``key`` in an `unfinished` folder for each output."""
-
-    file: Path
-    outputs: list[Path]
-    key: str
-
-    def is_done(self, folders: list[Path]) -> bool:
-        """Tell whether an earlier run delivered the outputs, and they are as it left them."""
-        return self._receipt(folders).exists()
-
-    def run(self, label_file: FileLabeler, folders: list[Path]) -> None:
-        check_file(self.file)
-        scratch = folders[0] / self.key / "scratch"
-        drafts = [
-            folder / self.key / "writing" / path.name
-            for folder, path in zip(folders, self.outputs, strict=True)
-        ]
-        for draft in drafts:
-            shutil.rmtree(draft.parent, ignore_errors=True)
-            draft.parent.mkdir(parents=True)
-        scratch.mkdir(exist_ok=True)
-        with ExitStack() as stack:
-            # The outputs may lie on different disks. The labels' is asked first.
-            for folder, path in reversed(list(zip(folders, self.outputs, strict=True))):
-                stack.enter_context(naming_full_disk(path, folder))
-            shares = label_file(self.file, scratch, *drafts)
-            for draft, path in zip(drafts, self.outputs, strict=True):
-                deliver(draft, path)
-            self._receipt(folders).write_text(json.dumps(shares or []), encoding="utf-8")
-        for spent in scratch, drafts[0].parent, *(folder / self.key for folder in folders[1:]):
-            shutil.rmtree(spent)
-
-    def unfamiliar(self, folders: list[Path]) -> list[float]:
-        """Return the shares of a file that is done. A later run finds them in the receipt."""
-        return json.loads(self._receipt(folders).read_text(encoding="utf-8") or "[]")
-
-    def give_up(self, folders: list[Path]) -> None:
-        for folder in folders:
-            shutil.rmtree(folder / self.key, ignore_errors=True)
-
-    def _receipt(self, folders: list[Path]) -> Path:
-        return folders[0] / self.key / fingerprint(self.outputs, "delivered")
-
-
-def _label_file(label_file: FileLabeler, tasks: list[_Task], folders: list[Path]) -> Batch:
-    (task,) = tasks
-    try:
-        task.run(label_file, folders)
-    except (InputError, MissingDependencyError, KeyboardInterrupt):
-        task.give_up(folders)
-        raise
-    except (*USERS_ERRORS, SystemExit):
-        note(f"The work so far is kept in {folders[0]}. {RESUMES}")
-        raise
-    shares = {task.outputs[0]: task.unfamiliar(folders)}
-    task.give_up(folders)
-    return Batch(1, [], [(task.outputs[0], task.file)], unfamiliar=shares)
-
-
-def _label_folder(
-    label_file: FileLabeler,
-    tasks: list[_Task],
-    folders: list[Path],
-    expect: Callable[[list[Path]], None],
-) -> Batch:
-    left = [task for task in tasks if not task.is_done(folders)]
-    expect([task.file for task in left])
-    labeled = len(tasks) - len(left)
-    failures: list[str] = []
-    if labeled:
-        note(f"Resuming: {labeled:,} of the {len(tasks):,} files are done already.")
-    try:
-        for task in left:
-            report("Labeling files", labeled + len(failures), len(tasks))
-            try:
-                task.run(label_file, folders)
-                labeled += 1
-            except Exception as error:
-                if ends_the_run(error):
-                    raise
-                failures.append(failure_of(task.file, error))
-                task.give_up(folders)
-        report("Labeling files", len(tasks), len(tasks))
-    except BaseException:
-        note(f"Stopped with {labeled:,} of the {len(tasks):,} files done. {RESUMES}")
-        raise
-    done = [task for task in tasks if task.is_done(folders)]
-    delivered = [(task.outputs[0], task.file) for task in done]
-    shares = {task.outputs[0]: task.unfamiliar(folders) for task in done}
-    if not failures:
-        for folder in folders:
-            discard(folder)
-    elif labeled:
-        note(f"The same command labels only the rest, as long as {folders[0]} is there.")
-    return Batch(labeled, failures, delivered, unfamiliar=shares)
-
-
 def _destinations(source: Path, files: list[Path], output: Path, probabilities: bool) -> list[Path]:
     is_collection = files != [source] and not is_folder(source)
     if is_collection and is_image(output) and len(files) > 1:
+        names = listed([name_of(file, source) for file in files])
         raise InputError(
             f"{source} holds {len(files)} images, but {output} names one file. Give a folder for "
-            f"the output, or choose with --pick from: {listed([name_of(file) for file in files])}."
+            f"the output, or choose with --pick from: {names}."
         )
     if is_folder(source) or is_folder(output) or (is_collection and not is_image(output)):
         home = source if is_folder(source) else on_disk(source).parent

@@ -2,26 +2,30 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from vicinal.commands.settings import apply_settings
-from vicinal.commands.training_sets import TrainingSet
+from vicinal.commands.training import TrainingSet
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError, listed, naming
 from vicinal.io.catalog import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, on_disk
 from vicinal.io.decoding import legible, named_in
-from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.meanings import without_alpha
-from vicinal.io.images.opening import open_image
-from vicinal.io.inputs import files_in, list_files, name_of, subfolder_of
+from vicinal.io.images.opening import ImageReader
+from vicinal.io.inputs import (
+    NO_SELECTION,
+    FileSelection,
+    files_in,
+    list_files,
+    name_of,
+    subfolder_of,
+)
 from vicinal.io.tables.columns import (
     check_classes,
     column_notes,
@@ -39,32 +43,109 @@ from vicinal.metrics.tags import with_ancestors
 from vicinal.spelling import path_speller
 from vicinal.tagging import KroneckerFeatures, Tagger
 from vicinal.tagging.hierarchy import Hierarchy, paths_of
+from vicinal.tagging.options import TagOptions
 
-_OPAQUE_OR_CLEAR = 0.9  # the share above which that release took a GeoTIFF's band for alpha
 FILE, TAGS = "file", "tags"
 _FEATURES = KroneckerFeatures.__name__
 
 
-def open_picture(path: Path, as_stored: bool) -> ImageFile:
-    """Read ``as_stored``, what a GeoTIFF's alpha hides is missing, and doesn't show white."""
-    image = open_image(path, as_stored=as_stored)
-    is_geotiff = image.georeference and image.axes == "CYX"
-    if as_stored and is_geotiff and (image.shape[0], image.bands.alpha) in ((2, 1), (4, 3)):
-        alpha = np.asarray(image.read()[-1:])
-        if np.isin(alpha, (0, 255, 65535)).mean() > _OPAQUE_OR_CLEAR:
-            return without_alpha(replace(image, bands=replace(image.bands, is_rgb=False)))
-    return image
+def read_tagged(options: TagOptions) -> TrainingSet:
+    """Read items that are images, or else the table's columns without another role.
+
+    A source that is a folder holds a folder of images for each class.
+    """
+    source, images, hierarchy = options.source, options.images, options.hierarchy
+    selection = FileSelection.of(source, pick=options.pick, others=[images, hierarchy])
+    tree = None if hierarchy is None else read_hierarchy(hierarchy, options.missing or ())
+    model = Tagger(
+        hierarchy=tree,
+        preset=options.preset,
+        deep=options.deep,
+        n_jobs=options.n_jobs,
+        random_state=options.random_state,
+    )
+    apply_settings(
+        model, options.settings or (), {"features": [_FEATURES]}, {"features": _FEATURES}
+    )
+    files = [source] if hierarchy is None else [source, hierarchy]
+    if not source.is_dir():
+        table = read_one_table(source, [options.label], options.missing or (), selection)
+        return _from_table(model, table, options, files)
+    if images or options.file or options.group or options.drop:
+        raise InputError(
+            f"{source} is a folder, but --images, --file, --group and --drop go with a table. "
+            "Give one table, or leave them out to learn from a folder for each class."
+        )
+    tags, notes = read_class_folders(source, selection, options.keep_untagged, tree)
+    arguments = {"X": list(map(ImageReader().image, tags)), "y": list(tags.values())}
+    names = [name_of(path, source) for path in tags]
+    return TrainingSet(model, arguments, source, source, [*files, *tags], names, notes)
 
 
-def read_one_table(path: Path, wanted: Collection[str], missing: Iterable[str] = ()) -> Table:
+def _from_table(model: Tagger, table: Table, options: TagOptions, files: list[Path]) -> TrainingSet:
+    source, images = options.source, options.images
+    label = table.require(options.label, "Name the column of tags with --label.")
+    group = None if options.group is None else table.require(options.group)
+    file = table.find(FILE)
+    if options.file or images:
+        remedy = "Name the column of the pictures' names with --file."
+        file = table.require(options.file or FILE, remedy)
+    if label in (file, group):
+        raise InputError(f"{source}: --label needs a column of its own.")
+    taken = {label, file, group, *map(table.require, options.drop or ())}
+    named = [] if images else feature_names(table, taken)
+    markers = markers_in(map(table.feature, named), table.as_typed(label))
+    table = replace(table, missing=(*table.missing, *markers))
+    table, tags, notes = read_tags(table, label, options.keep_untagged, model.hierarchy)
+    notes += title_notes(table)
+
+    X: Any
+    unmet: tuple[str, ...] = ()
+    if images is not None:
+        paths = distinct_images(table, file or FILE, images)
+        X = list(map(ImageReader().image, paths))
+        files = [*files, *paths]
+    else:
+        counters = row_counters(pd.DataFrame({name: table.feature(name) for name in named}))
+        X = _features(table, [name for name in named if name not in counters], file)
+        unmet = unmet_markers(column for _, column in X.items())
+        notes += spelling_notes(X)
+        if file is not None:
+            notes.append(f"The column {file!r} is no feature. To learn from images, give --images.")
+        notes += column_notes(table, taken, counters)
+    groups = None if group is None else table.groups(group).tolist()
+    lines = [f"line {line}" for line in table.index]
+    columns = {"label": label, "file": file or FILE}
+    return TrainingSet(
+        model,
+        {"X": X, "y": tags, "groups": groups},
+        source,
+        source,
+        files,
+        names=lines if images is None else table.identifiers(file or FILE).tolist(),
+        notes=notes,
+        naming=partial(naming, source) if images is None else nullcontext,
+        conventions=Conventions(
+            columns=columns,
+            missing=table.missing,
+            units=units_of([table], named),
+            unmet_markers=unmet,
+        ),
+    )
+
+
+def read_one_table(
+    path: Path, wanted: Collection[str], missing: Iterable[str], selection: FileSelection
+) -> Table:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give one table, with a row for each item.")
-    return read_table(list_files(path, TABLE_OR_TEXT_SUFFIXES)[0], wanted, missing=missing)
+    files = list_files(path, TABLE_OR_TEXT_SUFFIXES, selection=selection)
+    return read_table(files[0], wanted, missing=missing)
 
 
 def read_hierarchy(path: Path, missing: Iterable[str] = ()) -> Hierarchy:
     """Read a column ``parent``, and the nodes in ``code`` or else the first other column."""
-    table = read_one_table(path, ["parent"], missing)
+    table = read_one_table(path, ["parent"], missing, NO_SELECTION)
     parent = table.require("parent")
     others = [name for name in table.columns if name != parent]
     others.sort(key=table.index_columns.__contains__)
@@ -104,7 +185,7 @@ def read_tags(
     counts = Counter(path for cell in cells for path in parsed[cell])
     if hierarchy is None and not paths:  # A tag that occurs once is hardly learned.
         _check_tags(table.name, {path for path in counts if counts[path] > 1}, not is_tagged.all())
-    notes = doubts(set(counts))
+    notes = _doubts(set(counts))
     if not is_tagged.all() and not keep_untagged:
         lines = cells.index[~is_tagged]
         notes.append(
@@ -131,10 +212,8 @@ def image_paths(table: Table, column: str, folder: Path) -> pd.Series:
     return paths
 
 
-def open_tagged_images(
-    table: Table, column: str, folder: Path, *, as_stored: bool = False
-) -> list[ImageFile]:
-    """Open each row's image. A row for each tag would teach that the other tags are absent."""
+def distinct_images(table: Table, column: str, folder: Path) -> list[Path]:
+    """Return each row's image. A row for each tag would teach that the other tags are absent."""
     paths = image_paths(table, column, folder)
     if paths.duplicated().any():
         path = paths[paths.duplicated()].iloc[0]
@@ -142,7 +221,7 @@ def open_tagged_images(
             f"{table.name} has {path.name} on lines {listed(paths.index[paths == path])}. "
             "Give each image one row, with its tags joined by |."
         )
-    return [open_picture(path, as_stored) for path in paths]
+    return paths.tolist()
 
 
 def _check_tags(source: str, paths: set[str], has_blanks: bool) -> None:
@@ -158,7 +237,7 @@ def _check_tags(source: str, paths: set[str], has_blanks: bool) -> None:
             )
 
 
-def doubts(paths: Iterable[str]) -> list[str]:
+def _doubts(paths: Iterable[str]) -> list[str]:
     """Remark on tags that are valid, but may not be what was meant."""
     spellings = defaultdict(list)
     for tag in sorted(with_ancestors(paths)):
@@ -174,28 +253,18 @@ def doubts(paths: Iterable[str]) -> list[str]:
     return notes
 
 
-class Sorted(NamedTuple):
-    """The ``images``, with the ``names`` and ``tags`` of each, and ``notes`` on the folder."""
-
-    images: list[ImageFile]
-    names: list[str]
-    tags: list[set[str]]
-    notes: list[str]
-
-
 def read_class_folders(
     source: Path,
+    selection: FileSelection,
     keep_untagged: bool,
     hierarchy: Hierarchy | None = None,
     known: Iterable[str] = (),
-    *,
-    as_stored: bool = False,
-) -> Sorted:
-    """Tag each image with its folder's path. One that is linked into several gets them all."""
+) -> tuple[dict[Path, set[str]], list[str]]:
+    """Tag each image with its folder's path, or several if it is linked. Also return notes."""
     spell = path_speller(known if hierarchy is None else hierarchy.nodes)
     firsts: dict[Path, Path] = {}
     tags: dict[Path, set[str]] = {}
-    for path in files_in(source, IMAGE_SUFFIXES, recursive=True):
+    for path in files_in(source, IMAGE_SUFFIXES, selection=replace(selection, recursive=True)):
         folder = subfolder_of(path, source)
         if "|" in str(folder):
             raise InputError(f"{source / folder} has a | in its name, as no tag can. Rename it.")
@@ -210,7 +279,7 @@ def read_class_folders(
             f"{source} has no images in subfolders. Sort them into a folder for each class, or "
             "give a table of their tags, and this folder with --images DIR."
         )
-    notes = doubts(set().union(*tags.values()))
+    notes = _doubts(set().union(*tags.values()))
     if not keep_untagged and (loose := [path for path in tags if not tags[path]]):
         notes.append(
             f"Left out as unlabeled, being in no class's folder: "
@@ -218,94 +287,7 @@ def read_class_folders(
             "If no tag applies to them, give --keep-untagged."
         )
         tags = {path: own for path, own in tags.items() if own}
-    images = [open_picture(path, as_stored) for path in tags]
-    return Sorted(images, [name_of(path, source) for path in tags], list(tags.values()), notes)
-
-
-def read_tagged(
-    source: Path,
-    *,
-    label: str,
-    images: Path | None = None,
-    file: str | None = None,
-    hierarchy: Path | None = None,
-    group: str | None = None,
-    drop: Sequence[str] = (),
-    keep_untagged: bool = False,
-    settings: Sequence[str] = (),
-    missing: Sequence[str] = (),
-    **parameters: Any,
-) -> TrainingSet:
-    """Read items that are ``images``, or else the table's columns without another role.
-
-    A ``source`` that is a folder holds a folder of images for each class.
-    """
-    tree = None if hierarchy is None else read_hierarchy(hierarchy, missing)
-    model = Tagger(hierarchy=tree, **parameters)
-    apply_settings(model, settings, {"features": [_FEATURES]}, {"features": _FEATURES})
-    files = [source] if hierarchy is None else [source, hierarchy]
-    if source.is_dir():
-        if images or file or group or drop:
-            raise InputError(
-                f"{source} is a folder, but --images, --file, --group and --drop go with a table. "
-                "Give one table, or leave them out to learn from a folder for each class."
-            )
-        pictures, names, tags, notes = read_class_folders(source, keep_untagged, tree)
-        files += [Path(image.name) for image in pictures]
-        arguments = {"X": pictures, "y": tags, "groups": None}
-        return TrainingSet(model, arguments, source, source, files, names, notes)
-    table = read_one_table(source, [label], missing)
-    label = table.require(label, "Name the column of tags with --label.")
-    group = None if group is None else table.require(group)
-    remedy = "Name the column of the pictures' names with --file."
-    file = table.require(file or FILE, remedy) if file or images else table.find(FILE)
-    if label in (file, group):
-        raise InputError(f"{source}: --label needs a column of its own.")
-    taken = {label, file, group, *map(table.require, drop)}
-    named = [] if images else feature_names(table, taken)
-    markers = markers_in(map(table.feature, named), table.as_typed(label))
-    table = replace(table, missing=(*table.missing, *markers))
-    table, tags, notes = read_tags(table, label, keep_untagged, tree)
-    notes += title_notes(table)
-
-    X: Any
-    unmet: tuple[str, ...] = ()
-    if images is not None:
-        X = open_tagged_images(table, file or FILE, images)
-        files += [Path(image.name) for image in X]
-    else:
-        counters = row_counters(pd.DataFrame({name: table.feature(name) for name in named}))
-        X = _features(table, [name for name in named if name not in counters], file)
-        unmet = unmet_markers(column for _, column in X.items())
-        notes += spelling_notes(X)
-        if file is not None:
-            notes.append(f"The column {file!r} is no feature. To learn from images, give --images.")
-        notes += column_notes(table, taken, counters)
-    groups = None if group is None else table.groups(group).tolist()
-    lines = [f"line {line}" for line in table.index]
-    columns = {"label": label, "file": file or FILE}
-    return TrainingSet(
-        model,
-        {"X": X, "y": tags, "groups": groups},
-        source,
-        source,
-        files,
-        names=lines if images is None else table.identifiers(file or FILE).tolist(),
-        notes=notes,
-        naming=partial(naming, source) if images is None else nullcontext,
-        conventions=Conventions(
-            columns=columns,
-            missing=table.missing,
-            units=units_of([table], named),
-            unmet_markers=unmet,
-        ),
-    )
-
-
-def remarks_on_tags(summary: dict[str, Any]) -> list[str]:
-    if not (rare := listed([repr(tag) for tag in summary["rare"]])):
-        return []
-    return [f"Seen only once, so hardly learned: {rare}. Check the spelling, or add examples."]
+    return tags, notes
 
 
 def _features(table: Table, names: list[str], file: str | None) -> pd.DataFrame:

@@ -1,141 +1,95 @@
 """The commands and the printed results for pixels."""
 
-import re
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, BadParameter, Option
-
-from vicinal.commands import fitting as training
-from vicinal.commands import options
-from vicinal.commands.printing import (
-    count,
-    print_choices,
-    print_evaluation,
-    print_method,
-    print_training,
-    version_of,
+from vicinal.commands import printing
+from vicinal.commands.options import (
+    CompareOptions,
+    EvaluateOptions,
+    Maps,
+    NewModel,
+    PredictOptions,
+    RunOptions,
+    configure,
 )
+from vicinal.errors import InputError
+from vicinal.labeling.pixels.options import Parts, PixelOptions
+
+if TYPE_CHECKING:
+    from vicinal.io.resuming import Outcome
+
+IMAGE_OPTIONS = {
+    "axes",
+    "spacing",
+    "settings",
+    "memory",
+    "scheduler",
+    "unannotated",
+    "measure",
+    "summary",
+}
 
 
-def parse_ignored(text: str) -> int | tuple[int, ...]:
-    """Return a mask value, or a color as red, green and blue."""
-    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
-        return tuple(bytes.fromhex(text[1:]))
-    try:
-        return int(text)
-    except ValueError:
-        raise BadParameter("give a whole number, or a color in quotes such as '#000000'.") from None
-
-
-Labels = Annotated[
-    Path | None,
-    Argument(
-        metavar="LABELS",
-        help="Its mask, a folder of masks with the same stems, a file of polygons, or "
-        "annotations from QuPath, Fiji, LabelMe or COCO.",
-    ),
-]
-IgnoreLabel = Annotated[
-    Any,
-    Option(
-        metavar="V",
-        parser=parse_ignored,
-        help="The mask value, or color such as '#000000', that means unlabeled.",
-    ),
-]
-ManyClasses = Annotated[
-    bool,
-    Option(
-        "--many-classes",
-        help="Every mask value is a class, even if they look like instance numbers or JPEG noise.",
-    ),
-]
-PixelPreset = Annotated[
-    Literal["default", "scribbles", "masks", "paper"],
-    Option(
-        help="default picks scribbles or masks by how much is labeled. paper is the method as it "
-        "was published."
-    ),
-]
-Images = Annotated[
-    Path, Argument(metavar="IMAGES", help="An image, a folder of them, or an ilastik project.")
-]
-Parts = Annotated[
-    Path | None,
-    Option(
-        "--parts",
-        metavar="PARTS",
-        help="Masks of the objects' parts, paired like LABELS, for stage 1 to learn.",
-    ),
-]
-GroupFile = Annotated[
-    Path | None,
-    Option(metavar="CSV", help="Columns file and group, for images that belong together."),
-]
-
-
-def fit(
-    images: Images,
-    labels: Labels = None,
-    *,
-    output: options.NewModel,
-    parts: Parts = None,
-    maps: options.Maps = None,
-    label: options.Field = None,
-    moved: options.ImageFolder = None,
-    unannotated: options.Unannotated = None,
-    ignore_label: IgnoreLabel = None,
-    many_classes: ManyClasses = False,
-    recursive: options.Recursive = False,
-    pick: options.Pick = None,
-    axes: options.Axes = None,
-    spacing: options.Spacing = None,
-    group_file: GroupFile = None,
-    preset: PixelPreset = "default",
-    deep: options.Deep = False,
-    n_jobs: options.Jobs = None,
-    memory: options.Memory = None,
-    random_state: options.Seed = 0,
-    settings: options.Settings = None,
-) -> None:
+def fit(output: NewModel, parts: Parts = None, maps: Maps = None, *, options: PixelOptions) -> None:
     """Learn to label the pixels of images or volumes, from masks or strokes."""
-    training.fit("pixels", _show_fit, **locals())
+    from vicinal.commands.training import fit_and_save
+    from vicinal.labeling.pixels.training_files import read_pixels
+
+    with printing.progress_bars():
+        training = read_pixels(options, parts, maps)
+        summary = fit_and_save(training, output)
+    printing.print_training(summary, "Pixels")
+    printing.print_choices(summary)
+    is_plain = not summary["deep"] and set(summary["classifiers"]) == {"boosted trees"}
+    could_be_deep = is_plain and summary["dimensions"] == 2
+    printing.show_saved(output, training.notes, max(summary["stage_scores"]), could_be_deep)
 
 
-def compare(
-    images: Images,
-    labels: Labels = None,
-    *,
-    folds: options.Folds = None,
-    leave_one_out: options.LeaveOneOut = False,
-    methods: options.Methods = None,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    parts: Parts = None,
-    label: options.Field = None,
-    moved: options.ImageFolder = None,
-    unannotated: options.Unannotated = None,
-    ignore_label: IgnoreLabel = None,
-    many_classes: ManyClasses = False,
-    recursive: options.Recursive = False,
-    pick: options.Pick = None,
-    axes: options.Axes = None,
-    spacing: options.Spacing = None,
-    group_file: GroupFile = None,
-    preset: PixelPreset = "default",
-    deep: options.Deep = False,
-    n_jobs: options.Jobs = None,
-    memory: options.Memory = None,
-    random_state: options.Seed = 0,
-    settings: options.Settings = None,
-) -> None:
+def compare(how: CompareOptions, parts: Parts = None, *, options: PixelOptions) -> None:
     """Find out which method labels these images or volumes best."""
-    training.compare("pixels", **locals())
+    from vicinal.commands.training import compare_methods
+    from vicinal.labeling.pixels.training_files import read_pixels
+
+    with printing.progress_bars():
+        training = read_pixels(options, parts)
+        comparison = compare_methods(training, how)
+    printing.show_comparison(comparison, training.notes, how)
+
+
+def predict(model: Any, options: PredictOptions) -> "Outcome":
+    from vicinal.labeling.pixels.predict_files import predict_images
+
+    _configure(model, options)
+    return predict_images(model, options)
+
+
+def evaluate(model: Any, options: EvaluateOptions) -> dict[str, Any]:
+    from vicinal.labeling.pixels.training_files import score_pixels
+
+    _configure(model, options)
+    return score_pixels(model, options)
+
+
+def _configure(model: Any, options: RunOptions) -> None:
+    from vicinal.io.annotations.opening import is_project
+    from vicinal.labeling.fitted import predictor_of
+
+    takes = IMAGE_OPTIONS | {"maps", "shifts", "graph_cut", "classes", "split"}
+    if is_project(options.source):
+        takes.add("images")
+    configure(model, options, takes, "labels pixels")
+    takes_maps = predictor_of(model).stack.given_maps  # also refuses a bad value, before any file
+    if takes_maps and options.maps is None:
+        raise InputError(
+            f"{options.model_file} was fitted with a detector's maps. "
+            f"Give that detector's maps of {options.source} with --maps."
+        )
+    if not takes_maps and options.maps is not None:
+        raise InputError(f"{options.model_file} was fitted without maps. Leave out --maps.")
 
 
 def print_input(summary: dict[str, Any]) -> None:
-    channels = count(summary["channels"], "channel")
+    channels = printing.count(summary["channels"], "channel")
     if names := summary["channel_names"]:
         channels += ": " + ", ".join(name or "(no name)" for name in names)
     print(f"Input: {summary['dimensions']}-D, {channels}")
@@ -146,17 +100,12 @@ def print_input(summary: dict[str, Any]) -> None:
 
 
 def show_model(summary: dict[str, Any]) -> None:
-    print(f"Labels {summary['kind']}. {version_of(summary)}")
+    print(f"Labels {summary['kind']}. {printing.version_of(summary)}")
     print_input(summary)
-    print_method(summary)
-    print_training(summary, "Pixels")
+    printing.print_method(summary)
+    printing.print_training(summary, "Pixels")
 
 
 def show_scores(scores: dict[str, Any]) -> None:
     result = f"Mean IoU {scores['score']:.4f}, accuracy {scores['accuracy']:.4f}"
-    print_evaluation(scores, result, "labeled pixel")
-
-
-def _show_fit(summary: dict[str, Any]) -> None:
-    print_training(summary, "Pixels")
-    print_choices(summary)
+    printing.print_evaluation(scores, result, "labeled pixel")

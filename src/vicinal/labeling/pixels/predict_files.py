@@ -1,219 +1,119 @@
-"""Labels image files of any size with a fitted model, and writes the results.
+"""Labels image files of any size with a model of pixels or objects, and writes the results.
 
 Only computing is spread. Files are read and written in order by the caller's thread, so stopping,
 resuming and messages are as for files that are labeled one by one.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.commands.job import Job
+from vicinal.commands.options import PredictOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.familiarity import pooled, refuse_if_mostly, warn_of
-from vicinal.io.annotations.opening import is_project
 from vicinal.io.images import writing as label_images
+from vicinal.io.images.format1 import reader_for
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.opening import open_frames, open_maps, read_resolution
-from vicinal.io.images.results import Legend, distinct_colors
+from vicinal.io.images.opening import read_resolution
+from vicinal.io.images.results import Key, Legend, distinct_colors
 from vicinal.io.inputs import check_file, list_images, pair_files
-from vicinal.io.outputs import Batch
-from vicinal.io.resuming import check_space, ends_the_run, label_files
-from vicinal.labeling.model import predictor_of
+from vicinal.io.outputs import check_outputs
+from vicinal.io.resuming import FileRun, Outcome, Task, check_space, ends_the_run, resumable_run
+from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.pixels.predictor import ImagePredictor, scratch_bytes
 from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.lattice import geometry
 from vicinal.lattice.cluster import Cluster, Starter, connected
 from vicinal.lattice.geometry import three_axes, tiles
-from vicinal.lattice.workspace import MEMORY, single_threaded_libraries, workspace
+from vicinal.lattice.workspace import MEMORY, Workspace, single_threaded_libraries, workspace
 from vicinal.stack.predict import BOTH, LABELS, Outputs, Prediction
 
 _WAITING = 2  # batches for each thread
 _MOST_FILES = 64  # in a batch; each may hold its file open
-_FLAGS = (
-    "--maps --axes --spacing --shift --graph-cut --set --memory --scheduler --unannotated "
-    "--measure --class --split"
-)
 
 
 @dataclass(eq=False)
-class Opened:
-    """A file's first ``image``, and a scene for each time point.
+class _OpenImage:
+    """A file's first ``image``, a scene for each time point, and their ``answers`` once labeled."""
 
-    If it was labeled ahead of its turn, it has their ``answers``.
-    """
-
-    source: Path
     image: ImageFile
     scenes: list[ImageScene]
-    answers: list[Prediction[NDArray]] = field(default_factory=list)
+    answers: list[Prediction[Any]] = field(default_factory=list)
 
     @property
     def samples(self) -> int:
         return sum(max(prod(scene.shape), prod(scene.axes.spatial_shape)) for scene in self.scenes)
 
 
-def open_image(
-    predictor: ImagePredictor, as_stored: bool, job: Job, map_files: dict[Path, Path], source: Path
-) -> Opened:
-    frames = open_frames(source, job.axes, job.spacing, as_stored=as_stored)
-    maps = [open_maps(map_files[source], frames[0])] if source in map_files else None
-    scenes = predictor.scenes(frames, maps=maps)
-    return Opened(source, replace(frames[0], resolution=read_resolution(source)), scenes)
+def predict_images(model: Any, options: PredictOptions) -> Outcome:
+    """Write each file's labels as soon as it is done, and at the end measure them if asked to."""
+    predictor, reader = predictor_of(model), reader_for(model, options.axes, options.spacing)
+    source, selection, outputs = options.source, options.selection(), options.outputs
+    is_measured = options.measure or options.summary
+    if is_measured:
+        _check_measuring(model, options)
+    files, map_files = list_images(source, selection=selection), {}
+    if options.maps:
+        map_files = pair_files(source, options.maps, "map", among=files, selection=selection)
+    wanted = BOTH if options.probabilities else LABELS
+    legend = _legend(predictor, conventions_of(model).legend)
+
+    def open_file(file: Path) -> _OpenImage:
+        check_file(file)
+        frames = reader.frames(file)
+        maps = [reader.maps(map_files[file], frames[0])] if map_files else None
+        scenes = predictor.scenes(frames, maps=maps)
+        return _OpenImage(replace(frames[0], resolution=read_resolution(file)), scenes)
+
+    settings = options.label_settings()
+    with (
+        connected(options.scheduler) as cluster,
+        resumable_run(source, files, outputs, options.model_file, settings, map_files) as run,
+        closing(_label_ahead(run, open_file, predictor, wanted, cluster)) as ahead,
+    ):
+        for task in run:
+            with run.attempting(task):
+                opened = next(ahead, None) or open_file(task.file)
+                scenes, place = opened.scenes, () if opened.answers else (task.scratch, cluster)
+                with task.drafting() as drafts, predictor.workspace(*place) as work:
+                    _check_formats(drafts, opened, legend, predictor, work)
+                    if not opened.answers:
+                        passing, lasting = scratch_bytes(predictor, scenes[0], wanted.probabilities)
+                        needed = passing + len(scenes) * lasting - work.memory
+                        check_space(task.scratch, needed, str(task.file))
+                        # One image is refused before the work. Time points are judged together.
+                        refuses = predictor.refuses and len(scenes) == 1
+                        quiet = replace(predictor, warns=False, refuses=refuses)
+                        opened.answers = quiet.answers(scenes, work, wanted)
+                    _write(task, drafts, opened, legend, predictor)
+    return _measure(run, options) if is_measured else Outcome(len(run.done), run.failures)
 
 
-@dataclass(eq=False)
-class Ahead:
-    """Opens files by ``open_file``. Its threads end with the ``cleanup``."""
-
-    predictor: ImagePredictor
-    wanted: Outputs
-    open_file: Callable[[Path], Opened]
-    cluster: Cluster | None
-    cleanup: ExitStack
-    _found: Iterator[tuple[Path, Opened | None]] = field(default_factory=lambda: iter(()))
-
-    def expect(self, files: Sequence[Path]) -> None:
-        self._found = self._in_order(files)
-
-    def take(self, file: Path) -> Opened | None:
-        """Return an expected file, with answers if it is small. Of a bad one, return None."""
-        return next((opened for each, opened in self._found if each == file), None)
-
-    def _in_order(self, files: Sequence[Path]) -> Iterator[tuple[Path, Opened | None]]:
-        threads = max(self.cluster.threads, 1) if self.cluster else self.predictor.threads
-        memory = self.predictor.memory
-        each = MEMORY // 2 if memory is None else memory // threads
-        alone = replace(self.predictor, threads=1, memory=each // 2, warns=False, refuses=False)
-        start = self._starter(partial(_labeled, alone, self.wanted), threads)
-        # An image of several tiles does better on all threads, unless there are many.
-        most = geometry.TILE_SAMPLES * max(len(files) // (_WAITING * threads), 1)
-        running: deque[tuple[list[Opened], Callable[[], Any]]] = deque()
-        for batch in self._batches(files, most, each, -(-len(files) // threads)):
-            if isinstance(batch, list):
-                running.append((batch, start([s for opened in batch for s in opened.scenes])))
-            while len(running) > _WAITING * threads * isinstance(batch, list):
-                yield from _finished(*running.popleft())
-            if isinstance(batch, tuple):
-                yield batch
-        while running:
-            yield from _finished(*running.popleft())
-
-    def _starter(self, function: Callable[[Any], Any], threads: int) -> Starter:
-        if self.cluster is not None:
-            return self.cluster.starter(function)
-        self.cleanup.enter_context(single_threaded_libraries(self.predictor.starts_threads))
-        pool = ThreadPoolExecutor(threads, "vicinal")
-        self.cleanup.callback(pool.shutdown, cancel_futures=True)
-        return lambda item: pool.submit(function, item).result
-
-    def _batches(
-        self, files: Sequence[Path], samples: int, memory: int, count: int
-    ) -> Iterator[list[Opened] | tuple[Path, Opened | None]]:
-        """Yield up to ``count`` small files and about a tile together, and any other alone."""
-        batch: list[Opened] = []
-        for file in files:
-            opened, is_small = None, False
-            with suppress(Exception):  # It is raised again in the file's own turn.
-                check_file(file)
-                opened = self.open_file(file)
-                is_small = opened.samples <= samples and self._read(opened, memory)
-            size = sum(each.samples for each in [*batch, opened] if each)
-            is_full = size > geometry.TILE_SAMPLES or len(batch) == min(count, _MOST_FILES)
-            if batch and (is_full or not is_small):
-                yield batch
-                batch = []
-            if opened and is_small:
-                batch.append(opened)
-            else:
-                yield file, opened
-        if batch:
-            yield batch
-
-    def _read(self, opened: Opened, memory: int) -> bool:
-        """Read its pixels, if labeling them takes no more than ``memory``."""
-        needed = scratch_bytes(self.predictor, opened.scenes[0], self.wanted.probabilities)
-        if sum(needed) * len(opened.scenes) > memory:
-            return False
-        with workspace(1, 2 * memory) as work:
-            for scene in opened.scenes:
-                for source in filter(None, (scene.source, scene.maps)):
-                    source.prepare(work)
-        return True
-
-
-def _labeled(predictor: ImagePredictor, wanted: Outputs, scenes: list[ImageScene]) -> list[Any]:
-    answers = predictor.predict(scenes, wanted)
-    return [(answer, scene.has_gaps) for answer, scene in zip(answers, scenes, strict=True)]
-
-
-def _finished(batch: list[Opened], wait: Callable[[], Any]) -> Iterator[tuple[Path, Opened]]:
-    """If a batch fails, its files get no answers. Labeling each in turn then finds the bad one."""
-    try:
-        found = iter(wait())
-    except Exception as error:
-        if ends_the_run(error):
-            raise
-        found = iter(())
-    for opened in batch:
-        for scene, (answer, has_gaps) in zip(opened.scenes, found, strict=False):
-            scene.has_gaps = has_gaps
-            opened.answers.append(answer)
-        yield opened.source, opened
-
-
-def label_image(
-    model: Any,
-    job: Job,
-    map_files: dict[Path, Path],
-    cluster: Cluster | None,
-    source: Path,
-    scratch: Path,
-    output: Path,
-    probabilities: Path | None = None,
-    *,
-    take: Callable[[Path], Opened | None] = lambda _: None,
-) -> list[float]:
-    """Return each time point's unfamiliar share, if the model can measure it.
-
-    ``take`` may give the file as it was opened, or even labeled, ahead of its turn.
-    """
-    predictor, conventions = predictor_of(model), conventions_of(model)
-    opened = take(source) or open_image(predictor, conventions.as_stored, job, map_files, source)
-    scenes, image, wanted = opened.scenes, opened.image, BOTH if probabilities else LABELS
-    legend = _legend(predictor, conventions.legend)
-    answers: Sequence[Prediction[Any]] = opened.answers
-    with predictor.workspace(*() if answers else (scratch, cluster)) as work:
-        for path in filter(None, (output, probabilities)):
-            _check_output(path, scenes, legend, image, lambda: predictor.have_gaps(scenes, work))
-        if not answers:
-            passing, lasting = scratch_bytes(predictor, scenes[0], wanted.probabilities)
-            check_space(scratch, passing + len(scenes) * lasting - work.memory, str(source))
-            # A single image is refused before the work. Time points are judged together.
-            quiet = replace(predictor, warns=False, refuses=predictor.refuses and len(scenes) == 1)
-            answers = quiet.answers(scenes, work, wanted)
-        findings = [answer.unfamiliar for answer in answers if answer.unfamiliar]
-        if predictor.refuses:
-            refuse_if_mostly(pooled(source, findings))
-        labels = [answer.labels for answer in answers]
-        has_gaps = any(scene.has_gaps for scene in scenes)
-        own = _numbers(labels) if predictor.zones else legend
-        label_images.write_labels(output, labels, own, image, has_gaps=has_gaps)
-        if probabilities is not None:
-            values = [answer.probabilities for answer in answers]
-            label_images.write_probabilities(probabilities, values, legend, image)
+def _write(
+    task: Task, drafts: list[Path], opened: _OpenImage, legend: Legend, predictor: ImagePredictor
+) -> None:
+    findings = [answer.unfamiliar for answer in opened.answers if answer.unfamiliar]
+    if predictor.refuses:
+        refuse_if_mostly(pooled(task.file, findings))
+    labels = [answer.labels for answer in opened.answers]
+    has_gaps = any(scene.has_gaps for scene in opened.scenes)
+    own = _numbers(labels) if predictor.zones else legend
+    label_images.write_labels(drafts[0], labels, own, opened.image, has_gaps=has_gaps)
+    if len(drafts) > 1:
+        values = [answer.probabilities for answer in opened.answers]
+        label_images.write_probabilities(drafts[1], values, legend, opened.image)
     warn_of(findings)
-    return [each.share for each in findings]
+    task.unfamiliar = [each.share for each in findings]
+    opened.answers.clear()  # frees their memory before the next files are read
 
 
 def _legend(predictor: ImagePredictor, learned: Mapping[str, Any]) -> Legend:
@@ -235,46 +135,161 @@ def _numbers(frames: Sequence[Any]) -> Legend:
     return Legend(np.array([0, max(highest, 1)]), 0, {}, {}, are_objects=True)
 
 
-def _check_output(
-    path: Path,
-    scenes: Sequence[ImageScene],
+def _check_formats(
+    paths: list[Path],
+    opened: _OpenImage,
     legend: Legend,
-    image: ImageFile,
-    have_gaps: Callable[[], bool],
+    predictor: ImagePredictor,
+    work: Workspace,
 ) -> None:
     """Refuse, before the work, a format that can't hold its result."""
-    blanks = [np.broadcast_to(0, scene.axes.spatial_shape) for scene in scenes]
-    label_images.check_labels(path, blanks, legend, image)
-    try:
-        label_images.check_labels(path, blanks, legend, image, has_gaps=True)
-    except InputError:  # Only the label for no data doesn't fit, so see whether it is needed.
-        if have_gaps():
-            raise
+    blanks = [np.broadcast_to(0, scene.axes.spatial_shape) for scene in opened.scenes]
+    for path in paths:
+        label_images.check_labels(path, blanks, legend, opened.image)
+        try:
+            label_images.check_labels(path, blanks, legend, opened.image, has_gaps=True)
+        except InputError:  # Only the label for no data doesn't fit, so see whether it is needed.
+            if predictor.have_gaps(opened.scenes, work):
+                raise
 
 
-def prepare_pixels(model: Any, job: Job) -> None:
-    job.allow_only(_FLAGS + " --images" * is_project(job.source), "labels pixels")
-    model.set_params(memory=job.memory)
-    takes_maps = predictor_of(model).stack.given_maps  # also refuses a bad value, before any file
-    if takes_maps and job.maps is None:
-        raise InputError(
-            f"{job.model_file} was fitted with a detector's maps. "
-            f"Give that detector's maps of {job.source} with --maps."
+def _check_measuring(model: Any, options: PredictOptions) -> None:
+    """Find what is wrong with the request before hours of labeling."""
+    from vicinal.measuring.files import check_table
+    from vicinal.measuring.label_files import class_value
+
+    tables = [path for path in (options.measure, options.summary) if path]
+    for path in tables:
+        check_table(path)
+    check_outputs(tables, filter(Path.exists, [options.model_file, options.source]))
+    key = Key(False, model.classes_.tolist(), conventions_of(model).legend.get("names", {}))
+    for name in options.classes or ():
+        class_value(options.model_file, name, key)
+
+
+def _measure(run: FileRun, options: PredictOptions) -> Outcome:
+    from vicinal.measuring.files import Destinations, measure_pairs
+    from vicinal.measuring.label_files import MeasureOptions
+
+    counts, failures = measure_pairs(
+        options.outputs[0],
+        {task.outputs[0]: task.file for task in run.done},
+        MeasureOptions(
+            False,
+            options.classes or (),
+            options.split,
+            options.min_size,
+            options.axes,
+            options.spacing,
+        ),
+        Destinations(options.measure, options.summary),
+        options.n_jobs,
+        unfamiliar={task.outputs[0]: task.unfamiliar for task in run.done},
+    )
+    return Outcome(len(run.done), run.failures + failures, counts)
+
+
+def _label_ahead(
+    run: FileRun,
+    open_file: Callable[[Path], _OpenImage],
+    predictor: ImagePredictor,
+    wanted: Outputs,
+    cluster: Cluster | None,
+) -> Generator[_OpenImage | None, None, None]:
+    """Yield each file that is left in a folder: opened, and labeled too if it is small.
+
+    Small files go in batches of about a tile, each to one thread. A file that can't be opened
+    gives None, and those of a failed batch have no answers. Their own turn then tells why.
+    """
+    if not run.is_folder:
+        return
+    files = [task.file for task in run.tasks if not task.is_done]
+    threads = max(cluster.threads, 1) if cluster else predictor.threads
+    memory = MEMORY // 2 if predictor.memory is None else predictor.memory // threads
+    alone = replace(predictor, threads=1, memory=memory // 2, warns=False, refuses=False)
+    # An image of several tiles does better on all threads, unless there are many.
+    most_samples = geometry.TILE_SAMPLES * max(len(files) // (_WAITING * threads), 1)
+    most_files = min(ceil(len(files) / threads), _MOST_FILES)
+    batch: list[_OpenImage] = []
+    running: deque[tuple[list[_OpenImage], Callable[[], Any]]] = deque()
+    with _starter(partial(_label_batch, alone, wanted), predictor, cluster) as start:
+        for file in files:
+            opened, is_small = None, False
+            with suppress(Exception):
+                opened = open_file(file)
+                is_small = opened.samples <= most_samples and _read(opened, alone, wanted, memory)
+            size = sum(each.samples for each in [*batch, opened] if each)
+            if batch and (size > geometry.TILE_SAMPLES or len(batch) == most_files or not is_small):
+                running.append((batch, start([each.scenes for each in batch])))
+                batch = []
+            while len(running) > (_WAITING * threads if is_small else 0):
+                yield from _finished(*running.popleft())
+            if opened and is_small:
+                batch.append(opened)
+            else:
+                yield opened
+        if batch:
+            running.append((batch, start([each.scenes for each in batch])))
+        while running:
+            yield from _finished(*running.popleft())
+
+
+@contextmanager
+def _starter(
+    function: Callable[[Any], Any], predictor: ImagePredictor, cluster: Cluster | None
+) -> Iterator[Starter]:
+    """Yield a way to start ``function`` on an item, on the cluster or else on a thread."""
+    if cluster is not None:
+        yield cluster.starter(function)
+        return
+    with single_threaded_libraries(predictor.starts_threads):
+        pool = ThreadPoolExecutor(predictor.threads, "vicinal")
+        try:
+            yield lambda item: pool.submit(function, item).result
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _read(opened: _OpenImage, predictor: ImagePredictor, wanted: Outputs, memory: int) -> bool:
+    """Read its pixels if labeling them takes no more than ``memory``, and tell whether it does."""
+    needed = scratch_bytes(predictor, opened.scenes[0], wanted.probabilities)
+    if sum(needed) * len(opened.scenes) > memory:
+        return False
+    with workspace(1, 2 * memory) as work:
+        for scene in opened.scenes:
+            for source in filter(None, (scene.source, scene.maps)):
+                source.prepare(work)
+    return True
+
+
+def _label_batch(
+    predictor: ImagePredictor, wanted: Outputs, files: list[list[ImageScene]]
+) -> list[tuple[Prediction[Any], bool | None]]:
+    """Also return whether each scene has gaps, since a worker finds that out on its own copy."""
+    scenes = [scene for own in files for scene in own]
+    with predictor.workspace() as work:
+        answers = predictor.answers(scenes, work, wanted)
+    return [
+        (
+            answer.map(
+                lambda labels: np.ascontiguousarray(labels[...]), lambda values: values[...]
+            ),
+            scene.has_gaps,
         )
-    if not takes_maps and job.maps is not None:
-        raise InputError(f"{job.model_file} was fitted without maps. Leave out --maps.")
+        for answer, scene in zip(answers, scenes, strict=True)
+    ]
 
 
-def predict_images(model: Any, job: Job, outputs: list[Path]) -> Batch:
-    files = list_images(job.source, [*outputs, job.model_file, job.maps or job.source])
-    map_files = map_files_of(job, files)
-    predictor, wanted = predictor_of(model), BOTH if len(outputs) > 1 else LABELS
-    open_file = partial(open_image, predictor, conventions_of(model).as_stored, job, map_files)
-    with connected(job.scheduler) as cluster, ExitStack() as cleanup:
-        ahead = Ahead(predictor, wanted, open_file, cluster, cleanup)
-        label_file = partial(label_image, model, job, map_files, cluster, take=ahead.take)
-        return label_files(job, files, outputs, label_file, map_files, ahead.expect)
-
-
-def map_files_of(job: Job, images: list[Path]) -> dict[Path, Path]:
-    return {} if job.maps is None else pair_files(job.source, job.maps, "map", among=images)
+def _finished(batch: list[_OpenImage], wait: Callable[[], Any]) -> list[_OpenImage]:
+    """Wait for a batch, and give its files their answers unless it failed."""
+    try:
+        results = iter(wait())
+    except Exception as error:
+        if ends_the_run(error):
+            raise
+        return batch
+    for opened in batch:
+        for scene in opened.scenes:
+            answer, scene.has_gaps = next(results)
+            opened.answers.append(answer)
+    return batch

@@ -9,22 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.commands.job import Job
-from vicinal.commands.score_files import score_stages
+from vicinal.commands.options import EvaluateOptions
 from vicinal.commands.settings import apply_settings
-from vicinal.commands.training_sets import TrainingSet
+from vicinal.commands.training import TrainingSet
 from vicinal.conventions import Conventions, conventions_of
 from vicinal.errors import InputError, listed
-from vicinal.io.annotations.class_names import check_codes
+from vicinal.evaluation.report import write_command_report
 from vicinal.io.annotations.labeled_images import masks_of, open_labeled
-from vicinal.io.annotations.masks import check_not_objects, hex_code, read_classes
+from vicinal.io.annotations.mask_checks import check_codes, check_not_objects
+from vicinal.io.annotations.masks import hex_code, read_classes
 from vicinal.io.annotations.opening import is_project, sources_of
-from vicinal.io.annotations.shape_labels import Drawing, deal_polygons
-from vicinal.io.inputs import pair_files, read_groups
+from vicinal.io.annotations.shape_labels import deal_polygons
+from vicinal.io.annotations.shapes import Drawing
+from vicinal.io.images.format1 import reader_for
+from vicinal.io.images.opening import ImageReader
+from vicinal.io.inputs import FileSelection, pair_files, read_groups
+from vicinal.io.outputs import check_report
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import UnpaintedError
-from vicinal.labeling.pixels.predict_files import map_files_of
+from vicinal.labeling.pixels.options import PixelOptions
+from vicinal.labeling.pixels.scoring import PixelScorer
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class PolygonSet(TrainingSet):
             (index, f"polygon set {number}", drawing.mask(groups))
             for number, groups in enumerate(dealt, 1)
             for index, drawing in enumerate(self.drawings)
-            if np.isin(drawing.own_groups, groups).any()
+            if np.isin(drawing.groups, groups).any()
         ]
         indices, sets, masks = map(list, zip(*cases, strict=True))
         arguments = super().for_comparison(cv)
@@ -53,60 +58,61 @@ class PolygonSet(TrainingSet):
 
 
 def read_pixels(
-    images: Path,
-    labels: Path | None = None,
-    *,
-    moved: Path | None = None,
-    unannotated: str | None = None,
-    label: str | None = None,
-    ignore_label: int | tuple[int, ...] | None = None,
-    many_classes: bool = False,
-    parts: Path | None = None,
-    maps: Path | None = None,
-    group_file: Path | None = None,
-    settings: Sequence[str] = (),
-    **parameters: Any,
+    options: PixelOptions, parts: Path | None = None, maps: Path | None = None
 ) -> TrainingSet:
-    """Pair files or folders for a `PixelLabeler` with these ``parameters``, then ``settings``.
-
-    ``ignore_label`` is a value, or a color as red, green and blue.
-    """
-    model = PixelLabeler(**parameters)
-    axes, legend = set_up(model, ignore_label, settings)
-    images, labels = sources_of(images, labels, moved)
+    """Pair and open the files, for a `PixelLabeler` with the settings that the options give."""
+    selection = FileSelection.of(
+        options.images,
+        options.labels,
+        recursive=options.recursive,
+        pick=options.pick,
+        others=[parts, maps, options.moved, options.group_file],
+    )
+    model = PixelLabeler(
+        preset=options.preset,
+        axes=options.axes,
+        spacing=options.spacing,
+        deep=options.deep,
+        n_jobs=options.n_jobs,
+        memory=options.memory,
+        random_state=options.random_state,
+    )
+    reader, legend = set_up(model, options.ignore_label, options.settings)
+    images, labels = sources_of(options.images, options.labels, options.moved)
     labeled = open_labeled(
         images,
         labels,
-        axes,
-        field=label,
+        reader,
+        field=options.label,
         legend=legend,
-        many_classes=many_classes,
-        unannotated=unannotated,
+        many_classes=options.many_classes,
+        unannotated=options.unannotated,
+        selection=selection,
     )
     ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
-    if not many_classes:
-        check_not_objects(labeled.labels.surveys, ignored)
+    if not options.many_classes:
+        check_not_objects(labeled.labels.statistics, ignored)
     files, given = list(labeled.files), None
     arguments: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks}
     paths = [frame.path for frame in labeled.frames]
     if parts is not None:
-        part_files = pair_files(images, parts, "part mask", among=paths)
-        part_masks = masks_of(labeled.frames, part_files, axes)
-        arguments["parts"] = read_classes(part_masks, legend, many_classes=many_classes).masks
+        part_files = pair_files(images, parts, "part mask", among=paths, selection=selection)
+        masks = masks_of(labeled.frames, part_files, labeled.reader)
+        arguments["parts"] = read_classes(masks, legend, many_classes=options.many_classes).masks
         files += part_files.values()
     if maps is not None:
-        map_files = pair_files(images, maps, "map", among=paths)
+        map_files = pair_files(images, maps, "map", among=paths, selection=selection)
         arguments["maps"] = labeled.maps(map_files)
         files += map_files.values()
-    if group_file is not None:
-        given = read_groups(group_file, paths)
-        files.append(group_file)
+    if options.group_file is not None:
+        given = read_groups(options.group_file, paths, selection=selection)
+        files.append(options.group_file)
     arguments["groups"] = labeled.groups(given)
     found = model, arguments, images, labels, files, labeled.names, labeled.labels.notes
     conventions = Conventions(legend=labeled.labels.legend)
     naming = partial(_naming_colors, labeled.labels.legend)
-    if labeled.drawings and len(set(arguments["groups"] or labeled.names)) == 1:
-        return PolygonSet(*found, naming, conventions, labeled.drawings)
+    if labeled.labels.drawings and len(set(arguments["groups"] or labeled.names)) == 1:
+        return PolygonSet(*found, naming, conventions, labeled.labels.drawings)
     return TrainingSet(*found, naming, conventions)
 
 
@@ -130,65 +136,64 @@ def _naming_colors(legend: Mapping[str, Any]) -> Iterator[None]:
 
 
 def set_up(
-    model: ImageLabeler[Any], ignore_label: int | tuple[int, ...] | None, settings: Sequence[str]
-) -> tuple[str | None, dict[str, Any]]:
-    """Apply the options. Return the axes of the files, and the legend to read their masks by."""
+    model: ImageLabeler, ignore_label: int | tuple[int, ...] | None, settings: Sequence[str] | None
+) -> tuple[ImageReader, dict[str, Any]]:
+    """Apply the options. Return the reader of the files, and the legend to read their masks by."""
     legend = {"ignored_color": ignore_label} if isinstance(ignore_label, tuple) else {}
     model.set_params(ignore_label=None if legend else ignore_label)
-    apply_settings(model, settings)
+    apply_settings(model, settings or ())
     axes = None if model.axes is None else str(model.axes).upper()
     if axes is not None:
         model.set_params(axes=axes.replace("T", ""))
-    return axes, legend
+    return ImageReader(axes), legend
 
 
-def score_pixels(model: PixelLabeler, job: Job, report: Path | None) -> dict[str, Any]:
-    if job.labels is None and not is_project(job.source):
-        raise InputError(f"{job.model_file} labels pixels. Give the masks after {job.source}.")
-    source, labels = sources_of(job.source, job.labels, job.images)
-    classes, learned = [int(each) for each in model.classes_], conventions_of(model).legend
+def score_pixels(model: PixelLabeler, options: EvaluateOptions) -> dict[str, Any]:
+    """Return what ``evaluate --json`` prints, and write any report."""
+    if options.labels is None and not is_project(options.source):
+        raise InputError(
+            f"{options.model_file} labels pixels. Give the masks after {options.source}."
+        )
+    selection, conventions = options.selection(), conventions_of(model)
+    source, labels = sources_of(options.source, options.labels, options.images)
+    classes = [int(each) for each in model.classes_]
     labeled = open_labeled(
         source,
         labels,
-        job.axes,
-        job.spacing,
-        field=job.label,
-        unannotated=job.unannotated,
-        legend=learned,
+        reader_for(model, options.axes, options.spacing),
+        field=options.label,
+        unannotated=options.unannotated,
+        legend=conventions.legend,
         classes=classes,
-        as_stored=conventions_of(model).as_stored,
+        selection=selection,
     )
-    map_files = map_files_of(job, [frame.path for frame in labeled.frames])
+    files, maps = [options.model_file, *labeled.files], None
+    if options.maps:
+        paths = [frame.path for frame in labeled.frames]
+        paired = pair_files(options.source, options.maps, "map", among=paths, selection=selection)
+        files += paired.values()
+        maps = labeled.maps(paired)
+    if options.report:
+        check_report(options.report, files)
+    X, y, explain = labeled.images, labeled.labels.masks, options.report is not None
+    scores, result = PixelScorer.evaluate(model, X, y, labeled.names, explain=explain, maps=maps)
+
     legend = labeled.labels.legend  # the model's, with the colors and names that are new to it
-
-    def check(assessment: Any) -> None:
-        final = assessment.stages[-1]
-        if labeled.labels.are_codes:
-            check_codes(labels, final, classes, learned.get("names", {}))
-        elif not final.counts[np.isin(final.classes, classes)].any():
-            theirs = [_title(each, legend) for each in final.classes if each not in classes]
-            raise InputError(
-                f"{labels} has only classes that the model never saw: {listed(theirs)}. Give them "
-                f"the model's names or colors: {listed([_title(c, legend) for c in classes])}."
-            )
-
-    scores = score_stages(
-        model,
-        job,
-        report,
-        [*labeled.files, *map_files.values()],
-        legend=legend,
-        check=check,
-        X=labeled.images,
-        y=labeled.labels.masks,
-        names=labeled.names,
-        maps=labeled.maps(map_files) if map_files else None,
-    )
+    final = scores.stages[-1]
+    if labeled.labels.are_codes:
+        check_codes(labels, final, classes, conventions.legend.get("names", {}))
+    elif not final.counts[np.isin(final.classes, classes)].any():
+        theirs = [_title(each, legend) for each in final.classes if each not in classes]
+        raise InputError(
+            f"{labels} has only classes that the model never saw: {listed(theirs)}. Give them "
+            f"the model's names or colors: {listed([_title(c, legend) for c in classes])}."
+        )
+    if options.report:
+        write_command_report(options.report, scores, model, options.files_by_title(), legend)
     names = {str(value): name for value, name in legend.get("names", {}).items()}
     meanings = {str(value): hex_code(c) for value, c in legend.get("colors", {}).items()} | names
-    unknown = [f"{c} ({meanings[c]})" if c in meanings else c for c in scores["unknown_classes"]]
-    iou = {each: row["IoU"] for each, row in scores["by_class"].items()}
-    return {**scores, "unknown_classes": unknown, "iou": iou, "names": names}
+    unknown = [f"{c} ({meanings[c]})" if c in meanings else c for c in result["unknown_classes"]]
+    return {**result, "unknown_classes": unknown, "names": names}
 
 
 def _title(value: int, legend: dict[str, Any]) -> str:

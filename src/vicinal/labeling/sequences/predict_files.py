@@ -17,20 +17,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.atomic import scratch_folder
-from vicinal.commands.job import PIPE, Job
+from vicinal.commands.options import PIPE, PredictOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import USERS_ERRORS, InputError, naming
 from vicinal.familiarity import judge
 from vicinal.io.catalog import is_folder
-from vicinal.io.inputs import name_of
-from vicinal.io.outputs import Batch, check_outputs, check_table_name, drafting
-from vicinal.io.resuming import failure_of, label_files
+from vicinal.io.inputs import check_file, name_of
+from vicinal.io.outputs import check_outputs, check_table_name, drafting
+from vicinal.io.resuming import Outcome, failure_of, resumable_run
 from vicinal.io.tables import csv
 from vicinal.io.tables.clocks import LiveClock, zone_of
 from vicinal.io.tables.columns import PREDICTED, check_unpredicted
 from vicinal.io.tables.files import check_writable, write_table, write_values
 from vicinal.labeling import SequenceLabeler
-from vicinal.labeling.model import predictor_of
+from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.sequences.intervals import FILE
 from vicinal.labeling.sequences.predictor import SequencePredictor, Sorted
 from vicinal.labeling.sequences.rows import GAP_STEPS, typical_steps
@@ -164,16 +164,13 @@ def _arrivals() -> Iterator[list[str]]:
         yield list(StringIO(rest, newline="\n"))
 
 
-def prepare_sequences(model: SequenceLabeler, job: Job) -> None:
-    job.allow_only("--shift --graph-cut --set --missing --intervals --timezone", "labels tables")
-
-
-def predict_sequences(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batch:
-    if [job.source, *outputs] == [PIPE, PIPE] and model.lookahead is not None and not job.intervals:
-        label_pipe(model, zone_of(job.timezone))
-        return Batch(1, [])
-    with _through_files(job.source, outputs) as (source, places):
-        return _label_tables(model, replace(job, source=source), places)
+def predict_sequences(model: SequenceLabeler, options: PredictOptions) -> Outcome:
+    is_piped = [options.source, *options.outputs] == [PIPE, PIPE]
+    if is_piped and model.lookahead is not None and not options.intervals:
+        label_pipe(model, zone_of(options.timezone))
+        return Outcome(1, [])
+    with _through_files(options.source, options.outputs) as (source, outputs):
+        return _label_tables(model, options, source, outputs)
 
 
 @contextmanager
@@ -195,38 +192,40 @@ def _through_files(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, li
                 shutil.copyfileobj(file, sys.stdout.buffer)
 
 
-def _label_tables(model: SequenceLabeler, job: Job, outputs: list[Path]) -> Batch:
-    places = [*outputs, job.intervals] if job.intervals else outputs
-    files = list_tables(job.source, model, [*places, job.model_file], or_text=True)
-    zone = zone_of(job.timezone)
-    if job.intervals is None:
-        return label_files(
-            job, files, outputs, lambda f, _, *to: label_table(model, zone, f, None, *to), {}
-        )
-    check_table_name(job.intervals)
-    check_writable(job.intervals)
-    single = [] if is_folder(job.source) else [each for each in outputs if not is_folder(each)]
-    check_outputs([job.intervals, *single], [job.model_file, *files])
+def _label_tables(
+    model: SequenceLabeler, options: PredictOptions, source: Path, outputs: list[Path]
+) -> Outcome:
+    files = list_tables(source, model, or_text=True, selection=options.selection())
+    zone, intervals = zone_of(options.timezone), options.intervals
+    if intervals:
+        check_table_name(intervals)
+        check_writable(intervals)
+        single = [] if is_folder(source) else [each for each in outputs if not is_folder(each)]
+        check_outputs([intervals, *single], [options.model_file, *files])
     bouts: dict[Path, pd.DataFrame] = {}
     failures: list[str] = []
     if outputs:
-        batch = label_files(
-            job, files, outputs, lambda f, _, *to: label_table(model, zone, f, bouts, *to), {}
-        )
-        failures = list(batch[1])
-    for file in [each for each in files if each not in bouts]:  # such as those of an earlier run
-        try:
-            label_table(model, zone, file, bouts)
-        except USERS_ERRORS as error:
-            if not is_folder(job.source):
-                raise
-            failures += [] if outputs else [failure_of(file, error)]
-    if bouts:
-        names = {name_of(file): bouts[file] for file in files if file in bouts}
-        joined = pd.concat(names, names=[FILE]).reset_index(FILE, drop=not is_folder(job.source))
-        with drafting([job.intervals]) as (draft,):
+        settings = options.label_settings()
+        with resumable_run(source, files, outputs, options.model_file, settings) as run:
+            for task in run:
+                with run.attempting(task), task.drafting() as drafts:
+                    check_file(task.file)
+                    label_table(model, zone, task.file, bouts if intervals else None, *drafts)
+        failures = run.failures
+    if intervals:
+        for file in [each for each in files if each not in bouts]:  # such as an earlier run's
+            try:
+                label_table(model, zone, file, bouts)
+            except USERS_ERRORS as error:
+                if not is_folder(source):
+                    raise
+                failures += [] if outputs else [failure_of(file, error)]
+    if intervals and bouts:
+        named = {name_of(file, source): bouts[file] for file in files if file in bouts}
+        joined = pd.concat(named, names=[FILE]).reset_index(FILE, drop=not is_folder(source))
+        with drafting([intervals]) as (draft,):
             write_values(draft, joined.reset_index(drop=True))
-    return Batch(len(files) - len(failures), failures)
+    return Outcome(len(files) - len(failures), failures)
 
 
 def label_table(

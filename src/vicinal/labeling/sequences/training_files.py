@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vicinal.commands.job import Job
-from vicinal.commands.score_files import assess_files, stage_scores
+from vicinal.commands.options import EvaluateOptions
 from vicinal.commands.settings import apply_settings
-from vicinal.commands.training_sets import TrainingSet
+from vicinal.commands.training import TrainingSet
 from vicinal.conventions import Conventions, conventions_of
 from vicinal.errors import InputError, listed, naming
+from vicinal.evaluation.report import write_command_report
 from vicinal.familiarity import one_warning
 from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, TABLE_SUFFIXES, is_folder
-from vicinal.io.inputs import list_files, name_of
+from vicinal.io.inputs import FileSelection, list_files
+from vicinal.io.outputs import check_report
 from vicinal.io.tables.clocks import parts_of, zone_of
 from vicinal.io.tables.columns import (
     MARKERS,
@@ -36,8 +36,9 @@ from vicinal.io.tables.table import Table
 from vicinal.io.tables.units import converted, units_of
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.sequences.intervals import LABEL, Intervals
+from vicinal.labeling.sequences.options import SequenceOptions
 from vicinal.labeling.sequences.rows import Rows, Timing, steps_of
-from vicinal.labeling.sequences.scoring import named_sequences
+from vicinal.labeling.sequences.scoring import SequenceScorer
 from vicinal.labeling.sequences.tables import (
     ROLES,
     check_restarts,
@@ -79,25 +80,15 @@ def timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> list
     return notes
 
 
-def read_sequences(
-    source: Path,
-    *,
-    label: str | None = None,
-    intervals: Path | None = None,
-    group: str | None = None,
-    drop: Sequence[str] = (),
-    settings: Sequence[str] = (),
-    missing: Sequence[str] = (),
-    timezone: str | None = None,
-    **parameters: Any,
-) -> TrainingSet:
+def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
     """Read a table, or a folder of them. Every column without another role is a feature."""
-    steps = {key: _step(parameters[key]) for key in ("epoch", "lookahead") if key in parameters}
-    model = SequenceLabeler(**parameters | steps)
-    apply_settings(model, settings)
-    zone = zone_of(timezone)
+    source, intervals, missing = options.source, options.intervals, options.missing or ()
+    selection = FileSelection.of(
+        source, recursive=options.recursive, pick=options.pick, others=[intervals]
+    )
+    model, zone = _labeler(options), zone_of(options.timezone)
     suffixes = TABLE_SUFFIXES if is_folder(source) else TABLE_OR_TEXT_SUFFIXES
-    files = list_files(source, suffixes, [intervals] if intervals else ())
+    files = list_files(source, suffixes, selection=selection)
     wanted = [
         str(name) for name in [model.order if intervals else label or LABEL] if name is not None
     ]
@@ -108,8 +99,8 @@ def read_sequences(
     is_named, label = label is not None, label or first.roles.get("label", LABEL)
     if not by_interval:
         label = first.require(label, "Name the column of labels with --label, or give --intervals.")
-    group = None if group is None else first.require(group)
-    dropped = {first.require(name) for name in drop}
+    group = None if options.group is None else first.require(options.group)
+    dropped = {first.require(name) for name in options.drop or ()}
     notes = title_notes(first) + _find_roles(model, first, label, dropped, by_interval, len(files))
     tables = [without_padding(table, model) for table in tables]
     taken = {group, first.find(label), *(getattr(model, role) for role in ROLES), *dropped}
@@ -128,7 +119,15 @@ def read_sequences(
     known = _labels_in_settings(model)
     if by_interval:
         given = Intervals(
-            intervals, files, label, model.sequence, known, not is_named, zone, missing
+            intervals,
+            files,
+            label,
+            model.sequence,
+            known,
+            not is_named,
+            zone,
+            missing,
+            selection=selection,
         )
         y = [
             given.labels(file, table, columns.get(model.order), columns.get(model.sequence))
@@ -170,7 +169,7 @@ def read_sequences(
         source,
         intervals or source,
         files,
-        names=list(map(name_of, files[: len(X)])) if len(X) > 1 else None,
+        names=list(map(selection.name_of, files[: len(X)])) if len(X) > 1 else None,
         notes=notes,
         naming=partial(naming, source),
         conventions=Conventions(
@@ -209,6 +208,19 @@ def _counters(X: list[pd.DataFrame], features: list[str], model: SequenceLabeler
         parts = parts_of(columns.get(model.sequence), len(columns))
         found = row_counters(columns[found], parts)
     return found if found != features or model.text or model.words else []
+
+
+def _labeler(options: SequenceOptions) -> SequenceLabeler:
+    roles = {role: getattr(options, role) for role in ROLES}
+    model = SequenceLabeler(
+        **roles, preset=options.preset, n_jobs=options.n_jobs, random_state=options.random_state
+    )
+    if options.epoch is not None:
+        model.set_params(epoch=_step(options.epoch))
+    if options.lookahead is not None:
+        model.set_params(lookahead=_step(options.lookahead))
+    apply_settings(model, options.settings or ())
+    return model
 
 
 def _step(text: str) -> Any:
@@ -275,28 +287,31 @@ def _labels_in_settings(model: SequenceLabeler) -> list[str]:
     return [*ignored, *(each for each in weighted if isinstance(each, str))]
 
 
-def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> dict[str, Any]:
-    if job.labels is not None:
+def score_sequences(model: SequenceLabeler, options: EvaluateOptions) -> dict[str, Any]:
+    """Return what ``evaluate --json`` prints, and write any report."""
+    if options.labels is not None:
         raise InputError(
-            f"{job.model_file} labels tables, which hold their own labels. Leave out {job.labels}, "
-            "or give it as --intervals."
+            f"{options.model_file} labels tables, which hold their own labels. Leave out "
+            f"{options.labels}, or give it as --intervals."
         )
-    files = list_tables(job.source, model, [job.intervals] if job.intervals else ())
-    zone, conventions = zone_of(job.timezone), conventions_of(model)
+    selection = options.selection()
+    files = list_tables(options.source, model, selection=selection)
+    zone, conventions = zone_of(options.timezone), conventions_of(model)
     tables, X = zip(*(read_for_model(path, model, zone) for path in files), strict=True)
-    label = job.label or summarize(model)["label"] or "label"
+    label = options.label or summarize(model)["label"] or "label"
     ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
     known, read = [*model.classes_.tolist(), *ignored], files
-    if job.intervals or tables[0].intervals:
+    if options.intervals or tables[0].intervals:
         intervals = Intervals(
-            job.intervals,
+            options.intervals,
             files,
             label,
             model.sequence,
             known,
-            not job.label,
+            not options.label,
             zone,
             conventions.missing,
+            selection=selection,
         )
         y = [
             intervals.labels(file, table, own.get(model.order), own.get(model.sequence))
@@ -313,39 +328,15 @@ def score_sequences(model: SequenceLabeler, job: Job, report: Path | None) -> di
     X = tuple(
         in_units(*pair, model.order, conventions.units) for pair in zip(tables, X, strict=True)
     )
-    names = list(map(name_of, files))
-    with one_warning(renamed={f"Table {index}": file for index, file in enumerate(files)}):
-        assessment = assess_files(model, job, report, read, X=X, y=y, names=names)
-    scores = stage_scores(model, assessment, len(files))
-    scores["training_share"] = model._training_share(X, y)
-    parts = _by_part(model, tables, Rows.of(X), y, names, assessment.case_scores)
-    return {**scores, "error_percent": 100 * (1 - scores["accuracy"]), **parts}
-
-
-def _by_part(
-    model: SequenceLabeler,
-    tables: tuple[Table, ...],
-    rows: Rows,
-    y: list[pd.Series],
-    names: list[str],
-    accuracies: pd.Series,
-) -> dict[str, Any]:
-    """Score each sequence, and each group if the tables have the training's column of groups."""
-    labeled = np.concatenate([labels.notna() for labels in y])
-    if model.ignore_label is not None:
-        labeled &= np.concatenate([labels != model.ignore_label for labels in y])
-    cases = [(name, own) for name, own in named_sequences(rows, model, names) if labeled[own].any()]
-    counts = np.array([labeled[own].sum() for _, own in cases])
-    sums = pd.DataFrame({"rows": counts, "right": counts * accuracies.to_numpy()})
-    keys = {"by_sequence": [name for name, _ in cases]}
-    group = conventions_of(model).columns.get("group")
+    names = list(map(selection.name_of, files))
+    group, groups = conventions.columns.get("group"), None
     if group and all(table.find(group) for table in tables):
         groups = np.concatenate([table.groups(group) for table in tables])
-        keys["by_group"] = [groups[own[0]] for _, own in cases]
-    return {
-        key: {
-            str(name): {"rows": int(total["rows"]), "accuracy": total["right"] / total["rows"]}
-            for name, total in sums.groupby(np.array(by), sort=False).sum().iterrows()
-        }
-        for key, by in keys.items()
-    }
+    if options.report:
+        check_report(options.report, [options.model_file, *read])
+    explain = options.report is not None
+    with one_warning(renamed={f"Table {index}": file for index, file in enumerate(files)}):
+        scores, result = SequenceScorer.evaluate(model, X, y, names, explain=explain, groups=groups)
+    if options.report:
+        write_command_report(options.report, scores, model, options.files_by_title())
+    return result

@@ -1,0 +1,91 @@
+"""The options that say what a model of pixels learns from. Objects share some of them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option
+
+from vicinal.commands import options
+
+
+def _parse_ignored(text: str) -> int | tuple[int, ...]:
+    """Return a mask value, or a color as red, green and blue."""
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        return tuple(bytes.fromhex(text[1:]))
+    try:
+        return int(text)
+    except ValueError:
+        raise BadParameter("give a whole number, or a color in quotes such as '#000000'.") from None
+
+
+Labels = Annotated[
+    Path | None,
+    Argument(
+        metavar="LABELS",
+        help="Its mask, a folder of masks with the same stems, a file of polygons, or "
+        "annotations from QuPath, Fiji, LabelMe or COCO.",
+    ),
+]
+IgnoreLabel = Annotated[
+    Any,
+    Option(
+        metavar="V",
+        parser=_parse_ignored,
+        help="The mask value, or color such as '#000000', that means unlabeled.",
+    ),
+]
+ManyClasses = Annotated[
+    bool,
+    Option(
+        "--many-classes",
+        help="Every mask value is a class, even if they look like instance numbers or JPEG noise.",
+    ),
+]
+PixelPreset = Annotated[
+    Literal["default", "scribbles", "masks", "paper"],
+    Option(
+        help="default picks scribbles or masks by how much is labeled. paper is the method as it "
+        "was published."
+    ),
+]
+Images = Annotated[
+    Path, Argument(metavar="IMAGES", help="An image, a folder of them, or an ilastik project.")
+]
+Parts = Annotated[
+    Path | None,
+    Option(
+        "--parts",
+        metavar="PARTS",
+        help="Masks of the objects' parts, paired like LABELS, for stage 1 to learn.",
+    ),
+]
+GroupFile = Annotated[
+    Path | None,
+    Option(metavar="CSV", help="Columns file and group, for images that belong together."),
+]
+
+
+@dataclass(frozen=True)
+class PixelOptions:
+    """What ``fit pixels`` and ``compare pixels`` share."""
+
+    images: Images
+    labels: Labels = None
+    label: options.Field = None
+    moved: options.ImageFolder = None
+    unannotated: options.Unannotated = None
+    ignore_label: IgnoreLabel = None
+    many_classes: ManyClasses = False
+    recursive: options.Recursive = False
+    pick: options.Pick = None
+    axes: options.Axes = None
+    spacing: options.Spacing = None
+    group_file: GroupFile = None
+    preset: PixelPreset = "default"
+    deep: options.Deep = False
+    n_jobs: options.Jobs = None
+    memory: options.Memory = None
+    random_state: options.Seed = 0
+    settings: options.Settings = None
