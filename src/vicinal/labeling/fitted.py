@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.conventions import Conventions
 from vicinal.deep.backbone import Placement
 from vicinal.errors import InputError
 from vicinal.familiarity import Fingerprints, check_channels, refuses
@@ -253,6 +254,7 @@ class SavedImageModel(Configured):
     """
 
     classes_: NDArray
+    _conventions: Conventions
     _ranges = _fingerprints = _cache = None
 
     _predictor = image_predictor
