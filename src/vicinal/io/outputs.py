@@ -96,18 +96,24 @@ def drafting(outputs: Sequence[Path]) -> AbstractContextManager[list[Path]]:
 
 def deliver(draft: Path, output: Path) -> None:
     """Put the draft in place. Whatever is there is moved aside, unless it is our own output."""
-    digest, manifest = _digest(draft), output.with_name(MANIFEST)
+    digest = _digest(draft)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if not _is_model(draft):
+        _record(output, digest)
     if output.exists() and not _is_replaceable(output, digest):
         aside = _move_aside(output)
         note(f"Moved {output} to {aside}: Vicinal has no record of writing it, or it was edited.")
     if output.is_dir():  # an earlier Zarr store, which goes when the drafts' folder does
         output.rename(draft.with_name(f"{draft.name}.replaced"))
-    output.parent.mkdir(parents=True, exist_ok=True)
-    # Lines are only ever added, so that several runs can share a folder without a lock.
-    if not (_is_model(draft) or manifest.is_symlink()):
+    draft.replace(output)
+
+
+def _record(output: Path, digest: str) -> None:
+    """Add a line to the manifest. None is ever removed, so runs can share it without a lock."""
+    manifest = output.with_name(MANIFEST)
+    if not manifest.is_symlink():  # which would have us write to someone's file
         with suppress(OSError), manifest.open("ab") as file:
             file.write(_manifest_line(output, digest))
-    draft.replace(output)
 
 
 def _is_replaceable(output: Path, new_digest: str) -> bool:
