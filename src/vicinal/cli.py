@@ -62,7 +62,7 @@ def predict(options: PredictOptions) -> None:
         if counts is not None:
             print()
             printing.show_counts(counts, options.measure, options.summary)
-    _refuse(failures, "labeled")
+    _raise_failures(failures, "labeled")
 
 
 def evaluate(options: EvaluateOptions) -> None:
@@ -118,16 +118,16 @@ def measure(
     from vicinal.measuring.files import Destinations, measure_files
     from vicinal.measuring.label_files import MeasureOptions
 
-    request = MeasureOptions(numbered, classes or (), split, min_size, axes, spacing)
+    how = MeasureOptions(numbered, classes or (), split, min_size, axes, spacing)
     others = [output, images, summary, outlines]
     selection = FileSelection.of(source, recursive=recursive, pick=pick, others=others)
     with progress_bars():
         counts, failures = measure_files(
-            source, images, selection, request, Destinations(output, summary, outlines), n_jobs
+            source, images, selection, how, Destinations(output, summary, outlines), n_jobs
         )
     if counts is not None:
         printing.show_counts(counts, output, summary, outlines)
-    _refuse(failures, "measured")
+    _raise_failures(failures, "measured")
 
 
 def info(model: shared.Model, as_json: shared.Json = False, trust: shared.Trust = False) -> None:
@@ -201,7 +201,7 @@ def vicinal(
     """Label images, volumes and sequences by their context, and tag whole items."""
 
 
-def _refuse(failures: list[str], done: str) -> None:
+def _raise_failures(failures: list[str], done: str) -> None:
     if failures:
         raise InputError("\n  ".join([f"{len(failures)} file(s) could not be {done}:", *failures]))
 
@@ -304,7 +304,7 @@ def _start_compiling() -> None:
 
 
 class _Stopped(SystemExit):
-    """Its status is the one that a shell reports for the signal."""
+    """A signal stopped the command. The exit status is the one that a shell reports for it."""
 
 
 @contextmanager

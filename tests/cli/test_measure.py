@@ -42,14 +42,15 @@ def test_a_plate_gives_a_row_an_object_and_zeros_for_an_empty_well(vicinal, tmp_
 
 
 def test_outlines_come_back_as_the_same_objects(vicinal, tmp_path):
-    from vicinal.io.annotations.labeled_images import open_labeled
+    from vicinal.io.images.opening import ImageReader
+from vicinal.io.annotations.labeled_images import open_labeled
 
     Image.fromarray(squares(4)).save(image := tmp_path / "a.png")
     outputs = "-o", tmp_path / "o.csv", "--outlines", tmp_path / "a.geojson"
     vicinal.succeeds("measure", image, "--numbered", *outputs)
     features = json.loads((tmp_path / "a.geojson").read_text())["features"]
     assert [each["properties"]["measurements"]["size"] for each in features] == [15, 16, 16, 16]
-    read = open_labeled(image, tmp_path / "a.geojson", None, legend={}, numbered=True)
+    read = open_labeled(image, tmp_path / "a.geojson", ImageReader(), legend={}, numbered=True)
     drawn = read.labels.masks[0].read()[...]
     assert len(set(zip(drawn.ravel().tolist(), squares(4).ravel().tolist(), strict=True))) == 5
 

@@ -106,20 +106,18 @@ def _argument(setting: str, node: ast.expr, choices: Choices) -> Any:
 
 
 def apply_settings(
-    model: BaseEstimator,
-    settings: Sequence[str],
-    choices: Choices = CHOICES,
-    examples: dict[str, str] = _EXAMPLES,
+    model: BaseEstimator, settings: Sequence[str] | None, choices: Choices = CHOICES
 ) -> None:
     """Set parameters by their ``set_params`` names, each object before its own parameters."""
-    texts = dict(map(_split, settings))
+    texts = dict(map(_split, settings or ()))
     for name in sorted(texts, key=lambda name: name.count("__")):
         known = model.get_params()
         if name not in known:
             owner = name.partition("__")[0]
-            is_open = owner in known and not hasattr(known[owner], "get_params")
-            example = examples.get(owner) if is_open else None
-            hint = f" Choose one first, as in --set {owner}={example}." if example else ""
+            hint = ""
+            if owner in choices and owner in known and not hasattr(known[owner], "get_params"):
+                example = _EXAMPLES[owner] if choices is CHOICES else choices[owner][0]
+                hint = f" Choose one first, as in --set {owner}={example}."
             raise InputError(
                 f"--set {name}: there is no such setting.{hint} The settings are: "
                 f"{', '.join(known)}."

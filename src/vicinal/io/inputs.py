@@ -94,7 +94,7 @@ NO_SELECTION = FileSelection()
 
 
 def _matching(pattern: str, items: list[Path], source: Path) -> list[Path]:
-    """A name that is spelled out wins, so that brackets in it are no pattern."""
+    """An exact name comes first, so that brackets in a name aren't read as a pattern."""
     names = {item: _names(item, source) for item in items}
     pattern = pattern.rstrip("/")
     return [item for item in items if pattern in names[item]] or [
@@ -105,7 +105,7 @@ def _matching(pattern: str, items: list[Path], source: Path) -> list[Path]:
 
 
 def _names(item: Path, source: Path) -> set[str]:
-    """An item answers to its name and stem, and to its path or any start of that."""
+    """Return what a pattern may match: the name, the stem, the path and each start of that."""
     names = {item.name, stem_of(item)}
     for top in {source, collection_of(item) or source}:
         steps = _within(item, top).split("/")
@@ -144,9 +144,10 @@ def files_in(
 ) -> list[Path]:
     """Return the file itself, or a folder's visible files of these formats, sorted by name.
 
-    A collection stands for its members, and the ``selection`` applies.
-    A note names the rest of the folder, ``besides`` what the job has another use for. ``fits``
-    narrows down a folder's files where a suffix says too little, unless it would leave none.
+    A collection, such as a plate, stands for its members. A note names the rest of the folder,
+    ``besides`` what the caller has another use for. ``fits`` narrows down a folder's files where a
+    suffix says too little, unless it would leave none. Without ``picks``, ``--pick`` is left to
+    the caller.
     """
     if is_folder(source):
         besides = [*besides, *selection.given]
@@ -191,21 +192,21 @@ def _folder(
     known = {path.suffix.lower(): way for path in others[::-1] if (way := how_to_export(path))}
     if not files:
         only = f", only {listed([name_of(path, source) for path in rest])}" if rest else ""
-        deeper = ", or --recursive to search subfolders" * (not recursive)
+        deeper = "" if recursive else ", or --recursive to search subfolders"
         raise InputError(
             f"{source} has no files of these formats: {' '.join(suffixes)}{only}. "
             + (" ".join(known.values()) or f"Give the folder that holds them{deeper}.")
         )
-    skip(source, others, "files of other formats")
+    _skip(source, others, "files of other formats")
     for way in known.values():
         note(way)
     why = "links that lead back up" if recursive else "subfolders, which only --recursive searches"
-    skip(source, [path for path in rest if path in folders], why)
+    _skip(source, [path for path in rest if path in folders], why)
     return files
 
 
 def _without_thumbnails(source: Path, files: list[Path], patterns: list[str]) -> list[Path]:
-    """Leave them out, unless they are all there is or are picked as such."""
+    """Leave out thumbnails, unless they are all there is, or --pick asks for them."""
     every = set(files)
     small = {
         path
@@ -215,7 +216,7 @@ def _without_thumbnails(source: Path, files: list[Path], patterns: list[str]) ->
     }
     if small == every or any("_thumb" in pattern.lower() for pattern in patterns):
         return files
-    skip(source, sorted(small), "thumbnails")
+    _skip(source, sorted(small), "thumbnails")
     return [path for path in files if path not in small]
 
 
@@ -257,12 +258,12 @@ def _without_exported(source: Path, items: list[Path]) -> list[Path]:
         for item, file in files.items()
         if file.parent / stem_of(file) in starts or wholes.intersection(_starts(file))
     }
-    advice = "To use those instead, give --pick '*{}'"
+    advice = "To use those instead, give --pick '*{}'."
     for suffix in sorted(set(map(suffix_of, twins))):
         alike = sorted({files[item] for item in twins if suffix_of(item) == suffix})
-        skip(source, alike, "files that are named like other images there", advice.format(suffix))
+        _skip(source, alike, "files that are named like other images there", advice.format(suffix))
     closed = {item for item in originals if others and not find_spec(rows[item].read_by)} - twins
-    skip(source, sorted(closed), "files that need the extra hdf5 or microscopes")
+    _skip(source, sorted(closed), "files that need the extra hdf5 or microscopes")
     return [item for item in items if item not in twins and item not in closed]
 
 
@@ -271,10 +272,10 @@ def _starts(path: Path) -> list[Path]:
     return [path.parent / stem[: gap.start()] for gap in re.finditer(r"(?<=.)[-_. ]", stem)]
 
 
-def skip(folder: Path, paths: Sequence[Path], what: str, advice: str = "") -> None:
+def _skip(folder: Path, paths: Sequence[Path], what: str, advice: str = "") -> None:
     if paths:
         names = listed([name_of(path, folder) for path in paths])
-        note(f"In {folder}, skipped {what}: {names}." + f" {advice}." * bool(advice))
+        note(f"In {folder}, skipped {what}: {names}. {advice}".rstrip())
 
 
 def check_file(path: Path) -> None:
@@ -327,7 +328,7 @@ def _without_masks(folder: Path, files: list[Path], doubtful: Collection[Path]) 
     beside = {mask for each in found.values() for mask in each}
     shown = {(folder_of(image), subject(image)) for image in found}
     beside |= {mask for mask in masks if (folder_of(mask), subject(mask)) in shown}
-    skip(folder, sorted(beside), "files that are named as masks of other images there")
+    _skip(folder, sorted(beside), "files that are named as masks of other images there")
     return [path for path in files if path not in beside]
 
 
@@ -390,7 +391,7 @@ def pair_files(
     is_all = is_folder(images) and not among and not selection.patterns.get(images)
     spare = sorted(set(partner_files).difference(*found.values()))
     if some and found and not (is_all and spare):
-        skip(
+        _skip(
             images, [path for path in image_files if path not in found], f"images without a {noun}"
         )
         image_files = [path for path in image_files if path in found]
@@ -398,7 +399,7 @@ def pair_files(
     if guessed := [pair for pair in pairs.items() if subject(pair[0]) != subject(pair[1])]:
         note("Paired by the pattern of their names, as {} with {}.".format(*guessed[0]))
     if is_all:
-        skip(partners, spare, f"{noun}s without an image of their own")
+        _skip(partners, spare, f"{noun}s without an image of their own")
     return pairs
 
 

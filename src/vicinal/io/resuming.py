@@ -252,17 +252,6 @@ def discard(folder: Path, but: Iterable[str] = ()) -> None:
         shutil.rmtree(each, ignore_errors=True)
 
 
-def check_space(folder: Path, needed: int, name: str) -> None:
-    """Refuse work that needs more bytes than are free, or are already held by it in ``folder``."""
-    held = sum(path.stat().st_size for path in folder.rglob("*"))
-    free = shutil.disk_usage(folder).free + held
-    if needed > free:
-        raise InputError(
-            f"Labeling {name} needs about {needed / 1e9:.3g} GB of space beside the output, "
-            f"but {free / 1e9:.3g} GB are free there. Put the output on a larger disk."
-        )
-
-
 def _destinations(source: Path, files: list[Path], output: Path, probabilities: bool) -> list[Path]:
     is_collection = files != [source] and not is_folder(source)
     if is_collection and is_image(output) and len(files) > 1:

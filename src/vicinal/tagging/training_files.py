@@ -46,7 +46,6 @@ from vicinal.tagging.hierarchy import Hierarchy, paths_of
 from vicinal.tagging.options import TagOptions
 
 FILE, TAGS = "file", "tags"
-_FEATURES = KroneckerFeatures.__name__
 
 
 def read_tagged(options: TagOptions) -> TrainingSet:
@@ -64,9 +63,7 @@ def read_tagged(options: TagOptions) -> TrainingSet:
         n_jobs=options.n_jobs,
         random_state=options.random_state,
     )
-    apply_settings(
-        model, options.settings or (), {"features": [_FEATURES]}, {"features": _FEATURES}
-    )
+    apply_settings(model, options.settings, {"features": [KroneckerFeatures.__name__]})
     files = [source] if hierarchy is None else [source, hierarchy]
     if not source.is_dir():
         table = read_one_table(source, [options.label], options.missing or (), selection)
@@ -188,8 +185,9 @@ def read_tags(
     notes = _doubts(set(counts))
     if not is_tagged.all() and not keep_untagged:
         lines = cells.index[~is_tagged]
+        noun = "lines" if len(lines) > 1 else "line"
         notes.append(
-            f"Left out as unlabeled: line{'s' * (len(lines) > 1)} {listed(lines)}. "
+            f"Left out as unlabeled: {noun} {listed(lines)}. "
             "If an empty cell means that no tag applies, give --keep-untagged."
         )
         table, cells = table.with_rows(is_tagged), cells[is_tagged]

@@ -10,7 +10,7 @@ from vicinal.commands import options as shared
 from vicinal.commands import printing
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.commands import IMAGE_OPTIONS, print_input
-from vicinal.labeling.pixels.options import GroupFile, IgnoreLabel
+from vicinal.labeling.pixels.options import GroupFile, IgnoreLabel, PixelOptions
 
 if TYPE_CHECKING:
     from vicinal.commands.training import TrainingSet
@@ -70,47 +70,11 @@ def compare(how: shared.CompareOptions, options: ObjectOptions) -> None:
 
 
 def _read(options: ObjectOptions) -> "TrainingSet":
-    from vicinal.commands.training import TrainingSet
-    from vicinal.conventions import Conventions
-    from vicinal.io.annotations.labeled_images import open_labeled
-    from vicinal.io.inputs import FileSelection, read_groups
     from vicinal.labeling.objects.labeler import ObjectLabeler
-    from vicinal.labeling.pixels.training_files import set_up
+    from vicinal.labeling.pixels.training_files import read_images
 
-    images, labels, group_file = options.images, options.labels, options.group_file
-    selection = FileSelection.of(
-        images, labels, recursive=options.recursive, pick=options.pick, others=[group_file]
-    )
-    model = ObjectLabeler(
-        axes=options.axes,
-        spacing=options.spacing,
-        deep=options.deep,
-        n_jobs=options.n_jobs,
-        memory=options.memory,
-        random_state=options.random_state,
-    )
-    reader, legend = set_up(model, options.ignore_label, options.settings)
-    labeled = open_labeled(
-        images,
-        labels,
-        reader,
-        legend=legend,
-        numbered=True,
-        unannotated=options.unannotated,
-        selection=selection,
-    )
-    paths = [frame.path for frame in labeled.frames]
-    given = read_groups(group_file, paths, selection=selection) if group_file else None
-    return TrainingSet(
-        model,
-        {"X": labeled.images, "y": labeled.labels.masks, "groups": labeled.groups(given)},
-        images,
-        labels,
-        [*labeled.files, *filter(None, [group_file])],
-        labeled.names,
-        labeled.labels.notes,
-        conventions=Conventions(legend=labeled.labels.legend),
-    )
+    # The options of pixels include all of these, and only differ in their help.
+    return read_images(ObjectLabeler(), PixelOptions(**vars(options)))
 
 
 def predict(model: Any, options: shared.PredictOptions) -> "Outcome":

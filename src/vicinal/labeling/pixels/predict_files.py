@@ -1,9 +1,10 @@
 """Labels image files of any size with a model of pixels or objects, and writes the results.
 
-Only computing is spread. Files are read and written in order by the caller's thread, so stopping,
-resuming and messages are as for files that are labeled one by one.
+Small images of a folder are labeled ahead of their turn, on other threads. The caller's thread
+still reads and writes every file in order, so that stopping, resuming and messages are the same.
 """
 
+import shutil
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ from vicinal.io.images.opening import read_resolution
 from vicinal.io.images.results import Key, Legend, distinct_colors
 from vicinal.io.inputs import check_file, list_images, pair_files
 from vicinal.io.outputs import check_outputs
-from vicinal.io.resuming import FileRun, Outcome, Task, check_space, ends_the_run, resumable_run
+from vicinal.io.resuming import FileRun, Outcome, Task, ends_the_run, resumable_run
 from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.pixels.predictor import ImagePredictor, scratch_bytes
 from vicinal.labeling.pixels.scenes import ImageScene
@@ -83,17 +84,16 @@ def predict_images(model: Any, options: PredictOptions) -> Outcome:
         for task in run:
             with run.attempting(task):
                 opened = next(ahead, None) or open_file(task.file)
-                scenes, place = opened.scenes, () if opened.answers else (task.scratch, cluster)
+                # What is labeled already needs neither scratch files nor the cluster.
+                place = (None, None) if opened.answers else (task.scratch, cluster)
                 with task.drafting() as drafts, predictor.workspace(*place) as work:
                     _check_formats(drafts, opened, legend, predictor, work)
                     if not opened.answers:
-                        passing, lasting = scratch_bytes(predictor, scenes[0], wanted.probabilities)
-                        needed = passing + len(scenes) * lasting - work.memory
-                        check_space(task.scratch, needed, str(task.file))
+                        _check_space(task, opened, predictor, wanted, work)
                         # One image is refused before the work. Time points are judged together.
-                        refuses = predictor.refuses and len(scenes) == 1
+                        refuses = predictor.refuses and len(opened.scenes) == 1
                         quiet = replace(predictor, warns=False, refuses=refuses)
-                        opened.answers = quiet.answers(scenes, work, wanted)
+                        opened.answers = quiet.answers(opened.scenes, work, wanted)
                     _write(task, drafts, opened, legend, predictor)
     return _measure(run, options) if is_measured else Outcome(len(run.done), run.failures)
 
@@ -151,6 +151,21 @@ def _check_formats(
         except InputError:  # Only the label for no data doesn't fit, so see whether it is needed.
             if predictor.have_gaps(opened.scenes, work):
                 raise
+
+
+def _check_space(
+    task: Task, opened: _OpenImage, predictor: ImagePredictor, wanted: Outputs, work: Workspace
+) -> None:
+    """Refuse work that needs more bytes than are free, or are held by its earlier run."""
+    passing, lasting = scratch_bytes(predictor, opened.scenes[0], wanted.probabilities)
+    needed = passing + len(opened.scenes) * lasting - work.memory
+    held = sum(path.stat().st_size for path in task.scratch.rglob("*"))
+    free = shutil.disk_usage(task.scratch).free + held
+    if needed > free:
+        raise InputError(
+            f"Labeling {task.file} needs about {needed / 1e9:.3g} GB of space beside the output, "
+            f"but {free / 1e9:.3g} GB are free there. Put the output on a larger disk."
+        )
 
 
 def _check_measuring(model: Any, options: PredictOptions) -> None:

@@ -1,6 +1,6 @@
-"""Reads labeled image files, to fit a `PixelLabeler` to them or to score one."""
+"""Reads labeled image files, to fit a labeler of pixels or objects, or to score one of pixels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,7 +33,7 @@ from vicinal.labeling.pixels.scoring import PixelScorer
 
 
 @dataclass(frozen=True)
-class PolygonSet(TrainingSet):
+class _PolygonSet(TrainingSet):
     """Images that all belong together, so that folds must hold out their ``drawings``' polygons."""
 
     drawings: list[Drawing] = field(default_factory=list)
@@ -60,25 +60,21 @@ class PolygonSet(TrainingSet):
 def read_pixels(
     options: PixelOptions, parts: Path | None = None, maps: Path | None = None
 ) -> TrainingSet:
-    """Pair and open the files, for a `PixelLabeler` with the settings that the options give."""
+    return read_images(PixelLabeler(preset=options.preset), options, parts, maps)
+
+
+def read_images(
+    model: ImageLabeler, options: PixelOptions, parts: Path | None = None, maps: Path | None = None
+) -> TrainingSet:
+    """Give the model the settings of the options, and pair and open the files for it."""
+    images, labels, of_objects = options.images, options.labels, model._kind == "objects"
+    others = [parts, maps, options.moved, options.group_file]
     selection = FileSelection.of(
-        options.images,
-        options.labels,
-        recursive=options.recursive,
-        pick=options.pick,
-        others=[parts, maps, options.moved, options.group_file],
+        images, labels, recursive=options.recursive, pick=options.pick, others=others
     )
-    model = PixelLabeler(
-        preset=options.preset,
-        axes=options.axes,
-        spacing=options.spacing,
-        deep=options.deep,
-        n_jobs=options.n_jobs,
-        memory=options.memory,
-        random_state=options.random_state,
-    )
-    reader, legend = set_up(model, options.ignore_label, options.settings)
-    images, labels = sources_of(options.images, options.labels, options.moved)
+    reader, legend = _set_up(model, options)
+    if labels is None or not of_objects:
+        images, labels = sources_of(images, labels, options.moved)
     labeled = open_labeled(
         images,
         labels,
@@ -86,11 +82,12 @@ def read_pixels(
         field=options.label,
         legend=legend,
         many_classes=options.many_classes,
+        numbered=of_objects,
         unannotated=options.unannotated,
         selection=selection,
     )
-    ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
-    if not options.many_classes:
+    if not (of_objects or options.many_classes):
+        ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
         check_not_objects(labeled.labels.statistics, ignored)
     files, given = list(labeled.files), None
     arguments: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks}
@@ -108,17 +105,44 @@ def read_pixels(
         given = read_groups(options.group_file, paths, selection=selection)
         files.append(options.group_file)
     arguments["groups"] = labeled.groups(given)
-    found = model, arguments, images, labels, files, labeled.names, labeled.labels.notes
-    conventions = Conventions(legend=labeled.labels.legend)
-    naming = partial(_naming_colors, labeled.labels.legend)
+    training = TrainingSet(
+        model,
+        arguments,
+        images,
+        labels,
+        files,
+        labeled.names,
+        labeled.labels.notes,
+        partial(_naming_colors, labeled.labels.legend),
+        Conventions(legend=labeled.labels.legend),
+    )
     if labeled.labels.drawings and len(set(arguments["groups"] or labeled.names)) == 1:
-        return PolygonSet(*found, naming, conventions, labeled.labels.drawings)
-    return TrainingSet(*found, naming, conventions)
+        return _PolygonSet(**vars(training), drawings=labeled.labels.drawings)
+    return training
+
+
+def _set_up(model: ImageLabeler, options: PixelOptions) -> tuple[ImageReader, dict[str, Any]]:
+    """Apply the options. Return the reader of the files, and the legend to read their masks by."""
+    is_color = isinstance(options.ignore_label, tuple)
+    model.set_params(
+        ignore_label=None if is_color else options.ignore_label,
+        axes=options.axes,
+        spacing=options.spacing,
+        deep=options.deep,
+        n_jobs=options.n_jobs,
+        memory=options.memory,
+        random_state=options.random_state,
+    )
+    apply_settings(model, options.settings)
+    axes = None if model.axes is None else str(model.axes).upper()
+    if axes is not None:  # The reader takes the time points apart.
+        model.set_params(axes=axes.replace("T", ""))
+    return ImageReader(axes), {"ignored_color": options.ignore_label} if is_color else {}
 
 
 @contextmanager
 def _naming_colors(legend: Mapping[str, Any]) -> Iterator[None]:
-    """The model sees only numbers, where the user painted colors or drew shapes."""
+    """Reword the model's complaint about a value, where the user painted colors or drew shapes."""
     try:
         yield
     except UnpaintedError as error:
@@ -127,25 +151,12 @@ def _naming_colors(legend: Mapping[str, Any]) -> Iterator[None]:
             color = hex_code(legend["colors"][value])
             message = message.replace(f"the value {value}", f"the color {color}")
             remedy = f"--ignore-label '{color}'"
+        elif "unannotated" in legend:
+            remedy = "--unannotated unlabeled"
         else:
-            remedy = (
-                "--unannotated unlabeled" if "unannotated" in legend else f"--ignore-label {value}"
-            )
+            remedy = f"--ignore-label {value}"
         given = f"--ignore-label {value} (in Python, ignore_label={value})"
         raise InputError(message.replace(given, remedy)) from None
-
-
-def set_up(
-    model: ImageLabeler, ignore_label: int | tuple[int, ...] | None, settings: Sequence[str] | None
-) -> tuple[ImageReader, dict[str, Any]]:
-    """Apply the options. Return the reader of the files, and the legend to read their masks by."""
-    legend = {"ignored_color": ignore_label} if isinstance(ignore_label, tuple) else {}
-    model.set_params(ignore_label=None if legend else ignore_label)
-    apply_settings(model, settings or ())
-    axes = None if model.axes is None else str(model.axes).upper()
-    if axes is not None:
-        model.set_params(axes=axes.replace("T", ""))
-    return ImageReader(axes), legend
 
 
 def score_pixels(model: PixelLabeler, options: EvaluateOptions) -> dict[str, Any]:

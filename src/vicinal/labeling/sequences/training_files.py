@@ -219,7 +219,7 @@ def _labeler(options: SequenceOptions) -> SequenceLabeler:
         model.set_params(epoch=_step(options.epoch))
     if options.lookahead is not None:
         model.set_params(lookahead=_step(options.lookahead))
-    apply_settings(model, options.settings or ())
+    apply_settings(model, options.settings)
     return model
 
 
