@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler
-from vicinal.io.images.opening import open_frames
+from vicinal.io.images.opening import ImageReader
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def test_each_series_is_labeled_with_its_own_spacing(vicinal, fitted, blobs, tmp
             file.write(blobs(seed=seed)[0], metadata=stated)
     vicinal.succeeds("predict", fitted[1], path, "-o", tmp_path / "out")
     assert written(tmp_path / "out") == ["scan_left.ome.tif", "scan_right.ome.tif"]
-    (right,) = open_frames(tmp_path / "out/scan_right.ome.tif", as_mask=True)
+    (right,) = ImageReader().masks(tmp_path / "out/scan_right.ome.tif")
     np.testing.assert_array_equal(right.read(), fitted[0].predict(blobs(seed=2)[0]))
     assert right.spacing == (2, 2)
 
@@ -95,5 +95,5 @@ def test_a_real_leica_file_has_the_values_of_its_reader(shared_data):
 
     with liffile.LifFile(path) as file:
         totals = [int(image.asarray().sum()) for image in file.images]
-    read = [open_frames(member) for member in members_in(path)]
+    read = [ImageReader().frames(member) for member in members_in(path)]
     assert [sum(int(frame.read()[...].sum()) for frame in each) for each in read] == totals

@@ -12,7 +12,7 @@ from vicinal.cli import predict
 from vicinal.commands.options import PredictOptions
 from vicinal.context import MultiScale
 from vicinal.features import FilterBank
-from vicinal.io.images.opening import open_frames, open_image
+from vicinal.io.images.opening import ImageReader
 from vicinal.lattice import geometry, workspace
 from vicinal.progress import listening
 from vicinal.stack.stages.taps import Classified
@@ -69,14 +69,14 @@ def test_a_killed_run_resumes_unless_its_input_changed(job, vicinal, fitted, tmp
     calls, read = Counter(), Classified.read
     monkeypatch.setattr(Classified, "read", lambda *a: calls.update("+") or read(*a))
     vicinal.succeeds("predict", model, source, "-o", output)
-    np.testing.assert_array_equal(open_image(output).read(), expected)
+    np.testing.assert_array_equal(ImageReader().image(output).read(), expected)
     assert calls["+"] == len(geometry.tiles((1, *expected.shape))) // 2
 
     (tmp_path / "copy").rename(partial)
     changed = zarr.open_array(source)
     changed[:] = -changed[:]
     vicinal.succeeds("predict", model, source, "-o", output)
-    np.testing.assert_array_equal(open_image(output).read(), fitted[0].predict(changed[:]))
+    np.testing.assert_array_equal(ImageReader().image(output).read(), fitted[0].predict(changed[:]))
     assert names(tmp_path) == ["in.zarr", "out.zarr"]
 
 
@@ -98,8 +98,8 @@ def test_zarr_to_zarr_on_a_cluster(job, vicinal, cluster, tmp_path):
     vicinal.succeeds(
         "predict", model, source, "-o", output, "--probabilities", chances, *on_cluster
     )
-    np.testing.assert_array_equal(open_image(output).read(), expected)
-    values = open_image(chances)
+    np.testing.assert_array_equal(ImageReader().image(output).read(), expected)
+    values = ImageReader().image(chances)
     np.testing.assert_array_equal(values.read().argmax(values.axes.index("C")), expected)
 
 
@@ -108,7 +108,7 @@ def test_time_points_are_labeled_one_by_one(fitted, blobs, vicinal, tmp_path):
     np.save(tmp_path / "in.npy", frames)
     given = fitted[1], tmp_path / "in.npy", "--axes", "TYX", "--memory", "1GB"
     vicinal.succeeds("predict", *given, "-o", tmp_path / "out.tif")
-    written = [frame.read() for frame in open_frames(tmp_path / "out.tif")]
+    written = [frame.read() for frame in ImageReader().frames(tmp_path / "out.tif")]
     np.testing.assert_array_equal(written, fitted[0].predict(frames))
 
 

@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler, load
-from vicinal.stack import fit as stagewise
+from vicinal.stack import training
 
 QUICK = ("--set", "stages=1", "--set", "max_samples=1000", "--set", "features=Channels")
 COLORS = np.array([[0, 0, 0], [0, 0, 99], [200, 0, 0], [9, 9, 0]], np.uint8)
@@ -156,8 +156,8 @@ def test_time_points_are_images_and_a_file_is_a_group(vicinal, blobs):
 
 
 def test_no_group_of_pixels_is_on_both_sides_of_a_fold(blobs, monkeypatch):
-    samples, draw = [], stagewise.draw
-    monkeypatch.setattr(stagewise, "draw", lambda *a: samples.append(draw(*a)) or samples[-1])
+    samples, draw = [], training.draw
+    monkeypatch.setattr(training, "draw", lambda *a: samples.append(draw(*a)) or samples[-1])
     image, mask = blobs()
     groups = np.random.default_rng(0).integers(9, size=mask.shape)
     PixelLabeler(stages=1, folds=3).fit([image, image], [mask, mask], [groups, groups])

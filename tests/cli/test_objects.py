@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.measure import label
 
 from vicinal import load
-from vicinal.evaluation.comparing import assess
+from vicinal.labeling.objects.scoring import ObjectScorer
 from vicinal.lattice import geometry, numbering, workspace
 from vicinal.metrics import ObjectScores
 
@@ -170,6 +170,7 @@ def test_options_of_pixels_are_refused(vicinal, fitted, tmp_path):
 def test_an_empty_well_is_not_shown_as_the_best_image(fitted):
     model, full = load(fitted[0]), balls(5)[0]
     images = [full, balls(6, tries=0)[0]]
-    found = assess(model, images, [model.predict(each) for each in images], ["full", "empty"])
+    masks = [model.predict(each) for each in images]
+    found, _ = ObjectScorer.evaluate(model, images, masks, ["full", "empty"])
     assert found.by_image["score"].tolist() == [1, 1]
     assert [case.name for case in found.best] == ["full"]

@@ -46,128 +46,10 @@ from vicinal.stack.predict import BOTH, LABELS, Prediction
 _NAME = Path("standard input")
 
 
-def bouts_of(
-    predictor: SequencePredictor,
-    found: Sorted,
-    answer: Prediction[NDArray],
-    positions: pd.Series | None,
-    zone: tzinfo | None = None,
-) -> pd.DataFrame:
-    """A bout ends where the next starts, or one step after the last row before a gap or the end.
-
-    ``positions`` are in the file's own unit, or in UTC for bouts in a ``zone``. Without them,
-    rows count from 0 in each sequence.
-    """
-    table, order, places = found.rows.table, found.order, found.places()[found.order]
-    codes, stops = answer.labels[places], np.cumsum(found.lengths)
-    firsts = stops - found.lengths
-    if positions is None:
-        begins = np.arange(len(order)) - np.repeat(firsts, found.lengths)
-    else:
-        begins = positions.to_numpy()[order]
-    finishes, gaps = _finishes(begins, stops)
-    starts = np.unique(np.concatenate([np.flatnonzero(np.diff(codes)) + 1, firsts, gaps]))
-    ends, own = np.append(starts[1:], len(codes)), np.searchsorted(stops, starts, "right")
-    sureness = answer.probabilities[np.arange(len(answer.labels)), answer.labels]
-    duration = np.add.reduceat(finishes - begins, starts)
-    bouts = pd.DataFrame(
-        {
-            "start": begins[starts],
-            "end": finishes[ends - 1],
-            "label": predictor.classes[codes[starts]].astype(str),
-            "duration": duration / np.timedelta64(1, "s") if begins.dtype.kind == "M" else duration,
-            "confidence": np.add.reduceat(sureness[places], starts, dtype=float) / (ends - starts),
-        }
-    ).round({"confidence": 4, "duration": 9})
-    for end in ("start", "end") if zone else ():
-        bouts[end] = bouts[end].dt.tz_localize("UTC").dt.tz_convert(zone)
-    if predictor.sequence is not None:
-        name = str(predictor.sequence)
-        names = table[predictor.sequence].to_numpy()[order[starts]]
-        bouts.insert(0, "sequence" if name in bouts else name, names)
-    return bouts.iloc[np.argsort(order[firsts][own], kind="stable")]
-
-
-def _finishes(begins: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
-    """Return where each row's time ends, and the rows that follow a gap.
-
-    A row lasts until the next, or for the usual step if rows are missing there.
-    """
-    exact = np.diff(begins)
-    steps = exact.astype(float)
-    steps[stops[:-1] - 1] = 0
-    usual = typical_steps(steps)[0]
-    is_gap = steps > GAP_STEPS * usual
-    # Only on a steady clock does a somewhat longer step mean that a row is missing.
-    is_steady = (np.abs(steps - usual) < usual / 10).sum() > 0.6 * (steps > 0).sum()
-    is_last = np.append(steps > 1.5 * usual if is_steady else is_gap, True)
-    is_last[stops - 1] = True
-    finishes = np.where(is_last, begins + np.array(usual).astype(exact.dtype), np.roll(begins, -1))
-    return finishes, np.flatnonzero(is_gap) + 1
-
-
-def label_pipe(model: SequenceLabeler, zone: tzinfo | None = None) -> None:
-    """Copy CSV from standard input to standard output, with a column of labels."""
-    stream, wanted = model.stream(), needed(model)
-    header: list[str] = []
-    waiting: deque[list[str]] = deque()
-    delimiter, n_lines = "", 0
-    clock, order = LiveClock(zone), model.order
-
-    def give(labels: Iterable[Any]) -> None:
-        _write([[*waiting.popleft(), str(label)] for label in labels], delimiter)
-
-    for lines in _arrivals():
-        before, n_lines = n_lines, n_lines + len(lines)
-        if not header:
-            header, lines, before = lines[:1], lines[1:], 1
-        if not any(line.strip() for line in lines):
-            continue
-        table = csv.read_rows(_NAME, header + lines, wanted, model.text is not None, before - 1)
-        table = replace(table, missing=conventions_of(model).missing)
-        if not delimiter:
-            check_unpredicted(table)
-            delimiter = table.delimiter
-            _write([[*table.header, PREDICTED]], delimiter)
-        table, columns = columns_for(table, model)
-        if order and columns[order].dtype.kind == "M" and table.is_local(str(order)):
-            columns[order] = clock.times(table.name, columns[order])
-        waiting.extend(table.cells.to_numpy().tolist())
-        with naming(_NAME):
-            give(stream.push(columns))
-    if not delimiter:
-        raise InputError("Standard input has no data. It needs a header line, and then the rows.")
-    give(stream.flush())
-
-
-def _write(rows: list[list[str]], delimiter: str) -> None:
-    sys.stdout.buffer.write("".join(csv.line_of(row, delimiter) for row in rows).encode())
-    sys.stdout.buffer.flush()
-
-
-def _arrivals() -> Iterator[list[str]]:
-    """Yield the whole rows that have come, without waiting for more."""
-    decoder, rest = getincrementaldecoder("utf-8-sig")(), ""
-    while data := cast(Any, sys.stdin.buffer).read1(2**18):
-        try:
-            lines = list(StringIO(rest + decoder.decode(data), newline="\n"))
-        except UnicodeDecodeError as error:
-            raise InputError("Standard input is not UTF-8 text.") from error
-        whole, is_quoted = 0, False
-        for number, line in enumerate(lines, 1):
-            is_quoted ^= "\t" not in line and line.count('"') % 2 == 1
-            whole = number if line.endswith("\n") and not is_quoted else whole
-        rest = "".join(lines[whole:])
-        if whole:
-            yield lines[:whole]
-    if rest:
-        yield list(StringIO(rest, newline="\n"))
-
-
 def predict_sequences(model: SequenceLabeler, options: PredictOptions) -> Outcome:
     is_piped = [options.source, *options.outputs] == [PIPE, PIPE]
     if is_piped and model.lookahead is not None and not options.intervals:
-        label_pipe(model, zone_of(options.timezone))
+        _label_pipe(model, zone_of(options.timezone))
         return Outcome(1, [])
     with _through_files(options.source, options.outputs) as (source, outputs):
         return _label_tables(model, options, source, outputs)
@@ -175,7 +57,7 @@ def predict_sequences(model: SequenceLabeler, options: PredictOptions) -> Outcom
 
 @contextmanager
 def _through_files(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, list[Path]]]:
-    """Stand files in for the pipes, since the labels need the whole input."""
+    """Yield scratch files in place of any pipes, since the labels need the whole input."""
     if PIPE not in (source, *outputs):
         yield source, outputs
         return
@@ -236,6 +118,7 @@ def label_table(
     output: Path | None = None,
     probabilities: Path | None = None,
 ) -> None:
+    """Label one file, and write what has a path. Add its bouts to ``bouts``, if that is given."""
     table, columns = read_to_label(source, model, zone)
     if output is not None:
         check_unpredicted(table)
@@ -253,7 +136,7 @@ def label_table(
             zone = None
         elif not table.is_local(order):
             zone = (zone or UTC) if table.is_zoned(order) else None
-        bouts[source] = bouts_of(predictor, found, answer, times, zone)
+        bouts[source] = _bouts(predictor, found, answer, times, zone)
     places = found.places()
     if output is not None:
         labels = pd.Categorical.from_codes(answer.labels[places], names)
@@ -261,3 +144,121 @@ def label_table(
     if probabilities is not None:
         values = pd.DataFrame(answer.probabilities[places], columns=names, copy=False)
         write_table(probabilities, table, values, alone=True)
+
+
+def _bouts(
+    predictor: SequencePredictor,
+    found: Sorted,
+    answer: Prediction[NDArray],
+    positions: pd.Series | None,
+    zone: tzinfo | None = None,
+) -> pd.DataFrame:
+    """A bout ends where the next starts, or one step after the last row before a gap or the end.
+
+    ``positions`` are in the file's own unit, or in UTC for bouts in a ``zone``. Without them,
+    rows count from 0 in each sequence.
+    """
+    table, order, places = found.rows.table, found.order, found.places()[found.order]
+    codes, stops = answer.labels[places], np.cumsum(found.lengths)
+    firsts = stops - found.lengths
+    if positions is None:
+        begins = np.arange(len(order)) - np.repeat(firsts, found.lengths)
+    else:
+        begins = positions.to_numpy()[order]
+    finishes, gaps = _finishes(begins, stops)
+    starts = np.unique(np.concatenate([np.flatnonzero(np.diff(codes)) + 1, firsts, gaps]))
+    ends, own = np.append(starts[1:], len(codes)), np.searchsorted(stops, starts, "right")
+    sureness = answer.probabilities[np.arange(len(answer.labels)), answer.labels]
+    duration = np.add.reduceat(finishes - begins, starts)
+    bouts = pd.DataFrame(
+        {
+            "start": begins[starts],
+            "end": finishes[ends - 1],
+            "label": predictor.classes[codes[starts]].astype(str),
+            "duration": duration / np.timedelta64(1, "s") if begins.dtype.kind == "M" else duration,
+            "confidence": np.add.reduceat(sureness[places], starts, dtype=float) / (ends - starts),
+        }
+    ).round({"confidence": 4, "duration": 9})
+    for end in ("start", "end") if zone else ():
+        bouts[end] = bouts[end].dt.tz_localize("UTC").dt.tz_convert(zone)
+    if predictor.sequence is not None:
+        name = str(predictor.sequence)
+        names = table[predictor.sequence].to_numpy()[order[starts]]
+        bouts.insert(0, "sequence" if name in bouts else name, names)
+    return bouts.iloc[np.argsort(order[firsts][own], kind="stable")]
+
+
+def _finishes(begins: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
+    """Return where each row's time ends, and the rows that follow a gap.
+
+    A row lasts until the next, or for the usual step if rows are missing there.
+    """
+    exact = np.diff(begins)
+    steps = exact.astype(float)
+    steps[stops[:-1] - 1] = 0
+    usual = typical_steps(steps)[0]
+    is_gap = steps > GAP_STEPS * usual
+    # Only on a steady clock does a somewhat longer step mean that a row is missing.
+    is_steady = (np.abs(steps - usual) < usual / 10).sum() > 0.6 * (steps > 0).sum()
+    is_last = np.append(steps > 1.5 * usual if is_steady else is_gap, True)
+    is_last[stops - 1] = True
+    finishes = np.where(is_last, begins + np.array(usual).astype(exact.dtype), np.roll(begins, -1))
+    return finishes, np.flatnonzero(is_gap) + 1
+
+
+def _label_pipe(model: SequenceLabeler, zone: tzinfo | None = None) -> None:
+    """Copy CSV from standard input to standard output, with a column of labels."""
+    stream, wanted = model.stream(), needed(model)
+    header: list[str] = []
+    waiting: deque[list[str]] = deque()
+    delimiter, n_lines = "", 0
+    clock, order = LiveClock(zone), model.order
+
+    def give(labels: Iterable[Any]) -> None:
+        _write([[*waiting.popleft(), str(label)] for label in labels], delimiter)
+
+    for lines in _arrivals():
+        before, n_lines = n_lines, n_lines + len(lines)
+        if not header:
+            header, lines, before = lines[:1], lines[1:], 1
+        if not any(line.strip() for line in lines):
+            continue
+        table = csv.read_rows(_NAME, header + lines, wanted, model.text is not None, before - 1)
+        table = replace(table, missing=conventions_of(model).missing)
+        if not delimiter:
+            check_unpredicted(table)
+            delimiter = table.delimiter
+            _write([[*table.header, PREDICTED]], delimiter)
+        table, columns = columns_for(table, model)
+        if order and columns[order].dtype.kind == "M" and table.is_local(str(order)):
+            columns[order] = clock.times(table.name, columns[order])
+        waiting.extend(table.cells.to_numpy().tolist())
+        with naming(_NAME):
+            give(stream.push(columns))
+    if not delimiter:
+        raise InputError("Standard input has no data. It needs a header line, and then the rows.")
+    give(stream.flush())
+
+
+def _write(rows: list[list[str]], delimiter: str) -> None:
+    sys.stdout.buffer.write("".join(csv.line_of(row, delimiter) for row in rows).encode())
+    sys.stdout.buffer.flush()
+
+
+def _arrivals() -> Iterator[list[str]]:
+    """Yield the whole rows that have come, without waiting for more."""
+    decoder, rest = getincrementaldecoder("utf-8-sig")(), ""
+    while data := cast(Any, sys.stdin.buffer).read1(2**18):
+        try:
+            lines = list(StringIO(rest + decoder.decode(data), newline="\n"))
+        except UnicodeDecodeError as error:
+            raise InputError("Standard input is not UTF-8 text.") from error
+        whole, is_quoted = 0, False
+        for number, line in enumerate(lines, 1):
+            is_quoted ^= "\t" not in line and line.count('"') % 2 == 1
+            whole = number if line.endswith("\n") and not is_quoted else whole
+        rest = "".join(lines[whole:])
+        if whole:
+            yield lines[:whole]
+    if rest:
+        yield list(StringIO(rest, newline="\n"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -52,32 +53,7 @@ from vicinal.labeling.sequences.tables import (
 )
 
 _JITTER, _MANY = 0.25, 0.05
-_NOTED_ROWS = 200_000
-
-
-def timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> list[str]:
-    if model.order is None:
-        return []
-    names = [name for name in (model.sequence, model.order) if name is not None]
-    rows = Rows.of([table[names] for table in tables])
-    arranged = rows.arranged(model.sequence, model.order)
-    steps, timing = steps_of(arranged), Timing.of(rows, model.order, arranged)
-    is_gap, unit = steps > timing.largest_step("auto"), " s" * timing.timed
-    uneven = (steps > 0) & ~is_gap & (np.abs(steps / timing.median - 1) > _JITTER)
-    notes = []
-    if is_gap.any():
-        notes.append(
-            f"Gaps in {model.order!r}: {is_gap.sum():,}, the longest {steps.max():g}{unit}, where "
-            f"the usual step is {timing.median:g}{unit}. Context stops at a long gap."
-        )
-    if repeated := int((steps == 0).sum()):
-        notes.append(f"Rows that repeat the {model.order!r} before: {repeated:,}. All are kept.")
-    if uneven.sum() > _MANY * len(steps):
-        notes.append(
-            f"The steps of {model.order!r} are irregular: {uneven.mean():.0%} are far from the "
-            f"usual {timing.median:g}{unit}. The rows are taken as evenly spaced."
-        )
-    return notes
+_NOTED_ROWS = 200_000  # at most, in which to look for misspelled values
 
 
 def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
@@ -89,11 +65,10 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
     model, zone = _labeler(options), zone_of(options.timezone)
     suffixes = TABLE_SUFFIXES if is_folder(source) else TABLE_OR_TEXT_SUFFIXES
     files = list_files(source, suffixes, selection=selection)
-    wanted = [
-        str(name) for name in [model.order if intervals else label or LABEL] if name is not None
-    ]
-    read = partial(read_table, missing=missing, holds_lines=model.text is not None)
-    tables = [read(file, wanted) for file in files]
+    needed = model.order if intervals else label or LABEL
+    wanted, holds_lines = [] if needed is None else [str(needed)], model.text is not None
+    tables = [read_table(file, wanted, missing=missing, holds_lines=holds_lines) for file in files]
+
     first = tables[0]
     by_interval = intervals is not None or first.intervals is not None
     is_named, label = label is not None, label or first.roles.get("label", LABEL)
@@ -103,6 +78,7 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
     dropped = {first.require(name) for name in options.drop or ()}
     notes = title_notes(first) + _find_roles(model, first, label, dropped, by_interval, len(files))
     tables = [without_padding(table, model) for table in tables]
+
     taken = {group, first.find(label), *(getattr(model, role) for role in ROLES), *dropped}
     features = feature_names(first, taken) if first.has_features else []
     own = _features(tables, features, taken)
@@ -116,6 +92,7 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
     for table, columns in zip(tables, own, strict=True):
         columns = {name: converted(table, columns[name], units.get(name)) for name in features}
         X.append(on_one_clock(table, with_roles(columns, table, model), model, zone))
+
     known = _labels_in_settings(model)
     if by_interval:
         given = Intervals(
@@ -144,13 +121,8 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
         check_classes(intervals or source, classes.dropna() if by_interval else classes)
     for table, columns, labels in zip(tables, X, y, strict=True):
         # Over several files, a category that has one block in each may well be a feature.
-        _check_one_sequence(
-            table,
-            columns,
-            labels if len(X) == 1 else None,
-            [*features, *filter(None, [group])],
-            model,
-        )
+        telling = labels if len(X) == 1 else None
+        _check_one_sequence(table, columns, telling, [*features, *filter(None, [group])], model)
     groups = None if group is None else [table.groups(group) for table in tables]
 
     counters = _counters(X, features, model)
@@ -159,9 +131,11 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
         in_units(table, columns.drop(columns=counters) if counters else columns, model.order, units)
         for table, columns in zip(tables, X, strict=True)
     ]
-    values = pd.concat([pd.concat([X[i][features], y[i]], axis=1) for i in range(len(X))])
-    values = values[:: -(-len(values) // _NOTED_ROWS)]
-    notes += column_notes(first, taken, counters) + spelling_notes(values) + timing_notes(X, model)
+    values = pd.concat(
+        pd.concat([each[features], its], axis=1) for each, its in zip(X, y, strict=True)
+    )
+    values = values[:: ceil(len(values) / _NOTED_ROWS)]
+    notes += column_notes(first, taken, counters) + spelling_notes(values) + _timing_notes(X, model)
     arguments = {"X": X, "y": y, "groups": groups}
     return TrainingSet(
         model,
@@ -278,6 +252,31 @@ def _features(
             for table, columns in zip(tables, found, strict=True):
                 columns[name] = table.text(name)
     return found
+
+
+def _timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> list[str]:
+    if model.order is None:
+        return []
+    names = [name for name in (model.sequence, model.order) if name is not None]
+    rows = Rows.of([table[names] for table in tables])
+    arranged = rows.arranged(model.sequence, model.order)
+    steps, timing = steps_of(arranged), Timing.of(rows, model.order, arranged)
+    is_gap, unit = steps > timing.largest_step("auto"), " s" if timing.timed else ""
+    uneven = (steps > 0) & ~is_gap & (np.abs(steps / timing.median - 1) > _JITTER)
+    notes = []
+    if is_gap.any():
+        notes.append(
+            f"Gaps in {model.order!r}: {is_gap.sum():,}, the longest {steps.max():g}{unit}, where "
+            f"the usual step is {timing.median:g}{unit}. Context stops at a long gap."
+        )
+    if repeated := int((steps == 0).sum()):
+        notes.append(f"Rows that repeat the {model.order!r} before: {repeated:,}. All are kept.")
+    if uneven.sum() > _MANY * len(steps):
+        notes.append(
+            f"The steps of {model.order!r} are irregular: {uneven.mean():.0%} are far from the "
+            f"usual {timing.median:g}{unit}. The rows are taken as evenly spaced."
+        )
+    return notes
 
 
 def _labels_in_settings(model: SequenceLabeler) -> list[str]:
