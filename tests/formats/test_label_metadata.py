@@ -9,12 +9,12 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler
-from vicinal.commands.job import Job
+from vicinal.commands.options import PredictOptions
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError, MissingDependencyError
 from vicinal.features import Channels
 from vicinal.io.images.opening import read_resolution
-from vicinal.labeling.pixels import predict_files as prediction
+from vicinal.labeling.pixels import commands
 from vicinal.labeling.pixels.predictor import ImagePredictor
 
 MASK = np.kron(np.indices((4, 4)).sum(axis=0) % 2, np.ones((6, 6))).astype(np.uint8)
@@ -32,8 +32,8 @@ def predict(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(source, output, axes=None):
-        job = Job(tmp_path / "m.vicinal", tmp_path / source, axes=axes)
-        prediction.label_image(model, job, {}, None, job.source, tmp_path, tmp_path / output)
+        files = tmp_path / "m.vicinal", tmp_path / source, tmp_path / output
+        commands.predict(model, PredictOptions(*files, axes=axes))
         return tmp_path / output
 
     return run

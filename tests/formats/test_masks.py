@@ -10,6 +10,7 @@ from vicinal.errors import InputError
 from vicinal.io.annotations import mask_checks
 from vicinal.io.annotations.masks import read_classes
 from vicinal.io.images.opening import ImageReader
+from vicinal.labeling.pixels.options import PixelOptions
 from vicinal.labeling.pixels.training_files import read_pixels
 from vicinal.lattice.geometry import tiles
 
@@ -138,7 +139,7 @@ def test_numbered_objects_are_refused_and_true_classes_are_not(tmp_path, blobs):
         for name, each in ("a", mask), ("b", mask if other is None else other):
             np.save(tmp_path / f"{name}.npy", each)
             np.save(tmp_path / f"{name}_mask.npy", each)
-        read_pixels(tmp_path, tmp_path, **options)
+        read_pixels(PixelOptions(tmp_path, tmp_path, **options))
 
     numbers = np.arange(1, 26).reshape(5, 5)
     nuclei = np.kron(numbers, np.pad(np.ones((4, 4), int), 3))

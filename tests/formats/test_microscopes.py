@@ -13,7 +13,7 @@ from tests.formats.microscope_files import czi, lif, nd2
 from vicinal.errors import InputError
 from vicinal.io.images import image_file
 from vicinal.io.images.opening import ImageReader
-from vicinal.io.inputs import files_in, selecting
+from vicinal.io.inputs import FileSelection, files_in
 
 STACK = np.random.default_rng(0).integers(1, 4000, (4, 12, 14, 3), dtype=np.uint16)
 RGB, GRAY = STACK[0], STACK[0, ..., 0]
@@ -158,5 +158,5 @@ def test_a_plates_thumbnails_are_no_wells(tmp_path):
     for name in wells + small:
         (tmp_path / name).touch()
     assert [path.name for path in files_in(tmp_path, [".tif"])] == wells
-    with selecting(tmp_path, pick=["P*_thumb*"]):
-        assert [path.name for path in files_in(tmp_path, [".tif"])] == small[:2]
+    picked = FileSelection.of(tmp_path, pick=["P*_thumb*"])
+    assert [path.name for path in files_in(tmp_path, [".tif"], selection=picked)] == small[:2]

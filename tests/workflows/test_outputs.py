@@ -1,6 +1,5 @@
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import nibabel
@@ -14,9 +13,9 @@ from PIL import Image
 from vicinal import SequenceLabeler
 from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError, Note
-from vicinal.io.catalog import BY_SUFFIX
 from vicinal.io.images.opening import ImageReader
 from vicinal.io.outputs import MANIFEST, check_outputs, drafting
+from vicinal.io.tables import files as table_files
 from vicinal.labeling.sequences.predict_files import label_table
 from vicinal.labeling.sequences.predictor import SequencePredictor
 
@@ -181,7 +180,7 @@ def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, r
     rows, labels = runs(2, 30, run=5)
     rows.to_csv(tmp_path / "a.csv", index=False)
     model = SequenceLabeler(stages=1).fit(rows, labels)
-    monkeypatch.setitem(BY_SUFFIX, ".xlsx", replace(BY_SUFFIX[".xlsx"], most_rows=50))
+    monkeypatch.setattr(table_files, "_SHEET_ROWS", 50)
     monkeypatch.setattr(SequencePredictor, "sorted", None)
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(USERS_ERRORS, match=message):
