@@ -6,7 +6,7 @@ import tifffile
 
 from vicinal import Tagger, load
 from vicinal.errors import InputError
-from vicinal.io.images.opening import open_image
+from vicinal.io.images.opening import ImageReader
 from vicinal.tagging.descriptors import count_stains, shown
 
 
@@ -25,7 +25,7 @@ def test_the_last_stain_is_learned_from_arrays_and_files(tmp_path, count):
     model, (images, tags) = load(tmp_path / "m"), cells(count, 1)
     assert model.predict(images) == [{tag} for tag in tags]
     tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(images[0], -1, 0), imagej=True)
-    file = open_image(tmp_path / "a.tif")
+    file = ImageReader().image(tmp_path / "a.tif")
     np.testing.assert_allclose(model.predict_proba([file]), model.predict_proba(images[:1]))
     assert shown(file).shape == (3, 24, 24)
     with pytest.raises(InputError, match=f"3 channel.*{count} stains"):
@@ -41,7 +41,7 @@ def test_a_tagger_of_pictures_takes_alpha_and_refuses_stains(tmp_path):
     model = Tagger(n_jobs=1).fit(drawings, tags)
     tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(drawings[0], -1, 0), imagej=True)
     with pytest.raises(InputError, match=r"a\.tif has 4 stains"):
-        model.predict([open_image(tmp_path / "a.tif")])
+        model.predict([ImageReader().image(tmp_path / "a.tif")])
     model._items = replace(model._items, stains=None)  # as an earlier release saved it
     with pytest.warns(UserWarning, match="Fit it again"):
-        assert model.predict([open_image(tmp_path / "a.tif")]) == [{tags[0]}]
+        assert model.predict([ImageReader().image(tmp_path / "a.tif")]) == [{tags[0]}]

@@ -24,20 +24,11 @@ from vicinal.conventions import conventions_of, set_conventions
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.io.annotations.masks import read_classes
 from vicinal.io.catalog import stem_of
-from vicinal.io.images import grids as placing
+from vicinal.io.images.grids import grid_of
 from vicinal.io.images.image_file import Color, ImageFile
 from vicinal.io.images.meanings import without_alpha
-from vicinal.io.images.opening import (
-    has_channels,
-    open_frames,
-    open_masks,
-    open_masks_on,
-    squeezed,
-    time_points,
-)
-from vicinal.io.outputs import (
-    Batch,
-)
+from vicinal.io.images.opening import ImageReader, has_channels, squeezed, time_points
+from vicinal.io.outputs import Batch
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.fitted import predictor_of
 from vicinal.lattice.axes import Axes, as_raster
@@ -284,7 +275,7 @@ def find_objects(
         for time, frame in enumerate(frames):
             raster = as_raster(labels[time] if is_timed else labels, "labels")
             axes = Axes.checked(str(frame.axes).replace("C", ""), raster)
-            grid = placing.grid_of(stated or frame, axes) or PhysicalGrid.of(len(axes.letters))
+            grid = grid_of(stated or frame, axes) or PhysicalGrid.of(len(axes.letters))
             picture = replace(frame, bands=(stated or frame).bands)
             found = measure_objects(raster, axes, picture, definition, grid, work)
             numbers.append(found.number_image())
@@ -327,12 +318,12 @@ class LoadedImage(NamedTuple):
 
 
 def read_picture(path: Path) -> LoadedImage:
-    frames = open_frames(path)
+    frames = ImageReader().frames(path)
     shape = frames[0].shape
     # A short last axis is channels. As X, it would make the viewer show the image as a sliver.
     is_short = len(shape) in (3, 4) and shape[-1] <= _MOST_LAST_CHANNELS < min(shape[-3:-1])
     if frames[0].axes is None and is_short:
-        frames = open_frames(path, "ZYXC"[-len(shape) :])
+        frames = ImageReader("ZYXC"[-len(shape) :]).frames(path)
     frames = [squeezed(without_alpha(frame)) for frame in frames]
     first = frames[0]
     sizes = [n for axis, n in enumerate(first.shape) if axis != (first.axes or "").find("C")]
@@ -359,9 +350,9 @@ def read_each(
 def read_strokes(path: Path, image_axes: str, frames: Sequence[ImageFile] = ()) -> NDArray:
     """Return a mask's classes, with the image's axes but for C, lined up with its ``frames``."""
     if frames and (_axes(frames[0]) or "").replace("C", "") == image_axes.replace("C", ""):
-        files = open_masks_on(path, frames[0], image_axes, len(frames))
+        files = ImageReader(image_axes).masks_on(path, frames[0], len(frames))
     else:
-        files = open_masks(path, image_axes)
+        files = ImageReader(image_axes).masks(path)
     shape = (len(files), *files[0].shape) if files[0].is_timed else files[0].shape
     if "C" in image_axes and files[0].axes is None and len(shape) == len(image_axes):
         # The strokes' layer had the image's slider for channels.

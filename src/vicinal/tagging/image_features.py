@@ -1,7 +1,7 @@
 """Turns what a tagger is given, images or the rows of a table, into rows of numbers."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -32,6 +32,7 @@ _TOKENS = (16, 16)  # a backbone sees every image at this many tokens
 
 
 @saved_as("KroneckerFeatures")
+@dataclass(eq=False, repr=False)
 class KroneckerFeatures(TransformerMixin, BaseEstimator):
     """Describe each image by one vector, made from its Kronecker decomposition.
 
@@ -66,12 +67,10 @@ class KroneckerFeatures(TransformerMixin, BaseEstimator):
     (2, 48)
     """
 
-    def __init__(
-        self, method: str = "multiscale", *, size: int = 12, n_jobs: int | None = None
-    ) -> None:
-        self.method = method
-        self.size = size
-        self.n_jobs = n_jobs
+    method: str = "multiscale"
+    _: KW_ONLY
+    size: int = 12
+    n_jobs: int | None = None
 
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
         """Check the settings. No image is read."""

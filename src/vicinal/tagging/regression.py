@@ -36,6 +36,7 @@ _MOST_CELLS = 200_000
 _THRESHOLDS = 0.1, 0.6
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MaxMarginRegression(ClassifierMixin, BaseEstimator):
     """Classes, several labels or tags from a tree, with one dual variable a sample.
 
@@ -86,36 +87,19 @@ class MaxMarginRegression(ClassifierMixin, BaseEstimator):
     [{'b'}, {'a/x'}]
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: str = "gaussian",
-        sigma: float | str = "auto",
-        degree: int = 3,
-        C: float = 1.0,
-        bias: bool = False,
-        normalize: bool = True,
-        hierarchy: Hierarchy | None = None,
-        embedding: Sequence[float] = EMBEDDING,
-        preimage: str = "learned",
-        memory: int = 2**30,
-        tol: float = 0.01,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.sigma = sigma
-        self.degree = degree
-        self.C = C
-        self.bias = bias
-        self.normalize = normalize
-        self.hierarchy = hierarchy
-        self.embedding = embedding
-        self.preimage = preimage
-        self.memory = memory
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    kernel: str = "gaussian"
+    sigma: float | str = "auto"
+    degree: int = 3
+    C: float = 1.0
+    bias: bool = False
+    normalize: bool = True
+    hierarchy: Hierarchy | None = None
+    embedding: Sequence[float] = EMBEDDING
+    preimage: str = "learned"
+    memory: int = 2**30
+    tol: float = 0.01
+    max_iter: int = 1000
+    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

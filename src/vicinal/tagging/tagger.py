@@ -1,7 +1,7 @@
 """`Tagger`: features, a hierarchy and maximum margin regression, with settings that it chooses."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -55,6 +55,7 @@ _LARGE_TOLERANCE = 0.1  # for more rows than the exact solver takes
 
 
 @saved_as("Tagger")
+@dataclass(eq=False, repr=False, kw_only=True)
 class Tagger(BaseEstimator):
     """Give whole images, or rows of features, any number of tags from a tree.
 
@@ -103,6 +104,21 @@ class Tagger(BaseEstimator):
     [['red', 'size/big'], ['size/small']]
     """
 
+    preset: str = "default"
+    features: Any = "auto"
+    hierarchy: Hierarchy | None = None
+    kernel: str = "auto"
+    sigma: float | Sequence[float] | str = "auto"
+    degree: int | Sequence[int] | str = "auto"
+    C: float | Sequence[float] | str = "auto"
+    preimage: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = 0
+    deep: bool = False
+    backbone: Any = "auto"
+    device: str = "auto"
+    allow_unfamiliar: bool = False
+
     _kind = "tags"
     _STATE: ClassVar[dict[str, str]] = {  # the attributes, by their names in a model file
         "hierarchy": "hierarchy_",
@@ -118,41 +134,9 @@ class Tagger(BaseEstimator):
         "ranges": "_ranges",
         "fingerprints": "_fingerprints",
     }
-    _ranges: Ranges | None = None
-    _fingerprints: Fingerprints | None = None
-
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        features: Any = "auto",
-        hierarchy: Hierarchy | None = None,
-        kernel: str = "auto",
-        sigma: float | Sequence[float] | str = "auto",
-        degree: int | Sequence[int] | str = "auto",
-        C: float | Sequence[float] | str = "auto",
-        preimage: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        deep: bool = False,
-        backbone: Any = "auto",
-        device: str = "auto",
-        allow_unfamiliar: bool = False,
-    ) -> None:
-        self.preset = preset
-        self.features = features
-        self.hierarchy = hierarchy
-        self.kernel = kernel
-        self.sigma = sigma
-        self.degree = degree
-        self.C = C
-        self.preimage = preimage
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.deep = deep
-        self.backbone = backbone
-        self.device = device
-        self.allow_unfamiliar = allow_unfamiliar
+    # Older files lack these.
+    _ranges: Ranges | None = field(default=None, init=False)
+    _fingerprints: Fingerprints | None = field(default=None, init=False)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
