@@ -21,7 +21,7 @@ _FEW_ROWS = 16
 INDICATED = 32  # the commonest categories of a column get a plane each
 _DIGIT = 250  # the others are told apart by the digits of their rank, each of which fits a byte
 _SUFFIXES, _PREFIXES, _LONGEST = range(1, 6), range(1, 5), 10
-ATTRIBUTES = (
+_ATTRIBUTES = (
     "as written",
     "lower case",
     "shape",
@@ -29,35 +29,6 @@ ATTRIBUTES = (
     *(f"last {n}" for n in _SUFFIXES),
     *(f"first {n}" for n in _PREFIXES),
 )
-
-
-def _spelled(value: Any) -> str:
-    """Spell a value so that 7, 7.0 and "7" are one category."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    codes, values = pd.factorize(column)
-    return pd.Series(np.array([*map(_spelled, values), None], object)[codes], dtype=object)
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    kinds = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
-    return pd.api.types.infer_dtype(column) in kinds
-
-
-def _as_numbers(column: pd.Series) -> NDArray:
-    numbers = column
-    if column.dtype.kind not in "biuf":
-        numbers = pd.to_numeric(column, errors="coerce")
-        if (wrong := (numbers.isna() & column.notna()).to_numpy()).any():
-            raise InputError(
-                f"Column {column.name!r} was numeric in training, but here it holds "
-                f"{column.iloc[wrong.argmax()]!r}. Correct that, or leave the cell empty."
-            )
-    with np.errstate(over="ignore"):
-        values = numbers.to_numpy(np.float32, na_value=np.nan)
-    return np.where(np.isinf(values), np.float32(np.nan), values)
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -109,7 +80,9 @@ class TableSchema:
             if _is_numeric(column):
                 categories.append(None)
             else:
-                counts = _as_text(column).value_counts().sort_index()
+                codes, distinct = pd.factorize(column)
+                spelled = np.array([*map(_spelled, distinct), None], object)[codes]
+                counts = pd.Series(spelled, dtype=object).value_counts().sort_index()
                 categories.append(counts.sort_values(ascending=False, kind="stable").index.tolist())
         return cls(list(columns), categories, named)
 
@@ -133,9 +106,8 @@ class TableSchema:
                 row[:] = _as_numbers(column)
             else:
                 found, distinct = pd.factorize(column)
-                row[:] = np.array([*(known.get(_spelled(x), unseen) for x in distinct), np.nan])[
-                    found
-                ]
+                codes = [known.get(_spelled(value), unseen) for value in distinct]
+                row[:] = np.array([*codes, np.nan])[found]
         return out
 
     def _read_numbers(self, table: pd.DataFrame, out: NDArray) -> bool:
@@ -177,18 +149,42 @@ class TableSchema:
         return frame
 
 
+def _spelled(value: Any) -> str:
+    """Spell a value so that 7, 7.0 and "7" are one category."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    kinds = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+    return pd.api.types.infer_dtype(column) in kinds
+
+
+def _as_numbers(column: pd.Series) -> NDArray:
+    numbers = column
+    if column.dtype.kind not in "biuf":
+        numbers = pd.to_numeric(column, errors="coerce")
+        if (wrong := (numbers.isna() & column.notna()).to_numpy()).any():
+            raise InputError(
+                f"Column {column.name!r} was numeric in training, but here it holds "
+                f"{column.iloc[wrong.argmax()]!r}. Correct that, or leave the cell empty."
+            )
+    with np.errstate(over="ignore"):
+        values = numbers.to_numpy(np.float32, na_value=np.nan)
+    return np.where(np.isinf(values), np.float32(np.nan), values)
+
+
 def word_attributes(words: pd.Series) -> pd.DataFrame:
-    """Return a column of text for each of `ATTRIBUTES`. A missing word has none.
+    """Return a column of text for each attribute of a word's spelling. A missing word has none.
 
     >>> word_attributes(pd.Series(["McCoy's"])).loc[0, ["shape", "last 2"]].tolist()
     ["XxXx'x", "'s"]
     """
     codes, distinct = pd.factorize(words)
-    rows = [*(_described(str(word)) for word in distinct), [None] * len(ATTRIBUTES)]
-    return pd.DataFrame(np.array(rows, object)[codes], columns=ATTRIBUTES, dtype=object)
+    rows = [*(_spelling_of(str(word)) for word in distinct), [None] * len(_ATTRIBUTES)]
+    return pd.DataFrame(np.array(rows, object)[codes], columns=_ATTRIBUTES, dtype=object)
 
 
-def _described(word: str) -> list[str]:
+def _spelling_of(word: str) -> list[str]:
     word = normalize("NFC", word)
     lower = word.lower()
     return [

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,33 +21,6 @@ _TIME = re.compile(r"\d:[0-5]\d(?!\d)")
 _RULE = re.compile(r"([-=_*~#+─━═])\1{3}")
 _PHONE = re.compile(r"\d(?:[ ().-]{0,2}+\d){8}")
 _TAB_STOP = 8
-
-
-class _Layout(NamedTuple):
-    length: int
-    text_length: int
-    words: int
-    quote_depth: int
-    indent: int
-    alpha_share: float
-    digit_share: float
-    upper_share: float
-    punct_share: float
-    blank: bool
-    starts_upper: bool
-    starts_digit: bool
-    ends_comma: bool
-    ends_period: bool
-    ends_question: bool
-    ends_colon: bool
-    has_at: bool
-    has_url: bool
-    starts_field: bool
-    has_time: bool
-    has_rule: bool
-    has_phone: bool
-    has_tab: bool
-    capitalized_share: float
 
 
 @saved_as("TextLines")
@@ -98,15 +71,15 @@ class TextLines(TransformerMixin, BaseEstimator):
         DataFrame of shape (n_lines, 24)
             Floats, with the index of ``X`` if it has one.
         """
-        kinds = _Kinds()
-        layouts = (_layout(line, kinds) for line in _lines(X))
-        values = np.fromiter(layouts, np.dtype((np.float64, len(_Layout._fields))))
+        kinds, names = _CharacterKinds(), list(self.get_feature_names_out())
+        layouts = (tuple(_layout(line, kinds).values()) for line in _lines(X))
+        values = np.fromiter(layouts, np.dtype((np.float64, len(names))))
         index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
-        return pd.DataFrame(values, index, list(_Layout._fields))
+        return pd.DataFrame(values, index, names)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         """Return the attributes' names, of shape (24,)."""
-        return np.array(_Layout._fields, object)
+        return np.array(list(_layout("", _CharacterKinds())), object)
 
 
 def _lines(X: Any) -> list[str]:
@@ -129,7 +102,7 @@ def _lines(X: Any) -> list[str]:
     return [str(line).rstrip("\r\n") for line in lines]
 
 
-class _Kinds(dict[int, str]):
+class _CharacterKinds(dict[int, str]):
     """Maps a character to A (capital), a (other letter), 0, a space or a period (the rest)."""
 
     def __missing__(self, code: int) -> str:
@@ -144,7 +117,7 @@ class _Kinds(dict[int, str]):
         return kind
 
 
-def _layout(line: str, table: _Kinds) -> _Layout:
+def _layout(line: str, table: _CharacterKinds) -> dict[str, float]:
     quotes = _QUOTES.match(line)
     body = line[quotes.end() :] if quotes else line
     text = body.strip()
@@ -152,29 +125,29 @@ def _layout(line: str, table: _Kinds) -> _Layout:
     kinds = text.translate(table)
     size, words = len(text) or 1, len(text.split())
     capitals, digits = kinds.count("A"), kinds.count("0")
-    return _Layout(
-        length=len(line),
-        text_length=len(text),
-        words=words,
-        quote_depth=quotes[0].count(">") if quotes else 0,
-        indent=len(margin.expandtabs(_TAB_STOP)),
-        alpha_share=(capitals + kinds.count("a")) / size,
-        digit_share=digits / size,
-        upper_share=capitals / size,
-        punct_share=kinds.count(".") / size,
-        blank=not text,
-        starts_upper=kinds.startswith("A"),
-        starts_digit=kinds.startswith("0"),
-        ends_comma=text.endswith((",", "，", "、", "،")),
-        ends_period=text.endswith((".", "。", "।")),
-        ends_question=text.endswith(("?", "？", "؟")),
-        ends_colon=text.endswith((":", "：")),
-        has_at="@" in text,
-        has_url="://" in text or "www." in text,
-        starts_field=bool(_FIELD.match(text)),
-        has_time=digits >= 3 and bool(_TIME.search(text)),
-        has_rule=bool(_RULE.search(text)),
-        has_phone=digits >= 9 and bool(_PHONE.search(text)),
-        has_tab="\t" in line,
-        capitalized_share=f" {kinds}".count(" A") / (words or 1),
-    )
+    return {
+        "length": len(line),
+        "text_length": len(text),
+        "words": words,
+        "quote_depth": quotes[0].count(">") if quotes else 0,
+        "indent": len(margin.expandtabs(_TAB_STOP)),
+        "alpha_share": (capitals + kinds.count("a")) / size,
+        "digit_share": digits / size,
+        "upper_share": capitals / size,
+        "punct_share": kinds.count(".") / size,
+        "blank": not text,
+        "starts_upper": kinds.startswith("A"),
+        "starts_digit": kinds.startswith("0"),
+        "ends_comma": text.endswith((",", "，", "、", "،")),
+        "ends_period": text.endswith((".", "。", "।")),
+        "ends_question": text.endswith(("?", "？", "؟")),
+        "ends_colon": text.endswith((":", "：")),
+        "has_at": "@" in text,
+        "has_url": "://" in text or "www." in text,
+        "starts_field": bool(_FIELD.match(text)),
+        "has_time": digits >= 3 and bool(_TIME.search(text)),
+        "has_rule": bool(_RULE.search(text)),
+        "has_phone": digits >= 9 and bool(_PHONE.search(text)),
+        "has_tab": "\t" in line,
+        "capitalized_share": f" {kinds}".count(" A") / (words or 1),
+    }

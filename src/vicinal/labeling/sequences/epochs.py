@@ -1,6 +1,8 @@
 """Raw signals at a coarser step: each epoch of rows is described by the windows around it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from vicinal.features.tables import TableSchema
 from vicinal.settings import number, whole_number
 from vicinal.stack.scene import UNLABELED
 
-LONGEST = 2**16
+_LONGEST = 2**16
 _WINDOWS = (2, 6)  # in epochs
 _SHORTEST = 4
 _IN_A_SHORT_BOUT, _IN_A_USUAL_BOUT, _FEWEST_EPOCHS = 6, 30, 600
@@ -37,7 +39,7 @@ class Epochs:
     ahead: int | None = None
 
     def __post_init__(self) -> None:
-        whole_number("The rows of an epoch", self.rows, 2, LONGEST)
+        whole_number("The rows of an epoch", self.rows, 2, _LONGEST)
         whole_number("lookahead", self.ahead or 0, 0)
         number("The step between rows", self.step, 1e-300)
 
@@ -80,6 +82,20 @@ def resampled(values: NDArray, is_numeric: NDArray, stride: float) -> NDArray:
     return out
 
 
+class Bouts(NamedTuple):
+    """The runs of one class code, or of `UNLABELED`."""
+
+    starts: NDArray
+    lengths: NDArray
+    codes: NDArray
+
+
+def bouts_in(codes: NDArray, firsts: Sequence[int] = (0,)) -> Bouts:
+    """Find the runs in the ``codes`` of sequences that start at the rows ``firsts``."""
+    starts = np.union1d(np.flatnonzero(codes[1:] != codes[:-1]) + 1, firsts)
+    return Bouts(starts, np.diff(starts, append=len(codes)), codes[starts])
+
+
 def rows_of_an_epoch(
     values: NDArray, is_numeric: NDArray, codes: NDArray, cuts: list[slice], seed: int, threads: int
 ) -> int:
@@ -101,13 +117,13 @@ def rows_of_an_epoch(
 
 
 def _by_bouts(codes: NDArray, cuts: list[slice]) -> int:
-    starts = np.union1d(np.flatnonzero(codes[1:] != codes[:-1]) + 1, [cut.start for cut in cuts])
-    labeled = codes[starts] != UNLABELED
-    lengths, kinds = np.diff(starts, append=len(codes))[labeled], codes[starts][labeled]
+    """Return the longest epoch that the labeled bouts allow."""
+    _, lengths, kinds = bouts_in(codes, [cut.start for cut in cuts])
+    lengths, kinds = lengths[kinds != UNLABELED], kinds[kinds != UNLABELED]
     briefest = min(lengths[kinds == kind].max() for kind in np.unique(kinds))  # no class is lost
     short, usual = np.quantile(lengths, [0.05, 0.5], weights=lengths, method="inverted_cdf")
     bounds = short / _IN_A_SHORT_BOUT, usual / _IN_A_USUAL_BOUT, lengths.sum() / _FEWEST_EPOCHS
-    return int(min(*bounds, briefest / 2, LONGEST))
+    return int(min(*bounds, briefest / 2, _LONGEST))
 
 
 def folds_of_runs(count: int) -> NDArray:

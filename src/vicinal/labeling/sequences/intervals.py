@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from vicinal.errors import InputError, listed, note
 from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, stem_of
@@ -23,9 +22,9 @@ from vicinal.io.tables.table import Table, folded
 from vicinal.io.tables.units import conversion, converted
 from vicinal.spelling import Speller
 
-LABEL = "label"
-TOOLS_LABELS = ("Behavior", "trial_type", "description")  # of BORIS, BIDS and MNE
-SUBJECTS = ("Subject", "Observation id")  # of BORIS
+LABEL, FILE = "label", "file"  # the usual names of columns
+_TOOLS_LABELS = ("Behavior", "trial_type", "description")  # of BORIS, BIDS and MNE
+_SUBJECTS = ("Subject", "Observation id")  # of BORIS
 _HEADINGS = {
     "start": "start|begin|onset|from|top",
     "end": "end|stop|offset|to|base|bottom",
@@ -36,91 +35,195 @@ _UNIT = r"(?: ?[(\[](?P<unit>.+)[)\]]|[ _](?P<short>s|sec|ms|m|ft))?"
 _STAGE = re.compile(r"(sleep[ _])?stage[ _].+|n[1-4]|n?rem ?[1-4]?", re.IGNORECASE)
 _SHORT_STAGE = re.compile(r"w|r|wake|awake", re.IGNORECASE)
 _DAY = 86_400
-FILE = "file"
 _UNSCORED = "Sleep stage ?"  # one of the standard texts of EDF+
 
 
-def read_sheet(path: Path) -> Table:
-    """Read a table that has a row for each interval."""
-    if path.suffix.lower() in EDF_SUFFIXES:
-        table = read_table(path)
-        if table.roles and table.intervals is None:
-            raise InputError(f"{path} has no annotations with a duration. Give a file that has.")
-        return table.intervals or table
-    for wanted in ["start", "end"], ["onset", "duration"], ["Time", "Behavior"]:
-        with suppress(InputError):
-            table = read_table(path, wanted)
-            if column_of("start", table) or _status_column(table):
+class Intervals:
+    """Labels the rows of ``recordings`` by the intervals in a table or a folder of tables.
+
+    Without a ``source``, the recordings must bring their own. ``label`` and ``sequence`` name
+    columns, and labels are spelled as they are ``known``. A ``label`` that is only ``remembered``
+    from the fit gives way to the usual headings. Times that state no zone are in ``zone``, and
+    the labels in ``missing`` mean unlabeled. Call `labels` for each recording, and then `finish`.
+    """
+
+    def __init__(
+        self,
+        source: Path | None,
+        recordings: Sequence[Path],
+        label: str,
+        sequence: Any,
+        known: Iterable[Any] = (),
+        remembered: bool = False,
+        zone: tzinfo | None = None,
+        missing: Sequence[str] = (),
+        selection: FileSelection = NO_SELECTION,
+    ) -> None:
+        self.label, self.sequence, self.known = label, sequence, list(known)
+        self._labels = [label, LABEL, *_TOOLS_LABELS] if remembered else [label]
+        self._zone, self._missing = zone, (*missing, *MARKERS, _UNSCORED)
+        self._stems, self._several = set(map(stem_of, recordings)), len(recordings) > 1
+        self._shared = source is not None and not source.is_dir()
+        # For `finish`: the intervals by file and line, those that hold a row, and the events.
+        self._offered: dict[tuple[str, int], None] = {}
+        self._used: set[tuple[str, int]] = set()
+        self._events: dict[str, None] = {}
+        self._extents = ""
+
+        self.files: list[Path] = []
+        self._by_recording: dict[Path, Table] = {}
+        if source is not None:
+            check_file(source)
+            self.files = list_files(source, TABLE_OR_TEXT_SUFFIXES, recordings, selection=selection)
+            shared = _read_intervals(source) if self._shared else None
+            for each in recordings:
+                self._by_recording[each] = shared or _read_intervals(self._partner(each, source))
+
+    def _partner(self, recording: Path, folder: Path) -> Path:
+        stem = stem_of(recording)
+        # BIDS has sub-1_task-a_events.tsv for sub-1_task-a_eeg.edf.
+        events = f"{stem.rpartition('_')[0]}_events"
+        for pattern in re.escape(events), re.escape(stem), re.escape(stem) + r"[\W_].*":
+            if named := [each for each in self.files if re.fullmatch(pattern, stem_of(each))]:
                 break
-    else:
-        table = read_table(path, ["start", "end"])
-    if not column_of("start", table) and (status := _status_column(table)):
-        table = _paired(table, status)
-    units = {name: unit for name in table.columns if (unit := _unit_in(name))}
-    if table.find("onset") and any(map(table.find, TOOLS_LABELS)):
-        # BIDS and MNE count seconds, and BIDS has n/a in its empty cells.
-        units = dict.fromkeys(filter(None, map(table.find, ["onset", "duration"])), "s")
-        table = replace(table, missing=("n/a",))
-    return replace(table, units=units, start=_origin(path) if table.lines_above else None)
+        if len(named) != 1:
+            raise InputError(f"{folder} needs one table of intervals with the stem {stem!r}.")
+        return named[0]
+
+    def labels(
+        self, recording: Path, table: Table, positions: pd.Series | None, names: pd.Series | None
+    ) -> pd.Series:
+        """Return each row's label, or None. Without ``positions``, rows count from 0."""
+        given = self._by_recording.get(recording, table.intervals)
+        if given is None:
+            raise InputError(f"{recording} has no annotations with a duration. Give --intervals.")
+        spans = self._spans(given, recording, table, positions, names)
+        if positions is not None and len(spans):
+            self._extents = (
+                f" {recording} runs from {positions.min()} to {positions.max()}, and its intervals "
+                f"from {spans['start'].min()} to {spans['end'].max()}."
+            )
+        self._offered |= dict.fromkeys((given.name, line) for line in given.index)
+        labels = np.full(len(table.index), None, object)
+        for rows in parts_of(names, len(labels)):
+            own = spans if names is None else spans[spans["name"] == names.iloc[rows[0]]]
+            places = np.arange(len(rows)) if positions is None else positions.to_numpy()[rows]
+            order = np.argsort(places, kind="stable")
+            events = _events_over(own, given.name.lower().endswith(EDF_SUFFIXES), self.known)
+            self._events |= dict.fromkeys(map(repr, events))
+            for line in own.index[own["label"].isin(events)]:
+                self._offered.pop((given.name, line), None)
+            own = own[~own["label"].isin(events)]
+            _check_overlaps(given.name, own)
+            bounds = (
+                np.searchsorted(places[order], own[end].to_numpy()) for end in ("start", "end")
+            )
+            for line, label, start, stop in zip(own.index, own["label"], *bounds, strict=True):
+                labels[rows[order[start:stop]]] = label
+                if stop > start:
+                    self._used.add((given.name, line))
+        return pd.Series(labels, table.index, object, self.label)
+
+    def finish(self) -> None:
+        """Say which intervals held no row of any recording."""
+        unused = [each for each in self._offered if each not in self._used]
+        if not self._used:
+            raise InputError(
+                f"No row lies in an interval of {unused[0][0]}.{self._extents} Check that both "
+                "name the sequences alike, and count time in the same way and time zone."
+            )
+        if self._events:
+            note(f"Left out as events that lie over the other labels: {listed(self._events)}.")
+        for name in dict.fromkeys(name for name, _ in unused):
+            lines = [line for own, line in unused if own == name]
+            note(f"{name}: the intervals on these lines label no row: {listed(lines)}.")
+
+    def _spans(
+        self,
+        given: Table,
+        recording: Path,
+        table: Table,
+        positions: pd.Series | None,
+        names: pd.Series | None,
+    ) -> pd.DataFrame:
+        given, own_names = self._own_rows(given, recording, names)
+        if given.index.empty:
+            return pd.DataFrame(columns=["start", "end", "label", "name"])
+        spans = _spans_of(given, table, positions, own_names, self._zone)
+        if (backward := spans["end"] < spans["start"]).any():
+            raise InputError(f"{given.name}, line {backward.idxmax()}: it ends before it starts.")
+        label = next(filter(given.find, self._labels), self.label)
+        label = given.require(label, "Name the column of labels with --label.")
+        given = replace(given, missing=(*given.missing, *self._missing))
+        spans = spans.assign(label=given.text(label, self.known), name=own_names)
+        return spans[spans["label"].notna() & (spans["end"] > spans["start"])]
+
+    def _own_rows(
+        self, given: Table, recording: Path, names: pd.Series | None
+    ) -> tuple[Table, pd.Series | None]:
+        """Return the intervals of this recording, and the name of each one's sequence."""
+        by_file, column = given.find(FILE) if self.sequence != FILE else None, None
+        if names is not None:
+            column = given.find(str(self.sequence)) or given.find("sequence")
+            known = set(map(str, names.unique()))
+            column = column or self._naming(given, known, filter(given.find, _SUBJECTS))
+            if column is None and len(known) > 1:
+                given.require(str(self.sequence))
+        elif self._shared:
+            # A column of numbers could be anything.
+            stems = {stem for stem in self._stems if not stem.isdigit()}
+            by_file = by_file or given.find("sequence") or self._naming(given, stems, given.columns)
+            if by_file is None and self._several:
+                given.require(FILE, "Add it, with the name of each interval's recording.")
+        if by_file and (self._several or given.identifiers(by_file).nunique() > 1):
+            spell, stem = Speller([stem_of(recording)]), stem_of(recording)
+            files = given.identifiers(by_file)
+            given = given.with_rows(files.map(lambda x: stem in (spell(x), stem_of(Path(x)))))
+        for other in filter(given.find, _SUBJECTS) if column is None else ():
+            if len(subjects := given.text(other).dropna().unique()) > 1:
+                raise InputError(
+                    f"{given.name} has several of {other!r}: {listed(subjects)}. Keep those of "
+                    f"{recording.name}, or add a column {FILE!r} with each interval's recording."
+                )
+        if names is None or given.index.empty:
+            return given, None
+        if column is None:
+            return given, pd.Series(names.iloc[0], given.index)
+        return given, Speller(names.unique()).column(given.identifiers(column))
+
+    def _naming(self, given: Table, names: set[str], columns: Iterable[str]) -> str | None:
+        """Return the only one of the ``columns`` that holds some of these names."""
+        found = [
+            column
+            for column in columns
+            if column not in map(given.find, self._labels)
+            and any(
+                cell in names or PurePath(cell).stem in names for cell in given.as_typed(column)
+            )
+        ]
+        # BORIS names an observation and its video alike.
+        found = [column for column in found if column in _SUBJECTS][:1] or found
+        return found[0] if len(found) == 1 else None
 
 
-def column_of(role: str, given: Table) -> str | None:
-    """People head an interval's start, end or duration in many ways, such as "Start time"."""
-    heading = re.compile(f"({_HEADINGS[role]}){_MEASURE}{_UNIT}")
-    found = [column for column in given.columns if heading.fullmatch(folded(column))]
-    return found[0] if len(found) == 1 else given.find(role)
+def _check_overlaps(name: str, spans: pd.DataFrame) -> None:
+    latest = None
+    for span in spans.sort_values("start", kind="stable").itertuples():
+        if latest is not None and _is_before(span.start, latest.end) and span.label != latest.label:
+            first, second = sorted([latest, span], key=lambda each: each.Index)
+            raise InputError(
+                f"{name}, line {second.Index}: {second.label!r} overlaps {first.label!r} of line "
+                f"{first.Index}. An interval holds its start but not its end. Shorten one of them."
+            )
+        latest = span if latest is None or span.end > latest.end else latest
 
 
-def _unit_in(heading: str) -> str | None:
-    found = re.fullmatch(f".+?{_UNIT}", heading)
-    unit = found and (found["unit"] or found["short"])
-    return unit if unit and (conversion(unit, "s") or conversion(unit, "m")) else None
+def _is_before(start: Any, end: Any) -> bool:
+    """An end that was computed as a start plus a duration may be off in its last digit."""
+    return start < end and not (isinstance(end, float) and np.isclose(start, end, 1e-14, 0))
 
 
-def _origin(path: Path) -> datetime | None:
-    """Return the time from which the onsets in MNE's text format count."""
-    with suppress(ValueError), path.open("rb") as file:
-        if found := re.match(rb"# MNE-Annotations\s+# orig_time : (.+)", file.read(200)):
-            return datetime.fromisoformat(found[1].decode().strip()).replace(tzinfo=None)
-    return None
-
-
-def _status_column(table: Table) -> str | None:
-    if not (table.find("Time") and table.find("Behavior")):
-        return None
-    columns = filter(None, map(table.find, ["Status", "Behavior type"]))
-    return next((name for name in columns if table.text(name).eq("START").any()), None)
-
-
-def _paired(table: Table, status: str) -> Table:
-    """Join the rows that BORIS's tabular events have for a behavior's start and for its stop."""
-    cells = table.cells
-    keys = cells[[name for name in cells if name.strip() in (*SUBJECTS, "Behavior")]]
-    times, begun, ends = table.lines("Time"), {}, {}
-    for (line, kind), key in zip(table.text(status).items(), keys.to_numpy(), strict=True):
-        if kind == "START" and tuple(key) not in begun:
-            begun[tuple(key)] = line
-        elif kind == "STOP" and tuple(key) in begun:
-            ends[begun.pop(tuple(key))] = times[line]
-        elif kind in ("START", "STOP"):
-            begun = {(): begun.get(tuple(key), line)}
-            break
-    if begun:
-        raise InputError(
-            f"{table.name}, line {min(begun.values())}: this event lacks its START or STOP. "
-            "Use Fix unpaired events in BORIS, and export them again."
-        )
-    bounds = {"Start (s)": times, "Stop (s)": pd.Series(ends)}
-    paired = cells.loc[sorted(ends)].assign(**bounds)
-    return Table(
-        table.name,
-        paired,
-        has_decimal_commas=table.has_decimal_commas,
-        lines_above=table.lines_above,
-    )
-
-
-def events_over(spans: pd.DataFrame, is_edf: bool, known: Collection[str]) -> list[str]:
+def _events_over(spans: pd.DataFrame, is_edf: bool, known: Collection[str]) -> list[str]:
     """Return the labels of events that lie over the states, as arousals do over sleep stages.
 
     The states are the sleep stages if there are any. Else, among an EDF's annotations, which are
@@ -159,7 +262,87 @@ def _covered(spans: pd.DataFrame, below: pd.DataFrame) -> float:
     return round(sum((each / total).clip(0).sum() for each in shared), 9)
 
 
-def spans_of(
+def _read_intervals(path: Path) -> Table:
+    """Read a table that has a row for each interval."""
+    if path.suffix.lower() in EDF_SUFFIXES:
+        table = read_table(path)
+        if table.roles and table.intervals is None:
+            raise InputError(f"{path} has no annotations with a duration. Give a file that has.")
+        return table.intervals or table
+    for wanted in ["start", "end"], ["onset", "duration"], ["Time", "Behavior"]:
+        with suppress(InputError):
+            table = read_table(path, wanted)
+            if _column_of("start", table) or _status_column(table):
+                break
+    else:
+        table = read_table(path, ["start", "end"])
+    if not _column_of("start", table) and (status := _status_column(table)):
+        table = _paired(table, status)
+    units = {name: unit for name in table.columns if (unit := _unit_in(name))}
+    if table.find("onset") and any(map(table.find, _TOOLS_LABELS)):
+        # BIDS and MNE count seconds, and BIDS has n/a in its empty cells.
+        units = dict.fromkeys(filter(None, map(table.find, ["onset", "duration"])), "s")
+        table = replace(table, missing=("n/a",))
+    return replace(table, units=units, start=_origin(path) if table.lines_above else None)
+
+
+def _column_of(role: str, given: Table) -> str | None:
+    """People head an interval's start, end or duration in many ways, such as "Start time"."""
+    heading = re.compile(f"({_HEADINGS[role]}){_MEASURE}{_UNIT}")
+    found = [column for column in given.columns if heading.fullmatch(folded(column))]
+    return found[0] if len(found) == 1 else given.find(role)
+
+
+def _unit_in(heading: str) -> str | None:
+    found = re.fullmatch(f".+?{_UNIT}", heading)
+    unit = found and (found["unit"] or found["short"])
+    return unit if unit and (conversion(unit, "s") or conversion(unit, "m")) else None
+
+
+def _origin(path: Path) -> datetime | None:
+    """Return the time from which the onsets in MNE's text format count."""
+    with suppress(ValueError), path.open("rb") as file:
+        if found := re.match(rb"# MNE-Annotations\s+# orig_time : (.+)", file.read(200)):
+            return datetime.fromisoformat(found[1].decode().strip()).replace(tzinfo=None)
+    return None
+
+
+def _status_column(table: Table) -> str | None:
+    if not (table.find("Time") and table.find("Behavior")):
+        return None
+    columns = filter(None, map(table.find, ["Status", "Behavior type"]))
+    return next((name for name in columns if table.text(name).eq("START").any()), None)
+
+
+def _paired(table: Table, status: str) -> Table:
+    """Join the rows that BORIS's tabular events have for a behavior's start and for its stop."""
+    cells = table.cells
+    keys = cells[[name for name in cells if name.strip() in (*_SUBJECTS, "Behavior")]]
+    times, begun, ends = table.lines("Time"), {}, {}
+    for (line, kind), key in zip(table.text(status).items(), keys.to_numpy(), strict=True):
+        if kind == "START" and tuple(key) not in begun:
+            begun[tuple(key)] = line
+        elif kind == "STOP" and tuple(key) in begun:
+            ends[begun.pop(tuple(key))] = times[line]
+        elif kind in ("START", "STOP"):
+            begun = {(): begun.get(tuple(key), line)}
+            break
+    if begun:
+        raise InputError(
+            f"{table.name}, line {min(begun.values())}: this event lacks its START or STOP. "
+            "Use Fix unpaired events in BORIS, and export them again."
+        )
+    bounds = {"Start (s)": times, "Stop (s)": pd.Series(ends)}
+    paired = cells.loc[sorted(ends)].assign(**bounds)
+    return Table(
+        table.name,
+        paired,
+        has_decimal_commas=table.has_decimal_commas,
+        lines_above=table.lines_above,
+    )
+
+
+def _spans_of(
     given: Table,
     recording: Table,
     positions: pd.Series | None,
@@ -172,7 +355,7 @@ def spans_of(
     """
     order = None if positions is None else recording.find(str(positions.name))
     is_dated = positions is not None and positions.dtype.kind == "M"
-    first = column_of("start", given) or given.require("start")
+    first = _column_of("start", given) or given.require("start")
     if positions is None and first in given.units:
         raise InputError(
             f"{given.name} counts in {given.units[first]}, but {recording.name} has no column of "
@@ -204,7 +387,7 @@ def spans_of(
     if zone is not None and is_local:
         lengths = spans["end"] - spans["start"]
         spans["start"] = in_utc(given.name, spans["start"], zone, names)
-        has_ends = column_of("end", given) and given.start is None
+        has_ends = _column_of("end", given) and given.start is None
         spans["end"] = (
             in_utc(given.name, spans["end"], zone, names) if has_ends else spans["start"] + lengths
         )
@@ -218,7 +401,7 @@ def spans_of(
 def _as_written(given: Table, first: str, unit: str | None) -> pd.DataFrame:
     """Read dates, or numbers in this ``unit``. An event without a duration ends as it starts."""
     start = converted(given, given.positions(first), unit)
-    last, duration = column_of("end", given), column_of("duration", given)
+    last, duration = _column_of("end", given), _column_of("duration", given)
     if last or not duration:
         last = last or given.require("end", "Add it, or a column of durations.")
         end = converted(given, given.positions(last), unit)
@@ -259,194 +442,3 @@ def _shift(given: Table, recording: Table, spans: pd.DataFrame) -> float:
             "Put the true start in both headers, or give the intervals as a table of seconds."
         )
     return shift if as_stated else 0
-
-
-class Intervals:
-    """Those in one table or a folder of them, or without a ``source`` the recordings' own.
-
-    ``label`` and ``sequence`` name columns, and labels are spelled as they are ``known``.
-    A ``label`` that is only ``remembered`` from the fit gives way to the usual headings.
-    Times that state no zone are in ``zone``, and ``missing`` labels are none.
-    """
-
-    def __init__(
-        self,
-        source: Path | None,
-        recordings: Sequence[Path],
-        label: str,
-        sequence: Any,
-        known: Iterable[Any] = (),
-        remembered: bool = False,
-        zone: tzinfo | None = None,
-        missing: Sequence[str] = (),
-        selection: FileSelection = NO_SELECTION,
-    ) -> None:
-        self.label, self.sequence, self.known = label, sequence, list(known)
-        self._labels = [label, LABEL, *TOOLS_LABELS] if remembered else [label]
-        self._zone, self._missing = zone, (*missing, *MARKERS, _UNSCORED)
-        self._stems, self._extents = set(map(stem_of, recordings)), ""
-        self._events: dict[str, None] = {}
-        self.files: list[Path] = []
-        self._shared = source is not None and not source.is_dir()
-        self._several = len(recordings) > 1
-        self._by_recording: dict[Path, Table] = {}
-        self._unused: dict[tuple[str, int], None] = {}
-        self._used: set[tuple[str, int]] = set()
-        if source is None:
-            return
-        check_file(source)
-        self.files = list_files(source, TABLE_OR_TEXT_SUFFIXES, recordings, selection=selection)
-        if self._shared:
-            self._by_recording = dict.fromkeys(recordings, read_sheet(source))
-        else:
-            self._by_recording = {
-                each: read_sheet(self._partner(each, source)) for each in recordings
-            }
-
-    def _partner(self, recording: Path, folder: Path) -> Path:
-        stem = stem_of(recording)
-        named = [each for each in self.files if stem_of(each) == stem] or [
-            each
-            for each in self.files
-            if stem_of(each).startswith(stem) and not stem_of(each)[len(stem)].isalnum()
-        ]
-        # BIDS has sub-1_task-a_events.tsv for sub-1_task-a_eeg.edf.
-        events = f"{stem.rpartition('_')[0]}_events"
-        named = [each for each in self.files if stem_of(each) == events] or named
-        if len(named) != 1:
-            raise InputError(f"{folder} needs one table of intervals with the stem {stem!r}.")
-        return named[0]
-
-    def labels(
-        self, recording: Path, table: Table, positions: pd.Series | None, names: pd.Series | None
-    ) -> pd.Series:
-        """Return each row's label, or None. Without ``positions``, rows count from 0."""
-        given = self._by_recording.get(recording, table.intervals)
-        if given is None:
-            raise InputError(f"{recording} has no annotations with a duration. Give --intervals.")
-        spans = self._spans(given, recording, table, positions, names)
-        if positions is not None and len(spans):
-            self._extents = (
-                f" {recording} runs from {positions.min()} to {positions.max()}, and its intervals "
-                f"from {spans['start'].min()} to {spans['end'].max()}."
-            )
-        self._unused |= dict.fromkeys((given.name, line) for line in given.index)
-        labels = np.full(len(table.index), None, object)
-        for rows in parts_of(names, len(labels)):
-            own = spans if names is None else spans[spans["name"] == names.iloc[rows[0]]]
-            places = np.arange(len(rows)) if positions is None else positions.to_numpy()[rows]
-            order = np.argsort(places, kind="stable")
-            events = events_over(own, given.name.lower().endswith(EDF_SUFFIXES), self.known)
-            self._events |= dict.fromkeys(map(repr, events))
-            for line in own.index[own["label"].isin(events)]:
-                self._unused.pop((given.name, line), None)
-            own = own[~own["label"].isin(events)]
-            _check_overlaps(given.name, own)
-            bounds = (
-                np.searchsorted(places[order], own[end].to_numpy()) for end in ("start", "end")
-            )
-            for line, label, start, stop in zip(own.index, own["label"], *bounds, strict=True):
-                labels[rows[order[start:stop]]] = label
-                self._used |= {(given.name, line)} if stop > start else set()
-        return pd.Series(labels, table.index, object, self.label)
-
-    def finish(self) -> None:
-        """Say which intervals held no row of any recording."""
-        unused = [each for each in self._unused if each not in self._used]
-        if not self._used:
-            raise InputError(
-                f"No row lies in an interval of {unused[0][0]}.{self._extents} Check that both "
-                "name the sequences alike, and count time in the same way and time zone."
-            )
-        if self._events:
-            note(f"Left out as events that lie over the other labels: {listed(self._events)}.")
-        for name in dict.fromkeys(name for name, _ in unused):
-            lines = [line for own, line in unused if own == name]
-            note(f"{name}: the intervals on these lines label no row: {listed(lines)}.")
-
-    def _spans(
-        self,
-        given: Table,
-        recording: Path,
-        table: Table,
-        positions: pd.Series | None,
-        names: pd.Series | None,
-    ) -> pd.DataFrame:
-        given, own_names = self._own_rows(given, recording, names)
-        if given.index.empty:
-            return pd.DataFrame(columns=["start", "end", "label", "name"])
-        spans = spans_of(given, table, positions, own_names, self._zone)
-        if (backward := spans["end"] < spans["start"]).any():
-            raise InputError(f"{given.name}, line {backward.idxmax()}: it ends before it starts.")
-        label = next(filter(given.find, self._labels), self.label)
-        label = given.require(label, "Name the column of labels with --label.")
-        given = replace(given, missing=(*given.missing, *self._missing))
-        spans = spans.assign(label=given.text(label, self.known), name=own_names)
-        return spans[spans["label"].notna() & (spans["end"] > spans["start"])]
-
-    def _own_rows(
-        self, given: Table, recording: Path, names: pd.Series | None
-    ) -> tuple[Table, pd.Series | None]:
-        """Return the intervals of this recording, and the name of each one's sequence."""
-        by_file, column = given.find(FILE) if self.sequence != FILE else None, None
-        if names is not None:
-            column = given.find(str(self.sequence)) or given.find("sequence")
-            known = set(map(str, names.unique()))
-            column = column or self._naming(given, known, filter(given.find, SUBJECTS))
-            if column is None and len(known) > 1:
-                given.require(str(self.sequence))
-        elif self._shared:
-            stems = {
-                stem for stem in self._stems if not stem.isdigit()
-            }  # Numbers could be anything.
-            by_file = by_file or given.find("sequence") or self._naming(given, stems, given.columns)
-            if by_file is None and self._several:
-                given.require(FILE, "Add it, with the name of each interval's recording.")
-        if by_file and (self._several or given.identifiers(by_file).nunique() > 1):
-            spell, stem = Speller([stem_of(recording)]), stem_of(recording)
-            files = given.identifiers(by_file)
-            given = given.with_rows(files.map(lambda x: stem in (spell(x), stem_of(Path(x)))))
-        for other in filter(given.find, SUBJECTS) if column is None else ():
-            if len(subjects := given.text(other).dropna().unique()) > 1:
-                raise InputError(
-                    f"{given.name} has several of {other!r}: {listed(subjects)}. Keep those of "
-                    f"{recording.name}, or add a column {FILE!r} with each interval's recording."
-                )
-        if names is None or given.index.empty:
-            return given, None
-        if column is None:
-            return given, pd.Series(names.iloc[0], given.index)
-        return given, Speller(names.unique()).column(given.identifiers(column))
-
-    def _naming(self, given: Table, names: set[str], columns: Iterable[str]) -> str | None:
-        """Return the only one of the ``columns`` that holds some of these names."""
-        found = [
-            column
-            for column in columns
-            if column not in map(given.find, self._labels)
-            and names & {name for cell in given.as_typed(column) for name in _as_stems(cell)}
-        ]
-        # BORIS names an observation and its video alike.
-        found = [column for column in found if column in SUBJECTS][:1] or found
-        return found[0] if len(found) == 1 else None
-
-
-def _as_stems(cell: str) -> tuple[str, str]:
-    return cell, PurePath(cell).stem
-
-
-def _check_overlaps(name: str, spans: pd.DataFrame) -> None:
-    latest = None
-    for span in spans.sort_values("start", kind="stable").itertuples():
-        if latest is not None and _is_before(span.start, latest.end) and span.label != latest.label:
-            first, second = sorted([latest, span], key=lambda each: each.Index)
-            raise InputError(
-                f"{name}, line {second.Index}: {second.label!r} overlaps {first.label!r} of line "
-                f"{first.Index}. An interval holds its start but not its end. Shorten one of them."
-            )
-        latest = span if latest is None or span.end > latest.end else latest
-
-
-def _is_before(start: Any, end: Any) -> NDArray | bool:
-    """An end that was computed as a start plus a duration may be off in its last digit."""
-    return start < end and not (isinstance(end, float) and np.isclose(start, end, 1e-14, 0))

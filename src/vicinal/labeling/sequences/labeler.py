@@ -1,7 +1,9 @@
 """`SequenceLabeler`: brings tables of sequences to the stack."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,28 +14,49 @@ from sklearn.utils import Tags
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
-from vicinal.familiarity import Fingerprints, one_warning, refuses, table_ranges
-from vicinal.labeling.labeler import Labeler
-from vicinal.labeling.model import predictor_of
-from vicinal.labeling.sequences.fitting import (
-    SeriesSettings,
-    fit_series,
-    labels_of_rows,
-    true_labels,
-    weights_of,
+from vicinal.familiarity import (
+    Fingerprints,
+    check_channels,
+    of_sequences,
+    one_warning,
+    refuses,
+    table_ranges,
 )
+from vicinal.features.tables import UNSEEN, TableSchema
+from vicinal.labeling.fitted import (
+    check_classes,
+    check_stack,
+    predictor_of,
+    stack_settings,
+    stack_summary,
+    stack_to_run,
+)
+from vicinal.labeling.labeler import Labeler
+from vicinal.labeling.sequences import defaults
+from vicinal.labeling.sequences.epochs import LONG_EPOCH, Epochs, rows_of_an_epoch
+from vicinal.labeling.sequences.movement import chosen_movement, pieces_to_try
 from vicinal.labeling.sequences.predictor import SequencePredictor
-from vicinal.labeling.sequences.rows import Rows
-from vicinal.labeling.sequences.stream import Stream, check_live
-from vicinal.metrics import Confusion
-from vicinal.metrics.confusion import chance_accuracy, warn_if_at_chance
-from vicinal.settings import threads_of
+from vicinal.labeling.sequences.rows import (
+    Rows,
+    Timing,
+    encoded_labels,
+    labels_of_rows,
+    stretches,
+    true_labels,
+)
+from vicinal.labeling.sequences.script import follow_a_script, reordered, with_copies
+from vicinal.labeling.sequences.series import SeriesSchema, learn_vocabularies, scene_of, targets_of
+from vicinal.labeling.sequences.stream import Stream
+from vicinal.lattice.workspace import workspace
+from vicinal.metrics.confusion import Confusion, accuracy_of, chance_accuracy, warn_if_at_chance
+from vicinal.settings import is_auto, seed_of, threads_of
+from vicinal.stack.fit import fit_stack
 from vicinal.stack.predict import EVERY_STAGE, LABELS, PROBABILITIES
-from vicinal.stack.scene import is_labeled
+from vicinal.stack.scene import UNLABELED, checked_weights, is_labeled
 
 
 @saved_as("SequenceLabeler")
-class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
+class SequenceLabeler(ClassifierMixin, Labeler):
     """Label every row of sequences, in stages that each see the last one's result.
 
     Parameters
@@ -138,6 +161,7 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     True
     """
 
+    _kind = "sequences"
     _STATE = Labeler._STATE | {"columns": "_table_columns"}
 
     def __init__(
@@ -221,20 +245,67 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         """
         if y is None:
             raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
-        given, own = Rows.of(X), SeriesSettings.of(self)
-        fit, targets, schema = fit_series(given, y, groups, sample_weight, own, self._settings())
-        name = y.name if isinstance(y, pd.Series) else None
-        columns = {"label": name} if isinstance(name, str) else {}
-        self._adopt(fit, targets, Conventions(columns=columns))
-        self._schema, self._table_columns = schema, list(given.table.columns)
-        predictor, labeled = (
-            self._predictor(),
-            is_labeled(labels_of_rows(given, y), self.ignore_label),
-        )
-        values, lengths, hashes = predictor.in_order(X, labeled)
+        given, settings = Rows.of(X), stack_settings(self)
+        rows = given.with_attributes(self.text, self.words)
+        arranged = order, sequences, positions = rows.arranged(self.sequence, self.order)
+        table = rows.feature_schema(self.sequence, self.order)
+        timing = Timing.of(rows, self.order, arranged)
+        values = table.values(rows.table, UNSEEN).take(order, axis=1)
+        codes, classes = encoded_labels(labels_of_rows(rows, y)[order], self.ignore_label)
+        weights = None if sample_weight is None else _weights(rows, sample_weight)[order]
+        groups = None if groups is None else rows.group_numbers(groups)[order]
+        seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
+
+        # Choose between single rows, epochs and movement.
+        epoch = self._rows_of_an_epoch(table, values, codes, sequences, timing)
+        is_scripted = self._is_scripted(table, codes, sequences)
+        reorders = is_scripted and not self.script
+        schema = self._new_schema(table, values, timing, epoch)
+        may_be_rows = epoch == 1 or (is_auto(self.epoch) and epoch < LONG_EPOCH)
+        if schema.sigmas and self.text is None and may_be_rows:
+            by_row = schema if epoch == 1 else self._new_schema(table, values, timing, 1)
+            cuts = stretches(positions, sequences, by_row.max_gap)
+            units = _units(groups, sequences, cuts)
+            pieces = pieces_to_try(values, codes, cuts, units.get("group", units["sequence"]))
+            if reorders:  # In a script's order, wide windows would win by that alone.
+                rng = np.random.default_rng(seed)
+                pieces = [each.at(reordered(each.codes, rng, resized=False)) for each in pieces]
+            epochs, ahead = schema.epochs, by_row.ahead
+            if movement := chosen_movement(pieces, table.is_numeric, ahead, epochs, seed, threads):
+                schema = by_row.with_movement(movement)
+
+        cuts = stretches(positions, sequences, schema.max_gap)
+        units = _units(groups, sequences, cuts)
+        scenes = [scene_of(values[:, cut], schema) for cut in cuts]
+        targets = targets_of(codes, classes, weights, cuts, schema.epoch)
+        if reorders:
+            originals = [values[:, cut] for cut in cuts]
+            scenes, targets, sources = with_copies(scenes, originals, targets, seed)
+            units = {name: each[sources] for name, each in units.items()}
+        with workspace(threads) as work:
+            fit = fit_stack(
+                scenes,
+                targets,
+                units,
+                settings,
+                defaults.sequence_defaults(self, schema, timing),
+                accuracy_of,
+                work,
+                presenter=schema.features if rows.named else None,
+                learn_by_fold=partial(learn_vocabularies, scenes, targets),
+            )
+
+        columns = {"label": y.name} if isinstance(y, pd.Series) and isinstance(y.name, str) else {}
+        self._adopt(fit, targets_of(codes, classes, None, cuts), Conventions(columns=columns))
+        chosen = [schema.movement.name] if schema.movement else []
+        if is_scripted:
+            chosen.append("reordered bouts" if reorders else "script")
+        self._stack = replace(self._stack, chosen=[*self._stack.chosen, *chosen])
+        self._schema, self._table_columns = scenes[0].schema, list(given.table.columns)
+        predictor, lengths = self._predictor(), [each.stop - each.start for each in sequences]
         checked = predictor.is_checked
         self._ranges = table_ranges(values[checked], lengths, predictor.by_step[checked])
-        self._fingerprints = Fingerprints.learn([hashes])
+        self._fingerprints = Fingerprints.learn([_hashes(values, sequences)[codes != UNLABELED]])
         weighted = self.class_weight is not None or sample_weight is not None
         warn_if_at_chance(
             "accuracy",
@@ -247,7 +318,7 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
     @property
     def epoch_(self) -> int:
         """The rows of an epoch."""
-        return self._schema.epochs.rows if self._schema.epochs else 1
+        return self._schema.epoch
 
     @property
     def n_features_in_(self) -> int:
@@ -302,20 +373,84 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
         truth, predicted = true_labels(rows, y, self), rows.per_row("predicted", self.predict(X))
         labeled = is_labeled(truth, self.ignore_label)
         if sample_weight is not None:
-            sample_weight = weights_of(rows, sample_weight)[labeled]
+            sample_weight = _weights(rows, sample_weight)[labeled]
         return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
 
+    def _rows_of_an_epoch(
+        self,
+        table: TableSchema,
+        values: NDArray,
+        codes: NDArray,
+        sequences: list[slice],
+        timing: Timing,
+    ) -> int:
+        if self.epoch is None:
+            return 1
+        if not is_auto(self.epoch):
+            rows = max(round(timing.distance("epoch", self.epoch, of_signal=True) / timing.mean), 1)
+            if rows > 1 and not table.is_numeric.any():
+                raise InputError("An epoch sums up numeric columns, and the table has none.")
+            return rows
+        # What a user set in terms of rows must keep its meaning.
+        counts_rows = not (is_auto(self.neighbors) and is_auto(self.context))
+        if counts_rows or self._reads_text or not self._has_default_learner:
+            return 1
+        seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
+        return rows_of_an_epoch(values, table.is_numeric, codes, sequences, seed, threads)
+
+    def _is_scripted(self, table: TableSchema, codes: NDArray, sequences: list[slice]) -> bool:
+        if not isinstance(self.script, bool | np.bool_):
+            raise InputError(f"script must be True or False, not {self.script!r}.")
+        # The order of the parts of a text or a string of symbols is its grammar.
+        if self._reads_text or not table.is_numeric.any() or self.preset == "paper":
+            return False
+        return follow_a_script(codes, sequences)
+
+    def _new_schema(
+        self, table: TableSchema, values: NDArray, timing: Timing, epoch: int
+    ) -> SeriesSchema:
+        """For epochs of so many rows. It has local means only if the default trees can try them."""
+        live = defaults.lookahead_of(self.lookahead, timing, epoch, stack_settings(self))
+        is_linear = self._has_default_learner and self.words is not None
+        neighbors, sigmas, baseline = defaults.NEIGHBORHOOD
+        if is_linear or not self._has_default_learner or not is_auto(self.neighbors):
+            neighbors = 0 if is_auto(self.neighbors) else cast(int, self.neighbors)
+            sigmas, baseline = (), None
+        windows = live.windows if live else None
+        return SeriesSchema(
+            table,
+            timing.largest_step(self.max_gap, epoch),
+            epoch > 1 or defaults.are_measurements(values, table.is_numeric),
+            neighbors,
+            sigmas,
+            baseline,
+            vocabularies=[] if is_linear else None,
+            epochs=Epochs(epoch, timing.mean, windows) if epoch > 1 else None,
+            ahead=live.features if live else None,
+        )
+
+    @property
+    def _reads_text(self) -> bool:
+        return self.text is not None or self.words is not None
+
+    @property
+    def _has_default_learner(self) -> bool:
+        return self.classifier is None and self.preset != "paper"
+
     def _training_share(self, X: Any, y: Any) -> float:
+        """Return the share of the labeled rows that the model was fitted on."""
         if self._fingerprints is None:
             return 0
-        labeled = is_labeled(true_labels(Rows.of(X), y, self), self.ignore_label)
-        return self._fingerprints.overlap([self._predictor().in_order(X, labeled)[2]])
+        rows, values = self._predictor().read(X)
+        order, sequences, _ = rows.arranged(self.sequence, self.order)
+        labeled = is_labeled(true_labels(rows, y, self), self.ignore_label)[order]
+        return self._fingerprints.overlap([_hashes(values.take(order, axis=1), sequences)[labeled]])
 
     def _predictor(self) -> SequencePredictor:
         if self._schema.ahead is not None:
-            check_live(self._settings())
+            defaults.check_live(stack_settings(self))
         return SequencePredictor(
-            *self._stack_to_run(),
+            *stack_to_run(self),
             threads=threads_of(self.n_jobs),
             memory=None,
             schema=self._schema,
@@ -328,3 +463,52 @@ class SequenceLabeler(ClassifierMixin, Labeler[SequencePredictor]):
             ranges=self._ranges,
             refuses=refuses(self.allow_unfamiliar),
         )
+
+    def _summary(self) -> dict[str, Any]:
+        table, given = self._schema.table, set(map(str, self._table_columns))
+        return {
+            "kind": "sequences",
+            "metric": "accuracy",
+            **stack_summary(self),
+            # The others are attributes of the text.
+            "columns": {name: kind for name, kind in table.kinds().items() if name in given},
+            "sequence": self.sequence,
+            "order": self.order,
+            "text": self.text,
+            "words": self.words,
+            "epoch": self.epoch_,
+            "lookahead": None if self.lookahead is None else str(self.lookahead),
+            "label": self._conventions.columns.get("label"),
+            "missing": list(self._conventions.missing),
+        }
+
+    def _check_loaded(self, version: int) -> None:
+        """Lay out every stage on one blank row, which anything inconsistent makes fail."""
+        check_classes(self)
+        predictor = self._predictor()
+        check_channels(self._ranges, int(predictor.is_checked.sum()))
+        blank = pd.DataFrame(0, [0], predictor.columns)
+        check_stack(self, replace(predictor, ranges=None).sorted(blank).scenes[0], version)
+
+
+def _weights(rows: Rows, sample_weight: Any) -> NDArray:
+    return checked_weights(rows.per_row("sample_weight", sample_weight, per_sequence=True))
+
+
+def _hashes(values: NDArray, sequences: list[slice]) -> NDArray:
+    return of_sequences(values, np.array([each.stop - each.start for each in sequences]))
+
+
+def _units(groups: NDArray | None, sequences: list[slice], cuts: list[slice]) -> dict[str, NDArray]:
+    """Number the cuts of the sorted rows by all that a fold may hold out whole, largest first."""
+    starts = [cut.start for cut in cuts]
+    stops = [each.stop for each in sequences]
+    units = {"sequence": np.searchsorted(stops, starts, "right"), "stretch": np.arange(len(cuts))}
+    if groups is None:
+        return units
+    if any(np.ptp(groups[each]) for each in sequences):
+        raise InputError(
+            "A sequence has rows of several groups. Name the column that tells the sequences "
+            "apart, which may be the group's own."
+        )
+    return {"group": groups[starts], **units}

@@ -42,9 +42,9 @@ class Movement:
         return [] if self.sees_position else [column for path in self.paths for column in path]
 
     @property
-    def names(self) -> list[str]:
+    def name(self) -> str:
         """What was chosen, for a model's summary."""
-        return ["movement" if self.sees_position else "movement without position"]
+        return "movement" if self.sees_position else "movement without position"
 
     def planes(self, values: NDArray, ahead: int | None) -> list[Planes]:
         """Describe ``values`` (n_columns, n) by windows before, around and after each row."""
@@ -102,30 +102,32 @@ def _joined(values: NDArray, by: int) -> NDArray:
     return (np.fmin(values, earlier) + np.fmax(values, earlier)) / 2
 
 
-class Stretch(NamedTuple):
+class Piece(NamedTuple):
     """Unbroken rows: their ``values`` (n_columns, n), class ``codes``, and group or sequence."""
 
     values: NDArray
     codes: NDArray
     unit: int
 
-    def at(self, rows: NDArray | slice) -> "Stretch":
-        return Stretch(self.values[:, rows], self.codes[rows], self.unit)
+    def at(self, rows: NDArray) -> "Piece":
+        return Piece(self.values[:, rows], self.codes[rows], self.unit)
 
 
-def pieces_to_try(stretches: Sequence[Stretch]) -> list[Stretch]:
-    """Return a bounded number of labeled pieces, from all over the stretches."""
-    pieces = [
-        each.at(slice(start, start + _PIECE))
-        for each in stretches
-        for start in range(0, len(each.codes), _PIECE)
-    ]
+def pieces_to_try(
+    values: NDArray, codes: NDArray, cuts: list[slice], units: NDArray
+) -> list[Piece]:
+    """Return a bounded number of labeled pieces, from all over the cuts of the sorted rows."""
+    pieces = []
+    for cut, unit in zip(cuts, units, strict=True):
+        for start in range(cut.start, cut.stop, _PIECE):
+            rows = slice(start, min(start + _PIECE, cut.stop))
+            pieces.append(Piece(values[:, rows], codes[rows], unit))
     pieces = [each for each in pieces if (each.codes != UNLABELED).any()]
     return pieces[:: -(-len(pieces) // _MOST_PIECES)]
 
 
 def chosen_movement(
-    pieces: Sequence[Stretch],
+    pieces: Sequence[Piece],
     is_numeric: NDArray,
     ahead: int | None,
     epochs: Epochs | None,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.familiarity import Finding, judge, of_sequences, table_finding
+from vicinal.familiarity import Finding, judge, table_finding
 from vicinal.features.tables import UNSEEN
 from vicinal.labeling.sequences.epochs import resampled
 from vicinal.labeling.sequences.rows import Rows, stretches, typical_steps
@@ -82,14 +82,8 @@ class SequencePredictor(Predictor):
         columns = self.schema.table.columns
         return table_finding(self.ranges, values, columns, self.is_checked, order, self.by_step)
 
-    def in_order(self, X: Any, labeled: NDArray) -> tuple[NDArray, list[int], NDArray]:
-        """Return the sorted values, the sequences' lengths, and the ``labeled`` rows' hashes."""
-        rows, values = self.read(X)
-        order, sequences, _ = rows.arranged(self.sequence, self.order)
-        values, lengths = values.take(order, axis=1), [each.stop - each.start for each in sequences]
-        return values, lengths, of_sequences(values, np.array(lengths))[labeled[order]]
-
     def sorted(self, X: Any) -> Sorted:
+        """Sort a table, or a list of them, into a scene for each unbroken stretch of rows."""
         rows, values = self.read(X)
         order, sequences, positions = rows.arranged(self.sequence, self.order)
         cuts, schema = stretches(positions, sequences, self.schema.max_gap), self.schema
@@ -105,7 +99,7 @@ class SequencePredictor(Predictor):
             if stride != 1:
                 own = resampled(own, schema.table.is_numeric, stride)
             scenes.append(scene_of(own, schema))
-            strides.append(stride * (schema.epochs.rows if schema.epochs else 1))
+            strides.append(stride * schema.epoch)
         lengths = [cut.stop - cut.start for cut in cuts]
         return Sorted(scenes, rows, order, lengths, strides, self._findings(rows, values, order))
 

@@ -1,4 +1,4 @@
-"""Sorting the rows of a table, or of a list of tables, into sequences."""
+"""Sorts the rows of a table, or of a list of tables, into sequences, and reads their labels."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -10,14 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils import column_or_1d
 
+from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.features import TextLines
 from vicinal.features.tables import TableSchema, as_frame, column_of, word_attributes
 from vicinal.settings import is_auto, number
+from vicinal.spelling import Speller, is_among
+from vicinal.stack.scene import UNLABELED, check_classes, is_labeled
 
-GAP_STEPS = 10
+GAP_STEPS = 10  # So many usual steps make a gap.
 _DURATIONS = str | timedelta | np.timedelta64
+_NO_TIMES = "{} must be a number, since `order` holds no times: {!r}."
 
 
 def is_collection(X: Any) -> bool:
@@ -35,7 +40,8 @@ class Rows:
 
     @classmethod
     def of(cls, X: Any) -> "Rows":
-        given = list(X) if is_collection(X) else [X]
+        is_list = is_collection(X)
+        given = list(X) if is_list else [X]
         frames = [as_frame(table) for table in given]
         for index, frame in enumerate(frames):
             if set(frame.columns) != set(frames[0].columns):
@@ -43,7 +49,7 @@ class Rows:
         table = pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
         if len(table) == 0:
             raise InputError("The table has no rows.")
-        lengths = [len(frame) for frame in frames] if is_collection(X) else None
+        lengths = [len(frame) for frame in frames] if is_list else None
         return cls(table, isinstance(given[0], pd.DataFrame), lengths)
 
     def as_in_training(self, columns: Sequence[Any], named: bool, estimator: str) -> "Rows":
@@ -121,7 +127,7 @@ class Rows:
 
     def arranged(self, sequence: Hashable | None, order: Hashable | None) -> "Arrangement":
         numbers = self.sequence_numbers(sequence)
-        positions = None if order is None else _positions(self.table, order)
+        positions = None if order is None else _positions(ordering(self.table, order))
         rows = np.lexsort([numbers] if positions is None else [positions, numbers])
         bounds = [0, *(np.flatnonzero(np.diff(numbers[rows])) + 1).tolist(), len(rows)]
         sequences = [slice(*pair) for pair in pairwise(bounds)]
@@ -134,48 +140,6 @@ class Arrangement(NamedTuple):
     order: NDArray
     sequences: list[slice]
     positions: NDArray | None
-
-
-def _layout(lines: pd.Series) -> pd.DataFrame:
-    return TextLines().transform(lines.astype(object).map(str, na_action="ignore"))
-
-
-def _vector(values: Any) -> NDArray:
-    """Make an array without turning NaN among text into "nan", or dropping a mask."""
-    if np.ma.isMA(values):
-        return np.array(values.tolist(), object)
-    if isinstance(values, list | tuple) and any(isinstance(each, str) for each in values):
-        return np.array(values, object)
-    return np.asarray(values)
-
-
-def complete(table: pd.DataFrame, name: Hashable) -> pd.Series:
-    column = column_of(table, name)
-    if column.isna().any():
-        raise InputError(
-            f"Column {name!r} is empty in row {int(column.isna().to_numpy().argmax()) + 1} of the "
-            "data. Fill it in, or remove the row."
-        )
-    return column
-
-
-def ordering(table: pd.DataFrame, order: Hashable) -> pd.Series:
-    """Return the order column, which holds numbers or times."""
-    column = complete(table, order).infer_objects()
-    if column.dtype.kind not in "iufMm":
-        raise InputError(
-            f"The order column {order!r} holds text, such as {column.iloc[0]!r}. Convert it to "
-            "numbers or dates."
-        )
-    return column
-
-
-def _positions(table: pd.DataFrame, order: Hashable) -> NDArray:
-    """Return the order column as numbers; times are in seconds."""
-    column = ordering(table, order)
-    if column.dtype.kind in "Mm":
-        return (column - column.min()).dt.total_seconds().to_numpy()
-    return (column - column.min()).to_numpy(float)
 
 
 @dataclass(frozen=True)
@@ -201,7 +165,7 @@ class Timing:
     def duration(self, name: str, value: Any) -> float:
         """Read a duration as seconds, which an order column of plain numbers is taken to be in."""
         if not self.ordered:
-            raise InputError(f"{name} must be a number, since `order` holds no times: {value!r}.")
+            raise InputError(_NO_TIMES.format(name, value))
         try:
             seconds = pd.Timedelta(value).total_seconds()
         except ValueError:
@@ -212,13 +176,14 @@ class Timing:
 
     def distance(self, name: str, value: Any, of_signal: bool = False) -> float:
         """Read a setting in the order column's units, which for a signal may be plain seconds."""
-        if isinstance(value, _DURATIONS) and not (self.timed or of_signal):
-            raise InputError(f"{name} must be a number, since `order` holds no times: {value!r}.")
-        return number(
-            name, self.duration(name, value) if isinstance(value, _DURATIONS) else value, 1e-300
-        )
+        if isinstance(value, _DURATIONS):
+            if not (self.timed or of_signal):
+                raise InputError(_NO_TIMES.format(name, value))
+            value = self.duration(name, value)
+        return number(name, value, 1e-300)
 
     def largest_step(self, max_gap: Any, epoch: int = 1) -> float:
+        """Read the setting ``max_gap``, for a model whose epochs have so many rows."""
         if is_auto(max_gap):
             return GAP_STEPS * (max(self.median, epoch * self.mean) if epoch > 1 else self.median)
         return inf if max_gap is None or max_gap == inf else self.distance("max_gap", max_gap)
@@ -245,3 +210,79 @@ def stretches(positions: NDArray | None, sequences: list[slice], max_gap: float)
     after_gaps = np.flatnonzero(np.diff(positions) > max_gap) + 1
     starts = np.union1d([rows.start for rows in sequences], after_gaps).tolist()
     return [slice(*pair) for pair in pairwise([*starts, len(positions)])]
+
+
+def labels_of_rows(rows: Rows, y: Any) -> NDArray:
+    is_column = rows.lengths is None and np.asarray(y).ndim == 2
+    return rows.per_row("y", column_or_1d(y, warn=True) if is_column else y)
+
+
+def true_labels(rows: Rows, y: Any, model: Any) -> NDArray:
+    """Return labels to score by. Where they or the classes are text, 1, 1.0 and "1" are one."""
+    labels, classes = labels_of_rows(rows, y), model.classes_
+    if markers := conventions_of(model).missing:
+        column = pd.Series(labels, dtype=object)
+        labels = column.mask(is_among(column, markers)).to_numpy()
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        return labels
+    spelled = Speller(classes.tolist()).column(pd.Series(labels, dtype=object))
+    return spelled.where(is_labeled(labels, model.ignore_label), None).to_numpy()
+
+
+def encoded_labels(labels: NDArray, ignore_label: Any) -> tuple[NDArray, NDArray]:
+    """Return each row's class code, or `UNLABELED`, and the sorted classes."""
+    labeled = is_labeled(labels, ignore_label)
+    given = labels[labeled]
+    kind = pd.api.types.infer_dtype(given)
+    if given.dtype == object and kind != "string":
+        if kind.startswith("mixed") and kind != "mixed-integer-float":
+            raise InputError("The labels mix text and numbers. Convert them all to text.")
+        given = np.array(given.tolist())
+    if given.dtype.kind == "f" and not all(map(float.is_integer, np.unique(given).tolist())):
+        raise InputError("Unknown label type: continuous. Labels must be text or whole numbers.")
+    codes = np.full(len(labels), UNLABELED, np.uint8)
+    found, classes = pd.factorize(given, sort=True)
+    check_classes(classes, "The labels")
+    codes[labeled] = found
+    return codes, classes.astype(given.dtype)
+
+
+def complete(table: pd.DataFrame, name: Hashable) -> pd.Series:
+    column = column_of(table, name)
+    if column.isna().any():
+        raise InputError(
+            f"Column {name!r} is empty in row {int(column.isna().to_numpy().argmax()) + 1} of the "
+            "data. Fill it in, or remove the row."
+        )
+    return column
+
+
+def ordering(table: pd.DataFrame, order: Hashable) -> pd.Series:
+    """Return the order column, which holds numbers or times."""
+    column = complete(table, order).infer_objects()
+    if column.dtype.kind not in "iufMm":
+        raise InputError(
+            f"The order column {order!r} holds text, such as {column.iloc[0]!r}. Convert it to "
+            "numbers or dates."
+        )
+    return column
+
+
+def _layout(lines: pd.Series) -> pd.DataFrame:
+    return TextLines().transform(lines.astype(object).map(str, na_action="ignore"))
+
+
+def _vector(values: Any) -> NDArray:
+    """Make an array without turning NaN among text into "nan", or dropping a mask."""
+    if np.ma.isMA(values):
+        return np.array(values.tolist(), object)
+    if isinstance(values, list | tuple) and any(isinstance(each, str) for each in values):
+        return np.array(values, object)
+    return np.asarray(values)
+
+
+def _positions(column: pd.Series) -> NDArray:
+    """Return the order column as numbers; times are in seconds."""
+    if column.dtype.kind in "Mm":
+        return (column - column.min()).dt.total_seconds().to_numpy()
+    return (column - column.min()).to_numpy(float)

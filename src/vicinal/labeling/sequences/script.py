@@ -7,12 +7,11 @@ show that, since the sequences that they hold out follow it too.
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import combinations, pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.labeling.sequences.epochs import Epochs
+from vicinal.labeling.sequences.epochs import Epochs, bouts_in
 from vicinal.labeling.sequences.series import SequenceScene, along_x
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
@@ -29,19 +28,6 @@ _LONG_SHARE, _LONG = 0.1, 10  # this share of the bouts is so many times as long
 _LONGEST = 1024  # samples, which is more than a context spans
 
 
-class Bouts(NamedTuple):
-    """The runs of one class code, or of `UNLABELED`."""
-
-    starts: NDArray
-    lengths: NDArray
-    codes: NDArray
-
-    @classmethod
-    def of(cls, codes: NDArray) -> "Bouts":
-        starts = np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)
-        return cls(starts, np.diff(starts, append=len(codes)), codes[starts])
-
-
 def follow_a_script(codes: NDArray, sequences: Sequence[slice]) -> bool:
     """Whether two typical sequences have the same bouts in turn, or the same labels at a time.
 
@@ -53,7 +39,7 @@ def follow_a_script(codes: NDArray, sequences: Sequence[slice]) -> bool:
     if len(labeled) < 2 or 2 * sum(map(len, labeled)) < np.count_nonzero(codes != UNLABELED):
         return False
     labeled = labeled[:: -(-len(labeled) // _COMPARED)]
-    bouts = [Bouts.of(each) for each in labeled]
+    bouts = [bouts_in(each) for each in labeled]
     lengths = np.concatenate([each.lengths for each in bouts])
     if lengths[lengths >= _SHORTEST_BOUT].sum() < lengths.sum() / 2:
         return False
@@ -95,7 +81,7 @@ def _above_chance(agreement: float, chance: float) -> float:
 
 def reordered(codes: NDArray, rng: np.random.Generator, resized: bool = True) -> NDArray:
     """Return the samples' places with the bouts in a random order, and ``resized`` at random."""
-    bouts = Bouts.of(codes)
+    bouts = bouts_in(codes)
     count = len(bouts.starts)
     factors = _VARIATION ** rng.uniform(-1, 1, count)
     factors[rng.random(count) < _LONG_SHARE] *= _LONG

@@ -3,9 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Number
 from typing import Any, cast
 
 import numpy as np
@@ -16,19 +14,16 @@ from vicinal.context.multiscale import Trailing
 from vicinal.errors import InputError
 from vicinal.familiarity import NOTABLE, judge
 from vicinal.kernels.pointwise import likeliest
+from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.predictor import SequencePredictor
-from vicinal.labeling.sequences.rows import Timing, complete, ordering
+from vicinal.labeling.sequences.rows import complete, ordering
 from vicinal.labeling.sequences.series import WIDEST, SequenceScene, along_x
-from vicinal.lattice.fields import Field, flat
+from vicinal.lattice.fields import flat
 from vicinal.lattice.workspace import Workspace
-from vicinal.settings import is_auto, whole_number
-from vicinal.stack.settings import StackSettings
 from vicinal.stack.stage import StageInput
 
 _REMEMBERED = 4096  # names of sequences that have ended
 _JUDGED = 1024  # the fewest rows whose familiarity is measured, but for the last ones
-_STAGES = 2  # each further one would shorten the others' view
-_MOST_FOR_FEATURES = 3
 
 
 class Stream:
@@ -41,10 +36,10 @@ class Stream:
                 "a lookahead, such as lookahead=0."
             )
         self._predictor, self._work = predictor, Workspace(1, ExitStack())
-        self._stretch = _Stretch(predictor, self._work)
+        self._scene = _LiveScene(predictor, self._work)
         self._last: tuple[Any, Any] | None = None  # the last row's sequence and position
         self._ended: OrderedDict[Any, None] = OrderedDict()
-        self._watch = _Watch(predictor)
+        self._familiarity = _FamiliarityCheck(predictor)
 
     def push(self, rows: Any) -> NDArray:
         """Take the next rows.
@@ -67,25 +62,25 @@ class Stream:
         predictor, found = self._predictor, [np.empty(0, int)]
         if len(rows):
             table, values = predictor.read(_as_table(rows))
-            self._watch.check(values)
+            self._familiarity.check(values)
             starts = self._breaks(table.table)
-            self._watch.add(values)
+            self._familiarity.add(values)
             for start, stop in pairwise(sorted({0, *starts, values.shape[1]})):
                 if start in starts:
                     found.append(self._end())
-                found.append(self._stretch.extend(values[:, start:stop]))
+                found.append(self._scene.extend(values[:, start:stop]))
         return predictor.classes[np.concatenate(found)]
 
     def flush(self) -> NDArray:
         """End the sequence, and return the labels (n_left,) of its last rows."""
         self._last = None
         self._ended.clear()
-        self._watch.finish()
+        self._familiarity.finish()
         return self._predictor.classes[self._end()]
 
     def _end(self) -> NDArray:
-        stretch, self._stretch = self._stretch, _Stretch(self._predictor, self._work)
-        return stretch.extend(None)
+        scene, self._scene = self._scene, _LiveScene(self._predictor, self._work)
+        return scene.extend(None)
 
     def _breaks(self, table: pd.DataFrame) -> set[int]:
         """Return the rows that start a sequence or follow a gap. A refusal changes nothing."""
@@ -115,7 +110,7 @@ class Stream:
         return starts
 
 
-class _Watch:
+class _FamiliarityCheck:
     """Measures how unfamiliar the rows are, a block at a time, until there is cause to warn."""
 
     def __init__(self, predictor: SequencePredictor) -> None:
@@ -146,18 +141,6 @@ class _Watch:
             self._is_over = found.share >= NOTABLE
 
 
-def _seconds(step: Any) -> float:
-    return step.total_seconds() if isinstance(step, pd.Timedelta) else step
-
-
-def _as_table(rows: Any) -> Any:
-    if isinstance(rows, pd.Series):
-        rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.to_numpy()
-    if isinstance(rows, Mapping):
-        return pd.DataFrame([list(rows.values())], columns=list(rows), dtype=object)
-    return rows if np.ndim(rows) == 2 else np.reshape(rows, (1, -1))
-
-
 class _Tail:
     """The last columns of a growing array. ``stop`` counts all that it ever had."""
 
@@ -172,7 +155,7 @@ class _Tail:
         return self.values[:, start - self.stop + self.values.shape[1] :]
 
 
-class _Stretch:
+class _LiveScene:
     """An unbroken run of rows. Each stage adds to its class maps as far as they are final."""
 
     def __init__(self, predictor: SequencePredictor, work: Workspace) -> None:
@@ -184,39 +167,40 @@ class _Stretch:
         )
         self.raw, self.samples = _Tail(), _Tail()
         self.maps = [_Tail() for _ in self.stack.stages]  # the last one holds class codes
-        self.given = 0  # rows that have their label
+        self.n_labeled = 0  # rows
 
     def extend(self, values: NDArray | None) -> NDArray:
         """Take rows (n_columns, n), or None at the end. Return the codes that are now final."""
         epochs, is_over = self.schema.epochs, values is None
+        given = self.raw if epochs else self.samples
         if values is not None:
-            (self.raw if epochs else self.samples).add(values)
+            given.add(values)
         if epochs:
-            self._describe(is_over)
+            self._describe(epochs, is_over)
         self._run(is_over)
-        length, codes = epochs.rows if epochs else 1, self.maps[-1]
-        stop = min(codes.stop * length, (self.raw if epochs else self.samples).stop)
-        rows, first = np.arange(self.given, stop), self.given // length
+        length, codes = self.schema.epoch, self.maps[-1]
+        stop = min(codes.stop * length, given.stop)
+        rows, first = np.arange(self.n_labeled, stop), self.n_labeled // length
         found = codes.since(first).ravel()[rows // length - first].astype(int)
-        self.given = stop
+        self.n_labeled = stop
         oldest = max(min(codes.stop, stop // length) - self.behind, 0)
         for tail in (self.samples, *self.maps):
             tail.values = tail.since(oldest)
         return found
 
-    def _describe(self, is_over: bool) -> None:
-        epochs, raw = self.schema.epochs, self.raw
-        assert epochs is not None
+    def _describe(self, epochs: Epochs, is_over: bool) -> None:
+        """Turn the raw rows into the epochs whose windows are complete."""
+        raw = self.raw
         last = raw.stop - (0 if is_over else epochs.ahead or 0)
         firsts = np.arange(self.samples.stop * epochs.rows, last, epochs.rows)
         if len(firsts):
             start = raw.stop - raw.values.shape[1]
-            self.samples.add(
-                epochs.described(raw.values, self.schema.table.is_numeric, firsts - start)
-            )
+            is_numeric = self.schema.table.is_numeric
+            self.samples.add(epochs.described(raw.values, is_numeric, firsts - start))
             raw.values = raw.since(max(int(firsts[-1]) + min(epochs.windows)[0], 0))
 
     def _run(self, is_over: bool) -> None:
+        """Let each stage add the class maps that no later row can change."""
         start, stop = max(self.maps[-1].stop - self.behind, 0), self.samples.stop
         final = stop if is_over else stop - (self.schema.ahead or 0)
         if (final <= self.maps[0].stop and not is_over) or stop <= self.maps[-1].stop:
@@ -228,7 +212,8 @@ class _Stretch:
                 own = self.stack.class_maps(stage, given)
                 is_last = maps is self.maps[-1]
                 field = stage.decided(own) if is_last else self.stack.passed_on(own)
-                found = self._read(field, maps.stop - start, final - start)
+                box = slice(0, 1), slice(0, 1), slice(maps.stop - start, final - start)
+                found = flat(np.ascontiguousarray(field.read(box)))
                 maps.add(likeliest(found).reshape(1, -1) if is_last else found)
             if not maps.stop:
                 return
@@ -236,47 +221,14 @@ class _Stretch:
             before = along_x(np.pad(maps.since(start), ((0, 0), (0, stop - maps.stop))))
             final -= 0 if is_over else self.ahead
 
-    def _read(self, field: Field, start: int, stop: int) -> NDArray:
-        return flat(
-            np.ascontiguousarray(field.read((slice(0, 1), slice(0, 1), slice(start, stop))))
-        )
+
+def _as_table(rows: Any) -> Any:
+    if isinstance(rows, pd.Series):
+        rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.to_numpy()
+    if isinstance(rows, Mapping):
+        return pd.DataFrame([list(rows.values())], columns=list(rows), dtype=object)
+    return rows if np.ndim(rows) == 2 else np.reshape(rows, (1, -1))
 
 
-@dataclass(frozen=True)
-class Lookahead:
-    """An epoch's ``windows`` look so many rows ahead.
-
-    The ``features`` and the ``context`` of each of the later ``stages`` count in epochs, if there
-    are any. The views of all of them add up.
-    """
-
-    windows: int
-    features: int
-    context: int
-    stages: int
-
-    @classmethod
-    def of(
-        cls, setting: Any, timing: Timing, epoch: int, stack: StackSettings
-    ) -> "Lookahead | None":
-        if setting is None:
-            return None
-        check_live(stack)
-        if not is_auto(stack.context):
-            raise InputError("With a lookahead, leave `context` at 'auto': the others see ahead.")
-        if isinstance(setting, Number):
-            rows = whole_number("lookahead, in rows,", setting, 0)
-        else:
-            rows = int(timing.duration("lookahead", setting) / timing.mean + 1e-6)
-        several = isinstance(stack.classifier, list | tuple)
-        stages = len(stack.classifier) if several else _STAGES
-        stages = stages if is_auto(stack.stages) else whole_number("stages", stack.stages, 1)
-        windows = min(rows, 2 * epoch) if epoch > 1 else 0
-        left = (rows - windows) // epoch
-        context = (left - min(-(-left // 2), _MOST_FOR_FEATURES)) // max(stages - 1, 1)
-        return cls(windows, left - context * (stages - 1), context, stages)
-
-
-def check_live(stack: StackSettings) -> None:
-    if stack.cut_weight() or stack.shifts is not None:
-        raise InputError("graph_cut and shifts see ahead, so they don't go with a lookahead.")
+def _seconds(step: Any) -> float:
+    return step.total_seconds() if isinstance(step, pd.Timedelta) else step

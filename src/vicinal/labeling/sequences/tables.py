@@ -1,10 +1,9 @@
-"""Brings a table of text into the form that a `SequenceLabeler` takes."""
+"""Reads a file's columns as a `SequenceLabeler` takes them, and refuses mixed-up recordings."""
 
 import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import tzinfo
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +31,108 @@ _WHO = re.compile(
 _FEWEST_ROWS = 10  # of a recording
 ROLES = ("text", "words", "sequence", "order")  # settings that name a column
 _APART = "Put each recording in a file of its own, and give their folder."
+
+
+def list_tables(
+    source: Path,
+    model: SequenceLabeler,
+    besides: Collection[Path] = (),
+    *,
+    or_text: bool = False,
+    selection: FileSelection = NO_SELECTION,
+) -> list[Path]:
+    """List tables, ``or_text`` if the model needs no more. Other ``.txt`` files are mere notes."""
+    takes_all = or_text and _takes_plain_text(model)
+
+    def fits(path: Path) -> bool:
+        return takes_all or suffix_of(path) != TEXT_SUFFIX or _is_table_for(path, model)
+
+    return list_files(source, TABLE_OR_TEXT_SUFFIXES, besides, fits, selection=selection)
+
+
+def read_for_model(
+    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
+) -> tuple[Table, pd.DataFrame]:
+    """Read a table, and the model's features as it knows them, whatever they look like there.
+
+    The order stays in the file's own unit, as intervals and bouts have it; see `in_units`.
+    """
+    table, columns = columns_for(_read(path, model), model)
+    columns = on_one_clock(table, columns, model, zone)
+    if model.order is not None:
+        names, times = columns.get(model.sequence), columns[model.order]
+        check_restarts(table, times, names, _APART)
+        if names is None and times.duplicated().mean() > 0.25:
+            used = {table.find(name) for name in needed(model)}
+            if name := column_of_sequences(table, set(table.columns) - used, times):
+                raise InputError(f"{table.name} has several recordings, by {name!r}. {_APART}")
+    return table, columns
+
+
+def read_to_label(
+    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
+) -> tuple[Table, pd.DataFrame]:
+    """Read a table as `read_for_model` does, or plain text if the model needs no more."""
+    may_be_text = suffix_of(path) == TEXT_SUFFIX and _takes_plain_text(model)
+    if not may_be_text or _is_table_for(path, model):
+        return read_for_model(path, model, zone)
+    table = read_lines(path)
+    # The file is one sequence without gaps, and rows at one position stay in their order.
+    constants = {name: 0 for name in (model.sequence, model.order) if name is not None}
+    return table, pd.DataFrame({model.text: table.lines(LINE), **constants})
+
+
+def columns_for(table: Table, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
+    """Return the table without padding, and the columns that a fitted model reads."""
+    table, schema = without_padding(table, model), predictor_of(model).schema.table
+    features = known_features(table, schema, summarize(model)["columns"], conventions_of(model))
+    return table, with_roles(dict(features.items()), table, model)
+
+
+def on_one_clock(
+    table: Table, columns: pd.DataFrame, model: SequenceLabeler, zone: tzinfo | None
+) -> pd.DataFrame:
+    if model.order is not None:
+        names = columns.get(model.sequence)
+        columns[model.order] = row_times(table, columns[model.order], str(model.order), names, zone)
+    return columns
+
+
+def in_units(
+    table: Table, columns: pd.DataFrame, order: Any, units: dict[str, str]
+) -> pd.DataFrame:
+    """Return the columns with their order in the model's unit, in which it knows steps and gaps."""
+    if str(order) not in units or not table.units:
+        return columns
+    columns = columns.copy(deep=False)
+    own = columns[order].rename(table.find(str(order)))
+    columns[order] = converted(table, own, units[str(order)])
+    return columns
+
+
+def needed(model: SequenceLabeler) -> list[str]:
+    """Name the columns that a fitted model reads."""
+    names = (getattr(model, role) for role in ROLES)
+    return [*summarize(model)["columns"], *(str(name) for name in names if name is not None)]
+
+
+def without_padding(table: Table, model: SequenceLabeler) -> Table:
+    """Drop rows of empty cells, where a blank line of text would have had a sequence or order."""
+    return table.without_empty_rows() if model.text and (model.sequence or model.order) else table
+
+
+def with_roles(columns: dict[Any, pd.Series], table: Table, model: SequenceLabeler) -> pd.DataFrame:
+    """Add the model's text, words, sequence and order to the ``columns`` of features."""
+    if model.text is not None:
+        columns[model.text] = table.lines(str(model.text))
+    if model.words is not None:  # As typed: "NA" and "1.0" are words like any other.
+        words = table.lines(str(model.words)).str.strip().astype(object)
+        columns[model.words] = words.where(words != "", None)
+    if model.sequence is not None:
+        columns[model.sequence] = table.groups(str(model.sequence))
+    if model.order is not None:
+        columns[model.order] = table.positions(str(model.order))
+    return pd.DataFrame(columns, copy=False)
 
 
 def check_restarts(table: Table, times: pd.Series, names: pd.Series | None, remedy: str) -> None:
@@ -82,82 +183,6 @@ def column_of_sequences(
     return None
 
 
-def list_tables(
-    source: Path,
-    model: SequenceLabeler,
-    besides: Collection[Path] = (),
-    *,
-    or_text: bool = False,
-    selection: FileSelection = NO_SELECTION,
-) -> list[Path]:
-    """List tables, ``or_text`` if the model needs no more. Other ``.txt`` files are mere notes."""
-    takes_all = or_text and _takes_plain_text(model)
-
-    def fits(path: Path) -> bool:
-        return takes_all or suffix_of(path) != TEXT_SUFFIX or _is_table_for(path, model)
-
-    return list_files(source, TABLE_OR_TEXT_SUFFIXES, besides, fits, selection=selection)
-
-
-def read_for_model(
-    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
-) -> tuple[Table, pd.DataFrame]:
-    """Read a table, and the model's features as it knows them, whatever they look like there.
-
-    The order stays in the file's own unit, as intervals and bouts have it; see `in_units`.
-    """
-    table, columns = columns_for(_read(path, model), model)
-    columns = on_one_clock(table, columns, model, zone)
-    if model.order is not None:
-        names, times = columns.get(model.sequence), columns[model.order]
-        check_restarts(table, times, names, _APART)
-        if names is None and times.duplicated().mean() > 0.25:
-            used = {table.find(name) for name in needed(model)}
-            if name := column_of_sequences(table, set(table.columns) - used, times):
-                raise InputError(f"{table.name} has several recordings, by {name!r}. {_APART}")
-    return table, columns
-
-
-def columns_for(table: Table, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
-    table, schema = without_padding(table, model), predictor_of(model).schema.table
-    features = known_features(table, schema, summarize(model)["columns"], conventions_of(model))
-    return table, with_roles(dict(features.items()), table, model)
-
-
-def on_one_clock(
-    table: Table, columns: pd.DataFrame, model: SequenceLabeler, zone: tzinfo | None
-) -> pd.DataFrame:
-    if model.order is not None:
-        names = columns.get(model.sequence)
-        columns[model.order] = row_times(table, columns[model.order], str(model.order), names, zone)
-    return columns
-
-
-def in_units(
-    table: Table, columns: pd.DataFrame, order: Any, units: dict[str, str]
-) -> pd.DataFrame:
-    """Return the columns with their order in the model's unit, in which it knows steps and gaps."""
-    if str(order) not in units or not table.units:
-        return columns
-    columns = columns.copy(deep=False)
-    own = columns[order].rename(table.find(str(order)))
-    columns[order] = converted(table, own, units[str(order)])
-    return columns
-
-
-def read_to_label(
-    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
-) -> tuple[Table, pd.DataFrame]:
-    """Read a table as `read_for_model` does, or plain text if the model needs no more."""
-    may_be_text = suffix_of(path) == TEXT_SUFFIX and _takes_plain_text(model)
-    if not may_be_text or _is_table_for(path, model):
-        return read_for_model(path, model, zone)
-    table = read_lines(path)
-    # The file is one sequence without gaps, and rows at one position stay in their order.
-    constants = {name: 0 for name in (model.sequence, model.order) if name is not None}
-    return table, pd.DataFrame({model.text: table.lines(LINE), **constants})
-
-
 def _takes_plain_text(model: SequenceLabeler) -> bool:
     return model.text is not None and model.words is None and not summarize(model)["columns"]
 
@@ -171,30 +196,6 @@ def _is_table_for(path: Path, model: SequenceLabeler) -> bool:
     return False
 
 
-def needed(model: SequenceLabeler) -> list[str]:
-    names = (getattr(model, role) for role in ROLES)
-    return [*summarize(model)["columns"], *(str(name) for name in names if name is not None)]
-
-
 def _read(path: Path, model: SequenceLabeler) -> Table:
     missing, holds_lines = conventions_of(model).missing, model.text is not None
     return read_table(path, needed(model), missing=missing, holds_lines=holds_lines)
-
-
-def without_padding(table: Table, model: SequenceLabeler) -> Table:
-    """Drop rows of empty cells, where a blank line of text would have had a sequence or order."""
-    return table.without_empty_rows() if model.text and (model.sequence or model.order) else table
-
-
-def with_roles(columns: dict[Any, pd.Series], table: Table, model: SequenceLabeler) -> pd.DataFrame:
-    readers: tuple[Any, ...] = (table.lines, partial(_words, table), table.groups, table.positions)
-    for role, read in zip(ROLES, readers, strict=True):
-        if (name := getattr(model, role)) is not None:
-            columns[name] = read(str(name))
-    return pd.DataFrame(columns, copy=False)
-
-
-def _words(table: Table, column: str) -> pd.Series:
-    """Read words as typed: "NA" and "1.0" are words like any other."""
-    words = table.lines(column).str.strip().astype(object)
-    return words.where(words != "", None)
