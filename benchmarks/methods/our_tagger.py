@@ -5,7 +5,7 @@ from typing import Any, Self
 from benchmarks.datasets.tags import Items, TaggedItems
 from benchmarks.methods.ours import evaluate
 from vicinal import Tagger
-from vicinal.tagging.tagger import summarize
+from vicinal.labeling import summarize
 
 
 class VicinalTags:

@@ -12,7 +12,7 @@ import pytest
 from vicinal import PixelLabeler
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid, Ridges, Window
 from vicinal.features import Channels, Features, FilterBank, Position
-from vicinal.labeling.model import predictor_of
+from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.pixels import scenes as images
 from vicinal.labeling.pixels.memory import bytes_of, divide_memory
 from vicinal.lattice import geometry

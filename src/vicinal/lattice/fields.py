@@ -209,9 +209,6 @@ class Pointwise(Field):
         return values.reshape(self.count, *extent(box))
 
 
-pointwise = Pointwise
-
-
 class Filtered(Field):
     """``out[j] = Σ_k weights[k] · field[start + j·step + k]`` along each axis; edges repeat."""
 

@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 from vicinal.atomic import scratch_folder
 from vicinal.lattice.chunks import ChunkedArray, unmap
 from vicinal.lattice.cluster import Cluster
-from vicinal.lattice.cluster import batched as batched
 from vicinal.lattice.geometry import Shape, extent, tiles
 from vicinal.progress import report
 
@@ -117,14 +116,6 @@ class Workspace:
             if task:
                 report(task, len(done), len(items))
         return done
-
-    def map_lattices(
-        self, function: Callable[[T], R], items: Sequence[T], tiled: bool, task: str = ""
-    ) -> list[R]:
-        return self.map(function, items, task, in_turn=tiled)
-
-    def spread(self, function: Callable[[T], R], items: Sequence[T], task: str = "") -> list[R]:
-        return self.map(function, items, task, remote=True)
 
     def in_memory(self, shape: Shape, dtype: DTypeLike) -> NDArray | None:
         """Return an empty array for an optional cache, or None if memory is running short."""

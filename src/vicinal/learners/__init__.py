@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from vicinal import late
+import lazy_loader
 
 if TYPE_CHECKING:
     from vicinal.learners.classifiers import AdaBoost, OutputCodes
 
 __all__ = ["AdaBoost", "OutputCodes"]
 
-__getattr__ = late.exports(__name__, {"AdaBoost": "classifiers", "OutputCodes": "classifiers"})
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs={"classifiers": __all__})

@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
@@ -18,13 +20,22 @@ from vicinal.lattice.planes import Quantizer, Tile
 from vicinal.lattice.workspace import workspace
 from vicinal.learners.codes import CodeLearner, Stumps
 from vicinal.learners.forest import (
-    TREE_CLASSIFIERS,
     forest_from_booster,
     forest_from_sklearn,
     is_plain_lightgbm,
 )
 from vicinal.learners.learner import Examples, Foreign, Learner, Model, Trainer, present
 from vicinal.settings import number, whole_number
+
+# These run on our own kernel, and a model file holds their settings.
+TREE_CLASSIFIERS = (
+    RandomForestClassifier,
+    ExtraTreesClassifier,
+    DecisionTreeClassifier,
+    ExtraTreeClassifier,
+)
+for _kind in TREE_CLASSIFIERS:
+    saved_as(_kind.__name__)(_kind)
 
 _CHECKED_ROWS = 256
 _TOLERANCE = 1e-4

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from vicinal.archive.names import NAMES, SavedName, saved_as
 from vicinal.errors import MissingDependencyError
@@ -23,12 +21,6 @@ from vicinal.lattice.planes import Tile
 Tree = tuple[NDArray, NDArray, NDArray, NDArray]
 
 _MOST_OUTPUTS = 2**15
-TREE_CLASSIFIERS = (
-    RandomForestClassifier,
-    ExtraTreesClassifier,
-    DecisionTreeClassifier,
-    ExtraTreeClassifier,
-)
 # The starts of the settings, and of their aliases, that need the columns' own values, or that
 # change what a tree or its sum means.
 _UNUSUAL = ("linear_tree", "zero_as", "sigmoid", "cat", "app", "loss", "objective_", "forced")
@@ -236,12 +228,8 @@ def in_preorder(
     return splits, lefts, leaves
 
 
-for _kind in TREE_CLASSIFIERS:
-    saved_as(_kind.__name__)(_kind)
-
-
 def forest_from_sklearn(classifier: Any) -> Forest:
-    """Convert one of `TREE_CLASSIFIERS` that was fitted to byte columns."""
+    """Convert a tree or forest of scikit-learn's that was fitted to byte columns."""
     members = getattr(classifier, "estimators_", [classifier])
     trees = [_sklearn_tree(member.tree_, 1 / len(members)) for member in members]
     return Forest.of(trees, members[0].n_classes_, boosted=False)

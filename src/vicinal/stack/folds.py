@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -14,11 +14,13 @@ import skimage
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.late import pd
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Shape, bounding_box, starts
 from vicinal.lattice.raster import Raster
 from vicinal.stack.scene import STROKES_SHARE, UNLABELED, Scene, Targets, is_labeled
+
+if TYPE_CHECKING:  # Predicting on images starts without it.
+    import pandas as pd
 
 _MOST_CELLS = 2**16
 _STROKE_BUFFER = 4
@@ -33,6 +35,8 @@ class PixelGroups:
 
     def class_counts(self, scenes: Sequence[Any], targets: Targets) -> pd.DataFrame:
         """Count the labeled pixels, with a row for each scene and group, and a column a class."""
+        import pandas as pd
+
         found = []
         for index, (scene, raster) in enumerate(zip(scenes, self.rasters, strict=True)):
             array, axes = raster.read(), scene.axes.of_mask()
@@ -120,6 +124,8 @@ def make_folds(
     rng: np.random.Generator,
 ) -> Folds:
     """Split by the first of ``units``, given by scene or by pixel, of which two are labeled."""
+    import pandas as pd
+
     labeled = np.flatnonzero(targets.counts.any(axis=1)).tolist()
     for by, values in units.items():
         if isinstance(values, PixelGroups):

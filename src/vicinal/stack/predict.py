@@ -21,7 +21,7 @@ from vicinal.context import Context, MultiScale, Pyramid
 from vicinal.familiarity import Finding, Ranges
 from vicinal.kernels.pointwise import likeliest, reweigh
 from vicinal.lattice.cluster import Cluster
-from vicinal.lattice.fields import Cached, Field, pointwise, stored
+from vicinal.lattice.fields import Cached, Field, Pointwise, stored
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
 from vicinal.settings import numbers
 from vicinal.stack.graph_cut import CutCodes
@@ -157,7 +157,7 @@ class Predictor:
     def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
         """Return each sample's class code, or −1 for no data."""
         if not self.cut_weight:
-            return pointwise(likeliest, [scene.restored(maps)], 1, np.int32)
+            return Pointwise(likeliest, [scene.restored(maps)], 1, np.int32)
         cut = CutCodes(maps, self.stack.shared.inputs(scene, work), self.cut_weight)
         return scene.restored(Cached(cut, name=f"cut for {name}"), -1)
 
@@ -197,7 +197,7 @@ class Shifting:
 
     def pooled(self, answers: Sequence[Field]) -> Field:
         pool = _mean if self.pooling == "mean" else partial(_largest, self.rarest)
-        return pointwise(pool, answers, answers[0].count) if len(answers) > 1 else answers[0]
+        return Pointwise(pool, answers, answers[0].count) if len(answers) > 1 else answers[0]
 
 
 def _mean(*answers: NDArray) -> NDArray:

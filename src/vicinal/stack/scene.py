@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from vicinal.context.base import Guide
 from vicinal.errors import InputError
-from vicinal.late import pd
 from vicinal.lattice import geometry as lattice_geometry
 from vicinal.lattice.fields import Cached, Field
 from vicinal.lattice.geometry import Box, Geometry, Shape
@@ -197,6 +196,8 @@ class Targets:
 
 def is_labeled(labels: Any, ignore_label: Any) -> NDArray:
     """Tell labels from `ignore_label`, masked elements, None, NaN and empty text."""
+    import pandas as pd  # Predicting on images starts without it.
+
     values = np.asarray(labels)
     labeled = ~(pd.isna(values) | np.ma.getmaskarray(labels if np.ma.isMA(labels) else values))
     if values.dtype.kind in "OU":

@@ -14,7 +14,7 @@ from vicinal.context.base import Inputs
 from vicinal.context.guided import MeanByBin, looks_of, means_by_bin, sums_by_bin
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.pointwise import likeliest
-from vicinal.lattice.fields import Cached, Field, Local, pointwise
+from vicinal.lattice.fields import Cached, Field, Local, Pointwise
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.scales import Filled, ScaleSpace, sampled
 from vicinal.lattice.workspace import Workspace, workspace
@@ -65,8 +65,8 @@ class Stack:
         """Return what the next stage gets of a stage's class maps. Two classes need only one."""
         count = 1 if maps.count == 2 else maps.count
         if self.hard_labels:
-            maps = pointwise(_one_hot, [maps], maps.count)
-        return Cached(pointwise(lambda values: values[-count:], [maps], count), name=name)
+            maps = Pointwise(_one_hot, [maps], maps.count)
+        return Cached(Pointwise(lambda values: values[-count:], [maps], count), name=name)
 
     def smoothed(self, scene: Scene, maps: Field, work: Workspace) -> Field:
         assert self.smoothing is not None
@@ -94,7 +94,7 @@ class Stack:
         own = stage.model.class_maps(given)
         if given.maps is None or given.is_first or not self.carried:
             return own
-        return pointwise(partial(carried_over, self.carried), [own, given.maps], own.count)
+        return Pointwise(partial(carried_over, self.carried), [own, given.maps], own.count)
 
     def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[Step]:
         """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""

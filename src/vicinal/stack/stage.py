@@ -14,7 +14,7 @@ from vicinal.context import Context
 from vicinal.context.base import Guide, Inputs
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.pointwise import mix, reweigh
-from vicinal.lattice.fields import Field, pointwise
+from vicinal.lattice.fields import Field, Pointwise
 from vicinal.lattice.planes import Planes, Quantizer, by_key
 from vicinal.lattice.scales import Filled, ScaleSpace
 from vicinal.lattice.workspace import Workspace
@@ -34,7 +34,7 @@ def compressed(maps: Field, compression: str | None) -> Field:
         return maps
     bits = np.arange(maps.count) >> np.arange((maps.count - 1).bit_length())[:, None] & 1
     middle = np.float32(0.5 if compression == "ternary" else 0)
-    return pointwise(partial(_mixed, bits - float(middle), middle), [maps], len(bits))
+    return Pointwise(partial(_mixed, bits - float(middle), middle), [maps], len(bits))
 
 
 def _mixed(matrix: NDArray, middle: np.float32, maps: NDArray) -> NDArray:
@@ -141,7 +141,7 @@ class StageModel(ABC):
     def class_maps(self, given: StageInput) -> Field:
         """Return the `probabilities`, with NaN where the scene has no data."""
         field, nodata = self.probabilities(given), given.scene.view(given.work).nodata
-        return field if nodata is None else pointwise(_without, [field, nodata], field.count)
+        return field if nodata is None else Pointwise(_without, [field, nodata], field.count)
 
 
 def changed(value: T, **fields: Any) -> T:
@@ -179,13 +179,13 @@ class Stage:
 
     def decided(self, maps: Field) -> Field:
         """Return the final probabilities, if this stage gives the answer."""
-        return pointwise(partial(_reweighed, self.decision), [maps], maps.count)
+        return Pointwise(partial(_reweighed, self.decision), [maps], maps.count)
 
     def of_classes(self, maps: Field) -> Field:
         """Return the classes' maps from this stage's own, which may be of parts."""
         if self.wholes is None:
             return maps
-        return pointwise(partial(joined, self.wholes), [maps], len(self.wholes))
+        return Pointwise(partial(joined, self.wholes), [maps], len(self.wholes))
 
 
 def joined(wholes: NDArray | None, probabilities: NDArray) -> NDArray:

@@ -20,7 +20,7 @@ from vicinal.labeling.pixels.scenes import ImageScene, add_maps, rasters, scenes
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice import geometry
 from vicinal.lattice.axes import InImageOrder
-from vicinal.lattice.fields import Cropped, Field, Given, pointwise, stored
+from vicinal.lattice.fields import Cropped, Field, Given, Pointwise, stored
 from vicinal.lattice.geometry import Box, whole
 from vicinal.lattice.scales import ScaleSpace
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
@@ -167,7 +167,7 @@ class ImagePredictor(Predictor):
     def _labels(self, maps: Field, scene: Any, work: Workspace, name: str, task: str) -> Field:
         values = self.labels_with_nodata if scene.has_gaps else self.classes
         codes = super()._labels(maps, scene, work, name, task)
-        return pointwise(partial(np.take, values), [codes], 1, values.dtype)
+        return Pointwise(partial(np.take, values), [codes], 1, values.dtype)
 
 
 class _Batch(Scene):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.pointwise import reweigh, softmax
-from vicinal.lattice.fields import Field, Local, pointwise
+from vicinal.lattice.fields import Field, Local, Pointwise
 from vicinal.stack.scene import every_class
 from vicinal.stack.stage import StageInput, StageModel, changed
 from vicinal.stack.training import StageData, StageFit, StageLearner
@@ -137,7 +137,7 @@ class Tempered(StageModel):
         other = self.partner.probabilities(given) if self.partner else given.maps
         if other is None:
             raise ValueError("a first stage has nothing to correct")
-        return pointwise(self.mixed, [self.model.probabilities(given), other], self.n_classes)
+        return Pointwise(self.mixed, [self.model.probabilities(given), other], self.n_classes)
 
     def mixed(self, own: NDArray, other: NDArray) -> NDArray:
         floor, share = _FLOOR_OF_A_PARTNER if self.partner else _FLOOR, np.float32(self.share)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.kernels.pointwise import softmax
 from vicinal.kernels.sequences import descend, margins
-from vicinal.lattice.fields import Field, Given, Local, pointwise
+from vicinal.lattice.fields import Field, Given, Local, Pointwise
 from vicinal.lattice.geometry import Box, Shape, extent
 from vicinal.lattice.planes import CENTER, Planes, Taps, count_taps
 from vicinal.stack.stage import StageInput, StageModel
@@ -65,7 +65,7 @@ class LinearModel(StageModel):
         taps, keys = _taps(given, self.planes), _pattern_keys(given, self.patterns)
         if taps.count != len(self.center):
             raise ValueError("a linear stage is for another number of columns")
-        return pointwise(lambda *own: self.of_rows(*self.rows(*own)), [taps, keys], self.n_classes)
+        return Pointwise(lambda *own: self.of_rows(*self.rows(*own)), [taps, keys], self.n_classes)
 
     def rows(self, taps: NDArray, keys: NDArray) -> tuple[NDArray, NDArray]:
         """Turn ``taps`` (n_taps, n) and ``keys`` (n_patterns, n) into what the kernels take."""
