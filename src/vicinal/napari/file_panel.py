@@ -136,7 +136,7 @@ class FilePanel(Panel):
             self.inputs.add_strokes(strokes)
         return bool(lost)
 
-    def _open_images(self, *paths: Path) -> None:
+    def _open_images(self, paths: list[Path]) -> None:
         def show(result: tuple[dict[Path, LoadedImage], dict[Path, Exception]]) -> str:
             loaded, errors = result
             if added := [self._add(image) for image in loaded.values()]:

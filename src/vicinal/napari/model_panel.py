@@ -11,14 +11,8 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QMessageBox, QSpinBox, QTableView
 
 from vicinal.errors import InputError
-from vicinal.io.outputs import (
-    ASIDE,
-    Batch,
-    check_model_file,
-    check_outputs,
-    check_table_name,
-    drafting,
-)
+from vicinal.io.outputs import ASIDE, check_model_file, check_outputs, check_table_name, drafting
+from vicinal.io.resuming import Outcome
 from vicinal.io.tables.files import write_values
 from vicinal.labeling import PixelLabeler
 from vicinal.measuring.objects import ObjectDefinition
@@ -110,14 +104,14 @@ class ModelPanel(Panel):
         self.ask_for_folder("The folder for the labels", label)
 
     def _label_folder(self, source: Path, output: Path) -> None:
-        def tell(batch: Batch) -> str:
-            done = f"Labeled {batch.labeled:,} file(s){caveat}: {output}"
+        def tell(outcome: Outcome) -> str:
+            done = f"Labeled {outcome.labeled:,} file(s){caveat}: {output}"
             # Each moved file has its own warning, but a long message hides most of its lines.
             if moved := sum(ASIDE in warning for warning in self.runner.warnings):
                 done += f"\n{moved:,} file(s) were in the way, and are now in {ASIDE} there."
-            if batch.failures:
-                failed = f"{len(batch.failures):,} could not be labeled:"
-                raise InputError("\n".join([done, failed, *batch.failures]))
+            if outcome.failures:
+                failed = f"{len(outcome.failures):,} could not be labeled:"
+                raise InputError("\n".join([done, failed, *outcome.failures]))
             return done
 
         model, caveat = self._model_and_caveat()

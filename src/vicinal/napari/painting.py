@@ -18,24 +18,25 @@ from scipy.spatial import KDTree
 from skimage.feature import peak_local_max
 from skimage.measure import block_reduce
 
-from vicinal.commands.job import Job
-from vicinal.commands.run_files import predict_files
+from vicinal.commands.options import PredictOptions
 from vicinal.conventions import conventions_of, set_conventions
 from vicinal.errors import USERS_ERRORS, InputError
+from vicinal.familiarity import one_warning
 from vicinal.io.annotations.masks import read_classes
 from vicinal.io.catalog import stem_of
 from vicinal.io.images.grids import grid_of
 from vicinal.io.images.image_file import Color, ImageFile
 from vicinal.io.images.meanings import without_alpha
 from vicinal.io.images.opening import ImageReader, has_channels, squeezed, time_points
-from vicinal.io.outputs import Batch
+from vicinal.io.resuming import Outcome
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.fitted import predictor_of
+from vicinal.labeling.pixels.commands import predict
 from vicinal.lattice.axes import Axes, as_raster
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import workspace
-from vicinal.loading import load
+from vicinal.loading import load, load_plain
 from vicinal.measuring.grid import PhysicalGrid
 from vicinal.measuring.objects import ObjectDefinition, measure_objects
 from vicinal.progress import listening, report
@@ -288,7 +289,7 @@ def find_objects(
 
 def label_folder(
     model: PixelLabeler, source: Path, output: Path, scratch: Path, axes: str | None = None
-) -> Batch:
+) -> Outcome:
     """Run ``vicinal predict``. A run with the same model and ``scratch`` folder resumes."""
     model_file, latest = scratch / "model.vicinal", scratch / "latest.vicinal"
     model.save(latest)
@@ -302,8 +303,9 @@ def label_folder(
             progress = f"Labeling file {min(done + 1, total):,} of {total:,}", done, total
         outside.run(report, *progress)  # at each tile too, so that a large file can be cancelled
 
-    with listening(listen):
-        return predict_files(Job(model_file, source, axes=axes), output)
+    options = PredictOptions(model_file, source, output, axes=axes)
+    with listening(listen), one_warning():
+        return predict(load_plain(model_file, trust=False), options)
 
 
 class LoadedImage(NamedTuple):

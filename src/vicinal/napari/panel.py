@@ -237,20 +237,21 @@ class Panel(QWidget):
         return box
 
     def ask_for_file(self, types: str, then: Callable[[Path], None]) -> None:
-        self._dialog(QFileDialog.FileMode.ExistingFile, types, then).open()
+        self._dialog(QFileDialog.FileMode.ExistingFile, types, lambda paths: then(paths[0])).open()
 
-    def ask_for_files(self, types: str, then: Callable[..., None]) -> None:
+    def ask_for_files(self, types: str, then: Callable[[list[Path]], None]) -> None:
         self._dialog(QFileDialog.FileMode.ExistingFiles, types, then).open()
 
     def ask_for_folder(self, title: str, then: Callable[[Path], None]) -> None:
-        dialog = self._dialog(QFileDialog.FileMode.Directory, "", then)
+        dialog = self._dialog(QFileDialog.FileMode.Directory, "", lambda paths: then(paths[0]))
         dialog.setWindowTitle(title)
         dialog.open()
 
     def ask_where_to_save(
         self, types: str, suffix: str, then: Callable[[Path], None], last: Path | None = None
     ) -> None:
-        def save(path: Path) -> None:
+        def save(paths: list[Path]) -> None:
+            (path,) = paths
             # Qt doesn't always add the suffix, and then hasn't asked before replacing that file.
             if not path.suffix and (path := path.with_suffix(suffix)).exists():
                 raise InputError(f"{path.name} exists. Pick it in the dialog to replace it.")
@@ -263,11 +264,11 @@ class Panel(QWidget):
             dialog.selectFile(str(last))
         dialog.open()
 
-    def _dialog(self, mode: Any, types: str, then: Callable[..., None]) -> QFileDialog:
-        """``then`` gets an argument for each path that is picked."""
+    def _dialog(self, mode: Any, types: str, then: Callable[[list[Path]], None]) -> QFileDialog:
+        """Qt may report several paths even in a mode for one."""
         dialog = QFileDialog(self, filter=f"{types};;All files (*)" if types else "")
         dialog.setFileMode(mode)
-        dialog.filesSelected.connect(lambda names: self.runner.attempt(then, *map(Path, names)))
+        dialog.filesSelected.connect(lambda names: self.runner.attempt(then, [*map(Path, names)]))
         dialog.finished.connect(dialog.deleteLater)
         return dialog
 
