@@ -27,7 +27,6 @@ from vicinal.io.annotations.opening import (
 from vicinal.io.annotations.shape_labels import draw_classes, draw_objects, draw_polygons
 from vicinal.io.catalog import IMAGE_SUFFIXES, VECTOR_SUFFIXES, on_disk, suffix_of
 from vicinal.io.decoding import legible
-from vicinal.io.images.format1 import Format1Reader
 from vicinal.io.images.image_file import ImageFile
 from vicinal.io.images.opening import ImageReader
 from vicinal.io.inputs import NO_SELECTION, FileSelection, list_files, list_images, pair_files
@@ -42,10 +41,6 @@ class LabeledImages:
     files: list[Path]
     reader: ImageReader
     selection: FileSelection
-
-    @property
-    def drawings(self) -> list[Any]:
-        return self.labels.drawings
 
     @property
     def images(self) -> list[ImageFile]:
@@ -84,14 +79,12 @@ class LabeledImages:
 def open_labeled(
     source: Path,
     labels: Path,
-    reader: ImageReader | str | None,
-    spacing: tuple[float, ...] | None = None,
+    reader: ImageReader,
     *,
     field: str | None = None,
     legend: Mapping[str, Any],
     classes: Sequence[int] = (),
     many_classes: bool = False,
-    as_stored: bool = False,
     numbered: bool = False,
     unannotated: str | None = None,
     selection: FileSelection = NO_SELECTION,
@@ -101,8 +94,6 @@ def open_labeled(
     Labels that are ``numbered`` are objects, and not classes. ``unannotated`` says what lies
     between another tool's shapes: background, or unlabeled pixels.
     """
-    if not isinstance(reader, ImageReader):
-        reader = (Format1Reader if as_stored else ImageReader)(reader, spacing)
     if annotations := find_annotations(source, labels, field, selection):
         annotated = pair_images(source, labels, annotations, selection)
         frames = annotated_frames(annotated, reader)
@@ -157,10 +148,9 @@ def open_labeled(
 
 
 def masks_of(
-    frames: Sequence[LabeledFrame], pairs: Mapping[Path, Path], reader: ImageReader | str | None
+    frames: Sequence[LabeledFrame], pairs: Mapping[Path, Path], reader: ImageReader
 ) -> list[ImageFile]:
     """Open each frame's mask, from the file that ``pairs`` gives for its own."""
-    reader = reader if isinstance(reader, ImageReader) else ImageReader(reader)
     opened: dict[Path, list[ImageFile]] = {}
     for frame in frames:
         if frame.path in opened:

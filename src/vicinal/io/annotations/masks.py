@@ -18,12 +18,10 @@ from vicinal.io.annotations.mask_checks import (
     how_to_name_codes,
     statistics_of,
 )
-from vicinal.io.annotations.mask_checks import check_not_objects as check_not_objects
 from vicinal.io.annotations.shapes import Drawing
 from vicinal.io.decoding import decoding
 from vicinal.io.images.image_file import ImageFile, Window, lazily_derived
 from vicinal.io.images.opening import GRAY, holds_colors, read_key, recoded, stored_values
-from vicinal.lattice.geometry import tiles as tiles
 from vicinal.lattice.raster import Raster
 from vicinal.stack.scene import check_class_count
 
@@ -51,10 +49,6 @@ class Labels:
     are_codes: bool = False
     statistics: list[MaskStatistics] = field(default_factory=list)
     drawings: list[Drawing] = field(default_factory=list)
-
-    @property
-    def surveys(self) -> list[MaskStatistics]:
-        return self.statistics
 
 
 def read_classes(

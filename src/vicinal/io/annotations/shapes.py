@@ -110,10 +110,6 @@ class Drawing:
     classes: NDArray
     groups: NDArray
 
-    @property
-    def own_groups(self) -> NDArray:
-        return self.groups
-
     def mask(self, only: NDArray | None = None, background: int | None = None) -> Raster:
         """Draw the classes of all shapes, or ``only`` of those groups. The rest is unlabeled."""
         hidden = False if only is None else ~np.isin(self.groups, only)
@@ -302,9 +298,3 @@ def _mark_holders(areas: Sequence[Shape], others: Sequence[Shape], count: int) -
 def refuse_field(path: Path, given: str | None) -> None:
     if given is not None:
         raise InputError(f"{path} has only one field of classes. Leave out --label.")
-
-
-def load_json(path: Path) -> Any:
-    from vicinal.io.annotations import json_formats
-
-    return json_formats.load_json(path)
