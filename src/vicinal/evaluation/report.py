@@ -312,10 +312,3 @@ def _path(heights: NDArray) -> str:
         for start, end in zip(starts, ends, strict=True)
         if heights[start]
     )
-
-
-def write_assessment(path: Path, result: Any, title: str, facts: Any, legend: Any = None) -> None:
-    write_report(path, result, title, facts, legend)
-
-
-write_comparison = write_assessment

@@ -218,7 +218,3 @@ def _accuracy_by(keys: Sequence[Any], counts: list[Confusion | None]) -> dict[st
         str(key): {"rows": int(n_rows), "accuracy": n_right / n_rows}
         for key, n_rows, n_right in totals.itertuples()
     }
-
-
-def named_sequences(rows: Rows, model: Any, names: Any) -> list[tuple[str, NDArray]]:
-    return list(zip(*_sequences(rows, model, names), strict=True))
