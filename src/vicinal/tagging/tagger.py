@@ -366,10 +366,6 @@ def items_for(model: Tagger, X: Any) -> ItemEncoder:
     return ItemEncoder(clone(features), None, stains=count_stains(X))
 
 
-def summarize(model: Tagger) -> dict[str, Any]:
-    return model._summary()
-
-
 def table_of(model: Tagger) -> TableSchema:
     """Return the columns of a model that tags a table's rows."""
     assert model._items.table is not None
