@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from vicinal.errors import InputError
-from vicinal.io.tables.files import read_table, write_values
+from vicinal.io.tables import csv
+from vicinal.io.tables.files import read_table, write_table, write_values
 
 
 @pytest.fixture
@@ -148,3 +149,21 @@ def test_formulas_are_written_as_text_and_read_back(tmp_path):
     lines = (tmp_path / "t.csv").read_text().splitlines()
     assert lines == ["x", *("'" + each for each in formulas), *harmless]
     assert read_table(tmp_path / "t.csv").text("x").tolist() == formulas + harmless
+
+
+@pytest.mark.parametrize("chunk", [1, 16, 2**17])
+def test_a_long_file_reads_alike_wherever_its_chunks_end(table_of, tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(csv, "_LONG", 1)
+    monkeypatch.setattr(csv, "_CHUNK", chunk)
+    plain, last = "1,5;007\n" * 200, '2;"two\nlines"\n\nx;note\n3;=a\n1.234;b\n'
+    table = table_of(f"\ufeffx;note\n{plain}{last}")
+    notes = table.text("note").iloc[-4:]
+    assert notes.to_dict() == {201: "007", 202: "two\nlines", 206: "=a", 207: "b"}
+    with pytest.raises(InputError, match=r"line 207, column 'x': '1\.234'"):
+        table.numbers("x")
+    shares = pd.DataFrame({"a": np.full(len(table.index), 0.25)})
+    write_table(tmp_path / "all.csv", table, shares)
+    write_table(tmp_path / "alone.csv", table, shares, alone=True)
+    end = '1,5;007;0,25\n2;"two\nlines";0,25\n3;\'=a;0,25\n1.234;b;0,25\n'
+    assert (tmp_path / "all.csv").read_text("utf-8").endswith(end)
+    assert (tmp_path / "alone.csv").read_text("utf-8") == "\ufeffa\n" + "0,25\n" * 203

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 from vicinal import SequenceLabeler, load
 from vicinal.context import Window
-from vicinal.features.signals import statistic_names, window_statistics
 from vicinal.kernels.sequences import descend, margins
+from vicinal.labeling.sequences.epochs import statistic_names, window_statistics
 from vicinal.metrics.segments import Spans, are_spans
 from vicinal.practice.recordings import make_recording
 

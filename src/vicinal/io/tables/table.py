@@ -233,7 +233,7 @@ class Table:
             return None
         if values.dtype.kind == "M":
             dates = pd.to_datetime(values, utc=True).dt.tz_localize(None).rename(name)
-            return dates if dates.dt.unit == "ns" else dates.dt.as_unit("us")
+            return dates.astype("datetime64[ns]" if dates.dt.unit == "ns" else "datetime64[us]")
         if values.dtype.kind in "iu" and not values.hasnans:
             return None if values.max() >= 2**63 else values.astype(np.int64).rename(name)
         floats = values.to_numpy(float, na_value=np.nan)

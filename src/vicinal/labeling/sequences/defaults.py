@@ -14,7 +14,7 @@ from vicinal.context.multiscale import Trailing
 from vicinal.errors import InputError
 from vicinal.features.tables import TableSchema
 from vicinal.labeling.fitted import stack_settings
-from vicinal.labeling.sequences.rows import Timing
+from vicinal.labeling.sequences.rows import Arrangement
 from vicinal.labeling.sequences.series import WIDEST, SeriesSchema
 from vicinal.learners.boosting import Boosting
 from vicinal.settings import is_auto, whole_number
@@ -54,7 +54,7 @@ class Lookahead:
 
 
 def lookahead_of(
-    setting: Any, timing: Timing, epoch: int, stack: StackSettings
+    setting: Any, arranged: Arrangement, epoch: int, stack: StackSettings
 ) -> Lookahead | None:
     """Read the setting ``lookahead``, for a model whose epochs have so many rows."""
     if setting is None:
@@ -65,7 +65,8 @@ def lookahead_of(
     if isinstance(setting, Number):
         rows = whole_number("lookahead, in rows,", setting, 0)
     else:
-        rows = int(timing.duration("lookahead", setting) / timing.mean + 1e-6)
+        seconds = arranged.seconds("lookahead", setting, of_signal=True)
+        rows = int(seconds / arranged.step.mean + 1e-6)
     stages = len(stack.classifier) if isinstance(stack.classifier, list | tuple) else _LIVE_STAGES
     stages = stages if is_auto(stack.stages) else whole_number("stages", stack.stages, 1)
     windows = min(rows, 2 * epoch) if epoch > 1 else 0
@@ -85,12 +86,12 @@ def are_measurements(values: NDArray, is_numeric: NDArray) -> bool:
     return varied > len(values) * 2 / 3
 
 
-def sequence_defaults(model: Any, schema: SeriesSchema, timing: Timing) -> Defaults:
+def sequence_defaults(model: Any, schema: SeriesSchema, arranged: Arrangement) -> Defaults:
     """Return the defaults for a `SequenceLabeler`'s settings, and the schema that it has chosen."""
     settings, words = stack_settings(model), model.words
-    live = lookahead_of(model.lookahead, timing, schema.epoch, settings)
-    step = schema.epoch * timing.mean if schema.epochs else timing.median
-    reach = None if model.reach is None else timing.distance("reach", model.reach) / step
+    live = lookahead_of(model.lookahead, arranged, schema.epoch, settings)
+    step = schema.epoch * arranged.step.mean if schema.epochs else arranged.step.median
+    reach = None if model.reach is None else arranged.distance("reach", model.reach) / step
     context: Context = Trailing(live.context) if live else MultiScale(radius=2)
     if settings.as_published:
         paper = paper_defaults(reach)

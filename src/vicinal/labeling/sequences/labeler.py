@@ -37,11 +37,10 @@ from vicinal.labeling.sequences.epochs import LONG_EPOCH, Epochs, rows_of_an_epo
 from vicinal.labeling.sequences.movement import chosen_movement, pieces_to_try
 from vicinal.labeling.sequences.predictor import SequencePredictor
 from vicinal.labeling.sequences.rows import (
+    Arrangement,
     Rows,
-    Timing,
     encoded_labels,
     labels_of_rows,
-    stretches,
     true_labels,
 )
 from vicinal.labeling.sequences.script import follow_a_script, reordered, with_copies
@@ -247,9 +246,8 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             raise InputError("SequenceLabeler requires y to be passed, but the target y is None.")
         given, settings = Rows.of(X), stack_settings(self)
         rows = given.with_attributes(self.text, self.words)
-        arranged = order, sequences, positions = rows.arranged(self.sequence, self.order)
-        table = rows.feature_schema(self.sequence, self.order)
-        timing = Timing.of(rows, self.order, arranged)
+        arranged = rows.arranged(self.sequence, self.order)
+        table, order = rows.feature_schema(self.sequence, self.order), arranged.order
         values = table.values(rows.table, UNSEEN).take(order, axis=1)
         codes, classes = encoded_labels(labels_of_rows(rows, y)[order], self.ignore_label)
         weights = None if sample_weight is None else _weights(rows, sample_weight)[order]
@@ -257,15 +255,15 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
 
         # Choose between single rows, epochs and movement.
-        epoch = self._rows_of_an_epoch(table, values, codes, sequences, timing)
-        is_scripted = self._is_scripted(table, codes, sequences)
+        epoch = self._rows_of_an_epoch(table, values, codes, arranged)
+        is_scripted = self._is_scripted(table, codes, arranged.sequences)
         reorders = is_scripted and not self.script
-        schema = self._new_schema(table, values, timing, epoch)
+        schema = self._new_schema(table, values, arranged, epoch)
         may_be_rows = epoch == 1 or (is_auto(self.epoch) and epoch < LONG_EPOCH)
         if schema.sigmas and self.text is None and may_be_rows:
-            by_row = schema if epoch == 1 else self._new_schema(table, values, timing, 1)
-            cuts = stretches(positions, sequences, by_row.max_gap)
-            units = _units(groups, sequences, cuts)
+            by_row = schema if epoch == 1 else self._new_schema(table, values, arranged, 1)
+            cuts = arranged.stretches(by_row.max_gap)
+            units = _units(groups, arranged.sequences, cuts)
             pieces = pieces_to_try(values, codes, cuts, units.get("group", units["sequence"]))
             if reorders:  # In a script's order, wide windows would win by that alone.
                 rng = np.random.default_rng(seed)
@@ -274,8 +272,8 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             if movement := chosen_movement(pieces, table.is_numeric, ahead, epochs, seed, threads):
                 schema = by_row.with_movement(movement)
 
-        cuts = stretches(positions, sequences, schema.max_gap)
-        units = _units(groups, sequences, cuts)
+        cuts = arranged.stretches(schema.max_gap)
+        units = _units(groups, arranged.sequences, cuts)
         scenes = [scene_of(values[:, cut], schema) for cut in cuts]
         targets = targets_of(codes, classes, weights, cuts, schema.epoch)
         if reorders:
@@ -288,7 +286,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
                 targets,
                 units,
                 settings,
-                defaults.sequence_defaults(self, schema, timing),
+                defaults.sequence_defaults(self, schema, arranged),
                 accuracy_of,
                 work,
                 presenter=schema.features if rows.named else None,
@@ -302,10 +300,11 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             chosen.append("reordered bouts" if reorders else "script")
         self._stack = replace(self._stack, chosen=[*self._stack.chosen, *chosen])
         self._schema, self._table_columns = scenes[0].schema, list(given.table.columns)
-        predictor, lengths = self._predictor(), [each.stop - each.start for each in sequences]
+        predictor, lengths = self._predictor(), arranged.lengths
         checked = predictor.is_checked
         self._ranges = table_ranges(values[checked], lengths, predictor.by_step[checked])
-        self._fingerprints = Fingerprints.learn([_hashes(values, sequences)[codes != UNLABELED]])
+        hashes = of_sequences(values, np.array(lengths))
+        self._fingerprints = Fingerprints.learn([hashes[codes != UNLABELED]])
         weighted = self.class_weight is not None or sample_weight is not None
         warn_if_at_chance(
             "accuracy",
@@ -377,17 +376,13 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         return Confusion().add(truth[labeled], predicted[labeled], sample_weight).accuracy()
 
     def _rows_of_an_epoch(
-        self,
-        table: TableSchema,
-        values: NDArray,
-        codes: NDArray,
-        sequences: list[slice],
-        timing: Timing,
+        self, table: TableSchema, values: NDArray, codes: NDArray, arranged: Arrangement
     ) -> int:
         if self.epoch is None:
             return 1
         if not is_auto(self.epoch):
-            rows = max(round(timing.distance("epoch", self.epoch, of_signal=True) / timing.mean), 1)
+            length = arranged.distance("epoch", self.epoch, of_signal=True)
+            rows = max(round(length / arranged.step.mean), 1)
             if rows > 1 and not table.is_numeric.any():
                 raise InputError("An epoch sums up numeric columns, and the table has none.")
             return rows
@@ -396,7 +391,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         if counts_rows or self._reads_text or not self._has_default_learner:
             return 1
         seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
-        return rows_of_an_epoch(values, table.is_numeric, codes, sequences, seed, threads)
+        return rows_of_an_epoch(values, table.is_numeric, codes, arranged.sequences, seed, threads)
 
     def _is_scripted(self, table: TableSchema, codes: NDArray, sequences: list[slice]) -> bool:
         if not isinstance(self.script, bool | np.bool_):
@@ -407,10 +402,10 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         return follow_a_script(codes, sequences)
 
     def _new_schema(
-        self, table: TableSchema, values: NDArray, timing: Timing, epoch: int
+        self, table: TableSchema, values: NDArray, arranged: Arrangement, epoch: int
     ) -> SeriesSchema:
         """For epochs of so many rows. It has local means only if the default trees can try them."""
-        live = defaults.lookahead_of(self.lookahead, timing, epoch, stack_settings(self))
+        live = defaults.lookahead_of(self.lookahead, arranged, epoch, stack_settings(self))
         is_linear = self._has_default_learner and self.words is not None
         neighbors, sigmas, baseline = defaults.NEIGHBORHOOD
         if is_linear or not self._has_default_learner or not is_auto(self.neighbors):
@@ -419,13 +414,13 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         windows = live.windows if live else None
         return SeriesSchema(
             table,
-            timing.largest_step(self.max_gap, epoch),
+            arranged.largest_step(self.max_gap, epoch),
             epoch > 1 or defaults.are_measurements(values, table.is_numeric),
             neighbors,
             sigmas,
             baseline,
             vocabularies=[] if is_linear else None,
-            epochs=Epochs(epoch, timing.mean, windows) if epoch > 1 else None,
+            epochs=Epochs(epoch, arranged.step.mean, windows) if epoch > 1 else None,
             ahead=live.features if live else None,
         )
 
@@ -442,9 +437,10 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         if self._fingerprints is None:
             return 0
         rows, values = self._predictor().read(X)
-        order, sequences, _ = rows.arranged(self.sequence, self.order)
-        labeled = is_labeled(true_labels(rows, y, self), self.ignore_label)[order]
-        return self._fingerprints.overlap([_hashes(values.take(order, axis=1), sequences)[labeled]])
+        arranged = rows.arranged(self.sequence, self.order)
+        labeled = is_labeled(true_labels(rows, y, self), self.ignore_label)
+        hashes = of_sequences(values.take(arranged.order, axis=1), np.array(arranged.lengths))
+        return self._fingerprints.overlap([hashes[labeled[arranged.order]]])
 
     def _predictor(self) -> SequencePredictor:
         if self._schema.ahead is not None:
@@ -493,10 +489,6 @@ class SequenceLabeler(ClassifierMixin, Labeler):
 
 def _weights(rows: Rows, sample_weight: Any) -> NDArray:
     return checked_weights(rows.per_row("sample_weight", sample_weight, per_sequence=True))
-
-
-def _hashes(values: NDArray, sequences: list[slice]) -> NDArray:
-    return of_sequences(values, np.array([each.stop - each.start for each in sequences]))
 
 
 def _units(groups: NDArray | None, sequences: list[slice], cuts: list[slice]) -> dict[str, NDArray]:

@@ -12,7 +12,7 @@ from vicinal.errors import InputError
 from vicinal.familiarity import Finding, judge, table_finding
 from vicinal.features.tables import UNSEEN
 from vicinal.labeling.sequences.epochs import resampled
-from vicinal.labeling.sequences.rows import Rows, stretches, typical_steps
+from vicinal.labeling.sequences.rows import Rows, typical_steps
 from vicinal.labeling.sequences.series import SequenceScene, SeriesSchema, scene_of
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
@@ -85,9 +85,10 @@ class SequencePredictor(Predictor):
     def sorted(self, X: Any) -> Sorted:
         """Sort a table, or a list of them, into a scene for each unbroken stretch of rows."""
         rows, values = self.read(X)
-        order, sequences, positions = rows.arranged(self.sequence, self.order)
-        cuts, schema = stretches(positions, sequences, self.schema.max_gap), self.schema
-        if schema.epochs and len(cuts) - len(sequences) > max(len(order) / 2, _OTHER_UNIT):
+        arranged, schema = rows.arranged(self.sequence, self.order), self.schema
+        order, positions = arranged.order, arranged.positions
+        cuts = arranged.stretches(schema.max_gap)
+        if schema.epochs and len(cuts) - len(arranged.sequences) > max(len(order) / 2, _OTHER_UNIT):
             raise InputError(
                 f"Most steps of {self.order!r} would have been gaps in training. Give it in the "
                 "training's unit, and at its rate."
@@ -115,7 +116,7 @@ class SequencePredictor(Predictor):
         epochs = self.schema.epochs
         if epochs is None or len(positions) < 4 * epochs.rows or positions[0] == positions[-1]:
             return 1
-        stride = epochs.step / typical_steps(np.diff(positions))[1]
+        stride = epochs.step / typical_steps(np.diff(positions)).mean
         if 1 / _OTHER_RATE < stride < _OTHER_RATE:
             return 1
         pace = f"The rows come {stride:.3g} times as often as in training"

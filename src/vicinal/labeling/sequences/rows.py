@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
@@ -21,8 +22,6 @@ from vicinal.spelling import Speller, is_among
 from vicinal.stack.scene import UNLABELED, check_classes, is_labeled
 
 GAP_STEPS = 10  # So many usual steps make a gap.
-_DURATIONS = str | timedelta | np.timedelta64
-_NO_TIMES = "{} must be a number, since `order` holds no times: {!r}."
 
 
 def is_collection(X: Any) -> bool:
@@ -126,46 +125,71 @@ class Rows:
         return np.unique(numbers * len(names) + codes, return_inverse=True)[1]
 
     def arranged(self, sequence: Hashable | None, order: Hashable | None) -> "Arrangement":
+        """Sort the rows by the columns ``sequence`` and ``order``, as far as there are any."""
         numbers = self.sequence_numbers(sequence)
-        positions = None if order is None else _positions(ordering(self.table, order))
-        rows = np.lexsort([numbers] if positions is None else [positions, numbers])
+        if order is None:
+            rows, positions, is_timed = np.argsort(numbers, kind="stable"), None, False
+        else:
+            column = ordering(self.table, order)
+            offsets, is_timed = column - column.min(), column.dtype.kind in "Mm"
+            positions = (offsets.dt.total_seconds() if is_timed else offsets).to_numpy(float)
+            rows = np.lexsort([positions, numbers])
+            positions = positions[rows]
         bounds = [0, *(np.flatnonzero(np.diff(numbers[rows])) + 1).tolist(), len(rows)]
-        sequences = [slice(*pair) for pair in pairwise(bounds)]
-        return Arrangement(rows, sequences, None if positions is None else positions[rows])
+        return Arrangement(rows, [slice(*pair) for pair in pairwise(bounds)], positions, is_timed)
 
 
-class Arrangement(NamedTuple):
-    """The rows in sorted ``order``, each sequence's part of that, and the order column's values."""
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """The rows in sorted ``order``, and the parts of that which are the ``sequences``.
+
+    ``positions`` are the sorted values of any order column, in seconds if it ``is_timed``.
+    """
 
     order: NDArray
     sequences: list[slice]
     positions: NDArray | None
+    is_timed: bool
 
+    @property
+    def lengths(self) -> list[int]:
+        return [each.stop - each.start for each in self.sequences]
 
-@dataclass(frozen=True)
-class Timing:
-    """The ``median`` step to a later row, and the ``mean`` step where there is no gap.
+    def steps(self) -> NDArray:
+        """Return the steps of the order column within the sequences."""
+        if self.positions is None:
+            return np.ones(0)
+        return np.concatenate([np.diff(self.positions[rows]) for rows in self.sequences])
 
-    They differ where a coarse clock gives many rows one time. If the order is ``timed``, they are
-    in seconds. Without an order they are 1.
-    """
+    @cached_property
+    def step(self) -> "TypicalStep":
+        return typical_steps(self.steps())
 
-    median: float = 1.0
-    mean: float = 1.0
-    timed: bool = False
-    ordered: bool = False
+    def stretches(self, max_gap: float) -> list[slice]:
+        """Cut the sequences at their gaps."""
+        if self.positions is None:
+            return self.sequences
+        after_gaps = np.flatnonzero(np.diff(self.positions) > max_gap) + 1
+        starts = np.union1d([rows.start for rows in self.sequences], after_gaps).tolist()
+        return [slice(*pair) for pair in pairwise([*starts, len(self.order)])]
 
-    @classmethod
-    def of(cls, rows: Rows, order: Any, arranged: Arrangement) -> "Timing":
-        if arranged.positions is None:
-            return cls()
-        timed = rows.table[order].infer_objects().dtype.kind in "Mm"
-        return cls(*typical_steps(steps_of(arranged)), timed, True)
+    def largest_step(self, max_gap: Any, epoch: int = 1) -> float:
+        """Read the setting ``max_gap``, for a model whose epochs have so many rows."""
+        if is_auto(max_gap):
+            median, mean = self.step
+            return GAP_STEPS * (max(median, epoch * mean) if epoch > 1 else median)
+        return inf if max_gap is None or max_gap == inf else self.distance("max_gap", max_gap)
 
-    def duration(self, name: str, value: Any) -> float:
-        """Read a duration as seconds, which an order column of plain numbers is taken to be in."""
-        if not self.ordered:
-            raise InputError(_NO_TIMES.format(name, value))
+    def distance(self, name: str, value: Any, of_signal: bool = False) -> float:
+        """Read a setting in the order column's units, which for a signal may be plain seconds."""
+        if isinstance(value, str | timedelta | np.timedelta64):
+            value = self.seconds(name, value, of_signal)
+        return number(name, value, 1e-300)
+
+    def seconds(self, name: str, value: Any, of_signal: bool) -> float:
+        """Read a duration. The plain numbers that order a signal are taken to be seconds."""
+        if self.positions is None or not (self.is_timed or of_signal):
+            raise InputError(f"{name} must be a number, since `order` holds no times: {value!r}.")
         try:
             seconds = pd.Timedelta(value).total_seconds()
         except ValueError:
@@ -174,42 +198,25 @@ class Timing:
             ) from None
         return number(name, seconds, 0)
 
-    def distance(self, name: str, value: Any, of_signal: bool = False) -> float:
-        """Read a setting in the order column's units, which for a signal may be plain seconds."""
-        if isinstance(value, _DURATIONS):
-            if not (self.timed or of_signal):
-                raise InputError(_NO_TIMES.format(name, value))
-            value = self.duration(name, value)
-        return number(name, value, 1e-300)
-
-    def largest_step(self, max_gap: Any, epoch: int = 1) -> float:
-        """Read the setting ``max_gap``, for a model whose epochs have so many rows."""
-        if is_auto(max_gap):
-            return GAP_STEPS * (max(self.median, epoch * self.mean) if epoch > 1 else self.median)
-        return inf if max_gap is None or max_gap == inf else self.distance("max_gap", max_gap)
+    def __iter__(self) -> Any:
+        return iter((self.order, self.sequences, self.positions))
 
 
-def steps_of(arranged: Arrangement) -> NDArray:
-    """Return the steps within the sequences of a table that has an order column."""
-    assert arranged.positions is not None
-    return np.concatenate([np.diff(arranged.positions[rows]) for rows in arranged.sequences])
+class TypicalStep(NamedTuple):
+    """The ``median`` step to a later row, and the ``mean`` step where there is no gap.
+
+    They differ where a coarse clock gives many rows one time.
+    """
+
+    median: float
+    mean: float
 
 
-def typical_steps(steps: NDArray) -> tuple[float, float]:
-    """Return a `Timing`'s median and mean."""
+def typical_steps(steps: NDArray) -> TypicalStep:
     if not (steps > 0).any():
-        return 1.0, 1.0
+        return TypicalStep(1.0, 1.0)
     median = float(np.median(steps[steps > 0], overwrite_input=True))
-    return median, float(steps.mean(where=steps <= GAP_STEPS * median))
-
-
-def stretches(positions: NDArray | None, sequences: list[slice], max_gap: float) -> list[slice]:
-    """Cut the sequences, which are parts of the sorted rows, at their gaps."""
-    if positions is None:
-        return sequences
-    after_gaps = np.flatnonzero(np.diff(positions) > max_gap) + 1
-    starts = np.union1d([rows.start for rows in sequences], after_gaps).tolist()
-    return [slice(*pair) for pair in pairwise([*starts, len(positions)])]
+    return TypicalStep(median, float(steps.mean(where=steps <= GAP_STEPS * median)))
 
 
 def labels_of_rows(rows: Rows, y: Any) -> NDArray:
@@ -281,8 +288,20 @@ def _vector(values: Any) -> NDArray:
     return np.asarray(values)
 
 
-def _positions(column: pd.Series) -> NDArray:
-    """Return the order column as numbers; times are in seconds."""
-    if column.dtype.kind in "Mm":
-        return (column - column.min()).dt.total_seconds().to_numpy()
-    return (column - column.min()).to_numpy(float)
+class Timing:
+    """What an `Arrangement` says of its steps."""
+
+    def __init__(self, arranged: Arrangement) -> None:
+        self.median, self.timed = arranged.step.median, arranged.is_timed
+        self.largest_step = arranged.largest_step
+
+    @classmethod
+    def of(cls, rows: Rows, order: Any, arranged: Arrangement) -> "Timing":
+        return cls(arranged)
+
+
+steps_of = Arrangement.steps
+
+
+def stretches(positions: NDArray | None, sequences: list[slice], max_gap: float) -> list[slice]:
+    return Arrangement(np.empty(sequences[-1].stop), sequences, positions, False).stretches(max_gap)
