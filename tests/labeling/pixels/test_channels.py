@@ -10,7 +10,7 @@ from PIL import Image
 from vicinal import PixelLabeler, load
 from vicinal.cli import main
 from vicinal.errors import InputError
-from vicinal.io.images.opening import open_image
+from vicinal.io.images.opening import ImageReader
 from vicinal.labeling.pixels.scenes import rasters, scenes_to_label, training_scenes
 from vicinal.lattice.geometry import whole
 from vicinal.lattice.workspace import workspace
@@ -31,14 +31,14 @@ def saved(tmp_path):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}{suffix or '.tif'}"
         if suffix:
             Image.fromarray(values.squeeze()).save(path)
-            return open_image(path)
+            return ImageReader().image(path)
         count, place = values.shape[2], rasterio.Affine(9, 0, 5, 0, -9, 4)
         with rasterio.open(path, "w", "GTiff", 14, 12, count, None, place, values.dtype) as file:
             if alpha:
                 file.colorinterp = [*file.colorinterp[:-1], rasterio.enums.ColorInterp.alpha]
             file.descriptions = names or file.descriptions
             file.write(np.moveaxis(values, 2, 0))
-        return open_image(path)
+        return ImageReader().image(path)
 
     return save
 

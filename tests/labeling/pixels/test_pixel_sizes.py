@@ -10,7 +10,7 @@ from skimage.measure import label
 from skimage.transform import downscale_local_mean
 
 from vicinal import ObjectLabeler, PixelLabeler, load
-from vicinal.io.images.opening import open_frames
+from vicinal.io.images.opening import ImageReader
 from vicinal.lattice import geometry
 
 QUICK = {"stages": 2, "folds": 2, "max_samples": 6000, "n_jobs": 1}
@@ -37,7 +37,7 @@ def worst_recall(predicted, mask):
 def write(path, image, size, unit="um"):
     resolution = (1 / size, 1 / size)
     tifffile.imwrite(path, image, imagej=True, resolution=resolution, metadata={"unit": unit})
-    return open_frames(path)[0]
+    return ImageReader().frames(path)[0]
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +112,9 @@ def test_units_are_converted(model, tmp_path):
         file = write(tmp_path / "a.tif", image, size, unit)
         np.testing.assert_array_equal(model.predict(file), expected)
     tifffile.imwrite(tmp_path / "b.tif", image, resolution=(4e4, 4e4), resolutionunit="CENTIMETER")
-    np.testing.assert_array_equal(model.predict(open_frames(tmp_path / "b.tif")[0]), expected)
+    np.testing.assert_array_equal(
+        model.predict(ImageReader().frames(tmp_path / "b.tif")[0]), expected
+    )
 
 
 def test_placeholders_and_near_sizes_change_nothing(model, tmp_path):
@@ -122,7 +124,7 @@ def test_placeholders_and_near_sizes_change_nothing(model, tmp_path):
     files = [write(tmp_path / f"{n}.tif", image, *each) for n, each in enumerate(stated)]
     for name in "a.png", "a.tif":
         Image.fromarray(image).save(tmp_path / name, dpi=(96, 96))
-        files += open_frames(tmp_path / name)
+        files += ImageReader().frames(tmp_path / name)
     for file in files:
         np.testing.assert_array_equal(model.predict_proba(file), expected, err_msg=file.name)
 
@@ -135,7 +137,7 @@ def test_maps_are_compared_in_meters_and_never_in_degrees(tmp_path):
         layout = {"dtype": "float32", "crs": f"EPSG:{crs}", "transform": place}
         with rasterio.open(path, "w", "GTiff", *image.shape, 1, **layout) as file:
             file.write(image, 1)
-        return open_frames(path)[0]
+        return ImageReader().frames(path)[0]
 
     image, mask = discs((1, 1))
     model = PixelLabeler(**QUICK | {"stages": 1}).fit(geotiff(image, 30, 32615), mask)
@@ -166,7 +168,7 @@ def test_files_are_measured_and_scored_on_their_own_grid(model, vicinal, tmp_pat
     tifffile.imwrite("mask.tif", mask)
     options = "--measure", "t.csv", "--class", 2, "--min-size", 200
     vicinal.succeeds("predict", "m.vicinal", "a.tif", "-o", "out.tif", *options)
-    assert open_frames(tmp_path / "out.tif")[0].spacing == pytest.approx((250, 250))
+    assert ImageReader().frames(tmp_path / "out.tif")[0].spacing == pytest.approx((250, 250))
     areas = pd.read_csv("t.csv").filter(like="area").iloc[:, 0]
     assert areas.tolist() == pytest.approx([np.pi * 5000**2] * 8, rel=0.1)
     assert vicinal.reports("evaluate", "m.vicinal", "a.tif", "mask.tif")["score"] > 0.85

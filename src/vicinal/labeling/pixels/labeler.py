@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -59,10 +59,8 @@ from vicinal.settings import as_list, threads_of
 from vicinal.stack.predict import EVERY_STAGE, LABELS, PROBABILITIES, Outputs
 from vicinal.stack.scene import is_labeled
 
-P = TypeVar("P")
 
-
-class ImageLabeler(Labeler[P]):
+class ImageLabeler(Labeler):
     """A labeler of 2-D and 3-D images."""
 
     _schema: ImageSchema
