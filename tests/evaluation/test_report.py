@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
-from vicinal.evaluation.comparison import MethodResult, tabulate
+from vicinal.evaluation.cross_validation import MethodResult, tabulate
 from vicinal.evaluation.report import ERROR, UNSCORED, ClassColors, write_report
 from vicinal.evaluation.scorer import ConfusionByStage
 from vicinal.labeling.pixels.scoring import count_pixels

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vicinal.evaluation.comparison import MethodResult, tabulate
+from vicinal.evaluation.cross_validation import MethodResult, tabulate
 
 
 def verdict_on(**methods):

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 if TYPE_CHECKING:
-    from vicinal.evaluation.comparison import Comparison
-    from vicinal.evaluation.cross_validation import SequenceKFold, compare
+    from vicinal.evaluation.cross_validation import Comparison, SequenceKFold, compare
     from vicinal.evaluation.statistics import (
         critical_difference_diagram,
         friedman,
@@ -28,8 +27,7 @@ __all__ = [
 __getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "comparison": ["Comparison"],
-        "cross_validation": ["SequenceKFold", "compare"],
+        "cross_validation": ["Comparison", "SequenceKFold", "compare"],
         "statistics": ["critical_difference_diagram", "friedman", "nemenyi", "wilcoxon"],
     },
 )
