@@ -11,7 +11,7 @@ from PIL import Image
 from vicinal.errors import InputError
 from vicinal.io import catalog as names
 from vicinal.io.catalog import FORMATS, DrawingFormat, ImageFormat, TableFormat
-from vicinal.io.images.writing import check_format
+from vicinal.io.images.opening import check_format
 from vicinal.io.outputs import check_table_name
 
 # In a process of its own, so that the row is there from the start, as one in the source is.

@@ -15,8 +15,7 @@ from rasterio.control import GroundControlPoint
 from vicinal.errors import InputError
 from vicinal.io.annotations.labeled_images import open_labeled
 from vicinal.io.images import ome_zarr
-from vicinal.io.images.opening import ImageReader
-from vicinal.io.images.writing import write_labels, write_probabilities
+from vicinal.io.images.opening import ImageReader, write_labels, write_probabilities
 from vicinal.napari.painting import read_picture, read_strokes
 
 VOLUME = np.random.default_rng(0).integers(3, size=(6, 6, 5), dtype=np.uint8)

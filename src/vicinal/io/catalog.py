@@ -24,7 +24,7 @@ from vicinal.io.annotations import ilastik, imagej, json_formats, vectors
 from vicinal.io.annotations.json_formats import load_json
 from vicinal.io.annotations.shapes import Annotations
 from vicinal.io.decoding import safe
-from vicinal.io.images import arrays, geotiff, microscopes, nifti, ome_zarr, pillow, tiff
+from vicinal.io.images import arrays, geotiff, microscopes, ome_zarr, pillow, tiff
 from vicinal.io.images.image_file import ImageFile, Resolution
 from vicinal.io.images.results import Key, Result
 
@@ -124,9 +124,9 @@ FORMATS: list[Format] = [
     _array(
         "NIfTI",
         (".nii", ".nii.gz"),
-        nifti.describe,
-        nifti.write,
-        read_key=nifti.read_key,
+        arrays.describe_nifti,
+        arrays.write_nifti,
+        read_key=arrays.read_nifti_key,
         needs_own_header=True,
     ),
     _array(

@@ -1,1 +1,1 @@
-"""Images, masks and maps. `opening` reads any format, and `writing` writes the results."""
+"""Images, masks and maps: a module for each format, and `opening` to read or write any of them."""

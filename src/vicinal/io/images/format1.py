@@ -16,8 +16,13 @@ from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.io.catalog import ImageFormat
 from vicinal.io.images import geotiff, pillow, tiff, tiff_tags
-from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.meanings import through_palette, with_nan, with_nodata, without_alpha
+from vicinal.io.images.image_file import (
+    ImageFile,
+    through_palette,
+    with_nan,
+    with_nodata,
+    without_alpha,
+)
 from vicinal.io.images.opening import ImageReader
 from vicinal.lattice.raster import Bands
 
@@ -50,10 +55,10 @@ class Format1Reader(ImageReader):
         elif row.describe is pillow.describe:
             image = _describe_picture(file, **options)
         else:
-            return replace(row.describe(file, **options), is_as_stored=True)
+            return row.describe(file, **options)
         with suppress(InputError):  # Colors that can't be converted were no obstacle then.
             _warn_if_different(image, row.describe(file, **options))
-        return replace(image, is_as_stored=True)
+        return image
 
 
 def _describe_picture(path: Path, *, as_mask: bool) -> ImageFile:

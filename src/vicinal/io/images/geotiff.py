@@ -19,14 +19,22 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.decoding import decoding, utf8_path
-from vicinal.io.images import meanings, tiff_tags
+from vicinal.io.images import tiff_tags
 from vicinal.io.images.image_file import (
     IDENTITY,
+    RGB,
     TAG_UNITS,
     Georeference,
     ImageFile,
     Window,
+    bands_of,
+    calibrated,
+    inverted,
     read_in_windows,
+    through_palette,
+    upright,
+    with_nan,
+    with_nodata,
 )
 from vicinal.io.images.results import SILENT, Key, Result
 from vicinal.lattice.raster import Bands, is_gray
@@ -58,25 +66,25 @@ def describe(path: Path, file: tifffile.TiffFile, as_mask: bool) -> ImageFile:
         image, nodata = stored_image(path, file, dataset), nodata_of(file, dataset)
         if not _is_converted(dataset):
             image = tiff_tags.in_rgb(image, page)
-        image = meanings.with_nodata(image, nodata)
+        image = with_nodata(image, nodata)
         if as_mask:
             colors = dataset.colormap(1) if dataset.colorinterp[0].name == "palette" else {}
             image = replace(image, palette={v: color[:3] for v, color in colors.items()} or None)
             may_have_gaps = nodata is not None or has_mask(dataset)
-            return meanings.with_nan(image) if may_have_gaps and not image.bands.is_rgb else image
+            return with_nan(image) if may_have_gaps and not image.bands.is_rgb else image
         calibration = tuple(zip(dataset.scales, dataset.offsets, strict=True))
     if tiff_tags.is_white_at_zero(page):
-        return meanings.inverted(image, page.bitspersample, tiff_tags.stated_black(page))
+        return inverted(image, page.bitspersample, tiff_tags.stated_black(page))
     # A map's palette only tints measured values, unless it is a picture's grays.
     shown = tiff_tags.palette_of(page)
     if shown is not None and image.shape[0] == 1 and image.dtype == np.uint8 and is_gray(shown.T):
-        return meanings.through_palette(image, shown[:, 0])
-    return meanings.calibrated(image, calibration)
+        return through_palette(image, shown[:, 0])
+    return calibrated(image, calibration)
 
 
 def stored_image(path: Path, file: tifffile.TiffFile, dataset: Any) -> ImageFile:
     """Describe the values that GDAL reads, masked where the file's mask page hides them."""
-    bands = meanings.RGB if _is_converted(dataset) else _bands(dataset)
+    bands = RGB if _is_converted(dataset) else _bands(dataset)
     shape = len(bands.names), *dataset.shape
     fetch = partial(_fetch, path.absolute(), has_mask(dataset))
     image = read_in_windows(path, shape, dataset.dtypes[0], fetch, "CYX", bands=bands)
@@ -120,7 +128,7 @@ def _bands(dataset: Any) -> Bands:
     roles = [role.name for role in dataset.colorinterp]
     names = dataset.descriptions if any(dataset.descriptions) else tiff_tags.color_names(roles)
     alpha = roles.index("alpha", 1) if "alpha" in roles[1:] else None
-    return meanings.bands_of(names, sorted(roles[:3]) == ["blue", "green", "red"], alpha)
+    return bands_of(names, sorted(roles[:3]) == ["blue", "green", "red"], alpha)
 
 
 def _georeference_of(dataset: Any) -> Georeference:
@@ -226,7 +234,7 @@ def with_sidecar(image: ImageFile, path: Path) -> ImageFile:
         return image
     with decoding(sidecar, "a georeference"):
         where = _stated_by(sidecar, path)
-    image = meanings.upright(image, _INVERSE_ORIENTATION.get(image.orientation, image.orientation))
+    image = upright(image, _INVERSE_ORIENTATION.get(image.orientation, image.orientation))
     steps = np.hypot(where.transform[:2], where.transform[3:5])[::-1]
     in_degrees = where.crs and where.meters() is None  # which aren't comparable along the axes
     spacing = None if in_degrees else tuple(steps.tolist())

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, import_extra
-from vicinal.io.images import nifti
+from vicinal.io.images import arrays
 from vicinal.io.images.image_file import (
     SIDEWAYS,
     ImageFile,
@@ -21,8 +21,8 @@ from vicinal.io.images.image_file import (
     rearranged,
     standard,
     to_ground,
+    upright,
 )
-from vicinal.io.images.meanings import upright
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.geometry import Shape
 from vicinal.lattice.raster import MICROMETERS
@@ -154,10 +154,10 @@ def _alignment(shape: Shape, wanted: Shape, to_image: Callable[[NDArray], NDArra
 
 def _by_affines(file: ImageFile, image: ImageFile) -> ImageFile:
     """Line up two NIfTI files."""
-    ours, theirs = nifti.affines(file.nifti_header), nifti.affines(image.nifti_header)
+    ours, theirs = arrays.nifti_affines(file.nifti_header), arrays.nifti_affines(image.nifti_header)
     shape, wanted = (*file.shape, 1, 1)[:3], image.nifti_header.get_data_shape()[:3]
     scale = 1.0
-    if (unit := nifti.unit_of(image.nifti_header)) and file.unit:
+    if (unit := arrays.nifti_unit(image.nifti_header)) and file.unit:
         scale = MICROMETERS[file.unit] / MICROMETERS[unit]
 
     def align(own: NDArray, its: NDArray) -> _Alignment:
@@ -171,7 +171,7 @@ def _by_affines(file: ImageFile, image: ImageFile) -> ImageFile:
         return rearranged(file, [*found.order, *range(3, len(file.shape))], axes, found.flipped)
     if not candidates:
         return file
-    if nifti.is_placeholder(ours[0]):
+    if arrays.is_default_affine(ours[0]):
         # Its maker kept either the image's order or the directions that it states.
         directions = np.linalg.solve(theirs[0], ours[0])[:3, :3]
         if (2 * np.diag(directions) > np.abs(directions).sum(axis=0)).all():
@@ -286,7 +286,7 @@ def grid_of(image: ImageFile, axes: Axes) -> PhysicalGrid | None:
             PhysicalGrid(matrix, ground[1::-1, 2] + matrix @ (0.5, 0.5), _UNNAMED), image, axes
         )
     if image.nifti_header is not None and ndim == 3:
-        for affine in nifti.affines(image.nifti_header):
+        for affine in arrays.nifti_affines(image.nifti_header):
             matrix = affine[2::-1, :3][:, axes.order]
             return PhysicalGrid(matrix, affine[2::-1, 3], image.unit or _UNNAMED)
     if not image.spacing or min(image.spacing) <= 0:

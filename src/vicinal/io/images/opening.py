@@ -1,6 +1,9 @@
-"""Opens images, masks and probability maps of any format, from their headers alone."""
+"""Opens images, masks and maps, and writes results, in the format that a file's name asks for.
 
-from collections.abc import Mapping
+Opening reads only a header. The formats themselves are found through `catalog`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,9 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.io.catalog import FORMATS, ImageFormat, format_of, member_of, on_disk
+from vicinal.io.catalog import (
+    FORMATS,
+    GEOTIFF,
+    TIFF,
+    ImageFormat,
+    format_of,
+    member_of,
+    on_disk,
+    output_suffix,
+)
 from vicinal.io.decoding import decoding, how_to_export
-from vicinal.io.images.geotiff import with_sidecar
+from vicinal.io.images.geotiff import sidecar_of, with_sidecar
 from vicinal.io.images.grids import aligned, reshaped
 from vicinal.io.images.image_file import (
     ImageFile,
@@ -23,12 +35,14 @@ from vicinal.io.images.image_file import (
     derived,
     lazily_derived,
     rearranged,
+    without_alpha,
 )
-from vicinal.io.images.meanings import without_alpha
-from vicinal.io.images.results import SILENT, Key
+from vicinal.io.images.results import SILENT, Key, Legend, Result
 
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
 _MOST_VALUES = 2**42
+_LABEL_DTYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32)
+_OBJECT_DTYPES = (np.uint16, np.uint32)
 
 
 @dataclass(frozen=True)
@@ -290,39 +304,96 @@ def recoded(mask: ImageFile, classes: Mapping[int, int], dtype: np.dtype[Any]) -
     return lazily_derived(mask, look_up, dtype=dtype)
 
 
-# The functions below go once their callers use an `ImageReader`.
-def _reader(as_stored: bool, axes: str | None = None, spacing: Any = None) -> ImageReader:
-    from vicinal.io.images.format1 import Format1Reader
-
-    return (Format1Reader if as_stored else ImageReader)(axes, spacing)
-
-
-def open_frames(
-    path: Path,
-    axes: str | None = None,
-    spacing: tuple[float, ...] | None = None,
-    *,
-    as_mask: bool = False,
-    as_stored: bool = False,
-) -> list[ImageFile]:
-    if as_mask:
-        return frames_of(_reader(as_stored)._describe(path, True), axes, spacing)
-    return _reader(as_stored, axes, spacing).frames(path)
-
-
-def open_image(path: Path, *, as_stored: bool = False) -> ImageFile:
-    return _only_frame(path, _reader(as_stored).frames(path))
+def check_format(path: Path, source: Path, *, probabilities: bool = False) -> None:
+    """Refuse a name whose format can't hold what is predicted for ``source``."""
+    row, own = format_of(path, ImageFormat), format_of(source, ImageFormat)
+    if (
+        row is None
+        or not row.can_write(probabilities)
+        or (row.needs_own_header and not (own and own.name == row.name))
+    ):
+        raise InputError(
+            f"{path} doesn't name a format for the {'probabilities' if probabilities else 'labels'}"
+            f" of {source}. End it in {output_suffix(source, probabilities)}."
+        )
+    is_picture = own and own.has_sidecars and row.has_sidecars and row is not TIFF
+    if is_picture and (sidecar := sidecar_of(source)):
+        raise InputError(
+            f"{path} would lose the georeference in {sidecar}. Give it the suffix .tif."
+        )
 
 
-def open_maps(path: Path, image: ImageFile) -> ImageFile:
-    return _reader(image.is_as_stored).maps(path, image)
+def check_labels(
+    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile, *, has_gaps: bool = False
+) -> None:
+    """Refuse what `write_labels` would. It needs only the shape of the ``frames``."""
+    _writer(path, _labels(frames, legend, source, has_gaps))
 
 
-def open_masks(path: Path, image_axes: str | None = None) -> list[ImageFile]:
-    return ImageReader(image_axes).masks(path)
+def write_labels(
+    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile, *, has_gaps: bool = False
+) -> None:
+    """Write labels in the smallest type that holds all classes, so that a batch has one type."""
+    result = _labels(frames, legend, source, has_gaps)
+    _writer(path, result)(path, result)
 
 
-def open_masks_on(
-    path: Path, image: ImageFile, image_axes: str | None, n_times: int
-) -> list[ImageFile]:
-    return _reader(image.is_as_stored, image_axes).masks_on(path, image, n_times)
+def write_probabilities(
+    path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile
+) -> None:
+    """Write one channel a class, from arrays with the class axis last."""
+    result = Result(frames, np.dtype(np.float32), legend, source, has_classes=True)
+    _writer(path, result)(path, result)
+
+
+def _labels(frames: Sequence[Any], legend: Legend, source: ImageFile, has_gaps: bool) -> Result:
+    values = legend.classes.astype(int).tolist()
+    values += [legend.nodata] * (has_gaps or source.georeference is not None)
+    low, high = min(values), max(values)
+    dtypes = _OBJECT_DTYPES if legend.are_objects else _LABEL_DTYPES
+    fitting = [t for t in dtypes if np.iinfo(t).min <= low and high <= np.iinfo(t).max]
+    if not fitting:
+        raise InputError(
+            f"The labels of {source.name} run from {low} to {high}, beyond 32 bits. "
+            "Fit on masks with smaller values, and with a small --set nodata_label=VALUE."
+        )
+    return Result(frames, np.dtype(fitting[0]), legend, source, has_classes=False)
+
+
+def _writer(path: Path, result: Result) -> Callable[[Path, Result], None]:
+    """Return the writer for this name, once it is known to be installed and to hold the result."""
+    row = format_of(path, ImageFormat)
+    assert row, "The name is checked first."
+    remedy = "Predict that file to a .tif name."
+    if row is TIFF and result.source.georeference is not None:
+        row, remedy = GEOTIFF, "Its bands can only be channels, so leave out --axes."
+    if misfit := _misfit(row, result):
+        raise InputError(f"{path.name}: {row.name} holds {misfit}. {remedy}")
+    row.check_installed()
+    assert row.write
+    return row.write
+
+
+def _misfit(row: ImageFormat, result: Result) -> str | None:
+    """Say what the format holds, if the result is beyond that."""
+    name, limits = result.source.name, np.iinfo(row.widest_labels)
+    if not row.holds_stacks and (result.source.is_timed or len(result.spatial) > 2):
+        stack = "a time series" if result.source.is_timed else "a volume"
+        return f"one 2-D image, but the labels of {name} are {stack}"
+    if not result.has_classes and not np.can_cast(result.dtype, row.widest_labels):
+        if result.legend.are_objects:
+            return f"up to {limits.max:,} objects, but {name} has {result.legend.classes.max():,}"
+        return (
+            f"labels from {limits.min} to {limits.max}, "
+            f"but those of {name} have values outside that range"
+        )
+    return None
+
+
+# These two go once the last tests use an `ImageReader`.
+def open_frames(path: Path) -> list[ImageFile]:
+    return ImageReader().frames(path)
+
+
+def open_image(path: Path) -> ImageFile:
+    return ImageReader().image(path)

@@ -25,8 +25,8 @@ from vicinal.io.images.image_file import (
     Resolution,
     Window,
     Windowed,
+    upright,
 )
-from vicinal.io.images.meanings import upright
 from vicinal.io.images.results import LEGEND_NAME, Key, Result
 from vicinal.lattice.raster import Bands
 

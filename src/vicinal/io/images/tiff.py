@@ -15,15 +15,21 @@ from numpy.typing import NDArray
 
 from vicinal.errors import import_extra
 from vicinal.io.decoding import chosen, decoding, distinct
-from vicinal.io.images import geotiff, meanings, tiff_tags
+from vicinal.io.images import geotiff, tiff_tags
 from vicinal.io.images.image_file import (
     READ_WHOLE,
     TAG_UNITS,
     ImageFile,
     Resolution,
     Window,
+    calibrated,
+    inverted,
     read_in_windows,
     spacing_of,
+    through_palette,
+    upright,
+    with_nan,
+    with_nodata,
 )
 from vicinal.io.images.results import LEGEND_NAME, SILENT, Key, Result
 from vicinal.lattice.raster import MICROMETERS
@@ -118,18 +124,18 @@ def _with_tags_applied(
     if len(image.bands.names) == page.samplesperpixel:
         image = tiff_tags.in_rgb(image, page)
     nodata, colors = tiff_tags.stated_nodata(page), tiff_tags.palette_of(page)
-    image = meanings.with_nodata(image, nodata)
-    image = meanings.upright(image, page.tags.valueof("Orientation", 1))
+    image = with_nodata(image, nodata)
+    image = upright(image, page.tags.valueof("Orientation", 1))
     if as_mask:
         image = with_palette(image, colors)
-        return image if nodata is None or image.bands.is_rgb else meanings.with_nan(image)
+        return image if nodata is None or image.bands.is_rgb else with_nan(image)
     # In ImageJ and OME files a palette only tints measured values, as does an inverting LUT.
     if colors is not None and not (file.is_imagej or file.is_ome):
-        return meanings.through_palette(image, colors)
+        return through_palette(image, colors)
     if tiff_tags.is_white_at_zero(page) and not file.is_imagej:
-        return meanings.inverted(image, page.bitspersample, tiff_tags.stated_black(page))
+        return inverted(image, page.bitspersample, tiff_tags.stated_black(page))
     calibration = tiff_tags.stated_calibration(file, page, len(image.bands.names))
-    return meanings.calibrated(image, calibration)
+    return calibrated(image, calibration)
 
 
 def _separate_series(file: tifffile.TiffFile) -> tuple[dict[str, int], int]:

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from vicinal.io.images.image_file import ImageFile, Length
-from vicinal.io.images.meanings import RGB, bands_of, mixed
+from vicinal.io.images.image_file import RGB, ImageFile, Length, bands_of, mixed
 from vicinal.lattice.raster import Bands, Calibration
 
 _GEO_TAGS = (
