@@ -1,10 +1,10 @@
 """The thesis's descriptors: Haar-like differences of boxes, HOG and dense SIFT."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import product
-from math import pi
+from math import ceil, pi
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.errors import InputError
 from vicinal.features.base import BuiltInFeatures
-from vicinal.features.signals import averaged, box, tent
 from vicinal.kernels.derivatives import squared_lengths, votes
 from vicinal.kernels.resampling import correlate
-from vicinal.lattice.fields import Field, Local, Pointwise, flat, selected
+from vicinal.lattice.fields import Field, Filtered, Local, Pointwise, flat, selected
 from vicinal.lattice.geometry import Geometry, Shape
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import FULL, Derivatives, ScaleSpace, blurred
@@ -79,7 +78,7 @@ def _patterns(channels: Field, geometry: Geometry, size: float) -> Field:
         halo = tuple(radius if each == axis else 0 for each, radius in enumerate(radii))
         split = partial(_flat_edge_and_line, axis, radii[axis])
         patterns = Local(split, [patterns], 3 * patterns.count, halo)
-    centers = averaged(channels, [(2 * radius + 1) / 3 for radius in radii])
+    centers = _averaged(channels, [(2 * radius + 1) / 3 for radius in radii])
     return Local(_with_center_surround, [patterns, centers], patterns.count)
 
 
@@ -91,8 +90,8 @@ def _flat_edge_and_line(axis: int, radius: int, planes: NDArray) -> NDArray:
         start = tuple(first if each == axis else 0 for each in range(3))
         return correlate(planes, weights, start, (1, 1, 1), planes.shape[1:])
 
-    half, third = np.full(radius, 1 / radius, np.float32), box((2 * radius + 1) / 3)
-    whole, middle = mean(box(2 * radius + 1), -radius), mean(third, -(len(third) // 2))
+    half, third = np.full(radius, 1 / radius, np.float32), _box((2 * radius + 1) / 3)
+    whole, middle = mean(_box(2 * radius + 1), -radius), mean(third, -(len(third) // 2))
     edge = mean(half, 1) - mean(half, -radius)
     line = np.float32(1.5) * (middle - whole)
     return np.stack([whole, edge, line], axis=1).reshape(-1, *planes.shape[1:])
@@ -136,7 +135,7 @@ class HOG(BuiltInFeatures):
         cell = number("cell", self.cell, 2, 128)
         bins = whole_number("orientations", self.orientations, 2, 36)
         geometry = _of_slices(image.geometry, "HOG")
-        cells = averaged(_votes(image.field, geometry, bins, pi), geometry.samples(cell))
+        cells = _averaged(_votes(image.field, geometry, bins, pi), geometry.samples(cell))
         reach = tuple(geometry.offsets(np.ones((1, 2)), cell / 2)[0].tolist())
         blocks = Local(partial(_blocks, reach), [cells], 4 * bins, reach)
         return [Planes(f"HOG, cell {cell:g}", blocks, directions=None)]
@@ -180,8 +179,8 @@ class DenseSIFT(BuiltInFeatures):
         geometry = _of_slices(image.geometry, "DenseSIFT")
         smooth = blurred(image.field, geometry.samples(cell / 3))
         voted = _votes(smooth, geometry, _SIFT_BINS, 2 * pi)
-        cells = averaged(voted, geometry.samples(2 * cell), tent)
-        energy = averaged(Pointwise(squared_lengths, [cells], 1), geometry.samples(4 * cell))
+        cells = _averaged(voted, geometry.samples(2 * cell), _tent)
+        energy = _averaged(Pointwise(squared_lengths, [cells], 1), geometry.samples(4 * cell))
         normalized = Local(_by_energy, [cells, energy], _SIFT_BINS)
         offsets = geometry.offsets(_SIFT_CELLS, cell)
         return [Planes(f"SIFT, cell {cell:g}", normalized, offsets=offsets, directions=None)]
@@ -215,3 +214,27 @@ def _blocks(reach: Shape, cells: NDArray) -> NDArray:
 
 def _by_energy(cells: NDArray, energy: NDArray) -> NDArray:
     return cells / np.sqrt(len(_SIFT_CELLS) * energy + _FLOOR)
+
+
+def _box(width: float) -> NDArray:
+    """Return weights that sum to 1: each sample's overlap with a box ``width`` samples wide."""
+    half = max(width, 1) / 2
+    radius = ceil(half - 0.5)
+    overlap = np.minimum(half + 0.5 - np.abs(np.arange(-radius, radius + 1)), 1)
+    return (overlap / overlap.sum()).astype(np.float32)
+
+
+def _tent(width: float) -> NDArray:
+    """Return weights that sum to 1, and fall linearly to zero across ``width`` samples in all."""
+    half = max(width / 2, 1)
+    heights = half - np.abs(np.arange(1 - ceil(half), ceil(half)))
+    return (heights / heights.sum()).astype(np.float32)
+
+
+def _averaged(
+    field: Field, widths: Sequence[float], window: Callable[[float], NDArray] = _box
+) -> Field:
+    """Average over a ``window`` that is ``widths`` samples wide along (z, y, x)."""
+    weights = tuple(map(window, widths))
+    start = tuple(-(len(along) // 2) for along in weights)
+    return Filtered(field, weights, start, (1, 1, 1), field.shape)
