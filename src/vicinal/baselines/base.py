@@ -14,8 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from vicinal.errors import InputError
 from vicinal.features.tables import TableSchema
-from vicinal.labeling.sequences.fitting import encoded_labels, labels_of_rows
-from vicinal.labeling.sequences.rows import Rows, Timing, stretches
+from vicinal.labeling.sequences.rows import Rows, encoded_labels, labels_of_rows
 from vicinal.labeling.sequences.series import REPEATED
 from vicinal.metrics import Confusion
 from vicinal.settings import seed_of, threads_of, whole_number
@@ -168,12 +167,13 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
             )
         given = Rows.of(X)
         rows = given.with_attributes(self.text, self.words)
-        arranged = order, _, _ = rows.arranged(self.sequence, self.order)
+        arranged = rows.arranged(self.sequence, self.order)
+        order = arranged.order
         table = rows.feature_schema(self.sequence, self.order)
         self._learned = False
         codes, self.classes_ = encoded_labels(labels_of_rows(rows, y)[order], self.ignore_label)
         self._table = table
-        self._max_gap = Timing.of(rows, self.order, arranged).largest_step("auto")
+        self._max_gap = arranged.largest_step("auto")
         self._given_columns, self.n_features_in_ = given.table.columns, given.table.shape[1]
         units = row_units(rows, self.sequence, groups, order, codes != UNLABELED)
         values, chains, _ = self._sorted(rows)
@@ -205,8 +205,8 @@ class SequenceBaseline(ClassifierMixin, BaseEstimator):
 
     def _sorted(self, rows: Rows) -> tuple[NDArray, Chains, NDArray]:
         """Return the sorted values (n_columns, n_rows), their chains, and the order of the rows."""
-        order, sequences, positions = rows.arranged(self.sequence, self.order)
-        cuts = stretches(positions, sequences, self._max_gap)
+        arranged = rows.arranged(self.sequence, self.order)
+        order, cuts = arranged.order, arranged.stretches(self._max_gap)
         chains = Chains(np.array([*(cut.start for cut in cuts), len(order)]))
         return self._table.values(rows.table)[:, order], chains, order
 

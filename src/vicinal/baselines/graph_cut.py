@@ -18,8 +18,7 @@ from vicinal.errors import InputError
 from vicinal.labeling import PixelLabeler, SequenceLabeler
 from vicinal.labeling.pixels.scenes import rasters
 from vicinal.labeling.pixels.schema import axes_from_mask
-from vicinal.labeling.sequences.fitting import encoded_labels, labels_of_rows
-from vicinal.labeling.sequences.rows import Rows
+from vicinal.labeling.sequences.rows import Rows, encoded_labels, labels_of_rows
 from vicinal.lattice.axes import as_raster
 from vicinal.lattice.geometry import Box, Shape, three_axes, tiles
 from vicinal.lattice.raster import Raster

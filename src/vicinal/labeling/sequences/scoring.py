@@ -25,8 +25,7 @@ from vicinal.evaluation.scorer import (
     stages_of,
 )
 from vicinal.labeling import influences
-from vicinal.labeling.sequences.fitting import labels_of_rows, true_labels
-from vicinal.labeling.sequences.rows import Rows
+from vicinal.labeling.sequences.rows import Rows, labels_of_rows, true_labels
 from vicinal.metrics.confusion import Confusion, pooled
 from vicinal.metrics.segments import Segments, Spans, are_spans
 from vicinal.stack.scene import is_labeled
@@ -182,7 +181,8 @@ def score_sequences(sequences: Iterable[LabeledSequence]) -> tuple[Scores, list[
 
 def _sequences(rows: Rows, model: Any, names: Any) -> tuple[list[str], list[NDArray]]:
     """Return the sequences' names, and their row numbers in order. ``names`` has one per table."""
-    order, cuts, _ = rows.arranged(model.sequence, model.order)
+    arranged = rows.arranged(model.sequence, model.order)
+    order, cuts = arranged.order, arranged.sequences
     lengths = rows.lengths or [len(rows.table)]
     noun = "sequence" if model.sequence is None else "table"
     tables = checked_names(names, [f"{noun} {index}" for index in range(len(lengths))], "table")
