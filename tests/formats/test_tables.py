@@ -152,11 +152,12 @@ def test_formulas_are_written_as_text_and_read_back(tmp_path):
 
 
 @pytest.mark.parametrize("chunk", [1, 16, 2**17])
-def test_a_long_file_reads_alike_wherever_its_chunks_end(table_of, tmp_path, monkeypatch, chunk):
+def test_a_long_file_reads_alike_wherever_its_chunks_end(tmp_path, monkeypatch, chunk):
     monkeypatch.setattr(csv, "_LONG", 1)
     monkeypatch.setattr(csv, "_CHUNK", chunk)
     plain, last = "1,5;007\n" * 200, '2;"two\nlines"\n\nx;note\n3;=a\n1.234;b\n'
-    table = table_of(f"\ufeffx;note\n{plain}{last}")
+    (tmp_path / "t.csv").write_bytes(f"\ufeffx;note\n{plain}{last}".encode())
+    table = read_table(tmp_path / "t.csv", ["x"])
     notes = table.text("note").iloc[-4:]
     assert notes.to_dict() == {201: "007", 202: "two\nlines", 206: "=a", 207: "b"}
     with pytest.raises(InputError, match=r"line 207, column 'x': '1\.234'"):

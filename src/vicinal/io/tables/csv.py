@@ -217,7 +217,9 @@ def _has_bare_quotes(text: _Text, top: list[str]) -> bool:
         lines, again = tee(file)
         for first, stop, row in text.rows(lines, text.start):
             own = list(islice(again, stop - first))
-            if '"' in own[0] and (len(cells := split(own[0])) != len(row) or len(own) > 1):
+            if '"' not in own[0] or (len(own) == 1 and own[0].count(text.delimiter) < len(row)):
+                continue
+            if len(cells := split(own[0])) != len(row) or len(own) > 1:
                 is_likely |= '"' in cells
                 joined_widths |= {len(cells), len(split(own[-1]))}
     return is_likely and joined_widths == {usual}
