@@ -1,4 +1,4 @@
-"""Reads and writes a table in the format that its name asks for."""
+"""Reads and writes a table in the format that its name asks for, and reads text by the line."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
@@ -9,19 +9,11 @@ import pandas as pd
 from vicinal.errors import InputError
 from vicinal.io.catalog import TableFormat, format_of
 from vicinal.io.decoding import how_to_export
-from vicinal.io.tables import csv, instruments, text, typed
+from vicinal.io.tables import csv, instruments, typed
 from vicinal.io.tables.table import Table
 
-# By the formats' names in the catalog. Any other file is delimited text.
-_READERS: dict[str, Callable[[Path, Collection[str], bool], Table]] = {
-    "Parquet": typed.read_parquet,
-    "xlsx": typed.read_xlsx,
-    "EDF": instruments.read_edf,
-    "BDF": instruments.read_edf,
-    "LAS": instruments.read_las,
-    "CoNLL": text.read_conll,
-    "CoNLL-U": text.read_conllu,
-}
+LINE = "line"
+_CONLLU = ["id", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _TYPED_WRITERS = {"Parquet": typed.write_parquet, "xlsx": typed.write_xlsx}
 _SHEET_ROWS = 2**20 - 1  # below the header
 
@@ -39,8 +31,29 @@ def read_table(
     """
     if way_out := how_to_export(path):
         raise InputError(way_out)
-    table = _READERS.get(_format_name(path), csv.read_table)(path, wanted, holds_lines)
+    readers = {  # by the formats' names in the catalog
+        "Parquet": typed.read_parquet,
+        "xlsx": typed.read_xlsx,
+        "EDF": instruments.read_edf,
+        "BDF": instruments.read_edf,
+        "LAS": instruments.read_las,
+        "CoNLL": _read_conll,
+        "CoNLL-U": _read_conllu,
+    }
+    table = readers.get(_format_name(path), csv.read_table)(path, wanted, holds_lines)
     return replace(table, missing=tuple(each.strip() for each in missing))
+
+
+def read_lines(path: Path) -> Table:
+    """Read each line as typed, blank ones too, into the column `LINE`."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = [line.removesuffix("\n") for line in file]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it in UTF-8.") from error
+    if not lines:
+        raise InputError(f"{path} is empty. Give a file with lines to label.")
+    return Table(str(path), pd.DataFrame({LINE: lines}, range(1, len(lines) + 1), dtype=object))
 
 
 def check_writable(path: Path, n_rows: int = 0) -> None:
@@ -79,3 +92,51 @@ def _format_name(path: Path) -> str:
 def _in_plain_types(values: pd.DataFrame) -> pd.DataFrame:
     plain = {"category": object, "float32": float}
     return values.astype({name: plain.get(kind.name, kind) for name, kind in values.dtypes.items()})
+
+
+def _read_conllu(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
+    """Leave out comments, and the lines of contractions and empty nodes, which have no tags."""
+    cells = _tokens(path, lambda line: line.split("\t") if line.split()[0].isdigit() else None)
+    if cells.shape[1] != 1 + len(_CONLLU):
+        raise InputError(f"{path} is no CoNLL-U, whose lines have ten cells with tabs between.")
+    cells.columns = ["sequence", *_CONLLU]
+    tags = _CONLLU[2:]
+    cells[tags] = cells[tags].replace("_", "")
+    return _token_table(path, cells, "upos")
+
+
+def _read_conll(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
+    """Take the first cell for the word and the last for the label."""
+
+    def split(line: str) -> list[str] | None:
+        cells = line.strip().split("\t" if "\t" in line else None)
+        is_comment = line.startswith("# ") and (" = " in line or line.count(" ") > 4)
+        return None if is_comment or cells[0] == "-DOCSTART-" else cells
+
+    cells = _tokens(path, split)
+    between = [f"column {number}" for number in range(2, cells.shape[1] - 1)]
+    cells.columns = ["sequence", "word", *between, "label"][: cells.shape[1]]
+    return _token_table(path, cells, "label")
+
+
+def _tokens(path: Path, split: Callable[[str], list[str] | None]) -> pd.DataFrame:
+    rows: dict[int, list[str]] = {}
+    sentence, is_new, width = 0, True, 0
+    for number, line in read_lines(path).values[LINE].items():
+        if not line.strip():
+            is_new = True
+        elif cells := split(line):
+            if len(cells) != (width := width or len(cells)):
+                raise InputError(
+                    f"{path}, line {number}: {len(cells)} cells, but the first token has {width}."
+                )
+            sentence, is_new = sentence + is_new, False
+            rows[number] = [str(sentence), *cells]
+    if not rows:
+        raise InputError(f"{path} has no tokens.")
+    return pd.DataFrame(list(rows.values()), list(rows), dtype=object)
+
+
+def _token_table(path: Path, cells: pd.DataFrame, label: str) -> Table:
+    roles = {"sequence": "sequence", "words": "word", "label": label}
+    return Table(str(path), cells, roles=roles, has_features=False)

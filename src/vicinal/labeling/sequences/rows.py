@@ -198,9 +198,6 @@ class Arrangement:
             ) from None
         return number(name, seconds, 0)
 
-    def __iter__(self) -> Any:
-        return iter((self.order, self.sequences, self.positions))
-
 
 class TypicalStep(NamedTuple):
     """The ``median`` step to a later row, and the ``mean`` step where there is no gap.
@@ -301,7 +298,3 @@ class Timing:
 
 
 steps_of = Arrangement.steps
-
-
-def stretches(positions: NDArray | None, sequences: list[slice], max_gap: float) -> list[slice]:
-    return Arrangement(np.empty(sequences[-1].stop), sequences, positions, False).stretches(max_gap)
