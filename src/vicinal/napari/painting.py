@@ -59,7 +59,7 @@ _UNLIKE = 0.5, 1.2
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class ImageLabeling:
     """A model's answer. The arrays have the image's axes but for C, and so have the ``places``.
 
     ``probabilities`` have the classes on a first axis. ``places`` (n, ndim) are where more strokes
@@ -95,7 +95,7 @@ def learn(
     return model.fit(*zip(*pairs, strict=True))
 
 
-def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None) -> Prediction:
+def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None) -> ImageLabeling:
     """Label every time point. No place is suggested where there are ``strokes`` already."""
     # An unfamiliar image is just the one to paint on next, so it only gets a note.
     frames, predictor = time_points(image), replace(predictor_of(model), refuses=False)
@@ -112,7 +112,7 @@ def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None)
         values, at = np.asarray(image.read()[...]), image.axes.find("C")
         channels = [values] if at < 0 else list(np.moveaxis(values, at, 0))
     places = doubtful_places(uncertainty, strokes, spacing, channels)
-    return Prediction(labels, probabilities, uncertainty, places)
+    return ImageLabeling(labels, probabilities, uncertainty, places)
 
 
 def is_worth_a_preview(image: ImageFile, shape: tuple[int, ...], window: Box) -> bool:

@@ -18,7 +18,7 @@ from vicinal.napari import painting
 from vicinal.napari.class_panel import ClassPanel
 from vicinal.napari.input_panel import InputPanel
 from vicinal.napari.layers import LayeredImage, PaintedImage, color_of
-from vicinal.napari.painting import Prediction, labels_of
+from vicinal.napari.painting import ImageLabeling, labels_of
 from vicinal.napari.panel import Action, Panel
 from vicinal.napari.view import ResultLayers, visible_window
 
@@ -41,7 +41,7 @@ class TrainingPanel(Panel):
         super().__init__(runner := inputs.runner)
         self.inputs, self.results = inputs, ResultLayers(inputs.viewer)
         self.model: PixelLabeler | None = None
-        self.shown: tuple[LayeredImage, Prediction] | None = None
+        self.shown: tuple[LayeredImage, ImageLabeling] | None = None
         self._learned: list[PaintedImage] = []  # what the model was trained on, if that is known
         self._last_strokes: NDArray = np.zeros(0)  # a live update waits until they differ
         self._needs_labels = False  # the user has turned to another image
@@ -155,7 +155,7 @@ class TrainingPanel(Panel):
             return True
         return False
 
-    def result(self) -> tuple[LayeredImage, Prediction]:
+    def result(self) -> tuple[LayeredImage, ImageLabeling]:
         """Return the ticked image and its prediction."""
         assert self.shown is not None
         if self.shown[0].first not in self.inputs.layers.ticked:
@@ -180,14 +180,14 @@ class TrainingPanel(Panel):
                 colors = _colors(model, self.class_panel.classes.colors)
                 self.results.preview(labels, window, image, colors)
 
-        def job() -> tuple[PixelLabeler, Prediction]:
+        def job() -> tuple[PixelLabeler, ImageLabeling]:
             model = get_model()
             if painting.is_worth_a_preview(file, image.shape, window):
                 labels = painting.label_window(model, file, window)
                 self.runner.on_gui_thread(partial(preview, model, labels))
             return model, painting.label(model, file, strokes)
 
-        def show(result: tuple[PixelLabeler, Prediction]) -> str:
+        def show(result: tuple[PixelLabeler, ImageLabeling]) -> str:
             model, prediction = result
             if model is not self.model:
                 self.class_panel.include(labels_of(model))

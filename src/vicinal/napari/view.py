@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from vicinal.io.images.image_file import Color
 from vicinal.lattice.geometry import Box
 from vicinal.napari.layers import LayeredImage, LayerInfo, info, is_result
-from vicinal.napari.painting import Prediction
+from vicinal.napari.painting import ImageLabeling
 
 _LABELS, _UNCERTAINTY, _MARKER = "Vicinal labels", "Vicinal uncertainty", "Look here"
 _PREVIEW, _OBJECTS = "Vicinal preview", "Vicinal objects"
@@ -32,7 +32,9 @@ class ResultLayers:
         self._colors: dict[int, Color] = {}
         self._covered: Layer | None = None  # by a preview
 
-    def show(self, prediction: Prediction, image: LayeredImage, colors: dict[int, Color]) -> None:
+    def show(
+        self, prediction: ImageLabeling, image: LayeredImage, colors: dict[int, Color]
+    ) -> None:
         """``colors`` has each class, in the order of the probabilities."""
         hidden = partial(Image, contrast_limits=(0, 1), rgb=False, visible=False)
         wanted: dict[str, tuple[NDArray, Callable[..., Layer]]] = {
