@@ -21,10 +21,9 @@ from vicinal.commands.options import PredictOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.familiarity import pooled, refuse_if_mostly, warn_of
-from vicinal.io.images import writing as label_images
+from vicinal.io.images import opening
 from vicinal.io.images.format1 import reader_for
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.opening import read_resolution
 from vicinal.io.images.results import Key, Legend, distinct_colors
 from vicinal.io.inputs import check_file, list_images, pair_files
 from vicinal.io.outputs import check_outputs
@@ -73,7 +72,7 @@ def predict_images(model: Any, options: PredictOptions) -> Outcome:
         frames = reader.frames(file)
         maps = [reader.maps(map_files[file], frames[0])] if map_files else None
         scenes = predictor.scenes(frames, maps=maps)
-        return _OpenImage(replace(frames[0], resolution=read_resolution(file)), scenes)
+        return _OpenImage(replace(frames[0], resolution=opening.read_resolution(file)), scenes)
 
     settings = options.label_settings()
     with (
@@ -107,10 +106,10 @@ def _write(
     labels = [answer.labels for answer in opened.answers]
     has_gaps = any(scene.has_gaps for scene in opened.scenes)
     own = _numbers(labels) if predictor.zones else legend
-    label_images.write_labels(drafts[0], labels, own, opened.image, has_gaps=has_gaps)
+    opening.write_labels(drafts[0], labels, own, opened.image, has_gaps=has_gaps)
     if len(drafts) > 1:
         values = [answer.probabilities for answer in opened.answers]
-        label_images.write_probabilities(drafts[1], values, legend, opened.image)
+        opening.write_probabilities(drafts[1], values, legend, opened.image)
     warn_of(findings)
     task.unfamiliar = [each.share for each in findings]
     opened.answers.clear()  # frees their memory before the next files are read
@@ -145,9 +144,9 @@ def _check_formats(
     """Refuse, before the work, a format that can't hold its result."""
     blanks = [np.broadcast_to(0, scene.axes.spatial_shape) for scene in opened.scenes]
     for path in paths:
-        label_images.check_labels(path, blanks, legend, opened.image)
+        opening.check_labels(path, blanks, legend, opened.image)
         try:
-            label_images.check_labels(path, blanks, legend, opened.image, has_gaps=True)
+            opening.check_labels(path, blanks, legend, opened.image, has_gaps=True)
         except InputError:  # Only the label for no data doesn't fit, so see whether it is needed.
             if predictor.have_gaps(opened.scenes, work):
                 raise

@@ -38,7 +38,7 @@ from vicinal.io.tables.units import converted, units_of
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.sequences.intervals import LABEL, Intervals
 from vicinal.labeling.sequences.options import SequenceOptions
-from vicinal.labeling.sequences.rows import Rows, Timing, steps_of
+from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.scoring import SequenceScorer
 from vicinal.labeling.sequences.tables import (
     ROLES,
@@ -260,21 +260,21 @@ def _timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> lis
     names = [name for name in (model.sequence, model.order) if name is not None]
     rows = Rows.of([table[names] for table in tables])
     arranged = rows.arranged(model.sequence, model.order)
-    steps, timing = steps_of(arranged), Timing.of(rows, model.order, arranged)
-    is_gap, unit = steps > timing.largest_step("auto"), " s" if timing.timed else ""
-    uneven = (steps > 0) & ~is_gap & (np.abs(steps / timing.median - 1) > _JITTER)
+    steps, usual = arranged.steps(), arranged.step.median
+    is_gap, unit = steps > arranged.largest_step("auto"), " s" if arranged.is_timed else ""
+    uneven = (steps > 0) & ~is_gap & (np.abs(steps / usual - 1) > _JITTER)
     notes = []
     if is_gap.any():
         notes.append(
             f"Gaps in {model.order!r}: {is_gap.sum():,}, the longest {steps.max():g}{unit}, where "
-            f"the usual step is {timing.median:g}{unit}. Context stops at a long gap."
+            f"the usual step is {usual:g}{unit}. Context stops at a long gap."
         )
     if repeated := int((steps == 0).sum()):
         notes.append(f"Rows that repeat the {model.order!r} before: {repeated:,}. All are kept.")
     if uneven.sum() > _MANY * len(steps):
         notes.append(
             f"The steps of {model.order!r} are irregular: {uneven.mean():.0%} are far from the "
-            f"usual {timing.median:g}{unit}. The rows are taken as evenly spaced."
+            f"usual {usual:g}{unit}. The rows are taken as evenly spaced."
         )
     return notes
 
