@@ -25,8 +25,7 @@ from vicinal.familiarity import one_warning
 from vicinal.io.annotations.masks import read_classes
 from vicinal.io.catalog import stem_of
 from vicinal.io.images.grids import grid_of
-from vicinal.io.images.image_file import Color, ImageFile
-from vicinal.io.images.meanings import without_alpha
+from vicinal.io.images.image_file import Color, ImageFile, without_alpha
 from vicinal.io.images.opening import ImageReader, has_channels, squeezed, time_points
 from vicinal.io.resuming import Outcome
 from vicinal.labeling import PixelLabeler
