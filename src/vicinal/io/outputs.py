@@ -7,13 +7,12 @@ counts as someone's work, and is moved aside. So a lost or damaged manifest can'
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import count
 from os.path import lexists
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple
 
 from vicinal.archive.container import ModelFileError, read_header
 from vicinal.atomic import nearest_existing, replacing_all
@@ -31,21 +30,6 @@ from vicinal.io.catalog import (
 MANIFEST = ".vicinal_outputs"
 ASIDE = "vicinal-moved-aside"
 _SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply them to the new file
-
-
-class Batch(NamedTuple):
-    """How many files were labeled, and what was wrong with each of the others.
-
-    ``delivered`` pairs each file of labels with its input. ``counts`` is the table that sums up
-    their objects, if those were measured. A file of labels has the ``unfamiliar`` share of each
-    of its input's time points, where the model could measure it.
-    """
-
-    labeled: int
-    failures: list[str]
-    delivered: Sequence[tuple[Path, Path]] = ()
-    counts: Any = None
-    unfamiliar: Mapping[Path, Sequence[float]] = {}
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:

@@ -388,12 +388,3 @@ def _misfit(row: ImageFormat, result: Result) -> str | None:
             f"but those of {name} have values outside that range"
         )
     return None
-
-
-# These two go once the last tests use an `ImageReader`.
-def open_frames(path: Path) -> list[ImageFile]:
-    return ImageReader().frames(path)
-
-
-def open_image(path: Path) -> ImageFile:
-    return ImageReader().image(path)
