@@ -283,18 +283,3 @@ def _vector(values: Any) -> NDArray:
     if isinstance(values, list | tuple) and any(isinstance(each, str) for each in values):
         return np.array(values, object)
     return np.asarray(values)
-
-
-class Timing:
-    """What an `Arrangement` says of its steps."""
-
-    def __init__(self, arranged: Arrangement) -> None:
-        self.median, self.timed = arranged.step.median, arranged.is_timed
-        self.largest_step = arranged.largest_step
-
-    @classmethod
-    def of(cls, rows: Rows, order: Any, arranged: Arrangement) -> "Timing":
-        return cls(arranged)
-
-
-steps_of = Arrangement.steps
