@@ -133,7 +133,7 @@ def measure(
 def info(model: shared.Model, as_json: shared.Json = False, trust: shared.Trust = False) -> None:
     """Describe a model: its input, classes and stages."""
     with _importing():
-        from vicinal.archive.container import read_header
+        from vicinal.archive.codec import read_header
         from vicinal.labeling.fitted import summarize
         from vicinal.loading import load_plain
 

@@ -44,7 +44,7 @@ _AROUND = 16  # rows each way that tell a row of a sequence from others of the s
 
 
 @dataclass(frozen=True)
-class Finding:
+class Unfamiliarity:
     """The unfamiliar ``share`` of an input, and its ``cause``, which names the channel.
 
     One that rests on too little is not ``certain``, and never leads to a refusal.
@@ -59,14 +59,14 @@ class Finding:
     def is_refused(self) -> bool:
         return self.certain and self.share > _MOSTLY
 
-    def named(self, name: object) -> "Finding":
+    def named(self, name: object) -> "Unfamiliarity":
         return replace(self, name=str(name))
 
     def __str__(self) -> str:
         return f"{self.name} is {self.share:.0%} unlike the training data: {self.cause}."
 
 
-_gathered: ContextVar[list[Finding] | None] = ContextVar("gathered", default=None)
+_gathered: ContextVar[list[Unfamiliarity] | None] = ContextVar("gathered", default=None)
 _is_scoring: ContextVar[bool] = ContextVar("is_scoring", default=False)
 
 
@@ -75,7 +75,7 @@ def refuses(allow_unfamiliar: object) -> bool:
     return not switch("allow_unfamiliar", allow_unfamiliar) and not _is_scoring.get()
 
 
-def refuse_if_mostly(finding: Finding | None) -> None:
+def refuse_if_mostly(finding: Unfamiliarity | None) -> None:
     if finding is not None and finding.is_refused:
         raise InputError(
             f"{finding} Correct that, or add such data to the training set. To label it anyway, "
@@ -83,7 +83,7 @@ def refuse_if_mostly(finding: Finding | None) -> None:
         )
 
 
-def pooled(name: object, parts: Sequence[Finding | None]) -> Finding | None:
+def pooled(name: object, parts: Sequence[Unfamiliarity | None]) -> Unfamiliarity | None:
     """Join the findings of equally large parts, such as a file's time points."""
     if not (found := [each for each in parts if each is not None]):
         return None
@@ -91,7 +91,7 @@ def pooled(name: object, parts: Sequence[Finding | None]) -> Finding | None:
     return replace(worst, share=float(np.mean([each.share for each in found])), name=str(name))
 
 
-def warn_of(findings: Iterable[Finding | None]) -> None:
+def warn_of(findings: Iterable[Unfamiliarity | None]) -> None:
     """Give one warning for all that are notable, or leave that to the end of the run."""
     notable = [each for each in findings if each is not None and each.share >= NOTABLE]
     if (gathered := _gathered.get()) is not None:
@@ -103,7 +103,7 @@ def warn_of(findings: Iterable[Finding | None]) -> None:
         warnings.warn(f"{worst}{more} Check the labels there.", UserWarning, stacklevel=2)
 
 
-def judge(findings: Sequence[Finding | None], refusing: bool) -> None:
+def judge(findings: Sequence[Unfamiliarity | None], refusing: bool) -> None:
     """Refuse the first input that is mostly unfamiliar, or else warn of them all."""
     for each in findings if refusing else ():
         refuse_if_mostly(each)
@@ -118,7 +118,7 @@ def one_warning(
 
     While ``scoring``, nothing is refused, since the score shows what the input does to the labels.
     """
-    gathered: list[Finding] = []
+    gathered: list[Unfamiliarity] = []
     tokens = _gathered.set(gathered), _is_scoring.set(scoring or _is_scoring.get())
     try:
         yield
@@ -204,14 +204,14 @@ class Ranges:
         names: Sequence[str],
         changes: ToleratedChanges | None = None,
         shown: Callable[[int, float], float] = lambda channel, value: value,
-    ) -> Finding:
+    ) -> Unfamiliarity:
         """Measure how unfamiliar a sample is, once the best of the ``changes`` has been undone.
 
         The cause calls the channels by their ``names``, and ``shown`` converts the values in it.
         """
         has_data = ~np.isnan(sample.values).all(axis=0)
         if not (count := int(has_data.sum())):
-            return Finding(0)
+            return Unfamiliarity(0)
         changes, undone = changes or ToleratedChanges(), sample.values
         outside = self._wide.outside(undone)
         # An exposure moves the background too, so the change must suit the boxes themselves. By
@@ -225,7 +225,7 @@ class Ranges:
         faint = self._faint(sample, changes.gain * changes.channel_gain)
         share = float(((outside | faint.any(axis=0)) & has_data).sum() / count)
         if share < NOTABLE:
-            return Finding(share)
+            return Unfamiliarity(share)
         if is_faint := faint.any(axis=0).sum() >= outside.sum() / 2:
             channel = int(faint.sum(axis=1).argmax())
             where = faint[channel]
@@ -242,7 +242,7 @@ class Ranges:
             cause = f"has values of {here}, which training never had{together}"
         else:
             cause = f"has values of {here} where training had {usual}"
-        return Finding(share, f"{names[channel]} {cause}", certain=count >= _RUN)
+        return Unfamiliarity(share, f"{names[channel]} {cause}", certain=count >= _RUN)
 
     @cached_property
     def _wide(self) -> "_Index":
@@ -433,7 +433,7 @@ def table_finding(
     is_checked: NDArray,
     order: NDArray | None = None,
     by_step: NDArray | bool = False,
-) -> Finding | None:
+) -> Unfamiliarity | None:
     """Measure the rows (n_columns, n), or those in ``order``, by the columns that are checked."""
     if ranges is None:
         return None

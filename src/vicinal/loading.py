@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vicinal.archive import codec
-from vicinal.archive.container import NoModelError, reporting_damage
+from vicinal.archive.codec import NoModelError, reporting_damage
 from vicinal.archive.names import NAMES, Finder, SavedName
 from vicinal.io.catalog import Format, format_of
 from vicinal.io.decoding import content_of

@@ -16,8 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from vicinal import PixelLabeler, SequenceLabeler, load
-from vicinal.archive import codec, container
-from vicinal.archive.container import ModelFileError
+from vicinal.archive import codec
+from vicinal.archive.codec import ModelFileError
 from vicinal.archive.names import NAMES, from_skops, saved_as, to_skops
 from vicinal.context import Pyramid, Window
 from vicinal.conventions import conventions_of
@@ -60,7 +60,7 @@ def test_a_migrated_model_is_saved_whole_in_the_current_format(path, tmp_path):
         *(each.predict_proba(fixture_input(path), **options) for each in (old, new))
     )
     assert (summarize(new), conventions_of(new)) == (summarize(old), conventions_of(old))
-    assert container.read_header(tmp_path / "m")["format"] == container.FORMAT
+    assert codec.read_header(tmp_path / "m")["format"] == codec.FORMAT
 
 
 def records(node):
@@ -71,8 +71,8 @@ def records(node):
 
 def test_every_saved_name_is_documented_and_has_a_fixture_with_all_its_fields():
     found = {}
-    for path in FIXTURES.glob(f"format{container.FORMAT}/**/*.vicinal"):
-        for name, own in records(json.loads(container.read_members(path)[0]["model.json"])):
+    for path in FIXTURES.glob(f"format{codec.FORMAT}/**/*.vicinal"):
+        for name, own in records(json.loads(codec.read_members(path)[0]["model.json"])):
             found.setdefault(name, set()).update(own)
     page = (FIXTURES.parents[1] / "docs/reference/model-file.md").read_text(encoding="utf-8")
     for name, saved in NAMES.items():
@@ -102,9 +102,9 @@ def test_a_plain_record_has_the_estimators_settings_and_summary(name):
 
 
 def test_a_setting_from_a_later_version_is_refused(tmp_path):
-    members = container.read_members(FIXTURES / "format2/color.vicinal")[0]
+    members = codec.read_members(FIXTURES / "format2/color.vicinal")[0]
     members["model.json"] = members["model.json"].replace(b'"n_jobs"', b'"later"')
-    container.write_members(tmp_path / "m", members)
+    codec.write_members(tmp_path / "m", members)
     for opened in load, load_plain:
         with pytest.raises(ModelFileError, match="'later'"):
             opened(tmp_path / "m", trust=False)
@@ -135,7 +135,7 @@ def test_a_subclass_comes_back_whole_and_names_no_private_module(blobs, tmp_path
     model = Mine(make_pipeline(AdaBoost(5)), features=Channels(), stages=1).fit(*blobs())
     assert_round_trip(model, blobs()[0], tmp_path / "m", trust=True)
     assert load(tmp_path / "m", trust=True).note_ == "mine"
-    members = container.read_members(tmp_path / "m")[0]
+    members = codec.read_members(tmp_path / "m")[0]
     inner = [ZipFile(BytesIO(data)) for name, data in members.items() if name.endswith("skops")]
     assert {b'"vicinal.' in each.read("schema.json") for each in inner} == {False}
 
@@ -155,7 +155,7 @@ def test_a_model_without_stored_levels_keeps_its_names_and_its_scaling():
 
 
 def test_the_current_format_has_fixtures():
-    assert len(list(FIXTURES.glob(f"format{container.FORMAT}/*.vicinal"))) >= 3
+    assert len(list(FIXTURES.glob(f"format{codec.FORMAT}/*.vicinal"))) >= 3
 
 
 def assert_round_trip(model, X, path, **options):
@@ -230,23 +230,23 @@ def test_truncated_files(good, tmp_path):
 
 
 def test_a_flipped_bit_is_noticed_or_harmless(good, tmp_path):
-    path, rng, members = tmp_path / "m", random.Random(0), container.read_members(good)[0]
+    path, rng, members = tmp_path / "m", random.Random(0), codec.read_members(good)[0]
     for _ in range(300):
         data = bytearray(good.read_bytes())
         data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
         path.write_bytes(data)
         try:
-            assert container.read_members(path)[0] == members
+            assert codec.read_members(path)[0] == members
         except ModelFileError as error:
             assert str(path) in str(error)
 
 
 def test_altered_newer_and_oversized_files(good, tmp_path):
-    altered = container.read_members(good)[0]["model.json"].replace(b"null", b"true", 1)
+    altered = codec.read_members(good)[0]["model.json"].replace(b"null", b"true", 1)
     for changes, message in [
         ({"model.json": altered}, "changed since"),
-        ({"header.json": json.dumps({"format": container.FORMAT + 1})}, "newer Vicinal"),
-        ({"model.json": bytes(container.MOST_JSON_BYTES + 1)}, "too large"),
+        ({"header.json": json.dumps({"format": codec.FORMAT + 1})}, "newer Vicinal"),
+        ({"model.json": bytes(codec.MOST_JSON_BYTES + 1)}, "too large"),
     ]:
         with pytest.raises(ModelFileError, match=message):
             load(rezipped(good, tmp_path / "m", changes))
@@ -265,7 +265,7 @@ def test_edits_with_a_matching_digest_never_crash(name, tmp_path):
     source, path, rng = FIXTURES / f"format2/{name}.vicinal", tmp_path / "m", random.Random(0)
     refused = 0
     for _ in range(120):
-        members = container.read_members(source)[0]
+        members = codec.read_members(source)[0]
         if rng.random() < 0.6:
             tree = json.loads(members["model.json"])
             parent, key = rng.choice(list(slots(tree["state"])))
@@ -276,7 +276,7 @@ def test_edits_with_a_matching_digest_never_crash(name, tmp_path):
             data = bytearray(members[member])
             data[rng.randrange(len(data))] = rng.randrange(256)
             members[member] = bytes(data)
-        container.write_members(path, members)
+        codec.write_members(path, members)
         try:
             model = load(path)
         except ModelFileError:

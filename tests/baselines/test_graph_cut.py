@@ -6,8 +6,9 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from vicinal import PixelLabeler, SequenceLabeler
-from vicinal.baselines import GraphCut, graph_cut
-from vicinal.baselines.graph_cut import later_halves
+from vicinal.baselines import GraphCut
+from vicinal.baselines import images as graph_cut
+from vicinal.baselines.images import later_halves
 from vicinal.errors import InputError
 from vicinal.features import Channels
 from vicinal.lattice import geometry

@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import PixelLabeler
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 
 
 @pytest.fixture(scope="module")

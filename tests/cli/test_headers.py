@@ -15,7 +15,7 @@ from vicinal import load
 from vicinal.cli import main
 from vicinal.errors import InputError
 from vicinal.io.tables.files import read_table
-from vicinal.io.tables.units import conversion
+from vicinal.io.tables.instruments import conversion
 
 QUICK = ["--set", "stages=1", "--set", "folds=2", "--set", "neighbors=0", "--epoch", "none"]
 STAGES = np.array(["W", "N2"])[np.arange(12) % 2]  # of 10 seconds each

@@ -12,10 +12,10 @@ from vicinal.cli import predict
 from vicinal.commands.options import PredictOptions
 from vicinal.context import MultiScale
 from vicinal.features import FilterBank
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.lattice import geometry, workspace
 from vicinal.progress import listening
-from vicinal.stack.stages.taps import Classified
+from vicinal.stack.stages.taps import ClassifierField
 
 zarr = pytest.importorskip("zarr")
 TILE = 2000
@@ -66,8 +66,8 @@ def test_a_killed_run_resumes_unless_its_input_changed(job, vicinal, fitted, tmp
     assert subprocess.run([sys.executable, "-c", KILLED_RUN, model, source, output]).returncode == 9
     assert names(tmp_path) == ["in.zarr", partial.name]
     shutil.copytree(partial, tmp_path / "copy")
-    calls, read = Counter(), Classified.read
-    monkeypatch.setattr(Classified, "read", lambda *a: calls.update("+") or read(*a))
+    calls, read = Counter(), ClassifierField.read
+    monkeypatch.setattr(ClassifierField, "read", lambda *a: calls.update("+") or read(*a))
     vicinal.succeeds("predict", model, source, "-o", output)
     np.testing.assert_array_equal(ImageReader().image(output).read(), expected)
     assert calls["+"] == len(geometry.tiles((1, *expected.shape))) // 2

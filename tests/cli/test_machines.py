@@ -16,7 +16,7 @@ import tifffile
 from PIL import Image
 
 from vicinal.atomic import remove_leftovers, scratch_folder
-from vicinal.lattice.chunks import ChunkedArray
+from vicinal.lattice.workspace import ChunkedArray
 
 resource = pytest.importorskip("resource")
 rasterio, geopandas = pytest.importorskip("rasterio"), pytest.importorskip("geopandas")

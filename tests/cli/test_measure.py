@@ -43,7 +43,7 @@ def test_a_plate_gives_a_row_an_object_and_zeros_for_an_empty_well(vicinal, tmp_
 
 def test_outlines_come_back_as_the_same_objects(vicinal, tmp_path):
     from vicinal.io.annotations.labeled_images import open_labeled
-    from vicinal.io.images.opening import ImageReader
+    from vicinal.io.images.files import ImageReader
 
     Image.fromarray(squares(4)).save(image := tmp_path / "a.png")
     outputs = "-o", tmp_path / "o.csv", "--outlines", tmp_path / "a.geojson"

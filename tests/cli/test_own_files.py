@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from vicinal import load
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 
 QUICK = "--set", "stages=1", "--set", "folds=2", "--set", "neighbors=0", "--epoch", "none"
 FIT = "fit", "sequences", "logs", "--order", "Timestamp", "--label", "Behaviour", *QUICK

@@ -15,11 +15,11 @@ from vicinal.cli import predict
 from vicinal.commands.options import PredictOptions
 from vicinal.features import Channels
 from vicinal.io import resuming
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.labeling.pixels import predict_files
 from vicinal.lattice import cluster
 from vicinal.progress import listening
-from vicinal.tagging import predict_files as folders
+from vicinal.tagging import predict_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::vicinal.errors.Note")
 STRIPES = (np.indices((24, 24))[0] // 6 % 2).astype(np.uint8)
@@ -149,7 +149,7 @@ def test_a_tagger_resumes_and_names_what_it_skips(images, vicinal, tmp_path, mon
     Image.fromarray(picture(1, STRIPES.T)).save(images / "b.png")
     (images / "more").mkdir()
     (images / "c2.png").symlink_to("gone.png")
-    monkeypatch.setattr(folders, "_BATCH", 2)
+    monkeypatch.setattr(predict_files, "_BATCH", 2)
 
     def interrupt(task, done, total):
         if (task, done) == ("Tagging images", 1):

@@ -4,13 +4,12 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
 from vicinal import PixelLabeler
-from vicinal.baselines import graph_cut
+from vicinal.baselines import images as graph_cut
 from vicinal.evaluation import compare
 from vicinal.features import Channels
 from vicinal.labeling.pixels import labeler as image_labeler
 from vicinal.labeling.pixels.scoring import PixelScorer
-from vicinal.lattice import axes as copying
-from vicinal.lattice import geometry
+from vicinal.lattice import axes, geometry
 from vicinal.lattice.axes import InImageOrder
 
 TILE = 800
@@ -41,8 +40,8 @@ def cramped(monkeypatch):
 
         monkeypatch.setattr(InImageOrder, "__getitem__", noting)
         monkeypatch.setattr(geometry, "TILE_SAMPLES", TILE)
-        monkeypatch.setattr(copying, "_SLAB_BYTES", 4 * TILE)
-        monkeypatch.setattr(image_labeler, "shared_out", lambda *_, **__: (1, 0))
+        monkeypatch.setattr(axes, "_SLAB_BYTES", 4 * TILE)
+        monkeypatch.setattr(image_labeler, "plan_reading", lambda *_, **__: (1, 0))
         return reads
 
     return shrink

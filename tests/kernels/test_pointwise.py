@@ -3,7 +3,7 @@ import pytest
 from scipy import special
 from skimage.color import rgb2lab
 
-from vicinal.kernels import derivatives
+from vicinal.kernels import filters
 from vicinal.kernels.pointwise import bucket, compand, lab, likeliest, reweigh, sigmoid, softmax
 
 
@@ -27,7 +27,7 @@ def test_eigenvalues_equal_lapack(rng, ndim):
         ([0, 1, 0], [0, 1, 1]) if ndim == 2 else ([0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2])
     )
     out = np.empty((ndim, 2000), np.float32)
-    solve = derivatives.eigenvalues_2d if ndim == 2 else derivatives.eigenvalues_3d
+    solve = filters.eigenvalues_2d if ndim == 2 else filters.eigenvalues_3d
     solve(matrices[:, rows, columns].T.astype(np.float32, order="C"), out)
     np.testing.assert_allclose(out.T, np.linalg.eigvalsh(matrices)[:, ::-1], atol=2e-3)
 
@@ -36,8 +36,8 @@ def test_derivatives_of_a_quadratic_are_exact():
     z, y, x = np.indices((5, 6, 40)).astype(np.float32)
     plane = z * z + 2 * y * y + 3 * x * x + 4 * z * y + 5 * z * x + 6 * y * x
     slopes, tensor = (np.empty((n, *plane.shape), np.float32) for n in (3, 6))
-    derivatives.gradient(plane, (0.5, 1.0, 2.0), slopes)
-    derivatives.hessian(plane, (0.5, 1.0, 2.0), tensor)
+    filters.gradient(plane, (0.5, 1.0, 2.0), slopes)
+    filters.hessian(plane, (0.5, 1.0, 2.0), tensor)
     inner = np.s_[:, 1:-1, 1:-1, 1:-1]
     np.testing.assert_allclose(slopes[inner], np.array(np.gradient(plane, 2, 1, 0.5))[inner])
     assert (tensor[inner].T == [0.5, 4, 24, 2, 5, 12]).all()

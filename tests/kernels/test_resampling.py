@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
-from vicinal.kernels.resampling import correlate, interpolate
+from vicinal.kernels.filters import correlate, interpolate
 
 
 @pytest.mark.parametrize("seed", range(40))

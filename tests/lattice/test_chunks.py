@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from vicinal.lattice.chunks import ChunkedArray
+from vicinal.lattice.workspace import ChunkedArray
 
 
 @pytest.mark.parametrize("seed", range(10))

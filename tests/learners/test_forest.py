@@ -6,7 +6,7 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from vicinal.lattice.fields import Given
+from vicinal.lattice.fields import ArrayField
 from vicinal.lattice.planes import Planes, Taps, Tile
 from vicinal.learners.boosting import with_shortcut
 from vicinal.learners.forest import (
@@ -15,7 +15,7 @@ from vicinal.learners.forest import (
     forest_from_sklearn,
     is_plain_lightgbm,
 )
-from vicinal.learners.learner import Fitted
+from vicinal.learners.learner import FittedClassifier
 
 
 def problem(n_classes, n=3001, columns=12):
@@ -73,7 +73,7 @@ def test_displaced_taps_reach_the_trees(shape):
     X, y = problem(3)
     model = RandomForestClassifier(5, max_depth=7, random_state=0).fit(X, y)
     forest = forest_from_sklearn(model)
-    layout = [Planes("bytes", Given(planes), offsets=offsets)]
+    layout = [Planes("bytes", ArrayField(planes), offsets=offsets)]
     box = tuple(slice(length // 4, length) for length in shape)
     points = np.argwhere(np.ones(shape)[box]) + [side.start for side in box]
     moved = [np.clip(points + offset, 0, np.subtract(shape, 1)) for offset in offsets]
@@ -132,7 +132,7 @@ def test_a_learned_shortcut_saves_trees_and_keeps_the_decisions():
     X = np.random.default_rng(0).integers(0, 256, (20_000, 6), np.uint8)
     y = X[:, 0] + X[:, 1] / 4 > 150
     model = LGBMClassifier(n_estimators=100, verbosity=-1, n_jobs=1).fit(X[::2], y[::2])
-    fitted = Fitted(forest_from_booster(model.booster_), np.ones(2, bool))
+    fitted = FittedClassifier(forest_from_booster(model.booster_), np.ones(2, bool))
     decision = np.array([1, 0.2])
     hasty = with_shortcut(fitted, X[::2].T, np.ones(10_000), decision).model
     before, after = (probabilities(each, X[1::2]) * decision for each in (fitted.model, hasty))

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from vicinal import SequenceLabeler, load
 from vicinal.errors import InputError
 from vicinal.lattice.workspace import workspace
-from vicinal.learners import classifiers as estimators
+from vicinal.learners import classifiers
 from vicinal.learners.classifiers import ClassifierLearner
 from vicinal.learners.forest import Forest
 from vicinal.learners.learner import Examples
@@ -67,8 +67,8 @@ def test_a_stage_answers_as_its_classifier(classifier, is_converted, n_classes):
 def test_a_wrong_conversion_is_not_used(monkeypatch):
     forest = RandomForestClassifier(3, random_state=0)
     expected = staged(forest, labels(2))[1]
-    convert = estimators.forest_from_sklearn
-    monkeypatch.setattr(estimators, "forest_from_sklearn", lambda f: convert(f.estimators_[0]))
+    convert = classifiers.forest_from_sklearn
+    monkeypatch.setattr(classifiers, "forest_from_sklearn", lambda f: convert(f.estimators_[0]))
     np.testing.assert_allclose(staged(forest, labels(2))[1], expected, atol=1e-6)
 
 

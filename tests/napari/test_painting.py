@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from tifffile import imwrite
 
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.napari import painting
 from vicinal.napari.painting import doubtful_places, uncertainty_of
 

@@ -10,8 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 from vicinal import PixelLabeler, SequenceLabeler, load
 from vicinal.labeling import summarize
-from vicinal.lattice import geometry
-from vicinal.lattice import scales as derivatives
+from vicinal.lattice import geometry, scales
 from vicinal.metrics import mean_iou
 from vicinal.stack.fit import is_worth_keeping
 
@@ -102,7 +101,7 @@ def test_a_refit_reuses_the_planes_and_equals_a_fresh_fit(painted, monkeypatch):
     image, _, strokes = painted
     fresh = PixelLabeler(ignore_label=0).fit(image, strokes).predict_proba(image)
     model = PixelLabeler(ignore_label=0).fit(image, strokes * (np.indices(image.shape)[0] < 70))
-    monkeypatch.setattr(derivatives.derivatives, "hessian", None)  # any filtering would now fail
+    monkeypatch.setattr(scales.filters, "hessian", None)  # any filtering would now fail
     np.testing.assert_array_equal(model.fit(image.copy(), strokes).predict_proba(image), fresh)
 
 

@@ -12,7 +12,7 @@ from vicinal.context import MultiScale
 from vicinal.features import Channels, FilterBank
 from vicinal.labeling import influences, summarize
 from vicinal.lattice import geometry
-from vicinal.lattice.fields import Given
+from vicinal.lattice.fields import ArrayField
 from vicinal.learners import AdaBoost, OutputCodes
 from vicinal.metrics import mean_iou
 from vicinal.stack.stage import compressed
@@ -70,7 +70,7 @@ def test_many_classes_gain_from_context_and_survive_tiles_and_files(
 
 def test_compression_gives_a_map_per_bit():
     likelihoods = np.array([0.05, 0.1, 0.15, 0.2, 0.3], np.float32)
-    maps = Given(likelihoods.reshape(5, 1, 1, 1))
+    maps = ArrayField(likelihoods.reshape(5, 1, 1, 1))
     box = geometry.whole((1, 1, 1))
     np.testing.assert_allclose(compressed(maps, "binary").read(box).ravel(), [0.3, 0.35, 0.3], 1e-6)
     ternary = 2 * compressed(maps, "ternary").read(box).ravel() - 1

@@ -7,7 +7,7 @@ from vicinal.features import FilterBank, Position
 from vicinal.lattice.geometry import Geometry, whole
 from vicinal.lattice.planes import Quantizer, all_taps, space_of
 from vicinal.lattice.workspace import workspace
-from vicinal.stack.augmentation import Turn, can_turn, symmetries, turned
+from vicinal.stack.augmentation import Symmetry, can_turn, symmetries, turned
 
 
 def layout_of(image):
@@ -51,4 +51,4 @@ def test_only_true_symmetries_are_offered():
     assert len(symmetries([Geometry.of(3, (5, 1, 1))])["mirroring and rotation"]) == 16
     space = space_of(np.zeros((5, 5, 1)))
     lopsided = Window(displacements=[[0, 1]])._planes(space, space)
-    assert not can_turn(lopsided, [Turn(signs=(1, 1, -1))])
+    assert not can_turn(lopsided, [Symmetry(signs=(1, 1, -1))])

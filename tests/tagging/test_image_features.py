@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from vicinal.errors import InputError
 from vicinal.lattice.raster import Raster
-from vicinal.tagging.image_features import KroneckerFeatures
+from vicinal.tagging.features import KroneckerFeatures
 
 
 @pytest.fixture(params=["multiscale", "leading"])

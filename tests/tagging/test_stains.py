@@ -6,8 +6,8 @@ import tifffile
 
 from vicinal import Tagger, load
 from vicinal.errors import InputError
-from vicinal.io.images.opening import ImageReader
-from vicinal.tagging.descriptors import count_stains, shown
+from vicinal.io.images.files import ImageReader
+from vicinal.tagging.pictures import count_stains, shown
 
 
 def cells(count, seed):

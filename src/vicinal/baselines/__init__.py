@@ -7,7 +7,7 @@ MEMM and the CRF use the mean and a flag. For those last three, ``predict`` is t
 ``predict_proba`` the marginals, so the two can disagree on a row.
 """
 
-from vicinal.baselines.graph_cut import GraphCut
+from vicinal.baselines.images import GraphCut
 from vicinal.baselines.markov import HMM, MEMM, LinearChainCRF
 from vicinal.baselines.windows import RecurrentSlidingWindow, SlidingWindow
 

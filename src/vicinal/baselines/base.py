@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from vicinal.errors import InputError
 from vicinal.features.tables import TableSchema
 from vicinal.labeling.sequences.rows import Rows, encoded_labels, labels_of_rows
-from vicinal.labeling.sequences.series import REPEATED
+from vicinal.labeling.sequences.scenes import REPEATED
 from vicinal.metrics import Confusion
 from vicinal.settings import seed_of, threads_of, whole_number
 from vicinal.stack.scene import UNLABELED, is_labeled

@@ -20,7 +20,7 @@ from vicinal.baselines.base import (
 from vicinal.features.tables import INDICATED
 from vicinal.learners.classifiers import ClassifierLearner
 from vicinal.learners.forest import import_lightgbm
-from vicinal.learners.learner import Fitted, Foreign
+from vicinal.learners.learner import FittedClassifier, ForeignClassifier
 from vicinal.settings import choice, threads_of
 
 _FOLDS = 2
@@ -71,7 +71,7 @@ class SlidingWindow(SequenceBaseline):
         columns = np.vstack([values, self._table.recoded(values), shares])
         return chains.windows(columns, self._radius)
 
-    def _fitted(self, windows: NDArray, training: TrainingRows, rows: NDArray) -> Fitted:
+    def _fitted(self, windows: NDArray, training: TrainingRows, rows: NDArray) -> FittedClassifier:
         """Fit a copy of the classifier, or else boosted trees, to these rows' windows."""
         windows, classifier = windows[rows], self.classifier
         present, codes = np.unique(training.codes[rows], return_inverse=True)
@@ -81,8 +81,8 @@ class SlidingWindow(SequenceBaseline):
             classifier = _boosted_trees(len(windows), windows.shape[1], len(present))
         learner = ClassifierLearner(classifier, training.seed)
         estimator = learner.copy_for(self.classes_[present], threads_of(self.n_jobs))
-        model = Foreign(estimator.fit(windows, codes), windows.shape[1], None)
-        return Fitted(model, np.isin(np.arange(len(self.classes_)), present))
+        model = ForeignClassifier(estimator.fit(windows, codes), windows.shape[1], None)
+        return FittedClassifier(model, np.isin(np.arange(len(self.classes_)), present))
 
 
 def _boosted_trees(n_rows: int, n_columns: int, n_classes: int) -> Any:
@@ -99,7 +99,7 @@ def _boosted_trees(n_rows: int, n_columns: int, n_classes: int) -> Any:
     )
 
 
-def _classify(fitted: Fitted, windows: NDArray) -> NDArray:
+def _classify(fitted: FittedClassifier, windows: NDArray) -> NDArray:
     """Return the class probabilities (n, n_classes) of ``windows`` (n, n_columns)."""
     return fitted.probabilities_of(windows.T, np.arange(len(windows))).T
 

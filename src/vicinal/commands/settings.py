@@ -18,7 +18,7 @@ from vicinal.learners.classifiers import TREE_CLASSIFIERS, OutputCodes
 from vicinal.settings import as_list
 from vicinal.stack.settings import PREDICTION_SETTINGS
 
-Choices = dict[str, list[str]]
+TrialChoices = dict[str, list[str]]
 
 # The classes that each setting takes. A model file holds them all without needing trust.
 CHOICES = {
@@ -33,7 +33,7 @@ CHOICES = {
 _EXAMPLES = {"context": "Window", "features": "HOG", "classifier": "OutputCodes"}
 
 
-def build_setting(setting: str, text: str, choices: Choices = CHOICES) -> Any:
+def build_setting(setting: str, text: str, choices: TrialChoices = CHOICES) -> Any:
     """Build what ``text`` spells for one of ``choices``: a name, a call, or a list of them.
 
     >>> build_setting("context", "[Window, Pyramid(scales=3)]")
@@ -74,7 +74,7 @@ def _try_fit(classifier: Any, wrong_setting: type[Exception]) -> None:
         pass
 
 
-def _instance(setting: str, node: ast.expr, choices: Choices) -> Any:
+def _instance(setting: str, node: ast.expr, choices: TrialChoices) -> Any:
     if isinstance(node, ast.Constant) and node.value is None:
         return None
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
@@ -94,7 +94,7 @@ def _instance(setting: str, node: ast.expr, choices: Choices) -> Any:
         raise InputError(f"{reason}. Its settings, best given by name, are: {known}.") from error
 
 
-def _argument(setting: str, node: ast.expr, choices: Choices) -> Any:
+def _argument(setting: str, node: ast.expr, choices: TrialChoices) -> Any:
     if isinstance(node, ast.Call) or ast.unparse(node) in choices[setting]:
         return _instance(setting, node, choices)
     try:
@@ -106,7 +106,7 @@ def _argument(setting: str, node: ast.expr, choices: Choices) -> Any:
 
 
 def apply_settings(
-    model: BaseEstimator, settings: Sequence[str] | None, choices: Choices = CHOICES
+    model: BaseEstimator, settings: Sequence[str] | None, choices: TrialChoices = CHOICES
 ) -> None:
     """Set parameters by their ``set_params`` names, each object before its own parameters."""
     texts = dict(map(_split, settings or ()))
@@ -145,7 +145,7 @@ def _split(setting: str) -> tuple[str, str]:
     return name, text
 
 
-def _value(name: str, text: str, choices: Choices) -> Any:
+def _value(name: str, text: str, choices: TrialChoices) -> Any:
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):

@@ -29,7 +29,7 @@ from vicinal.io.images.results import distinct_colors
 from vicinal.io.outputs import drafting
 from vicinal.lattice.raster import Raster
 from vicinal.settings import spelled
-from vicinal.tagging.descriptors import shown
+from vicinal.tagging.pictures import shown
 
 # The names that the contexts give their planes.
 _CONTEXT = re.compile(

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.errors import InputError
 from vicinal.features.base import BuiltInFeatures
-from vicinal.kernels.derivatives import squared_lengths, votes
-from vicinal.kernels.resampling import correlate
+from vicinal.kernels.filters import correlate, squared_lengths, votes
 from vicinal.lattice.fields import Field, Filtered, Local, Pointwise, flat, selected
 from vicinal.lattice.geometry import Geometry, Shape
 from vicinal.lattice.planes import Planes

@@ -26,7 +26,7 @@ from vicinal.io.annotations.shapes import Annotations
 from vicinal.io.decoding import safe
 from vicinal.io.images import arrays, geotiff, microscopes, ome_zarr, pillow, tiff
 from vicinal.io.images.image_file import ImageFile, Resolution
-from vicinal.io.images.results import Key, Result
+from vicinal.io.images.results import OutputImage, StoredLegend
 
 TEXT_SUFFIX = ".txt"  # a table, or lines of text, or just a folder's notes
 _STORE_SUFFIXES = (".ome.zarr", ".zarr")  # A Zarr store is a folder that counts as one file.
@@ -57,10 +57,10 @@ class ImageFormat(Format):
     """
 
     describe: Callable[..., ImageFile]
-    write: Callable[[Path, Result], None] | None = None
+    write: Callable[[Path, OutputImage], None] | None = None
     _: KW_ONLY
     read_resolution: Callable[[Path], Resolution | None] | None = None
-    read_key: Callable[[Path], Key] | None = None  # what a label image says of its values
+    read_key: Callable[[Path], StoredLegend] | None = None  # what a label image says of its values
     read_by: str = ""  # the optional module for a format that often lies beside its own exports
     has_sidecars: bool = False  # A world file beside it may place it on a map.
     holds_stacks: bool = False  # volumes and time series

@@ -433,7 +433,7 @@ def read_groups(
     group_file: Path, images: Sequence[Path], *, selection: FileSelection = NO_SELECTION
 ) -> list[str]:
     """Look each image up, by path or stem, in a table with the columns ``file`` and ``group``."""
-    from vicinal.io.tables.files import read_table  # These import pandas, which takes long.
+    from vicinal.io.tables.files import read_table
     from vicinal.spelling import Speller
 
     table = read_table(group_file, ["file", "group"])

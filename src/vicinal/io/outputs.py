@@ -14,7 +14,7 @@ from os.path import lexists
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from vicinal.archive.container import ModelFileError, read_header
+from vicinal.archive.codec import ModelFileError, read_header
 from vicinal.atomic import nearest_existing, replacing_all
 from vicinal.errors import FULL_DISK, InputError, note
 from vicinal.io.catalog import (

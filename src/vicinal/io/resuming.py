@@ -27,7 +27,7 @@ from vicinal.errors import (
     note,
 )
 from vicinal.io.catalog import is_folder, is_image, on_disk, output_suffix, stem_of
-from vicinal.io.images import opening
+from vicinal.io.images import files as image_files
 from vicinal.io.inputs import name_of, subfolder_of
 from vicinal.io.outputs import check_outputs, check_table_name, deliver
 from vicinal.progress import report
@@ -273,7 +273,7 @@ def _destinations(source: Path, files: list[Path], output: Path, probabilities: 
             for file in files
         ]
     if is_image(source):
-        opening.check_format(output, source, probabilities=probabilities)
+        image_files.check_format(output, source, probabilities=probabilities)
     else:
         check_table_name(output)
     return [output]

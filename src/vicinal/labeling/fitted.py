@@ -18,7 +18,7 @@ from vicinal.deep.backbone import Placement
 from vicinal.errors import InputError
 from vicinal.familiarity import Fingerprints, check_channels, refuses
 from vicinal.labeling.objects.candidates import ZONES
-from vicinal.labeling.objects.predictor import Cutter, ObjectPredictor
+from vicinal.labeling.objects.predictor import ObjectCutter, ObjectPredictor
 from vicinal.labeling.pixels.memory import divide_memory
 from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache
 from vicinal.labeling.pixels.scaling import SCALINGS
@@ -127,7 +127,7 @@ def check_classes(model: Any) -> None:
     ):
         raise ValueError("its classes and stages are inconsistent")
     if model._kind == "objects" and not (
-        type(model._cutter) is Cutter and np.isin(classes, range(len(ZONES))).all()
+        type(model._cutter) is ObjectCutter and np.isin(classes, range(len(ZONES))).all()
     ):
         raise ValueError("its zones of objects are inconsistent")
     if not isinstance(model._fingerprints, Fingerprints | None):
@@ -213,7 +213,7 @@ def image_summary(model: Any) -> dict[str, Any]:
             "maps": stack.given_maps,
             "names": {str(value): name for value, name in names.items()},
         }
-    cutter: Cutter = model._cutter
+    cutter: ObjectCutter = model._cutter
     return summary | {
         "names": {str(zone): ZONES[zone] for zone in model.classes_.tolist()},
         "n_objects": int(model.n_objects_),

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from vicinal.labeling.pixels.labeler import PixelLabeler
 from vicinal.labeling.sequences.labeler import SequenceLabeler
-from vicinal.labeling.sequences.series import SeriesSchema
+from vicinal.labeling.sequences.scenes import SequenceSchema
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import extent, tiles
 from vicinal.lattice.planes import Planes, Tile
-from vicinal.learners.learner import Model
+from vicinal.learners.learner import RowClassifier
 from vicinal.stack.scene import Scene, each_scene
-from vicinal.stack.stages.taps import Classified
+from vicinal.stack.stages.taps import ClassifierField
 
 _SAMPLES = 5000
 _MOST_SCENES = 60
@@ -25,7 +25,7 @@ _MOST_TILES = 8
 class _Columns(NamedTuple):
     """What a stage's ``trees`` read at some places: ``values`` (n_columns, n), and their names."""
 
-    trees: Model
+    trees: RowClassifier
     names: NDArray
     values: NDArray
 
@@ -76,12 +76,14 @@ def influences(
     return [_by_shuffling(stage) if stage[0] else {} for stage in zip(*found, strict=True)]
 
 
-def _first_trees(field: Field) -> Classified | None:
+def _first_trees(field: Field) -> ClassifierField | None:
     """Find the classifier of taps that gives a field, or the weightiest one in a blend."""
-    return next((each for each in (field, *field.inputs) if isinstance(each, Classified)), None)
+    return next(
+        (each for each in (field, *field.inputs) if isinstance(each, ClassifierField)), None
+    )
 
 
-def _tap_names(layout: Sequence[Planes], schema: SeriesSchema | None) -> NDArray:
+def _tap_names(layout: Sequence[Planes], schema: SequenceSchema | None) -> NDArray:
     """Name each tap by its planes; a row's own value goes by its column."""
     by_column: dict[str, Any] = {}
     if schema is not None:

@@ -10,10 +10,8 @@ from vicinal.archive import codec
 from vicinal.context import Context
 from vicinal.conventions import Conventions
 from vicinal.familiarity import Fingerprints, Ranges
-from vicinal.labeling.fitted import (
-    STATE,
-)
-from vicinal.stack.fit import Fit
+from vicinal.labeling.fitted import STATE
+from vicinal.stack.fit import StackFit
 from vicinal.stack.scene import Targets
 
 
@@ -48,7 +46,7 @@ class Labeler(BaseEstimator):
         check_is_fitted(self)
         codec.write(path, self)
 
-    def _adopt(self, fit: Fit, targets: Targets, conventions: Conventions) -> None:
+    def _adopt(self, fit: StackFit, targets: Targets, conventions: Conventions) -> None:
         """Keep the result of a fit."""
         self.classes_, self.class_counts_ = targets.classes, targets.totals
         self._stack, self.stage_scores_, self._folds_used = fit.stack, fit.scores, fit.folds

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.lattice.chunks import ChunkedArray
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, Shape, extent, grid_of_boxes, three_axes
-from vicinal.lattice.raster import Raster, Selection
-from vicinal.lattice.resampling import interpolated, nearest
-from vicinal.lattice.workspace import Workspace
+from vicinal.lattice.raster import ChannelSelection, Raster
+from vicinal.lattice.scales import interpolated, nearest
+from vicinal.lattice.workspace import ChunkedArray, Workspace
 
 _SLAB_BYTES = 2**23
 
@@ -125,7 +124,7 @@ class Source(Field):
     def __init__(self, raster: Raster, axes: Axes, count: int) -> None:
         super().__init__(count, axes.lattice)
         self.raster, self.axes = raster, axes
-        self.selection = Selection(tuple(range(count)))
+        self.selection = ChannelSelection(tuple(range(count)))
         self.is_copied = True
         self.array: Any = None
 
@@ -154,7 +153,7 @@ class Source(Field):
         return self.selection.of(self.axes.native.read(self.array, box))
 
 
-class Native(Field):
+class NativeSource(Field):
     """A source at its array's own samples."""
 
     def __init__(self, source: Source) -> None:

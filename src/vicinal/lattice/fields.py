@@ -15,9 +15,8 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vicinal.kernels.resampling import correlate
+from vicinal.kernels.filters import correlate
 from vicinal.lattice import geometry
-from vicinal.lattice.chunks import ChunkedArray, OnDemand
 from vicinal.lattice.geometry import (
     Box,
     Shape,
@@ -31,7 +30,7 @@ from vicinal.lattice.geometry import (
     whole,
     within,
 )
-from vicinal.lattice.workspace import Workspace
+from vicinal.lattice.workspace import ChunkedArray, OnDemand, Workspace
 
 ALL = slice(None)
 NO_HALO = (0, 0, 0)
@@ -64,7 +63,7 @@ class Field:
         return tiles(self.shape)
 
 
-class Given(Field):
+class ArrayField(Field):
     """A field whose values are at hand."""
 
     def __init__(self, values: Any) -> None:
@@ -284,7 +283,7 @@ def stored(field: Field, work: Workspace, name: str, task: str = "") -> Field:
     # Users get these very values, with the planes last.
     values = np.moveaxis(np.empty((*field.shape, field.count), field.dtype), -1, 0)
     work.map(partial(_write_tile, field, values), field.tiles(), task, remote=True)
-    return Given(values)
+    return ArrayField(values)
 
 
 def selected(field: Field, planes: slice) -> Field:

@@ -15,7 +15,7 @@ from vicinal.errors import InputError
 from vicinal.kernels.pointwise import bucket, compand
 from vicinal.kernels.trees import gather_points
 from vicinal.kernels.vectors import CHUNK
-from vicinal.lattice.fields import Field, Given, Local, flat
+from vicinal.lattice.fields import ArrayField, Field, Local, flat
 from vicinal.lattice.geometry import Box, Geometry, Shape, extent, grown, starts, three_axes, whole
 from vicinal.lattice.scales import FULL, Grid, ScaleSpace
 from vicinal.lattice.workspace import Workspace, workspace
@@ -294,7 +294,7 @@ def space_of(array: ArrayLike, spacing: Sequence[float] | None = None) -> ScaleS
         raise InputError(
             f"Expected one to three lattice axes and a last axis of planes, not {values.shape}."
         )
-    field = Given(np.ascontiguousarray(_planes_first(values)))
+    field = ArrayField(np.ascontiguousarray(_planes_first(values)))
     return ScaleSpace(field, Geometry.of(values.ndim - 1, spacing))
 
 

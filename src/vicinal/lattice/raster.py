@@ -43,7 +43,7 @@ class Bands:
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChannelSelection:
     """How an image's channels become a model's.
 
     Attributes

@@ -16,7 +16,7 @@ from vicinal.learners.forest import (
     forest_from_booster,
     import_lightgbm,
 )
-from vicinal.learners.learner import Examples, Fitted, Learner, Trainer
+from vicinal.learners.learner import Examples, FittedClassifier, Learner, Trainer
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
 _COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
@@ -125,7 +125,9 @@ def _every_other(codes: NDArray) -> NDArray:
     return np.union1d(np.arange(0, len(codes), 2), np.unique(codes, return_index=True)[1])
 
 
-def with_shortcut(fitted: Fitted, columns: NDArray, weights: NDArray, decision: NDArray) -> Fitted:
+def with_shortcut(
+    fitted: FittedClassifier, columns: NDArray, weights: NDArray, decision: NDArray
+) -> FittedClassifier:
     """Add the shortcut that saves most on the rows of ``columns``, which have these ``weights``.
 
     ``decision`` is what the probabilities will be multiplied by. With more than two classes, all

@@ -19,12 +19,15 @@ from vicinal.errors import InputError
 from vicinal.lattice.planes import Quantizer, Tile
 from vicinal.lattice.workspace import workspace
 from vicinal.learners.codes import CodeLearner, Stumps
-from vicinal.learners.forest import (
-    forest_from_booster,
-    forest_from_sklearn,
-    is_plain_lightgbm,
+from vicinal.learners.forest import forest_from_booster, forest_from_sklearn, is_plain_lightgbm
+from vicinal.learners.learner import (
+    Examples,
+    ForeignClassifier,
+    Learner,
+    RowClassifier,
+    Trainer,
+    present,
 )
-from vicinal.learners.learner import Examples, Foreign, Learner, Model, Trainer, present
 from vicinal.settings import number, whole_number
 
 # These run on our own kernel, and a model file holds their settings.
@@ -58,7 +61,7 @@ class ClassifierLearner(Learner):
         self.quantized = type(classifier) in TREE_CLASSIFIERS or is_plain_lightgbm(classifier)
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
-        def train(rows: NDArray, codes: NDArray, threads: int) -> Model:
+        def train(rows: NDArray, codes: NDArray, threads: int) -> RowClassifier:
             estimator = self.copy_for(examples.classes[np.unique(examples.codes[rows])], threads)
             matrix = examples.columns.take(rows, axis=1).T.astype(np.float32, copy=False)
             given = matrix if self.quantized else present(matrix, examples.presenter)
@@ -71,7 +74,7 @@ class ClassifierLearner(Learner):
             if not hasattr(estimator, "classes_"):
                 raise InputError(f"{self.name}.fit must set classes_, as scikit-learn's do.")
             sharpness = _sharpness(estimator, given)
-            return Foreign(estimator, matrix.shape[1], examples.presenter, sharpness)
+            return ForeignClassifier(estimator, matrix.shape[1], examples.presenter, sharpness)
 
         return train
 
@@ -93,7 +96,7 @@ class ClassifierLearner(Learner):
         return estimator.set_params(**changes)
 
 
-def _converted(estimator: Any, matrix: NDArray) -> Model:
+def _converted(estimator: Any, matrix: NDArray) -> RowClassifier:
     """Return its trees if they give its own answers on a sample of ``matrix``, or else itself."""
     rows = matrix[:: -(-len(matrix) // _CHECKED_ROWS)]
     # Shuffled columns reach branches that no training row does.
@@ -109,7 +112,7 @@ def _converted(estimator: Any, matrix: NDArray) -> Model:
         ours = forest.probabilities(Tile.of_columns(columns[forest.columns]))
         if np.allclose(ours.T, estimator.predict_proba(rows), rtol=0, atol=_TOLERANCE):
             return forest
-    return Foreign(estimator, matrix.shape[1], None)
+    return ForeignClassifier(estimator, matrix.shape[1], None)
 
 
 def _is_regressor(estimator: Any) -> bool:

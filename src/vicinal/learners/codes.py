@@ -16,7 +16,7 @@ from vicinal.errors import InputError
 from vicinal.kernels.pointwise import DECODINGS, decode
 from vicinal.lattice.planes import Tile
 from vicinal.learners.forest import BYTE_COLUMNS, Forest, forest_from_booster, import_lightgbm
-from vicinal.learners.learner import Examples, Fitted, Learner, Model, Trainer
+from vicinal.learners.learner import Examples, FittedClassifier, Learner, RowClassifier, Trainer
 from vicinal.settings import choice, number
 
 _CODES = ("one-vs-one", "one-vs-all", "tree")
@@ -35,14 +35,14 @@ _STUMP = {
 
 @saved_as("output code")
 @dataclass(frozen=True, eq=False)
-class Coded:
+class CodedClassifier:
     """One of ``members`` for each column of ``matrix`` (n_classes, n_members).
 
     A class's distance adds up its ``weights`` times each member's loss. The probabilities that
     follow from the distances don't add up to one.
     """
 
-    members: list[Model]
+    members: list[RowClassifier]
     matrix: NDArray
     weights: NDArray
     decoding: str
@@ -108,7 +108,7 @@ class CodeLearner(Learner):
         # One code for all folds: it sets the scale of the maps that the next stage learns from.
         shared = self._matrix(examples, present)
 
-        def train(rows: NDArray, codes: NDArray, threads: int) -> Model:
+        def train(rows: NDArray, codes: NDArray, threads: int) -> RowClassifier:
             if codes.max() == 1:
                 return train_binary(rows, codes, threads)
             matrix = _among(shared, np.isin(present, examples.codes[rows]))
@@ -118,14 +118,16 @@ class CodeLearner(Learner):
                 positive = side[codes[used]] > 0
                 members.append(train_binary(rows[used], positive.astype(np.int64), threads))
                 if self.decoding == "loss-weighted":
-                    said = Fitted(members[-1], _BOTH).probabilities_of(examples.columns, rows[used])
+                    said = FittedClassifier(members[-1], _BOTH).probabilities_of(
+                        examples.columns, rows[used]
+                    )
                     right = (said[1] > said[0]) == positive
                     weight *= np.bincount(codes[used], right, len(matrix)) / np.bincount(codes)
             if self.decoding == "loss-weighted":
                 # A class that no member ever gets right would else be at no distance from anything.
                 weights = np.where(weights.any(axis=1, keepdims=True), weights, np.abs(matrix))
                 weights /= weights.sum(axis=1, keepdims=True)
-            return Coded(members, matrix, weights, self.decoding, self.epsilon)
+            return CodedClassifier(members, matrix, weights, self.decoding, self.epsilon)
 
         return train
 

@@ -25,7 +25,7 @@ _TRUST = 0.8
 _SUREST = 2e-3
 
 
-class Model(Protocol):
+class RowClassifier(Protocol):
     """Gives probabilities (n_classes, n) for a tile that holds its ``columns``."""
 
     @property
@@ -42,7 +42,7 @@ class Model(Protocol):
 
 @saved_as("foreign classifier")
 @dataclass(frozen=True, eq=False)
-class Foreign:
+class ForeignClassifier:
     """A classifier that isn't ours to run. It gets its stage's taps as floats, in blocks of rows.
 
     Without ``predict_proba``, its margins times ``sharpness`` are taken as log-odds.
@@ -100,10 +100,10 @@ def present(matrix: NDArray, presenter: Presenter | None) -> Any:
 
 @saved_as("classifier")
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedClassifier:
     """A classifier, and which of all the classes were ``seen`` in its training rows."""
 
-    model: Model
+    model: RowClassifier
     seen: NDArray
 
     def __post_init__(self) -> None:
@@ -172,7 +172,7 @@ class Examples:
 
 
 # Fits (rows, their classes renumbered from zero, a thread count).
-Trainer = Callable[[NDArray, NDArray, int], Model]
+Trainer = Callable[[NDArray, NDArray, int], RowClassifier]
 
 
 class Learner:
@@ -192,19 +192,19 @@ class Learner:
 
     def fit(
         self, examples: Examples, subsets: Sequence[NDArray], work: Workspace, task: str
-    ) -> list[Fitted]:
+    ) -> list[FittedClassifier]:
         """Fit once to each subset of the rows, side by side."""
         # LightGBM and PyTorch each bring an OpenMP, and on a Mac the threads of the two crash.
         own_threads = 1 if "torch" in sys.modules else work.threads
         train = self._trainer(examples, own_threads)
 
-        def fit_subset(rows: NDArray) -> Fitted:
+        def fit_subset(rows: NDArray) -> FittedClassifier:
             codes = examples.codes[rows]
             seen = np.bincount(codes, minlength=len(examples.classes)) > 0
             if seen.sum() == 1:
-                return Fitted(Forest.constant(1, boosted=False), seen)
+                return FittedClassifier(Forest.constant(1, boosted=False), seen)
             threads = max(own_threads // len(subsets), 1)
-            return Fitted(train(rows, (np.cumsum(seen) - 1)[codes], threads), seen)
+            return FittedClassifier(train(rows, (np.cumsum(seen) - 1)[codes], threads), seen)
 
         with single_threaded_libraries():
             return work.map(fit_subset, subsets, task)

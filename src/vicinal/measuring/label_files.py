@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.errors import InputError, listed
-from vicinal.io.images import grids as placing
-from vicinal.io.images.image_file import Color, ImageFile, Window, lazily_derived
-from vicinal.io.images.opening import (
+from vicinal.errors import InputError, import_extra, listed
+from vicinal.io.images.arrays import nifti_affines
+from vicinal.io.images.files import (
     GRAY,
     ImageReader,
     holds_colors,
@@ -21,13 +20,25 @@ from vicinal.io.images.opening import (
     read_resolution,
     stored_values,
 )
-from vicinal.io.images.results import Key, distinct_colors
+from vicinal.io.images.image_file import (
+    Color,
+    ImageFile,
+    Resolution,
+    Window,
+    lazily_derived,
+    to_ground,
+)
+from vicinal.io.images.results import StoredLegend, distinct_colors
 from vicinal.lattice.axes import Axes
-from vicinal.measuring.grid import PIXEL, PhysicalGrid
+from vicinal.measuring.grid import PIXEL, Globe, PhysicalGrid
 from vicinal.measuring.objects import OBJECT, ObjectDefinition
 
 _COLORED = 2**24  # added to a color that isn't gray, so that a gray can stand for its value
 _BACKGROUND = "background"
+
+_UNNAMED = "unknown"
+_HECTARE = 1e4  # square meters
+_LEAST_DISTORTION = 0.002  # A map whose lengths are off by less, as in UTM, is measured as flat.
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ class LabelFile:
 
     frames: list[TimePoint]
     definition: ObjectDefinition
-    key: Key
+    key: StoredLegend
     palette: dict[int, Color]
     has_colors: bool
     notes: list[str]
@@ -100,7 +111,7 @@ def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) ->
             )
     else:
         masks = reader.masks(path)
-    plane = placing.microscopic(read_resolution(image_path or path))
+    plane = _plane_grid(read_resolution(image_path or path))
     pairs = zip_longest(masks, images)
     frames = [_time_point(mask, image, options.spacing, plane) for mask, image in pairs]
     key = read_key(path)
@@ -128,10 +139,10 @@ def _time_point(
     named = [(each.axes or "").replace("C", "") for each in (image, labels) if each]
     axes = Axes.checked(next((each for each in named if len(each) == ndim), "ZYX"[-ndim:]), labels)
     if spacing:
-        placed, grid = mask, placing.spaced(spacing, axes, mask.name)
+        placed, grid = mask, _spaced_grid(spacing, axes, mask.name)
     else:
         # The labels were turned to lie as the image does, so its grid wins unless it says less.
-        stated = [(each, placing.grid_of(each, axes)) for each in (image, mask) if each]
+        stated = [(each, grid_of(each, axes)) for each in (image, mask) if each]
         placed, grid = min(
             [(each, grid) for each, grid in stated if grid],
             key=lambda pair: (pair[1].hectares is None, pair[1].unit == PIXEL),
@@ -148,7 +159,7 @@ def _grays_as_values(array: Any, window: Window) -> NDArray:
     return np.ma.where(colors % GRAY == 0, colors // GRAY, colors + _COLORED)
 
 
-def _definition(path: Path, key: Key, options: MeasureOptions) -> ObjectDefinition:
+def _definition(path: Path, key: StoredLegend, options: MeasureOptions) -> ObjectDefinition:
     classes = [class_value(path, text, key) for text in options.classes]
     if options.numbered or (key.are_objects and not classes):
         if options.split:
@@ -161,7 +172,7 @@ def _definition(path: Path, key: Key, options: MeasureOptions) -> ObjectDefiniti
     return ObjectDefinition(False, wanted, options.split, options.min_size, nodata=key.nodata)
 
 
-def class_value(path: Path, text: str, key: Key) -> int:
+def class_value(path: Path, text: str, key: StoredLegend) -> int:
     """Return the class that a value, a name or a color stands for."""
     by_name = {name.casefold(): value for value, name in key.names.items()}
     by_name |= {name: value for value, name in key.names.items()}
@@ -180,7 +191,7 @@ def class_value(path: Path, text: str, key: Key) -> int:
 
 
 def _assumptions(
-    frame: TimePoint, key: Key, definition: ObjectDefinition, options: MeasureOptions
+    frame: TimePoint, key: StoredLegend, definition: ObjectDefinition, options: MeasureOptions
 ) -> list[str]:
     notes = []
     if not definition.numbered and definition.classes is None:
@@ -196,3 +207,72 @@ def _assumptions(
             "Three unnamed axes were taken as a volume. For a time series, give --axes TYX"
         )
     return notes
+
+
+def grid_of(image: ImageFile, axes: Axes) -> PhysicalGrid | None:
+    """Return the grid of an image with these spatial ``axes``, unless it states none."""
+    ndim, ground = len(axes.letters), to_ground(image.georeference)
+    if ground is not None and ndim == 2:
+        matrix = ground[1::-1, 1::-1]
+        return _on_map(
+            PhysicalGrid(matrix, ground[1::-1, 2] + matrix @ (0.5, 0.5), _UNNAMED), image, axes
+        )
+    if image.nifti_header is not None and ndim == 3:
+        for affine in nifti_affines(image.nifti_header):
+            matrix = affine[2::-1, :3][:, axes.order]
+            return PhysicalGrid(matrix, affine[2::-1, 3], image.unit or _UNNAMED)
+    if not image.spacing or min(image.spacing) <= 0:
+        return None
+    grid = _spaced_grid(image.spacing, axes, image.name, image.unit)
+    return replace(grid, origin=np.take(image.origin, axes.order)) if image.origin else grid
+
+
+def _plane_grid(stated: Resolution | None) -> PhysicalGrid:
+    """Return a plane's grid, in pixels unless its resolution is too fine to be meant for print."""
+    size = stated.pixel_size() if stated else None
+    return PhysicalGrid.of(2, size.steps, "µm") if size else PhysicalGrid.of(2)
+
+
+def _spaced_grid(
+    spacing: tuple[float, ...], axes: Axes, name: str, unit: str | None = None
+) -> PhysicalGrid:
+    if len(spacing) != len(axes.letters):
+        raise InputError(
+            f"{name} has the spatial axes {axes.letters}, but {len(spacing)} spacings. "
+            "Give --spacing a number for each."
+        )
+    unit = unit or (PIXEL if set(spacing) == {1} else _UNNAMED)
+    return PhysicalGrid.of(len(spacing), [spacing[axis] for axis in axes.order], unit)
+
+
+def _on_map(grid: PhysicalGrid, image: ImageFile, axes: Axes) -> PhysicalGrid:
+    assert image.georeference
+    if not image.georeference.crs:
+        return grid
+    pyproj = import_extra("pyproj", "geo", f"Measuring {image.name}")
+    crs = pyproj.CRS(image.georeference.crs)
+    axis = crs.axis_info[0]
+    meters = 1 if crs.is_geographic else axis.unit_conversion_factor
+    grid = replace(grid, unit="m" if meters == 1 else axis.unit_name, hectares=meters**2 / _HECTARE)
+    if not (crs.is_geographic or crs.is_projected):  # a site's own coordinates
+        return grid
+    try:
+        on_ground = replace(grid, globe=_globe(pyproj, crs, meters))
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(
+            f"{image.name} has a projection that can't be traced back to the ground ({error}). "
+            "Warp it to UTM or an equal-area CRS."
+        ) from error
+    samples = (np.indices((9, 9)).reshape(2, -1).T / 8) * np.subtract(axes.lattice[1:], 1)
+    scales = np.linalg.svd(on_ground.steps(samples) @ np.linalg.inv(grid.matrix), compute_uv=False)
+    return on_ground if crs.is_geographic or np.abs(scales - 1).max() > _LEAST_DISTORTION else grid
+
+
+def _globe(pyproj: Any, crs: Any, meters: float) -> Globe:
+    """Return the CRS's ellipsoid, on which a unit of length is so many ``meters``."""
+    radius, polar = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
+    radians, flattening = crs.geodetic_crs.axis_info[0].unit_conversion_factor, 1 - polar / radius
+    if crs.is_geographic:
+        return Globe(radius, flattening, lambda *xy: np.multiply(xy, radians), radius * radians)
+    inverse = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True).transform
+    return Globe(radius / meters, flattening, lambda x, y: np.multiply(inverse(x, y), radians))

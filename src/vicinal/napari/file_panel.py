@@ -20,7 +20,7 @@ from vicinal.errors import USERS_ERRORS, InputError, explained, listed
 from vicinal.io.catalog import IMAGE_SUFFIXES, stem_of
 from vicinal.io.resuming import failure_of
 from vicinal.napari.layers import LayeredImage, info
-from vicinal.napari.painting import LoadedImage, read_each, read_picture, read_strokes
+from vicinal.napari.painting import LoadedImage, read_each, read_image, read_strokes
 from vicinal.napari.panel import NARROW, Panel, row
 from vicinal.napari.projects import (
     SUFFIX,
@@ -146,7 +146,7 @@ class FilePanel(Panel):
             opened = paths[0].name if len(paths) == 1 else f"{len(paths)} images"
             return f"Opened {opened}. Click a class, and paint."
 
-        self.runner.start("Reading", partial(read_each, paths, read_picture), show)
+        self.runner.start("Reading", partial(read_each, paths, read_image), show)
 
     def _add(self, image: LoadedImage, saved: ProjectImage | None = None) -> Image:
         """Show an image as it was ``saved``. It may be one that the project couldn't find."""

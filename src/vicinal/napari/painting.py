@@ -24,9 +24,8 @@ from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.familiarity import one_warning
 from vicinal.io.annotations.masks import read_classes
 from vicinal.io.catalog import stem_of
-from vicinal.io.images.grids import grid_of
+from vicinal.io.images.files import ImageReader, has_channels, squeezed, time_points
 from vicinal.io.images.image_file import Color, ImageFile, without_alpha
-from vicinal.io.images.opening import ImageReader, has_channels, squeezed, time_points
 from vicinal.io.resuming import Outcome
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.fitted import predictor_of
@@ -37,6 +36,7 @@ from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import workspace
 from vicinal.loading import load, load_plain
 from vicinal.measuring.grid import PhysicalGrid
+from vicinal.measuring.label_files import grid_of
 from vicinal.measuring.objects import ObjectDefinition, measure_objects
 from vicinal.progress import listening, report
 from vicinal.settings import threads_of
@@ -318,7 +318,7 @@ class LoadedImage(NamedTuple):
     path: Path | None = None
 
 
-def read_picture(path: Path) -> LoadedImage:
+def read_image(path: Path) -> LoadedImage:
     frames = ImageReader().frames(path)
     shape = frames[0].shape
     # A short last axis is channels. As X, it would make the viewer show the image as a sliver.

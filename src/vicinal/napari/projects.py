@@ -23,14 +23,14 @@ import numpy as np
 from filelock import BaseFileLock, FileLock
 from numpy.typing import NDArray
 
-from vicinal.archive import container
+from vicinal.archive import codec
 from vicinal.atomic import Mover, move, replacing_all
 from vicinal.errors import InputError, import_extra
+from vicinal.io.images.files import time_points
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.opening import time_points
 from vicinal.io.outputs import check_outputs, deliver
 from vicinal.labeling import PixelLabeler
-from vicinal.napari.painting import ClassLegend, LoadedImage, open_model, read_picture
+from vicinal.napari.painting import ClassLegend, LoadedImage, open_model, read_image
 from vicinal.progress import report
 
 SUFFIX = ".vicinal-project"
@@ -65,7 +65,7 @@ class ProjectImage:
         path = next(filter(Path.exists, self.places), None)
         if path is None:
             raise InputError(f"{self.places[0]} is missing.")
-        image = read_picture(path)
+        image = read_image(path)
         if image.values.shape != self.shape:
             raise InputError(f"{path} has the shape {image.values.shape}, but had {self.shape}.")
         return image._replace(name=self.name)
@@ -110,11 +110,11 @@ def save_project(path: Path, project: Project) -> None:
 def open_project(path: Path) -> Project:
     """Read what the file holds. `ProjectImage.load` reads the images in other files."""
     try:
-        members, _ = container.read_members(path)
-        with container.reporting_damage(path):
+        members, _ = codec.read_members(path)
+        with codec.reporting_damage(path):
             index = json.loads(members[_INDEX])
             project = _parse(index, members, path.parent) if index["format"] <= _FORMAT else None
-    except container.ModelFileError as error:
+    except codec.ModelFileError as error:
         raise InputError(
             f"{path.name} is damaged, or is no Vicinal project. Copy it again from its source. "
             "A model is opened with Load model."
@@ -214,9 +214,9 @@ class RecoveryCopies:
 
 def _write_project(path: Path, project: Project, mover: Mover = move) -> None:
     held = [a for e in project.images for a in (e.pixels, e.strokes) if a is not None]
-    if sum(prod(each.shape) * each.dtype.itemsize for each in held) > container.MOST_BYTES:
+    if sum(prod(each.shape) * each.dtype.itemsize for each in held) > codec.MOST_BYTES:
         raise InputError(
-            f"{path.name} would hold over {container.MOST_BYTES >> 30} GiB of strokes and pixels. "
+            f"{path.name} would hold over {codec.MOST_BYTES >> 30} GiB of strokes and pixels. "
             "Close some images, or open them with Open images, so that only their paths are kept."
         )
     members, entries = {}, []
@@ -241,7 +241,7 @@ def _write_project(path: Path, project: Project, mover: Mover = move) -> None:
         if project.model is not None:
             project.model.save(draft)
             members[_MODEL] = draft.read_bytes()
-        container.write_members(draft, members)
+        codec.write_members(draft, members)
 
 
 def _index_entry(image: ProjectImage, folder: Path) -> dict[str, Any]:

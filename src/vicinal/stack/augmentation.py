@@ -121,14 +121,14 @@ def _without_mimics(varied: NDArray, columns: NDArray, codes: NDArray) -> NDArra
 
 
 @dataclass(frozen=True)
-class Turn:
+class Symmetry:
     """Axis a of the turned lattice runs along the original's ``axes[a]``, times ``signs[a]``."""
 
     axes: tuple[int, ...] = (0, 1, 2)
     signs: tuple[int, ...] = (1, 1, 1)
 
 
-def symmetries(geometries: Sequence[Geometry]) -> dict[str, list[Turn]]:
+def symmetries(geometries: Sequence[Geometry]) -> dict[str, list[Symmetry]]:
     """Return the sets of turns that are worth a try, by name. Only axes spaced alike swap."""
     used, aspects = geometries[0].axes, {geometry.aspect for geometry in geometries}
     swaps = [
@@ -139,12 +139,12 @@ def symmetries(geometries: Sequence[Geometry]) -> dict[str, list[Turn]]:
     ]
     flips = list(product(*([1, -1] if axis in used else [1] for axis in range(3))))
     return {
-        "left-right mirroring": [Turn(), Turn(signs=(1, 1, -1))],
-        "mirroring and rotation": [Turn(*pair) for pair in product(swaps, flips)],
+        "left-right mirroring": [Symmetry(), Symmetry(signs=(1, 1, -1))],
+        "mirroring and rotation": [Symmetry(*pair) for pair in product(swaps, flips)],
     }
 
 
-def _sources(planes: Planes, turn: Turn) -> list[tuple[int, int, int, int]] | None:
+def _sources(planes: Planes, turn: Symmetry) -> list[tuple[int, int, int, int]] | None:
     """For each tap, return its plane, and the original's plane, offset and sign that it equals."""
     if planes.directions is None:
         return None
@@ -165,11 +165,11 @@ def _sources(planes: Planes, turn: Turn) -> list[tuple[int, int, int, int]] | No
     return sources
 
 
-def can_turn(layout: Sequence[Planes], turns: Sequence[Turn]) -> bool:
+def can_turn(layout: Sequence[Planes], turns: Sequence[Symmetry]) -> bool:
     return all(_sources(planes, turn) is not None for planes in layout for turn in turns)
 
 
-def turned(columns: NDArray, layout: Sequence[Planes], turns: Sequence[Turn]) -> NDArray:
+def turned(columns: NDArray, layout: Sequence[Planes], turns: Sequence[Symmetry]) -> NDArray:
     """Return the byte ``columns`` (n_columns, n) with the rows taking the ``turns`` in rotation.
 
     Mirroring an image moves each tap to the opposite offset, and negates odd derivatives.

@@ -23,17 +23,16 @@ from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 from vicinal.learners.classifiers import learner_for
 from vicinal.learners.learner import Presenter
 from vicinal.settings import choice, is_auto, seed_of, whole_number
-from vicinal.stack.crops import around_labels
 from vicinal.stack.defaults import Defaults
 from vicinal.stack.folds import Folds, make_folds
-from vicinal.stack.sampling import learn_shared
+from vicinal.stack.sampling import around_labels, learn_shared
 from vicinal.stack.scene import Scene, Targets, class_weights, each_scene
 from vicinal.stack.settings import StackSettings, resolved
 from vicinal.stack.stack import MOST_STAGES, Stack
 from vicinal.stack.stage import SharedPlanes, Stage, StageInput
 from vicinal.stack.stages.self_training import with_smoothing
 from vicinal.stack.stages.taps import TapLearner
-from vicinal.stack.training import HeldOut, Metric, StageLearner, Training, stage_data
+from vicinal.stack.training import FittedStages, Metric, StageLearner, Training, stage_data
 
 # The share of the remaining error that a stage must remove to be worth its time.
 _LEAST_GAIN = 0.005
@@ -44,13 +43,16 @@ _GRACE = 0.02
 _HOPELESS = 1.6
 
 
-class Fit(NamedTuple):
-    """A stack, the out-of-fold score of each stage that was tried, and the folds in words."""
+class StackFit(NamedTuple):
+    """A stack, the out-of-fold score of each stage that was tried, and the folds in words.
+
+    ``stages`` can make out-of-fold class maps, for whatever is learned after the stack.
+    """
 
     stack: Stack
     scores: NDArray
     folds: str
-    held_out: HeldOut
+    stages: FittedStages
 
 
 def fit_stack(
@@ -63,7 +65,7 @@ def fit_stack(
     work: Workspace,
     presenter: Presenter | None = None,
     learn_by_fold: Callable[[Folds], None] = lambda folds: None,
-) -> Fit:
+) -> StackFit:
     """Fit a stack to the ``targets`` of the ``scenes``, with folds that hold out whole ``units``.
 
     ``learn_by_fold`` is called with the folds, to learn any planes that depend on the labels.
@@ -119,12 +121,12 @@ def fit_stack(
     stack, scores = last.stack, [*last.reported, *last.dropped]
     if defaults.smoothings:
         stack, scores[0] = with_smoothing(last, defaults.smoothings)
-    return Fit(stack, np.array(scores), f"{folds.count} by {folds.by}", last)
+    return StackFit(stack, np.array(scores), f"{folds.count} by {folds.by}", last)
 
 
 def _add_stages(
-    training: Training, learners: Sequence[StageLearner], last: HeldOut | None = None
-) -> HeldOut:
+    training: Training, learners: Sequence[StageLearner], last: FittedStages | None = None
+) -> FittedStages:
     """Add a stage for each of the ``learners`` after the ``last``, until one isn't worth it."""
     for learner in learners:
         inputs = training.inputs if last is None else _out_of_fold_inputs(last)
@@ -140,14 +142,14 @@ def _add_stages(
         stage = Stage(fit.name or learner.name, fit.final, decision, data.wholes)
         stack = replace(data.stack, stages=(*data.stack.stages, stage), chosen=fit.choices.names)
         earlier, dropped = (last.reported, last.dropped) if last else ((), ())
-        last = HeldOut(stack, data, fit, scores, (*earlier, reported), dropped)
+        last = FittedStages(stack, data, fit, scores, (*earlier, reported), dropped)
         if training.selective and not is_worth_keeping(scores, corrects=False):
             break  # It was kept on trust, and another would have to win outright.
     assert last is not None
     return last
 
 
-def _out_of_fold_inputs(last: HeldOut) -> list[StageInput]:
+def _out_of_fold_inputs(last: FittedStages) -> list[StageInput]:
     """Give each scene the class maps of the ``last`` stage's fold that didn't learn from it."""
     data = last.data
 
@@ -156,7 +158,7 @@ def _out_of_fold_inputs(last: HeldOut) -> list[StageInput]:
         maps.prepare(data.work)
         return replace(data.inputs[index], maps=maps)
 
-    with single_threaded_libraries(last.learned.final.starts_threads):
+    with single_threaded_libraries(last.fit.final.starts_threads):
         return each_scene(of_scene, data.scenes, data.work, f"{data.task}: class maps")
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.context import Context, MultiScale, Pyramid
-from vicinal.familiarity import Finding, Ranges
+from vicinal.familiarity import Ranges, Unfamiliarity
 from vicinal.kernels.pointwise import likeliest, reweigh
 from vicinal.lattice.cluster import Cluster
 from vicinal.lattice.fields import Cached, Field, Pointwise, stored
@@ -26,7 +26,7 @@ from vicinal.lattice.workspace import Workspace, single_threaded_libraries, work
 from vicinal.settings import numbers
 from vicinal.stack.graph_cut import CutCodes
 from vicinal.stack.scene import Scene, take_turns, visiting
-from vicinal.stack.stack import Stack, Step
+from vicinal.stack.stack import Stack, StageStep
 
 POOLINGS = ("max", "mean")
 _LARGEST_ZOOM = 16
@@ -56,7 +56,7 @@ class Prediction(Generic[T]):
 
     by_stage: list[T]
     stored_probabilities: T | None
-    unfamiliar: Finding | None = None
+    unfamiliar: Unfamiliarity | None = None
 
     @property
     def labels(self) -> T:
@@ -150,7 +150,7 @@ class Predictor:
             scene.forget()
         return Prediction(by_stage, probabilities, finding)
 
-    def _unfamiliar(self, scene: Any, work: Workspace) -> Finding | None:
+    def _unfamiliar(self, scene: Any, work: Workspace) -> Unfamiliarity | None:
         """Measure how unfamiliar a scene is before it is labeled, and perhaps refuse it."""
         return None
 
@@ -188,7 +188,7 @@ class Shifting:
         """Whether the zooms say that things are larger, or smaller, whatever the pixel size."""
         return not min(self.zooms) <= 1 <= max(self.zooms)
 
-    def steps(self, stack: Stack, scene: Scene, work: Workspace) -> Iterator[tuple[Step, ...]]:
+    def steps(self, stack: Stack, scene: Scene, work: Workspace) -> Iterator[tuple[StageStep, ...]]:
         """Return, stage by stage, its step at every zoom."""
         scene.view(work)  # What it finds out about the scene holds for the zoomed copies too.
         if self.features:

@@ -28,7 +28,7 @@ STROKES_SHARE = 0.1  # labels on less of an image than this are taken to be stro
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ScenePlanes:
     """A scene's ``inputs``, what makes its feature ``planes``, and where it has no data.
 
     A sequence also has the ``levels`` of its categorical columns.
@@ -56,10 +56,10 @@ class Scene:
         self.answers: dict[object, Field] = {}  # by stack, where they are computed already
         self.reminded: Scene | None = None  # in a fold: knowing the categories that only it has
         self.is_scored = True  # whether its labels count in the score that is reported
-        self._view: View | None = None
+        self._view: ScenePlanes | None = None
         self._bytes: dict[str, Planes] | None = None
 
-    def _build(self, work: Workspace) -> View:
+    def _build(self, work: Workspace) -> ScenePlanes:
         raise NotImplementedError
 
     @property
@@ -105,7 +105,7 @@ class Scene:
         twin.forget()
         return twin
 
-    def view(self, work: Workspace) -> View:
+    def view(self, work: Workspace) -> ScenePlanes:
         if self._view is None:
             self._view = self._build(work)
         return self._view

@@ -26,7 +26,7 @@ _BINS = 16
 MOST_STAGES = 100
 
 
-class Step(NamedTuple):
+class StageStep(NamedTuple):
     """What one stage is ``given`` of a scene, the maps that it passes on, and its probabilities."""
 
     given: StageInput
@@ -96,7 +96,7 @@ class Stack:
             return own
         return Pointwise(partial(carried_over, self.carried), [own, given.maps], own.count)
 
-    def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[Step]:
+    def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[StageStep]:
         """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
         maps = scene.maps
         for turn, stage in enumerate(self.stages, 1):
@@ -106,7 +106,7 @@ class Stack:
             answer = stage.of_classes(own)
             if self.smoothing is not None and stage is self.stages[-1]:
                 answer = self.smoothed(scene, maps, work)
-            yield Step(given, maps, stage.decided(answer))
+            yield StageStep(given, maps, stage.decided(answer))
 
 
 def _one_hot(probabilities: NDArray) -> NDArray:

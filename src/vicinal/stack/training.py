@@ -14,7 +14,7 @@ from vicinal.lattice.planes import Exposure, Planes, count_taps, per_tap
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.learner import Presenter
 from vicinal.metrics.confusion import tally
-from vicinal.stack.augmentation import Turn, can_turn, turned
+from vicinal.stack.augmentation import Symmetry, can_turn, turned
 from vicinal.stack.folds import Holdout
 from vicinal.stack.sampling import Sample, class_rates, draw, emphasis, read_at, thinned
 from vicinal.stack.scene import UNLABELED, Scene, Targets, visiting
@@ -59,7 +59,7 @@ class StageLearner(ABC):
 
 
 @dataclass(frozen=True)
-class Choices:
+class TrialChoices:
     """What a stage chose by out-of-fold trials. Later stages keep to it.
 
     Attributes
@@ -81,7 +81,7 @@ class Choices:
     kept: tuple[str, ...] = ()
     decisive: tuple[str, ...] = ()
     symmetry: str = ""
-    turns: Sequence[Turn] = (Turn(),)
+    turns: Sequence[Symmetry] = (Symmetry(),)
     score: float = 0
     were_tried: bool = False
     exposure: Exposure | None = None
@@ -165,7 +165,7 @@ class StageData:
     weights: NDArray | None
     decision: NDArray
     wholes: NDArray | None
-    choices: Choices
+    choices: TrialChoices
 
     @property
     def holdouts(self) -> Sequence[Holdout]:
@@ -238,12 +238,12 @@ class StageFit:
     final: StageModel
     by_fold: Sequence[StageModel]
     held_out: NDArray
-    choices: Choices = field(default_factory=Choices)
+    choices: TrialChoices = field(default_factory=TrialChoices)
     name: str = ""
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class FittedStages:
     """A ``stack`` so far, with the ``data`` and the folds' models of its last stage.
 
     Its stages were kept for their out-of-fold ``scores``. The user is told the ``reported`` ones,
@@ -252,19 +252,19 @@ class HeldOut:
 
     stack: Stack
     data: StageData
-    learned: StageFit
+    fit: StageFit
     scores: tuple[float, ...]
     reported: tuple[float, ...]
     dropped: tuple[float, ...]
 
     def class_maps(self, index: int) -> Field:
         """Return the maps of one of the data's inputs, by the fold that holds it out."""
-        model = self.learned.by_fold[self.data.holdouts[index].fold]
+        model = self.fit.by_fold[self.data.holdouts[index].fold]
         return model.class_maps(self.data.inputs[index])
 
     def mean_emphasis(self) -> NDArray:
         """Return each class's mean `emphasis`, by the last stage's out-of-fold probabilities."""
-        sample, held_out = self.data.sample, joined(self.data.wholes, self.learned.held_out)
+        sample, held_out = self.data.sample, joined(self.data.wholes, self.fit.held_out)
         favor = emphasis(held_out[sample.truth, np.arange(len(sample.truth))])
         total = np.bincount(sample.truth, favor / sample.chance, len(held_out))
         count = np.bincount(sample.truth, 1 / sample.chance, len(held_out))
@@ -272,7 +272,10 @@ class HeldOut:
 
 
 def stage_data(
-    training: Training, inputs: Sequence[StageInput], last: HeldOut | None, favors_mistakes: bool
+    training: Training,
+    inputs: Sequence[StageInput],
+    last: FittedStages | None,
+    favors_mistakes: bool,
 ) -> StageData:
     """Draw the sample for the stage after the ``last``, perhaps with more of its mistakes."""
     targets, stack, work = training.targets, last.stack if last else training.stack, inputs[0].work
@@ -305,7 +308,7 @@ def stage_data(
     elif last is None:
         folds = [np.unique(sample.owner[sample.codes == code]) for code in range(n_classes)]
         stack = replace(stack, carried=[c for c, each in enumerate(folds) if len(each) == 1])
-    choices = last.learned.choices if last else Choices()
+    choices = last.fit.choices if last else TrialChoices()
     return StageData(training, stack, inputs, taught, sample, weights, decision, wholes, choices)
 
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 if TYPE_CHECKING:
+    from vicinal.tagging.features import KroneckerFeatures as KroneckerFeatures
     from vicinal.tagging.hierarchy import Hierarchy as Hierarchy
-    from vicinal.tagging.image_features import KroneckerFeatures as KroneckerFeatures
     from vicinal.tagging.regression import MaxMarginRegression as MaxMarginRegression
     from vicinal.tagging.tagger import Tagger as Tagger
 
@@ -15,7 +15,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "hierarchy": ["Hierarchy"],
-        "image_features": ["KroneckerFeatures"],
+        "features": ["KroneckerFeatures"],
         "kronecker": ["KroneckerDecomposition", "kronecker_decomposition"],
         "regression": ["MaxMarginRegression"],
         "tagger": ["Tagger"],

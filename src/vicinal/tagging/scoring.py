@@ -26,9 +26,9 @@ from vicinal.lattice.raster import Raster
 from vicinal.metrics.tags import TagScores, most_specific, with_ancestors
 from vicinal.settings import seed_of, threads_of
 from vicinal.tagging import Hierarchy, KroneckerFeatures, Tagger
+from vicinal.tagging.features import are_images
 from vicinal.tagging.hierarchy import tags_by_item
-from vicinal.tagging.image_features import are_images
-from vicinal.tagging.tagger import items_for
+from vicinal.tagging.tagger import encoder_for
 
 _SHOWN_IMAGES = 6  # of the best, and as many of the worst
 _SHOWN_CURVES = 6
@@ -171,7 +171,7 @@ class TagScorer(Scorer):
         tagger = method if isinstance(method, Tagger) else Tagger()
         if tagger.deep:
             return None
-        features: Any = items_for(tagger, self._images).features
+        features: Any = encoder_for(tagger, self._images).features
         key = features.method, features.size
         if key not in self._features:
             features = clone(features).set_params(n_jobs=self.model.n_jobs)

@@ -19,9 +19,9 @@ from vicinal.conventions import Conventions
 from vicinal.deep.backbone import Backbone, Placement
 from vicinal.errors import InputError
 from vicinal.familiarity import (
-    Finding,
     Fingerprints,
     Ranges,
+    Unfamiliarity,
     check_channels,
     judge,
     of_rows,
@@ -35,10 +35,10 @@ from vicinal.metrics import TagScores
 from vicinal.metrics.confusion import chance_micro_f1, warn_if_at_chance
 from vicinal.settings import choice, is_auto, numbers, seed_of, spelled, switch, threads_of
 from vicinal.spelling import is_among, path_speller
-from vicinal.tagging.descriptors import count_stains
+from vicinal.tagging.features import ItemEncoder, KroneckerFeatures, are_images
 from vicinal.tagging.hierarchy import Hierarchy, encode_tags, tags_by_item
-from vicinal.tagging.image_features import ItemEncoder, KroneckerFeatures, are_images
 from vicinal.tagging.kernel import SCALINGS, Kernel
+from vicinal.tagging.pictures import count_stains
 from vicinal.tagging.regression import PREIMAGES, LearnedPreimage, fit_regression, held_out_rows
 from vicinal.tagging.search import SettingsSearch
 from vicinal.tagging.solver import EmbeddedTargets
@@ -162,7 +162,7 @@ class Tagger(BaseEstimator):
         groups : array-like of shape (n_items,), optional
             ItemEncoder of one group, such as one paper's figures, stay in one inner fold.
         """
-        items = items_for(self, X)
+        items = encoder_for(self, X)
         search = self._search(is_table=items.table is not None)
         tree, labeled, indicator = encode_tags(y, self.hierarchy)
         if len(labeled) != len(X):
@@ -276,7 +276,7 @@ class Tagger(BaseEstimator):
             items = replace(items, backbone=items.backbone.placed(where))
         return items.rows(X, self.n_jobs, self._conventions.missing)
 
-    def _finding(self, rows: NDArray) -> Finding | None:
+    def _finding(self, rows: NDArray) -> Unfamiliarity | None:
         """Tell how a table's ``rows`` are unlike the training data, if they are."""
         names = self._items.numeric_columns()
         return table_finding(self._ranges, rows.T, names, np.array([n is not None for n in names]))
@@ -344,7 +344,7 @@ class Tagger(BaseEstimator):
             raise ValueError("its coefficients are no numbers")
 
 
-def items_for(model: Tagger, X: Any) -> ItemEncoder:
+def encoder_for(model: Tagger, X: Any) -> ItemEncoder:
     """Return the encoder that a fit of the model to ``X`` would use."""
     features = model.features
     if switch("deep", model.deep):

@@ -17,7 +17,7 @@ from vicinal.conventions import Conventions
 from vicinal.errors import InputError, listed, naming
 from vicinal.io.catalog import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, on_disk
 from vicinal.io.decoding import legible, named_in
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.io.inputs import (
     NO_SELECTION,
     FileSelection,
@@ -37,8 +37,8 @@ from vicinal.io.tables.columns import (
     unmet_markers,
 )
 from vicinal.io.tables.files import read_table
+from vicinal.io.tables.instruments import units_of
 from vicinal.io.tables.table import Table
-from vicinal.io.tables.units import units_of
 from vicinal.metrics.tags import with_ancestors
 from vicinal.spelling import path_speller
 from vicinal.tagging import KroneckerFeatures, Tagger

@@ -10,7 +10,7 @@ from PIL import Image
 from vicinal import PixelLabeler, load
 from vicinal.cli import main
 from vicinal.errors import InputError
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.labeling.pixels.scenes import rasters, scenes_to_label, training_scenes
 from vicinal.lattice.geometry import whole
 from vicinal.lattice.workspace import workspace

@@ -10,7 +10,7 @@ from skimage.measure import label
 from skimage.transform import downscale_local_mean
 
 from vicinal import ObjectLabeler, PixelLabeler, load
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.lattice import geometry
 
 QUICK = {"stages": 2, "folds": 2, "max_samples": 6000, "n_jobs": 1}

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from vicinal.errors import InputError
 from vicinal.io.annotations.masks import (
-    Labels,
+    ClassMasks,
     given_names,
     read_named_classes,
     read_numbers,
@@ -27,8 +27,8 @@ from vicinal.io.annotations.opening import (
 from vicinal.io.annotations.shape_labels import draw_classes, draw_objects, draw_polygons
 from vicinal.io.catalog import IMAGE_SUFFIXES, VECTOR_SUFFIXES, on_disk, suffix_of
 from vicinal.io.decoding import legible
+from vicinal.io.images.files import ImageReader
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.opening import ImageReader
 from vicinal.io.inputs import NO_SELECTION, FileSelection, list_files, list_images, pair_files
 
 
@@ -37,7 +37,7 @@ class LabeledImages:
     """The ``frames``, their ``labels``, and all ``files`` that those come from."""
 
     frames: list[LabeledFrame]
-    labels: Labels
+    labels: ClassMasks
     files: list[Path]
     reader: ImageReader
     selection: FileSelection

@@ -20,8 +20,8 @@ from vicinal.io.annotations.mask_checks import (
 )
 from vicinal.io.annotations.shapes import Drawing
 from vicinal.io.decoding import decoding
+from vicinal.io.images.files import GRAY, holds_colors, read_key, recoded, stored_values
 from vicinal.io.images.image_file import ImageFile, Window, lazily_derived
-from vicinal.io.images.opening import GRAY, holds_colors, read_key, recoded, stored_values
 from vicinal.lattice.raster import Raster
 from vicinal.stack.scene import check_class_count
 
@@ -33,7 +33,7 @@ Table = dict[int, int]
 
 
 @dataclass
-class Labels:
+class ClassMasks:
     """``masks`` of classes, the ``legend`` that a model keeps of them, and ``notes`` for the user.
 
     Beside the classes' ``colors`` and ``names``, a legend may say that the masks were read
@@ -57,7 +57,7 @@ def read_classes(
     classes: Sequence[int] = (),
     *,
     many_classes: bool = False,
-) -> Labels:
+) -> ClassMasks:
     """Read masks through the ``legend`` and ``classes`` of a model, and add what is new."""
     masks = [stored_values(file) for file in files]
     statistics = [statistics_of(mask) for mask in masks]
@@ -96,7 +96,7 @@ def read_classes(
         notes.append(f"No mask has the color #{ignored:06x}, so nothing was ignored.")
     if zeros:
         note("The model has no class 0, so the masks' pixels of 0 were taken as unlabeled.")
-    return Labels(read, result, notes, not by_color, statistics)
+    return ClassMasks(read, result, notes, not by_color, statistics)
 
 
 def _by_color(
@@ -179,7 +179,7 @@ def read_named_classes(
     classes: Sequence[int],
     are_given: bool,
     many_classes: bool,
-) -> Labels:
+) -> ClassMasks:
     """Like `read_classes`, where names are ``stated`` for each mask's values.
 
     Values get the numbers that their names have in the model, or in earlier masks. Those without a
@@ -253,9 +253,9 @@ def stated_names(path: Path) -> dict[int, str]:
     return {value: name.strip() for value, name in names.items() if name and name.strip()}
 
 
-def read_numbers(files: Sequence[ImageFile], legend: Mapping[str, Any]) -> Labels:
+def read_numbers(files: Sequence[ImageFile], legend: Mapping[str, Any]) -> ClassMasks:
     """Read masks in which each object has a number. Black and transparency are background."""
-    return Labels([_numbers(file, legend.get("ignored_color")) for file in files], dict(legend))
+    return ClassMasks([_numbers(file, legend.get("ignored_color")) for file in files], dict(legend))
 
 
 def _numbers(file: ImageFile, ignored_color: Sequence[int] | None) -> Raster:

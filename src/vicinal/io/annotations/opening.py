@@ -24,9 +24,9 @@ from vicinal.io.catalog import (
     suffix_of,
 )
 from vicinal.io.decoding import decoding, how_to_export, safe
-from vicinal.io.images import arrays as hdf5
+from vicinal.io.images import arrays
+from vicinal.io.images.files import ImageReader, frames_of, squeezed
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.opening import ImageReader, frames_of, squeezed
 from vicinal.io.inputs import (
     FileSelection,
     candidates_in_trees,
@@ -355,7 +355,7 @@ def _open_image(
     def opened(letters: str | None) -> list[ImageFile]:
         if annotated.dataset is None:
             return replace(reader, axes=letters).frames(path)
-        image = hdf5.describe_hdf5(file.path, as_mask=False, member=annotated.dataset)
+        image = arrays.describe_hdf5(file.path, as_mask=False, member=annotated.dataset)
         return frames_of(replace(image, name=str(path)), letters, reader.spacing)
 
     axes = annotated.axes

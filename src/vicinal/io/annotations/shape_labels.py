@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError, listed, note
-from vicinal.io.annotations.masks import Labels, smallest_dtype
+from vicinal.io.annotations.masks import ClassMasks, smallest_dtype
 from vicinal.io.annotations.opening import LabeledFrame, spatial_sizes
 from vicinal.io.annotations.shapes import Annotations, Drawing, Shape, stacked
 from vicinal.io.annotations.vectors import place, read_polygons
@@ -32,7 +32,7 @@ def draw_polygons(
     field: str | None,
     legend: Mapping[str, Any],
     classes: Sequence[int],
-) -> tuple[list[LabeledFrame], Labels]:
+) -> tuple[list[LabeledFrame], ClassMasks]:
     """Draw GIS layers through a model's ``legend`` and ``classes``, on the frames they overlap."""
     paths = dict.fromkeys(frame.label_file for frame in frames)
     files = {path: read_polygons(path, field, legend.get("field")) for path in paths}
@@ -79,7 +79,7 @@ def draw_polygons(
         notes.append(f"Left out {len(frames) - len(kept)} image(s) that no polygon overlaps.")
     legend = {**legend, "field": first.field} | ({"names": names} if names else {})
     masks = [drawing.mask() for drawing in drawings]
-    return kept, Labels(masks, legend, notes, are_codes, drawings=drawings)
+    return kept, ClassMasks(masks, legend, notes, are_codes, drawings=drawings)
 
 
 def deal_polygons(drawings: Sequence[Drawing], n_sets: int | None) -> list[NDArray]:
@@ -94,7 +94,7 @@ def deal_polygons(drawings: Sequence[Drawing], n_sets: int | None) -> list[NDArr
 
 def draw_objects(
     frames: Sequence[LabeledFrame], legend: Mapping[str, Any], unannotated: str | None
-) -> Labels:
+) -> ClassMasks:
     """Number each frame's objects. Crowds are unlabeled, and a class named background is that."""
     rest = unannotated or legend.get("unannotated", _BACKGROUND)
     shapes = [shape for shape in _shapes(frames) if not _is_background(shape.label)]
@@ -121,7 +121,7 @@ def draw_objects(
     notes = [_note_on_unannotated(rest, frames)]
     if frames[0].depth > 1:
         notes.append("Shapes on different slices are one object only if they have the same name.")
-    return Labels(masks, {**legend, "unannotated": rest}, notes)
+    return ClassMasks(masks, {**legend, "unannotated": rest}, notes)
 
 
 def _object_numbers(frame: LabeledFrame) -> NDArray:
@@ -144,7 +144,7 @@ def draw_classes(
     classes: Sequence[int],
     unannotated: str | None,
     many_classes: bool,
-) -> Labels:
+) -> ClassMasks:
     """Draw the frames' shapes through a model's ``legend`` and ``classes``, and add what is new."""
     _settle_labels(frames, legend, classes)
     shapes, source = _examples(frames), frames[0].label_file
@@ -181,7 +181,9 @@ def draw_classes(
         legend["colors"] = _class_colors(number, files, background)
     are_codes = all(map(_NUMBER.fullmatch, used)) and not {*used} & {*names.values()}
     notes = [_note_on_unannotated(rest, frames)]
-    return Labels(masks, legend, notes, are_codes, drawings=drawings if background is None else [])
+    return ClassMasks(
+        masks, legend, notes, are_codes, drawings=drawings if background is None else []
+    )
 
 
 def _settle_labels(

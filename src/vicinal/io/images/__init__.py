@@ -1,1 +1,1 @@
-"""Images, masks and maps: a module for each format, and `opening` to read or write any of them."""
+"""Images, masks and maps: a module for each format, and `files` to read or write any of them."""

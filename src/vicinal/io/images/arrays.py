@@ -23,7 +23,7 @@ from vicinal.io.images.image_file import (
     reader,
     spacing_of,
 )
-from vicinal.io.images.results import SILENT, Key, Result
+from vicinal.io.images.results import SILENT, OutputImage, StoredLegend
 
 _NPY_NAME = "a NumPy array"
 _NIFTI_AXES = {2: "YX", 3: "ZYX", 4: "ZYXC"}
@@ -116,7 +116,7 @@ def _fetch_npy(path: Path, window: Window) -> NDArray:
         return np.array(npy_format.open_memmap(path, "r")[window])
 
 
-def write_npy(path: Path, result: Result) -> None:
+def write_npy(path: Path, result: OutputImage) -> None:
     """Write the array that Python's ``predict`` or ``predict_proba`` gives, with time first."""
     result = result.in_array_order()
     axes = result.axes("TZYXC")
@@ -196,13 +196,13 @@ def _fetch_nifti(path: Path, dtype: np.dtype, window: Window) -> np.ndarray:
         return np.array(_nibabel(path).load(path, mmap=False).dataobj[window], dtype, order="C")
 
 
-def read_nifti_key(path: Path) -> Key:
+def read_nifti_key(path: Path) -> StoredLegend:
     extensions = _nibabel(path).load(path).header.extensions
     comments = [each.get_content() for each in extensions if each.get_code() == _NIFTI_COMMENT]
-    return Key.parse(comments[-1]) if comments else SILENT
+    return StoredLegend.parse(comments[-1]) if comments else SILENT
 
 
-def write_nifti(path: Path, result: Result) -> None:
+def write_nifti(path: Path, result: OutputImage) -> None:
     nibabel, source = _nibabel(path), result.source
     values = result.whole(result.axes(result.spatial + "TC"))
     if len(result.spatial) == 2 and values.ndim > 2:

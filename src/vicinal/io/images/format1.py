@@ -16,6 +16,7 @@ from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.io.catalog import ImageFormat
 from vicinal.io.images import geotiff, pillow, tiff, tiff_tags
+from vicinal.io.images.files import ImageReader
 from vicinal.io.images.image_file import (
     ImageFile,
     through_palette,
@@ -23,7 +24,6 @@ from vicinal.io.images.image_file import (
     with_nodata,
     without_alpha,
 )
-from vicinal.io.images.opening import ImageReader
 from vicinal.lattice.raster import Bands
 
 _OPAQUE_OR_CLEAR = 0.9  # the share above which that release took a GeoTIFF's band for alpha

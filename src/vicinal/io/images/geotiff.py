@@ -36,7 +36,7 @@ from vicinal.io.images.image_file import (
     with_nan,
     with_nodata,
 )
-from vicinal.io.images.results import SILENT, Key, Result
+from vicinal.io.images.results import SILENT, OutputImage, StoredLegend
 from vicinal.lattice.raster import Bands, is_gray
 
 _CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
@@ -149,15 +149,15 @@ def _fetch(path: Path, masked: bool, window: Window) -> NDArray:
         return dataset.read(dataset.indexes[channels], window=box, masked=masked)
 
 
-def read_key(path: Path) -> Key:
+def read_key(path: Path) -> StoredLegend:
     """Read the classes' names from the band's tags, where land cover maps have them."""
     with opened(path) as dataset:
         found = [(_CLASS_TAG.fullmatch(tag), name) for tag, name in dataset.tags(1).items()]
     names = {int(match[1]): name for match, name in found if match}
-    return Key(False, sorted(names), names) if names else SILENT
+    return StoredLegend(False, sorted(names), names) if names else SILENT
 
 
-def write(path: Path, result: Result) -> None:
+def write(path: Path, result: OutputImage) -> None:
     rasterio = import_extra("rasterio", "geo", f"The GeoTIFF {path}")
     result = result.in_array_order()
     where, sizes = result.source.georeference, result.sizes

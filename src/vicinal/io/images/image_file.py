@@ -112,7 +112,7 @@ class ZarrAxis(NamedTuple):
 class ImageFile(Raster):
     """A `Raster` with the metadata that places its masks, and that its output should carry too.
 
-    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `opening.frames_of` has split it.
+    ``axes`` may hold letters beyond ``ZYXC``, such as T, until `files.frames_of` has split it.
     """
 
     unit: str | None = None  # of the spacing and the origin

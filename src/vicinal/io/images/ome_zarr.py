@@ -20,7 +20,7 @@ from vicinal.io.images.image_file import (
     read_in_windows,
     standard,
 )
-from vicinal.io.images.results import LEGEND_NAME, SILENT, Key, Result
+from vicinal.io.images.results import LEGEND_NAME, SILENT, OutputImage, StoredLegend
 from vicinal.lattice.geometry import grid_of_boxes
 from vicinal.lattice.raster import MICROMETERS, Bands
 
@@ -163,16 +163,16 @@ def _fetch(place: Path, window: Window) -> NDArray:
         return _zarr(place).open_array(place, mode="r")[window]
 
 
-def read_key(path: Path) -> Key:
+def read_key(path: Path) -> StoredLegend:
     node = _zarr(path).open(path.absolute(), mode="r")
     if LEGEND_NAME in node.attrs:
-        return Key.parse(node.attrs[LEGEND_NAME])
+        return StoredLegend.parse(node.attrs[LEGEND_NAME])
     entries = _ome(node).get("image-label", {}).get("properties", [])
     names = {each["label-value"]: str(each["name"]) for each in entries if "name" in each}
     return SILENT._replace(names=names)
 
 
-def write(path: Path, result: Result) -> None:
+def write(path: Path, result: OutputImage) -> None:
     """Write whole chunks, one after the other. Coarser levels take every other row and column."""
     version, described = result.source.zarr_format, _output_axes(result)
     group, axes = _zarr(path).create_group(path.absolute(), zarr_format=version), "".join(described)
@@ -205,7 +205,7 @@ def write(path: Path, result: Result) -> None:
         group.attrs[LEGEND_NAME] = result.legend.to_json()
 
 
-def _output_axes(result: Result) -> dict[str, ZarrAxis]:
+def _output_axes(result: OutputImage) -> dict[str, ZarrAxis]:
     """Keep the order, names, scales and places of an OME-Zarr source's axes."""
     source, sizes = result.source, result.steps
     own = {} if source.is_renamed else source.zarr_axes or {}
@@ -228,7 +228,7 @@ def _output_axes(result: Result) -> dict[str, ZarrAxis]:
     return axes
 
 
-def _metadata(result: Result, axes: dict[str, ZarrAxis], n_levels: int) -> dict[str, Any]:
+def _metadata(result: OutputImage, axes: dict[str, ZarrAxis], n_levels: int) -> dict[str, Any]:
     legend, described = result.legend, [axis.entry for axis in axes.values()]
     datasets = [
         {

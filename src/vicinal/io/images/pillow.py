@@ -27,7 +27,7 @@ from vicinal.io.images.image_file import (
     Windowed,
     upright,
 )
-from vicinal.io.images.results import LEGEND_NAME, Key, Result
+from vicinal.io.images.results import LEGEND_NAME, OutputImage, StoredLegend
 from vicinal.lattice.raster import Bands
 
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by a PNG's color type
@@ -238,12 +238,12 @@ def read_resolution(path: Path) -> Resolution | None:
         return Resolution(x, y, unit).as_shown(exif.get(_TAGS.Orientation))
 
 
-def read_key(path: Path) -> Key:
+def read_key(path: Path) -> StoredLegend:
     with opened(path) as picture:
-        return Key.parse(picture.info.get(LEGEND_NAME))
+        return StoredLegend.parse(picture.info.get(LEGEND_NAME))
 
 
-def write_png(path: Path, result: Result) -> None:
+def write_png(path: Path, result: OutputImage) -> None:
     picture = Image.fromarray(result.whole(result.spatial))
     if (palette := result.legend.palette(result.dtype)) is not None:
         picture.putpalette(palette.tobytes())
@@ -252,7 +252,7 @@ def write_png(path: Path, result: Result) -> None:
     picture.save(path, format="PNG", dpi=_dpi(result), pnginfo=text)
 
 
-def _dpi(result: Result) -> tuple[float, ...] | None:
+def _dpi(result: OutputImage) -> tuple[float, ...] | None:
     source, stated = result.source, result.source.resolution
     if source.spacing and source.unit:
         stated = Resolution.from_pixel_size(source.spacing[-1], source.spacing[-2], source.unit)

@@ -56,7 +56,7 @@ class Legend(NamedTuple):
         return json.dumps({LEGEND_NAME: facts})
 
 
-class Key(NamedTuple):
+class StoredLegend(NamedTuple):
     """What a label image says of its values. ``are_objects`` is None if it doesn't say."""
 
     are_objects: bool | None
@@ -65,7 +65,7 @@ class Key(NamedTuple):
     nodata: int | None = None
 
     @classmethod
-    def parse(cls, text: Any) -> "Key":
+    def parse(cls, text: Any) -> "StoredLegend":
         """Read what `Legend.to_json` wrote. Another program's text, or none, gives `SILENT`."""
         with suppress(ValueError, TypeError, KeyError, AttributeError):
             facts = json.loads(text)[LEGEND_NAME]
@@ -76,7 +76,7 @@ class Key(NamedTuple):
         return SILENT
 
 
-SILENT = Key(None, [], {})
+SILENT = StoredLegend(None, [], {})
 
 
 def distinct_colors(classes: Iterable[int]) -> dict[int, Color]:
@@ -89,7 +89,7 @@ def distinct_colors(classes: Iterable[int]) -> dict[int, Color]:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class OutputImage:
     """What a format's writer is given: labels, or probabilities if it ``has_classes``.
 
     ``frames`` has an array-like per time point, with the source's spatial axes and classes last.
@@ -115,7 +115,7 @@ class Result:
         fits = len(spacing) == len(self.spatial)
         return dict(zip(self.spatial, spacing, strict=True)) if fits else {}
 
-    def in_array_order(self) -> "Result":
+    def in_array_order(self) -> "OutputImage":
         """Return it with its axes called Z, Y and X in the order in which they come."""
         return replace(self, source=replace(self.source, axes=None))
 

@@ -31,7 +31,7 @@ from vicinal.io.images.image_file import (
     with_nan,
     with_nodata,
 )
-from vicinal.io.images.results import LEGEND_NAME, SILENT, Key, Result
+from vicinal.io.images.results import LEGEND_NAME, SILENT, OutputImage, StoredLegend
 from vicinal.lattice.raster import MICROMETERS
 
 _LEGEND_TAG = 269  # DocumentName, which GDAL writes too, and no reader complains of
@@ -217,15 +217,15 @@ def read_resolution(path: Path) -> Resolution | None:
         return stated.as_shown(page.tags.valueof("Orientation"))
 
 
-def read_key(path: Path) -> Key:
+def read_key(path: Path) -> StoredLegend:
     with opened(path) as file:
         tags = file.pages.first.tags
-        key = Key.parse(tags.valueof(_LEGEND_TAG))
+        key = StoredLegend.parse(tags.valueof(_LEGEND_TAG))
         may_name_classes = "GDAL_METADATA" in tags and file.is_geotiff
     return geotiff.read_key(path) if key is SILENT and may_name_classes else key
 
 
-def write(path: Path, result: Result, *, as_ome: bool = False) -> None:
+def write(path: Path, result: OutputImage, *, as_ome: bool = False) -> None:
     source, dtype = result.source, result.dtype
     if source.is_renamed:  # A viewer shows the input as it is stored, whatever --axes says.
         result = result.in_array_order()
@@ -264,7 +264,7 @@ def write(path: Path, result: Result, *, as_ome: bool = False) -> None:
     )
 
 
-def _resolution(result: Result, is_ome: bool) -> Resolution:
+def _resolution(result: OutputImage, is_ome: bool) -> Resolution:
     """Return the tags. ImageJ reads them in the unit that its own header names."""
     sizes, unit, unstated = result.steps, result.source.unit, Resolution(1, 1, "none")
     if not sizes:
@@ -274,7 +274,7 @@ def _resolution(result: Result, is_ome: bool) -> Resolution:
     return resolution if max(resolution.x, resolution.y) <= _LARGEST_RATIONAL else unstated
 
 
-def _ome_metadata(result: Result) -> dict[str, Any]:
+def _ome_metadata(result: OutputImage) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     if result.has_classes:
         metadata["Channel"] = {"Name": result.legend.titles}
@@ -284,7 +284,7 @@ def _ome_metadata(result: Result) -> dict[str, Any]:
     return metadata
 
 
-def _imagej_metadata(result: Result) -> dict[str, Any]:
+def _imagej_metadata(result: OutputImage) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     sizes, unit, legend = result.steps, result.source.unit, result.legend
     if result.has_classes:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError, listed
 from vicinal.features.tables import TableSchema
+from vicinal.io.tables.instruments import converted
 from vicinal.io.tables.table import Table
-from vicinal.io.tables.units import converted
 from vicinal.spelling import is_among
 
 PREDICTED = "predicted"

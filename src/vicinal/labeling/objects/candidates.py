@@ -94,7 +94,7 @@ def radii(numbers: NDArray, geometry: Geometry) -> NDArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class ZoneMaps:
     """The ``zones``' probabilities (4, z, y, x) and the image's ``brightness`` (z, y, x).
 
     ``radius`` is a typical object's, in steps of the finest axis.
@@ -145,16 +145,16 @@ class Window:
         return self.grown(scipy.ndimage.maximum_filter(height, sides) == height, height)
 
 
-def _inside(least: float) -> Callable[[Window], NDArray]:
+def _inside(least: float) -> Callable[[ZoneMaps], NDArray]:
     return lambda w: w.grown(w.zones[EDGE] + w.zones[CORE] > least, w.height)
 
 
-def _cores(least: float) -> Callable[[Window], NDArray]:
+def _cores(least: float) -> Callable[[ZoneMaps], NDArray]:
     return lambda w: w.grown(w.zones[CORE] > least, w.height)
 
 
 # The ways to cut the foreground into objects. A model file holds these names.
-ROUTES: dict[str, Callable[[Window], NDArray]] = {
+ROUTES: dict[str, Callable[[ZoneMaps], NDArray]] = {
     "connected pieces": lambda w: scipy.ndimage.label(w.foreground)[0],
     "cut at sure borders": _inside(0.5),
     "cut at likely borders": _inside(0.8),
@@ -181,7 +181,7 @@ class Candidates:
     owners: NDArray
 
     @classmethod
-    def of(cls, window: Window, routes: Sequence[str]) -> Self:
+    def of(cls, window: ZoneMaps, routes: Sequence[str]) -> Self:
         places = np.flatnonzero(window.foreground)
         owners, count = np.zeros((len(routes), len(places)), np.int32), 0
         for row, name in zip(owners, routes if len(places) else (), strict=False):
@@ -212,8 +212,8 @@ class Candidates:
             np.maximum.at(best, ours, shared / (self.sizes[ours] + their_sizes[theirs] - shared))
         return best
 
-    def traits(self, window: Window) -> NDArray:
-        """Return the features (N_TRAITS, n_candidates) for a `Judge`. Saved ones rely on them."""
+    def traits(self, window: ZoneMaps) -> NDArray:
+        """Return the features (N_TRAITS, n_candidates) for a rater. Saved ones rely on them."""
         if not len(self.places):
             return np.zeros((N_TRAITS, 0), np.float32)
         own = np.hstack([_traits(window, self.places, row - row.min()) for row in self.owners])
@@ -235,7 +235,7 @@ class Candidates:
         return np.array(taken, int), numbers
 
 
-def _traits(window: Window, places: NDArray, owner: NDArray) -> NDArray:
+def _traits(window: ZoneMaps, places: NDArray, owner: NDArray) -> NDArray:
     """Describe one route's objects by shape, by their zones, and by their borders."""
     sizes, geometry = np.bincount(owner), window.geometry
 

@@ -23,7 +23,7 @@ from vicinal.labeling.objects.candidates import (
     object_numbers,
     radii,
 )
-from vicinal.labeling.objects.predictor import Cutter, Judge
+from vicinal.labeling.objects.predictor import CandidateRater, ObjectCutter
 from vicinal.labeling.pixels.fitting import fit_images
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import mask_targets
@@ -31,7 +31,7 @@ from vicinal.labeling.pixels.memory import plan_fit
 from vicinal.labeling.pixels.predictor import SceneCache
 from vicinal.labeling.pixels.scenes import fold_units, one_per_image, rasters
 from vicinal.lattice.axes import as_raster
-from vicinal.lattice.fields import Cached, Given
+from vicinal.lattice.fields import ArrayField, Cached
 from vicinal.lattice.geometry import Box, extent, starts, whole
 from vicinal.lattice.numbering import windows
 from vicinal.lattice.planes import Quantizer
@@ -43,7 +43,7 @@ from vicinal.settings import seed_of
 from vicinal.stack.predict import LABELS, PROBABILITIES
 from vicinal.stack.scene import UNLABELED, each_scene
 from vicinal.stack.stack import Stack
-from vicinal.stack.training import HeldOut
+from vicinal.stack.training import FittedStages
 
 _POOR_SCORE = 0.15
 _MOST_SAMPLES = 2**24
@@ -191,12 +191,12 @@ class ObjectLabeler(ImageLabeler):
             raise InputError(f"{masks[0].name}: there is no object. Number each one from 1.")
         with self._training_workspace(scenes) as work:
             targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
-            targets = replace(targets, objects=[Given(each) for each in objects])
+            targets = replace(targets, objects=[ArrayField(each) for each in objects])
             plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
             settings, units = replace(stack_settings(self), preset="masks"), fold_units(X, groups)
             fit = fit_images(scenes, targets, units, settings, SceneCache(), work)
-            stack, seed = _with_true_share(fit.stack, fit.held_out), seed_of(self.random_state)
-            cutter = _learn_cutter(stack, fit.held_out, float(np.median(sizes)), seed, work)
+            stack, seed = _with_true_share(fit.stack, fit.stages), seed_of(self.random_state)
+            cutter = _learn_cutter(stack, fit.stages, float(np.median(sizes)), seed, work)
             self._remember(scenes, masks, work)
         self._adopt(fit._replace(stack=stack), targets, Conventions())
         self._cutter, self.n_objects_ = cutter, len(sizes)
@@ -244,15 +244,15 @@ class ObjectLabeler(ImageLabeler):
         return scores.score()
 
 
-def _with_true_share(stack: Stack, held_out: HeldOut) -> Stack:
+def _with_true_share(stack: Stack, stages: FittedStages) -> Stack:
     """Weigh the background so that the foreground gets its true area, and the rest as learned.
 
     Weights that suit the zones' IoU would fatten every object.
     """
-    stage, sample = stack.stages[-1], held_out.data.sample
+    stage, sample = stack.stages[-1], stages.data.sample
     decision = np.ones(len(stage.decision))
-    if held_out.data.taught.classes[0] == BACKGROUND:
-        found, weights = held_out.learned.held_out, sample.weights / sample.chance
+    if stages.data.taught.classes[0] == BACKGROUND:
+        found, weights = stages.fit.held_out, sample.weights / sample.chance
         odds = (found[1:].sum(axis=0) + 1e-9) / (found[0] + 1e-9)
         share = np.average(sample.truth == 0, weights=weights)
         threshold = np.quantile(odds, share, weights=weights, method="inverted_cdf")
@@ -262,11 +262,11 @@ def _with_true_share(stack: Stack, held_out: HeldOut) -> Stack:
 
 
 def _learn_cutter(
-    stack: Stack, held_out: HeldOut, radius: float, seed: int, work: Workspace
-) -> Cutter:
+    stack: Stack, stages: FittedStages, radius: float, seed: int, work: Workspace
+) -> ObjectCutter:
     """Let trees pick among all routes' candidates, unless a single route scores better."""
-    plain = Cutter(radius)
-    trials = _trials(plain, stack, held_out, work)
+    plain = ObjectCutter(radius)
+    trials = _trials(plain, stack, stages, work)
     alone = []
     for index, name in enumerate(plain.routes):
         merits = [each.shares * (each.candidates.routes == index) for each in trials]
@@ -314,7 +314,9 @@ def _score(trials: Sequence[_Trial], merits: Sequence[NDArray], least: float) ->
     return min(found / max(total - found, 1), 1)
 
 
-def _judges(trials: Sequence[_Trial], folds: list[int], seed: int, work: Workspace) -> list[Judge]:
+def _judges(
+    trials: Sequence[_Trial], folds: list[int], seed: int, work: Workspace
+) -> list[CandidateRater]:
     """Learn from all trials, and then without each of the ``folds``."""
     traits = np.hstack([each.traits[:, each.own] for each in trials])
     ious = np.concatenate([each.ious[each.own] for each in trials])
@@ -330,11 +332,13 @@ def _judges(trials: Sequence[_Trial], folds: list[int], seed: int, work: Workspa
     subsets = [np.flatnonzero(owner[twice] != fold) for fold in (None, *folds)]
     subsets = [rows if len(rows) else subsets[0] for rows in subsets]
     fitted = ClassifierLearner(forest, seed).fit(examples, subsets, work, "Judging objects")
-    return [Judge(quantizer, each) for each in fitted]
+    return [CandidateRater(quantizer, each) for each in fitted]
 
 
-def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) -> list[_Trial]:
-    scenes = [given.scene for given in held_out.data.inputs]
+def _trials(
+    cutter: ObjectCutter, stack: Stack, stages: FittedStages, work: Workspace
+) -> list[_Trial]:
+    scenes = [given.scene for given in stages.data.inputs]
     every = ceil(sum(prod(scene.shape) for scene in scenes) / _MOST_SAMPLES)
 
     def of_scene(index: int) -> list[_Trial]:
@@ -342,21 +346,19 @@ def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) ->
         boxes = windows(scene.shape, cutter.margin(scene.geometry))[index % every :: every]
         if not boxes:
             return []
-        maps = Cached(stack.stages[-1].decided(held_out.class_maps(index)), optional=every == 1)
+        maps = Cached(stack.stages[-1].decided(stages.class_maps(index)), optional=every == 1)
         brightness = stack.shared.inputs(scene, work).components
         for field in maps, brightness:
             field.prepare(work)
-        read = partial(
-            cutter.window, maps, held_out.data.taught.classes, brightness, scene.geometry
-        )
+        read = partial(cutter.window, maps, stages.data.taught.classes, brightness, scene.geometry)
 
         def trial(boxes: tuple[Box, Box]) -> _Trial:
             window = read(boxes[1])
             candidates = Candidates.of(window, cutter.routes)
             traits = candidates.traits(window)
             shares = cutter.shares(candidates, scene.geometry)
-            fold = held_out.data.holdouts[index].fold
-            ious, own, n_true = _truth(candidates, held_out, index, *boxes)
+            fold = stages.data.holdouts[index].fold
+            ious, own, n_true = _truth(candidates, stages, index, *boxes)
             return _Trial(fold, candidates, traits, shares, ious, own, n_true)
 
         return work.map(trial, boxes)
@@ -366,13 +368,13 @@ def _trials(cutter: Cutter, stack: Stack, held_out: HeldOut, work: Workspace) ->
 
 
 def _truth(
-    candidates: Candidates, held_out: HeldOut, index: int, block: Box, around: Box
+    candidates: Candidates, stages: FittedStages, index: int, block: Box, around: Box
 ) -> tuple[NDArray, NDArray, int]:
     """Return the candidates' IoUs, which of them count here, and how many true objects do.
 
     An object counts in the block and the holdout that have its center.
     """
-    holdout, targets = held_out.data.holdouts[index], held_out.data.taught
+    holdout, targets = stages.data.holdouts[index], stages.data.taught
     assert targets.objects is not None
     numbers = targets.objects[holdout.scene].read(around).ravel()
     is_labeled = targets.codes[holdout.scene].read(around).ravel() != UNLABELED

@@ -14,7 +14,7 @@ from vicinal.labeling.objects.candidates import (
     ROUTES,
     ZONES,
     Candidates,
-    Window,
+    ZoneMaps,
 )
 from vicinal.labeling.pixels.predictor import ImagePredictor
 from vicinal.lattice.fields import Cached, Field
@@ -22,7 +22,7 @@ from vicinal.lattice.geometry import Box, Geometry, Shape
 from vicinal.lattice.numbering import numbered, renumbered
 from vicinal.lattice.planes import Quantizer
 from vicinal.lattice.workspace import Workspace
-from vicinal.learners.learner import Fitted
+from vicinal.learners.learner import FittedClassifier
 from vicinal.settings import number
 from vicinal.stack.scene import Scene
 
@@ -32,11 +32,11 @@ _WIDEST_MARGIN = {2: 192, 3: 32}
 
 @saved_as("object judge")
 @dataclass(frozen=True, eq=False)
-class Judge:
+class CandidateRater:
     """Trees that tell from a candidate's traits how well it matches a true object, from 0 to 1."""
 
     quantizer: Quantizer
-    trees: Fitted
+    trees: FittedClassifier
 
     def __post_init__(self) -> None:
         sound = len(self.quantizer.table) == N_TRAITS and len(self.trees.seen) == 2
@@ -50,7 +50,7 @@ class Judge:
 
 @saved_as("object cutter")
 @dataclass(frozen=True, eq=False)
-class Cutter:
+class ObjectCutter:
     """Takes the best of what the ``routes`` propose, if its merit is above ``least``.
 
     Without a ``judge``, an object's merit is its size as a share of a typical one's, whose
@@ -59,7 +59,7 @@ class Cutter:
 
     radius: float
     routes: tuple[str, ...] = tuple(ROUTES)
-    judge: Judge | None = None
+    judge: CandidateRater | None = None
     least: float = 0
     score: float = 0
 
@@ -76,20 +76,20 @@ class Cutter:
 
     def window(
         self, maps: Field, zones: NDArray, brightness: Field, geometry: Geometry, box: Box
-    ) -> Window:
+    ) -> ZoneMaps:
         """Read ``maps`` of the ``zones`` that training had. No data counts as background."""
         found = maps.read(box)
         values = np.zeros((len(ZONES), *found.shape[1:]), np.float32)
         values[zones] = np.nan_to_num(found)
         values[BACKGROUND, np.isnan(found[0])] = 1
-        return Window(values, brightness.read(box)[0], geometry, self.radius)
+        return ZoneMaps(values, brightness.read(box)[0], geometry, self.radius)
 
     def shares(self, candidates: Candidates, geometry: Geometry) -> NDArray:
         """Return each candidate's size as a share of a typical object's."""
         ball = np.pi * (4 / 3 if geometry.ndim == 3 else 1) * self.radius**geometry.ndim
         return candidates.sizes * np.prod(geometry.aspect) / ball
 
-    def objects(self, window: Window) -> NDArray:
+    def objects(self, window: ZoneMaps) -> NDArray:
         """Number the window's objects (z, y, x)."""
         candidates = Candidates.of(window, self.routes)
         numbers = np.zeros(candidates.shape, np.int32)
@@ -106,7 +106,7 @@ class Cutter:
 class ObjectPredictor(ImagePredictor):
     """Its ``classes`` are the zones that training had."""
 
-    cutter: Cutter
+    cutter: ObjectCutter
 
     zones = ZONES
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skimage.measure import label
 from sklearn.base import clone
 
-from vicinal.baselines.watershed import Watershed
+from vicinal.baselines.images import Watershed
 from vicinal.errors import InputError
 from vicinal.evaluation.scorer import (
     BASE,

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.familiarity import Finding, Ranges, SampledValues, ToleratedChanges, of_places
+from vicinal.familiarity import Ranges, SampledValues, ToleratedChanges, Unfamiliarity, of_places
 from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.labeling.pixels.schema import ImageSchema
-from vicinal.lattice.axes import Native, Source
+from vicinal.lattice.axes import NativeSource, Source
 from vicinal.lattice.geometry import Box
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.scales import sampled
@@ -35,7 +35,9 @@ def image_ranges(scenes: Sequence[ImageScene], work: Workspace) -> Ranges | None
     return Ranges.learn(samples, 0.25, proportional=True)
 
 
-def image_finding(ranges: Ranges | None, scene: ImageScene, work: Workspace) -> Finding | None:
+def image_finding(
+    ranges: Ranges | None, scene: ImageScene, work: Workspace
+) -> Unfamiliarity | None:
     """Measure an image. A model that was saved without ``ranges`` goes by its levels, if any."""
     schema, known = scene.schema, ranges or _of_levels(scene.schema)
     if known is None or schema.scaling is None:
@@ -66,7 +68,7 @@ def labeled_hashes(
             for source in scene.source, labels:
                 source.prepare(work)
             places = np.flatnonzero(sampled(labels, work, _PLACES))
-            yield of_places(sampled(Native(scene.source), work, _HASHED), places)
+            yield of_places(sampled(NativeSource(scene.source), work, _HASHED), places)
 
 
 class _Labeled(Source):
@@ -86,7 +88,7 @@ def _sample(
     """Return pixels at the training's levels, and the factors and shifts that took them there."""
     scene.source.prepare(work)
     factors, shifts = _to_training_levels(scene, work)
-    pairs = sampled(Native(scene.source), work, count, paired=True)
+    pairs = sampled(NativeSource(scene.source), work, count, paired=True)
     first, second = pairs.reshape(2, len(factors), -1) * factors[:, None] + shifts[:, None]
     values = (first + second) / 2
     values[:, np.isnan(values).any(axis=0)] = np.nan

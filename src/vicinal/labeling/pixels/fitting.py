@@ -34,10 +34,10 @@ from vicinal.stack.defaults import (
     stroke_defaults,
     trial_defaults,
 )
-from vicinal.stack.fit import Fit, fit_stack, typical_size
+from vicinal.stack.fit import StackFit, fit_stack, typical_size
 from vicinal.stack.scene import Targets, each_scene
 from vicinal.stack.settings import StackSettings, resolved
-from vicinal.stack.stages.blend import Correcting, Paired
+from vicinal.stack.stages.blend import CorrectingLearner, PairedLearner
 from vicinal.stack.stages.network import NetworkLearner
 from vicinal.stack.stages.probe import ProbeLearner
 from vicinal.stack.training import StageLearner
@@ -62,7 +62,7 @@ def fit_images(
     settings: StackSettings,
     cache: SceneCache,
     work: Workspace,
-) -> Fit:
+) -> StackFit:
     """Fit a stack, with folds that hold out ``units``, and complete the scenes' shared schema.
 
     The ``cache`` keeps the planes of a single painted image for the next fit.
@@ -115,7 +115,7 @@ def fit_images(
 
     # Other features, classifiers and stages may not follow the exposure as those of strokes do.
     if strokes and on_trial and not is_deep and tolerances and len(fit.stack.stages) == 1:
-        borne = fit.held_out.learned.choices.exposure
+        borne = fit.stages.fit.choices.exposure
         scaling = replace(scaling, tolerance=tolerances[borne] if borne else Tolerance(1))
         schema = replace(schema, scaling=scaling)
         for scene in scenes:
@@ -169,13 +169,13 @@ def _deep_defaults(
 
     def of_strokes(seed: int, stage: int) -> StageLearner:
         trees = plain.learner(seed, stage)
-        return trees if stage else Paired(probe, trees, _STROKE_SHARES)
+        return trees if stage else PairedLearner(probe, trees, _STROKE_SHARES)
 
     def of_masks(seed: int, stage: int) -> StageLearner:
         if not stage:
             return probe
         trees = Boosting(seed, rounds=150 if stage == 1 else 75, pace=13, corrects=True)
-        return Correcting(dense_trees(trees, plain.on_trial))
+        return CorrectingLearner(dense_trees(trees, plain.on_trial))
 
     if strokes:
         # The probe knows only the strokes, so its answer needs what the first forest's does.
@@ -188,5 +188,5 @@ def _deep_defaults(
         features=[FilterBank(every_stage=True), *plain.features[1:]],
         most_stages=_STAGES,
         rival=plain,
-        closing=Correcting(NetworkLearner(settings.device), credit=2),
+        closing=CorrectingLearner(NetworkLearner(settings.device), credit=2),
     )

@@ -35,7 +35,7 @@ from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.pixels.familiarity import image_ranges, labeled_hashes
 from vicinal.labeling.pixels.fitting import fit_images, takes_as_strokes
 from vicinal.labeling.pixels.masks import check_painted, mask_targets, nodata_value
-from vicinal.labeling.pixels.memory import plan_fit, shared_out
+from vicinal.labeling.pixels.memory import plan_fit, plan_reading
 from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache
 from vicinal.labeling.pixels.scenes import (
     ImageScene,
@@ -100,7 +100,7 @@ class ImageLabeler(Labeler):
 
     def _training_workspace(self, scenes: list[ImageScene]) -> AbstractContextManager[Workspace]:
         threads, channels = threads_of(self.n_jobs), scenes[0].schema.channels
-        return workspace(*shared_out(self.memory, threads, channels, self.deep))
+        return workspace(*plan_reading(self.memory, threads, channels, self.deep))
 
     def _remember(self, scenes: list[ImageScene], masks: list[Raster], work: Workspace) -> None:
         """Keep the schema, and what tells unfamiliar images and the training images from others."""

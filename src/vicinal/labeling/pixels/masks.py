@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.lattice.axes import Axes
-from vicinal.lattice.fields import Field, Given, Local
+from vicinal.lattice.fields import ArrayField, Field, Local
 from vicinal.lattice.geometry import tiles, whole
 from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import Workspace
@@ -65,7 +65,7 @@ def mask_targets(
     for codes, counts in encoded:
         renumbered = np.full(UNLABELED + 1, UNLABELED, np.uint8)
         renumbered[: len(counts)] = np.searchsorted(values, list(counts))
-        fields.append(Local(partial(np.take, renumbered), [Given(codes)], 1, dtype=np.uint8))
+        fields.append(Local(partial(np.take, renumbered), [ArrayField(codes)], 1, dtype=np.uint8))
     return Targets(
         np.array(values, _label_type(masks, values, ignore_label)),
         fields,
@@ -144,7 +144,7 @@ def _weights(scene: ImageScene, weights: Any) -> Field:
             f"The sample_weight of {scene.name} has shape {values.shape}. Give one number, or an "
             f"array of the mask's shape, {axes.shape}."
         )
-    return Given(axes.read(np.broadcast_to(values, axes.shape), whole(scene.shape)))
+    return ArrayField(axes.read(np.broadcast_to(values, axes.shape), whole(scene.shape)))
 
 
 class UnpaintedError(InputError):

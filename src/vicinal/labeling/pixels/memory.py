@@ -47,7 +47,7 @@ def divide_memory(
     return threads, left - threads * per_thread
 
 
-def shared_out(memory: Any, threads: int, n_channels: int, deep: bool) -> tuple[int, int | None]:
+def plan_reading(memory: Any, threads: int, n_channels: int, deep: bool) -> tuple[int, int | None]:
     """Divide ``memory`` for reading the masks. Their classes are yet unknown, so assume four."""
     return divide_memory(memory, threads, 4, n_channels, deep=deep, reserved=_LEARNING)
 

@@ -21,10 +21,10 @@ from vicinal.commands.options import PredictOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.familiarity import pooled, refuse_if_mostly, warn_of
-from vicinal.io.images import opening
+from vicinal.io.images import files as image_files
 from vicinal.io.images.format1 import reader_for
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.results import Key, Legend, distinct_colors
+from vicinal.io.images.results import Legend, StoredLegend, distinct_colors
 from vicinal.io.inputs import check_file, list_images, pair_files
 from vicinal.io.outputs import check_outputs
 from vicinal.io.resuming import FileRun, Outcome, Task, ends_the_run, resumable_run
@@ -72,7 +72,7 @@ def predict_images(model: Any, options: PredictOptions) -> Outcome:
         frames = reader.frames(file)
         maps = [reader.maps(map_files[file], frames[0])] if map_files else None
         scenes = predictor.scenes(frames, maps=maps)
-        return _OpenImage(replace(frames[0], resolution=opening.read_resolution(file)), scenes)
+        return _OpenImage(replace(frames[0], resolution=image_files.read_resolution(file)), scenes)
 
     settings = options.label_settings()
     with (
@@ -106,10 +106,10 @@ def _write(
     labels = [answer.labels for answer in opened.answers]
     has_gaps = any(scene.has_gaps for scene in opened.scenes)
     own = _numbers(labels) if predictor.zones else legend
-    opening.write_labels(drafts[0], labels, own, opened.image, has_gaps=has_gaps)
+    image_files.write_labels(drafts[0], labels, own, opened.image, has_gaps=has_gaps)
     if len(drafts) > 1:
         values = [answer.probabilities for answer in opened.answers]
-        opening.write_probabilities(drafts[1], values, legend, opened.image)
+        image_files.write_probabilities(drafts[1], values, legend, opened.image)
     warn_of(findings)
     task.unfamiliar = [each.share for each in findings]
     opened.answers.clear()  # frees their memory before the next files are read
@@ -144,9 +144,9 @@ def _check_formats(
     """Refuse, before the work, a format that can't hold its result."""
     blanks = [np.broadcast_to(0, scene.axes.spatial_shape) for scene in opened.scenes]
     for path in paths:
-        opening.check_labels(path, blanks, legend, opened.image)
+        image_files.check_labels(path, blanks, legend, opened.image)
         try:
-            opening.check_labels(path, blanks, legend, opened.image, has_gaps=True)
+            image_files.check_labels(path, blanks, legend, opened.image, has_gaps=True)
         except InputError:  # Only the label for no data doesn't fit, so see whether it is needed.
             if predictor.have_gaps(opened.scenes, work):
                 raise
@@ -176,7 +176,9 @@ def _check_measuring(model: Any, options: PredictOptions) -> None:
     for path in tables:
         check_table(path)
     check_outputs(tables, filter(Path.exists, [options.model_file, options.source]))
-    key = Key(False, model.classes_.tolist(), conventions_of(model).legend.get("names", {}))
+    key = StoredLegend(
+        False, model.classes_.tolist(), conventions_of(model).legend.get("names", {})
+    )
     for name in options.classes or ():
         class_value(options.model_file, name, key)
 

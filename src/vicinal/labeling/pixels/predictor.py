@@ -13,19 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.context.base import BuiltInContext
-from vicinal.familiarity import Finding, refuse_if_mostly, warn_of
+from vicinal.familiarity import Unfamiliarity, refuse_if_mostly, warn_of
 from vicinal.features.base import BuiltInFeatures
 from vicinal.labeling.pixels.familiarity import image_finding
 from vicinal.labeling.pixels.scenes import ImageScene, add_maps, rasters, scenes_to_label
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice import geometry
 from vicinal.lattice.axes import InImageOrder
-from vicinal.lattice.fields import Cropped, Field, Given, Pointwise, stored
+from vicinal.lattice.fields import ArrayField, Cropped, Field, Pointwise, stored
 from vicinal.lattice.geometry import Box, whole
 from vicinal.lattice.scales import ScaleSpace
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 from vicinal.stack.predict import Outputs, Prediction, Predictor
-from vicinal.stack.scene import Scene, View, each_scene, visiting
+from vicinal.stack.scene import Scene, ScenePlanes, each_scene, visiting
 from vicinal.stack.stages.taps import TapModel
 
 _MOST_VALUES = 2**22
@@ -154,10 +154,10 @@ class ImagePredictor(Predictor):
                 maps.prepare(work)
                 values = maps.read(whole(maps.shape))
                 for z, scene in enumerate(members):
-                    scene.answers[self.stack] = Given(values[:, z : z + 1])
+                    scene.answers[self.stack] = ArrayField(values[:, z : z + 1])
             return {scene: self._label(scene, work, wanted) for scene in scenes}
 
-    def _unfamiliar(self, scene: Any, work: Workspace) -> Finding | None:
+    def _unfamiliar(self, scene: Any, work: Workspace) -> Unfamiliarity | None:
         scene.view(work)
         finding = image_finding(self.ranges, scene, work)
         if self.refuses:
@@ -182,11 +182,11 @@ class _Batch(Scene):
         super().__init__(first.name, (len(members), *first.shape[1:]), first.geometry)
         self.members = members
 
-    def _build(self, work: Workspace) -> View:
+    def _build(self, work: Workspace) -> ScenePlanes:
         box, schema = geometry.whole(self.members[0].shape), self.members[0].schema
         scaled = [each.view(work).inputs.field.read(box) for each in self.members]
-        inputs = ScaleSpace(Given(np.concatenate(scaled, axis=1)), self.geometry)
-        return View(inputs, lambda: schema.planes(inputs))
+        inputs = ScaleSpace(ArrayField(np.concatenate(scaled, axis=1)), self.geometry)
+        return ScenePlanes(inputs, lambda: schema.planes(inputs))
 
 
 class SceneCache:

@@ -12,13 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal.archive.format1 import Moments
 from vicinal.errors import InputError
-from vicinal.labeling.pixels.scaling import (
-    ImageScaling,
-    Measured,
-    customary_white,
-    measure,
-    to_lab,
-)
+from vicinal.labeling.pixels.scaling import ImageScaling, Measured, customary_white, measure, to_lab
 from vicinal.labeling.pixels.schema import (
     MOST_CHANNELS,
     ImageSchema,
@@ -27,17 +21,16 @@ from vicinal.labeling.pixels.schema import (
     selection,
     spacing_of,
 )
-from vicinal.lattice.axes import Axes, Native, Source, as_raster
+from vicinal.lattice.axes import Axes, NativeSource, Source, as_raster
 from vicinal.lattice.fields import Cached, CachedAround, Cropped, Field, Local
 from vicinal.lattice.geometry import Box, Geometry, Shape, extent, starts, three_axes
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import PixelSize, Raster
-from vicinal.lattice.resampling import Resampled, interpolated, voted
-from vicinal.lattice.scales import Filled, ScaleSpace, sampled
+from vicinal.lattice.scales import Filled, Resampled, ScaleSpace, interpolated, sampled, voted
 from vicinal.lattice.workspace import Workspace
 from vicinal.settings import as_list, whole_number
 from vicinal.stack.folds import PixelGroups
-from vicinal.stack.scene import MOST_CLASSES, Scene, View
+from vicinal.stack.scene import MOST_CLASSES, Scene, ScenePlanes
 
 LARGE_SCENE = 2**24
 _ROUNDING = 1e-3
@@ -80,7 +73,7 @@ class ImageScene(Scene):
         own = Resampled(answer, self.axes.native.lattice, method)
         if not self.has_gaps:
             return own
-        inputs = [own, _nodata(Native(self.source))]
+        inputs = [own, _nodata(NativeSource(self.source))]
         return Local(partial(_blanked, nodata_value), inputs, own.count, dtype=own.dtype)
 
     def release(self) -> None:
@@ -94,7 +87,7 @@ class ImageScene(Scene):
             return None
         self.source.prepare(work)
         possible = self.source.may_have_gaps()
-        own = _nodata(Native(self.source))  # Resampling closes small gaps.
+        own = _nodata(NativeSource(self.source))  # Resampling closes small gaps.
         self.has_gaps = self.has_gaps or (possible and _is_anywhere(own, work))
         return _nodata(self.source) if self.has_gaps else None
 
@@ -123,11 +116,11 @@ class ImageScene(Scene):
         elif self.moments is None:
             self.moments = Moments(sampled(self.source, work))
 
-    def _build(self, work: Workspace) -> View:
+    def _build(self, work: Workspace) -> ScenePlanes:
         self._measure(work)
         return self.view_of(self.source, self.nodata(work), (0, 0, 0))
 
-    def view_of(self, values: Field, nodata: Field | None, corner: Shape) -> View:
+    def view_of(self, values: Field, nodata: Field | None, corner: Shape) -> ScenePlanes:
         """Return the planes of all of its ``values``, or of a crop, scaled as the whole is."""
         geometry, schema = self.geometry, self.schema
         channels = Filled(values, geometry) if nodata else values
@@ -148,7 +141,7 @@ class ImageScene(Scene):
                 for sigma in ((1, 4) if schema.absolute else ())
             ]
 
-        return View(inputs, planes, nodata)
+        return ScenePlanes(inputs, planes, nodata)
 
     def cropped(self, box: Box, work: Workspace) -> Scene:
         self._measure(work)
@@ -171,7 +164,7 @@ class _Crop(Scene):
     def frame(self) -> Shape:
         return self.image.shape
 
-    def _build(self, work: Workspace) -> View:
+    def _build(self, work: Workspace) -> ScenePlanes:
         nodata = _nodata(self.values)
         has_gaps = self.image.has_gaps and _is_anywhere(nodata, work)
         return self.image.view_of(self.values, nodata if has_gaps else None, self.corner)

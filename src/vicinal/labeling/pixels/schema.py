@@ -16,7 +16,7 @@ from vicinal.labeling.pixels.scaling import ImageScaling
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.geometry import tiles
 from vicinal.lattice.planes import Planes
-from vicinal.lattice.raster import MICROMETERS, Bands, PixelSize, Raster, Selection, is_gray
+from vicinal.lattice.raster import MICROMETERS, Bands, ChannelSelection, PixelSize, Raster, is_gray
 from vicinal.lattice.scales import ScaleSpace
 from vicinal.settings import number
 
@@ -201,7 +201,7 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
 
 def selection(
     image: Raster, axes: Axes, schema: ImageSchema, others: str, refuses: bool = True
-) -> Selection:
+) -> ChannelSelection:
     """Match an image's channels to the model's, which the ``others`` in a message have.
 
     Unless it ``refuses``, channels whose order the names don't tell are taken as they come.
@@ -225,14 +225,14 @@ def selection(
             _warn(f"{image.name} has a fourth band, which is left out: {others} three colors.")
         channels = channels[:3]
     if len(channels) == schema.channels:
-        return Selection(channels, alpha, schema.origin)
+        return ChannelSelection(channels, alpha, schema.origin)
     if len(channels) == 3 and schema.channels == 1:
         complaint = f"{image.name} is in color, with 3 channels that differ, but {others} " + (
             "gray pictures, so it gets their mean. If color matters, train on such images too."
             if schema.gray_as_rgb
             else "1. Convert it to gray, or fit a model to color images alone."
         )
-        return Selection(channels, alpha, schema.origin, complaint, schema.gray_as_rgb)
+        return ChannelSelection(channels, alpha, schema.origin, complaint, schema.gray_as_rgb)
     raise InputError(
         f"{image.name} has {len(channels)} channel(s){' and alpha' * (alpha is not None)} when "
         f"read as {axes.letters}, but {others} {schema.channels}. Convert it, or name its axes if "
@@ -289,7 +289,7 @@ def _origin(image: Raster, axes: Axes, channels: list[int]) -> tuple[float, ...]
 
 
 def _shows_gray(image: Raster, axes: Axes) -> bool:
-    return all(is_gray(Selection((0, 1, 2)).of(piece)) for piece in _pieces(image, axes))
+    return all(is_gray(ChannelSelection((0, 1, 2)).of(piece)) for piece in _pieces(image, axes))
 
 
 def _shared_names(images: Sequence[tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:

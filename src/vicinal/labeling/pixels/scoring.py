@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.atomic import scratch_folder
-from vicinal.baselines.graph_cut import GraphCut, best_weight
-from vicinal.baselines.watershed import Watershed
+from vicinal.baselines.images import GraphCut, Watershed, best_weight
 from vicinal.errors import InputError
 from vicinal.evaluation.scorer import (
     BASE,

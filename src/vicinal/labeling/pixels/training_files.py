@@ -21,8 +21,8 @@ from vicinal.io.annotations.masks import hex_code, read_classes
 from vicinal.io.annotations.opening import is_project, sources_of
 from vicinal.io.annotations.shape_labels import deal_polygons
 from vicinal.io.annotations.shapes import Drawing
+from vicinal.io.images.files import ImageReader
 from vicinal.io.images.format1 import reader_for
-from vicinal.io.images.opening import ImageReader
 from vicinal.io.inputs import FileSelection, pair_files, read_groups
 from vicinal.io.outputs import check_report
 from vicinal.labeling import PixelLabeler

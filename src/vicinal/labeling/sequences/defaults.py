@@ -15,7 +15,7 @@ from vicinal.errors import InputError
 from vicinal.features.tables import TableSchema
 from vicinal.labeling.fitted import stack_settings
 from vicinal.labeling.sequences.rows import Arrangement
-from vicinal.labeling.sequences.series import WIDEST, SeriesSchema
+from vicinal.labeling.sequences.scenes import WIDEST, SequenceSchema
 from vicinal.learners.boosting import Boosting
 from vicinal.settings import is_auto, whole_number
 from vicinal.stack.defaults import Defaults, paper_defaults
@@ -86,7 +86,7 @@ def are_measurements(values: NDArray, is_numeric: NDArray) -> bool:
     return varied > len(values) * 2 / 3
 
 
-def sequence_defaults(model: Any, schema: SeriesSchema, arranged: Arrangement) -> Defaults:
+def sequence_defaults(model: Any, schema: SequenceSchema, arranged: Arrangement) -> Defaults:
     """Return the defaults for a `SequenceLabeler`'s settings, and the schema that it has chosen."""
     settings, words = stack_settings(model), model.words
     live = lookahead_of(model.lookahead, arranged, schema.epoch, settings)
@@ -113,7 +113,7 @@ def sequence_defaults(model: Any, schema: SeriesSchema, arranged: Arrangement) -
 
 
 def _learner(
-    schema: SeriesSchema, patterns: list[Pattern], has_trees: bool, seed: int, stage: int
+    schema: SequenceSchema, patterns: list[Pattern], has_trees: bool, seed: int, stage: int
 ) -> StageLearner:
     if not has_trees:
         return LinearLearner(patterns)

@@ -17,9 +17,8 @@ from vicinal.io.inputs import NO_SELECTION, FileSelection, check_file, list_file
 from vicinal.io.tables.clocks import ADVICE, in_utc, parts_of
 from vicinal.io.tables.columns import MARKERS
 from vicinal.io.tables.files import read_table
-from vicinal.io.tables.instruments import EDF_SUFFIXES, NO_DATE
+from vicinal.io.tables.instruments import EDF_SUFFIXES, NO_DATE, conversion, converted
 from vicinal.io.tables.table import Table, folded
-from vicinal.io.tables.units import conversion, converted
 from vicinal.spelling import Speller
 
 LABEL, FILE = "label", "file"  # the usual names of columns

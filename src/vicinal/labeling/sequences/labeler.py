@@ -43,8 +43,13 @@ from vicinal.labeling.sequences.rows import (
     labels_of_rows,
     true_labels,
 )
+from vicinal.labeling.sequences.scenes import (
+    SequenceSchema,
+    learn_vocabularies,
+    scene_of,
+    targets_of,
+)
 from vicinal.labeling.sequences.script import follow_a_script, reordered, with_copies
-from vicinal.labeling.sequences.series import SeriesSchema, learn_vocabularies, scene_of, targets_of
 from vicinal.labeling.sequences.stream import Stream
 from vicinal.lattice.workspace import workspace
 from vicinal.metrics.confusion import Confusion, accuracy_of, chance_accuracy, warn_if_at_chance
@@ -403,7 +408,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
 
     def _new_schema(
         self, table: TableSchema, values: NDArray, arranged: Arrangement, epoch: int
-    ) -> SeriesSchema:
+    ) -> SequenceSchema:
         """For epochs of so many rows. It has local means only if the default trees can try them."""
         live = defaults.lookahead_of(self.lookahead, arranged, epoch, stack_settings(self))
         is_linear = self._has_default_learner and self.words is not None
@@ -412,7 +417,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             neighbors = 0 if is_auto(self.neighbors) else cast(int, self.neighbors)
             sigmas, baseline = (), None
         windows = live.windows if live else None
-        return SeriesSchema(
+        return SequenceSchema(
             table,
             arranged.largest_step(self.max_gap, epoch),
             epoch > 1 or defaults.are_measurements(values, table.is_numeric),

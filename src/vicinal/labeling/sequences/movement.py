@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
 from vicinal.labeling.sequences.epochs import Epochs, folds_of_runs, quick_error
-from vicinal.lattice.fields import Given, Local
+from vicinal.lattice.fields import ArrayField, Local
 from vicinal.lattice.planes import Planes
 from vicinal.stack.scene import UNLABELED
 
@@ -48,7 +48,7 @@ class Movement:
 
     def planes(self, values: NDArray, ahead: int | None) -> list[Planes]:
         """Describe ``values`` (n_columns, n) by windows before, around and after each row."""
-        paths, layout = [Given(values[path][:, None, None]) for path in self.paths], []
+        paths, layout = [ArrayField(values[path][:, None, None]) for path in self.paths], []
         for window in WINDOWS:
             count = len(paths) * (2 + (window > _HEADING))
             field = Local(partial(_of_paths, window), paths, count, (0, 0, window))

@@ -32,7 +32,7 @@ from vicinal.io.tables.files import check_writable, write_table, write_values
 from vicinal.labeling import SequenceLabeler
 from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.sequences.intervals import FILE
-from vicinal.labeling.sequences.predictor import SequencePredictor, Sorted
+from vicinal.labeling.sequences.predictor import SequencePredictor, SortedScenes
 from vicinal.labeling.sequences.rows import GAP_STEPS, typical_steps
 from vicinal.labeling.sequences.tables import (
     columns_for,
@@ -148,7 +148,7 @@ def label_table(
 
 def _bouts(
     predictor: SequencePredictor,
-    found: Sorted,
+    found: SortedScenes,
     answer: Prediction[NDArray],
     positions: pd.Series | None,
     zone: tzinfo | None = None,

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.familiarity import Finding, judge, table_finding
+from vicinal.familiarity import Unfamiliarity, judge, table_finding
 from vicinal.features.tables import UNSEEN
 from vicinal.labeling.sequences.epochs import resampled
 from vicinal.labeling.sequences.rows import Rows, typical_steps
-from vicinal.labeling.sequences.series import SequenceScene, SeriesSchema, scene_of
+from vicinal.labeling.sequences.scenes import SequenceScene, SequenceSchema, scene_of
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
 from vicinal.spelling import without_markers
@@ -22,7 +22,7 @@ from vicinal.stack.predict import Outputs, Prediction, Predictor
 _OTHER_RATE, _OTHER_UNIT = 1.15, 50
 
 
-class Sorted(NamedTuple):
+class SortedScenes(NamedTuple):
     """The ``scenes`` of ``rows``, which hold them in this ``order``, cut to these ``lengths``.
 
     A sample of each scene stands for its ``strides`` rows.
@@ -33,7 +33,7 @@ class Sorted(NamedTuple):
     order: NDArray
     lengths: list[int]
     strides: list[float]
-    unfamiliar: list[Finding]  # of each table
+    unfamiliar: list[Unfamiliarity]  # of each table
 
     def places(self) -> NDArray:
         """Return each row's place among the samples of all scenes."""
@@ -49,7 +49,7 @@ class Sorted(NamedTuple):
 class SequencePredictor(Predictor):
     """``columns`` are those of the training table, and ``missing`` its markers for no value."""
 
-    schema: SeriesSchema
+    schema: SequenceSchema
     columns: list[Hashable]
     sequence: Hashable | None
     order: Hashable | None
@@ -77,12 +77,12 @@ class SequencePredictor(Predictor):
         hidden = self.schema.movement.hidden if self.schema.movement else []
         return np.isin(range(len(self.schema.table.columns)), hidden)
 
-    def finding(self, values: NDArray, order: NDArray | None = None) -> Finding | None:
+    def finding(self, values: NDArray, order: NDArray | None = None) -> Unfamiliarity | None:
         """Measure how unfamiliar the ``values`` from `read` are, in this ``order`` of the rows."""
         columns = self.schema.table.columns
         return table_finding(self.ranges, values, columns, self.is_checked, order, self.by_step)
 
-    def sorted(self, X: Any) -> Sorted:
+    def sorted(self, X: Any) -> SortedScenes:
         """Sort a table, or a list of them, into a scene for each unbroken stretch of rows."""
         rows, values = self.read(X)
         arranged, schema = rows.arranged(self.sequence, self.order), self.schema
@@ -102,9 +102,11 @@ class SequencePredictor(Predictor):
             scenes.append(scene_of(own, schema))
             strides.append(stride * schema.epoch)
         lengths = [cut.stop - cut.start for cut in cuts]
-        return Sorted(scenes, rows, order, lengths, strides, self._findings(rows, values, order))
+        return SortedScenes(
+            scenes, rows, order, lengths, strides, self._findings(rows, values, order)
+        )
 
-    def _findings(self, rows: Rows, values: NDArray, order: NDArray) -> list[Finding]:
+    def _findings(self, rows: Rows, values: NDArray, order: NDArray) -> list[Unfamiliarity]:
         """Measure the table, or each of a list, whose rows stay together when they are sorted."""
         stops = np.cumsum(rows.lengths or [len(order)])[:-1]
         found = [self.finding(values, own) for own in np.split(order, stops)]
@@ -141,7 +143,7 @@ class SequencePredictor(Predictor):
             lambda probabilities: rows.as_given(probabilities[places]),
         )
 
-    def by_sample(self, found: Sorted, wanted: Outputs) -> Prediction[NDArray]:
+    def by_sample(self, found: SortedScenes, wanted: Outputs) -> Prediction[NDArray]:
         """Return the class codes and probabilities of the scenes' epochs or rows."""
         with self.workspace() as work:
             answers = self.run(found.scenes, work, wanted)

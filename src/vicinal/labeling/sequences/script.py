@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.labeling.sequences.epochs import Epochs, bouts_in
-from vicinal.labeling.sequences.series import SequenceScene, along_x
+from vicinal.labeling.sequences.scenes import SequenceScene, along_x
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import whole
 from vicinal.stack.scene import UNLABELED, Targets

@@ -17,7 +17,7 @@ from vicinal.kernels.pointwise import likeliest
 from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.predictor import SequencePredictor
 from vicinal.labeling.sequences.rows import complete, ordering
-from vicinal.labeling.sequences.series import WIDEST, SequenceScene, along_x
+from vicinal.labeling.sequences.scenes import WIDEST, SequenceScene, along_x
 from vicinal.lattice.fields import flat
 from vicinal.lattice.workspace import Workspace
 from vicinal.stack.stage import StageInput

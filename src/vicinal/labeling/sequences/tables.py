@@ -17,8 +17,8 @@ from vicinal.io.inputs import NO_SELECTION, FileSelection, list_files
 from vicinal.io.tables.clocks import parts_of, row_times
 from vicinal.io.tables.columns import known_features
 from vicinal.io.tables.files import LINE, read_lines, read_table
+from vicinal.io.tables.instruments import converted
 from vicinal.io.tables.table import TOP_ROWS, Table
-from vicinal.io.tables.units import converted
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.fitted import predictor_of
 

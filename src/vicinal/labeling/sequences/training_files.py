@@ -33,8 +33,8 @@ from vicinal.io.tables.columns import (
     unmet_markers,
 )
 from vicinal.io.tables.files import read_table
+from vicinal.io.tables.instruments import converted, units_of
 from vicinal.io.tables.table import Table
-from vicinal.io.tables.units import converted, units_of
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.sequences.intervals import LABEL, Intervals
 from vicinal.labeling.sequences.options import SequenceOptions

@@ -110,7 +110,7 @@ def _best_shares(held_out: Sequence[NDArray], data: StageData) -> NDArray:
 
 @saved_as("tempered", mapper="model")
 @dataclass(frozen=True, eq=False)
-class Tempered(StageModel):
+class LogOddsBlend(StageModel):
     """The log-odds of a ``model`` at this ``share``, plus a ``partner``'s or the last stage's."""
 
     model: StageModel
@@ -129,7 +129,7 @@ class Tempered(StageModel):
     def backbone_name(self) -> str | None:
         return self.model.backbone_name
 
-    def placed(self, where: Placement) -> "Tempered":
+    def placed(self, where: Placement) -> "LogOddsBlend":
         partner = self.partner and self.partner.placed(where)
         return changed(self, model=self.model.placed(where), partner=partner)
 
@@ -145,7 +145,7 @@ class Tempered(StageModel):
         return softmax(share * np.log(own + floor) + (1 - share) * np.log(other + floor))
 
 
-class Correcting(StageLearner):
+class CorrectingLearner(StageLearner):
     """Takes as much of what a ``learner`` changes as wins out of fold.
 
     The final model gets ``credit`` times that share, if it learns far more than the folds' do.
@@ -159,14 +159,14 @@ class Correcting(StageLearner):
     def fit(self, data: StageData) -> StageFit:
         learned, maps = self.learner.fit(data), [g.maps for g in data.inputs if g.maps]
         before = data.read(maps.__getitem__)
-        options = [Tempered(learned.final, share) for share in _SHARES]
+        options = [LogOddsBlend(learned.final, share) for share in _SHARES]
         best = max(options, key=lambda each: data.judge(each.mixed(learned.held_out, before))[0])
-        by_fold = [Tempered(each, best.share) for each in learned.by_fold]
+        by_fold = [LogOddsBlend(each, best.share) for each in learned.by_fold]
         final = replace(best, share=min(self.credit * best.share, 1))
         return StageFit(final, by_fold, best.mixed(learned.held_out, before), learned.choices)
 
 
-class Paired(StageLearner):
+class PairedLearner(StageLearner):
     """Gives a ``learner`` the best of some ``shares`` beside a ``partner``."""
 
     def __init__(
@@ -179,8 +179,8 @@ class Paired(StageLearner):
 
     def fit(self, data: StageData) -> StageFit:
         own, other = self.learner.fit(data), self.partner.fit(data)
-        options = [Tempered(own.final, share, other.final) for share in self.shares]
+        options = [LogOddsBlend(own.final, share, other.final) for share in self.shares]
         best = max(options, key=lambda t: data.judge(t.mixed(own.held_out, other.held_out))[0])
         pairs = zip(own.by_fold, other.by_fold, strict=True)
-        by_fold = [Tempered(first, best.share, second) for first, second in pairs]
+        by_fold = [LogOddsBlend(first, best.share, second) for first, second in pairs]
         return StageFit(best, by_fold, best.mixed(own.held_out, other.held_out), other.choices)

@@ -15,24 +15,18 @@ from vicinal.archive.names import saved_as
 from vicinal.lattice.fields import Cached, Field
 from vicinal.lattice.geometry import Box, whole
 from vicinal.lattice.planes import Planes, count_taps, per_tap, with_columns
-from vicinal.lattice.resampling import interpolated
+from vicinal.lattice.scales import interpolated
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.boosting import Boosting, with_shortcut
-from vicinal.learners.learner import Examples, Fitted, HeadStart
+from vicinal.learners.learner import Examples, FittedClassifier, HeadStart
 from vicinal.settings import number
-from vicinal.stack.augmentation import (
-    can_turn,
-    crowded,
-    crowding_weights,
-    jittered,
-    symmetries,
-)
+from vicinal.stack.augmentation import can_turn, crowded, crowding_weights, jittered, symmetries
 from vicinal.stack.sampling import thinned
 from vicinal.stack.scene import Scene, each_scene
 from vicinal.stack.stack import Stack
 from vicinal.stack.stage import StageInput, StageModel
-from vicinal.stack.stages.taps import Classified, TapModel, TapTable
-from vicinal.stack.training import Choices, StageData, StageFit, StageLearner
+from vicinal.stack.stages.taps import ClassifierField, TapModel, TapTable
+from vicinal.stack.training import StageData, StageFit, StageLearner, TrialChoices
 
 _TRIAL_ROWS = 25_000
 _SHORTCUT_ROWS = 20_000
@@ -101,7 +95,7 @@ class BoostedLearner(StageLearner):
 
     def _fit_trees(
         self, examples: Examples, subsets: list[NDArray], data: StageData, task: str
-    ) -> list[Fitted]:
+    ) -> list[FittedClassifier]:
         fitted = self.trees.fit(examples, subsets, data.work, f"{data.task}: {task}")
         if not self.shortcuts:
             return fitted
@@ -110,7 +104,9 @@ class BoostedLearner(StageLearner):
         decision = data.decision if data.wholes is None else data.wholes.sum(axis=0)
         return data.work.map(lambda each: with_shortcut(each, columns, weights, decision), fitted)
 
-    def _choose(self, table: TapTable, columns: NDArray, margins: Mapping[str, float]) -> Choices:
+    def _choose(
+        self, table: TapTable, columns: NDArray, margins: Mapping[str, float]
+    ) -> TrialChoices:
         """Add one thing at a time, and keep it if it removes its margin's share of the error."""
         data, sample, layout = table.data, table.data.sample, table.layout
         rows = thinned(len(sample.codes), _TRIAL_ROWS)
@@ -119,7 +115,7 @@ class BoostedLearner(StageLearner):
             np.flatnonzero(sample.trainable[i::count, rows].all(axis=0)) for i in range(count)
         ]
         if not all(map(len, subsets)):
-            return Choices(were_tried=True)
+            return TrialChoices(were_tried=True)
         quick = replace(self.trees, rounds=150, ample_rows=80_000, fold_effort=0.5)
         few = Examples(
             np.ascontiguousarray(columns[:, rows]),
@@ -130,7 +126,7 @@ class BoostedLearner(StageLearner):
             _head_start(data.stack, layout),
         )
 
-        def scored(choices: Choices) -> Choices:
+        def scored(choices: TrialChoices) -> TrialChoices:
             own = choices.training_columns(few.columns, layout)
             examples = replace(few, columns=own, decisive=choices.decisive_taps(layout))
             by_fold = quick.fit(examples, subsets, data.work, "Trying features")
@@ -140,7 +136,7 @@ class BoostedLearner(StageLearner):
         names = list(dict.fromkeys(planes.trial for planes in layout if planes.trial))
         geometries = [scene.geometry for scene in data.scenes]
         turns = symmetries(geometries) if geometries[0].ndim > 1 else {}
-        best = scored(Choices(were_tried=True))
+        best = scored(TrialChoices(were_tried=True))
         for name in [*names, *(name for name in turns if can_turn(layout, turns[name]))]:
             if name in turns:
                 found = scored(replace(best, symmetry=name, turns=turns[name]))
@@ -202,7 +198,7 @@ class Framing:
 class FramedModel(TapModel):
     """An image that doesn't fit the ``framing`` gets a classifier ``without`` position."""
 
-    without: Fitted
+    without: FittedClassifier
     framing: Framing
 
     def __post_init__(self) -> None:
@@ -211,24 +207,28 @@ class FramedModel(TapModel):
         if not is_alike or len(self.without.seen) != self.n_classes:
             raise ValueError("a stage's classifiers are inconsistent")
 
-    def probabilities(self, given: StageInput) -> Classified:
+    def probabilities(self, given: StageInput) -> ClassifierField:
         scene = given.scene
         placed, unplaced = (self._classified(c, given) for c in (self.classifier, self.without))
         # Made for any scene, so that opening a model file checks all of its parts.
-        either = _Either(placed, unplaced, self.framing, given)
+        either = _EitherClassifier(placed, unplaced, self.framing, given)
         if not self.framing.has_shape_of(scene):
             return unplaced
         return placed if self.framing.atlas is None else either
 
 
-class _Either(Classified):
+class _EitherClassifier(ClassifierField):
     """``placed`` for the images that fit the ``framing``, and ``unplaced`` for the others.
 
     The first stage tells by its own maps, and a later one by those that it is ``given``.
     """
 
     def __init__(
-        self, placed: Classified, unplaced: Classified, framing: Framing, given: StageInput
+        self,
+        placed: ClassifierField,
+        unplaced: ClassifierField,
+        framing: Framing,
+        given: StageInput,
     ) -> None:
         super().__init__(placed.classifier, placed.layout, placed.taps, placed.shape)
         self.placed = Cached(placed) if given.is_first else placed

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.kernels.pointwise import softmax
 from vicinal.kernels.sequences import descend, margins
-from vicinal.lattice.fields import Field, Given, Local, Pointwise
+from vicinal.lattice.fields import ArrayField, Field, Local, Pointwise
 from vicinal.lattice.geometry import Box, Shape, extent
 from vicinal.lattice.planes import CENTER, Planes, Taps, count_taps
 from vicinal.stack.stage import StageInput, StageModel
@@ -181,7 +181,7 @@ def _taps(given: StageInput, keys: Sequence[str]) -> Field:
 def _pattern_keys(given: StageInput, patterns: Sequence[Pattern]) -> Field:
     """Return a plane for each pattern, of hashes of its number and of the categories in it."""
     scene = given.scene
-    levels = scene.view(given.work).levels or Given(np.empty((0, *scene.shape), np.int32))
+    levels = scene.view(given.work).levels or ArrayField(np.empty((0, *scene.shape), np.int32))
     pairs = [pair for pattern in patterns for pair in pattern]
     if any(column not in range(levels.count) or abs(by) > _FARTHEST_OFFSET for column, by in pairs):
         raise ValueError("its patterns are inconsistent")

@@ -14,16 +14,16 @@ import skimage
 from numpy.typing import NDArray
 
 from vicinal.context.base import Inputs
-from vicinal.lattice.fields import Cached, Field, Given, Local
+from vicinal.lattice.fields import ArrayField, Cached, Field, Local
 from vicinal.lattice.geometry import Box, extent, tiles, whole
 from vicinal.lattice.planes import Taps, Tile
 from vicinal.lattice.scales import Derivatives
 from vicinal.lattice.workspace import Workspace
-from vicinal.learners.learner import Fitted
+from vicinal.learners.learner import FittedClassifier
 from vicinal.stack.scene import UNLABELED, Scene, each_scene, every_class
 from vicinal.stack.stack import Smoothing, Stack
 from vicinal.stack.stages.taps import TapTable
-from vicinal.stack.training import HeldOut
+from vicinal.stack.training import FittedStages
 
 # The shares of the painted pixels that may lose their label.
 _OF_EACH_CLASS, _OF_ALL = 0.05, 0.02
@@ -40,12 +40,12 @@ def keeps_strokes(after: NDArray, before: NDArray, totals: NDArray) -> bool:
     return bool((lost <= _OF_EACH_CLASS * totals).all() and lost.sum() <= _OF_ALL * totals.sum())
 
 
-def with_smoothing(held_out: HeldOut, candidates: Sequence[Smoothing]) -> tuple[Stack, float]:
+def with_smoothing(stages: FittedStages, candidates: Sequence[Smoothing]) -> tuple[Stack, float]:
     """End a stack of one stage with the first candidate that leaves its strokes nearly intact.
 
     A stronger one may erase a thin class. Also return the out-of-fold score with it.
     """
-    data, stack, (stage,) = held_out.data, held_out.stack, held_out.stack.stages
+    data, stack, (stage,) = stages.data, stages.stack, stages.stack.stages
     work, totals = data.work, data.taught.totals
     pairs = zip(data.inputs, data.holdouts, strict=True)
     strokes = {given.scene: data.taught.codes[holdout.scene] for given, holdout in pairs}
@@ -73,7 +73,7 @@ def with_smoothing(held_out: HeldOut, candidates: Sequence[Smoothing]) -> tuple[
 
     found = np.sum(each_scene(evidence, scenes, work, "Labeling the painted images"), axis=0)
     before = np.sum(each_scene(unsmoothed, scenes, work), axis=0)
-    choices = held_out.learned.choices
+    choices = stages.fit.choices
     for candidate in (replace(each, spared=choices.thin) for each in candidates):
         smoothed = replace(stack, smoothing=candidate.learned(found))
         check = partial(kept_strokes, smoothed)
@@ -82,15 +82,15 @@ def with_smoothing(held_out: HeldOut, candidates: Sequence[Smoothing]) -> tuple[
             for scene, answer in answers.items():
                 scene.answers = {smoothed: answer}
             # What it has learned comes from all strokes, so the folds use the candidate as it was.
-            return smoothed, _score(replace(stack, smoothing=candidate), held_out)
-    return stack, held_out.scores[-1]
+            return smoothed, _score(replace(stack, smoothing=candidate), stages)
+    return stack, stages.scores[-1]
 
 
-def _score(stack: Stack, held_out: HeldOut) -> float:
-    data, scenes = held_out.data, held_out.data.scenes
+def _score(stack: Stack, stages: FittedStages) -> float:
+    data, scenes = stages.data, stages.data.scenes
 
     def answer(index: int) -> Field:
-        maps = stack.passed_on(held_out.class_maps(index))
+        maps = stack.passed_on(stages.class_maps(index))
         return stack.smoothed(scenes[index], maps, data.work)
 
     return data.judge(data.read(answer))[0]
@@ -120,7 +120,7 @@ class Patch:
     codes: NDArray
     has_data: NDArray
 
-    def probabilities(self, forest: Fitted) -> NDArray:
+    def probabilities(self, forest: FittedClassifier) -> NDArray:
         """Return (n_classes, z, y, x)."""
         own = Tile(self.tile.buffer, self.tile.taps[forest.model.columns], self.tile.shape)
         return forest.probabilities(own).reshape(-1, *own.shape)
@@ -158,7 +158,7 @@ def patches_of(table: TapTable) -> list[Patch]:
             field.prepare(work)
 
         def of_box(box: Box) -> Patch:
-            channels = Given(np.array(given[index].channels.read(box)))
+            channels = ArrayField(np.array(given[index].channels.read(box)))
             inputs = Inputs(channels, scene.geometry, data.stack.shared.guide)
             has_data = ~nodata.read(box)[0] if nodata else np.ones(extent(box), bool)
             codes = data.taught.codes[index].read(box)[0]
@@ -185,11 +185,13 @@ class Refinement:
     def sparing(self, classes: tuple[int, ...]) -> "Refinement":
         return replace(self, smoothing=self.smoothing and replace(self.smoothing, spared=classes))
 
-    def labels(self, forest: Fitted, patch: Patch, work: Workspace) -> tuple[NDArray, NDArray]:
+    def labels(
+        self, forest: FittedClassifier, patch: Patch, work: Workspace
+    ) -> tuple[NDArray, NDArray]:
         """Return the class codes (z, y, x), and where they are sure."""
         maps = patch.probabilities(forest)
         if self.smoothing:
-            given = Given(maps[1:] if len(maps) == 2 else maps)
+            given = ArrayField(maps[1:] if len(maps) == 2 else maps)
             smoothed = self.smoothing.apply(given, patch.inputs, has_gaps=False)
             smoothed.prepare(work)
             maps = smoothed.read(whole(smoothed.shape))
@@ -226,7 +228,10 @@ def _steepness(inputs: Inputs, work: Workspace) -> NDArray:
 
 
 def first_that_keeps_strokes(
-    refinements: Sequence[Refinement], forest: Fitted, patches: Sequence[Patch], work: Workspace
+    refinements: Sequence[Refinement],
+    forest: FittedClassifier,
+    patches: Sequence[Patch],
+    work: Workspace,
 ) -> tuple[Refinement, list[tuple[NDArray, NDArray]]]:
     """Choose a refinement that erases no painted class. Also return its labels of each patch."""
     n_classes = len(forest.seen)

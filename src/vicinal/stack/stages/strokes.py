@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from vicinal.lattice.planes import Exposure, Planes, per_tap
 from vicinal.learners.ensembles import ExtraTrees
 from vicinal.learners.forest import Forest
-from vicinal.learners.learner import Fitted
+from vicinal.learners.learner import FittedClassifier
 from vicinal.stack.augmentation import at_random_exposures, channels_of, crowded
 from vicinal.stack.scene import Scene
 from vicinal.stack.stages.self_training import (
@@ -84,19 +84,19 @@ class PixelExamples:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return type(self)(*(np.concatenate(pair, axis=-1) for pair in pairs))
 
-    def forest(self, trees: ExtraTrees, offered: NDArray, n_classes: int) -> Fitted:
+    def forest(self, trees: ExtraTrees, offered: NDArray, n_classes: int) -> FittedClassifier:
         """Fit to the columns, each as many times as ``offered`` says."""
         seen = np.bincount(self.codes, minlength=n_classes) > 0
         if seen.sum() == 1:
-            return Fitted(Forest.constant(1, boosted=False), seen)
+            return FittedClassifier(Forest.constant(1, boosted=False), seen)
         codes = (np.cumsum(seen) - 1)[self.codes]
         picked = np.repeat(np.arange(len(offered)), offered)
-        return Fitted(trees.grown(self.columns, picked, codes, self.weights), seen)
+        return FittedClassifier(trees.grown(self.columns, picked, codes, self.weights), seen)
 
-    def probabilities(self, forest: Fitted) -> NDArray:
+    def probabilities(self, forest: FittedClassifier) -> NDArray:
         return forest.probabilities_of(self.columns, np.arange(len(self)))
 
-    def are_wrong(self, forest: Fitted) -> NDArray:
+    def are_wrong(self, forest: FittedClassifier) -> NDArray:
         return self.probabilities(forest).argmax(axis=0) != self.codes
 
 
@@ -147,7 +147,9 @@ class Strokes:
         )
         self.thin = tuple(np.flatnonzero(self._share_by_class(is_beside_others) > _THIN).tolist())
 
-    def forest(self, pixels: PixelExamples, offered: NDArray, trees: int = QUICK_TREES) -> Fitted:
+    def forest(
+        self, pixels: PixelExamples, offered: NDArray, trees: int = QUICK_TREES
+    ) -> FittedClassifier:
         return pixels.forest(ExtraTrees(self.seed, trees), offered, self.n_classes)
 
     def errors(
@@ -332,7 +334,7 @@ class _Forests:
         if not self.is_self_trained:
             self.exposure = self._borne_by_strokes(by_gain, mildest)
 
-    def forest(self, fold: int | None) -> Fitted:
+    def forest(self, fold: int | None) -> FittedClassifier:
         strokes, sure = self.strokes, None
         if fold is None and not self.is_self_trained:  # on few columns, trees are cheap
             return self._trained(self.painted, None, self.exposure, 2 * _TREES, _ROWS)
@@ -372,7 +374,7 @@ class _Forests:
         exposure: Exposure | None,
         trees: int,
         size: int,
-    ) -> Fitted:
+    ) -> FittedClassifier:
         pixels, offered = painted, self.columns
         if sure:
             factor = _SURE_WEIGHT * painted.weights.sum() / sure.weights.sum()

@@ -13,11 +13,11 @@ from vicinal.lattice.geometry import Box, Shape, extent
 from vicinal.lattice.planes import Planes, Quantizer, Taps, Tile
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.ensembles import Bagging
-from vicinal.learners.learner import Examples, Fitted, Learner
+from vicinal.learners.learner import Examples, FittedClassifier, Learner
 from vicinal.stack.augmentation import exposed, forgetful
 from vicinal.stack.sampling import Sample, fit_quantizers, gather
 from vicinal.stack.stage import StageInput, StageModel
-from vicinal.stack.training import Choices, StageData, StageFit, StageLearner
+from vicinal.stack.training import StageData, StageFit, StageLearner, TrialChoices
 
 
 @saved_as("taps")
@@ -28,7 +28,7 @@ class TapModel(StageModel):
     Its context's planes have ``quantizers``, unless it reads floats.
     """
 
-    classifier: Fitted
+    classifier: FittedClassifier
     planes: list[str]
     quantizers: dict[str, Quantizer] | None
 
@@ -44,14 +44,14 @@ class TapModel(StageModel):
     def starts_threads(self) -> bool:
         return self.quantizers is None
 
-    def probabilities(self, given: StageInput) -> "Classified":
+    def probabilities(self, given: StageInput) -> "ClassifierField":
         return self._classified(self.classifier, given)
 
-    def _classified(self, classifier: Fitted, given: StageInput) -> "Classified":
+    def _classified(self, classifier: FittedClassifier, given: StageInput) -> "ClassifierField":
         layout = _layout(given, self.planes, self.quantizers)
         make = partial(Taps, layout, classifier.model.columns)
         taps = given.work.once((self, classifier, given.scene.geometry, given.zoom), make)
-        return Classified(classifier, layout, taps, given.scene.shape)
+        return ClassifierField(classifier, layout, taps, given.scene.shape)
 
 
 def _layout(
@@ -61,10 +61,12 @@ def _layout(
     return [offered[key] for key in keys]
 
 
-class Classified(Field):
+class ClassifierField(Field):
     """A classifier's probabilities, from its ``taps`` of the planes in ``layout``."""
 
-    def __init__(self, classifier: Fitted, layout: list[Planes], taps: Taps, shape: Shape) -> None:
+    def __init__(
+        self, classifier: FittedClassifier, layout: list[Planes], taps: Taps, shape: Shape
+    ) -> None:
         super().__init__(len(classifier.seen), shape)
         self.classifier, self.layout, self.taps = classifier, layout, taps
 
@@ -110,7 +112,7 @@ class TapTable:
         columns = exposed(columns, data.sample.codes, self.layout, data.training.exposure)
         return forgetful(columns, self.layout, seed)
 
-    def held_out(self, by_fold: Sequence[Fitted], owner: NDArray) -> NDArray:
+    def held_out(self, by_fold: Sequence[FittedClassifier], owner: NDArray) -> NDArray:
         """Return each row's probabilities (n_classes, n), by the classifier of its ``owner``."""
         held_out = np.zeros((len(by_fold[0].seen), len(owner)), np.float32)
 
@@ -121,7 +123,7 @@ class TapTable:
         self.data.work.map(predict_fold, np.unique(owner).tolist())
         return held_out
 
-    def stage_fit(self, classifiers: Sequence[Fitted], choices: Choices) -> StageFit:
+    def stage_fit(self, classifiers: Sequence[FittedClassifier], choices: TrialChoices) -> StageFit:
         """Make a stage of the ``classifiers``: the one of all rows, and then each fold's."""
         final, *by_fold = (TapModel(each, self.keys, self.quantizers) for each in classifiers)
         held_out = self.held_out(classifiers[1:], self.data.sample.owner)

@@ -4,7 +4,7 @@ import tifffile
 
 from vicinal.errors import InputError
 from vicinal.io.annotations.vectors import place, read_polygons
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 
 geopandas = pytest.importorskip("geopandas")
 rasterio = pytest.importorskip("rasterio")

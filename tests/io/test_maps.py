@@ -2,7 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from vicinal.io.images.opening import ImageReader, write_probabilities
+from vicinal.io.images.files import ImageReader, write_probabilities
 
 
 @pytest.mark.parametrize("name", ["p.tif", "p.ome.tif", "p.nii.gz"])

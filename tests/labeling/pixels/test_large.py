@@ -19,7 +19,7 @@ from vicinal.lattice import geometry
 from vicinal.lattice.fields import Local
 from vicinal.learners.ensembles import ExtraTrees
 from vicinal.learners.learner import Learner
-from vicinal.stack import crops
+from vicinal.stack import sampling
 
 da = pytest.importorskip("dask.array")
 
@@ -134,8 +134,8 @@ def test_a_large_fit_computes_planes_only_near_labels(blobs, monkeypatch, with_p
     for y, x in [(0, 0), (90, 300), (310, 110), (540, 540), (400, 400), (200, 500)]:
         patches[y : y + 50, x : x + 50] = mask[y : y + 50, x : x + 50]
     monkeypatch.setattr(images, "LARGE_SCENE", 10_000)
-    monkeypatch.setattr(crops, "_BLOCK", 100**2)
-    monkeypatch.setitem(crops._MARGINS, 2, 10)
+    monkeypatch.setattr(sampling, "_BLOCK", 100**2)
+    monkeypatch.setitem(sampling._MARGINS, 2, 10)
     model = PixelLabeler(features=Counted(), context=MultiScale(scales=3), stages=2, ignore_label=9)
     model.fit(image, patches, parts=patches if with_parts else None, sample_weight=1.0)
     assert sum(computed) < image.size / 2

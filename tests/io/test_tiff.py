@@ -3,7 +3,7 @@ import pytest
 import tifffile
 
 from vicinal.errors import InputError
-from vicinal.io.images.opening import ImageReader, write_labels, write_probabilities
+from vicinal.io.images.files import ImageReader, write_labels, write_probabilities
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.uint8).reshape(5, 6, 7)
 

@@ -9,9 +9,9 @@ import tifffile
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.io import catalog as names
+from vicinal.io import catalog
 from vicinal.io.catalog import FORMATS, DrawingFormat, ImageFormat, TableFormat
-from vicinal.io.images.opening import check_format
+from vicinal.io.images.files import check_format
 from vicinal.io.outputs import check_table_name
 
 # In a process of its own, so that the row is there from the start, as one in the source is.
@@ -69,13 +69,15 @@ def test_a_format_is_one_file_and_one_row(tmp_path, blobs):
 
 def test_no_two_rows_claim_a_suffix():
     by_name = [row for row in FORMATS if not isinstance(row, DrawingFormat)]  # those go by content
-    assert all(names.BY_SUFFIX[suffix.lower()] is row for row in by_name for suffix in row.suffixes)
+    assert all(
+        catalog.BY_SUFFIX[suffix.lower()] is row for row in by_name for suffix in row.suffixes
+    )
 
 
 def test_results_for_a_format_that_is_only_read_go_to_another(monkeypatch):
     for row in ImageFormat("Scan", (".scan",), print), TableFormat("Log", (".log",)):
-        monkeypatch.setitem(names.BY_SUFFIX, row.suffixes[0], row)
-    assert [names.output_suffix(Path(name)) for name in ("a.scan", "a.log")] == [".tif", ".csv"]
+        monkeypatch.setitem(catalog.BY_SUFFIX, row.suffixes[0], row)
+    assert [catalog.output_suffix(Path(name)) for name in ("a.scan", "a.log")] == [".tif", ".csv"]
     with pytest.raises(InputError, match=r"End it in \.tif"):
         check_format(Path("b.scan"), Path("a.scan"))
     with pytest.raises(InputError, match=r"End it in \.csv"):

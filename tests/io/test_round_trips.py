@@ -13,8 +13,8 @@ from PIL import Image
 
 from vicinal.errors import InputError
 from vicinal.io.images import image_file, ome_zarr, tiff
+from vicinal.io.images.files import ImageReader, write_labels, write_probabilities
 from vicinal.io.images.image_file import Georeference, ImageFile
-from vicinal.io.images.opening import ImageReader, write_labels, write_probabilities
 from vicinal.io.images.results import Legend
 
 LEGEND = Legend(np.array([1, 4]), 255, {1: (9, 8, 7), 4: (0, 200, 0)}, {1: "<wood>", 4: "a&b"})

@@ -20,8 +20,8 @@ from vicinal.lattice.raster import Raster
 from vicinal.lattice.workspace import single_threaded_libraries, workspace
 from vicinal.settings import choice, threads_of, whole_number
 from vicinal.spelling import without_markers
-from vicinal.tagging.descriptors import as_pictures, as_rasters, opaque_planes
 from vicinal.tagging.kronecker import leading_factor, multiscale
+from vicinal.tagging.pictures import as_pictures, as_rasters, opaque_planes
 
 _BATCH = 16  # images to draw at once from an iterator, for each thread
 _COMMONEST = 200  # this many categories of a column get a flag, however rare they are

@@ -9,10 +9,10 @@ import tifffile
 import zarr
 from numpy.testing import assert_array_equal
 
-from tests.formats.microscope_files import czi, lif, nd2
+from tests.io.microscope_files import czi, lif, nd2
 from vicinal.errors import InputError
 from vicinal.io.images import image_file
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.io.inputs import FileSelection, files_in
 
 STACK = np.random.default_rng(0).integers(1, 4000, (4, 12, 14, 3), dtype=np.uint16)

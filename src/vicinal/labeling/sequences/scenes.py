@@ -22,14 +22,14 @@ from vicinal.errors import InputError
 from vicinal.features.tables import INDICATED, UNSEEN, TableSchema
 from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.movement import WINDOWS, Movement
-from vicinal.lattice.fields import Field, Given, Local
+from vicinal.lattice.fields import ArrayField, Field, Local
 from vicinal.lattice.geometry import Box, Geometry, compass, extent, whole
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import Expanded, ScaleSpace, with_weights
 from vicinal.lattice.workspace import Workspace
 from vicinal.settings import numbers, whole_number
 from vicinal.stack.folds import Folds
-from vicinal.stack.scene import UNLABELED, Scene, Targets, View
+from vicinal.stack.scene import UNLABELED, Scene, ScenePlanes, Targets
 
 # A table's first levels; the column's own follow, commonest first.
 _UNSEEN, _MISSING, _PAST_THE_EDGE, _FIRST = range(4)
@@ -44,7 +44,7 @@ WIDEST = 8  # rows, the farthest that the linear learner looks at other rows' ca
 
 @saved_as("sequence")
 @dataclass(frozen=True, eq=False)
-class SeriesSchema:
+class SequenceSchema:
     """How sequences become planes.
 
     A step over ``max_gap`` in the order column ends a scene. A row's features are its own columns,
@@ -90,7 +90,7 @@ class SeriesSchema:
         means = round(6 * max(self.sigmas, default=0)), round(self.baseline or 0)
         return max(self.neighbors, *means, WINDOWS[-1] if self.movement else 0)
 
-    def with_movement(self, movement: Movement) -> SeriesSchema:
+    def with_movement(self, movement: Movement) -> SequenceSchema:
         if len(movement.hidden) == len(self.table.columns):  # No column is left to try them on.
             return replace(self, movement=movement, neighbors=0, sigmas=(), baseline=None)
         return replace(self, movement=movement)
@@ -117,7 +117,7 @@ class SeriesSchema:
 class SequenceScene(Scene):
     """One unbroken stretch of rows, whose ``values`` are (n_columns, n_rows)."""
 
-    def __init__(self, values: NDArray, schema: SeriesSchema) -> None:
+    def __init__(self, values: NDArray, schema: SequenceSchema) -> None:
         super().__init__("The sequence", (1, 1, values.shape[1]), Geometry(1))
         self.values, self.schema, self.vocabularies = values, schema, schema.vocabularies
         self.by_fold: list[tuple[list[Vocabulary], list[Vocabulary]]] = []  # held out, reminded
@@ -136,7 +136,7 @@ class SequenceScene(Scene):
             twin.reminded = reminded
         return twin
 
-    def _build(self, work: Workspace) -> View:
+    def _build(self, work: Workspace) -> ScenePlanes:
         table, reach = self.schema.features, self.schema.neighbors
         movement, values = self.schema.movement, self.values
         if movement and movement.hidden:
@@ -160,7 +160,7 @@ class SequenceScene(Scene):
             planes += self._local_means(numeric)
         if movement:
             planes += movement.planes(self.values, self.schema.ahead)
-        return View(
+        return ScenePlanes(
             ScaleSpace(own[0].field, self.geometry), planes.copy, levels=along_x(self.levels)
         )
 
@@ -203,7 +203,7 @@ class SequenceScene(Scene):
         return planes
 
 
-def scene_of(values: NDArray, schema: SeriesSchema) -> SequenceScene:
+def scene_of(values: NDArray, schema: SequenceSchema) -> SequenceScene:
     """Return the scene of unbroken, sorted rows (n_columns, n), or of their epochs."""
     if schema.epochs is None:
         return SequenceScene(values.copy(), schema)
@@ -213,7 +213,7 @@ def scene_of(values: NDArray, schema: SeriesSchema) -> SequenceScene:
 
 def along_x(values: NDArray) -> Field:
     """Return ``values`` (n_planes, n) or (n,) as a field on a sequence's lattice."""
-    return Given(np.atleast_2d(values)[:, None, None])
+    return ArrayField(np.atleast_2d(values)[:, None, None])
 
 
 def targets_of(

@@ -13,9 +13,9 @@ import tifffile
 import zarr
 from PIL import Image
 
-from tests.formats.microscope_files import czi, lif, nd2
+from tests.io.microscope_files import czi, lif, nd2
 from vicinal.errors import InputError
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 
 STACK = np.random.default_rng(0).integers(0, 255, (5, 12, 14), dtype=np.uint8)
 FIRST, *LATER = map(Image.fromarray, STACK)

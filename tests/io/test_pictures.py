@@ -11,7 +11,7 @@ from PIL import Image
 from vicinal import PixelLabeler
 from vicinal.errors import InputError
 from vicinal.features import Channels
-from vicinal.io.images.opening import ImageReader, stored_values
+from vicinal.io.images.files import ImageReader, stored_values
 
 DEEP = np.random.default_rng(0).integers(0, 4096, (12, 14, 4), dtype=np.uint16)
 RGB = DEEP[..., :3].astype(np.uint8)

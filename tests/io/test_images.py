@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from vicinal.errors import InputError
-from vicinal.io.images.opening import ImageReader, check_format, write_labels
+from vicinal.io.images.files import ImageReader, check_format, write_labels
 
 
 @pytest.fixture

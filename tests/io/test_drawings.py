@@ -14,7 +14,7 @@ from vicinal.io.annotations.labeled_images import open_labeled
 from vicinal.io.annotations.opening import read_annotations
 from vicinal.io.annotations.shapes import filled
 from vicinal.io.annotations.vectors import read_polygons
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 
 SQUARE = [[2, 2], [12, 2], [12, 12], [2, 12], [2, 2]]
 HOLE = [[5, 5], [8, 5], [8, 8], [5, 8], [5, 5]]

@@ -13,7 +13,7 @@ from vicinal.commands.options import PredictOptions
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError, MissingDependencyError
 from vicinal.features import Channels
-from vicinal.io.images.opening import read_resolution
+from vicinal.io.images.files import read_resolution
 from vicinal.labeling.pixels import commands
 from vicinal.labeling.pixels.predictor import ImagePredictor
 

@@ -37,7 +37,7 @@ from vicinal.io.images.image_file import (
     rearranged,
     without_alpha,
 )
-from vicinal.io.images.results import SILENT, Key, Legend, Result
+from vicinal.io.images.results import SILENT, Legend, OutputImage, StoredLegend
 
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
 _MOST_VALUES = 2**42
@@ -146,7 +146,7 @@ def read_resolution(path: Path) -> Resolution | None:
     return row.read_resolution(path)
 
 
-def read_key(path: Path) -> Key:
+def read_key(path: Path) -> StoredLegend:
     """Return what a label image says of its values."""
     row = format_of(path, ImageFormat)
     if not row or not row.read_key or member_of(path):
@@ -342,11 +342,13 @@ def write_probabilities(
     path: Path, frames: Sequence[Any], legend: Legend, source: ImageFile
 ) -> None:
     """Write one channel a class, from arrays with the class axis last."""
-    result = Result(frames, np.dtype(np.float32), legend, source, has_classes=True)
+    result = OutputImage(frames, np.dtype(np.float32), legend, source, has_classes=True)
     _writer(path, result)(path, result)
 
 
-def _labels(frames: Sequence[Any], legend: Legend, source: ImageFile, has_gaps: bool) -> Result:
+def _labels(
+    frames: Sequence[Any], legend: Legend, source: ImageFile, has_gaps: bool
+) -> OutputImage:
     values = legend.classes.astype(int).tolist()
     values += [legend.nodata] * (has_gaps or source.georeference is not None)
     low, high = min(values), max(values)
@@ -357,10 +359,10 @@ def _labels(frames: Sequence[Any], legend: Legend, source: ImageFile, has_gaps: 
             f"The labels of {source.name} run from {low} to {high}, beyond 32 bits. "
             "Fit on masks with smaller values, and with a small --set nodata_label=VALUE."
         )
-    return Result(frames, np.dtype(fitting[0]), legend, source, has_classes=False)
+    return OutputImage(frames, np.dtype(fitting[0]), legend, source, has_classes=False)
 
 
-def _writer(path: Path, result: Result) -> Callable[[Path, Result], None]:
+def _writer(path: Path, result: OutputImage) -> Callable[[Path, OutputImage], None]:
     """Return the writer for this name, once it is known to be installed and to hold the result."""
     row = format_of(path, ImageFormat)
     assert row, "The name is checked first."
@@ -374,7 +376,7 @@ def _writer(path: Path, result: Result) -> Callable[[Path, Result], None]:
     return row.write
 
 
-def _misfit(row: ImageFormat, result: Result) -> str | None:
+def _misfit(row: ImageFormat, result: OutputImage) -> str | None:
     """Say what the format holds, if the result is beyond that."""
     name, limits = result.source.name, np.iinfo(row.widest_labels)
     if not row.holds_stacks and (result.source.is_timed or len(result.spatial) > 2):

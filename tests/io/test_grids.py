@@ -15,8 +15,8 @@ from rasterio.control import GroundControlPoint
 from vicinal.errors import InputError
 from vicinal.io.annotations.labeled_images import open_labeled
 from vicinal.io.images import ome_zarr
-from vicinal.io.images.opening import ImageReader, write_labels, write_probabilities
-from vicinal.napari.painting import read_picture, read_strokes
+from vicinal.io.images.files import ImageReader, write_labels, write_probabilities
+from vicinal.napari.painting import read_image, read_strokes
 
 VOLUME = np.random.default_rng(0).integers(3, size=(6, 6, 5), dtype=np.uint8)
 PLANE = VOLUME[0]
@@ -117,7 +117,7 @@ def test_maps_are_lined_up_as_masks_are(tmp_path):
 
 
 def test_strokes_opened_for_painting_are_lined_up_too(tmp_path):
-    picture = read_picture(geotiff(tmp_path / "a.tif", PLANE, transform=NORTH_UP))
+    picture = read_image(geotiff(tmp_path / "a.tif", PLANE, transform=NORTH_UP))
     south_up = geotiff(
         tmp_path / "m.tif", PLANE[::-1], transform=Affine(10, 0, 5e5, 0, 10, 4e6 - 60)
     )

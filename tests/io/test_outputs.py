@@ -13,7 +13,7 @@ from PIL import Image
 from vicinal import SequenceLabeler
 from vicinal.atomic import replacing
 from vicinal.errors import USERS_ERRORS, InputError, Note
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.io.outputs import MANIFEST, check_outputs, drafting
 from vicinal.io.tables import files as table_files
 from vicinal.labeling.sequences.predict_files import label_table

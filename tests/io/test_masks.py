@@ -9,7 +9,7 @@ from PIL import Image
 from vicinal.errors import InputError
 from vicinal.io.annotations import mask_checks
 from vicinal.io.annotations.masks import read_classes
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 from vicinal.labeling.pixels.options import PixelOptions
 from vicinal.labeling.pixels.training_files import read_pixels
 from vicinal.lattice.geometry import tiles

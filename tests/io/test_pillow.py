@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from vicinal.errors import InputError
-from vicinal.io.images.opening import ImageReader
+from vicinal.io.images.files import ImageReader
 
 LABELS = np.array([[0, 1, 2], [2, 1, 0]], np.uint8)
 PALETTE = np.array([[10, 20, 30], [200, 0, 0], [0, 0, 99]], np.uint8)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from vicinal.errors import MissingDependencyError
-from vicinal.io.images.opening import ImageReader, write_labels, write_probabilities
+from vicinal.io.images.files import ImageReader, write_labels, write_probabilities
 
 AFFINE = np.array([[0, -2, 0, 9], [1, 0, 0, -4], [0, 0, 3, 7], [0, 0, 0, 1]], float)
 VALUES = np.linspace(-5, 5, 4 * 5 * 6).reshape(4, 5, 6)

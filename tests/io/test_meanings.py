@@ -13,8 +13,8 @@ from skimage.color import rgb2lab
 
 from vicinal.errors import InputError
 from vicinal.io.images import image_file, tiff
-from vicinal.io.images.opening import ImageReader
-from vicinal.napari.painting import read_picture
+from vicinal.io.images.files import ImageReader
+from vicinal.napari.painting import read_image
 
 RGB = np.random.default_rng(0).integers(1, 256, (20, 37, 3), dtype=np.uint8)
 GRAY = RGB[..., 0]
@@ -160,7 +160,7 @@ def test_only_the_declared_value_is_no_data(tmp_path, tags, text, value, is_miss
     tifffile.imwrite(path, stored, extratags=[*tags, (42113, "s", 0, text, True)])
     check(path, [[np.nan if is_missing else value, 0], [2, 3]])
     assert ImageReader().image(path).dtype == value.dtype
-    assert np.isnan(read_picture(path).values).sum() == is_missing
+    assert np.isnan(read_image(path).values).sum() == is_missing
 
 
 @plain_and_geo
@@ -190,7 +190,7 @@ def test_a_transparent_part_of_a_gray_mask_is_unlabeled(path, tags):
     stored = np.dstack([GRAY % 3, (GRAY > 50) * np.uint8(255)])
     tifffile.imwrite(path, stored, photometric="minisblack", extrasamples=[2], extratags=tags)
     check_mask(path, np.where(GRAY > 50, GRAY % 3, np.nan))
-    np.testing.assert_array_equal(read_picture(path).values, np.where(GRAY > 50, GRAY % 3, np.nan))
+    np.testing.assert_array_equal(read_image(path).values, np.where(GRAY > 50, GRAY % 3, np.nan))
 
 
 @plain_and_geo
