@@ -19,7 +19,7 @@ from vicinal.io.images.files import ImageReader
 from vicinal.labeling.pixels import predict_files
 from vicinal.lattice import cluster
 from vicinal.progress import listening
-from vicinal.tagging import predict_files
+from vicinal.tagging import predict_files as tag_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::vicinal.errors.Note")
 STRIPES = (np.indices((24, 24))[0] // 6 % 2).astype(np.uint8)
@@ -149,7 +149,7 @@ def test_a_tagger_resumes_and_names_what_it_skips(images, vicinal, tmp_path, mon
     Image.fromarray(picture(1, STRIPES.T)).save(images / "b.png")
     (images / "more").mkdir()
     (images / "c2.png").symlink_to("gone.png")
-    monkeypatch.setattr(predict_files, "_BATCH", 2)
+    monkeypatch.setattr(tag_files, "_BATCH", 2)
 
     def interrupt(task, done, total):
         if (task, done) == ("Tagging images", 1):

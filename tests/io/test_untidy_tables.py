@@ -182,3 +182,8 @@ def test_a_tag_with_a_decimal_comma_is_its_whole_number(table_of):
     table = table_of("x;label\n0,5;1,0\n1,5;2,0\n")
     assert read_tags(table, "label", False)[1] == [{"1"}, {"2"}]
     assert read_tags(table, "label", False, known=["1,0"])[1] == [{"1,0"}, {"2"}]
+
+
+def test_a_nul_character_does_not_cut_a_number_short(table_of):
+    with pytest.raises(InputError, match=r"line 2, column 'x': '1\\x005' is not"):
+        table_of("x,label\n1\x005,a\n2,b\n3,a\n").numbers("x")

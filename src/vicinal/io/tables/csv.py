@@ -38,6 +38,7 @@ from vicinal.io.tables.table import (
 _LONG = 20_000  # rows, from which a table doesn't keep its text
 _CHUNK = 2**17  # characters for each column
 _BATCH = 2**13  # rows that are written at a time
+_NUL = "\uffff"  # stands in for that character, at which pandas 2 would cut a cell short
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _BLANKS = [*MISSING_NUMBERS, *map(str.lower, MISSING_NUMBERS)]
 # Spreadsheets run what starts with one of =+-@, unless it is a number or follows an apostrophe.
@@ -257,7 +258,7 @@ class _Chunk(NamedTuple):
     def parse(self, **options: Any) -> pd.DataFrame:
         """Return the columns by their positions. ``options`` are those of `pandas.read_csv`."""
         return pd.read_csv(
-            BytesIO(self.text.encode()),
+            BytesIO(self.text.replace("\0", _NUL).encode()),
             sep=self.delimiter,
             lineterminator="\n",
             names=range(self.width),
@@ -268,7 +269,12 @@ class _Chunk(NamedTuple):
         ).set_axis(self.lines)
 
     def cells(self, positions: Sequence[int] | None = None) -> pd.DataFrame:
-        return self.parse(usecols=positions, dtype=object, na_filter=False)
+        cells = self.parse(usecols=positions, dtype=object, na_filter=False)
+        return (
+            cells.map(lambda cell: cell.replace(_NUL, "\0")).astype(object)
+            if "\0" in self.text
+            else cells
+        )
 
 
 @dataclass(frozen=True)
