@@ -103,7 +103,7 @@ def warn_of(findings: Iterable[Unfamiliarity | None]) -> None:
         warnings.warn(f"{worst}{more} Check the labels there.", UserWarning, stacklevel=2)
 
 
-def judge(findings: Sequence[Unfamiliarity | None], refusing: bool) -> None:
+def refuse_or_warn(findings: Sequence[Unfamiliarity | None], refusing: bool) -> None:
     """Refuse the first input that is mostly unfamiliar, or else warn of them all."""
     for each in findings if refusing else ():
         refuse_if_mostly(each)
@@ -426,7 +426,7 @@ def table_ranges(
     return Ranges.learn(samples, _MARGIN + _MARGIN_OF_ONE / len(units))
 
 
-def table_finding(
+def table_unfamiliarity(
     ranges: Ranges | None,
     values: NDArray,
     columns: Sequence[Hashable],

@@ -4,7 +4,7 @@ from scipy.ndimage import gaussian_filter
 
 from vicinal.context import Appearance, EdgeAware, Ridges
 from vicinal.context.base import Inputs
-from vicinal.context.guided import looks_of
+from vicinal.context.guided import appearance_bins
 from vicinal.lattice.geometry import whole
 from vicinal.lattice.planes import space_of
 from vicinal.lattice.workspace import workspace
@@ -87,7 +87,7 @@ def test_appearance_equals_a_sum_over_all_pairs(shape, window):
     rng = np.random.default_rng(0)
     inputs, maps = rng.normal(size=(*shape, 3)), rng.random((*shape, 2))
     space = space_of(inputs)
-    looks = looks_of(Inputs(space.field, space.geometry), 3)
+    looks = appearance_bins(Inputs(space.field, space.geometry), 3)
     with workspace(1) as work:
         looks.prepare(work)
     bins = np.array(np.unravel_index(looks.read(whole(looks.shape)).ravel(), (3, 3, 3)))

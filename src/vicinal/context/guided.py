@@ -63,7 +63,7 @@ class Appearance(BuiltInContext):
 
     def _planes(self, maps: ScaleSpace, inputs: Inputs) -> list[Planes]:
         bins = whole_number("bins", self.bins, 2, 40)
-        looks = looks_of(inputs, bins)
+        looks = appearance_bins(inputs, bins)
         # Only a model that was saved without a window lacks one. It pools the whole input.
         field = (
             MeanByBin(looks, maps.field, bins)
@@ -124,7 +124,7 @@ class EdgeAware(BuiltInContext):
         return layout
 
 
-def looks_of(inputs: Inputs, bins: int) -> Field:
+def appearance_bins(inputs: Inputs, bins: int) -> Field:
     """Number each sample by its appearance: its bin in a cube with ``bins`` along each side."""
     return inputs.shared(("looks", bins), partial(_numbered_looks, inputs, bins))
 

@@ -1,7 +1,9 @@
 """Every file format, with its suffixes, reader and writer, and the rules for file names.
 
 To add a format, write its reader in `images`, `annotations` or `tables`, and add a row to
-`FORMATS`. Import an optional library only inside the functions that use it.
+`FORMATS`. A table's reader and writer also go in `tables.files`, and a format that
+`decoding._FOREIGN` refuses must be taken out of that list. Import an optional library only inside
+the functions that use it.
 
 A *collection* is a file that holds several images or layers. A path to one of its *members* goes
 on after the file's name, as in ``cells.h5/raw``.
@@ -60,7 +62,9 @@ class ImageFormat(Format):
     write: Callable[[Path, OutputImage], None] | None = None
     _: KW_ONLY
     read_resolution: Callable[[Path], Resolution | None] | None = None
-    read_key: Callable[[Path], StoredLegend] | None = None  # what a label image says of its values
+    read_legend: Callable[[Path], StoredLegend] | None = (
+        None  # what a label image says of its values
+    )
     read_by: str = ""  # the optional module for a format that often lies beside its own exports
     has_sidecars: bool = False  # A world file beside it may place it on a map.
     holds_stacks: bool = False  # volumes and time series
@@ -105,7 +109,7 @@ _tiff = partial(
     describe=tiff.describe,
     members=tiff.members,
     read_resolution=tiff.read_resolution,
-    read_key=tiff.read_key,
+    read_legend=tiff.read_legend,
     has_sidecars=True,
 )
 TIFF = _tiff("TIFF", (".tif", ".tiff"), write=tiff.write)
@@ -113,7 +117,11 @@ GEOTIFF = _tiff("GeoTIFF", (), write=geotiff.write, holds_stacks=False)  # TIFF,
 
 FORMATS: list[Format] = [
     _picture(
-        "PNG", (".png",), write=pillow.write_png, read_key=pillow.read_key, widest_labels=np.uint16
+        "PNG",
+        (".png",),
+        write=pillow.write_png,
+        read_legend=pillow.read_legend,
+        widest_labels=np.uint16,
     ),
     _picture("JPEG", (".jpg", ".jpeg"), fallback=".png"),
     _picture("BMP", (".bmp",), fallback=".png"),
@@ -126,7 +134,7 @@ FORMATS: list[Format] = [
         (".nii", ".nii.gz"),
         arrays.describe_nifti,
         arrays.write_nifti,
-        read_key=arrays.read_nifti_key,
+        read_legend=arrays.read_nifti_key,
         needs_own_header=True,
     ),
     _array(
@@ -135,7 +143,7 @@ FORMATS: list[Format] = [
         ome_zarr.describe,
         ome_zarr.write,
         members=ome_zarr.members,
-        read_key=ome_zarr.read_key,
+        read_legend=ome_zarr.read_legend,
         needs=("zarr", "zarr"),
     ),
     _array(".npy", (".npy",), arrays.describe_npy, arrays.write_npy),

@@ -8,8 +8,8 @@ A tree is its splits in pre-order, each with the number of leaves under its left
 numbered from left to right. ``starts[t]`` is tree t's first split, and since a tree has one more
 leaf than splits, its first leaf is ``starts[t] + t``.
 
-The trees are laid out as in `vicinal.kernels.forest`, and take turns at the outputs, a round at a
-time. ``tables`` (n_outputs, n_words, n_rounds, 2, 32) has the bytes of their values' 16-bit words.
+Boosted trees of up to 32 leaves have whole-number values, and take turns at the outputs, round by
+round. ``tables`` (n_outputs, n_words, n_rounds, 2, 32) has the bytes of their values' 16-bit words.
 """
 
 import numpy as np

@@ -93,9 +93,9 @@ class Boosting(Learner):
                 subset.set_weight(examples.weights[rows] / examples.weights[rows].mean())
             settings |= {**common, "num_threads": threads}
             first: list[Tree] = []
-            if self.corrects and examples.head_start is not None:
+            if self.corrects and examples.initial_margins is not None:
                 seen = np.unique(examples.codes[rows])
-                first, margins = examples.head_start.round(seen, examples.columns)
+                first, margins = examples.initial_margins.round(seen, examples.columns)
                 subset.set_init_score(None if margins is None else margins[:, rows].ravel())
             booster = lightgbm.train(settings, subset, rounds, keep_training_booster=True)
             return forest_from_booster(booster, first, offered)
@@ -141,7 +141,9 @@ def with_shortcut(
         (final,), (favor,) = forest.scores(columns), np.diff(np.log(decision[fitted.seen]))
         for rounds in sorted({max(round(share * forest.n_rounds), 1) for share in _SHARES}):
             (early,) = forest.shortened(rounds).scores(columns)
-            (low, down), (high, up) = (_bar(s * early, s * final, s * favor) for s in (-1, 1))
+            (low, down), (high, up) = (
+                _exit_threshold(s * early, s * final, s * favor) for s in (-1, 1)
+            )
             is_open = (early > -low) & (early < high)
             late = np.average(is_open, weights=weights) * (forest.n_rounds - rounds)
             options.append((rounds + late + _QUEUEING, Shortcut(rounds, (-low, high), (down, up))))
@@ -149,12 +151,12 @@ def with_shortcut(
     return replace(fitted, model=replace(forest, shortcut=best))
 
 
-def _bar(early: NDArray, final: NDArray, favor: float) -> tuple[float, float]:
-    """Return the bar and the stretch of the class that positive margins speak for."""
+def _exit_threshold(early: NDArray, final: NDArray, favor: float) -> tuple[float, float]:
+    """Return the margin from which a row stops early, and the factor that makes that one final."""
     if not (leads := early > 0).any():
         return np.inf, 1.0
     doubtful = np.sort(early[leads & (final + favor < _FIRM)])[::-1]
-    # Where training has no doubts, other images will: hence the second and the third bound.
+    # New images have uncertain rows even if training has none, so the last two terms set a floor.
     bar = max(
         doubtful[int(_CUT_SHORT * len(doubtful))] + 1e-2 if len(doubtful) else 0,
         np.median(early[leads]) / 2,

@@ -86,7 +86,7 @@ class CodedClassifier:
 class CodeLearner(Learner):
     """Fits ``binary`` to each dichotomy of a ``code``. Two classes need no code."""
 
-    bears_favor = False
+    can_undo_favor = False
     rows_for_a_score = 8_000
 
     def __init__(self, binary: Learner, code: Any, decoding: str, epsilon: float) -> None:

@@ -20,7 +20,7 @@ from vicinal.learners.forest import Forest, Tree, has_own_objective
 _BLOCK_CELLS = 2**22
 
 # Turns a float32 matrix (n, n_columns) into what the user's classifier expects.
-Presenter = Callable[[NDArray], Any]
+InputAdapter = Callable[[NDArray], Any]
 _TRUST = 0.8
 _SUREST = 2e-3
 
@@ -50,7 +50,7 @@ class ForeignClassifier:
 
     estimator: Any = field(metadata={"fitted": True})
     n_columns: int
-    presenter: Presenter | None
+    presenter: InputAdapter | None
     sharpness: float = 1.0
 
     reads_bytes = False
@@ -94,7 +94,7 @@ def _from_margins(margins: NDArray) -> NDArray:
     return sigmoid(margins) if margins.ndim == 1 else softmax(margins.T.copy())
 
 
-def present(matrix: NDArray, presenter: Presenter | None) -> Any:
+def present(matrix: NDArray, presenter: InputAdapter | None) -> Any:
     return matrix if presenter is None else presenter(matrix)
 
 
@@ -126,7 +126,7 @@ class FittedClassifier:
 
 
 @dataclass(frozen=True, eq=False)
-class HeadStart:
+class InitialMargins:
     """The ``columns`` with each class's probability, and what their 256 codes stand for.
 
     Two classes have only the second one's column.
@@ -166,8 +166,8 @@ class Examples:
     codes: NDArray
     weights: NDArray | None
     classes: NDArray
-    presenter: Presenter | None
-    head_start: HeadStart | None = None
+    presenter: InputAdapter | None
+    initial_margins: InitialMargins | None = None
     decisive: Sequence[int] = ()
 
 
@@ -178,13 +178,13 @@ Trainer = Callable[[NDArray, NDArray, int], RowClassifier]
 class Learner:
     """Fits classifiers. A ``quantized`` one gets bytes, and as a rule returns trees.
 
-    If it ``bears_favor``, its answers can be corrected for a draw that favors rare classes.
+    If it ``can_undo_favor``, its answers can be corrected for a draw that favors rare classes.
     A slow one's folds get at most ``rows_for_a_score``, where they give nothing but a score.
     """
 
     name: str
     quantized: bool
-    bears_favor = True
+    can_undo_favor = True
     rows_for_a_score: int | None = None
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:

@@ -2,7 +2,8 @@
 
 To add one, add a line to `shape_columns` or `intensity_columns`; the command, the plugin and the
 outline files all show what those return. They work on sums over each object's samples, so that an
-image never has to be in memory. If you need a further sum, add it to `tile_sums` below.
+image never has to be in memory. If you need a further sum, add it to `tile_sums` below, and to
+`_MERGERS` unless its parts are simply added. The columns are documented in reference/objects.md.
 """
 
 from collections.abc import Sequence

@@ -16,7 +16,7 @@ from vicinal.io.images.files import (
     GRAY,
     ImageReader,
     holds_colors,
-    read_key,
+    read_legend,
     read_resolution,
     stored_values,
 )
@@ -114,7 +114,7 @@ def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) ->
     plane = _plane_grid(read_resolution(image_path or path))
     pairs = zip_longest(masks, images)
     frames = [_time_point(mask, image, options.spacing, plane) for mask, image in pairs]
-    key = read_key(path)
+    key = read_legend(path)
     definition = _definition(path, key, options)
     if key.are_objects or (definition.numbered and masks[0].nodata == 0):
         # Such a map calls its background no data, so that a GIS shows what lies under it.

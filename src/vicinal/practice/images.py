@@ -1,6 +1,6 @@
 """Simulated images: stacks of cells, a plate of nuclei, a landscape, figures and texture mosaics.
 
-Each sample's settings and ``CONTENTS`` stand above the function that writes it.
+Each sample's settings and ``*_CONTENTS`` stand above the function that writes it.
 """
 
 from collections.abc import Sequence

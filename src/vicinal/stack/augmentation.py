@@ -35,7 +35,7 @@ _HARD, _EASY = 0.83, 0.95  # scores of a trial
 _UNSEEN_SHARE = 0.04  # of the rows, for each category
 
 
-def exposed(
+def with_exposure_changes(
     columns: NDArray, codes: NDArray, layout: Sequence[Planes], exposure: Exposure | None
 ) -> NDArray:
     """Return ``columns`` (n_columns, n), bytes or floats, with some rows at other exposures."""
@@ -56,7 +56,7 @@ def exposed(
             else:
                 table = quantizer.codes((black + gain * (levels - black)).astype(np.float32))
                 rows[...] = table.take(rows + 256 * plane[:, None])
-    return _without_mimics(out, columns, codes) if exposure.is_cautious else out
+    return _undo_confusing_exposures(out, columns, codes) if exposure.is_cautious else out
 
 
 def at_random_exposures(
@@ -104,7 +104,7 @@ def channels_of(layout: Sequence[Planes], n_channels: int) -> NDArray:
     return np.concatenate([np.arange(p.n_taps) * n_channels // p.n_taps for p in layout])
 
 
-def _without_mimics(varied: NDArray, columns: NDArray, codes: NDArray) -> NDArray:
+def _undo_confusing_exposures(varied: NDArray, columns: NDArray, codes: NDArray) -> NDArray:
     """Undo each exposure that takes a class, on average, a third of the way to another."""
     present, codes = np.unique(codes, return_inverse=True)
     values = np.nan_to_num(columns.astype(np.float32))
@@ -268,7 +268,7 @@ def crowded(
     return out
 
 
-def forgetful(columns: NDArray, layout: Sequence[Planes], seed: int) -> NDArray:
+def with_category_dropout(columns: NDArray, layout: Sequence[Planes], seed: int) -> NDArray:
     """Return byte ``columns`` (n_columns, n), with each category unseen in a few rows.
 
     Where every fold knows every level, trees would else never learn to fall back on other columns.

@@ -26,8 +26,9 @@ from vicinal.stack.stages.strokes import StrokeLearner
 from vicinal.stack.stages.taps import TapLearner
 from vicinal.stack.training import StageLearner
 
-# What a look was taken for holds only at the training's exposure, so it suits a first forest.
-BY_LOOKS = Smoothing((2, 6), contrast=0.2, likeness=0.3, prior=0.25)
+# This uses the classes' means in each bin of appearance. Those hold only at the training's
+# exposure, so it suits the first forest of self-training.
+BY_APPEARANCE = Smoothing((2, 6), contrast=0.2, likeness=0.3, prior=0.25)
 _FAR = Smoothing((2, 6), contrast=0.2, likeness=0, prior=0)
 _OF_BANDS = Smoothing((2,), contrast=0.5, likeness=0, prior=0)
 _MILD = Smoothing((2,), contrast=0.2, likeness=0, prior=0)
@@ -143,7 +144,7 @@ def stroke_defaults(
     # One channel is a poor guide: far-reaching smoothing by it blurs textures and thin classes.
     refinements, smoothings = [Refinement(_MILD)], [_MILD]
     if channels > 1:
-        refinements[:0] = [Refinement(BY_LOOKS, follows_edges=True), Refinement(BY_LOOKS)]
+        refinements[:0] = [Refinement(BY_APPEARANCE, follows_edges=True), Refinement(BY_APPEARANCE)]
         smoothings[:0] = [_OF_BANDS if is_spectral else _FAR]
 
     def learner(seed: int, stage: int) -> StageLearner:

@@ -6,7 +6,10 @@
 3. Each fold's model makes class maps of what it didn't see, so their errors are like those on
    new data.
 4. The next stage learns from the features and from the context of those maps, at several scales.
-   Steps 3 and 4 are repeated as long as the out-of-fold score rises.
+   Steps 3 and 4 are repeated as long as `is_worth_keeping` finds that the out-of-fold score gains.
+
+The multi-scale context is in `vicinal.context.multiscale`, and `defaults.paper_defaults` has the
+settings of the method as it was published.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -21,11 +24,11 @@ from vicinal.context.base import default_reach
 from vicinal.errors import InputError
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
 from vicinal.learners.classifiers import learner_for
-from vicinal.learners.learner import Presenter
+from vicinal.learners.learner import InputAdapter
 from vicinal.settings import choice, is_auto, seed_of, whole_number
 from vicinal.stack.defaults import Defaults
 from vicinal.stack.folds import Folds, make_folds
-from vicinal.stack.sampling import around_labels, learn_shared
+from vicinal.stack.sampling import crop_to_labels, learn_shared
 from vicinal.stack.scene import Scene, Targets, class_weights, each_scene
 from vicinal.stack.settings import StackSettings, resolved
 from vicinal.stack.stack import MOST_STAGES, Stack
@@ -63,7 +66,7 @@ def fit_stack(
     defaults: Defaults,
     metric: Metric,
     work: Workspace,
-    presenter: Presenter | None = None,
+    presenter: InputAdapter | None = None,
     learn_by_fold: Callable[[Folds], None] = lambda folds: None,
 ) -> StackFit:
     """Fit a stack to the ``targets`` of the ``scenes``, with folds that hold out whole ``units``.
@@ -88,7 +91,7 @@ def fit_stack(
     rng = np.random.default_rng(seed)
     folds = make_folds(scenes, targets, units, whole_number("folds", count, 2, 100), reach, rng)
     learn_by_fold(folds)
-    scenes, targets, holdouts = around_labels(scenes, targets, folds.holdouts, rng, work)
+    scenes, targets, holdouts = crop_to_labels(scenes, targets, folds.holdouts, rng, work)
     scenes = [scenes[each.scene].in_fold(each.fold) for each in holdouts]
 
     as_bytes = any(each.reads_bytes for each in learners)
@@ -144,7 +147,7 @@ def _add_stages(
         earlier, dropped = (last.reported, last.dropped) if last else ((), ())
         last = FittedStages(stack, data, fit, scores, (*earlier, reported), dropped)
         if training.selective and not is_worth_keeping(scores, corrects=False):
-            break  # It was kept on trust, and another would have to win outright.
+            break  # This stage was kept without a clear gain, so no more are added.
     assert last is not None
     return last
 

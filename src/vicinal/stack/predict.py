@@ -25,7 +25,7 @@ from vicinal.lattice.fields import Cached, Field, Pointwise, stored
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
 from vicinal.settings import numbers
 from vicinal.stack.graph_cut import CutCodes
-from vicinal.stack.scene import Scene, take_turns, visiting
+from vicinal.stack.scene import Scene, must_run_serially, visiting
 from vicinal.stack.stack import Stack, StageStep
 
 POOLINGS = ("max", "mean")
@@ -109,7 +109,7 @@ class Predictor:
         with single_threaded_libraries(self.starts_threads):
             if len(scenes) > 1 and work.folder is None:
                 label = partial(self._label, work=work, wanted=wanted)
-                return work.map(label, scenes, "Labeling", in_turn=take_turns(scenes, work))
+                return work.map(label, scenes, "Labeling", in_turn=must_run_serially(scenes, work))
             found = []
             for index, scene in enumerate(scenes):
                 work.scope = f"scene {index}"

@@ -289,7 +289,7 @@ class _CoreOnly(Cropped):
         return np.where(z & y & x, super().read(box), np.uint8(UNLABELED))
 
 
-def around_labels(
+def crop_to_labels(
     scenes: Sequence[Scene],
     targets: Targets,
     holdouts: Sequence[Holdout],

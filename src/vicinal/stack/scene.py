@@ -54,7 +54,8 @@ class Scene:
         self.quantizers: dict[str, Quantizer] | None = None  # made from this scene alone
         self.guide: Guide | None = None  # likewise
         self.answers: dict[object, Field] = {}  # by stack, where they are computed already
-        self.reminded: Scene | None = None  # in a fold: knowing the categories that only it has
+        # In a fold: this scene, also knowing the categories that only the held-out rows have.
+        self.with_own_categories: Scene | None = None
         self.is_scored = True  # whether its labels count in the score that is reported
         self._view: ScenePlanes | None = None
         self._bytes: dict[str, Planes] | None = None
@@ -160,10 +161,12 @@ def each_scene(
         with visiting(scenes[index]):
             return function(index)
 
-    return work.map(visit, range(len(scenes)), task, in_turn=scoped or take_turns(scenes, work))
+    return work.map(
+        visit, range(len(scenes)), task, in_turn=scoped or must_run_serially(scenes, work)
+    )
 
 
-def take_turns(scenes: Sequence[Scene], work: Workspace) -> bool:
+def must_run_serially(scenes: Sequence[Scene], work: Workspace) -> bool:
     """Tell whether scenes must go one at a time, each with all threads for its tiles."""
     largest = max(prod(scene.shape) for scene in scenes)
     repeated = len(set(scenes)) < len(scenes)  # two threads must not prepare the same planes

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vicinal.archive.names import saved_as
 from vicinal.context import EdgeAware
 from vicinal.context.base import Inputs
-from vicinal.context.guided import MeanByBin, looks_of, means_by_bin, sums_by_bin
+from vicinal.context.guided import MeanByBin, appearance_bins, means_by_bin, sums_by_bin
 from vicinal.deep.backbone import Placement
 from vicinal.kernels.pointwise import likeliest
 from vicinal.lattice.fields import Cached, Field, Local, Pointwise
@@ -94,7 +94,7 @@ class Stack:
         own = stage.model.class_maps(given)
         if given.maps is None or given.is_first or not self.carried:
             return own
-        return Pointwise(partial(carried_over, self.carried), [own, given.maps], own.count)
+        return Pointwise(partial(restore_classes, self.carried), [own, given.maps], own.count)
 
     def steps(self, scene: Scene, work: Workspace, zoom: float = 1) -> Iterator[StageStep]:
         """Lay out the stages one after the other, with contexts ``zoom`` times as wide."""
@@ -145,7 +145,7 @@ class Smoothing:
     @staticmethod
     def evidence(maps: Field, inputs: Inputs, work: Workspace) -> NDArray:
         """Return what one training image's stored ``maps`` add to the sum that is `learned`."""
-        looks = looks_of(inputs, _BINS)
+        looks = appearance_bins(inputs, _BINS)
         looks.prepare(work)
         return sums_by_bin(looks, maps, _BINS, work)
 
@@ -167,17 +167,17 @@ class Smoothing:
         geometry, share = inputs.geometry, np.float32(self.likeness)
         mixed = Filled(maps, geometry) if has_gaps else maps
         if self.likeness:
-            alike = MeanByBin(looks_of(inputs, _BINS), mixed, _BINS, self.means)
+            alike = MeanByBin(appearance_bins(inputs, _BINS), mixed, _BINS, self.means)
             mixed = Local(partial(_mixed, share), [mixed, alike], maps.count)
         context = EdgeAware(self.sigmas, contrast=self.contrast)
         filtered = context._planes(ScaleSpace(mixed, geometry), inputs)
         smoothed = _Weighted(maps, [planes.field for planes in filtered], self.prior, self.shares)
         if not self.spared:
             return smoothed
-        return Local(partial(carried_over, list(self.spared)), [smoothed, maps], n_classes)
+        return Local(partial(restore_classes, list(self.spared)), [smoothed, maps], n_classes)
 
 
-def carried_over(classes: list[int], probabilities: NDArray, maps: NDArray) -> NDArray:
+def restore_classes(classes: list[int], probabilities: NDArray, maps: NDArray) -> NDArray:
     """Give some ``classes`` what they had in the earlier ``maps``. The others share the rest."""
     before, out = every_class(maps)[classes], probabilities + np.float32(1e-9)
     out[classes] = 0

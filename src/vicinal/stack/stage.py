@@ -185,10 +185,10 @@ class Stage:
         """Return the classes' maps from this stage's own, which may be of parts."""
         if self.wholes is None:
             return maps
-        return Pointwise(partial(joined, self.wholes), [maps], len(self.wholes))
+        return Pointwise(partial(parts_to_classes, self.wholes), [maps], len(self.wholes))
 
 
-def joined(wholes: NDArray | None, probabilities: NDArray) -> NDArray:
+def parts_to_classes(wholes: NDArray | None, probabilities: NDArray) -> NDArray:
     """Turn parts' probabilities (n_parts, n) into the classes', by a `Stage`'s ``wholes``."""
     if wholes is None:
         return probabilities

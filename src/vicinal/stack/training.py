@@ -12,14 +12,14 @@ from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, starts
 from vicinal.lattice.planes import Exposure, Planes, count_taps, per_tap
 from vicinal.lattice.workspace import Workspace
-from vicinal.learners.learner import Presenter
+from vicinal.learners.learner import InputAdapter
 from vicinal.metrics.confusion import tally
 from vicinal.stack.augmentation import Symmetry, can_turn, turned
 from vicinal.stack.folds import Holdout
 from vicinal.stack.sampling import Sample, class_rates, draw, emphasis, read_at, thinned
 from vicinal.stack.scene import UNLABELED, Scene, Targets, visiting
 from vicinal.stack.stack import Stack
-from vicinal.stack.stage import StageInput, StageModel, joined
+from vicinal.stack.stage import StageInput, StageModel, parts_to_classes
 
 Metric = Callable[[NDArray], float]  # of a confusion matrix
 
@@ -132,7 +132,7 @@ class Training:
     tuned: bool
     max_samples: int
     class_weights: NDArray | None
-    presenter: Presenter | None
+    presenter: InputAdapter | None
     exposure: Exposure | None
     seed: int
 
@@ -216,14 +216,14 @@ class StageData:
     def judge(self, held_out: NDArray) -> tuple[float, NDArray]:
         """Return the score over all labeled samples, as the sample estimates it, and a decision."""
         sample, decision, metric = self.sample, self.decision, self.training.metric
-        rows = joined(self.wholes, held_out), sample.truth, sample.weights / sample.chance
+        rows = parts_to_classes(self.wholes, held_out), sample.truth, sample.weights / sample.chance
         if self.training.tuned:
             decision = _tuned_decision(metric, *rows, decision, self.stack.carried)
         return _weighted_score(metric, *rows, decision), decision / decision.max()
 
     def reported(self, held_out: NDArray, decision: NDArray) -> float:
         """Return the score of the samples that are `Sample.scored`, which the user is told."""
-        sample, probabilities = self.sample, joined(self.wholes, held_out)
+        sample, probabilities = self.sample, parts_to_classes(self.wholes, held_out)
         weights = sample.scored * sample.weights / sample.chance
         return _weighted_score(self.training.metric, probabilities, sample.truth, weights, decision)
 
@@ -264,7 +264,7 @@ class FittedStages:
 
     def mean_emphasis(self) -> NDArray:
         """Return each class's mean `emphasis`, by the last stage's out-of-fold probabilities."""
-        sample, held_out = self.data.sample, joined(self.data.wholes, self.fit.held_out)
+        sample, held_out = self.data.sample, parts_to_classes(self.data.wholes, self.fit.held_out)
         favor = emphasis(held_out[sample.truth, np.arange(len(sample.truth))])
         total = np.bincount(sample.truth, favor / sample.chance, len(held_out))
         count = np.bincount(sample.truth, 1 / sample.chance, len(held_out))

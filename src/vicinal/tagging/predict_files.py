@@ -14,7 +14,7 @@ from vicinal.commands.options import EvaluateOptions, PredictOptions, RunOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError, note
 from vicinal.evaluation.report import write_command_report
-from vicinal.familiarity import judge, refuses
+from vicinal.familiarity import refuse_or_warn, refuses
 from vicinal.io.catalog import IMAGE_SUFFIXES, TABLE_OR_TEXT_SUFFIXES, is_folder, on_disk, suffix_of
 from vicinal.io.images.format1 import reader_for
 from vicinal.io.images.image_file import ImageFile
@@ -200,7 +200,7 @@ def _judged_rows(
         X = known_features(table, table_of(model), columns, conventions_of(model))
     rows = model._rows(X)
     finding = model._finding(rows)
-    judge([finding and finding.named(source)], refuses(model.allow_unfamiliar))
+    refuse_or_warn([finding and finding.named(source)], refuses(model.allow_unfamiliar))
     return rows
 
 

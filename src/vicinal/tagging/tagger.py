@@ -23,12 +23,12 @@ from vicinal.familiarity import (
     Ranges,
     Unfamiliarity,
     check_channels,
-    judge,
     of_rows,
     one_warning,
+    refuse_or_warn,
     refuses,
-    table_finding,
     table_ranges,
+    table_unfamiliarity,
 )
 from vicinal.features.tables import TableSchema
 from vicinal.metrics import TagScores
@@ -206,7 +206,7 @@ class Tagger(BaseEstimator):
         A tag's is never above its parent's. The "nearest" pre-image gives only 0 and 1.
         """
         rows = self._rows(X)
-        judge([self._finding(rows)], refuses(self.allow_unfamiliar))
+        refuse_or_warn([self._finding(rows)], refuses(self.allow_unfamiliar))
         return self._probabilities(rows)
 
     def decide(self, probabilities: ArrayLike) -> list[set[str]]:
@@ -279,7 +279,9 @@ class Tagger(BaseEstimator):
     def _finding(self, rows: NDArray) -> Unfamiliarity | None:
         """Tell how a table's ``rows`` are unlike the training data, if they are."""
         names = self._items.numeric_columns()
-        return table_finding(self._ranges, rows.T, names, np.array([n is not None for n in names]))
+        return table_unfamiliarity(
+            self._ranges, rows.T, names, np.array([n is not None for n in names])
+        )
 
     def _training_share(self, rows: NDArray) -> float:
         """Return the share of the ``rows`` that the model was trained on."""

@@ -20,7 +20,7 @@ from vicinal.io.annotations.mask_checks import (
 )
 from vicinal.io.annotations.shapes import Drawing
 from vicinal.io.decoding import decoding
-from vicinal.io.images.files import GRAY, holds_colors, read_key, recoded, stored_values
+from vicinal.io.images.files import GRAY, holds_colors, read_legend, recoded, stored_values
 from vicinal.io.images.image_file import ImageFile, Window, lazily_derived
 from vicinal.lattice.raster import Raster
 from vicinal.stack.scene import check_class_count
@@ -236,7 +236,7 @@ def given_names(text: str, labels: Path) -> dict[int, str]:
 
 def stated_names(path: Path) -> dict[int, str]:
     """Return the names that a mask gives its values, in its file or in GDAL's beside it."""
-    key = read_key(path)
+    key = read_legend(path)
     if key.names:
         return {value: str(value) for value in key.classes} | key.names
     if not (beside := path.with_name(f"{path.name}.aux.xml")).is_file():

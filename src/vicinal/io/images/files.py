@@ -146,13 +146,13 @@ def read_resolution(path: Path) -> Resolution | None:
     return row.read_resolution(path)
 
 
-def read_key(path: Path) -> StoredLegend:
+def read_legend(path: Path) -> StoredLegend:
     """Return what a label image says of its values."""
     row = format_of(path, ImageFormat)
-    if not row or not row.read_key or member_of(path):
+    if not row or not row.read_legend or member_of(path):
         return SILENT
     with decoding(path, row.name):
-        return row.read_key(path)
+        return row.read_legend(path)
 
 
 def frames_of(

@@ -149,7 +149,7 @@ def _fetch(path: Path, masked: bool, window: Window) -> NDArray:
         return dataset.read(dataset.indexes[channels], window=box, masked=masked)
 
 
-def read_key(path: Path) -> StoredLegend:
+def read_legend(path: Path) -> StoredLegend:
     """Read the classes' names from the band's tags, where land cover maps have them."""
     with opened(path) as dataset:
         found = [(_CLASS_TAG.fullmatch(tag), name) for tag, name in dataset.tags(1).items()]

@@ -163,7 +163,7 @@ def _fetch(place: Path, window: Window) -> NDArray:
         return _zarr(place).open_array(place, mode="r")[window]
 
 
-def read_key(path: Path) -> StoredLegend:
+def read_legend(path: Path) -> StoredLegend:
     node = _zarr(path).open(path.absolute(), mode="r")
     if LEGEND_NAME in node.attrs:
         return StoredLegend.parse(node.attrs[LEGEND_NAME])

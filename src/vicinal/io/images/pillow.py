@@ -238,7 +238,7 @@ def read_resolution(path: Path) -> Resolution | None:
         return Resolution(x, y, unit).as_shown(exif.get(_TAGS.Orientation))
 
 
-def read_key(path: Path) -> StoredLegend:
+def read_legend(path: Path) -> StoredLegend:
     with opened(path) as picture:
         return StoredLegend.parse(picture.info.get(LEGEND_NAME))
 

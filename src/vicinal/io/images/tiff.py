@@ -217,12 +217,12 @@ def read_resolution(path: Path) -> Resolution | None:
         return stated.as_shown(page.tags.valueof("Orientation"))
 
 
-def read_key(path: Path) -> StoredLegend:
+def read_legend(path: Path) -> StoredLegend:
     with opened(path) as file:
         tags = file.pages.first.tags
         key = StoredLegend.parse(tags.valueof(_LEGEND_TAG))
         may_name_classes = "GDAL_METADATA" in tags and file.is_geotiff
-    return geotiff.read_key(path) if key is SILENT and may_name_classes else key
+    return geotiff.read_legend(path) if key is SILENT and may_name_classes else key
 
 
 def write(path: Path, result: OutputImage, *, as_ome: bool = False) -> None:

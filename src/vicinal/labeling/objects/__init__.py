@@ -1,1 +1,1 @@
-"""Numbered objects: the stack finds their zones, and a judge picks among ways to cut them."""
+"""Numbered objects: the stack finds their zones, and a rater picks among ways to cut them."""

@@ -48,7 +48,7 @@ from vicinal.stack.training import FittedStages
 _POOR_SCORE = 0.15
 _MOST_SAMPLES = 2**24
 _MOST_CANDIDATES = 40_000
-_FEWEST_OBJECTS = 30  # to learn a judge from
+_FEWEST_OBJECTS = 30  # to learn a rater from
 _LEAST_MERITS = (0.3, 0.2, 0.4, 0.1)  # the usual one first, since it wins a tie
 _LEAST_SHARES = (0.1, 0.03, 0.2, 0.35)
 # The best of forty ways has had some luck, so a single route must win by this much.
@@ -277,9 +277,9 @@ def _learn_cutter(
     folds = sorted({each.fold for each in trials if each.own.any()})
     if sum(each.n_true for each in trials) < _FEWEST_OBJECTS or len(folds) < 2:
         return best
-    final, *by_fold = _judges(trials, folds, seed, work)
-    judges = dict(zip(folds, by_fold, strict=True))
-    merits = [judges.get(each.fold, final).merits(each.traits) for each in trials]
+    final, *by_fold = _fit_raters(trials, folds, seed, work)
+    raters = dict(zip(folds, by_fold, strict=True))
+    merits = [raters.get(each.fold, final).merits(each.traits) for each in trials]
     scores = {least: _score(trials, merits, least) for least in _LEAST_MERITS}
     least = max(scores, key=scores.__getitem__)
     if best.score > scores[least] + _LUCK:
@@ -288,7 +288,7 @@ def _learn_cutter(
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _HeldOutCandidates:
     """The candidates in one window of a held-out image, and their best ``ious`` with true objects.
 
     Windows overlap, so only a window's ``own`` candidates are scored, against its ``n_true``.
@@ -303,7 +303,7 @@ class _Trial:
     n_true: int
 
 
-def _score(trials: Sequence[_Trial], merits: Sequence[NDArray], least: float) -> float:
+def _score(trials: Sequence[_HeldOutCandidates], merits: Sequence[NDArray], least: float) -> float:
     """Return TP / (TP + FP + FN) for the candidates that these merits choose."""
     found = total = 0
     for trial, its in zip(trials, merits, strict=True):
@@ -314,8 +314,8 @@ def _score(trials: Sequence[_Trial], merits: Sequence[NDArray], least: float) ->
     return min(found / max(total - found, 1), 1)
 
 
-def _judges(
-    trials: Sequence[_Trial], folds: list[int], seed: int, work: Workspace
+def _fit_raters(
+    trials: Sequence[_HeldOutCandidates], folds: list[int], seed: int, work: Workspace
 ) -> list[CandidateRater]:
     """Learn from all trials, and then without each of the ``folds``."""
     traits = np.hstack([each.traits[:, each.own] for each in trials])
@@ -337,11 +337,11 @@ def _judges(
 
 def _trials(
     cutter: ObjectCutter, stack: Stack, stages: FittedStages, work: Workspace
-) -> list[_Trial]:
+) -> list[_HeldOutCandidates]:
     scenes = [given.scene for given in stages.data.inputs]
     every = ceil(sum(prod(scene.shape) for scene in scenes) / _MOST_SAMPLES)
 
-    def of_scene(index: int) -> list[_Trial]:
+    def of_scene(index: int) -> list[_HeldOutCandidates]:
         scene = scenes[index]
         boxes = windows(scene.shape, cutter.margin(scene.geometry))[index % every :: every]
         if not boxes:
@@ -352,14 +352,14 @@ def _trials(
             field.prepare(work)
         read = partial(cutter.window, maps, stages.data.taught.classes, brightness, scene.geometry)
 
-        def trial(boxes: tuple[Box, Box]) -> _Trial:
+        def trial(boxes: tuple[Box, Box]) -> _HeldOutCandidates:
             window = read(boxes[1])
             candidates = Candidates.of(window, cutter.routes)
             traits = candidates.traits(window)
             shares = cutter.shares(candidates, scene.geometry)
             fold = stages.data.holdouts[index].fold
             ious, own, n_true = _truth(candidates, stages, index, *boxes)
-            return _Trial(fold, candidates, traits, shares, ious, own, n_true)
+            return _HeldOutCandidates(fold, candidates, traits, shares, ious, own, n_true)
 
         return work.map(trial, boxes)
 

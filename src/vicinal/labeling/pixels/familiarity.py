@@ -35,7 +35,7 @@ def image_ranges(scenes: Sequence[ImageScene], work: Workspace) -> Ranges | None
     return Ranges.learn(samples, 0.25, proportional=True)
 
 
-def image_finding(
+def image_unfamiliarity(
     ranges: Ranges | None, scene: ImageScene, work: Workspace
 ) -> Unfamiliarity | None:
     """Measure an image. A model that was saved without ``ranges`` goes by its levels, if any."""

@@ -25,7 +25,7 @@ from vicinal.learners.boosting import Boosting
 from vicinal.metrics.confusion import mean_iou_of
 from vicinal.settings import choice, is_auto, switch
 from vicinal.stack.defaults import (
-    BY_LOOKS,
+    BY_APPEARANCE,
     Defaults,
     are_strokes,
     dense_defaults,
@@ -178,8 +178,8 @@ def _deep_defaults(
         return CorrectingLearner(dense_trees(trees, plain.on_trial))
 
     if strokes:
-        # The probe knows only the strokes, so its answer needs what the first forest's does.
-        by_looks = [BY_LOOKS] if len(plain.smoothings) > 1 else []
+        # The probe isn't self-trained, so it needs the same smoothing as the first forest.
+        by_looks = [BY_APPEARANCE] if len(plain.smoothings) > 1 else []
         return replace(plain, learner=of_strokes, smoothings=[*by_looks, *plain.smoothings[-1:]])
     return replace(
         plain,

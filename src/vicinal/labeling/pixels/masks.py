@@ -179,7 +179,7 @@ def check_painted(
         is_apart = across.shape[-1] >= _APART * (across.shape[-1] + n_sides[code])
         across = across[..., np.isfinite(across).all(axis=(0, 1))]
         gap = _GAP_APART if is_apart else _GAP_TOUCHING
-        if across.shape[-1] >= _FEWEST_SAMPLES and _goes_on(across, inside, gap):
+        if across.shape[-1] >= _FEWEST_SAMPLES and _is_uniform_across_outline(across, inside, gap):
             value = targets.classes[rest]
             raise UnpaintedError(
                 f"{name}: the value {value} fills {100 * share:.0f} % of the masks, and looks no "
@@ -232,7 +232,7 @@ def _thinned(columns: NDArray) -> NDArray:
     return columns[:, :: ceil(columns.shape[1] / _MOST_SAMPLES) or 1]
 
 
-def _goes_on(across: NDArray, inside: NDArray, gap: float) -> bool:
+def _is_uniform_across_outline(across: NDArray, inside: NDArray, gap: float) -> bool:
     """Tell whether no channel changes more at the outline than beyond it, or differs within."""
     at, beyond = np.diff(across, axis=0)
     chance = 2 / np.sqrt(at.shape[1])

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vicinal.context.base import BuiltInContext
 from vicinal.familiarity import Unfamiliarity, refuse_if_mostly, warn_of
 from vicinal.features.base import BuiltInFeatures
-from vicinal.labeling.pixels.familiarity import image_finding
+from vicinal.labeling.pixels.familiarity import image_unfamiliarity
 from vicinal.labeling.pixels.scenes import ImageScene, add_maps, rasters, scenes_to_label
 from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice import geometry
@@ -159,7 +159,7 @@ class ImagePredictor(Predictor):
 
     def _unfamiliar(self, scene: Any, work: Workspace) -> Unfamiliarity | None:
         scene.view(work)
-        finding = image_finding(self.ranges, scene, work)
+        finding = image_unfamiliarity(self.ranges, scene, work)
         if self.refuses:
             refuse_if_mostly(finding)
         return finding

@@ -20,7 +20,7 @@ from vicinal.atomic import scratch_folder
 from vicinal.commands.options import PIPE, PredictOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import USERS_ERRORS, InputError, naming
-from vicinal.familiarity import judge
+from vicinal.familiarity import refuse_or_warn
 from vicinal.io.catalog import is_folder
 from vicinal.io.inputs import check_file, name_of
 from vicinal.io.outputs import check_outputs, check_table_name, drafting
@@ -127,7 +127,7 @@ def label_table(
     predictor, names = predictor_of(model), [str(each) for each in model.classes_]
     with naming(source):
         found = predictor.sorted(in_units(table, columns, model.order, conventions_of(model).units))
-    judge([each.named(source) for each in found.unfamiliar], predictor.refuses)
+    refuse_or_warn([each.named(source) for each in found.unfamiliar], predictor.refuses)
     with naming(source):
         answer = predictor.by_sample(found, BOTH if probabilities or bouts is not None else LABELS)
     if bouts is not None:

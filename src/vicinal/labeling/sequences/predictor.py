@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.errors import InputError
-from vicinal.familiarity import Unfamiliarity, judge, table_finding
+from vicinal.familiarity import Unfamiliarity, refuse_or_warn, table_unfamiliarity
 from vicinal.features.tables import UNSEEN
 from vicinal.labeling.sequences.epochs import resampled
 from vicinal.labeling.sequences.rows import Rows, typical_steps
@@ -80,7 +80,9 @@ class SequencePredictor(Predictor):
     def finding(self, values: NDArray, order: NDArray | None = None) -> Unfamiliarity | None:
         """Measure how unfamiliar the ``values`` from `read` are, in this ``order`` of the rows."""
         columns = self.schema.table.columns
-        return table_finding(self.ranges, values, columns, self.is_checked, order, self.by_step)
+        return table_unfamiliarity(
+            self.ranges, values, columns, self.is_checked, order, self.by_step
+        )
 
     def sorted(self, X: Any) -> SortedScenes:
         """Sort a table, or a list of them, into a scene for each unbroken stretch of rows."""
@@ -136,7 +138,7 @@ class SequencePredictor(Predictor):
     def predict(self, X: Any, wanted: Outputs) -> Prediction[Any]:
         """Return arrays in the table's own order, or lists of them for a list of tables."""
         found = self.sorted(X)
-        judge(found.unfamiliar, self.refuses)
+        refuse_or_warn(found.unfamiliar, self.refuses)
         answer, rows, places = self.by_sample(found, wanted), found.rows, found.places()
         return answer.map(
             lambda codes: rows.as_given(self.classes[codes][places]),

@@ -130,10 +130,10 @@ class SequenceScene(Scene):
     def in_fold(self, fold: int) -> Self:
         if not self.by_fold:
             return self
-        twin, reminded = copy(self), copy(self)
-        twin.vocabularies, reminded.vocabularies = self.by_fold[fold]
-        if reminded.vocabularies != twin.vocabularies:
-            twin.reminded = reminded
+        twin, with_own_categories = copy(self), copy(self)
+        twin.vocabularies, with_own_categories.vocabularies = self.by_fold[fold]
+        if with_own_categories.vocabularies != twin.vocabularies:
+            twin.with_own_categories = with_own_categories
         return twin
 
     def _build(self, work: Workspace) -> ScenePlanes:
@@ -284,7 +284,7 @@ class Vocabulary:
             planes.append(np.rint(_STEPS * (shares[1:] if n_classes == 2 else np.sqrt(shares))))
         return cls(column, offset, np.vstack(planes).astype(np.uint8))
 
-    def reminded(self, final: Self, levels: NDArray) -> Self:
+    def with_own_categories(self, final: Self, levels: NDArray) -> Self:
         """Take from the ``final`` vocabulary the repeated ``levels`` that this one never saw."""
         size = self.table.shape[1]
         lost = (np.bincount(levels, minlength=size)[:size] >= REPEATED) & (self.table[0] == 0)
@@ -331,7 +331,7 @@ def learn_vocabularies(scenes: Sequence[SequenceScene], targets: Targets, folds:
     subsets = [*np.hstack(trainable), np.ones(len(classes), bool)]
     # A list for each fold, and a last one for the model itself.
     learned: list[list[Vocabulary]] = [[] for _ in subsets]
-    reminded: list[list[Vocabulary]] = [[] for _ in subsets[1:]]
+    with_own_categories: list[list[Vocabulary]] = [[] for _ in subsets[1:]]
     for offset in schema.offsets:
         levels = np.hstack([_levels_at(scene.levels, at + offset) for scene, at in rows.items()])
         for column, size in enumerate(sizes):
@@ -339,11 +339,11 @@ def learn_vocabularies(scenes: Sequence[SequenceScene], targets: Targets, folds:
             for each, subset in zip(learned, subsets, strict=True):
                 found, share = levels[column, subset], subset.mean() or 1
                 each.append(Vocabulary.learn(column, offset, found, classes[subset], shape, share))
-            for each, own in zip(reminded, learned, strict=False):
-                each.append(own[-1].reminded(learned[-1][-1], levels[column]))
+            for each, own in zip(with_own_categories, learned, strict=False):
+                each.append(own[-1].with_own_categories(learned[-1][-1], levels[column]))
     schema = replace(schema, vocabularies=learned.pop())
     for scene in scenes:
-        scene.schema, scene.by_fold = schema, list(zip(learned, reminded, strict=True))
+        scene.schema, scene.by_fold = schema, list(zip(learned, with_own_categories, strict=True))
 
 
 def _levels_at(levels: NDArray, rows: NDArray) -> NDArray:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal.context.multiscale import Trailing
 from vicinal.errors import InputError
-from vicinal.familiarity import NOTABLE, judge
+from vicinal.familiarity import NOTABLE, refuse_or_warn
 from vicinal.kernels.pointwise import likeliest
 from vicinal.labeling.sequences.epochs import Epochs
 from vicinal.labeling.sequences.predictor import SequencePredictor
@@ -137,7 +137,7 @@ class _FamiliarityCheck:
 
     def _judge(self, parts: list[NDArray], refusing: bool) -> None:
         if parts and not self._is_over and (found := self._predictor.finding(np.hstack(parts))):
-            judge([found.named("A part of the stream")], refusing)
+            refuse_or_warn([found.named("A part of the stream")], refusing)
             self._is_over = found.share >= NOTABLE
 
 

@@ -88,7 +88,10 @@ class BlendLearner(StageLearner):
 
 
 def _best_shares(held_out: Sequence[NDArray], data: StageData) -> NDArray:
-    """Judge by the error and the squared error alike: one is noisy, the other likes timidity."""
+    """Return the weights that minimize the error rate plus half the Brier score.
+
+    The first alone is noisy, and the second favors underconfident models.
+    """
     sample = data.sample
     weights, truth = sample.weights / sample.chance, (sample.codes, np.arange(len(sample.codes)))
     if data.training.class_weights is not None:
@@ -146,7 +149,7 @@ class LogOddsBlend(StageModel):
 
 
 class CorrectingLearner(StageLearner):
-    """Takes as much of what a ``learner`` changes as wins out of fold.
+    """Blends a ``learner``'s log-odds with the last stage's, at the best share out of fold.
 
     The final model gets ``credit`` times that share, if it learns far more than the folds' do.
     """

@@ -18,7 +18,7 @@ from vicinal.lattice.planes import Planes, count_taps, per_tap, with_columns
 from vicinal.lattice.scales import interpolated
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.boosting import Boosting, with_shortcut
-from vicinal.learners.learner import Examples, FittedClassifier, HeadStart
+from vicinal.learners.learner import Examples, FittedClassifier, InitialMargins
 from vicinal.settings import number
 from vicinal.stack.augmentation import can_turn, crowded, crowding_weights, jittered, symmetries
 from vicinal.stack.sampling import thinned
@@ -75,7 +75,7 @@ class BoostedLearner(StageLearner):
             columns = choices.training_columns(columns, layout)
         if data.stack.stages:
             columns = jittered(columns, layout, data.training.seed)
-        start, decisive = _head_start(data.stack, layout), choices.decisive_taps(layout)
+        start, decisive = _initial_margins(data.stack, layout), choices.decisive_taps(layout)
         examples = Examples(columns, codes, weights, data.taught.classes, None, start, decisive)
         subsets = data.subsets()
         classifiers = self._fit_trees(examples, subsets, data, "classifiers")
@@ -89,8 +89,10 @@ class BoostedLearner(StageLearner):
         decisive = [tap for tap in decisive if is_kept[tap]]
         blanked = replace(examples, columns=columns * is_kept[:, None], decisive=decisive)
         (without,) = self._fit_trees(blanked, subsets[:1], data, "for crops")
-        framing = _learn_framing(data, fit.by_fold)
-        final = FramedModel(classifiers[0], table.keys, table.quantizers, without, framing)
+        framing = _learn_atlas(data, fit.by_fold)
+        final = PositionFallbackModel(
+            classifiers[0], table.keys, table.quantizers, without, framing
+        )
         return replace(fit, final=final)
 
     def _fit_trees(
@@ -123,7 +125,7 @@ class BoostedLearner(StageLearner):
             None if data.weights is None else data.weights[rows],
             data.taught.classes,
             None,
-            _head_start(data.stack, layout),
+            _initial_margins(data.stack, layout),
         )
 
         def scored(choices: TrialChoices) -> TrialChoices:
@@ -151,7 +153,7 @@ class BoostedLearner(StageLearner):
         return best
 
 
-def _head_start(stack: Stack, layout: Sequence[Planes]) -> HeadStart | None:
+def _initial_margins(stack: Stack, layout: Sequence[Planes]) -> InitialMargins | None:
     """Find the taps with the last stage's probabilities of the classes at a row itself."""
     is_plain = not (stack.hard_labels or stack.shared.compression)
     if not (stack.stages and is_plain and stack.stages[-1].wholes is None):
@@ -160,13 +162,13 @@ def _head_start(stack: Stack, layout: Sequence[Planes]) -> HeadStart | None:
         center = np.flatnonzero(~planes.offsets.any(axis=1))
         if planes.kind == "probability" and planes.quantizer is not None and len(center):
             columns = taps.start + center[0] + len(planes.offsets) * np.arange(planes.field.count)
-            return HeadStart(columns, planes.quantizer.levels(0))
+            return InitialMargins(columns, planes.quantizer.levels(0))
     return None
 
 
 @saved_as("framing")
 @dataclass(frozen=True, eq=False)
-class Framing:
+class PositionAtlas:
     """The training images' ``shapes`` (n, 3), and the mean of their thumbnail class maps.
 
     A whole image's thumbnail has a correlation of at ``least`` this with that ``atlas``, if any.
@@ -195,11 +197,11 @@ class Framing:
 
 @saved_as("framed taps")
 @dataclass(frozen=True, eq=False)
-class FramedModel(TapModel):
+class PositionFallbackModel(TapModel):
     """An image that doesn't fit the ``framing`` gets a classifier ``without`` position."""
 
     without: FittedClassifier
-    framing: Framing
+    framing: PositionAtlas
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -227,7 +229,7 @@ class _EitherClassifier(ClassifierField):
         self,
         placed: ClassifierField,
         unplaced: ClassifierField,
-        framing: Framing,
+        framing: PositionAtlas,
         given: StageInput,
     ) -> None:
         super().__init__(placed.classifier, placed.layout, placed.taps, placed.shape)
@@ -255,13 +257,13 @@ class _EitherClassifier(ClassifierField):
         return np.where(fits, self.placed.read(box), self.unplaced.read(box))
 
 
-def _learn_framing(data: StageData, by_fold: Sequence[StageModel]) -> Framing:
-    """Go by the maps that the stage will judge, as they are out of fold."""
+def _learn_atlas(data: StageData, by_fold: Sequence[StageModel]) -> PositionAtlas:
+    """Learn the images' shapes, their mean out-of-fold map, and how well they correlate with it."""
     inputs, work = data.inputs, data.work
     shapes = np.unique([given.scene.frame for given in inputs], axis=0)
     by_scene = {g.scene: i for i, g in enumerate(inputs) if g.scene.shape == g.scene.frame}
     if len(by_scene) < 2:  # Large images are seen only in crops.
-        return Framing(shapes)
+        return PositionAtlas(shapes)
     scenes = list(by_scene)[thinned(len(by_scene), _MOST_IMAGES)]
 
     def thumbnail(rank: int) -> NDArray:
@@ -277,7 +279,7 @@ def _learn_framing(data: StageData, by_fold: Sequence[StageModel]) -> Framing:
     scores = np.array([_correlation(each, total - each) for each in found])
     usual = np.median(scores)
     least = max(usual - max(_DEVIATIONS * np.median(np.abs(scores - usual)), _LEAST_MARGIN), -1)
-    return Framing(shapes, total / len(found), float(least))
+    return PositionAtlas(shapes, total / len(found), float(least))
 
 
 def _thumbnails(maps: Field, ndim: int) -> NDArray:

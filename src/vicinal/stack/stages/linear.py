@@ -124,12 +124,14 @@ class LinearLearner(StageLearner):
     def _unfitted(self, data: StageData) -> tuple[LinearModel, NDArray, NDArray]:
         """Return a model without weights, and the sample as its `LinearModel.rows`."""
         inputs, n_classes = data.inputs, len(data.taught.classes)
-        planes = list(_offered(inputs[0]))
+        planes = list(_input_planes(inputs[0]))
         taps = data.read(lambda index: _taps(inputs[index], planes))
         keys = data.read(lambda index: _pattern_keys(inputs[index], self.patterns))
         present = np.ma.masked_invalid(taps.astype(float))
         center, spread = present.mean(axis=1).filled(0), present.std(axis=1).filled(0)
-        if maps := count_taps(p for p in _offered(inputs[0]).values() if p.kind == "probability"):
+        if maps := count_taps(
+            p for p in _input_planes(inputs[0]).values() if p.kind == "probability"
+        ):
             center[-maps:], spread[-maps:] = 0, 1  # so that a rare class's map stays quiet
         known, counts = np.unique(keys, return_counts=True)
         known = np.sort(known[np.argsort(-counts, kind="stable")[: _MOST_WEIGHTS // n_classes]])
@@ -156,7 +158,7 @@ def _visits(rows: NDArray, seed: int) -> NDArray:
     return rng.permuted(np.tile(rows, (passes, 1)), axis=1).ravel()
 
 
-def _offered(given: StageInput) -> dict[str, Planes]:
+def _input_planes(given: StageInput) -> dict[str, Planes]:
     """Return the row's own numbers, and each class map at the row or else at all of its taps."""
     own = {
         key: planes
@@ -171,7 +173,7 @@ def _offered(given: StageInput) -> dict[str, Planes]:
 
 
 def _taps(given: StageInput, keys: Sequence[str]) -> Field:
-    offered = _offered(given)
+    offered = _input_planes(given)
     layout = [offered[key] for key in keys]
     make = partial(Taps, layout)
     taps = given.work.once((_Tapped, given.shared, given.zoom, *keys), make) if keys else None

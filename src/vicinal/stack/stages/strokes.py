@@ -321,18 +321,18 @@ class _Forests:
         self.refinement, labels = first_that_keeps_strokes(refinements, first, patches, self.work)
         self.sure = self._sure(np.ones(len(self.painted), bool), patches, labels, _SURE_PIXELS)
 
-        # An offset can only be borne with the help of the surroundings; a gain also without.
+        # Tolerating an offset takes features of the surroundings. Tolerating a gain doesn't.
         is_bare = learner.is_spectral and not strokes.reach[self.first_columns].any()
         by_gain = [each for each in learner.exposures if is_bare and not each.offset.any()]
         mildest = learner.exposures[-1] if learner.exposures else None
         others = [each for each in learner.exposures if each not in by_gain]
-        self.exposure = self._borne_by_sure_pixels(others, mildest)
+        self.exposure = self._tolerated_by_sure_pixels(others, mildest)
         self.is_self_trained = not is_bare or self.exposure is not None
         if self.exposure in (None, mildest):  # the other columns only help to bear more
             is_fine = self.columns & strokes.plain & (strokes.reach <= _FINE)
             self.columns = self.first_columns | (is_fine & self.is_self_trained)
         if not self.is_self_trained:
-            self.exposure = self._borne_by_strokes(by_gain, mildest)
+            self.exposure = self._tolerated_by_strokes(by_gain, mildest)
 
     def forest(self, fold: int | None) -> FittedClassifier:
         strokes, sure = self.strokes, None
@@ -414,7 +414,7 @@ class _Forests:
             middle[code] = np.median(away[codes == code])
         return pixels[away >= middle[codes]]
 
-    def _borne_by_sure_pixels(
+    def _tolerated_by_sure_pixels(
         self, exposures: Sequence[Exposure], mildest: Exposure | None
     ) -> Exposure | None:
         """Return the first under which no class of unseen sure pixels loses much probability."""
@@ -435,7 +435,7 @@ class _Forests:
                 return exposure
         return None
 
-    def _borne_by_strokes(
+    def _tolerated_by_strokes(
         self, exposures: Sequence[Exposure], mildest: Exposure | None
     ) -> Exposure | None:
         """Return the first under which the held-out strokes do as well."""

@@ -14,7 +14,7 @@ from vicinal.lattice.planes import Planes, Quantizer, Taps, Tile
 from vicinal.lattice.workspace import Workspace
 from vicinal.learners.ensembles import Bagging
 from vicinal.learners.learner import Examples, FittedClassifier, Learner
-from vicinal.stack.augmentation import exposed, forgetful
+from vicinal.stack.augmentation import with_category_dropout, with_exposure_changes
 from vicinal.stack.sampling import Sample, fit_quantizers, gather
 from vicinal.stack.stage import StageInput, StageModel
 from vicinal.stack.training import StageData, StageFit, StageLearner, TrialChoices
@@ -103,14 +103,16 @@ class TapTable:
     def augmented(self) -> NDArray:
         """Return the columns to learn from: some rows have another exposure, or lack a category."""
         data, columns, seed = self.data, self.columns, self.data.training.seed
-        if any(scene.reminded for scene in data.scenes):
+        if any(scene.with_own_categories for scene in data.scenes):
             # A category that only one fold has must be scored as unseen, and yet be learned.
-            inputs = [replace(g, scene=g.scene.reminded or g.scene) for g in data.inputs]
+            inputs = [replace(g, scene=g.scene.with_own_categories or g.scene) for g in data.inputs]
             known = self.gather(inputs, data.sample, f"{data.task}: features")
             is_known = np.random.default_rng(seed).random(columns.shape[1]) < 0.5
             columns = np.where(is_known, known, columns)
-        columns = exposed(columns, data.sample.codes, self.layout, data.training.exposure)
-        return forgetful(columns, self.layout, seed)
+        columns = with_exposure_changes(
+            columns, data.sample.codes, self.layout, data.training.exposure
+        )
+        return with_category_dropout(columns, self.layout, seed)
 
     def held_out(self, by_fold: Sequence[FittedClassifier], owner: NDArray) -> NDArray:
         """Return each row's probabilities (n_classes, n), by the classifier of its ``owner``."""
@@ -135,7 +137,7 @@ class TapLearner(StageLearner):
 
     def __init__(self, learner: Learner) -> None:
         self.learner, self.name = learner, learner.name
-        self.reads_bytes, self.favors_rare = learner.quantized, learner.bears_favor
+        self.reads_bytes, self.favors_rare = learner.quantized, learner.can_undo_favor
 
     def fit(self, data: StageData) -> StageFit:
         table = TapTable(data, self.reads_bytes)
