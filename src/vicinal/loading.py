@@ -1,5 +1,6 @@
 """Opens a model file of any kind, and checks it as a whole."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from vicinal.archive import codec
 from vicinal.archive.codec import NoModelError, reporting_damage
-from vicinal.archive.names import NAMES, Finder, SavedName
+from vicinal.archive.names import NAMES, SavedName
 from vicinal.io.catalog import Format, format_of
 from vicinal.io.decoding import content_of
 from vicinal.labeling.fitted import SavedImageModel
@@ -32,12 +33,13 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> Any:
     ValueError
         If the file is damaged, too large, from a newer version, or needs ``trust``.
     """
-    return _open(Path(path), trust, find)
+    return _open(Path(path), trust, {})
 
 
 def load_plain(path: Path, trust: bool) -> Any:
     """Like `load`, but give a `SavedImageModel` for images, which starts without scikit-learn."""
-    return _open(path, trust, _find_plain)
+    kinds = {"PixelLabeler": "pixels", "ObjectLabeler": "objects"}
+    return _open(path, trust, {name: partial(SavedImageModel, kinds[name]) for name in kinds})
 
 
 def find(name: str) -> SavedName:
@@ -49,16 +51,9 @@ def find(name: str) -> SavedName:
     return NAMES[name]
 
 
-def _find_plain(name: str) -> SavedName:
-    if name not in ("PixelLabeler", "ObjectLabeler"):
-        return find(name)
-    kind = "pixels" if name == "PixelLabeler" else "objects"
-    return SavedName(name, name, lambda: partial(SavedImageModel, kind))
-
-
-def _open(path: Path, trust: bool, finder: Finder) -> Any:
+def _open(path: Path, trust: bool, stand_ins: Mapping[str, Callable[..., Any]]) -> Any:
     try:
-        model, version = codec.read(path, trust, finder)
+        model, version = codec.read(path, trust, find, stand_ins)
     except (NoModelError, IsADirectoryError) as error:
         raise NoModelError(
             f"{path} is {_what_else(path)}, and no Vicinal model. Give the file that `vicinal fit` "

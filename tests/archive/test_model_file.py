@@ -120,7 +120,7 @@ def test_a_renamed_class_and_field_open_the_same_file(monkeypatch):
     old = load(path)._regression.decision
     monkeypatch.setitem(NAMES, "tag decision", None)  # so that it is put back
     saved_as("tag decision", threshold="cutoff")(Choice)
-    new = codec.read(path, False, find)[0]._regression.decision
+    new = codec.read(path, False, find, {})[0]._regression.decision
     assert new == Choice(old.threshold, old.at_least_one)
     assert NAMES["tag decision"].fields_of(new) == vars(old)
 
@@ -285,3 +285,14 @@ def test_edits_with_a_matching_digest_never_crash(name, tmp_path):
             with suppress(InputError):  # it may now ask for another column, and say so
                 assert len(model.predict(fixture_input(source))) == len(fixture_input(source))
     assert refused > 40
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_labeler_inside_a_users_object_opens(vicinal, tmp_path):
+    path = FIXTURES / "format2/nested/pixels.vicinal"
+    given = np.load(path.with_suffix(".npz"))
+    found = load(path, trust=True).predict_proba(given["image"])
+    np.testing.assert_allclose(found, given["probabilities"], atol=1e-5)
+    np.save(tmp_path / "image.npy", given["image"])
+    vicinal.succeeds("predict", path, tmp_path / "image.npy", "-o", tmp_path / "o.npy", "--trust")
+    np.testing.assert_array_equal(np.load(tmp_path / "o.npy"), found.argmax(axis=-1))

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -185,3 +186,11 @@ def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, r
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(USERS_ERRORS, match=message):
         label_table(model, None, tmp_path / "a.csv", None, tmp_path / "o.csv", tmp_path / name)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
+def test_everyone_who_may_write_to_a_folder_may_list_outputs_there(tmp_path):
+    tmp_path.chmod(0o775)
+    with drafting([tmp_path / "table.csv"]) as (draft,):
+        draft.write_text("a")
+    assert (tmp_path / MANIFEST).stat().st_mode & 0o777 == 0o664

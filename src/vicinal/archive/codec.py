@@ -8,7 +8,7 @@ import dataclasses
 import hashlib
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from datetime import timedelta
@@ -156,15 +156,23 @@ def write(path: str | PathLike[str], model: Any) -> None:
     write_members(Path(path), {_MODEL: text.encode(), **encoder.members})
 
 
-def read(path: Path, trust: bool, find: Finder) -> tuple[Any, int]:
-    """Return the estimator, which is yet to be checked as a whole, and the file's format."""
+def read(
+    path: Path, trust: bool, find: Finder, stand_ins: Mapping[str, Callable[..., Any]]
+) -> tuple[Any, int]:
+    """Return the estimator, which is yet to be checked as a whole, and the file's format.
+
+    If the estimator's name is among the ``stand_ins``, that is built from its settings instead.
+    """
     members, version = read_members(path)
     with reporting_damage(path):
         tree = json.loads(members[_MODEL])
         if version == 1:
             tree = format1.migrated(tree, members, find)
         decoder = _Decoder(path, members, trust, find)
-        model = decoder.decode(tree["estimator"])
+        if make := stand_ins.get(tree["estimator"].get("name")):
+            model = make(**{k: decoder.decode(v) for k, v in tree["estimator"]["fields"].items()})
+        else:
+            model = decoder.decode(tree["estimator"])
         for name, attribute in model._STATE.items():
             if name in tree["state"] or not hasattr(model, attribute):  # else it has a default
                 setattr(model, attribute, decoder.decode(tree["state"][name]))

@@ -15,6 +15,11 @@ from vicinal.errors import import_extra
 T = TypeVar("T", bound=type)
 OURS = "vicinal"  # in place of a module, beside a saved name
 _SCHEMA = "schema.json"
+# skops also stores a fitted labeler's caches, under the modules that their classes then lay in.
+_MOVED = {
+    "vicinal.familiarity.ranges": "vicinal.familiarity",
+    "vicinal.labeling.pixels.scene_cache": "vicinal.labeling.pixels.predictor",
+}
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,11 @@ def moved(data: bytes, move: Callable[[str, str], tuple[str, str]]) -> bytes:
     def rewritten(node: dict[str, Any]) -> dict[str, Any]:
         module = node.get("__module__")
         if isinstance(module, str) and module.partition(".")[0] == OURS:
-            node["__module__"], node["__class__"] = move(module, node["__class__"])
+            name = node["__class__"]
+            node["__module__"], node["__class__"] = move(module, name)
+            if module == OURS and (renamed := NAMES[name].renamed):
+                state = node["content"]
+                state["content"] = {renamed.get(k, k): v for k, v in state["content"].items()}
         return node
 
     out = BytesIO()
@@ -113,4 +122,4 @@ def _to_saved_name(module: str, name: str) -> tuple[str, str]:
 
 def _to_class(find: Finder, module: str, name: str) -> tuple[str, str]:
     cls = find(name).load() if module == OURS else None
-    return (cls.__module__, cls.__name__) if cls else (module, name)
+    return (cls.__module__, cls.__name__) if cls else (_MOVED.get(module, module), name)

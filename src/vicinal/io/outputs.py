@@ -97,6 +97,8 @@ def _record(output: Path, digest: str) -> None:
     manifest = output.with_name(MANIFEST)
     if not manifest.is_symlink():  # which would have us write to someone's file
         with suppress(OSError), manifest.open("ab") as file:
+            if not file.tell():  # Whoever may write outputs to a shared folder may list them.
+                manifest.chmod(output.parent.stat().st_mode & 0o666)
             file.write(_manifest_line(output, digest))
 
 

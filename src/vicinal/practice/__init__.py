@@ -28,7 +28,9 @@ def write_sample(name: str, folder: Path) -> dict[Path, str]:
     if taken := [output for output in outputs if lexists(output)]:
         raise InputError(f"{taken[0]} already exists. Remove it, or name another folder with -o.")
     check_outputs(outputs, [])
-    with replacing_all(outputs) as drafts:  # with no mark, so that no later run replaces them
+    with replacing_all(
+        outputs
+    ) as drafts:  # not listed in the manifest, so that no later run replaces them
         scratch = drafts[0].parent
         for entry in map(Path, contents):
             if not entry.suffix:
