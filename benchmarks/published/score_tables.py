@@ -114,10 +114,10 @@ _CHANGES = {
     "motion": (SHUFFLED,),
 }
 _HEADLINES = {
-    ("nuclei-painted", ""): "Unfamiliarity nuclei from a few strokes",
+    ("nuclei-painted", ""): "Finding nuclei from a few strokes",
     ("nuclei-painted", "gain 2.5"): "The same, at 2.5 times the exposure",
     ("landsat", ""): "Mapping land cover from polygons",
-    ("nuclei", ""): "Unfamiliarity nuclei from full outlines",
+    ("nuclei", ""): "Finding nuclei from full outlines",
     ("neurites", ""): "Labeling a 3-D electron micrograph",
     ("membranes", ""): "Tracing cell membranes",
     ("facades", ""): "Labeling photographs of facades",

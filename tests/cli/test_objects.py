@@ -77,7 +77,7 @@ def test_more_objects_than_16_bits_hold(vicinal, fitted, tmp_path, monkeypatch):
     def one_a_pixel(self, window):
         return np.arange(1, 260**2 + 1).reshape(1, 260, 260)
 
-    monkeypatch.setattr("vicinal.labeling.objects.predictor.Cutter.objects", one_a_pixel)
+    monkeypatch.setattr("vicinal.labeling.objects.predictor.ObjectCutter.objects", one_a_pixel)
     np.save(tmp_path / "a.npy", balls(7, (260, 260))[0])
     command = "predict", fitted[0], tmp_path / "a.npy", "-o"
     message = vicinal.refuses(*command, tmp_path / "o.png")

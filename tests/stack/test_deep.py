@@ -162,7 +162,7 @@ def test_a_network_learns_and_keeps_it_when_frozen(bfloat16, monkeypatch):
     monkeypatch.setattr(backbone, "has_bfloat16", lambda device: bfloat16)
     inputs = np.random.default_rng(0).normal(size=(2, 12, 12, 1)).astype(np.float32)
     codes = (np.roll(inputs[..., 0], 1, axis=2) > 0).astype(np.int16)
-    trainee = network.Trainee(1, np.ones(2), [0], "cpu")
+    trainee = network.NetworkTrainer(1, np.ones(2), [0], "cpu")
     trainee.learn([(inputs, np.zeros((2, 12, 12, 2)), codes)] * 80, np.linspace(0, 1, 80))
     found = network.correction(trainee.frozen(), inputs[0], "cpu")
     assert (found.argmax(axis=0) == codes[0]).mean() > 0.95
