@@ -23,7 +23,7 @@ def _measure(jobs: int) -> list[Timing]:
     # Imported here, because the other cases' processes import this module too.
     from lightgbm import LGBMClassifier
 
-    from vicinal.learners.forest import forest_from_booster
+    from vicinal.learners.lightgbm import forest_from_booster
 
     image, mask = mosaic(_SHAPE, n_classes=2, seed=0)
     sample = np.random.default_rng(0).choice(mask.size, _TRAINING_PIXELS, replace=False)

@@ -1,5 +1,6 @@
 import json
 import random
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from io import BytesIO
@@ -296,3 +297,17 @@ def test_a_labeler_inside_a_users_object_opens(vicinal, tmp_path):
     np.save(tmp_path / "image.npy", given["image"])
     vicinal.succeeds("predict", path, tmp_path / "image.npy", "-o", tmp_path / "o.npy", "--trust")
     np.testing.assert_array_equal(np.load(tmp_path / "o.npy"), found.argmax(axis=-1))
+
+
+def test_a_model_that_names_lightgbm_opens_without_it(blobs, tmp_path, monkeypatch):
+    image, mask = blobs()
+    model = PixelLabeler(LGBMClassifier(n_estimators=3), stages=1, folds=2).fit(image, mask)
+    model.save(tmp_path / "m")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "lightgbm", None)
+        opened = load(tmp_path / "m")
+        np.testing.assert_array_equal(opened.predict_proba(image), model.predict_proba(image))
+        opened.save(tmp_path / "again")
+        with pytest.raises(ImportError, match="pip install lightgbm"):
+            opened.fit(image, mask)
+    assert load(tmp_path / "again").classifier.get_params() == model.classifier.get_params()

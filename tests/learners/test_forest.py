@@ -11,11 +11,10 @@ from vicinal.lattice.planes import Planes, Taps, Tile
 from vicinal.learners.boosting import with_shortcut
 from vicinal.learners.forest import (
     Shortcut,
-    forest_from_booster,
     forest_from_sklearn,
-    is_plain_lightgbm,
 )
 from vicinal.learners.learner import FittedClassifier
+from vicinal.learners.lightgbm import forest_from_booster, is_plain_lightgbm
 
 
 def problem(n_classes, n=3001, columns=12):

@@ -230,9 +230,7 @@ def test_a_backbone_gets_pictures_scaled_as_its_processor_states(stated, expecte
     assert seen[0] == pytest.approx(expected, rel=0.01)
 
 
-def test_threads_take_turns_at_a_gpu_and_neither_library_starts_its_own(blobs, monkeypatch):
-    import lightgbm
-
+def test_threads_take_turns_at_a_gpu_and_pytorch_starts_none_of_its_own(blobs, monkeypatch):
     monkeypatch.setattr(backbone, "is_accelerator", lambda device: True)
     convolve, inside, crowds, threads = torch.nn.functional.conv2d, [], [], []
 
@@ -244,15 +242,23 @@ def test_threads_take_turns_at_a_gpu_and_neither_library_starts_its_own(blobs, m
         inside.pop()
         return convolve(*given, **named)
 
-    construct = lightgbm.Dataset.construct
+    monkeypatch.setattr(torch.nn.functional, "conv2d", watched_convolution)
+    images, masks = zip(*(blobs((48, 48), seed) for seed in range(2)), strict=True)
+    PixelLabeler(n_jobs=8, **QUICK).fit(images, masks).predict(images)
+    assert len(crowds) > 100
+    assert set(crowds) == set(threads) == {1}
 
-    def watched_table(table):
+
+def test_a_users_lightgbm_starts_no_threads_beside_pytorch(blobs, monkeypatch):
+    import lightgbm
+
+    construct, threads = lightgbm.Dataset.construct, []
+
+    def watched(table):
         threads.append(table.params["num_threads"])
         return construct(table)
 
-    monkeypatch.setattr(torch.nn.functional, "conv2d", watched_convolution)
-    monkeypatch.setattr(lightgbm.Dataset, "construct", watched_table)
-    images, masks = zip(*(blobs((48, 48), seed) for seed in range(2)), strict=True)
-    PixelLabeler(n_jobs=8, **QUICK).fit(images, masks).predict(images)
-    assert len(threads) > len(crowds) > 100
-    assert set(crowds) == set(threads) == {1}
+    monkeypatch.setattr(lightgbm.Dataset, "construct", watched)
+    trees = lightgbm.LGBMClassifier(n_estimators=2)
+    PixelLabeler(trees, stages=1, folds=2, n_jobs=8).fit(*blobs())
+    assert set(threads) == {1}

@@ -18,8 +18,7 @@ from vicinal.baselines.base import (
     indicators,
 )
 from vicinal.features.tables import INDICATED
-from vicinal.learners.classifiers import ClassifierLearner
-from vicinal.learners.forest import import_lightgbm
+from vicinal.learners.classifiers import BoostedTrees, ClassifierLearner
 from vicinal.learners.learner import FittedClassifier, ForeignClassifier
 from vicinal.settings import choice, threads_of
 
@@ -78,25 +77,11 @@ class SlidingWindow(SequenceBaseline):
         if len(present) == 1:
             classifier = DummyClassifier()
         elif classifier is None:
-            classifier = _boosted_trees(len(windows), windows.shape[1], len(present))
+            classifier = BoostedTrees()
         learner = ClassifierLearner(classifier, training.seed)
         estimator = learner.copy_for(self.classes_[present], threads_of(self.n_jobs))
         model = ForeignClassifier(estimator.fit(windows, codes), windows.shape[1], None)
         return FittedClassifier(model, np.isin(np.arange(len(self.classes_)), present))
-
-
-def _boosted_trees(n_rows: int, n_columns: int, n_classes: int) -> Any:
-    rounds = round(200 / np.sqrt(n_classes - 1))  # a round has a tree per class
-    return import_lightgbm().LGBMClassifier(
-        n_estimators=rounds,
-        learning_rate=min(8 / rounds, 0.2),
-        min_child_samples=int(np.clip(n_rows // 500, 2, 100)),
-        reg_lambda=min(n_rows / 3000, 15),
-        colsample_bytree=min(3 / np.sqrt(n_columns), 1),
-        max_bin=63,
-        min_data_in_bin=1,
-        max_delta_step=3,
-    )
 
 
 def _classify(fitted: FittedClassifier, windows: NDArray) -> NDArray:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import floor, log2
@@ -32,7 +31,6 @@ from vicinal.labeling.objects.scoring import ObjectScorer
 from vicinal.labeling.pixels.scoring import PixelScorer
 from vicinal.labeling.sequences.rows import Rows, is_collection
 from vicinal.labeling.sequences.scoring import SequenceScorer
-from vicinal.learners.forest import import_lightgbm
 from vicinal.progress import report
 from vicinal.settings import choice, whole_number
 from vicinal.tagging import Tagger
@@ -197,8 +195,6 @@ def compare(
     def progress(index: int, fold: int) -> None:
         report(_TASK, index * n_folds + fold, total)
 
-    with suppress(MissingDependencyError):
-        import_lightgbm()  # or the first method's time would include loading it
     results: dict[str, MethodResult] = {}
     skipped: dict[str, str] = {}
     for index, (name, method) in enumerate(contenders.items()):

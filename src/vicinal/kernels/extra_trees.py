@@ -62,7 +62,7 @@ def _best_split(
 
 
 @inline
-def _in_preorder(nodes: NDArray, totals: NDArray) -> tuple[NDArray, NDArray]:
+def in_preorder(nodes: NDArray, totals: NDArray) -> tuple[NDArray, NDArray]:
     """Reorder nodes whose left child, or -1, is ``nodes[0]``, and whose right one follows that."""
     count = len(totals)
     leaves = np.ones(count, np.int64)
@@ -109,7 +109,7 @@ def grow(
         for node in range(count):
             parent = node if gains[node] > gains[parent] else parent
         if gains[parent] <= 0 or count + 2 > most:
-            return _in_preorder(nodes[:, :count], totals[:count])
+            return in_preorder(nodes[:, :count], totals[:count])
         middle = start[parent]
         for place in range(start[parent], stop[parent]):
             index = order[place]

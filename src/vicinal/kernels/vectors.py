@@ -4,6 +4,8 @@ The auto-vectorizer can't keep a tree's state in registers from one split to the
 short rows without a scalar tail. LLVM lowers these to AVX2, SSE or NEON as the machine allows.
 """
 
+import platform
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +20,10 @@ FLIP = 128  # added to taps and thresholds, because processors compare bytes as 
 CHUNK = 32  # bytes that a copy or fill moves; buffers need this much slack at their end
 PICKED = 16  # bytes that are reordered at once
 FLOATS = 8  # that are interpolated at once
+GROUP = 16  # columns whose gradients are summed at once
+
+# For NEON, LLVM makes a shuffle only of a look-up of 16 bytes among 16 bytes.
+_IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
 
 _BYTE, _PAIR, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
@@ -37,12 +43,37 @@ def _splat(builder: Any, value: Any, width: int) -> Any:
 
 
 def _looked_up(builder: Any, table: Any, indices: Any) -> Any:
-    """LLVM turns this into a shuffle."""
+    """Return ``table[indices]`` for vectors of 16 or 32 bytes, in a way that becomes shuffles."""
+    if not _IS_ARM or table.type == ir.VectorType(_BYTE, 16):
+        return _shuffled(builder, table, indices)
+    as_bytes = ir.VectorType(_BYTE, 32)
+    if table.type != as_bytes:  # A float is the four bytes from four times its index.
+        first = builder.mul(indices, ir.Constant(indices.type, 0x04040404))
+        indices = builder.add(first, ir.Constant(indices.type, 0x03020100))
+    low, high = _halves(builder, builder.bitcast(table, as_bytes))
+    found = []
+    for half in _halves(builder, builder.bitcast(indices, as_bytes)):
+        last = ir.Constant(half.type, 15)
+        within, is_high = builder.and_(half, last), builder.icmp_unsigned(">", half, last)
+        options = _shuffled(builder, high, within), _shuffled(builder, low, within)
+        found.append(builder.select(is_high, *options))
+    return builder.bitcast(builder.shuffle_vector(*found, _lanes(range(32))), table.type)
+
+
+def _shuffled(builder: Any, table: Any, indices: Any) -> Any:
     found = ir.Constant(ir.VectorType(table.type.element, indices.type.count), ir.Undefined)
     for i in map(_WORD, range(indices.type.count)):
         entry = builder.extract_element(table, builder.extract_element(indices, i))
         found = builder.insert_element(found, entry, i)
     return found
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    return [builder.shuffle_vector(vector, vector, _lanes(range(i, i + 16))) for i in (0, 16)]
+
+
+def _lanes(numbers: Sequence[int]) -> Any:
+    return ir.Constant(ir.VectorType(_WORD, len(numbers)), list(numbers))
 
 
 @intrinsic
@@ -203,11 +234,46 @@ def sum_leaves(
         for byte in range(2):
             odd = builder.load(upper[byte])
             even = builder.sub(builder.load(both[byte]), builder.shl(odd, eight))
-            merged = builder.shuffle_vector(
-                even, odd, ir.Constant(ir.VectorType(_WORD, CHUNK), alternate)
-            )
+            merged = builder.shuffle_vector(even, odd, _lanes(alternate))
             target = builder.gep(into, [builder.add(args[1], index(byte * LANES))])
             builder.store(merged, builder.bitcast(target, merged.type.as_pointer()), align=2)
 
     intp = types.intp
     return types.void(sums, intp, leaves, intp, tables, intp, intp), generate
+
+
+@intrinsic
+def sum_above(
+    typing: Any, sums: Any, table: Any, thresholds: Any, pairs: Any, rows: Any, count: Any
+) -> Any:
+    """In each of ``GROUP`` columns, add up the ``pairs`` of the rows that exceed its threshold.
+
+    ``table`` is (n, GROUP) bytes, ``pairs`` (n, 2) int32, and ``sums`` (2, GROUP) int32. Only the
+    ``count`` uint32 ``rows`` take part.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, values, limits, terms, order = (
+            _data(context, builder, signature, args, i) for i in range(5)
+        )
+        index, zero = args[5].type, ir.Constant(ir.VectorType(_WORD, GROUP), None)
+        limit = builder.zext(
+            builder.load(_vector_at(builder, limits, index(0), GROUP), align=1), zero.type
+        )
+        totals = [cgutils.alloca_once_value(builder, zero) for _ in range(2)]
+        with cgutils.for_range(builder, args[5]) as place:
+            row = builder.zext(builder.load(builder.gep(order, [place.index])), index)
+            own = _vector_at(builder, values, builder.mul(row, index(GROUP)), GROUP)
+            is_above = builder.icmp_signed(
+                ">", builder.zext(builder.load(own, align=1), zero.type), limit
+            )
+            for k, total in enumerate(totals):
+                term = builder.gep(terms, [builder.add(builder.mul(row, index(2)), index(k))])
+                masked = builder.select(is_above, _splat(builder, builder.load(term), GROUP), zero)
+                builder.store(builder.add(builder.load(total), masked), total)
+        for k, total in enumerate(totals):
+            builder.store(
+                builder.load(total), _vector_at(builder, into, index(k * GROUP), GROUP, _WORD), 4
+            )
+
+    return types.void(sums, table, thresholds, pairs, rows, types.intp), generate

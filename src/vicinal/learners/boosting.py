@@ -1,27 +1,28 @@
-"""The default learner: LightGBM, sized to the sample."""
+"""The default learner: gradient-boosted trees, sized to the sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from threading import Lock
-from typing import Any
+from math import ceil, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.kernels.boosting import Table, TreeSettings, add_tree
+from vicinal.kernels.pointwise import sigmoid, softmax
+from vicinal.kernels.vectors import GROUP
 from vicinal.learners.forest import (
-    BYTE_COLUMNS,
-    ROWS_TO_BIN,
     Forest,
     Shortcut,
     Tree,
-    forest_from_booster,
-    import_lightgbm,
 )
 from vicinal.learners.learner import Examples, FittedClassifier, Learner, Trainer
 
 _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a sharp one
-_COPIES = 15  # of a decisive column, since LightGBM draws all columns alike
-_MOST_BINNED = 2**23
-_FEW_ROWS = 20_000  # beyond this, a fold's classifier learns from every other row
+_SEARCHED = 4  # of a node's best columns, where all their thresholds are tried
+_COPIES = 15  # of a decisive column, so that most trees see it
+_DRAWN_ROWS = 20_000  # that a tree of two classes chooses its splits on
+
+# The shortcut for sure samples.
 _SHARES = (0, 0.1, 0.2, 0.35)  # of the rounds; the first alone may be the last stage's answer
 _FIRM = 2.0  # the log-odds beyond which neither the decision nor a later stage gains from more
 _CUT_SHORT = 0.02  # the share of the rows short of that which may stop early
@@ -63,66 +64,75 @@ class Boosting(Learner):
     quantized = True
 
     def _trainer(self, examples: Examples, threads: int) -> Trainer:
-        lightgbm = import_lightgbm()
         n_columns, n = examples.columns.shape
-        common = {**BYTE_COLUMNS, "max_bin": 63, "seed": self.seed}
-        # Its sample for the bins takes 12 bytes a value, which is too much for a wide table.
-        rows_to_bin = max(_MOST_BINNED // n_columns, 1000)
-        common["bin_construct_sample_cnt"] = min(ROWS_TO_BIN, rows_to_bin)
-        offered = np.array([*range(n_columns), *[*examples.decisive] * _COPIES])
-        # The folds share one binning, which sees no labels.
-        everything = lightgbm.Dataset(
-            examples.columns[offered].T.astype(np.float32, order="C"),
-            examples.codes,
-            params={**common, "num_threads": threads},
-        ).construct()
-        sharing = Lock()
+        table = _grouped(examples.columns, examples.decisive, self.seed)
+        n_groups, n_seen = len(table[1]), ceil(self.breadth * sqrt(n_columns) / GROUP)
+        searched = 0 if self.random_thresholds and n_columns >= _MANY_COLUMNS else _SEARCHED
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
-            effort = np.clip(np.sqrt(n / self.ample_rows), 0.3, 1)
-            if len(rows) < n:
-                effort *= self.fold_effort
-                if len(rows) > _FEW_ROWS:
-                    kept = _every_other(codes)
-                    rows, codes = rows[kept], codes[kept]
-            settings, rounds = self._settings(len(rows), n_columns, int(codes.max()) + 1, effort)
-            with sharing:
-                subset = everything.subset(rows.tolist()).construct()
-            subset.set_label(codes)
+            # The other rows stay in the table, which all folds share, but have no weight.
+            labels, weights = np.zeros(n, np.uint8), np.zeros(n, np.float32)
+            labels[rows], weights[rows] = codes, 1
             if examples.weights is not None:
-                subset.set_weight(examples.weights[rows] / examples.weights[rows].mean())
-            settings |= {**common, "num_threads": threads}
-            first: list[Tree] = []
+                weights[rows] = examples.weights[rows] / examples.weights[rows].mean()
+            n_classes = int(codes.max()) + 1
+            outputs = range(1, 2) if n_classes == 2 else range(n_classes)
+
+            trees: list[Tree] = []
+            margins, prior = None, np.zeros(n_classes)
             if self.corrects and examples.initial_margins is not None:
                 seen = np.unique(examples.codes[rows])
-                first, margins = examples.initial_margins.round(seen, examples.columns)
-                subset.set_init_score(None if margins is None else margins[:, rows].ravel())
-            booster = lightgbm.train(settings, subset, rounds, keep_training_booster=True)
-            return forest_from_booster(booster, first, offered)
+                trees, margins = examples.initial_margins.round(seen, examples.columns)
+            if margins is None:
+                prior = np.log(np.bincount(labels, weights) + 1e-9)
+                prior -= prior[0] if n_classes == 2 else prior.max()
+                margins = prior[outputs, None].repeat(n, axis=1)
+
+            rounds, rate = self._schedule(n, n_classes, is_fold=len(rows) < n)
+            settings = TreeSettings(
+                rows=int(_DRAWN_ROWS / sqrt(len(outputs))),
+                leaves=self.leaves,
+                searched=searched,
+                penalty=min(len(rows) / 1000, 45.0),
+                curvature=1.0 if n_classes == 2 else n_classes / (n_classes - 1),
+                rate=rate,
+            )
+            rng = np.random.default_rng(self.seed)
+            state = rng.integers(2**63, size=1, dtype=np.uint64)
+            for groups in (
+                rng.random((rounds, len(outputs), n_groups)).argsort()[..., :n_seen].copy()
+            ):
+                found = sigmoid(margins[0]) if n_classes == 2 else softmax(margins)
+                for code, own, margin in zip(outputs, groups, margins, strict=True):
+                    (lefts, columns, thresholds), values = add_tree(
+                        table, own, found[code], labels, code, weights, margin, settings, state
+                    )
+                    trees.append((columns, thresholds, lefts, values + prior[code]))
+                prior[:] = 0  # The first round's leaves hold it.
+            return Forest.of(trees, len(outputs), boosted=True)
 
         return train
 
-    def _settings(
-        self, n: int, n_columns: int, n_classes: int, effort: float
-    ) -> tuple[dict[str, Any], int]:
+    def _schedule(self, n_rows: int, n_classes: int, is_fold: bool) -> tuple[int, float]:
+        """Return the number of rounds, and the learning rate."""
+        effort = float(np.clip(sqrt(n_rows / self.ample_rows), 0.3, 1))
+        effort *= self.fold_effort if is_fold else 1
         many = n_classes > 2
-        rounds = max(round(self.rounds * effort / (np.sqrt(n_classes) if many else 1)), 10)
-        return {
-            "objective": "multiclass" if many else "binary",
-            "num_class": n_classes if many else 1,
-            "learning_rate": min(self.pace * np.sqrt(effort) * (0.7 if many else 1) / rounds, 0.4),
-            "num_leaves": self.leaves,
-            "min_data_in_leaf": int(np.clip(n // 500, 1, 100)),
-            "lambda_l2": min(n / 3000, 15),
-            "max_delta_step": 3,
-            "feature_fraction": min(self.breadth / np.sqrt(n_columns), 1),
-            "extra_trees": self.random_thresholds and n_columns >= _MANY_COLUMNS,
-        }, rounds
+        rounds = max(round(self.rounds * effort / (sqrt(n_classes) if many else 1)), 10)
+        return rounds, min(self.pace * sqrt(effort) * (0.7 if many else 1) / rounds, 0.4)
 
 
-def _every_other(codes: NDArray) -> NDArray:
-    """Return half of the positions, and at least one of each class."""
-    return np.union1d(np.arange(0, len(codes), 2), np.unique(codes, return_index=True)[1])
+def _grouped(columns: NDArray, decisive: Sequence[int], seed: int) -> Table:
+    """Deal the columns that vary into random groups, and copy each group by row."""
+    columns = np.ascontiguousarray(columns)
+    low, high = columns.min(axis=1).astype(int), columns.max(axis=1).astype(int)
+    offered = [*np.flatnonzero(low < high), *[*decisive] * _COPIES] or [0]
+    order = np.random.default_rng(seed).permutation(offered)
+    order = np.resize(order, (ceil(len(order) / GROUP), GROUP))
+    grouped = np.empty((len(order), columns.shape[1], GROUP), np.uint8)
+    for rows, group in zip(grouped, order, strict=True):
+        rows[...] = columns[group].T
+    return columns, grouped, np.stack([order, low[order], np.maximum(high - 1, low)[order]], axis=2)
 
 
 def with_shortcut(
@@ -152,7 +162,7 @@ def with_shortcut(
 
 
 def _exit_threshold(early: NDArray, final: NDArray, favor: float) -> tuple[float, float]:
-    """Return the margin from which a row stops early, and the factor that makes that one final."""
+    """Return the bar and the stretch of the class that positive margins speak for."""
     if not (leads := early > 0).any():
         return np.inf, 1.0
     doubtful = np.sort(early[leads & (final + favor < _FIRM)])[::-1]

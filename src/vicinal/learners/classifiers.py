@@ -18,8 +18,9 @@ from vicinal.archive.names import saved_as
 from vicinal.errors import InputError
 from vicinal.lattice.planes import Quantizer, Tile
 from vicinal.lattice.workspace import workspace
+from vicinal.learners.boosting import Boosting
 from vicinal.learners.codes import CodeLearner, Stumps
-from vicinal.learners.forest import forest_from_booster, forest_from_sklearn, is_plain_lightgbm
+from vicinal.learners.forest import forest_from_sklearn
 from vicinal.learners.learner import (
     Examples,
     ForeignClassifier,
@@ -28,6 +29,7 @@ from vicinal.learners.learner import (
     Trainer,
     present,
 )
+from vicinal.learners.lightgbm import forest_from_booster, is_plain_lightgbm
 from vicinal.settings import number, whole_number
 
 # These run on our own kernel, and a model file holds their settings.
@@ -192,6 +194,17 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def _columns(self, table: NDArray) -> NDArray:
         columns = np.array(table.T, order="C")
         return columns if self._quantizer is None else self._quantizer.codes(columns)
+
+
+class BoostedTrees(_Classifier):
+    """The default learner as a classifier of rows, for the baselines."""
+
+    def __init__(self, random_state: int | None = None) -> None:
+        self.random_state = random_state
+
+    def _learner(self, seed: int) -> Learner:
+        seed = seed if self.random_state is None else self.random_state
+        return Boosting(seed, rounds=250, ample_rows=1, pace=10, random_thresholds=False)
 
 
 @saved_as("AdaBoost")

@@ -15,7 +15,8 @@ from vicinal.kernels.pointwise import sigmoid, softmax
 from vicinal.kernels.vectors import TABLE
 from vicinal.lattice.planes import Tile
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries
-from vicinal.learners.forest import Forest, Tree, has_own_objective
+from vicinal.learners.forest import Forest, Tree
+from vicinal.learners.lightgbm import has_own_objective
 
 _BLOCK_CELLS = 2**22
 
@@ -194,7 +195,7 @@ class Learner:
         self, examples: Examples, subsets: Sequence[NDArray], work: Workspace, task: str
     ) -> list[FittedClassifier]:
         """Fit once to each subset of the rows, side by side."""
-        # LightGBM and PyTorch each bring an OpenMP, and on a Mac the threads of the two crash.
+        # A user's LightGBM and PyTorch each bring an OpenMP, whose threads crash together on a Mac.
         own_threads = 1 if "torch" in sys.modules else work.threads
         train = self._trainer(examples, own_threads)
 

@@ -54,8 +54,9 @@ class Scene:
         self.quantizers: dict[str, Quantizer] | None = None  # made from this scene alone
         self.guide: Guide | None = None  # likewise
         self.answers: dict[object, Field] = {}  # by stack, where they are computed already
-        # In a fold: this scene, also knowing the categories that only the held-out rows have.
-        self.with_own_categories: Scene | None = None
+        self.with_own_categories: Scene | None = (
+            None  # in a fold: knowing the categories that only it has
+        )
         self.is_scored = True  # whether its labels count in the score that is reported
         self._view: ScenePlanes | None = None
         self._bytes: dict[str, Planes] | None = None

@@ -278,8 +278,8 @@ def _learn_cutter(
     if sum(each.n_true for each in trials) < _FEWEST_OBJECTS or len(folds) < 2:
         return best
     final, *by_fold = _fit_raters(trials, folds, seed, work)
-    raters = dict(zip(folds, by_fold, strict=True))
-    merits = [raters.get(each.fold, final).merits(each.traits) for each in trials]
+    judges = dict(zip(folds, by_fold, strict=True))
+    merits = [judges.get(each.fold, final).merits(each.traits) for each in trials]
     scores = {least: _score(trials, merits, least) for least in _LEAST_MERITS}
     least = max(scores, key=scores.__getitem__)
     if best.score > scores[least] + _LUCK:

@@ -258,7 +258,7 @@ class _EitherClassifier(ClassifierField):
 
 
 def _learn_atlas(data: StageData, by_fold: Sequence[StageModel]) -> PositionAtlas:
-    """Learn the images' shapes, their mean out-of-fold map, and how well they correlate with it."""
+    """Go by the maps that the stage will judge, as they are out of fold."""
     inputs, work = data.inputs, data.work
     shapes = np.unique([given.scene.frame for given in inputs], axis=0)
     by_scene = {g.scene: i for i, g in enumerate(inputs) if g.scene.shape == g.scene.frame}
