@@ -55,7 +55,7 @@ class Boosting(Learner):
     ample_rows: int = 80_000
     pace: float = 18
     leaves: int = 31
-    breadth: float = 3
+    breadth: float = 5
     random_thresholds: bool = True
     fold_effort: float = 0.5
     corrects: bool = False

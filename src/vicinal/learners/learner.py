@@ -123,7 +123,7 @@ class FittedClassifier:
 
     def probabilities_of(self, columns: NDArray, rows: NDArray) -> NDArray:
         """Return (n_classes, len(rows)) for some rows of all the ``columns`` (n_columns, n)."""
-        return self.probabilities(Tile.of_columns(columns[self.model.columns].take(rows, axis=1)))
+        return self.probabilities(Tile.of_columns(columns.take(rows, axis=1)[self.model.columns]))
 
 
 @dataclass(frozen=True, eq=False)

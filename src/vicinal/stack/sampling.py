@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
-from math import prod
+from math import ceil, prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ from vicinal.stack.stage import SharedPlanes
 
 # Fixed, so that a sample doesn't depend on how the work is tiled.
 _DRAWING_TILE = 2**18
+_GATHERED_VALUES = 2**27  # taps times the samples of a box, at once
 # How often a sample that the last stage got right is drawn, relative to one that it got wrong.
 _EASY = 0.1
 T = TypeVar("T")
@@ -153,11 +154,20 @@ def gather(
             box = bounding_box(points)
             out[:, start:stop] = taps.read(layout, scene.shape, box).at(points - starts(box))
 
+        # With many classes, a whole tile's planes would take more memory than the table.
+        pieces = [
+            run for points in pieces for run in np.array_split(points, _n_runs(points, len(out)))
+        ]
         bounds = pairwise(offsets[index] + np.cumsum([0, *map(len, pieces)]))
         work.map(from_piece, list(zip(pieces, bounds, strict=True)))
 
     each_scene(from_scene, scenes, work, task)
     return out
+
+
+def _n_runs(points: NDArray, n_taps: int) -> int:
+    values = n_taps * prod(extent(bounding_box(points)))
+    return min(ceil(values / _GATHERED_VALUES), len(points))
 
 
 def read_at(

@@ -97,10 +97,10 @@ class TrialChoices:
 
     def training_columns(self, columns: NDArray, layout: Sequence[Planes]) -> NDArray:
         """Turn the rows, and blank the taps that aren't kept, so that no tree splits on them."""
-        if can_turn(layout, self.turns):
-            columns = turned(columns, layout, self.turns)
-        wanted = per_tap(layout, lambda p: not p.trial or p.trial in self.kept)
-        return columns if wanted.all() else columns * wanted[:, None]
+        is_turned = can_turn(layout, self.turns) and len(self.turns) > 1
+        columns = turned(columns, layout, self.turns) if is_turned else columns.copy()
+        columns[per_tap(layout, lambda p: bool(p.trial) and p.trial not in self.kept)] = 0
+        return columns
 
 
 @dataclass(frozen=True, eq=False)
