@@ -57,23 +57,15 @@ def _labeling(record: Record) -> Rows:
 
 def _others(record: Record) -> Rows:
     fits = record.rows("waiting/fit").values()
-    then, now = ([row[f"{name}, s"] for row in fits] for name in ("first release", "now"))
-    before, compiling = (row["compiling, s"] for row in record.rows("waiting/first-run").values())
+    seconds = [row["now, s"] for row in fits]
+    compiling = record.rows("waiting/first-run")["now"]["compiling, s"]
     forest, _, refit = (each["seconds"] for each in record.runs["speed/scribbles"])
     (measure,) = record.rows("large/measure").values()
     day, *pushes = record.rows("large/recording").values()
     tagger = record.rows("tagging/solve")["Tagger"]
     return [
-        [
-            "Fit one of the six sets of masks",
-            f"{min(now):.0f} to {max(now):.0f} s",
-            f"{sum(now) / sum(then):.2f} of the first release's time",
-        ],
-        [
-            "Compile, on the first run",
-            f"{compiling:.0f} s",
-            f"{compiling / before:.2f} of the first release's time",
-        ],
+        ["Fit one of the six sets of masks", f"{min(seconds):.0f} to {max(seconds):.0f} s", ""],
+        ["Compile, on the first run", f"{compiling:.0f} s", ""],
         [
             "Refit and label 512² after a stroke",
             f"{refit:.2f} s",

@@ -1,4 +1,4 @@
-"""Fitting, beside the first release, which is taken from this checkout's history."""
+"""Fitting, beside the last release, which is taken from this checkout's history."""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ from benchmarks.datasets.pixels import DenseSet
 from benchmarks.measuring import in_fresh_process, timed
 from benchmarks.thesis.findings import Findings
 
-_COMMIT = "3962f82"
+_COMMIT = "62ee5c4"
 _CHECKOUT = Path(__file__).parents[2]
 
 
@@ -26,7 +26,7 @@ def _unpacked() -> TemporaryDirectory[str]:
 
 
 def sources() -> dict[str, Path]:
-    return {"first release": Path(_unpacked().name, "src"), "now": _CHECKOUT / "src"}
+    return {"last release": Path(_unpacked().name, "src"), "now": _CHECKOUT / "src"}
 
 
 def fits(jobs: int, *datasets: DenseSet) -> Findings:
@@ -37,7 +37,7 @@ def fits(jobs: int, *datasets: DenseSet) -> Findings:
             seconds, score = in_fresh_process(_fit, source, dataset, jobs, jobs=jobs)
             row |= {f"{name}, s": seconds, f"{name}, score": score}
     then, now = (sum(row[f"{name}, s"] for row in rows.values()) for name in sources())
-    note = f"In all, {now:.0f} s for {then:.0f} s: {now / then:.2f} of the first release's time."
+    note = f"In all, {now:.0f} s for {then:.0f} s: {now / then:.2f} of the last release's time."
     return Findings("Fitting", rows, [], [note])
 
 
