@@ -17,6 +17,7 @@ from skimage.measure import label
 from vicinal import ObjectLabeler, PixelLabeler, Tagger, load
 from vicinal.deep import backbone, network
 from vicinal.kernels.pointwise import lab
+from vicinal.labeling import summarize
 from vicinal.lattice import geometry
 from vicinal.stack.stages import network as network_stage
 from vicinal.stack.stages.probe import ToRGB, Whitened
@@ -262,3 +263,22 @@ def test_a_users_lightgbm_starts_no_threads_beside_pytorch(blobs, monkeypatch):
     trees = lightgbm.LGBMClassifier(n_estimators=2)
     PixelLabeler(trees, stages=1, folds=2, n_jobs=8).fit(*blobs())
     assert set(threads) == {1}
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_networks_learn_from_all_labels_only_if_their_stage_is_kept(blobs, monkeypatch, is_kept):
+    steps, learn = [], network.NetworkTrainer.learn
+
+    def counted(trainer, batches, progress):
+        steps.extend(progress)
+        learn(trainer, batches, progress)
+
+    monkeypatch.setattr(network.NetworkTrainer, "learn", counted)
+    monkeypatch.setattr(
+        "vicinal.stack.fit.is_worth_keeping",
+        lambda scores, corrects: is_kept if steps else len(scores) == 1,
+    )
+    images, masks = zip(*(blobs((48, 48), seed) for seed in range(2)), strict=True)
+    model = PixelLabeler(**QUICK).fit(images, masks)
+    assert (summarize(model)["classifiers"][-1] == "network") == is_kept
+    assert len(steps) == 2 * (40 if is_kept else 10)

@@ -142,7 +142,8 @@ def _add_stages(
         if last and training.selective and not is_worth_keeping(scores, learner.corrects):
             return replace(last, dropped=(*last.dropped, reported))
 
-        stage = Stage(fit.name or learner.name, fit.final, decision, data.wholes)
+        model = fit.finish() if fit.finish else fit.final
+        stage = Stage(fit.name or learner.name, model, decision, data.wholes)
         stack = replace(data.stack, stages=(*data.stack.stages, stage), chosen=fit.choices.names)
         earlier, dropped = (last.reported, last.dropped) if last else ((), ())
         last = FittedStages(stack, data, fit, scores, (*earlier, reported), dropped)

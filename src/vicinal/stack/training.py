@@ -232,7 +232,8 @@ class StageData:
 class StageFit:
     """The model that learned from everything, each fold's, and their `StageData.held_out`.
 
-    The ``name`` is for a learner whose own doesn't say what it made.
+    The ``name`` is for a learner whose own doesn't say what it made. If the final model is slow
+    to train, ``finish`` does that only once the stage is kept, and returns it.
     """
 
     final: StageModel
@@ -240,6 +241,7 @@ class StageFit:
     held_out: NDArray
     choices: TrialChoices = field(default_factory=TrialChoices)
     name: str = ""
+    finish: Callable[[], StageModel] | None = None
 
 
 @dataclass(frozen=True, eq=False)

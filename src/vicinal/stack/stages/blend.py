@@ -166,7 +166,10 @@ class CorrectingLearner(StageLearner):
         best = max(options, key=lambda each: data.judge(each.mixed(learned.held_out, before))[0])
         by_fold = [LogOddsBlend(each, best.share) for each in learned.by_fold]
         final = replace(best, share=min(self.credit * best.share, 1))
-        return StageFit(final, by_fold, best.mixed(learned.held_out, before), learned.choices)
+        fit = StageFit(final, by_fold, best.mixed(learned.held_out, before), learned.choices)
+        if finish := learned.finish:
+            return replace(fit, finish=lambda: replace(final, model=finish()))
+        return fit
 
 
 class PairedLearner(StageLearner):

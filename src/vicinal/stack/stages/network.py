@@ -90,7 +90,7 @@ class _Patch:
 
 
 class NetworkLearner(StageLearner):
-    """Each network learns from half of the folds, for the others' score, and then from all."""
+    """Each network learns from half of the folds, for the others' score, and if kept from all."""
 
     name = "network"
     favors_rare = True
@@ -118,10 +118,13 @@ class NetworkLearner(StageLearner):
                 report(f"{data.task}: networks", done + start + len(points), 4 * steps)
             return [each.frozen() for each in trainers]
 
-        halves, finals = cycle(0, steps, others), cycle(steps, 3 * steps, [patches, patches])
+        def finish() -> NetworkModel:
+            return NetworkModel(cycle(steps, 3 * steps, [patches, patches]), self.device)
+
+        halves = cycle(0, steps, others)
         by_fold = [NetworkModel([halves[fold % 2]], self.device) for fold in range(data.n_folds)]
-        final = NetworkModel(list(finals), self.device)
-        return StageFit(final, by_fold, data.held_out(by_fold), data.choices)
+        so_far = NetworkModel(halves, self.device)
+        return StageFit(so_far, by_fold, data.held_out(by_fold), data.choices, finish=finish)
 
 
 def _patches(data: StageData) -> list[_Patch]:
