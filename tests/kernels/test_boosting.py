@@ -84,7 +84,7 @@ def test_rare_flags_and_counts_get_their_sharp_thresholds():
     columns = rng.integers(1, 200, (60, 6000), dtype=np.uint8)
     columns[0], columns[1] = 1 + (rng.random(6000) < 0.01), 1 + (rng.random(6000) < 0.99)
     codes = ((columns[0] == 2) | (columns[1] == 1) | (columns[2] > 137)).astype(np.uint8)
-    learner = Boosting(0, random_thresholds=False, ample_rows=1)
+    learner = Boosting(0, thresholds="exact", ample_rows=1)
     (fitted,) = fit(learner, columns, codes, subsets=[np.arange(4000)])
     found = fitted.probabilities_of(columns, np.arange(4000, 6000)).argmax(axis=0)
     np.testing.assert_array_equal(found, codes[4000:])

@@ -22,12 +22,14 @@ Table = tuple[NDArray, NDArray, NDArray]
 class TreeSettings(NamedTuple):
     """A tree chooses its splits on about this many ``rows``, and has up to this many ``leaves``.
 
-    Each node tries all thresholds of its ``searched`` best columns. ``penalty`` is on the squares
-    of the leaves' values, ``curvature`` multiplies the Hessians, and ``rate`` the values.
+    A node draws its thresholds from its own rows if it ``is_local``, and else from all. It then
+    tries all thresholds of its ``searched`` best columns. ``penalty`` is on the squares of the
+    leaves' values, ``curvature`` multiplies the Hessians, and ``rate`` the values.
     """
 
     rows: int
     leaves: int
+    is_local: bool
     searched: int
     penalty: float
     curvature: float
@@ -112,23 +114,25 @@ def _best_split(
     rows: NDArray,
     drawn: NDArray,
     penalty: float,
+    is_local: bool,
     searched: int,
     state: NDArray,
 ) -> tuple[float, int, int]:
     """Return the gain, the column and the threshold."""
     columns, grouped, places = table
     gradient = hessian = 0
-    for row in rows:
-        gradient, hessian = gradient + drawn[row, 0], hessian + drawn[row, 1]
+    for own in rows:
+        gradient, hessian = gradient + drawn[own, 0], hessian + drawn[own, 1]
     totals = np.array([float(gradient), float(hessian)])
     thresholds, sums = np.empty((len(groups), GROUP), np.uint8), np.empty((2, GROUP), np.int32)
     gains = np.empty(thresholds.size)
     for rank in range(len(groups)):
         group = groups[rank]
         for k in range(GROUP):
-            # A random row goes to a random side, so the thresholds follow the node's own values.
+            # The threshold is at a random row's value, which goes to a random side.
             luck = _random_below(state, 2 * len(rows))
-            value = grouped[group, rows[luck >> 1], k] - (luck & 1)
+            row = int(rows[luck >> 1]) if is_local else _random_below(state, grouped.shape[1])
+            value = grouped[group, row, k] - (luck & 1)
             thresholds[rank, k] = min(max(value, places[group, k, 1]), places[group, k, 2])
         sum_above(sums, grouped[group], thresholds[rank], drawn, rows, len(rows))
         for k in range(GROUP):
@@ -213,7 +217,7 @@ def add_tree(
     It sees these ``groups`` of columns, and always splits the leaf that gains most. The margins
     and the random ``state`` are updated, and the result is that of `in_preorder`.
     """
-    size, leaves, searched, penalty, curvature, rate = settings
+    size, leaves, is_local, searched, penalty, curvature, rate = settings
     n, most, factor = len(codes), 2 * leaves - 1, np.float32(curvature)
     slopes = np.empty((2, n), np.float32)  # each row's gradient and Hessian
     for i in range(n):
@@ -230,7 +234,9 @@ def add_tree(
         for node in range(scored, count):
             if stop[node] - start[node] > 1:
                 rows = order[start[node] : stop[node]]
-                found = _best_split(table, groups, rows, drawn, penalty * scale, searched, state)
+                found = _best_split(
+                    table, groups, rows, drawn, penalty * scale, is_local, searched, state
+                )
                 gains[node], nodes[1, node], nodes[2, node] = found
         parent, scored = 0, count
         for node in range(count):

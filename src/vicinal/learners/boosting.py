@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil, sqrt
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,8 +43,10 @@ class Boosting(Learner):
         The learning rate times the rounds.
     breadth
         A tree sees this many times the root of the number of columns.
-    random_thresholds
-        They generalize better on continuous values, but are wasted on flags and counts.
+    thresholds
+        A node tries one random threshold in each column, at the value of one of its own rows
+        ("local") or of any row ("global"). The latter fits less closely, and so carries over better
+        to other subjects. Flags and counts need "exact" ones, which are searched for.
     fold_effort
         The share of the rounds for a fold's classifier, which only gives class maps and a score.
     corrects
@@ -56,7 +59,7 @@ class Boosting(Learner):
     pace: float = 18
     leaves: int = 31
     breadth: float = 5
-    random_thresholds: bool = True
+    thresholds: Literal["local", "global", "exact"] = "local"
     fold_effort: float = 0.5
     corrects: bool = False
 
@@ -67,7 +70,7 @@ class Boosting(Learner):
         n_columns, n = examples.columns.shape
         table = _grouped(examples.columns, examples.decisive, self.seed)
         n_groups, n_seen = len(table[1]), ceil(self.breadth * sqrt(n_columns) / GROUP)
-        searched = 0 if self.random_thresholds and n_columns >= _MANY_COLUMNS else _SEARCHED
+        searched = _SEARCHED if self.thresholds == "exact" or n_columns < _MANY_COLUMNS else 0
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
             # The other rows stay in the table, which all folds share, but have no weight.
@@ -92,6 +95,7 @@ class Boosting(Learner):
             settings = TreeSettings(
                 rows=int(_DRAWN_ROWS / sqrt(len(outputs))),
                 leaves=self.leaves,
+                is_local=self.thresholds != "global",
                 searched=searched,
                 penalty=min(len(rows) / 1000, 45.0),
                 curvature=1.0 if n_classes == 2 else n_classes / (n_classes - 1),

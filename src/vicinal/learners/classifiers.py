@@ -204,7 +204,7 @@ class BoostedTrees(_Classifier):
 
     def _learner(self, seed: int) -> Learner:
         seed = seed if self.random_state is None else self.random_state
-        return Boosting(seed, rounds=250, ample_rows=1, pace=10, random_thresholds=False)
+        return Boosting(seed, rounds=250, ample_rows=1, pace=10, thresholds="exact")
 
 
 @saved_as("AdaBoost")

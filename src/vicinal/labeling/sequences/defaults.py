@@ -117,10 +117,12 @@ def _learner(
 ) -> StageLearner:
     if not has_trees:
         return LinearLearner(patterns)
-    trees = Boosting(seed, 300, 15_000, random_thresholds=False)
+    trees = Boosting(seed, 300, 15_000, thresholds="exact")
     if schema.continuous:
         # Measurements differ from one subject to the next; small, very random trees carry over.
-        trees = Boosting(seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, fold_effort=1)
+        trees = Boosting(
+            seed, 250, 8_000, pace=16, leaves=16, breadth=1.5, thresholds="global", fold_effort=1
+        )
     if patterns:
         # Of the categories' many planes, a class may have only one, which its trees must see.
         trees = replace(trees, breadth=6)
