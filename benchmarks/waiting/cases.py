@@ -24,6 +24,7 @@ WAITING_CASES = {
     "start": Case(starting.start),
     "first-run": Case(starting.first_run),
     "fit": Case(release.fits, _PIXEL_SETS),
+    "deep": Case(release.deep),
     "growth": Case(growth.run, ()),
     "plate": Case(plate.run, ("nuclei",)),
 }

@@ -34,14 +34,23 @@ def fits(jobs: int, *datasets: DenseSet) -> Findings:
     for dataset in datasets:
         row = rows[dataset.name] = {}
         for name, source in sources().items():
-            seconds, score = in_fresh_process(_fit, source, dataset, jobs, jobs=jobs)
+            seconds, _, score = in_fresh_process(_fit, source, dataset, jobs, False, jobs=jobs)
             row |= {f"{name}, s": seconds, f"{name}, score": score}
     then, now = (sum(row[f"{name}, s"] for row in rows.values()) for name in sources())
     note = f"In all, {now:.0f} s for {then:.0f} s: {now / then:.2f} of the last release's time."
     return Findings("Fitting", rows, [], [note])
 
 
-def _fit(source: Path, dataset: DenseSet, jobs: int) -> tuple[float, float]:
+def deep(jobs: int, dataset: DenseSet) -> Findings:
+    rows = {}
+    for name, source in sources().items():
+        found = in_fresh_process(_fit, source, dataset, jobs, True, jobs=jobs)
+        rows[name] = dict(zip(("fit, s", "predict, s", "score"), found, strict=True))
+    return Findings(f"--deep on {dataset.name}", rows, [])
+
+
+def _fit(source: Path, dataset: DenseSet, jobs: int, is_deep: bool) -> tuple[float, float, float]:
+    """Return the seconds to fit and to predict, and the score."""
     sys.path.insert(0, str(source))
     import vicinal
 
@@ -52,5 +61,6 @@ def _fit(source: Path, dataset: DenseSet, jobs: int) -> tuple[float, float]:
     warm_up = vicinal.PixelLabeler(**model.get_params()).set_params(max_samples=500, stages=2)
     corner = (slice(256),) * own.masks[0].ndim
     warm_up.fit(own.images[0][corner], own.masks[0][corner])  # compiles
-    _, seconds = timed(model.fit, own.images, own.masks, own.groups)
-    return seconds, dataset.score(trial.truth, model.predict(trial.inputs))
+    _, fitting = timed(model.set_params(deep=is_deep).fit, own.images, own.masks, own.groups)
+    labels, predicting = timed(model.predict, trial.inputs)
+    return fitting, predicting, dataset.score(trial.truth, labels)
