@@ -1,4 +1,4 @@
-"""Run as a program, this compiles the kernels that a job on images needs after its features.
+"""Run as a program, this compiles the kernels that a job on images needs last.
 
 Numba compiles on one core, so a second process halves the wait. They meet in its cache on disk.
 """
@@ -8,18 +8,10 @@ import numpy as np
 from vicinal.context import Appearance, EdgeAware
 from vicinal.kernels.pointwise import likeliest, reweigh, softmax
 from vicinal.lattice.planes import Tile
-from vicinal.lattice.workspace import workspace
-from vicinal.learners.boosting import Boosting
 from vicinal.learners.forest import Forest
-from vicinal.learners.learner import Examples
 
 
 def warm() -> None:
-    codes = np.arange(2, dtype=np.uint8)
-    with workspace(1) as work:
-        Boosting(0).fit(
-            Examples(np.stack([codes, codes]), codes, None, codes, None), [np.arange(2)], work, ""
-        )
     trees, image = Forest.constant(0, boosted=True), np.ones((8, 8, 1))
     probabilities = trees.probabilities(Tile.of_columns(np.zeros((0, 8), np.uint8)))
     likeliest(reweigh(probabilities, np.ones(2)))
