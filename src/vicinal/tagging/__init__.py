@@ -7,6 +7,8 @@ import lazy_loader
 if TYPE_CHECKING:
     from vicinal.tagging.features import KroneckerFeatures as KroneckerFeatures
     from vicinal.tagging.hierarchy import Hierarchy as Hierarchy
+    from vicinal.tagging.kronecker import KroneckerDecomposition as KroneckerDecomposition
+    from vicinal.tagging.kronecker import kronecker_decomposition as kronecker_decomposition
     from vicinal.tagging.regression import MaxMarginRegression as MaxMarginRegression
     from vicinal.tagging.tagger import Tagger as Tagger
 
