@@ -89,11 +89,12 @@ def stripes(width, seed):
 
 def test_the_right_shift_recognizes_things_of_another_size():
     model = SequenceLabeler(neighbors=0, stages=2, context=MultiScale(scales=5, first_scale=2))
-    model.fit(*several(stripes, range(3), width=8))
+    training = tuple(several(stripes, range(3), width=8))
+    models = [clone(model).set_params(random_state=seed).fit(*training) for seed in range(3)]
     for width, shift in [(16, 1), (4, -1)]:
         test = stripes(width, 9)
-        lost = model.set_params(shifts=None).score(*test)
-        assert lost < 0.95 < model.set_params(shifts=[shift]).score(*test)
+        lost = np.mean([each.set_params(shifts=None).score(*test) for each in models])
+        assert lost < 0.95 < min(each.set_params(shifts=[shift]).score(*test) for each in models)
 
 
 def test_a_shift_fills_each_scale_from_the_next(blobs, monkeypatch):

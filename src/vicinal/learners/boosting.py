@@ -51,6 +51,8 @@ class Boosting(Learner):
         The share of the rounds for a fold's classifier, which only gives class maps and a score.
     corrects
         It starts from the last stage's answer.
+    caution
+        A factor on the penalty that keeps the leaves' values small.
     """
 
     seed: int
@@ -62,6 +64,7 @@ class Boosting(Learner):
     thresholds: Literal["local", "global", "exact"] = "local"
     fold_effort: float = 0.5
     corrects: bool = False
+    caution: float = 1
 
     name = "boosted trees"
     quantized = True
@@ -97,7 +100,7 @@ class Boosting(Learner):
                 leaves=self.leaves,
                 is_local=self.thresholds != "global",
                 searched=searched,
-                penalty=min(len(rows) / 1000, 45.0),
+                penalty=self.caution * min(len(rows) / 1000, 45.0),
                 curvature=1.0 if n_classes == 2 else n_classes / (n_classes - 1),
                 rate=rate,
             )
@@ -166,7 +169,7 @@ def with_shortcut(
 
 
 def _exit_threshold(early: NDArray, final: NDArray, favor: float) -> tuple[float, float]:
-    """Return the bar and the stretch of the class that positive margins speak for."""
+    """Return the margin from which a row stops early, and the factor that makes that one final."""
     if not (leads := early > 0).any():
         return np.inf, 1.0
     doubtful = np.sort(early[leads & (final + favor < _FIRM)])[::-1]

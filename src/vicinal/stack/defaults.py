@@ -26,7 +26,8 @@ from vicinal.stack.stages.strokes import StrokeLearner
 from vicinal.stack.stages.taps import TapLearner
 from vicinal.stack.training import StageLearner
 
-# What a look was taken for holds only at the training's exposure, so it suits a first forest.
+# This uses the classes' means in each bin of appearance. Those hold only at the training's
+# exposure, so it suits the first forest of self-training.
 BY_APPEARANCE = Smoothing((2, 6), contrast=0.2, likeness=0.3, prior=0.25)
 _FAR = Smoothing((2, 6), contrast=0.2, likeness=0, prior=0)
 _OF_BANDS = Smoothing((2,), contrast=0.5, likeness=0, prior=0)

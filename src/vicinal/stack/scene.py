@@ -54,9 +54,7 @@ class Scene:
         self.quantizers: dict[str, Quantizer] | None = None  # made from this scene alone
         self.guide: Guide | None = None  # likewise
         self.answers: dict[object, Field] = {}  # by stack, where they are computed already
-        self.with_own_categories: Scene | None = (
-            None  # in a fold: knowing the categories that only it has
-        )
+        self.with_own_categories: Scene | None = None  # with the held-out rows' categories
         self.is_scored = True  # whether its labels count in the score that is reported
         self._view: ScenePlanes | None = None
         self._bytes: dict[str, Planes] | None = None

@@ -50,7 +50,9 @@ def test_a_script_is_not_relied_on(live):
     model, other_day = scripted(**live), study(free_scripts(12), 1)
     assert "reordered bouts" in chosen(model)
     assert model.score(*other_day) > 0.9
-    assert model.score(*other_day) > scripted(script=True, **live).score(*other_day) + 0.03
+    # How much a model leans on a script that it may use varies with the seed.
+    leaning = [scripted(script=True, **live, random_state=seed) for seed in range(3)]
+    assert model.score(*other_day) > np.mean([each.score(*other_day) for each in leaning]) + 0.03
     assert model.score(*study([SCRIPT] * 4, 1)) > 0.93
     assert model.score(*study([[("stand", 18), ("walk", 18), ("sit", 180)]] * 3, 1)) > 0.9
 

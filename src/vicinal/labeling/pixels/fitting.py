@@ -178,7 +178,7 @@ def _deep_defaults(
         return CorrectingLearner(dense_trees(trees, plain.on_trial))
 
     if strokes:
-        # The probe knows only the strokes, so its answer needs what the first forest's does.
+        # The probe isn't self-trained, so it needs the same smoothing as the first forest.
         by_looks = [BY_APPEARANCE] if len(plain.smoothings) > 1 else []
         return replace(plain, learner=of_strokes, smoothings=[*by_looks, *plain.smoothings[-1:]])
     return replace(

@@ -30,6 +30,7 @@ from vicinal.stack.training import StageData, StageFit, StageLearner, TrialChoic
 
 _TRIAL_ROWS = 25_000
 _SHORTCUT_ROWS = 20_000
+_EASY = 0.95  # a trial's score
 _LEAST_ERROR = 0.25  # a share of a smaller error would be lost in the noise of a trial
 # Planes are decisive if they leave at most this share of the error, with at most so many taps.
 _DECISIVE, _FEW_TAPS = 0.8, 3
@@ -39,6 +40,7 @@ _CELLS = 8  # along each axis of an atlas
 _MOST_IMAGES = 48  # to make one from
 # A whole image's correlation with it may lie this far below the training images' median.
 _DEVIATIONS, _LEAST_MARGIN = 7, 0.1  # median absolute deviations; and at the least
+_BLIND = 0.99  # Maps that correlate this well follow position alone, and look usual for any image.
 
 
 @dataclass(eq=False)
@@ -78,7 +80,14 @@ class BoostedLearner(StageLearner):
         start, decisive = _initial_margins(data.stack, layout), choices.decisive_taps(layout)
         examples = Examples(columns, codes, weights, data.taught.classes, None, start, decisive)
         subsets = data.subsets()
-        classifiers = self._fit_trees(examples, subsets, data, "classifiers")
+        trees = self.trees
+        if choices.score > _EASY:
+            # With classes that are nearly separable, a full penalty would keep the trees from the
+            # few hard rows, such as those at another exposure. Loose thresholds would blur them.
+            trees = replace(trees, caution=1 / 3)
+            if trees.thresholds == "global":
+                trees = replace(trees, thresholds="exact")
+        classifiers = self._fit_trees(trees, examples, subsets, data, "classifiers")
         fit = table.stage_fit(classifiers, choices)
         if "position" not in choices.kept:
             return fit
@@ -88,17 +97,26 @@ class BoostedLearner(StageLearner):
         is_kept = per_tap(layout, lambda planes: planes.trial != "position")
         decisive = [tap for tap in decisive if is_kept[tap]]
         blanked = replace(examples, columns=columns * is_kept[:, None], decisive=decisive)
-        (without,) = self._fit_trees(blanked, subsets[:1], data, "for crops")
-        framing = _learn_atlas(data, fit.by_fold)
+        (without,) = self._fit_trees(trees, blanked, subsets[:1], data, "for crops")
+        framing, is_blind = _learn_atlas(data, fit.by_fold)
+        if is_blind and data.inputs[0].is_first:
+            unplaced = TapModel(without, table.keys, table.quantizers)
+            framing, _ = _learn_atlas(data, [unplaced] * data.n_folds)
+            framing = replace(framing, is_of_unplaced=True)
         final = PositionFallbackModel(
             classifiers[0], table.keys, table.quantizers, without, framing
         )
         return replace(fit, final=final)
 
     def _fit_trees(
-        self, examples: Examples, subsets: list[NDArray], data: StageData, task: str
+        self,
+        trees: Boosting,
+        examples: Examples,
+        subsets: list[NDArray],
+        data: StageData,
+        task: str,
     ) -> list[FittedClassifier]:
-        fitted = self.trees.fit(examples, subsets, data.work, f"{data.task}: {task}")
+        fitted = trees.fit(examples, subsets, data.work, f"{data.task}: {task}")
         if not self.shortcuts:
             return fitted
         rows = thinned(len(examples.codes), _SHORTCUT_ROWS)
@@ -172,11 +190,13 @@ class PositionAtlas:
     """The training images' ``shapes`` (n, 3), and the mean of their thumbnail class maps.
 
     A whole image's thumbnail has a correlation of at ``least`` this with that ``atlas``, if any.
+    If it ``is_of_unplaced``, the maps are those of the trees that don't know the position.
     """
 
     shapes: NDArray
     atlas: NDArray | None = None
     least: float = -1
+    is_of_unplaced: bool = False
 
     def __post_init__(self) -> None:
         number("least", self.least, -1, 1)
@@ -233,9 +253,16 @@ class _EitherClassifier(ClassifierField):
         given: StageInput,
     ) -> None:
         super().__init__(placed.classifier, placed.layout, placed.taps, placed.shape)
-        self.placed = Cached(placed) if given.is_first else placed
-        self.judged = self.placed if given.is_first or given.maps is None else given.maps
-        self.unplaced, self.framing, self.ndim = unplaced, framing, given.scene.geometry.ndim
+        self.placed: Field = placed
+        self.unplaced: Field = unplaced
+        self.judged: Field
+        if framing.is_of_unplaced:
+            self.judged = self.unplaced = Cached(unplaced)
+        elif given.is_first or given.maps is None:
+            self.judged = self.placed = Cached(placed)
+        else:
+            self.judged = given.maps
+        self.framing, self.ndim = framing, given.scene.geometry.ndim
         self.fits: NDArray | None = None
         atlas = framing.atlas
         if atlas is not None and atlas.shape != (self.judged.count, _CELLS**self.ndim):
@@ -257,13 +284,16 @@ class _EitherClassifier(ClassifierField):
         return np.where(fits, self.placed.read(box), self.unplaced.read(box))
 
 
-def _learn_atlas(data: StageData, by_fold: Sequence[StageModel]) -> PositionAtlas:
-    """Go by the maps that the stage will judge, as they are out of fold."""
+def _learn_atlas(data: StageData, by_fold: Sequence[StageModel]) -> tuple[PositionAtlas, bool]:
+    """Learn the images' shapes, their mean out-of-fold map, and how well they correlate with it.
+
+    Also tell whether the maps are too much alike to show a wrong position.
+    """
     inputs, work = data.inputs, data.work
     shapes = np.unique([given.scene.frame for given in inputs], axis=0)
     by_scene = {g.scene: i for i, g in enumerate(inputs) if g.scene.shape == g.scene.frame}
     if len(by_scene) < 2:  # Large images are seen only in crops.
-        return PositionAtlas(shapes)
+        return PositionAtlas(shapes), False
     scenes = list(by_scene)[thinned(len(by_scene), _MOST_IMAGES)]
 
     def thumbnail(rank: int) -> NDArray:
@@ -279,7 +309,7 @@ def _learn_atlas(data: StageData, by_fold: Sequence[StageModel]) -> PositionAtla
     scores = np.array([_correlation(each, total - each) for each in found])
     usual = np.median(scores)
     least = max(usual - max(_DEVIATIONS * np.median(np.abs(scores - usual)), _LEAST_MARGIN), -1)
-    return PositionAtlas(shapes, total / len(found), float(least))
+    return PositionAtlas(shapes, total / len(found), float(least)), bool(usual > _BLIND)
 
 
 def _thumbnails(maps: Field, ndim: int) -> NDArray:
