@@ -168,6 +168,14 @@ class BoostedLearner(StageLearner):
                 if 1 - found.score < _DECISIVE * error and 0 < n_taps <= _FEW_TAPS:
                     found = scored(replace(found, decisive=(*found.decisive, name)))
                 best = found
+        # Planes that won narrowly may have kept out a symmetry, with which a model depends on less.
+        if best.kept and not best.decisive and not best.symmetry and turns:
+            name = list(turns)[-1]
+            if can_turn(layout, turns[name]):
+                plain = scored(replace(best, kept=(), symmetry=name, turns=turns[name]))
+                margin = sum(margins.get(each, 0) for each in best.kept)
+                if best.score <= plain.score + margin * max(1 - plain.score, _LEAST_ERROR):
+                    return plain
         return best
 
 
