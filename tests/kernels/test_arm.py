@@ -43,6 +43,21 @@ def test_leaves_are_summed(for_arm):
     assert instructions.count("tbl.16b") == 8 and len(instructions) < 100
 
 
+def test_a_tree_is_routed_by_level(for_arm):
+    rng = np.random.default_rng(0)
+    taps = rng.integers(-128, 128, (2, vectors.LANES), np.int8)
+    levels = rng.integers(2**32, size=(1, vectors.LEVELS, vectors.SHARED, 5), dtype=np.uint32)
+    levels[..., 4] = 0, vectors.LANES
+    found, node = np.zeros(vectors.LANES, np.uint8), np.zeros(vectors.LANES, int)
+    route = for_arm(lambda out, taps, levels: vectors.route_by_level(out, 0, taps, 0, levels, 0))
+    route(found, taps.view(np.uint8), levels)
+    for level, thresholds in enumerate(levels[0].view(np.int8)):
+        node = 2 * node + (taps > thresholds[:, node])[: level + 1].any(axis=0)
+    np.testing.assert_array_equal(found, node)
+    instructions = apple_instructions(route)
+    assert instructions.count("tbl.16b") == 64 and len(instructions) < 350
+
+
 def test_cells_are_blended(for_arm):
     line, shares = np.random.default_rng(0).random((2, 16), np.float32)
     before = np.arange(2, 10, dtype=np.uint32)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from vicinal.kernels.trees import as_levels
 from vicinal.lattice.workspace import workspace
 from vicinal.learners.boosting import Boosting
 from vicinal.learners.learner import Examples, InitialMargins
@@ -64,6 +65,19 @@ def test_every_leaf_takes_the_newton_step_of_its_training_rows(n_classes, is_wei
         np.testing.assert_allclose(values, steps + is_first * prior[output], atol=1e-4)
         margins[output] += steps[leaves]
     assert tree + 1 == 10 * len(prior)
+
+
+@pytest.mark.parametrize("thresholds", ["local", "exact"])
+def test_trees_by_level_read_few_columns_and_run_as_they_are_walked(thresholds):
+    columns, codes = table(2, n=700)
+    (fitted,) = fit(Boosting(0, rounds=20, thresholds=thresholds, by_level=True), columns, codes)
+    forest, walked = fitted.model, 0
+    assert as_levels(forest.starts, forest._splits, forest.left_leaves)[0].all()
+    assert np.diff(forest.starts).max() > 20
+    for tree in range(forest.n_rounds):
+        walked += forest.values[forest.starts[tree] + tree + leaves_of(forest, tree, columns), 0]
+    np.testing.assert_allclose(forest.scores(columns)[0], walked, atol=1e-6)
+    assert ((walked > 0) == codes).mean() > 0.9
 
 
 def test_a_searched_split_is_the_best_of_all():

@@ -20,7 +20,7 @@ from vicinal.kernels.pointwise import lab
 from vicinal.labeling import summarize
 from vicinal.lattice import geometry
 from vicinal.stack.stages import network as network_stage
-from vicinal.stack.stages.probe import ToRGB, Whitened
+from vicinal.stack.stages.probe import ToRGB, Whitened, Windows
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -41,7 +41,7 @@ def saved():
     return load(FIXTURES / "format2/deep/pixels.vicinal").set_params(backbone=TINY)
 
 
-@pytest.mark.parametrize("name", ["pixels", "tags"])
+@pytest.mark.parametrize("name", ["pixels", "windows", "tags"])
 def test_a_saved_model_gives_its_old_answers(name, monkeypatch):
     monkeypatch.setattr(backbone, "has_bfloat16", lambda device: False)
     saved = load(FIXTURES / f"format2/deep/{name}.vicinal").set_params(backbone=TINY)
@@ -62,7 +62,9 @@ def test_windows_leave_no_seams(blobs):
     ramp = np.tile(np.linspace(0, 1, 500, dtype=np.float32), (40, 1))
     steps = np.abs(np.diff(model.predict_proba(ramp)[20, :, 1]))
     cell = model._stack.stages[0].model.cell
-    edges = np.add.outer(np.multiply([28, 32, 56, 60], cell), [-1, 0]).ravel()
+    windows = Windows(500, cell, even=True)
+    tokens = [*windows.starts[1:], *np.add(windows.starts[:-1], windows.size)]
+    edges = np.add.outer(np.multiply(tokens, cell), [-1, 0]).ravel()
     assert 0 < steps[edges].max() <= np.delete(steps, edges).max()
 
 
@@ -281,4 +283,4 @@ def test_networks_learn_from_all_labels_only_if_their_stage_is_kept(blobs, monke
     images, masks = zip(*(blobs((48, 48), seed) for seed in range(2)), strict=True)
     model = PixelLabeler(**QUICK).fit(images, masks)
     assert (summarize(model)["classifiers"][-1] == "network") == is_kept
-    assert len(steps) == 2 * (40 if is_kept else 10)
+    assert len(steps) == 2 * (20 if is_kept else 10)

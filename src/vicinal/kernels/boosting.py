@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal.kernels.compile import at, inline, kernel
 from vicinal.kernels.extra_trees import in_preorder
-from vicinal.kernels.vectors import GROUP, sum_above
+from vicinal.kernels.vectors import GROUP, LEVELS, SHARED, sum_above
 
 # The table by column (n_columns, n); the same by row, in groups of columns (n_groups, n, GROUP);
 # and for each place in those groups its column, and that one's lowest and highest threshold.
@@ -24,7 +24,8 @@ class TreeSettings(NamedTuple):
 
     A node draws its thresholds from its own rows if it ``is_local``, and else from all. It then
     tries all thresholds of its ``searched`` best columns. ``penalty`` is on the squares of the
-    leaves' values, ``curvature`` multiplies the Hessians, and ``rate`` the values.
+    leaves' values, ``curvature`` multiplies the Hessians, and ``rate`` the values. A tree that
+    grows ``by_level`` has the shape that `route_by_level` needs.
     """
 
     rows: int
@@ -34,6 +35,7 @@ class TreeSettings(NamedTuple):
     penalty: float
     curvature: float
     rate: float
+    by_level: bool = False
 
 
 _TOTAL = 2.0**29  # what a sample's gradients and Hessians are scaled to add up to
@@ -108,43 +110,82 @@ def _best_threshold(
 
 
 @inline
-def _best_split(
+def _try_thresholds(
     table: Table,
     groups: NDArray,
     rows: NDArray,
     drawn: NDArray,
     penalty: float,
     is_local: bool,
-    searched: int,
     state: NDArray,
-) -> tuple[float, int, int]:
-    """Return the gain, the column and the threshold."""
-    columns, grouped, places = table
+    thresholds: NDArray,
+    gains: NDArray,
+) -> NDArray:
+    """Draw a node's ``thresholds`` in the groups' columns, and note their ``gains``.
+
+    Return the node's gradient and Hessian.
+    """
+    _, grouped, places = table
     gradient = hessian = 0
     for own in rows:
         gradient, hessian = gradient + drawn[own, 0], hessian + drawn[own, 1]
-    totals = np.array([float(gradient), float(hessian)])
-    thresholds, sums = np.empty((len(groups), GROUP), np.uint8), np.empty((2, GROUP), np.int32)
-    gains = np.empty(thresholds.size)
+    totals, sums = np.array([float(gradient), float(hessian)]), np.empty((2, GROUP), np.int32)
     for rank in range(len(groups)):
-        group = groups[rank]
+        group, first = groups[rank], rank * GROUP
         for k in range(GROUP):
             # The threshold is at a random row's value, which goes to a random side.
             luck = _random_below(state, 2 * len(rows))
             row = int(rows[luck >> 1]) if is_local else _random_below(state, grouped.shape[1])
             value = grouped[group, row, k] - (luck & 1)
-            thresholds[rank, k] = min(max(value, places[group, k, 1]), places[group, k, 2])
-        sum_above(sums, grouped[group], thresholds[rank], drawn, rows, len(rows))
+            thresholds[first + k] = min(max(value, places[group, k, 1]), places[group, k, 2])
+        sum_above(sums, grouped[group], thresholds[first:], drawn, rows, len(rows))
         for k in range(GROUP):
-            gains[rank * GROUP + k] = _gain(float(sums[0, k]), float(sums[1, k]), totals, penalty)
+            gains[first + k] = _gain(float(sums[0, k]), float(sums[1, k]), totals, penalty)
+    return totals
+
+
+@inline
+def _keep_best_columns(gains: NDArray) -> None:
+    """Of ``gains`` (n_nodes, n_columns), clear all but the `SHARED` columns that serve best."""
+    best, is_kept = np.zeros(len(gains)), np.zeros(gains.shape[1], np.bool_)
+    for _ in range(SHARED):
+        most, chosen = 0.0, 0
+        for place in range(gains.shape[1]):
+            more = 0.0
+            for node in range(len(gains)):
+                more += max(gains[node, place] - best[node], 0.0)
+            if more > most:
+                most, chosen = more, place
+        is_kept[chosen] = True
+        for node in range(len(gains)):
+            best[node] = max(best[node], gains[node, chosen])
+    for node in range(len(gains)):
+        for place in range(gains.shape[1]):
+            gains[node, place] = gains[node, place] if is_kept[place] else -1.0
+
+
+@inline
+def _best_split(
+    table: Table,
+    groups: NDArray,
+    rows: NDArray,
+    drawn: NDArray,
+    totals: NDArray,
+    penalty: float,
+    searched: int,
+    thresholds: NDArray,
+    gains: NDArray,
+) -> tuple[float, int, int]:
+    """Return the gain, the column and the threshold, from what `_try_thresholds` found."""
+    columns, _, places = table
     best = 0.0, 0, 0
     for _ in range(max(searched, 1)):
         place = 0
         for other in range(len(gains)):
             place = other if gains[other] > gains[place] else place
         rank, k = divmod(place, GROUP)
-        gain, column, threshold = gains[place], places[groups[rank], k, 0], int(thresholds[rank, k])
-        if searched:
+        gain, column, threshold = gains[place], places[groups[rank], k, 0], int(thresholds[place])
+        if searched and gain >= 0:
             gain, threshold = _best_threshold(columns[column], rows, drawn, totals, penalty)
         if gain > best[0]:
             best = gain, column, threshold
@@ -214,10 +255,10 @@ def add_tree(
 ) -> tuple[NDArray, NDArray]:
     """Grow a tree for the class ``code``, whose ``probabilities`` (n,) its ``margins`` (n,) gave.
 
-    It sees these ``groups`` of columns, and always splits the leaf that gains most. The margins
-    and the random ``state`` are updated, and the result is that of `in_preorder`.
+    It sees these ``groups`` of columns. The margins and the random ``state`` are updated, and the
+    result is that of `in_preorder`.
     """
-    size, leaves, is_local, searched, penalty, curvature, rate = settings
+    size, leaves, is_local, searched, penalty, curvature, rate, by_level = settings
     n, most, factor = len(codes), 2 * leaves - 1, np.float32(curvature)
     slopes = np.empty((2, n), np.float32)  # each row's gradient and Hessian
     for i in range(n):
@@ -229,25 +270,53 @@ def add_tree(
     nodes, gains = np.full((3, most), -1), np.zeros(most)
     start, stop = np.zeros(most, np.int64), np.zeros(most, np.int64)
     stop[0], scale = _draw(slopes, size, state, order, drawn)
-    scored, count = 0, 1
-    while count < most:
+    thresholds = np.empty((most, len(groups) * GROUP), np.uint8)
+    tried, totals = np.zeros(thresholds.shape), np.empty((most, 2))
+    scored, count, depth = 0, 1, 0
+    while scored < count < most and not (by_level and depth == LEVELS):
         for node in range(scored, count):
-            if stop[node] - start[node] > 1:
-                rows = order[start[node] : stop[node]]
-                found = _best_split(
-                    table, groups, rows, drawn, penalty * scale, is_local, searched, state
+            rows = order[start[node] : stop[node]]
+            if len(rows) > 1:
+                totals[node, 0], totals[node, 1] = _try_thresholds(
+                    table,
+                    groups,
+                    rows,
+                    drawn,
+                    penalty * scale,
+                    is_local,
+                    state,
+                    thresholds[node],
+                    tried[node],
                 )
-                gains[node], nodes[1, node], nodes[2, node] = found
-        parent, scored = 0, count
-        for node in range(count):
-            parent = node if gains[node] > gains[parent] else parent
-        if gains[parent] <= 0:
-            break
-        rows, column = order[start[parent] : stop[parent]], table[0][nodes[1, parent]]
-        middle = start[parent] + _partition(rows, column, nodes[2, parent], spare)
-        start[count], stop[count] = start[parent], middle
-        start[count + 1], stop[count + 1] = middle, stop[parent]
-        nodes[0, parent], gains[parent], count = count, 0, count + 2
+        if by_level:
+            _keep_best_columns(tried[scored:count])
+        for node in range(scored, count):
+            rows = order[start[node] : stop[node]]
+            if len(rows) > 1:
+                gains[node], nodes[1, node], nodes[2, node] = _best_split(
+                    table,
+                    groups,
+                    rows,
+                    drawn,
+                    totals[node],
+                    penalty * scale,
+                    searched,
+                    thresholds[node],
+                    tried[node],
+                )
+        scored, depth = count, depth + 1
+        # Split the leaf that gains most, or else the whole level.
+        for _ in range(leaves if by_level else 1):
+            parent = 0
+            for node in range(scored):
+                parent = node if gains[node] > gains[parent] else parent
+            if gains[parent] <= 0 or count == most:
+                break
+            rows, column = order[start[parent] : stop[parent]], table[0][nodes[1, parent]]
+            middle = start[parent] + _partition(rows, column, nodes[2, parent], spare)
+            start[count], stop[count] = start[parent], middle
+            start[count + 1], stop[count + 1] = middle, stop[parent]
+            nodes[0, parent], gains[parent], count = count, 0, count + 2
     grown = nodes[:, :count]
     return in_preorder(grown, _add_leaves(table[0], grown, slopes, penalty, rate, margins))
 

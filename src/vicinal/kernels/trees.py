@@ -20,12 +20,15 @@ from vicinal.kernels.vectors import (
     CHUNK,
     FLIP,
     LANES,
+    LEVELS,
     PICKED,
+    SHARED,
     copy_chunk,
     fill_chunk,
     pick_rows,
     prefetch,
     route,
+    route_by_level,
     sum_leaves,
 )
 
@@ -34,8 +37,8 @@ PITCH = BLOCK + 64  # room for a chunk's overrun, and no power of two, which wou
 ROUTED_LEAVES = 256  # a leaf's number must fit a byte; larger trees are walked
 _TREES_AT_ONCE = 64
 
-# The trees' starts, splits and tables, and what one step of a value is worth.
-Trees = tuple[NDArray, NDArray, NDArray, float]
+# The trees' starts, splits and tables, what one step of a value is worth, and `as_levels`.
+Trees = tuple[NDArray, NDArray, NDArray, float, NDArray, NDArray]
 
 
 @kernel
@@ -121,6 +124,50 @@ def first_leaves(starts: NDArray, left_leaves: NDArray) -> NDArray:
     return first
 
 
+@kernel
+def as_levels(
+    starts: NDArray, splits: NDArray, left_leaves: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Lay out those small trees that `route_by_level` can take.
+
+    Return which they are, their levels, and for all trees the leaf (n_trees, 32) that each result
+    of the routing stands for. A leaf above the last level sends all its samples to the left.
+    """
+    n_trees, n_paths = len(starts) - 1, 1 << LEVELS
+    is_by_level = np.ones(n_trees, np.bool_)
+    levels = np.full((n_trees, LEVELS, SHARED, 5), (255 ^ FLIP) * 0x01010101, np.uint32)
+    leaves = np.empty((n_trees, n_paths), np.int64)
+    for tree in range(n_trees):
+        own, n_leaves = levels[tree], starts[tree + 1] - starts[tree] + 1
+        for level in range(LEVELS):
+            for k in range(SHARED):
+                own[level, k, 4] = 0
+        used = np.zeros(LEVELS, np.int64)
+        for path in range(n_paths):
+            split, leaf, size = starts[tree], 0, n_leaves
+            for level in range(LEVELS):
+                if size == 1:
+                    break
+                k = 0
+                while k < used[level] and own[level, k, 4] != splits[split, 0]:
+                    k += 1
+                if k == SHARED:
+                    break
+                used[level], own[level, k, 4] = max(used[level], k + 1), splits[split, 0]
+                word, byte = divmod(path >> (LEVELS - level), 4)
+                own[level, k, word] ^= (own[level, k, word] ^ splits[split, 1]) & 255 << 8 * byte
+                left = left_leaves[split]
+                if path >> (LEVELS - 1 - level) & 1:
+                    split, leaf, size = split + left, leaf + left, size - left
+                else:
+                    split, size = split + 1, left
+            leaves[tree, path] = leaf
+            is_by_level[tree] &= size == 1
+        for path in range(0 if is_by_level[tree] else n_paths):
+            leaves[tree, path] = min(path, n_leaves - 1)
+    return is_by_level, levels, leaves
+
+
 @inline
 def _walk(block: NDArray, lane: int, splits: NDArray, lefts: NDArray, start: int, stop: int) -> int:
     split, leaf, size = start, 0, stop - start + 1
@@ -182,7 +229,7 @@ def _sum_rounds(
     block: NDArray, count: int, trees: Trees, first: int, stop: int, base: NDArray
 ) -> NDArray:
     """Return ``base`` plus the rounds ``first:stop``, (n_outputs, BLOCK), for a gathered block."""
-    starts, splits, tables, unit = trees
+    starts, splits, tables, unit, is_by_level, levels = trees
     n_outputs, n_words, n_rounds = tables.shape[:3]
     leaves = np.empty(_TREES_AT_ONCE * LANES, np.uint8)
     by_byte = np.empty((2, LANES), np.uint16)
@@ -193,7 +240,10 @@ def _sum_rounds(
                 at_once = min(_TREES_AT_ONCE, stop - done)
                 for k in range(at_once):
                     t = (done + k) * n_outputs + output
-                    route(leaves, k * LANES, block, lane, splits, starts[t], starts[t + 1])
+                    if is_by_level[t]:
+                        route_by_level(leaves, k * LANES, block, lane, levels, t)
+                    else:
+                        route(leaves, k * LANES, block, lane, splits, starts[t], starts[t + 1])
                 for word in range(n_words):
                     table, worth = (output * n_words + word) * n_rounds + done, 1 << 16 * word
                     for i in range(0, LANES, CHUNK):

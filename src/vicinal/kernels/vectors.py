@@ -21,6 +21,8 @@ CHUNK = 32  # bytes that a copy or fill moves; buffers need this much slack at t
 PICKED = 16  # bytes that are reordered at once
 FLOATS = 8  # that are interpolated at once
 GROUP = 16  # columns whose gradients are summed at once
+LEVELS = 5  # of a tree that is routed level by level
+SHARED = 2  # columns among which the nodes of each level of such a tree choose
 
 # For NEON, LLVM makes a shuffle only of a look-up of 16 bytes among 16 bytes.
 _IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
@@ -58,6 +60,18 @@ def _looked_up(builder: Any, table: Any, indices: Any) -> Any:
         options = _shuffled(builder, high, within), _shuffled(builder, low, within)
         found.append(builder.select(is_high, *options))
     return builder.bitcast(builder.shuffle_vector(*found, _lanes(range(32))), table.type)
+
+
+def _looked_up_among_16(context: Any, builder: Any, table: Any, indices: Any) -> Any:
+    """Return ``table[indices]`` for 16 entries and 32 indices."""
+    if not _IS_ARM and "+avx2" in context.codegen().magic_tuple()[2]:
+        # From the portable form, LLVM would make two shuffles and a blend.
+        kind = ir.FunctionType(indices.type, [indices.type] * 2)
+        shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
+        twice = builder.shuffle_vector(table, table, _lanes([*range(16)] * 2))
+        return builder.call(shuffle, [twice, indices])
+    found = [_shuffled(builder, table, half) for half in _halves(builder, indices)]
+    return builder.shuffle_vector(*found, _lanes(range(32)))
 
 
 def _shuffled(builder: Any, table: Any, indices: Any) -> Any:
@@ -199,6 +213,44 @@ def route(
 
     intp = types.intp
     return types.void(leaves, intp, block, intp, splits, intp, intp), generate
+
+
+@intrinsic
+def route_by_level(
+    typing: Any, leaves: Any, to: Any, block: Any, lane: Any, levels: Any, tree: Any
+) -> Any:
+    """Send ``LANES`` samples through a tree whose levels each read at most ``SHARED`` columns.
+
+    A sample holds its node's number within the level, and looks that node's threshold up. So a
+    level costs as much as two splits do in `route`. ``levels`` is (n_trees, LEVELS, SHARED, 5)
+    uint32: for each column, the bytes of 16 nodes' thresholds, and its position in ``block``.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, values, table = (_data(context, builder, signature, args, i) for i in (0, 2, 4))
+        index, vector = args[5].type, ir.VectorType(_BYTE, CHUNK)
+        values = builder.gep(values, [args[3]])
+        table = builder.gep(table, [builder.mul(args[5], index(LEVELS * SHARED * 5))])
+        nodes = {start: ir.Constant(vector, None) for start in range(0, LANES, CHUNK)}
+        for level in range(LEVELS):
+            moves = dict.fromkeys(nodes, ir.Constant(vector, None))
+            for step in range(level * SHARED, level * SHARED + min(2**level, SHARED)):
+                thresholds = builder.load(_vector_at(builder, table, index(5 * step), 16), align=1)
+                position = builder.load(builder.gep(table, [index(5 * step + 4)]))
+                column = builder.gep(values, [builder.zext(position, index)])
+                for start, node in nodes.items():
+                    taps = builder.load(_vector_at(builder, column, index(start), CHUNK), align=1)
+                    own = _looked_up_among_16(context, builder, thresholds, node)
+                    is_above = builder.sext(builder.icmp_signed(">", taps, own), vector)
+                    moves[start] = builder.or_(moves[start], is_above)
+            # A move to the right is −1.
+            nodes = {at: builder.sub(builder.add(n, n), moves[at]) for at, n in nodes.items()}
+        for start, node in nodes.items():
+            where = _vector_at(builder, into, builder.add(args[1], index(start)), CHUNK)
+            builder.store(node, where, align=1)
+
+    intp = types.intp
+    return types.void(leaves, intp, block, intp, levels, intp), generate
 
 
 @intrinsic

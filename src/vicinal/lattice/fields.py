@@ -59,6 +59,13 @@ class Field:
         """Return the values (count, z, y, x) in a box, which callers must not change."""
         raise NotImplementedError
 
+    def holding(self, box: Box) -> tuple[NDArray, Box]:
+        """Return contiguous values that cover a box, and the box that they fill.
+
+        That may be a larger one, if it saves a copy.
+        """
+        return np.ascontiguousarray(self.read(box)), box
+
     def tiles(self) -> list[Box]:
         return tiles(self.shape)
 
@@ -111,6 +118,11 @@ class Cached(Field):
 
     def read(self, box: Box) -> NDArray:
         return self.inputs[0].read(box) if self.values is None else self.values[ALL, *box]
+
+    def holding(self, box: Box) -> tuple[NDArray, Box]:
+        if isinstance(self.values, np.ndarray):
+            return self.values, whole(self.shape)
+        return super().holding(box)
 
 
 class CachedAround(Cached):
@@ -171,6 +183,10 @@ class Local(Field):
         self.function, self.halo, self.alignment = function, halo, alignment
 
     def read(self, box: Box) -> NDArray:
+        values, around = self.holding(box)
+        return values if around == box else values[ALL, *within(box, around)]
+
+    def holding(self, box: Box) -> tuple[NDArray, Box]:
         around = box if self.halo == NO_HALO else grown(box, self.halo, self.halo, self.shape)
         if self.alignment is not None:
             around = tuple(
@@ -178,7 +194,16 @@ class Local(Field):
                 for side, step, length in zip(around, self.alignment, self.shape, strict=True)
             )
         values = self.function(*(np.ascontiguousarray(f.read(around)) for f in self.inputs))
-        return values if around == box else values[ALL, *within(box, around)]
+        return np.ascontiguousarray(values), around
+
+    def then(self, kernel: Callable[[NDArray], NDArray], dtype: DTypeLike) -> "Local":
+        """Apply a ``kernel`` to each sample before the halo is cut off, which saves a copy."""
+        both = partial(_composed, kernel, self.function)
+        return Local(both, self.inputs, self.count, self.halo, dtype, self.alignment)
+
+
+def _composed(outer: Callable[..., NDArray], inner: Callable[..., NDArray], *given: Any) -> NDArray:
+    return outer(np.ascontiguousarray(inner(*given)))
 
 
 class Pointwise(Field):
@@ -225,8 +250,11 @@ class Filtered(Field):
             for a in range(3)
         ]
         around = clipped(firsts, lasts, field.shape)
+        if len(self.weights[0]) == 1:
+            source, around = field.holding(around)
+        else:  # The pass along z would run over all of a larger array's slices.
+            source = np.ascontiguousarray(field.read(around))
         start = tuple(first - at for first, at in zip(firsts, starts(around), strict=True))
-        source = np.ascontiguousarray(field.read(around))
         return correlate(source, self.weights, start, self.step, extent(box))
 
     def tiles(self) -> list[Box]:

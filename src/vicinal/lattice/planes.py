@@ -105,7 +105,10 @@ class Planes:
             raise ValueError(f"the quantizer of {self.name} is for another number of planes")
         if self.kind == "code":
             return self
-        coded = Local(quantizer.codes, [self.field], self.field.count, dtype=np.uint8)
+        if type(self.field) is Local:
+            coded = self.field.then(quantizer.codes, np.uint8)
+        else:
+            coded = Local(quantizer.codes, [self.field], self.field.count, dtype=np.uint8)
         return dataclasses.replace(self, field=coded, quantizer=quantizer)
 
     @property

@@ -278,11 +278,11 @@ class Derivatives:
         self.halo = tuple(int(axis in geometry.axes) for axis in range(3))
         self.pairs = _TENSOR[self.ndim]
 
-    def _field(self, fill: Callable[..., None], smooth: Field, made: int, kept: int) -> Field:
+    def _field(self, fill: Callable[..., None], smooth: Field, made: int, kept: int) -> Local:
         compute = partial(_by_channel, fill, made, kept)
         return Local(compute, [smooth], smooth.count * kept, self.halo)
 
-    def gradient(self, smooth: Field, oriented: bool) -> tuple[Field, Directions]:
+    def gradient(self, smooth: Field, oriented: bool) -> tuple[Local, Directions]:
         """Return the magnitude and, if ``oriented``, the components."""
         directions = ((), *((axis,) for axis in self.axes if oriented))
         return self._field(self._gradient, smooth, 1 + self.ndim, len(directions)), directions
@@ -290,7 +290,7 @@ class Derivatives:
     def steepness(self, smooth: Field, oriented: bool) -> tuple[Field, Directions]:
         """Return the absolute values of `gradient`."""
         field, directions = self.gradient(smooth, oriented)
-        return Local(np.abs, [field], field.count), tuple(2 * along for along in directions)
+        return field.then(np.abs, np.float32), tuple(2 * along for along in directions)
 
     def hessian(self, smooth: Field, oriented: bool) -> tuple[Field, Directions]:
         """Return the eigenvalues and, if ``oriented``, the components."""

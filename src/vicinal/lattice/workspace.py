@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from itertools import count, product
 from math import prod
 from pathlib import Path
@@ -35,6 +36,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MEMORY = 512 * 2**20  # bytes of whole-lattice arrays to hold before spilling to disk
+_SET_ASIDE = 2**26  # bytes
 _SMALL = 2**12  # an array of fewer bytes isn't worth a file
 
 
@@ -276,12 +278,27 @@ class Workspace:
                 return np.empty(shape, dtype)
         if lasting is not None:
             return ChunkedArray(lasting, shape, dtype, chunks)
+        passing = ChunkedArray(self._scratch_path(), shape, dtype, chunks)
+        weakref.finalize(passing, shutil.rmtree, passing.folder, ignore_errors=True)
+        return passing
+
+    def set_aside(self, array: NDArray) -> Callable[[], NDArray]:
+        """Return what gives the array back, once. Until then, a large one waits on the disk."""
+        if array.nbytes < _SET_ASIDE:
+            return lambda: array
+        path, shape, dtype = self._scratch_path(), array.shape, array.dtype
+        try:
+            path.write_bytes(np.ascontiguousarray(array).data)
+        except OSError:  # With a full disk, memory is the lesser trouble.
+            path.unlink(missing_ok=True)
+            return lambda: array
+        return partial(_taken_back, path, shape, dtype)
+
+    def _scratch_path(self) -> Path:
         with self._lock:
             if self._scratch is None:
                 self._scratch = self._cleanup.enter_context(scratch_folder(self.folder))
-            passing = ChunkedArray(self._scratch / str(next(self._names)), shape, dtype, chunks)
-        weakref.finalize(passing, shutil.rmtree, passing.folder, ignore_errors=True)
-        return passing
+            return self._scratch / str(next(self._names))
 
     def _allocate(self, shape: Shape, dtype: DTypeLike, reserve: int) -> NDArray | None:
         size = prod(shape) * np.dtype(dtype).itemsize
@@ -300,6 +317,12 @@ class Workspace:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         unmap()
+
+
+def _taken_back(path: Path, shape: Shape, dtype: DTypeLike) -> NDArray:
+    array = np.fromfile(path, dtype).reshape(shape)
+    path.unlink()
+    return array
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.kernels.boosting import Table, TreeSettings, add_tree
 from vicinal.kernels.pointwise import sigmoid, softmax
-from vicinal.kernels.vectors import GROUP
+from vicinal.kernels.vectors import GROUP, TABLE
 from vicinal.learners.forest import (
     Forest,
     Shortcut,
@@ -22,6 +22,7 @@ _MANY_COLUMNS = 30  # among fewer, too few random thresholds are tried to find a
 _SEARCHED = 4  # of a node's best columns, where all their thresholds are tried
 _COPIES = 15  # of a decisive column, so that most trees see it
 _DRAWN_ROWS = 20_000  # that a tree of two classes chooses its splits on
+_BY_LEVEL = 1.2, 2.5  # the factors on the rounds and the pace that make up for their fixed shape
 
 # The shortcut for sure samples.
 _SHARES = (0, 0.1, 0.2, 0.35)  # of the rounds; the first alone may be the last stage's answer
@@ -53,6 +54,9 @@ class Boosting(Learner):
         It starts from the last stage's answer.
     caution
         A factor on the penalty that keeps the leaves' values small.
+    by_level
+        For two classes, the trees have five levels, and the nodes of each choose between two
+        columns. Such nearly symmetric trees are several times as quick to run.
     """
 
     seed: int
@@ -65,6 +69,7 @@ class Boosting(Learner):
     fold_effort: float = 0.5
     corrects: bool = False
     caution: float = 1
+    by_level: bool = False
 
     name = "boosted trees"
     quantized = True
@@ -94,15 +99,17 @@ class Boosting(Learner):
                 prior -= prior[0] if n_classes == 2 else prior.max()
                 margins = prior[outputs, None].repeat(n, axis=1)
 
-            rounds, rate = self._schedule(n, n_classes, is_fold=len(rows) < n)
+            by_level = self.by_level and n_classes == 2
+            rounds, rate = self._schedule(n, n_classes, by_level, is_fold=len(rows) < n)
             settings = TreeSettings(
                 rows=int(_DRAWN_ROWS / sqrt(len(outputs))),
-                leaves=self.leaves,
+                leaves=TABLE if by_level else self.leaves,
                 is_local=self.thresholds != "global",
                 searched=searched,
                 penalty=self.caution * min(len(rows) / 1000, 45.0),
                 curvature=1.0 if n_classes == 2 else n_classes / (n_classes - 1),
                 rate=rate,
+                by_level=by_level,
             )
             rng = np.random.default_rng(self.seed)
             state = rng.integers(2**63, size=1, dtype=np.uint64)
@@ -120,13 +127,16 @@ class Boosting(Learner):
 
         return train
 
-    def _schedule(self, n_rows: int, n_classes: int, is_fold: bool) -> tuple[int, float]:
+    def _schedule(
+        self, n_rows: int, n_classes: int, by_level: bool, is_fold: bool
+    ) -> tuple[int, float]:
         """Return the number of rounds, and the learning rate."""
         effort = float(np.clip(sqrt(n_rows / self.ample_rows), 0.3, 1))
         effort *= self.fold_effort if is_fold else 1
         many = n_classes > 2
-        rounds = max(round(self.rounds * effort / (sqrt(n_classes) if many else 1)), 10)
-        return rounds, min(self.pace * sqrt(effort) * (0.7 if many else 1) / rounds, 0.4)
+        more, faster = (1 / sqrt(n_classes), 0.7) if many else _BY_LEVEL if by_level else (1, 1)
+        rounds = max(round(self.rounds * effort * more), 10)
+        return rounds, min(self.pace * sqrt(effort) * faster / rounds, 0.4)
 
 
 def _grouped(columns: NDArray, decisive: Sequence[int], seed: int) -> Table:

@@ -1,7 +1,7 @@
 """Fitted trees as plain arrays, run by our own kernel."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
 from vicinal.kernels.pointwise import sigmoid, softmax
-from vicinal.kernels.trees import PITCH, boosted_scores, first_leaves, forest_scores
+from vicinal.kernels.trees import PITCH, as_levels, boosted_scores, first_leaves, forest_scores
 from vicinal.kernels.vectors import FLIP, TABLE
 from vicinal.lattice.planes import Tile
 
@@ -80,6 +80,10 @@ class Forest:
         if not sound or not (self.shortcut is None or self._can_take(self.shortcut)):
             raise ValueError("its trees are inconsistent")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Inside a user's own object, it is stored with the cached layouts of an older kernel.
+        vars(self).update({each.name: state.get(each.name) for each in fields(self)})
+
     def _can_take(self, shortcut: Shortcut) -> bool:
         least = 1 if self.n_outputs == 1 else max(self.n_rounds, 1)
         return type(shortcut.rounds) is int and least <= shortcut.rounds <= self.n_rounds
@@ -144,8 +148,8 @@ class Forest:
     def _small_trees(self) -> tuple[Any, ...]:
         """The arguments of `boosted_scores` that follow the tile's."""
         sizes, n_words = np.diff(self.starts) + 1, 1 if self.shortcut else 2
-        firsts = np.cumsum(sizes) - sizes
-        values = self.values[firsts[:, None] + np.minimum(np.arange(TABLE), sizes[:, None] - 1), 0]
+        is_by_level, levels, leaves = as_levels(self.starts, self._splits, self.left_leaves)
+        values = self.values[(np.cumsum(sizes) - sizes)[:, None] + leaves, 0]
         lowest = values.min(axis=1, keepdims=True)
         unit = float((values - lowest).max() / (2 ** (16 * n_words) - 1)) or 1.0
         whole = np.rint((values - lowest) / unit).astype(f"<u{2 * n_words}").view(np.uint8)
@@ -154,7 +158,7 @@ class Forest:
         parts = np.split(lowest.reshape(-1, self.n_outputs), [way.rounds])
         is_early = np.isin(self.columns, self.shortened(way.rounds).columns)
         return (
-            (self.starts, self._splits, tables.copy(), unit),
+            (self.starts, self._splits, tables.copy(), unit, is_by_level, levels),
             way.rounds,
             (np.flatnonzero(is_early), np.flatnonzero(~is_early)),
             np.array([part.sum(axis=0) for part in parts]),

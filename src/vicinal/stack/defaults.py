@@ -1,7 +1,7 @@
 """The settings that "auto" stands for, as rules on the shape of the data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Ridges
 from vicinal.features import (
@@ -100,7 +100,7 @@ def dense_defaults(ndim: int, on_trial: bool, n_images: int, are_zones: bool = F
     def learner(seed: int, stage: int) -> StageLearner:
         # A later stage starts from a good answer, and needs fewer trees.
         trees = Boosting(seed, rounds=75, pace=13, corrects=True) if stage else Boosting(seed)
-        return dense_trees(trees, on_trial, shortcuts=not are_zones)
+        return dense_trees(replace(trees, by_level=True), on_trial, shortcuts=not are_zones)
 
     return Defaults(pixel_contexts(ndim), learner, features, tuned=True, on_trial=on_trial)
 

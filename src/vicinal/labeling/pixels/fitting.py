@@ -162,9 +162,9 @@ def _deep_defaults(
             "paper's preset."
         )
     backbone = Backbone.named(settings.backbone, settings.device)
-    # The backbone sees an image twice as large, and a small one up to three times.
+    # The backbone sees an image nearly twice as large, and a small one up to three times.
     side = np.median([max(scene.shape[1:]) for scene in scenes])
-    cell = int(np.clip(ceil(side / _TOKENS), ceil(backbone.patch / 3), backbone.patch // 2))
+    cell = int(np.clip(ceil(side / _TOKENS), ceil(backbone.patch / 3), backbone.patch // 2 + 1))
     probe = ProbeLearner(backbone, scenes[0].schema.color, cell, parts=1 if strokes else 2)
 
     def of_strokes(seed: int, stage: int) -> StageLearner:

@@ -53,19 +53,24 @@ class Levels:
     splits: NDArray
 
     @classmethod
-    def of(cls, values: NDArray, neighbors: NDArray) -> Self | None:
-        """Measure samples (n,) and the ones next to them. Return None if they are all NaN."""
+    def of(cls, values: NDArray, neighbors: NDArray | None = None) -> Self | None:
+        """Measure samples (n,) and the ones next to them. Return None if they are all NaN.
+
+        Without ``neighbors``, it skips the noise and the splits, which take most of the time.
+        """
         ordered = np.sort(values[~np.isnan(values)]).astype(np.float64)
         if not len(ordered):
             return None
         quantiles = ordered[(_SHARES * len(ordered)).astype(int)]
+        darkest, median, brightest = quantiles[[0, 3, -1]].tolist()
+        if neighbors is None:
+            return cls(median, darkest, brightest, np.nan, np.empty((0, 2)))
         starts = [ordered.clip(*quantiles[[1, -2]]).mean(), *(quantiles[:-1] + quantiles[1:]) / 2]
         splits = dict.fromkeys(_split(ordered, start) for start in starts)
         found = [split for split in splits if split[0] < split[1]] or [(ordered[0], ordered[-1])]
         noise = _noise(values, neighbors)
         if np.ptp(found[0]) < _CLARITY_OF_NOISE * noise:
             found.sort(key=lambda split: -_explained(ordered, split))
-        darkest, median, brightest = quantiles[[0, 3, -1]].tolist()
         return cls(median, darkest, brightest, noise, np.array(found))
 
     def split(self, clarity: float = 0) -> tuple[float, float]:
@@ -81,9 +86,11 @@ class Levels:
 Measured = Sequence[Levels | None]
 
 
-def measure(channels: Field, is_color: bool, work: Workspace) -> list[Levels | None]:
+def measure(
+    channels: Field, is_color: bool, work: Workspace, in_full: bool = True
+) -> list[Levels | None]:
     """Return the levels of each channel or, for color, just those of the brightest."""
-    values = sampled(channels, work, _SAMPLES, paired=True).reshape(2, channels.count, -1)
+    values = sampled(channels, work, _SAMPLES, in_full).reshape(1 + in_full, channels.count, -1)
     if is_color:
         values = values.max(axis=1, keepdims=True)
     return [Levels.of(*pair) for pair in zip(*values, strict=True)]

@@ -94,7 +94,9 @@ class ImageScene(Scene):
     def measured(self, work: Workspace) -> Measured:
         if self.levels is None:
             self.source.prepare(work)
-            self.levels = measure(self.source, self.schema.color, work)
+            # Fixed levels need only an image's range, which tells its bit depth.
+            is_fixed = self.schema.scaling is not None and self.schema.scaling.fixed
+            self.levels = measure(self.source, self.schema.color, work, in_full=not is_fixed)
         return self.levels
 
     @property

@@ -65,10 +65,30 @@ class BoostedLearner(StageLearner):
 
     def fit(self, data: StageData) -> StageFit:
         table = TapTable(data, as_bytes=True)
+        classifiers, without, choices = self._classifiers(table)
+        fit = table.stage_fit(classifiers, choices)
+        if without is None:
+            return fit
+        framing, is_blind = _learn_atlas(data, fit.by_fold)
+        if is_blind and data.inputs[0].is_first:
+            unplaced = TapModel(without, table.keys, table.quantizers)
+            framing, _ = _learn_atlas(data, [unplaced] * data.n_folds)
+            framing = replace(framing, is_of_unplaced=True)
+        final = PositionFallbackModel(
+            classifiers[0], table.keys, table.quantizers, without, framing
+        )
+        return replace(fit, final=final)
+
+    def _classifiers(
+        self, table: TapTable
+    ) -> tuple[list[FittedClassifier], FittedClassifier | None, TrialChoices]:
+        """Return the trees of all rows and of each fold, and any that do without the position."""
+        data = table.data
         columns, layout, choices = table.augmented(), table.layout, data.choices
         codes, weights = data.sample.codes, data.weights
         if self.trials is not None and not choices.were_tried:
             choices = self._choose(table, columns, self.trials)
+        table.set_aside()  # The trees need two more copies of it.
         if self.crowded:
             columns = crowded(columns, codes, layout)
             factors = crowding_weights(codes, data.taught.totals, choices.score)
@@ -88,25 +108,16 @@ class BoostedLearner(StageLearner):
             if trees.thresholds == "global":
                 trees = replace(trees, thresholds="exact")
         classifiers = self._fit_trees(trees, examples, subsets, data, "classifiers")
-        fit = table.stage_fit(classifiers, choices)
-        if "position" not in choices.kept:
-            return fit
+        if self.trials is None or "position" not in choices.kept:
+            return classifiers, None, choices
 
         # One set of trees could be taught to bear a wrong position, but would then do worse both
         # on whole images and on crops.
         is_kept = per_tap(layout, lambda planes: planes.trial != "position")
-        decisive = [tap for tap in decisive if is_kept[tap]]
-        blanked = replace(examples, columns=columns * is_kept[:, None], decisive=decisive)
+        columns[~is_kept] = 0  # `training_columns` has made it a copy.
+        blanked = replace(examples, decisive=[tap for tap in decisive if is_kept[tap]])
         (without,) = self._fit_trees(trees, blanked, subsets[:1], data, "for crops")
-        framing, is_blind = _learn_atlas(data, fit.by_fold)
-        if is_blind and data.inputs[0].is_first:
-            unplaced = TapModel(without, table.keys, table.quantizers)
-            framing, _ = _learn_atlas(data, [unplaced] * data.n_folds)
-            framing = replace(framing, is_of_unplaced=True)
-        final = PositionFallbackModel(
-            classifiers[0], table.keys, table.quantizers, without, framing
-        )
-        return replace(fit, final=final)
+        return classifiers, without, choices
 
     def _fit_trees(
         self,

@@ -22,7 +22,7 @@ from vicinal.stack.training import StageData, StageFit, StageLearner
 
 _PIECE = (1, 256, 256)
 _CROP, _BATCH, _RUN = 64, 8, 20
-_STEPS = 600  # on half of the folds, and then three times as many on all
+_STEPS = 600  # on half of the folds, and then as many on all
 _PASSES = 40  # over few labels, after which they are known by heart
 _MOST_VALUES = 2**26
 _SUREST = 2e-3
@@ -115,11 +115,11 @@ class NetworkLearner(StageLearner):
                 points = (np.arange(start, min(start + _RUN, count)) + 0.5) / count
                 jobs = list(zip(trainers, batches, [points] * 2, strict=True))
                 data.work.map(lambda job: NetworkTrainer.learn(*job), jobs)
-                report(f"{data.task}: networks", done + start + len(points), 4 * steps)
+                report(f"{data.task}: networks", done + start + len(points), 2 * steps)
             return [each.frozen() for each in trainers]
 
         def finish() -> NetworkModel:
-            return NetworkModel(cycle(steps, 3 * steps, [patches, patches]), self.device)
+            return NetworkModel(cycle(steps, steps, [patches, patches]), self.device)
 
         halves = cycle(0, steps, others)
         by_fold = [NetworkModel([halves[fold % 2]], self.device) for fold in range(data.n_folds)]

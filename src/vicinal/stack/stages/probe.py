@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 import scipy
@@ -23,7 +23,8 @@ from vicinal.stack.scene import UNLABELED, each_scene
 from vicinal.stack.stage import StageInput, StageModel, changed
 from vicinal.stack.training import StageData, StageFit, StageLearner
 
-_WHOLE, _WINDOW, _OVERLAP = 38, 32, 4  # in tokens; an axis of up to the first is one window
+_WHOLE = 38  # An axis of up to this many tokens is one window.
+_EVEN, _FIXED = (26, 2), (32, 4)  # the most tokens of a window, and their least overlap
 _FEWEST = 4
 _TO_LINEAR = np.linalg.inv(
     [[0.433946, 0.376214, 0.189825], [0.212671, 0.715160, 0.072169], [0.017757, 0.109465, 0.872673]]
@@ -68,13 +69,18 @@ class ToRGB:
 
 
 class Windows:
-    """Along one axis of ``length`` pixels: windows of ``size`` tokens of ``cell`` pixels."""
+    """Along one axis of ``length`` pixels: windows of ``size`` tokens of ``cell`` pixels.
 
-    def __init__(self, length: int, cell: int) -> None:
-        count = max(-(-length // cell), _FEWEST)
-        self.length, self.cell, self.size = length, cell, count if count <= _WHOLE else _WINDOW
+    Windows that are ``even`` shrink until they just cover the axis, so that no work is done twice.
+    """
+
+    def __init__(self, length: int, cell: int, even: bool) -> None:
+        count, (size, shared) = max(-(-length // cell), _FEWEST), _EVEN if even else _FIXED
+        if even:
+            size = ceil((count - shared) / ceil((count - shared) / (size - shared))) + shared
+        self.length, self.cell, self.size = length, cell, count if count <= _WHOLE else size
         last = count - self.size
-        self.starts = [*range(0, last, _WINDOW - _OVERLAP), last]
+        self.starts = [*range(0, last, size - shared), last]
 
     def pixels(self, index: int) -> slice:
         start = self.starts[index] * self.cell
@@ -92,8 +98,8 @@ class Windows:
 class Mosaic:
     """The windows of each slice of a lattice, side by side. A token is ``cell`` wide."""
 
-    def __init__(self, shape: Shape, cell: int) -> None:
-        self.rows, self.columns = (Windows(length, cell) for length in shape[1:])
+    def __init__(self, shape: Shape, cell: int, even: bool) -> None:
+        self.rows, self.columns = (Windows(length, cell, even) for length in shape[1:])
         self.size = (1, self.rows.size, self.columns.size)
         self.shape = (shape[0], *(w.size * len(w.starts) for w in (self.rows, self.columns)))
 
@@ -110,10 +116,10 @@ class Mosaic:
 
 
 def embedded(
-    given: StageInput, backbone: Backbone, palette: ToRGB, cell: int
+    given: StageInput, backbone: Backbone, palette: ToRGB, cell: int, even: bool = True
 ) -> tuple[Cached, Mosaic]:
     """Return the scene's tokens. Once they are prepared, they last as long as its planes."""
-    channels, mosaic = given.channels, Mosaic(given.scene.shape, cell)
+    channels, mosaic = given.channels, Mosaic(given.scene.shape, cell, even)
     palette.picture(np.zeros((channels.count, 1), np.float32))
     compute = partial(_tokens, channels, backbone, palette, mosaic)
     field = Pieces(compute, backbone.width, mosaic.shape, mosaic.size, [channels], np.float16)
@@ -121,6 +127,7 @@ def embedded(
         "tokens",
         backbone.digest,
         cell,
+        even,
         None if palette.matrix is None else palette.matrix.tobytes(),
     )
     return given.scene.view(given.work).inputs.shared(key, partial(Cached, field)), mosaic
@@ -194,13 +201,14 @@ class Whitened:
 class ProbeModel(StageModel):
     """``weights`` (n_classes, n, n, width + 1) give the log-odds in n × n parts of each token.
 
-    A token stands for ``cell`` pixels each way.
+    A token stands for ``cell`` pixels each way, and the `Windows` may be ``even``.
     """
 
     backbone: Backbone
     palette: ToRGB
     cell: int
     weights: NDArray
+    even: bool = False
 
     def __post_init__(self) -> None:
         whole_number("A token's cell", self.cell, 1, 64)
@@ -220,7 +228,7 @@ class ProbeModel(StageModel):
         return changed(self, backbone=self.backbone.placed(where))
 
     def probabilities(self, given: StageInput) -> Field:
-        tokens, mosaic = embedded(given, self.backbone, self.palette, self.cell)
+        tokens, mosaic = embedded(given, self.backbone, self.palette, self.cell, self.even)
         # The tokens are many times the size of these, so they are stored only if a fit did so.
         count, odds = prod(self.weights.shape[:3]), partial(self._odds, tokens)
         field = Pieces(odds, count, mosaic.shape, mosaic.size, [given.channels])
@@ -293,7 +301,8 @@ class ProbeLearner(StageLearner):
             found = work.map(partial(fitted, penalty=penalty), subsets, f"{data.task}: probes")
             shape = (len(shares), self.parts, self.parts, -1)
             final, *by_fold = (
-                ProbeModel(self.backbone, palette, self.cell, w.reshape(shape)) for w in found
+                ProbeModel(self.backbone, palette, self.cell, w.reshape(shape), even=True)
+                for w in found
             )
             return StageFit(final, by_fold, data.held_out(by_fold), data.choices)
 

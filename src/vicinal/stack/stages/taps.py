@@ -1,6 +1,6 @@
 """A stage that is a classifier of rows, whose columns are taps of the features and the context."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -90,8 +90,19 @@ class TapTable:
                 data.scenes, lambda index: data.inputs[index].context_planes(), data.work
             )
         self.keys = list(data.inputs[0].planes(self.quantizers))
-        self.columns = self.gather(data.inputs, data.sample, f"{data.task}: features")
+        self._columns: NDArray | Callable[[], NDArray]
+        self._columns = self.gather(data.inputs, data.sample, f"{data.task}: features")
         self.layout = self.layout_of(data.inputs[0])
+
+    @property
+    def columns(self) -> NDArray:
+        if callable(self._columns):
+            self._columns = self._columns()
+        return self._columns
+
+    def set_aside(self) -> None:
+        """Free the memory of the columns until they are read again."""
+        self._columns = self.data.work.set_aside(self.columns)
 
     def layout_of(self, given: StageInput) -> list[Planes]:
         return _layout(given, self.keys, self.quantizers)
@@ -117,10 +128,11 @@ class TapTable:
     def held_out(self, by_fold: Sequence[FittedClassifier], owner: NDArray) -> NDArray:
         """Return each row's probabilities (n_classes, n), by the classifier of its ``owner``."""
         held_out = np.zeros((len(by_fold[0].seen), len(owner)), np.float32)
+        columns = self.columns
 
         def predict_fold(fold: int) -> None:
             rows = np.flatnonzero(owner == fold)
-            held_out[:, rows] = by_fold[fold].probabilities_of(self.columns, rows)
+            held_out[:, rows] = by_fold[fold].probabilities_of(columns, rows)
 
         self.data.work.map(predict_fold, np.unique(owner).tolist())
         return held_out
