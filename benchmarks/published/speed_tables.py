@@ -15,7 +15,7 @@ def _labeling(record: Record) -> Rows:
         record.rows(f"waiting/{name}")
         for name in ("large-image", "small-images", "threads", "kernel", "start", "plate")
     )
-    every, shortened, limit = (row["cycles a pixel and tree"] for row in kernel.values())
+    every, shortened = (row["cycles a pixel and tree"] for row in kernel.values())
     labeling, alone = (row["times one thread"] for row in threads.values())
     bounded, ample = (record.rows("large/image")[f"--memory {size}"] for size in ("1GB", "16GB"))
     return [
@@ -35,7 +35,7 @@ def _labeling(record: Record) -> Rows:
         [
             "One pixel through one tree",
             f"{every:.2f} cycles; {shortened:.2f} if sure pixels stop early",
-            f"The splits alone would take {limit:.2f} with AVX2",
+            "",
         ],
         [
             "`vicinal predict` on one small image",

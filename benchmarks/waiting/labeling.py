@@ -18,8 +18,6 @@ from benchmarks.thesis.findings import Findings
 
 _SIDE, _SMALL, _GRID = 2048, (96, 160), (20, 10)
 _ROUNDS = 7
-# A split costs four operations on 32 pixels, and an AVX2 core does at most four a cycle.
-_CYCLES_A_SPLIT = 1 / 32
 
 
 def side_by_side(images: list[np.ndarray], side: int = _SIDE) -> np.ndarray:
@@ -114,7 +112,6 @@ def kernel(jobs: int, dataset: DenseSet) -> Findings:
     )
     hertz, trees = 2 * steps / seconds.pop("clock"), len(forest.starts) - 1
     cycles = {name: each * hertz / tile.size / trees for name, each in seconds.items()}
-    cycles["the limit of the splits alone"] = _CYCLES_A_SPLIT * len(forest.thresholds) / trees
     rows = {name: {"cycles a pixel and tree": each} for name, each in cycles.items()}
     return Findings(
         "The first stage's kernel", rows, [], [f"The clock ran at {hertz / 1e9:.2f} GHz."]

@@ -12,7 +12,7 @@ from vicinal.lattice.workspace import Workspace
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _LIBRARIES = 350 * 10**6
-_LEARNING, _BINNING = 250 * 10**6, 100 * 10**6
+_LEARNING, _TREES = 250 * 10**6, 100 * 10**6
 # A table of bytes is held in several versions, and a user's own classifier gets it as floats.
 _BYTES_A_CELL, _USUAL_SAMPLES = 13, 100_000
 _TORCH, _TORCH_A_THREAD = 650 * 10**6, 150 * 10**6  # with the default backbone
@@ -65,7 +65,7 @@ def plan_fit(
     if rest is None:
         return
     full_table = _BYTES_A_CELL * _USUAL_SAMPLES * (100 * n_channels + 100 * n_classes)
-    spare = bytes_of(memory) - _LIBRARIES - _BINNING - deep * _TORCH
+    spare = bytes_of(memory) - _LIBRARIES - _TREES - deep * _TORCH
     arrays = min(rest, max(spare - full_table, spare // 8))
     work.replan(threads, arrays, (spare - arrays) // _BYTES_A_CELL)
 
