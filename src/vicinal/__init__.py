@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from vicinal.labeling import ObjectLabeler, PixelLabeler, SequenceLabeler
     from vicinal.loading import load
     from vicinal.measuring.objects import measure
+    from vicinal.measuring.tracking import track
     from vicinal.tagging import Tagger
 
-__all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load", "measure"]
+__all__ = ["ObjectLabeler", "PixelLabeler", "SequenceLabeler", "Tagger", "load", "measure", "track"]
 
 __getattr__, _, _ = lazy_loader.attach(
     __name__,
@@ -20,6 +21,7 @@ __getattr__, _, _ = lazy_loader.attach(
         "labeling": ["ObjectLabeler", "PixelLabeler", "SequenceLabeler"],
         "loading": ["load"],
         "measuring.objects": ["measure"],
+        "measuring.tracking": ["track"],
         "tagging": ["Tagger"],
     },
 )

@@ -12,7 +12,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from threading import Timer
@@ -62,6 +62,7 @@ def predict(options: PredictOptions) -> None:
         if counts is not None:
             print()
             printing.show_counts(counts, options.measure, options.summary)
+            printing.show_paths(Report=options.report)
     _raise_failures(failures, "labeled")
 
 
@@ -99,6 +100,8 @@ def measure(
     classes: shared.Classes = None,
     split: shared.Split = False,
     min_size: shared.MinSize = 1,
+    ring: shared.Ring = None,
+    track: shared.Track = False,
     summary: shared.Summary = None,
     outlines: Annotated[
         Path | None,
@@ -109,6 +112,7 @@ def measure(
     ] = None,
     recursive: shared.Recursive = False,
     pick: shared.Pick = None,
+    join: shared.Join = None,
     axes: shared.Axes = None,
     spacing: shared.Spacing = None,
     n_jobs: shared.Jobs = None,
@@ -118,9 +122,12 @@ def measure(
     from vicinal.measuring.files import Destinations, measure_files
     from vicinal.measuring.label_files import MeasureOptions
 
-    how = MeasureOptions(numbered, classes or (), split, min_size, axes, spacing)
+    how = MeasureOptions(numbered, classes or (), split, min_size, axes, spacing, ring, track)
     others = [output, images, summary, outlines]
     selection = FileSelection.of(source, recursive=recursive, pick=pick, others=others)
+    if join and images is None:
+        raise InputError("--join is for the images. Give them with --images.")
+    selection = replace(selection, stains={images: join} if images and join else {})
     with progress_bars():
         counts, failures = measure_files(
             source, images, selection, how, Destinations(output, summary, outlines), n_jobs

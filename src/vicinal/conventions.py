@@ -16,6 +16,8 @@ class Conventions:
 
     ``units`` are those of a table's columns. ``unmet_markers`` are usual markers for a missing
     value that no training value came near, so that they can only be that in a later file.
+
+    ``stains`` are the parts of the names by which an image's files were joined.
     """
 
     legend: dict[str, Any] = field(default_factory=dict)
@@ -24,6 +26,7 @@ class Conventions:
     as_stored: bool = False
     units: dict[str, str] = field(default_factory=dict)
     unmet_markers: tuple[str, ...] = ()
+    stains: tuple[str, ...] = ()
 
 
 def conventions_of(model: Any) -> Conventions:

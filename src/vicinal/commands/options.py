@@ -3,7 +3,8 @@
 The fields of each dataclass are a command's options, in the order of its help.
 """
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from math import inf
 from pathlib import Path
@@ -15,6 +16,7 @@ from vicinal.errors import InputError
 
 if TYPE_CHECKING:
     from vicinal.io.inputs import FileSelection
+    from vicinal.lattice.raster import PixelSize
 
 PIPE = Path("-")
 # The options of predict and evaluate that only some models take, with their flags.
@@ -37,6 +39,9 @@ _DEPEND_ON_MODEL = {
     "summary": "--summary",
     "classes": "--class",
     "split": "--split",
+    "ring": "--ring",
+    "track": "--track",
+    "join": "--join",
 }
 
 
@@ -48,14 +53,44 @@ def _parse_axes(text: str) -> str:
     return axes
 
 
-def _parse_spacing(text: str) -> tuple[float, ...]:
-    try:
-        spacing = tuple(map(float, text.split(",")))
-    except ValueError:
-        spacing = ()
-    if len(spacing) not in (2, 3) or not all(0 < size < inf for size in spacing):
+def _parse_lengths(text: str) -> "PixelSize":
+    """Read numbers with commas between. One without a unit has that of the last."""
+    from vicinal.io.images.image_file import in_unit, standard
+    from vicinal.lattice.raster import MICROMETERS, PixelSize
+
+    lengths = []
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*([\d.]+(?:[eE][-+]?\d+)?)\s*(\S*)\s*", part)
+        try:
+            size, unit = standard((float(found[1]), found[2])) if found else (0, None)
+        except ValueError:
+            size, unit = 0, None
+        if not 0 < size < inf or unit not in (None, *MICROMETERS):
+            raise BadParameter("give positive numbers, perhaps with a unit such as um, mm or m.")
+        lengths.append((size, unit))
+    if unit is None and any(its for _, its in lengths):
+        raise BadParameter("give the last number a unit too.")
+    return PixelSize(tuple(in_unit(length, unit) for length in lengths), unit)
+
+
+def _parse_spacing(text: str) -> "PixelSize":
+    size = _parse_lengths(text)
+    if len(size.steps) > 3:
         raise BadParameter("give a positive number for each spatial axis, as in 4,1,1.")
-    return spacing
+    return size._replace(steps=size.steps * 2) if len(size.steps) == 1 else size
+
+
+def _parse_width(text: str) -> "PixelSize":
+    if "," in text:
+        raise BadParameter("give one width, in pixels or with a unit, as in 5 or 2.5um.")
+    return _parse_lengths(text)
+
+
+def _parse_stains(text: str) -> tuple[str, ...]:
+    stains = tuple(each.strip("-_. ") for each in text.split(","))
+    if len(set(filter(None, stains))) < max(len(stains), 2) or re.search(r"[{}/\\]", text):
+        raise BadParameter("give the different parts of the files' names, as in w1,w2 or DAPI,GFP.")
+    return stains
 
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file from vicinal fit.")]
@@ -86,7 +121,17 @@ Spacing = Annotated[
     Option(
         metavar="Z,Y,X",
         parser=_parse_spacing,
-        help="The distance between samples on each spatial axis. Default: what the files say.",
+        help="The pixel size, as in 0.65um, or in a volume 2,0.5,0.5um. Default: what the files "
+        "say.",
+    ),
+]
+Join = Annotated[
+    Any,
+    Option(
+        metavar="w1,w2",
+        parser=_parse_stains,
+        help="Files whose names differ only in these parts are the channels of one image. A model "
+        "remembers it.",
     ),
 ]
 Jobs = Annotated[
@@ -211,7 +256,22 @@ MinSize = Annotated[
     int, Option(metavar="N", min=0, show_default=False, help="Leave out objects of fewer pixels.")
 ]
 Summary = Annotated[
-    Path | None, Option(metavar="FILE", help="Also write the count for each file and class.")
+    Path | None,
+    Option(
+        metavar="FILE", help="Also write each class's count and means, for each well or else file."
+    ),
+]
+Ring = Annotated[
+    Any,
+    Option(
+        metavar="WIDTH",
+        parser=_parse_width,
+        help="Also measure this far around each object, in pixels or as in 2um.",
+    ),
+]
+Track = Annotated[
+    bool,
+    Option("--track", help="Follow the objects through time and divisions. Extra: tracking."),
 ]
 
 
@@ -266,6 +326,12 @@ class PredictOptions:
     classes: Classes = None
     split: Split = False
     min_size: MinSize = 1
+    ring: Ring = None
+    track: Track = False
+    report: Annotated[
+        Path | None,
+        Option(metavar="FILE.html", help="Also write a page with the counts and the outlines."),
+    ] = None
     allow_unfamiliar: Annotated[
         bool,
         Option("--allow-unfamiliar", help="Label input even if it is unlike the training data."),
@@ -276,6 +342,7 @@ class PredictOptions:
     ] = None
     recursive: Recursive = False
     pick: Pick = None
+    join: Join = None
     images: ImageFolder = None
     maps: Maps = None
     shifts: Shifts = None
@@ -293,19 +360,25 @@ class PredictOptions:
         """Where the labels go, and then any probabilities."""
         return [path for path in (self.output, self.probabilities) if path is not None]
 
-    def selection(self) -> "FileSelection":
+    @property
+    def is_measured(self) -> bool:
+        return bool(self.measure or self.summary or self.report)
+
+    def selection(self, stains: Sequence[str] = ()) -> "FileSelection":
+        """``stains`` are those that the model remembers."""
         from vicinal.io.inputs import FileSelection
 
-        tables = self.intervals, self.measure, self.summary
+        tables = self.intervals, self.measure, self.summary, self.report
         others = [self.model_file, self.images, self.maps, *self.outputs, *tables]
+        join = self.join or stains
         return FileSelection.of(
-            self.source, recursive=self.recursive, pick=self.pick, others=others
+            self.source, recursive=self.recursive, pick=self.pick, others=others, join=join
         )
 
     def label_settings(self) -> tuple[object, ...]:
         """Return the options that change the labels. A run is resumed only with the same."""
         model = self.shifts, self.graph_cut, self.settings
-        return self.axes, self.spacing, self.missing, self.timezone, model
+        return self.axes, self.spacing, self.missing, self.timezone, model, bool(self.report)
 
 
 @dataclass(frozen=True)
@@ -326,6 +399,7 @@ class EvaluateOptions:
     memory: Memory = None
     recursive: Recursive = False
     pick: Pick = None
+    join: Join = None
     images: ImageFolder = None
     maps: Maps = None
     shifts: Shifts = None
@@ -338,12 +412,17 @@ class EvaluateOptions:
     n_jobs: Jobs = None
     trust: Trust = False
 
-    def selection(self) -> "FileSelection":
+    def selection(self, stains: Sequence[str] = ()) -> "FileSelection":
+        """``stains`` are those that the model remembers."""
         from vicinal.io.inputs import FileSelection
 
-        others = [self.model_file, self.images, self.maps, self.intervals]
         return FileSelection.of(
-            self.source, self.labels, recursive=self.recursive, pick=self.pick, others=others
+            self.source,
+            self.labels,
+            recursive=self.recursive,
+            pick=self.pick,
+            others=[self.model_file, self.images, self.maps, self.intervals],
+            join=self.join or stains,
         )
 
     def files_by_title(self) -> dict[str, Path | None]:
@@ -364,7 +443,8 @@ def configure(model: Any, options: RunOptions, takes: Collection[str], purpose: 
     from vicinal.conventions import conventions_of, set_conventions
 
     given = {each.name for each in fields(options) if getattr(options, each.name) != each.default}
-    if refused := [flag for name, flag in _DEPEND_ON_MODEL.items() if name in given - set(takes)]:
+    flags = _DEPEND_ON_MODEL | ({"report": "--report"} if type(options) is PredictOptions else {})
+    if refused := [flag for name, flag in flags.items() if name in given - set(takes)]:
         raise InputError(f"{options.model_file} {purpose}. Leave out {', '.join(refused)}.")
     set_conventions(model, missing=(*conventions_of(model).missing, *(options.missing or ())))
     model.set_params(n_jobs=options.n_jobs)
@@ -377,5 +457,9 @@ def configure(model: Any, options: RunOptions, takes: Collection[str], purpose: 
 
         apply_prediction_settings(model, options.settings)
     chooses_objects = given & {"classes", "split", "min_size"}
-    if chooses_objects and not given & {"measure", "summary"}:
+    if chooses_objects and not given & {"measure", "summary", "report"}:
         raise InputError("--class, --split and --min-size need --measure or --summary.")
+    if "ring" in given and not given & {"measure", "summary"}:
+        raise InputError("--ring adds columns to a table. Give --measure or --summary too.")
+    if "track" in given and "measure" not in given:
+        raise InputError("--track adds columns to the table of objects. Give --measure too.")

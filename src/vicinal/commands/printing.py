@@ -173,19 +173,38 @@ def show_counts(
     counts: "pd.DataFrame", table: Path | None, summary: Path | None, outlines: Path | None = None
 ) -> None:
     """Sum up the measured objects, and name the files that were written."""
-    columns = {"count": ("Objects", ","), "size": ("Pixels", ",")}
+    times = counts.groupby("file")["time"]
+    is_timed = counts["time"].nunique() > 1
+    if is_timed:
+        # The files of one film each have a time point of their own.
+        ends = [times.transform(end) for end in ("min", "max")]
+        ends = ends if (ends[0] < ends[1]).any() else [counts["time"].min(), counts["time"].max()]
+        first, counts = (counts[counts["time"] == end] for end in ends)
+    totals = counts.groupby("class", sort=False).sum(numeric_only=True)
+    columns = {"Objects": (totals["count"], ",")}
+    if len(totals) > 1:
+        columns["Share, %"] = 100 * totals["count"] / totals["count"].sum(), ".1f"
+    if "size" in totals:
+        columns["Pixels"] = totals["size"], ","
     if "hectares" in counts and counts["hectares"].notna().all():
-        columns["hectares"] = "Hectares", ",.2f"
-    totals = counts.groupby("class", sort=False)[list(columns)].sum()
+        columns["Hectares"] = totals["hectares"], ",.2f"
+    else:
+        for name in {"area", "volume"} & set(counts):
+            if len(units := set(counts[f"{name}_unit"])) == 1 and counts["unit"].iloc[0] != "pixel":
+                columns[f"{capitalized(name)}, {units.pop()}"] = totals[name], ",.1f"
+    if is_timed:
+        columns["Objects at first"] = first.groupby("class")["count"].sum()[totals.index], ","
+        print("At the last time point:")
     if len(totals) <= _MOST_CLASSES:
-        rows = [
-            [name, *(number(row[column], form) for column, (_, form) in columns.items())]
-            for name, row in totals.to_dict("index").items()
-        ]
-        print_table(["Class", *(title for title, _ in columns.values())], rows)
-    n_objects, n_files = int(counts["count"].sum()), counts["file"].nunique()
-    place = f": {table}" if table else "."
-    print(f"Measured {count(n_objects, 'object')} in {count(n_files, 'file')}{place}")
+        cells = [[number(n, form) for n in each.tolist()] for each, form in columns.values()]
+        print_table(["Class", *columns], list(zip(totals.index, *cells, strict=True)))
+    files = counts.drop_duplicates("file")
+    what = count(int(files["sites"].sum()) if "sites" in files else len(files), "file")
+    if is_timed:
+        what = count(int(counts["time"].max()) + 1, "time point")
+    else:
+        what = f"{count(int(counts['count'].sum()), 'object')} in {what}"
+    print(f"Measured {what}{f': {table}' if table else '.'}")
     show_paths(Summary=summary, Outlines=outlines)
 
 

@@ -76,8 +76,12 @@ def write_report(
     """
     name = "assessment" if isinstance(result, Scores) else "comparison"
     content = {name: result, "title": title, "facts": facts or {}, "legend": legend}
+    write_page(Path(path), name, content)
+
+
+def write_page(path: Path, name: str, content: Mapping[str, Any]) -> None:
     page = _environment().get_template(f"{name}.html").render(content)
-    with replacing(Path(path)) as draft:
+    with replacing(path) as draft:
         draft.write_text(legible(page), encoding="utf-8", errors="replace")
 
 
@@ -122,7 +126,7 @@ def _environment() -> Environment:
         influence_tables=_influence_tables,
         outlines_of=_outlines,
         overlays_of=_overlays,
-        photo=_photo,
+        photo=photo,
         rank_diagram=_rank_diagram,
         ribbons_of=_ribbons,
         steps_of=_steps,
@@ -234,8 +238,8 @@ def _layer(codes: NDArray, colors: Sequence[str]) -> str:
     return _data_uri(file, "png")
 
 
-def _photo(pixels: NDArray) -> str:
-    Image.fromarray(pixels).save(file := BytesIO(), "jpeg", quality=85)
+def photo(pixels: NDArray) -> str:
+    Image.fromarray(pixels).save(file := BytesIO(), "jpeg", quality=80, subsampling=0)
     return _data_uri(file, "jpeg")
 
 
@@ -244,7 +248,7 @@ def _thumbnail(image: Raster) -> str:
     pixels = np.rint(255 * shown(image).clip(0, 1)).astype(np.uint8)
     picture = Image.fromarray(pixels[0] if len(pixels) == 1 else np.dstack(list(pixels)))
     picture.thumbnail(_THUMBNAIL)
-    return _photo(np.asarray(picture))
+    return photo(np.asarray(picture))
 
 
 def _rank_diagram(mean_ranks: Mapping[str, float], critical_difference: float) -> str:

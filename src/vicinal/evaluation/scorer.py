@@ -30,7 +30,7 @@ BASE = "base classifier"
 _SHOWN_CASES = 3  # of the best, and as many of the worst
 # These describe the data or the run. Every other setting is a choice of method.
 _DATA_SETTINGS = (
-    *("ignore_label", "nodata_label", "axes", "spacing"),
+    *("ignore_label", "nodata_label", "axes", "spacing", "channels"),
     *("sequence", "order", "max_gap", "text", "words"),
     *("memory", "n_jobs", "random_state"),
 )

@@ -29,6 +29,7 @@ from vicinal.io.decoding import safe
 from vicinal.io.images import arrays, geotiff, microscopes, ome_zarr, pillow, tiff
 from vicinal.io.images.image_file import ImageFile, Resolution
 from vicinal.io.images.results import OutputImage, StoredLegend
+from vicinal.io.stains import first_file, stain_files, without_stains
 
 TEXT_SUFFIX = ".txt"  # a table, or lines of text, or just a folder's notes
 _STORE_SUFFIXES = (".ome.zarr", ".zarr")  # A Zarr store is a folder that counts as one file.
@@ -230,6 +231,11 @@ def on_disk(path: Path) -> Path:
     return next((each for each in path.parents if isfile(each)), path)  # noqa: PTH113
 
 
+def files_of(path: Path) -> list[Path]:
+    """Return the files that an image is read from: one, or else one for each stain."""
+    return list(stain_files(path).values()) or [on_disk(path)]
+
+
 def member_of(path: Path) -> str | None:
     """Return the rest of the path after `on_disk`, if there is any."""
     file = on_disk(path)
@@ -269,7 +275,7 @@ def stem_of(path: Path) -> str:
     """
     if collection := collection_of(path):
         return f"{stem_of(collection)}_{safe(path.relative_to(collection).as_posix())}"
-    return path.name[: len(path.name) - len(_own_suffix(path))]
+    return without_stains(path, path.name[: len(path.name) - len(_own_suffix(path))])
 
 
 def output_suffix(source: Path, probabilities: bool = False) -> str:
@@ -278,7 +284,7 @@ def output_suffix(source: Path, probabilities: bool = False) -> str:
     >>> [output_suffix(Path(name)) for name in ("a.ome.tif", "a.jpg", "a.tsv", "a.txt")]
     ['.ome.tif', '.png', '.tsv', '.csv']
     """
-    suffix = suffix_of(source)
+    suffix, source = suffix_of(source), first_file(source)
     if (own := format_of(source, ImageFormat)) and own.has_sidecars and geotiff.sidecar_of(source):
         return suffix if own is TIFF else ".tif"
     while isinstance(row := BY_SUFFIX[suffix], ImageFormat) and not row.can_write(probabilities):

@@ -27,30 +27,31 @@ from vicinal.io.catalog import (
 from vicinal.io.decoding import how_to_export, legible, named_in
 from vicinal.io.outputs import ASIDE
 from vicinal.io.pairing import candidates, named_as_masks, subject
+from vicinal.io.stains import GUID, joined_path, stain_files
 
 # These belong to another file, or to the desktop, so nobody expects them to be labeled.
 _WORLD_FILES = ".tfw .tifw .tiffw .pgw .pngw .jgw .jpgw .jpegw .bpw .bmpw .gfw .gifw .wpw .wld"
 _GIS_FILES = ".aux.xml .ovr .prj .dbf .shx .cpg"
 _SIDECARS = (*_WORLD_FILES.split(), *_GIS_FILES.split(), "thumbs.db", "desktop.ini")
 # ImageXpress and MetaMorph save a small copy of each image, and may end both names in a GUID.
-_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_THUMBNAIL = re.compile(rf"_thumb(?=({_GUID})?(_[st]\d+)*\.tiff?$)", re.IGNORECASE)
-_OF_A_PLATE = re.compile(rf"_[a-z]{{1,2}}\d\d(_s\d+)?(_w\d+)?_thumb|_thumb{_GUID}", re.IGNORECASE)
+_THUMBNAIL = re.compile(rf"_thumb(?=({GUID})?(_[st]\d+)*\.tiff?$)", re.IGNORECASE)
+_OF_A_PLATE = re.compile(rf"_[a-z]{{1,2}}\d\d(_s\d+)?(_w\d+)?_thumb|_thumb{GUID}", re.IGNORECASE)
 _OURS = re.compile(rf"{ASIDE}(-\d+)?|.*\.unfinished")
 
 
 @dataclass(frozen=True, eq=False)
 class FileSelection:
-    """What ``--recursive`` and ``--pick`` ask for. Every listing of a command's inputs takes it.
+    """What ``--recursive``, ``--pick`` and ``--join`` ask for. Every listing of inputs takes it.
 
     ``given`` are all the paths on the command line, the source first. Each has a role of its own,
     so it is neither searched as a subfolder nor reported as skipped. ``patterns`` holds what to
-    pick from the source and from the labels.
+    pick from the source and from the labels, and ``stains`` what to join among the images.
     """
 
     given: Sequence[Path] = ()
     recursive: bool = False
     patterns: dict[Path, list[str]] = field(default_factory=dict)
+    stains: dict[Path, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -61,6 +62,7 @@ class FileSelection:
         recursive: bool = False,
         pick: Sequence[str] | None = None,
         others: Iterable[Path | None] = (),
+        join: Sequence[str] | None = None,
     ) -> Self:
         """Each pattern picks from the source, unless it is meant for a collection of ``labels``."""
         patterns = {source: list(pick or ())}
@@ -69,7 +71,8 @@ class FileSelection:
             layers = held if format_of(labels, AnnotationFormat) else []
             theirs = [p for p in pick if is_single or _matching(p, layers, labels)]
             patterns = {source: [p for p in pick if p not in theirs], labels: theirs}
-        return cls([path for path in (source, labels, *others) if path], recursive, patterns)
+        given = [path for path in (source, labels, *others) if path]
+        return cls(given, recursive, patterns, {source: join or ()})
 
     def picked(self, items: list[Path], source: Path) -> list[Path]:
         """Return the source's items that any pattern matches. Each pattern must match one."""
@@ -114,7 +117,7 @@ def _names(item: Path, source: Path) -> set[str]:
 
 
 def _within(item: Path, source: Path) -> str:
-    return item.name if item == source else item.relative_to(source).as_posix()
+    return item.relative_to(source).as_posix() if source in item.parents else item.name
 
 
 def subfolder_of(item: Path, source: Path) -> Path:
@@ -161,6 +164,8 @@ def files_in(
                 or f"{source} is not in a format that fits here. Give one of: {' '.join(suffixes)}"
             )
         files = [source]
+    if stains := selection.stains.get(source):
+        files = _joined(source, files, stains)
     held = {file: members_in(file) for file in files}
     items = [item for file in files for item in held[file] or [file]]
     items = selection.picked(items, source) if picks else items
@@ -203,6 +208,17 @@ def _folder(
     why = "links that lead back up" if recursive else "subfolders, which only --recursive searches"
     _skip(source, [path for path in rest if path in folders], why)
     return files
+
+
+def _joined(source: Path, files: list[Path], stains: Sequence[str]) -> list[Path]:
+    """Put one path in place of each image's files. Files that all name no stain are whole."""
+    masks = named_as_masks(files)
+    images = {file: joined_path(file, stains) for file in files if file not in masks}
+    if not any(images.values()):
+        return files
+    others = [file for file, image in images.items() if image is None]
+    _skip(source, others, f"files that are none of {listed(stains)}")
+    return sorted({*filter(None, images.values()), *masks})
 
 
 def _without_thumbnails(source: Path, files: list[Path], patterns: list[str]) -> list[Path]:
@@ -279,7 +295,9 @@ def _skip(folder: Path, paths: Sequence[Path], what: str, advice: str = "") -> N
 
 
 def check_file(path: Path) -> None:
-    """Check that it is there. Whether a collection has a member is for its reader to say."""
+    """Check that it is there. Whether it lacks a member or a stain is for its reader to say."""
+    if stain_files(path):
+        return
     path = on_disk(path)
     if path.is_symlink() and not path.exists():
         raise InputError(f"{path} links to {path.readlink()}, which doesn't exist. Mend the link.")

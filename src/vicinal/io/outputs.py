@@ -22,8 +22,8 @@ from vicinal.io.catalog import (
     TABLE_SUFFIXES,
     TEXT_SUFFIX,
     WRITTEN_TABLE_SUFFIXES,
+    files_of,
     is_store,
-    on_disk,
     suffix_of,
 )
 
@@ -34,7 +34,7 @@ _SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply them to the new fil
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
     """Refuse files that would replace an input or each other, or that can't be written."""
-    inputs = list(map(on_disk, inputs))
+    inputs = [file for path in inputs for file in files_of(path) if file.exists()]
     protected = {_identity(path) for path in inputs}
     stores = {path.resolve() for path in inputs if path.is_dir() and suffix_of(path)}
     around_inputs = {folder for path in inputs for folder in path.resolve().parents}

@@ -7,6 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from vicinal.io.catalog import folder_of, stem_of
+from vicinal.io.stains import first_file
 
 Words = tuple[str, ...]
 Keys = dict[Path, Hashable]
@@ -73,6 +74,7 @@ def _keys(images: Sequence[Path], masks: Sequence[Path]) -> Iterator[tuple[Keys,
         (stem_of, stem_of),
         (stem_of, lambda mask: _ENDING.sub("", stem_of(mask))),
         (lambda member: member.name, lambda mask: _ENDING.sub("", stem_of(mask))),
+        (lambda joined: stem_of(first_file(joined)), lambda mask: _ENDING.sub("", stem_of(mask))),
         (lambda file: _without(_ABOUT_MASKS, file),) * 2,
         (subject, subject),
     ]

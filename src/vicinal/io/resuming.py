@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from os.path import exists
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -26,10 +25,11 @@ from vicinal.errors import (
     listed,
     note,
 )
-from vicinal.io.catalog import is_folder, is_image, on_disk, output_suffix, stem_of
+from vicinal.io.catalog import files_of, is_folder, is_image, on_disk, output_suffix, stem_of
 from vicinal.io.images import files as image_files
 from vicinal.io.inputs import name_of, subfolder_of
 from vicinal.io.outputs import check_outputs, check_table_name, deliver
+from vicinal.io.stains import stain_files
 from vicinal.progress import report
 from vicinal.version import __version__
 
@@ -53,14 +53,15 @@ class Outcome(NamedTuple):
 class Task:
     """A ``file`` to label, its ``outputs``, and a folder to work in for each of those.
 
-    ``unfamiliar`` is that share of each time point of an image. It is kept for a later run.
+    ``findings`` are what measuring needs to know of an image's labeling, as plain data. They are
+    kept for a later run.
     """
 
     file: Path
     outputs: list[Path]
     folders: list[Path]
     is_done: bool = False
-    unfamiliar: list[float] = field(default_factory=list)
+    findings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def scratch(self) -> Path:
@@ -82,7 +83,7 @@ class Task:
             yield drafts
             for draft, output in zip(drafts, self.outputs, strict=True):
                 deliver(draft, output)
-            self._receipt().write_text(json.dumps(self.unfamiliar), encoding="utf-8")
+            self._receipt().write_text(json.dumps(self.findings), encoding="utf-8")
         for spent in self.scratch, drafts[0].parent, *self.folders[1:]:
             shutil.rmtree(spent)
         self.is_done = True
@@ -91,7 +92,7 @@ class Task:
         """It is done if an earlier run delivered the outputs, and they are as it left them."""
         if (receipt := self._receipt()).exists():
             self.is_done = True
-            self.unfamiliar = json.loads(receipt.read_text(encoding="utf-8") or "[]")
+            self.findings = json.loads(receipt.read_text(encoding="utf-8") or "{}")
 
     def discard(self) -> None:
         for folder in self.folders:
@@ -149,8 +150,8 @@ def resumable_run(
     at the end, unless a later run with the same model and ``settings`` could go on from it.
     """
     planned = [_destinations(source, files, path, index > 0) for index, path in enumerate(outputs)]
-    inputs = map(on_disk, [model_file, *files, *map_files.values()])
-    check_outputs([path for paths in planned for path in paths], filter(exists, inputs))
+    inputs = [model_file, *files, *map_files.values()]
+    check_outputs([path for paths in planned for path in paths], inputs)
     folders = [
         place_for(output, output != paths[0], ending)
         for output, paths, ending in zip(outputs, planned, _ENDINGS, strict=False)
@@ -207,7 +208,7 @@ def fingerprint(files: Iterable[Path], settings: object) -> str:
     for file in files:
         digest.update(ascii(file.absolute()).encode())
         with suppress(OSError):  # whoever reads the file will say what is wrong with it
-            for path in sorted(file.rglob("*")) if file.is_dir() else [on_disk(file)]:
+            for path in sorted(file.rglob("*")) if file.is_dir() else files_of(file):
                 status = path.stat()
                 digest.update(ascii((path.absolute(), status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()[:24]
@@ -253,6 +254,8 @@ def discard(folder: Path, but: Iterable[str] = ()) -> None:
 
 
 def _destinations(source: Path, files: list[Path], output: Path, probabilities: bool) -> list[Path]:
+    if len(files) == 1 and stain_files(files[0]) and is_image(output):  # the bands of one scene
+        source = files[0]
     is_collection = files != [source] and not is_folder(source)
     if is_collection and is_image(output) and len(files) > 1:
         names = listed([name_of(file, source) for file in files])

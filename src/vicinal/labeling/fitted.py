@@ -50,14 +50,16 @@ PIXEL_STATE = STATE | {"nodata_label": "nodata_label_"}
 OBJECT_STATE = STATE | {"cutter": "_cutter", "n_objects": "n_objects_"}
 
 # The constructors' defaults, for the settings that an old file lacks. A test keeps them in step.
-_OBJECT_DEFAULTS = {
+_IMAGE_DEFAULTS = {
     **dict.fromkeys(["classifier", "ignore_label", "axes", "spacing", "memory", "n_jobs"], None),
     **dict.fromkeys(["context", "stages", "features", "folds", "max_samples", "scaling"], "auto"),
     **dict.fromkeys(["backbone", "device"], "auto"),
     **dict.fromkeys(["deep", "allow_unfamiliar"], False),
     "random_state": 0,
+    "channels": None,
 }
-_PIXEL_DEFAULTS = _OBJECT_DEFAULTS | vars(StackSettings()) | {"nodata_label": None}
+_OBJECT_DEFAULTS = _IMAGE_DEFAULTS | {"background": None}
+_PIXEL_DEFAULTS = _IMAGE_DEFAULTS | vars(StackSettings()) | {"nodata_label": None}
 
 
 class _HasPredictor(Protocol[P]):
@@ -203,6 +205,8 @@ def image_summary(model: Any) -> dict[str, Any]:
         "dimensions": schema.ndim,
         "channels": schema.channels,
         "channel_names": list(schema.channel_names),
+        "chosen_channels": [channel + 1 for channel in schema.chosen],
+        "stains": list(model._conventions.stains),
         "spacing": schema.spacing and list(schema.spacing),
         "ignore_label": model.ignore_label,
     }
@@ -240,7 +244,7 @@ def check_image_model(model: Any, version: int) -> None:
     ):
         raise ValueError("its legend is inconsistent")
     check_channels(model._ranges, schema.channels)
-    image = np.zeros([schema.channels if axis == "C" else 1 for axis in schema.axes], np.uint8)
+    image = np.zeros([schema.image_channels if a == "C" else 1 for a in schema.axes], np.uint8)
     n_maps = model._stack.given_maps
     maps = np.zeros((*[1] * schema.ndim, n_maps)) if n_maps else None
     predictor = image_predictor(copy(model).set_params(memory=None))

@@ -1,7 +1,7 @@
 """Numbering the objects of a whole lattice, from blocks that each see only their surroundings."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -14,6 +14,17 @@ from vicinal.lattice.workspace import Workspace
 # Fixed, so that the objects depend neither on memory nor on how other work is tiled.
 BLOCK = 2**19
 _RING = (1, 1, 1)
+
+
+class ObjectKinds(NamedTuple):
+    """Each object's kind, as an index into ``names``, and its probability. Object 1 comes first.
+
+    With a single name, all objects are of that kind, and the arrays may be empty.
+    """
+
+    names: tuple[str, ...]
+    codes: NDArray
+    probabilities: NDArray
 
 
 def windows(shape: Shape, margin: Shape) -> list[tuple[Box, Box]]:

@@ -6,12 +6,13 @@ image never has to be in memory. If you need a further sum, add it to `tile_sums
 `_MERGERS` unless its parts are simply added. The columns are documented in reference/objects.md.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations_with_replacement
 from math import pi
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from vicinal.lattice.geometry import Box, extent, starts
@@ -24,6 +25,7 @@ Sums = dict[Any, NDArray]
 
 # The lines along which a perimeter is crossed, as steps (y, x).
 _DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
+_POWERS = {"area": "²", "volume": "³"}
 # How the values of an object's parts are combined, where they aren't added.
 _MERGERS: dict[str, np.ufunc] = {
     "object": np.maximum,
@@ -76,6 +78,20 @@ def intensity_columns(sums: Sums, names: Sequence[str]) -> dict[str, NDArray]:
             f"sum_{name}": np.where(count > 0, sums["sum", index], np.nan),
         }
     return columns
+
+
+def unit_columns(unit: str, columns: Collection[str]) -> dict[str, str]:
+    """Return the unit of lengths, and that of the ``columns``' areas or volumes."""
+    powers = {f"{name}_unit": sign for name, sign in _POWERS.items() if name in columns}
+    return {"unit": unit} | {name: unit + sign for name, sign in powers.items()}
+
+
+def located(table: pd.DataFrame, file: str, time: int, unit: str) -> pd.DataFrame:
+    """Add the columns that say where a table's objects are from, and in which units."""
+    names, first = list(table), table.columns.get_loc("hectares" if "hectares" in table else "x")
+    units = unit_columns(unit, names)
+    order = ["file", "time", *names[:first], *units, *names[first:]]
+    return table.assign(file=file, time=time, **units)[order]
 
 
 def tile_sums(

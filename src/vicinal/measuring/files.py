@@ -1,18 +1,20 @@
 """Measures a label image or a folder of them, and writes the tables and outlines."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from math import prod
-from os.path import exists
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from vicinal.errors import InputError, import_extra, note
 from vicinal.io.catalog import IMAGE_SUFFIXES, is_folder, members_in, stem_of, suffix_of
 from vicinal.io.images.image_file import to_ground
+from vicinal.io.images.results import StoredLegend
 from vicinal.io.inputs import (
     FileSelection,
     candidates_in_trees,
@@ -25,8 +27,10 @@ from vicinal.io.inputs import (
 from vicinal.io.outputs import check_outputs, check_table_name, drafting
 from vicinal.io.resuming import ends_the_run, failure_of
 from vicinal.io.tables.files import check_writable, write_values
+from vicinal.io.wells import films_of
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.measuring import objects
+from vicinal.measuring.columns import located
 from vicinal.measuring.label_files import MeasureOptions, TimePoint, open_labels
 from vicinal.measuring.objects import OBJECT
 from vicinal.measuring.outlines import (
@@ -36,23 +40,25 @@ from vicinal.measuring.outlines import (
     add_to_geojson,
     add_to_geopackage,
 )
+from vicinal.measuring.overlaps import Runs
+from vicinal.measuring.summary import MeasuredFrame, summary_of
+from vicinal.measuring.tracking import Frame, import_tracker, with_tracks
 from vicinal.progress import report
 from vicinal.settings import threads_of
 
-_SIZES = ("size", "area", "volume", "hectares")
 _MEMORY = 2**27  # bytes of whole images to hold; the rest goes to scratch files
 _SPECK, _MANY_SPECKS = 3, 0.02  # pixels at most, and the share of objects that spoils a count
 
 
-class _Counts(NamedTuple):
-    """One time point's objects, its samples with data, and the classes to list even if absent."""
+# It is shown a file's name, and each time point with its objects, from any thread.
+Observer = Callable[[str, int, TimePoint, objects.MeasuredObjects], None]
 
-    file: str
-    time: int
-    unit: str
-    table: pd.DataFrame
-    n_samples: int
-    classes: dict[Any, str]  # by value
+
+class Prediction(NamedTuple):
+    """What is known of a label image that was just written: its ``key``, and how ``unfamiliar``."""
+
+    key: StoredLegend
+    unfamiliar: Sequence[float]
 
 
 class Destinations(NamedTuple):
@@ -66,7 +72,7 @@ class Destinations(NamedTuple):
 class _FileResult(NamedTuple):
     """A file's time points and what was assumed about it, or else why it wasn't measured."""
 
-    frames: list[_Counts]
+    frames: list[MeasuredFrame]
     notes: list[str]
     failure: str | None = None
 
@@ -82,14 +88,19 @@ def measure_files(
     """Return the summary, and what is wrong with each file of a folder that wasn't measured."""
     if options.numbered and (options.classes or options.split):
         raise InputError("--class and --split are for class maps. Leave them out, or --numbered.")
-    for table in filter(None, [to.table, to.summary]):
-        check_table(table)
+    if options.ring and images is None:
+        raise InputError("--ring measures the images around each object. Give them with --images.")
+    check_request(options, to)
     return measure_pairs(source, _pairs(source, images, selection), options, to, n_jobs)
 
 
-def check_table(path: Path) -> None:
-    check_table_name(path)
-    check_writable(path)
+def check_request(options: MeasureOptions, to: Destinations) -> None:
+    """Refuse what would fail only after all the work."""
+    for table in filter(None, [to.table, to.summary]):
+        check_table_name(table)
+        check_writable(table)
+    if options.track:
+        import_tracker()
 
 
 def measure_pairs(
@@ -98,20 +109,18 @@ def measure_pairs(
     options: MeasureOptions,
     to: Destinations,
     n_jobs: int | None,
-    unfamiliar: Mapping[Path, Sequence[float]] | None = None,
+    predicted: Mapping[Path, Prediction] = {},
+    observer: Observer | None = None,
 ) -> tuple[pd.DataFrame | None, list[str]]:
-    """Measure the label images of ``source`` that ``pairs`` has, each with its image.
-
-    The summary also states the ``unfamiliar`` share of each one's time points, if that is given.
-    """
+    """Measure the label images of ``source`` that ``pairs`` has, each with its image."""
     tables = [path for path in (to.table, to.summary) if path]
-    inputs = [path for pair in pairs.items() for path in pair if path and exists(path)]  # noqa: PTH110
+    inputs = [path for pair in pairs.items() for path in pair if path]
     check_outputs([*tables, *_outline_files(to.outlines, source, list(pairs))], inputs)
 
     with ExitStack() as stack:
         work = stack.enter_context(workspace(threads_of(n_jobs), _MEMORY))
         writer = _OutlineWriter(to.outlines, source, stack) if to.outlines else None
-        measure = partial(_measure_file, source, pairs, options, work, writer)
+        measure = partial(_measure_file, source, pairs, options, work, writer, predicted, observer)
         # Small files share the threads. A large one has them all, and so does one to outline.
         files, task = list(pairs), "Measuring files" if len(pairs) > 1 else ""
         found: dict[Path, _FileResult | None] = dict.fromkeys(files)
@@ -129,17 +138,12 @@ def measure_pairs(
         failures = [result.failure for result in results.values() if result.failure]
         if not (frames := [frame for result in results.values() for frame in result.frames]):
             return None, failures
-        counts = _summary(frames)
-        if unfamiliar is not None:
-            shares = {
-                (name_of(file, source), time): round(share, 3)
-                for file, its in unfamiliar.items()
-                for time, share in enumerate(its)
-            }
-            places = zip(counts["file"], counts["time"], strict=True)
-            counts["unfamiliar"] = [shares.get(place, float("nan")) for place in places]
-        every = pd.concat([frame.table for frame in frames], ignore_index=True)
-        if options.min_size == 1:
+        if options.track:
+            every = _tracked(source, frames)
+        else:
+            every = pd.concat([frame.table for frame in frames], ignore_index=True)
+        counts = summary_of(frames)
+        if options.min_size == 1 and "size" in every:
             _mention_specks(every["size"])
         for path, values in (to.table, every), (to.summary, counts):
             if path:
@@ -233,35 +237,43 @@ def _measure_file(
     options: MeasureOptions,
     work: Workspace,
     writer: _OutlineWriter | None,
+    predicted: Mapping[Path, Prediction],
+    observer: Observer | None,
     file: Path,
     only_small: bool = False,
 ) -> _FileResult | None:
     """Return None for a large file if ``only_small`` ones are wanted."""
+    name, known = name_of(file, source), predicted.get(file)
 
-    def count(time: int) -> _Counts:
+    def count(time: int) -> MeasuredFrame:
         frame, task = opened.frames[time], "Measuring" if is_large else ""
         path = writer and writer.path_for(file, frame)
+        width = frame.in_pixels(options.ring) if options.ring else 0
         found = objects.measure_objects(
-            frame.labels, frame.axes, frame.image, opened.definition, frame.grid, work, task
+            frame.labels, frame.axes, frame.image, opened.definition, frame.grid, work, task, width
         )
-        table, name, unit = found.table, name_of(file, source), frame.grid.unit
+        table = objects.with_kinds(found.table, opened.kinds_at(time), opened.key.are_points)
         values = dict.fromkeys([*opened.expected, *table["class"].unique().tolist()])
         classes = {value: opened.name_of(value) for value in values}
-        table["class"] = table["class"].map(classes).astype(object)
-        table.insert(0, "file", name)
-        table.insert(1, "time", time)
-        table.insert(table.columns.get_loc("size") + 2, "unit", unit)
+        table = table.assign(**{"class": table["class"].map(classes).astype(object)})
+        found = replace(found, table=located(table, name, time, frame.grid.unit))
         if writer and path:
-            named = {} if opened.definition.numbered else classes
-            colors = {title: opened.color_of(value) for value, title in named.items()}
-            writer.add(path, frame, found, colors)
+            named = {value: title for value, title in classes.items() if title != OBJECT}
+            writer.add(path, frame, found, {t: opened.color_of(v) for v, t in named.items()})
+        if observer:
+            observer(name, time, frame, found)
         # Our maps of objects call the background no data, so that a GIS shows what lies under it.
         n_samples = prod(frame.labels.shape) if opened.key.are_objects else found.n_samples
-        return _Counts(name, time, unit, table, n_samples, classes)
+        share = known and (known.unfamiliar[time] if known.unfamiliar else float("nan"))
+        runs = None
+        if options.track:
+            runs = Runs.of(found.numbers, frame.axes.lattice, table["object"].to_numpy())
+        about = n_samples, classes, opened.definition.numbered, share, runs
+        return MeasuredFrame(name, time, frame.grid.unit, found.table, *about)
 
     try:
         check_file(file)
-        opened = open_labels(file, pairs[file], options)
+        opened = open_labels(file, pairs[file], options, known.key if known else None)
         is_large, times = (
             prod(opened.frames[0].labels.shape) > objects.WHOLE,
             range(len(opened.frames)),
@@ -277,19 +289,21 @@ def _measure_file(
         return _FileResult([], [], failure_of(file, error))
 
 
-def _summary(frames: Sequence[_Counts]) -> pd.DataFrame:
-    """Give each frame a row for every class of any frame, so that an empty one has zeros."""
-    values = {name: value for frame in frames for value, name in frame.classes.items()}
-    classes = sorted(values, key=lambda name: (name == OBJECT, values[name])) or [OBJECT]
-    parts = []
-    for file, time, unit, table, n_samples, _ in frames:
-        groups = table.groupby("class", observed=True)
-        sums = groups[[name for name in _SIZES if name in table]].sum()
-        sums.insert(0, "count", groups.size())
-        sums = sums.set_axis(list(sums.index)).reindex(classes, fill_value=0)
-        about = pd.DataFrame({"file": file, "time": time, "class": classes}, classes)
-        parts.append(about.join(sums).assign(unit=unit, share=sums["size"] / max(n_samples, 1)))
-    return pd.concat(parts, ignore_index=True)
+def _tracked(source: Path, frames: Sequence[MeasuredFrame]) -> pd.DataFrame:
+    """Return all objects with their tracks. A class map's are followed within their class."""
+    per_file = Counter(frame.file for frame in frames)
+    films = films_of([file for file, count in per_file.items() if count == 1])
+    if alone := [file for file, count in per_file.items() if count == 1 and file not in films]:
+        raise InputError(
+            f"In {source}, {alone[0]} has one time point, so nothing can be tracked. Name a "
+            "stack's axes, as in --axes TYX, or number a film's files, as in cells_t001.tif."
+        )
+    by_film = defaultdict(list)
+    for frame in frames:
+        film, frame.time = films.get(frame.file, (frame.file, frame.time))
+        assert frame.runs
+        by_film[film].append(Frame(frame.time, frame.table.assign(time=frame.time), frame.runs))
+    return with_tracks(list(by_film.values()), by_class=not frames[0].numbered)
 
 
 def _note_assumptions(results: dict[Path, _FileResult]) -> None:

@@ -30,6 +30,8 @@ from vicinal.io.images.image_file import (
 )
 from vicinal.io.images.results import StoredLegend, distinct_colors
 from vicinal.lattice.axes import Axes
+from vicinal.lattice.numbering import ObjectKinds
+from vicinal.lattice.raster import MICROMETERS, PixelSize
 from vicinal.measuring.grid import PIXEL, Globe, PhysicalGrid
 from vicinal.measuring.objects import OBJECT, ObjectDefinition
 
@@ -50,7 +52,9 @@ class MeasureOptions:
     split: bool = False
     min_size: int = 1
     axes: str | None = None
-    spacing: tuple[float, ...] | None = None
+    spacing: PixelSize | None = None
+    ring: PixelSize | None = None  # its width, in pixels unless it has a unit
+    track: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,18 @@ class TimePoint:
     image: ImageFile | None
     grid: PhysicalGrid
     placed: ImageFile
+
+    def in_pixels(self, width: PixelSize) -> float:
+        """Return a width in steps of the finest axis."""
+        if width.unit is None:
+            return width.steps[0]
+        if self.grid.unit not in MICROMETERS:
+            raise InputError(
+                f"{self.placed.name} doesn't state its pixel size, so {width} can't be measured on "
+                "it. Give --spacing with a unit, or --ring in pixels."
+            )
+        steps = np.linalg.norm(self.grid.steps(np.zeros((1, self.grid.ndim)))[0], axis=0)
+        return round(width.in_unit(self.grid.unit)[0] / steps.min(), 6)
 
 
 @dataclass(frozen=True)
@@ -79,11 +95,13 @@ class LabelFile:
     notes: list[str]
 
     def name_of(self, value: Any) -> str:
-        if value == OBJECT or value in self.key.names:
-            return self.key.names.get(value, OBJECT)
+        if isinstance(value, str) or value in self.key.names:
+            return self.key.names.get(value, value)
         return f"#{value - _COLORED:06x}" if self._is_color(value) else str(value)
 
-    def color_of(self, value: int) -> Color:
+    def color_of(self, value: Any) -> Color:
+        if isinstance(value, str):
+            return distinct_colors(range(len(kinds := self.expected)))[kinds.index(value)]
         if self._is_color(value):
             return value >> 16 & 255, value >> 8 & 255, value & 255
         return self.palette.get(value) or distinct_colors(range(value % 64 + 1))[value % 64]
@@ -94,10 +112,20 @@ class LabelFile:
     @property
     def expected(self) -> list[Any]:
         """The classes that get a count even if they have no object."""
-        return [OBJECT] if self.definition.numbered else list(self.definition.classes or ())
+        if not self.definition.numbered:
+            return list(self.definition.classes or ())
+        return list(self.key.kinds[0].names) if self.key.kinds else [OBJECT]
+
+    def kinds_at(self, time: int) -> ObjectKinds | None:
+        """A file's only time point may stand for all of its image's."""
+        kinds = self.key.kinds if self.definition.numbered else ()
+        return kinds[min(time, len(kinds) - 1)] if kinds else None
 
 
-def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) -> LabelFile:
+def open_labels(
+    path: Path, image_path: Path | None, options: MeasureOptions, key: StoredLegend | None = None
+) -> LabelFile:
+    """The ``key`` is what the file's writer knows of its values, which not every format holds."""
     reader = ImageReader(options.axes)
     images = reader.frames(image_path) if image_path else []
     if images:
@@ -114,7 +142,7 @@ def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) ->
     plane = _plane_grid(read_resolution(image_path or path))
     pairs = zip_longest(masks, images)
     frames = [_time_point(mask, image, options.spacing, plane) for mask, image in pairs]
-    key = read_legend(path)
+    key = key or read_legend(path)
     definition = _definition(path, key, options)
     if key.are_objects or (definition.numbered and masks[0].nodata == 0):
         # Such a map calls its background no data, so that a GIS shows what lies under it.
@@ -124,7 +152,7 @@ def open_labels(path: Path, image_path: Path | None, options: MeasureOptions) ->
 
 
 def _time_point(
-    mask: ImageFile, image: ImageFile | None, spacing: tuple[float, ...] | None, plane: PhysicalGrid
+    mask: ImageFile, image: ImageFile | None, spacing: PixelSize | None, plane: PhysicalGrid
 ) -> TimePoint:
     """``plane`` is the grid of a 2-D image that states no other."""
     labels = stored_values(mask)
@@ -139,7 +167,7 @@ def _time_point(
     named = [(each.axes or "").replace("C", "") for each in (image, labels) if each]
     axes = Axes.checked(next((each for each in named if len(each) == ndim), "ZYX"[-ndim:]), labels)
     if spacing:
-        placed, grid = mask, _spaced_grid(spacing, axes, mask.name)
+        placed, grid = mask, _spaced_grid(spacing.steps, axes, mask.name, spacing.unit)
     else:
         # The labels were turned to lie as the image does, so its grid wins unless it says less.
         stated = [(each, grid_of(each, axes)) for each in (image, mask) if each]
@@ -160,6 +188,10 @@ def _grays_as_values(array: Any, window: Window) -> NDArray:
 
 
 def _definition(path: Path, key: StoredLegend, options: MeasureOptions) -> ObjectDefinition:
+    if key.kinds and options.classes:
+        raise InputError(
+            f"{path} holds numbered objects. Leave out --class: the table has each one's kind."
+        )
     classes = [class_value(path, text, key) for text in options.classes]
     if options.numbered or (key.are_objects and not classes):
         if options.split:

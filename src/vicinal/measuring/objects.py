@@ -20,12 +20,12 @@ from skimage.segmentation import watershed
 from vicinal.errors import InputError
 from vicinal.lattice.axes import Axes, as_raster, local_copy
 from vicinal.lattice.geometry import Box, Geometry, Shape, grown, tiles, whole, within
-from vicinal.lattice.numbering import numbered
+from vicinal.lattice.numbering import ObjectKinds, numbered
 from vicinal.lattice.raster import Bands, Raster
 from vicinal.lattice.workspace import Workspace, workspace
 from vicinal.measuring.columns import Sums, intensity_columns, merged, shape_columns, tile_sums
 from vicinal.measuring.grid import PhysicalGrid
-from vicinal.settings import numbers, threads_of, whole_number
+from vicinal.settings import number, numbers, threads_of, whole_number
 
 # Two bulges are two objects if their neck is below this share of the lesser one's thickness,
 _NECK = 0.95
@@ -39,6 +39,7 @@ _BLUR = 1.0
 OBJECT = "object"  # the class of numbered objects
 WHOLE = 2**22  # samples; in a larger image, objects are found block by block
 TILE = 2**20
+_WIDEST_RING = 256
 _SPLIT_MARGINS = {2: 64, 3: 24}
 
 
@@ -139,6 +140,7 @@ class MeasuredObjects:
     n_samples: int
     axes: Axes
     numbers: Callable[[Box], NDArray]
+    sizes: NDArray  # of the rows, also if the table leaves them out
 
     def number_image(self) -> NDArray:
         """Return an array like the labels that holds the table's objects, and else 0."""
@@ -157,6 +159,7 @@ def measure(
     channels: Sequence[str] | None = None,
     return_numbers: bool = False,
     n_jobs: int | None = None,
+    ring: float = 0,
 ) -> Any:
     """Measure each object of a label image.
 
@@ -181,6 +184,9 @@ def measure(
         Also return an array like ``labels`` that holds each row's ``object``, and else 0.
     n_jobs : int or None
         The number of threads. None means all cores.
+    ring : float
+        Also measure the ``image`` up to this many pixels around each object. That leaves out
+        other objects, and what lies nearer to one of those.
 
     Returns
     -------
@@ -206,12 +212,13 @@ def measure(
     definition = _definition(classes, split, whole_number("min_size", min_size, 0))
     image = None if image is None else as_raster(image, "image")
     if image and channels is not None:
-        names, count = list(map(str, channels)), _image_axes(image, axes).channels
+        names, count = list(map(str, channels)), image_axes_of(image, axes).channels
         if _channel_names(names, count) != names:
             raise InputError(f"channels must be {count} different name(s), not {channels!r}.")
         image = replace(image, bands=Bands(tuple(names)))
     with workspace(threads_of(n_jobs)) as work:
-        found = measure_objects(labels, axes, image, definition, PhysicalGrid.of(ndim, steps), work)
+        grid = PhysicalGrid.of(ndim, steps)
+        found = measure_objects(labels, axes, image, definition, grid, work, width=ring)
         return (found.table, found.number_image()) if return_numbers else found.table
 
 
@@ -235,9 +242,15 @@ def measure_objects(
     grid: PhysicalGrid,
     work: Workspace,
     task: str = "",
+    width: float = 0,
 ) -> MeasuredObjects:
-    """Measure labels that have these ``axes``, and report progress if a ``task`` is named."""
-    image_axes = _image_axes(image, axes) if image else axes
+    """Measure labels that have these ``axes``, and a ring of this ``width`` around each object.
+
+    It reports progress if a ``task`` is named.
+    """
+    if number("The ring's width in pixels", width, 0, _WIDEST_RING) and not image:
+        raise InputError("A ring measures the image around each object, so give the image too.")
+    image_axes = image_axes_of(image, axes) if image else axes
     stored = local_copy(labels.read(), work, "")
     read = partial(_read_labels, labels.name, stored, axes, definition.nodata)
     pieces = None if definition.numbered else _pieces(read, axes, definition, grid, work, task)
@@ -259,6 +272,14 @@ def measure_objects(
         sums = tile_sums(ringed, classes[own], is_border, [c[own] for c in channels], box, grid)
         return sums, int(np.count_nonzero(has_data[own]))
 
+    def numbers_in(box: Box) -> NDArray:
+        return pieces(box) if pieces else read(box)[0]
+
+    def sum_up_rings(box: Box) -> Sums:
+        rings = np.pad(_rings(numbers_in, box, axes.lattice, grid, width), [(0, 0), (1, 1), (1, 1)])
+        inner = rings[:, 1:-1, 1:-1]
+        return tile_sums(rings, inner, inner < 0, list(image_axes.read(pixels, box)), box, grid)
+
     boxes = tiles(axes.lattice, TILE)
     parts, counts = zip(*work.map(sum_up, boxes, task and "Measuring"), strict=True)
     sums = merged(parts)
@@ -272,10 +293,54 @@ def measure_objects(
         **intensity_columns(sums, names),
     }
     table = pd.DataFrame(columns, copy=False)
-    return MeasuredObjects(table, sum(counts), axes, pieces or (lambda box: read(box)[0]))
+    if width:
+        around = merged(work.map(sum_up_rings, boxes, task and "Measuring rings"))
+        rings = pd.DataFrame({"size": around["size"], **intensity_columns(around, names)})
+        rings = rings.set_axis(around["object"]).reindex(sums["object"]).reset_index(drop=True)
+        rings["size"] = rings["size"].fillna(0).astype(int)
+        table = table.join(rings.add_prefix("ring_"))
+    return MeasuredObjects(table, sum(counts), axes, numbers_in, sums["size"])
 
 
-def _image_axes(image: Raster, axes: Axes) -> Axes:
+def _rings(
+    numbers: Callable[[Box], NDArray], box: Box, shape: Shape, grid: PhysicalGrid, width: float
+) -> NDArray:
+    """Number the background in a box by the nearest object, if that is within the ``width``."""
+    geometry = grid.geometry(shape)
+    reach = tuple(map(ceil, geometry.samples(width)))
+    around = grown(box, reach, reach, shape)
+    found = numbers(around)
+    if found.any():
+        distances, nearest = ndimage.distance_transform_edt(
+            found == 0, geometry.aspect, return_indices=True
+        )
+        found = found[*nearest] * ((distances > 0) & (distances <= width))
+    return found[within(box, around)]
+
+
+def with_kinds(table: pd.DataFrame, kinds: ObjectKinds | None, are_points: bool) -> pd.DataFrame:
+    """Give a table of numbered objects what their model says of them.
+
+    Objects that ``are_points`` only mark places, so all that depends on an outline is left out.
+    """
+    if are_points:
+        kept = table.columns.str.fullmatch(r"file|time|object|class|unit|[xyz]|(ring_)?mean_.*")
+        table = table.loc[:, kept]
+    if kinds is None:
+        return table
+    if len(kinds.names) == 1:
+        return table.assign(**{"class": kinds.names[0]})
+    # An object that somebody drew in afterwards has no kind.
+    rows = table["object"].to_numpy() - 1
+    rows = np.where((rows >= 0) & (rows < len(kinds.codes)), rows, -1).astype(int)
+    names = np.array([*kinds.names, OBJECT], object)[np.append(kinds.codes, -1).astype(int)]
+    table = table.assign(**{"class": names[rows]})
+    probabilities = np.append(kinds.probabilities, np.nan).round(3)[rows]
+    table.insert(table.columns.get_loc("class") + 1, "probability", probabilities)
+    return table
+
+
+def image_axes_of(image: Raster, axes: Axes) -> Axes:
     """Find the axis of channels, if any, of an image that goes with labels of these ``axes``."""
     letters, shape = axes.letters, image.shape
     if shape == axes.shape:

@@ -23,7 +23,7 @@ PURPOSE = "Tracing outlines"
 GEOJSON, GEOPACKAGE = ".geojson", ".gpkg"
 _LAYER = "objects"
 _HEAD, _TAIL = b'{"type": "FeatureCollection", "features": [', b"\n]}\n"
-_IDENTIFIERS = ("file", "time", "object", "class", "unit")
+_IDENTIFIERS = ("file", "time", "object", "class", "unit", "area_unit", "volume_unit")
 
 
 def add_to_geojson(path: Path, found: MeasuredObjects, colors: Mapping[str, Color]) -> None:
@@ -72,7 +72,7 @@ def add_to_geopackage(path: Path, found: MeasuredObjects, where: Georeference) -
             continue
         shapes = geopandas.GeoSeries(in_pixels, crs=where.crs or None)
         shapes = shapes.affine_transform([a, b, d, e, x, y])
-        rows = rows.astype({"file": str, "class": str, "unit": str})
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes(object), str))
         layer = geopandas.GeoDataFrame(rows, geometry=shapes.to_crs(crs) if crs else shapes)
         how = {"geometry_type": "MultiPolygon", "promote_to_multi": True, "append": path.exists()}
         with utf8_path(path) as alias:
@@ -86,7 +86,7 @@ def _outlines(found: MeasuredObjects) -> Iterator[tuple[pd.DataFrame, list[int],
     the slice, and a Shapely shape in which (0, 0) is the image's corner.
     """
     shapely = import_extra("shapely", "geo", PURPOSE)
-    numbers, missing = pd.Index(found.table["object"]), found.table["size"].to_numpy(copy=True)
+    numbers, missing = pd.Index(found.table["object"]), found.sizes.copy()
     parts: dict[int, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
     boxes = tiles(found.axes.lattice, TILE)
     for done, box in enumerate(boxes, 1):

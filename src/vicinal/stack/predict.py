@@ -22,6 +22,7 @@ from vicinal.familiarity import Ranges, Unfamiliarity
 from vicinal.kernels.pointwise import likeliest, reweigh
 from vicinal.lattice.cluster import Cluster
 from vicinal.lattice.fields import Cached, Field, Pointwise, stored
+from vicinal.lattice.numbering import ObjectKinds
 from vicinal.lattice.workspace import Workspace, single_threaded_libraries, workspace
 from vicinal.settings import numbers
 from vicinal.stack.graph_cut import CutCodes
@@ -51,12 +52,13 @@ EVERY_STAGE = Outputs(every_stage=True)
 class Prediction(Generic[T]):
     """The `Outputs` of one scene: the labels ``by_stage``, and the probabilities.
 
-    Of an image, it also tells how ``unfamiliar`` that is.
+    Of an image, it also tells how ``unfamiliar`` that is, and the ``kinds`` of any objects.
     """
 
     by_stage: list[T]
     stored_probabilities: T | None
     unfamiliar: Unfamiliarity | None = None
+    kinds: ObjectKinds | None = None
 
     @property
     def labels(self) -> T:
@@ -69,7 +71,7 @@ class Prediction(Generic[T]):
 
     def map(self, labels: Callable[[T], R], probabilities: Callable[[T], R]) -> "Prediction[R]":
         found = None if self.stored_probabilities is None else probabilities(self.probabilities)
-        return Prediction(list(map(labels, self.by_stage)), found, self.unfamiliar)
+        return Prediction(list(map(labels, self.by_stage)), found, self.unfamiliar, self.kinds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +149,13 @@ class Predictor:
                     name = f"labels {number}"
                     labels = self._labels(field, scene, work, name, task)
                     by_stage.append(stored(labels, work, name, task))
+            kinds = self._kinds(by_stage[-1], scene, work) if by_stage else None
             scene.forget()
-        return Prediction(by_stage, probabilities, finding)
+        return Prediction(by_stage, probabilities, finding, kinds)
+
+    def _kinds(self, labels: Field, scene: Any, work: Workspace) -> ObjectKinds | None:
+        """Tell the kinds of the objects that the ``labels`` number, if they do."""
+        return None
 
     def _unfamiliar(self, scene: Any, work: Workspace) -> Unfamiliarity | None:
         """Measure how unfamiliar a scene is before it is labeled, and perhaps refuse it."""

@@ -25,7 +25,7 @@ from vicinal.io.annotations.opening import (
     pair_images,
 )
 from vicinal.io.annotations.shape_labels import draw_classes, draw_objects, draw_polygons
-from vicinal.io.catalog import IMAGE_SUFFIXES, VECTOR_SUFFIXES, on_disk, suffix_of
+from vicinal.io.catalog import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
 from vicinal.io.decoding import legible
 from vicinal.io.images.files import ImageReader
 from vicinal.io.images.image_file import ImageFile
@@ -97,7 +97,7 @@ def open_labeled(
     if annotations := find_annotations(source, labels, field, selection):
         annotated = pair_images(source, labels, annotations, selection)
         frames = annotated_frames(annotated, reader)
-        files = [path for file, _, image in annotated for path in (on_disk(image), file.path)]
+        files = [path for file, _, image in annotated for path in (image, file.path)]
         if numbered:
             read = draw_objects(frames, legend, unannotated)
         else:

@@ -35,6 +35,7 @@ from vicinal.io.inputs import (
     list_images,
 )
 from vicinal.io.pairing import named_as_masks
+from vicinal.io.stains import stain_files
 
 _PLAIN_ARRAYS = (".h5", ".hdf5", ".npy")  # whose axes are whatever a project says
 _ABOUT_ROIS = re.compile(r"(^|[-_. ])(roi[-_ ]?set|rois?)(?![a-z])[-_. ]?", re.IGNORECASE)
@@ -151,7 +152,8 @@ def pair_images(
     images = list_images(source, [labels, *beside, *(f.path for f in files)], selection=selection)
     by_stem = defaultdict(list)
     for image in images:
-        by_stem[stem_of(image)].append(image)
+        for stem in {stem_of(image), *map(stem_of, stain_files(image).values())}:
+            by_stem[stem].append(image)
     by_series = _by_series([file.path for file in files if not file.lists_images], images)
     own_names = [_as_image(f.path) for f in files if not f.lists_images and f.path not in by_series]
     found_names = candidates_in_trees(images, source, own_names, labels)

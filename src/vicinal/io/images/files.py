@@ -37,7 +37,10 @@ from vicinal.io.images.image_file import (
     rearranged,
     without_alpha,
 )
+from vicinal.io.images.joining import joined
 from vicinal.io.images.results import SILENT, Legend, OutputImage, StoredLegend
+from vicinal.io.stains import first_file, stain_files
+from vicinal.lattice.raster import Bands, PixelSize
 
 GRAY = 0x010101  # A gray value times this is its color, as 0xRRGGBB.
 _MOST_VALUES = 2**42
@@ -54,14 +57,31 @@ class ImageReader:
     """
 
     axes: str | None = None
-    spacing: tuple[float, ...] | None = None
+    spacing: PixelSize | None = None
+    names_stains: bool = True  # Else a joined image's channels go by their order alone.
 
     def frames(self, path: Path) -> list[ImageFile]:
         """Describe each time point of an image."""
+        if files := stain_files(path):
+            return self._joined_frames(path, files)
         image = self._describe(path, as_mask=False)
         if not (image.spacing or image.georeference):
             image = replace(image, resolution=read_resolution(path))  # It may be a microscope's.
         return frames_of(image, self.axes, self.spacing)
+
+    def _joined_frames(self, path: Path, files: Mapping[str, Path]) -> list[ImageFile]:
+        for stain, file in files.items():
+            if not file.exists():
+                raise InputError(f"{path} lacks {stain}: there is no {file.name}. Add that file.")
+        parts = [self.frames(file) for file in files.values()]
+        if len({len(frames) for frames in parts}) > 1:
+            raise InputError(f"The files of {path} differ in their number of time points.")
+        found = []
+        for time, frames in enumerate(zip(*parts, strict=True)):
+            name = f"{path}, time {time}" if frames[0].is_timed else str(path)
+            image = joined(name, dict(zip(files, frames, strict=True)))
+            found.append(image if self.names_stains else replace(image, bands=Bands()))
+        return found
 
     def image(self, path: Path) -> ImageFile:
         """Describe an image that must not be a time series."""
@@ -143,7 +163,7 @@ def read_resolution(path: Path) -> Resolution | None:
     row = format_of(path, ImageFormat)
     if not row or not row.read_resolution or member_of(path):
         return None
-    return row.read_resolution(path)
+    return row.read_resolution(first_file(path))
 
 
 def read_legend(path: Path) -> StoredLegend:
@@ -155,9 +175,7 @@ def read_legend(path: Path) -> StoredLegend:
         return row.read_legend(path)
 
 
-def frames_of(
-    image: ImageFile, axes: str | None, spacing: tuple[float, ...] | None
-) -> list[ImageFile]:
+def frames_of(image: ImageFile, axes: str | None, spacing: PixelSize | None) -> list[ImageFile]:
     """Split a file into its time points, after giving it any ``axes`` and ``spacing``."""
     if axes is None or len(axes) != len(image.shape):
         image = squeezed(image)
@@ -174,7 +192,8 @@ def frames_of(
             "line scan as a picture, call its axes Y and X with --axes."
         )
     if spacing is not None:
-        image = replace(image, spacing=spacing, unit=None, origin=None, is_respaced=True)
+        steps, unit = spacing
+        image = replace(image, spacing=steps, unit=unit, origin=None, is_respaced=True)
     return time_points(image)
 
 
@@ -317,7 +336,7 @@ def check_format(path: Path, source: Path, *, probabilities: bool = False) -> No
             f" of {source}. End it in {output_suffix(source, probabilities)}."
         )
     is_picture = own and own.has_sidecars and row.has_sidecars and row is not TIFF
-    if is_picture and (sidecar := sidecar_of(source)):
+    if is_picture and (sidecar := sidecar_of(first_file(source))):
         raise InputError(
             f"{path} would lose the georeference in {sidecar}. Give it the suffix .tif."
         )

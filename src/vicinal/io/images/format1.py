@@ -5,6 +5,7 @@ color space, scale or transparency. So they must be given stored values, too.
 """
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from vicinal.conventions import conventions_of
-from vicinal.errors import InputError
+from vicinal.errors import InputError, listed
 from vicinal.io.catalog import ImageFormat
 from vicinal.io.images import geotiff, pillow, tiff, tiff_tags
 from vicinal.io.images.files import ImageReader
@@ -24,16 +25,29 @@ from vicinal.io.images.image_file import (
     with_nodata,
     without_alpha,
 )
-from vicinal.lattice.raster import Bands
+from vicinal.lattice.raster import Bands, PixelSize
 
 _OPAQUE_OR_CLEAR = 0.9  # the share above which that release took a GeoTIFF's band for alpha
 
 
 def reader_for(
-    model: Any, axes: str | None = None, spacing: tuple[float, ...] | None = None
+    model: Any,
+    axes: str | None = None,
+    spacing: PixelSize | None = None,
+    stains: Sequence[str] | None = None,
 ) -> ImageReader:
-    """Return the reader that gives a model its files in the way that it got its training files."""
-    return (Format1Reader if conventions_of(model).as_stored else ImageReader)(axes, spacing)
+    """Return the reader that gives a model its files in the way that it got its training files.
+
+    Other ``stains`` than the training's stand in for those, in their order.
+    """
+    learned = conventions_of(model)
+    are_others = bool(learned.stains and stains) and learned.stains != tuple(stains or ())
+    if are_others and set(learned.stains) & set(stains or ()):
+        raise InputError(
+            f"The model learned from {listed(learned.stains)}, so with {listed(stains or ())} it "
+            "is unknown which is which. Leave out --join, or rename the files."
+        )
+    return (Format1Reader if learned.as_stored else ImageReader)(axes, spacing, not are_others)
 
 
 class Format1Reader(ImageReader):

@@ -136,7 +136,7 @@ class ImageFile(Raster):
             return self.resolution.pixel_size() if self.resolution else None
         spacing = tuple(self.spacing)
         if self.is_respaced:
-            return PixelSize(spacing)
+            return PixelSize(spacing, self.unit)
         where = self.georeference
         # Control points leave the transform at the identity, which tells no size.
         if where and where.transform != IDENTITY and (meters := where.meters()):

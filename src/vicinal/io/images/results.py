@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal.io.images.image_file import Color, ImageFile, Window
 from vicinal.lattice.geometry import grid_of_boxes
+from vicinal.lattice.numbering import ObjectKinds
 
 LEGEND_NAME = "vicinal-legend"  # under which a label image stores its legend
 _GOLDEN_TURN = 0.381966  # of the color wheel, which keeps any number of hues apart
@@ -22,7 +23,8 @@ _SLAB_BYTES = 2**24
 class Legend(NamedTuple):
     """The classes, the label for no data, and those colors and names that the masks gave.
 
-    If the labels ``are_objects``, the classes are 0 and the highest number.
+    If the labels ``are_objects``, the classes are 0 and the highest number. Objects may have
+    ``kinds``, for each time point. If they ``are_points``, they only mark places.
     """
 
     classes: NDArray
@@ -30,6 +32,8 @@ class Legend(NamedTuple):
     colors: dict[int, Color]
     names: dict[int, str]
     are_objects: bool = False
+    kinds: Sequence[ObjectKinds] = ()
+    are_points: bool = False
 
     @property
     def titles(self) -> list[str]:
@@ -48,7 +52,14 @@ class Legend(NamedTuple):
     def to_json(self) -> str:
         """Return the ASCII text that a writer stores, wherever its format has room."""
         if self.are_objects:
-            return json.dumps({LEGEND_NAME: {"objects": True}})
+            told: dict[str, Any] = {"objects": True} | ({"points": True} if self.are_points else {})
+            if self.kinds:
+                told["kinds"] = self.kinds[0].names
+                told["kind"] = [each.codes.tolist() for each in self.kinds]
+                told["per mille"] = [
+                    np.rint(1000 * each.probabilities).astype(int).tolist() for each in self.kinds
+                ]
+            return json.dumps({LEGEND_NAME: told}, separators=(",", ":"))
         classes = self.classes.astype(int).tolist()
         names = {str(value): name for value, name in self.names.items()}
         nodata = None if self.nodata in classes else int(self.nodata)
@@ -63,6 +74,8 @@ class StoredLegend(NamedTuple):
     classes: list[int]
     names: dict[int, str]
     nodata: int | None = None
+    kinds: Sequence[ObjectKinds] = ()
+    are_points: bool = False
 
     @classmethod
     def parse(cls, text: Any) -> "StoredLegend":
@@ -72,11 +85,21 @@ class StoredLegend(NamedTuple):
             names = {int(value): str(name) for value, name in facts.get("names", {}).items()}
             classes = list(map(int, facts.get("classes", [])))
             nodata = None if facts.get("nodata") is None else int(facts["nodata"])
-            return cls(bool(facts["objects"]), classes, names, nodata)
+            kinds = [
+                _kinds(facts["kinds"], *lists)
+                for lists in zip(facts.get("kind", []), facts.get("per mille", []), strict=True)
+            ]
+            return cls(bool(facts["objects"]), classes, names, nodata, kinds, "points" in facts)
         return SILENT
 
 
 SILENT = StoredLegend(None, [], {})
+
+
+def _kinds(names: list[str], codes: list[int], per_mille: list[int]) -> ObjectKinds:
+    if not names or len(codes) != len(per_mille) or not set(codes) <= set(range(len(names))):
+        raise ValueError("its kinds are inconsistent")
+    return ObjectKinds(tuple(map(str, names)), np.array(codes, int), np.divide(per_mille, 1000))
 
 
 def distinct_colors(classes: Iterable[int]) -> dict[int, Color]:

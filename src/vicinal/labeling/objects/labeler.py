@@ -121,6 +121,8 @@ class ObjectLabeler(ImageLabeler):
         backbone: Any = "auto",
         device: str = "auto",
         allow_unfamiliar: bool = False,
+        channels: Any = None,
+        background: int | None = None,
     ) -> None:
         self.classifier = classifier
         self.context = context
@@ -139,6 +141,8 @@ class ObjectLabeler(ImageLabeler):
         self.backbone = backbone
         self.device = device
         self.allow_unfamiliar = allow_unfamiliar
+        self.channels = channels
+        self.background = background
 
     @property
     def cv_score_(self) -> float:

@@ -27,6 +27,10 @@ IMAGE_OPTIONS = {
     "unannotated",
     "measure",
     "summary",
+    "report",
+    "ring",
+    "track",
+    "join",
 }
 
 
@@ -93,6 +97,10 @@ def print_input(summary: dict[str, Any]) -> None:
     if names := summary["channel_names"]:
         channels += ": " + ", ".join(name or "(no name)" for name in names)
     print(f"Input: {summary['dimensions']}-D, {channels}")
+    if stains := summary["stains"]:
+        print(f"An image is the files of {printing.listed(stains)}.")
+    if chosen := summary["chosen_channels"]:
+        print(f"Of an image's channels, it looks at {printing.listed(list(map(str, chosen)))}.")
     if summary["spacing"] is not None:
         print("Spacing:", ", ".join(f"{size:g}" for size in summary["spacing"]))
     if summary["ignore_label"] is not None:

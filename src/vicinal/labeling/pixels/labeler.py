@@ -93,7 +93,7 @@ class ImageLabeler(Labeler):
             raise InputError(f"ignore_label must be a number, not {self.ignore_label!r}.")
         images = rasters(X, "image")
         masks, spacing = one_per_image(images, y), self.spacing if spacing is None else spacing
-        scenes = training_scenes(images, masks, axes or self.axes, spacing)
+        scenes = training_scenes(images, masks, axes or self.axes, spacing, channels=self.channels)
         for scene in scenes:  # only crops of a large one are read more than once or twice
             scene.source.is_copied = not scene.is_large
         return scenes, masks
@@ -206,6 +206,8 @@ class PixelLabeler(ImageLabeler):
     allow_unfamiliar : bool, default=False
         Label an image that is mostly unlike the training data, with a warning. Otherwise that
         raises a ValueError which names the channel. It takes effect without a new fit.
+    channels : int, str or list of them, optional
+        Look only at these channels, by their numbers from 1 or by the names in their files.
 
     Attributes
     ----------
@@ -262,6 +264,7 @@ class PixelLabeler(ImageLabeler):
         backbone: Any = "auto",
         device: str = "auto",
         allow_unfamiliar: bool = False,
+        channels: Any = None,
     ) -> None:
         self.classifier = classifier
         self.preset = preset
@@ -289,6 +292,7 @@ class PixelLabeler(ImageLabeler):
         self.backbone = backbone
         self.device = device
         self.allow_unfamiliar = allow_unfamiliar
+        self.channels = channels
 
     def fit(
         self,

@@ -61,6 +61,15 @@ Parts = Annotated[
         help="Masks of the objects' parts, paired like LABELS, for stage 1 to learn.",
     ),
 ]
+Channels = Annotated[
+    list[str] | None,
+    Option(
+        "--channel",
+        metavar="C",
+        help="Look only at this channel, by its name or its number from 1. A model remembers it. "
+        "Repeatable.",
+    ),
+]
 GroupFile = Annotated[
     Path | None,
     Option(metavar="CSV", help="Columns file and group, for images that belong together."),
@@ -80,6 +89,8 @@ class PixelOptions:
     many_classes: ManyClasses = False
     recursive: options.Recursive = False
     pick: options.Pick = None
+    join: options.Join = None
+    channels: Channels = None
     axes: options.Axes = None
     spacing: options.Spacing = None
     group_file: GroupFile = None

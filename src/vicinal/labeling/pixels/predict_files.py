@@ -24,9 +24,8 @@ from vicinal.familiarity import pooled, refuse_if_mostly, warn_of
 from vicinal.io.images import files as image_files
 from vicinal.io.images.format1 import reader_for
 from vicinal.io.images.image_file import ImageFile
-from vicinal.io.images.results import Legend, StoredLegend, distinct_colors
+from vicinal.io.images.results import Legend, distinct_colors
 from vicinal.io.inputs import check_file, list_images, pair_files
-from vicinal.io.outputs import check_outputs
 from vicinal.io.resuming import FileRun, Outcome, Task, ends_the_run, resumable_run
 from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.pixels.predictor import ImagePredictor, scratch_bytes
@@ -38,6 +37,8 @@ from vicinal.lattice.workspace import MEMORY, Workspace, single_threaded_librari
 from vicinal.stack.predict import BOTH, LABELS, Outputs, Prediction
 
 _WAITING = 2  # batches for each thread
+_SURE = 0.75
+_FEW_PIXELS = 100  # so that a speck in an empty well isn't all doubt
 _MOST_FILES = 64  # in a batch; each may hold its file open
 
 
@@ -56,16 +57,19 @@ class _OpenImage:
 
 def predict_images(model: Any, options: PredictOptions) -> Outcome:
     """Write each file's labels as soon as it is done, and at the end measure them if asked to."""
-    predictor, reader = predictor_of(model), reader_for(model, options.axes, options.spacing)
-    source, selection, outputs = options.source, options.selection(), options.outputs
-    is_measured = options.measure or options.summary
-    if is_measured:
-        _check_measuring(model, options)
+    predictor, conventions = predictor_of(model), conventions_of(model)
+    reader = reader_for(model, options.axes, options.spacing, options.join)
+    source, outputs = options.source, options.outputs
+    selection = options.selection(conventions.stains)
+    if options.is_measured:
+        from vicinal.labeling.pixels import measure_files  # imports pandas
+
+        measure_files.check_request(model, options)
     files, map_files = list_images(source, selection=selection), {}
     if options.maps:
         map_files = pair_files(source, options.maps, "map", among=files, selection=selection)
-    wanted = BOTH if options.probabilities else LABELS
-    legend = _legend(predictor, conventions_of(model).legend)
+    wanted = BOTH if options.probabilities or options.report else LABELS
+    legend = _legend(predictor, conventions.legend)
 
     def open_file(file: Path) -> _OpenImage:
         check_file(file)
@@ -94,7 +98,9 @@ def predict_images(model: Any, options: PredictOptions) -> Outcome:
                         quiet = replace(predictor, warns=False, refuses=refuses)
                         opened.answers = quiet.answers(opened.scenes, work, wanted)
                     _write(task, drafts, opened, legend, predictor)
-    return _measure(run, options) if is_measured else Outcome(len(run.done), run.failures)
+    if options.is_measured:
+        return measure_files.measure_run(run, model, options)
+    return Outcome(len(run.done), run.failures)
 
 
 def _write(
@@ -105,14 +111,42 @@ def _write(
         refuse_if_mostly(pooled(task.file, findings))
     labels = [answer.labels for answer in opened.answers]
     has_gaps = any(scene.has_gaps for scene in opened.scenes)
-    own = _numbers(labels) if predictor.zones else legend
+    own = legend
+    if predictor.zones:
+        kinds = [answer.kinds for answer in opened.answers if answer.kinds]
+        own = _numbers(labels)._replace(kinds=kinds, are_points=predictor.finds_points)
     image_files.write_labels(drafts[0], labels, own, opened.image, has_gaps=has_gaps)
     if len(drafts) > 1:
         values = [answer.probabilities for answer in opened.answers]
         image_files.write_probabilities(drafts[1], values, legend, opened.image)
     warn_of(findings)
-    task.unfamiliar = [each.share for each in findings]
+    task.findings = {"legend": own.to_json(), "unfamiliar": [each.share for each in findings]}
+    if opened.answers[0].stored_probabilities is not None:
+        task.findings["doubt"] = [_doubt(each, bool(predictor.zones)) for each in opened.answers]
     opened.answers.clear()  # frees their memory before the next files are read
+
+
+def _doubt(answer: Prediction[Any], are_zones: bool) -> float:
+    """Tell from 0 to 1 how much a user should look at an image.
+
+    It is the largest of the unfamiliar share, the doubt about kinds, and the share of the pixels
+    that may be more than background, and of which the model is unsure.
+    """
+    probabilities = answer.probabilities
+    totals, n_unsure, n_sure = 0, 0, 0
+    for box in tiles(three_axes(probabilities.shape[:-1])):
+        values = probabilities[box[1 - len(probabilities.shape) :]]
+        values = values.reshape(-1, values.shape[-1])
+        if are_zones:
+            values = np.column_stack([values[:, 0], 1 - values[:, 0]])
+        totals += np.nansum(values, axis=0)
+        n_unsure += int(np.count_nonzero(values.max(axis=1) < _SURE))
+        n_sure += np.count_nonzero(values >= _SURE, axis=0)
+    background = 0 if are_zones else np.argmax(totals)
+    doubts = [n_unsure / (n_unsure + np.delete(n_sure, background).sum() + _FEW_PIXELS)]
+    if answer.kinds and len(kinds := answer.kinds.probabilities):
+        doubts.append(np.count_nonzero(kinds < _SURE) / (len(kinds) + 1))
+    return round(float(max(*doubts, answer.unfamiliar.share if answer.unfamiliar else 0)), 3)
 
 
 def _legend(predictor: ImagePredictor, learned: Mapping[str, Any]) -> Legend:
@@ -165,44 +199,6 @@ def _check_space(
             f"Labeling {task.file} needs about {needed / 1e9:.3g} GB of space beside the output, "
             f"but {free / 1e9:.3g} GB are free there. Put the output on a larger disk."
         )
-
-
-def _check_measuring(model: Any, options: PredictOptions) -> None:
-    """Find what is wrong with the request before hours of labeling."""
-    from vicinal.measuring.files import check_table
-    from vicinal.measuring.label_files import class_value
-
-    tables = [path for path in (options.measure, options.summary) if path]
-    for path in tables:
-        check_table(path)
-    check_outputs(tables, filter(Path.exists, [options.model_file, options.source]))
-    key = StoredLegend(
-        False, model.classes_.tolist(), conventions_of(model).legend.get("names", {})
-    )
-    for name in options.classes or ():
-        class_value(options.model_file, name, key)
-
-
-def _measure(run: FileRun, options: PredictOptions) -> Outcome:
-    from vicinal.measuring.files import Destinations, measure_pairs
-    from vicinal.measuring.label_files import MeasureOptions
-
-    counts, failures = measure_pairs(
-        options.outputs[0],
-        {task.outputs[0]: task.file for task in run.done},
-        MeasureOptions(
-            False,
-            options.classes or (),
-            options.split,
-            options.min_size,
-            options.axes,
-            options.spacing,
-        ),
-        Destinations(options.measure, options.summary),
-        options.n_jobs,
-        unfamiliar={task.outputs[0]: task.unfamiliar for task in run.done},
-    )
-    return Outcome(len(run.done), run.failures + failures, counts)
 
 
 def _label_ahead(

@@ -42,6 +42,11 @@ class ImagePredictor(Predictor):
 
     zones: ClassVar[Sequence[str]] = ()  # the names of the classes, where those make objects
 
+    @property
+    def finds_points(self) -> bool:
+        """Whether its objects only mark places, and have no outlines."""
+        return False
+
     def label_type(self, may_have_gaps: bool) -> np.dtype[Any]:
         """The type to promise for labels that are yet to be computed."""
         return (self.labels_with_nodata if may_have_gaps else self.classes).dtype

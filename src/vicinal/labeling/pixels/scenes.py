@@ -265,11 +265,16 @@ def fold_units(X: Any, groups: Any) -> dict[str, Any]:
 
 
 def training_scenes(
-    images: list[Raster], masks: list[Raster], axes: str | None, spacing: Any, resample: bool = True
+    images: list[Raster],
+    masks: list[Raster],
+    axes: str | None,
+    spacing: Any,
+    resample: bool = True,
+    channels: Any = None,
 ) -> list[ImageScene]:
     """Return scenes of one pixel size that share a new schema, which has no features yet."""
     layouts = [axes_from_mask(*pair, axes) for pair in zip(images, masks, strict=True)]
-    schema = new_schema(images, layouts)
+    schema = new_schema(images, layouts, channels)
     whole_number(f"The number of channels of {images[0].name}", schema.channels, 1, MOST_CHANNELS)
     spacings = [spacing_of(*pair, spacing) for pair in zip(images, layouts, strict=True)]
     for image, its in zip(images, layouts, strict=True):

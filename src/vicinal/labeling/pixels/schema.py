@@ -18,7 +18,7 @@ from vicinal.lattice.geometry import tiles
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.raster import MICROMETERS, Bands, ChannelSelection, PixelSize, Raster, is_gray
 from vicinal.lattice.scales import ScaleSpace
-from vicinal.settings import number
+from vicinal.settings import as_list, number
 
 MOST_CHANNELS = 1024
 _PLAIN_AXES = {2: "YX", 3: "ZYX"}
@@ -48,6 +48,8 @@ class ImageSchema:
     scaling, absolute, knows_bands
         The first release's models have no scaling, and use each image's `Moments`. Some also have
         planes of the absolute intensities. They heed neither the names of bands nor alpha.
+    chosen, stored_channels
+        The channels that the model looks at, from 0, if those aren't all of so many.
     levels, frames
         Older files hold these, but nothing reads them.
     """
@@ -67,6 +69,8 @@ class ImageSchema:
     gray_as_rgb: bool = False
     pixel_size: tuple[float, ...] | None = None
     unit: str | None = None
+    chosen: tuple[int, ...] = ()
+    stored_channels: int = 0
 
     def __post_init__(self) -> None:
         measured = 1 if self.color else self.channels
@@ -79,6 +83,11 @@ class ImageSchema:
         for values, kind in (self.channel_names, str), (self.origin, float):
             if values and (len(values), {*map(type, values)}) != (self.channels, {kind}):
                 raise ValueError("its channels are inconsistent")
+        if self.chosen and not (
+            len(self.chosen) == self.channels
+            and set(self.chosen) <= set(range(min(self.stored_channels, MOST_CHANNELS)))
+        ):
+            raise ValueError("its chosen channels are inconsistent")
         if self.pixel_size is not None:
             steps = [number("A pixel size", step, 1e-30) for step in self.pixel_size]
             if len(steps) != self.ndim or self.unit not in (None, *MICROMETERS):
@@ -87,6 +96,11 @@ class ImageSchema:
     @property
     def scale(self) -> PixelSize | None:
         return None if self.pixel_size is None else PixelSize(self.pixel_size, self.unit)
+
+    @property
+    def image_channels(self) -> int:
+        """How many channels the training images had."""
+        return self.stored_channels or self.channels
 
     @property
     def scaling_name(self) -> str:
@@ -118,7 +132,7 @@ class ImageSchema:
         own, last = [self.axes] if "C" in self.axes else [], f"{spatial}C"
         others = [last] if _looks_like_color(image) else [last, f"C{spatial}"]
         for letters in own + others:
-            if image.shape[letters.index("C")] == self.channels:
+            if image.shape[letters.index("C")] == self.image_channels:
                 return letters
         return own[0] if own and not _looks_like_color(image) else last
 
@@ -168,9 +182,11 @@ def spacing_of(image: Raster, axes: Axes, given: Any) -> tuple[float, ...] | Non
     return steps
 
 
-def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema:
-    """Return a schema with the training images' axes and channels."""
+def new_schema(images: Sequence[Raster], layouts: Sequence[Axes], wanted: Any) -> ImageSchema:
+    """Return a schema with the training images' axes, and the ``wanted`` channels or else all."""
     pairs = list(zip(images, layouts, strict=True))
+    if wanted is not None:
+        return _schema_of_chosen(*pairs[0], as_list(wanted))
     stated = [_bands(*pair) for pair in pairs]
     doubtful = [pair for pair in pairs if _may_be_rgba(*pair)]
     is_measured = bool(doubtful) and _fourth_is_measured(doubtful)
@@ -199,6 +215,48 @@ def new_schema(images: Sequence[Raster], layouts: Sequence[Axes]) -> ImageSchema
     return replace(schema, channel_names=_shared_names(names))
 
 
+def _schema_of_chosen(image: Raster, axes: Axes, wanted: list[Any]) -> ImageSchema:
+    bands = _bands(image, axes)
+    names = _keys(bands.names)
+    if bands.is_rgb and not any(names):
+        names = list(_RGB)
+    known = {str(number + 1): number for number in range(axes.channels)}
+    known |= {name: number for number, name in enumerate(names) if name}
+    keys = _keys(list(map(str, wanted)))
+    if not keys or not set(keys) <= set(known):
+        called = f", called {_listed(bands.names)}" if any(bands.names) else ""
+        raise InputError(
+            f"{image.name} has {axes.channels} channel(s){called}, so {_listed(keys) or 'nothing'} "
+            "can't be chosen. Give each by its name, or by its number from 1."
+        )
+    chosen = tuple(dict.fromkeys(known[key] for key in keys))
+    return ImageSchema(
+        axes.letters,
+        len(chosen),
+        chosen == (0, 1, 2) and bands.is_rgb and image.dtype == np.uint8,
+        None,
+        [],
+        channel_names=tuple(bands.names[each] for each in chosen) if any(bands.names) else (),
+        origin=_origin(image, axes, list(chosen)),
+        chosen=chosen,
+        stored_channels=axes.channels,
+    )
+
+
+def _chosen(image: Raster, axes: Axes, schema: ImageSchema, others: str) -> dict[int, str]:
+    """Return the channels that may be the model's chosen ones, with their names."""
+    names = _bands(image, axes).names or ("",) * axes.channels
+    if schema.channel_names and set(_keys(schema.channel_names)) <= set(_keys(names)) - {""}:
+        return dict(enumerate(names))
+    if axes.channels != schema.stored_channels:
+        raise InputError(
+            f"{image.name} has {axes.channels} channel(s), but {others} {schema.stored_channels}, "
+            f"of which it looks at number {_listed([str(each + 1) for each in schema.chosen])}. "
+            "Give images with the same channels."
+        )
+    return {channel: names[channel] for channel in schema.chosen}
+
+
 def selection(
     image: Raster, axes: Axes, schema: ImageSchema, others: str, refuses: bool = True
 ) -> ChannelSelection:
@@ -206,6 +264,9 @@ def selection(
 
     Unless it ``refuses``, channels whose order the names don't tell are taken as they come.
     """
+    if schema.chosen:
+        chosen = _by_name(image, _chosen(image, axes, schema, others), schema, others, refuses)
+        return ChannelSelection(chosen, None, schema.origin)
     bands = _bands(image, axes)
     may_be_data = bands.alpha_is_in_doubt or not schema.knows_bands
     takes_all = axes.channels == schema.channels and may_be_data

@@ -25,6 +25,7 @@ from vicinal.io.images.files import ImageReader
 from vicinal.io.images.format1 import reader_for
 from vicinal.io.inputs import FileSelection, pair_files, read_groups
 from vicinal.io.outputs import check_report
+from vicinal.io.stains import stain_files
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import UnpaintedError
@@ -70,7 +71,12 @@ def read_images(
     images, labels, of_objects = options.images, options.labels, model._kind == "objects"
     others = [parts, maps, options.moved, options.group_file]
     selection = FileSelection.of(
-        images, labels, recursive=options.recursive, pick=options.pick, others=others
+        images,
+        labels,
+        recursive=options.recursive,
+        pick=options.pick,
+        others=others,
+        join=options.join,
     )
     reader, legend = _set_up(model, options)
     if labels is None or not of_objects:
@@ -105,6 +111,11 @@ def read_images(
         given = read_groups(options.group_file, paths, selection=selection)
         files.append(options.group_file)
     arguments["groups"] = labeled.groups(given)
+    if options.join and not all(map(stain_files, paths)):
+        raise InputError(
+            f"No file in {images} has {' or '.join(options.join)} in its name. Give --join the "
+            "parts in which the names of one image's files differ."
+        )
     training = TrainingSet(
         model,
         arguments,
@@ -114,7 +125,7 @@ def read_images(
         labeled.names,
         labeled.labels.notes,
         partial(_naming_colors, labeled.labels.legend),
-        Conventions(legend=labeled.labels.legend),
+        Conventions(legend=labeled.labels.legend, stains=options.join or ()),
     )
     if labeled.labels.drawings and len(set(arguments["groups"] or labeled.names)) == 1:
         return _PolygonSet(**vars(training), drawings=labeled.labels.drawings)
@@ -124,10 +135,13 @@ def read_images(
 def _set_up(model: ImageLabeler, options: PixelOptions) -> tuple[ImageReader, dict[str, Any]]:
     """Apply the options. Return the reader of the files, and the legend to read their masks by."""
     is_color = isinstance(options.ignore_label, tuple)
+    # An estimator's spacing has no unit, so one that has goes to the files.
+    stated = options.spacing if options.spacing and options.spacing.unit else None
     model.set_params(
         ignore_label=None if is_color else options.ignore_label,
         axes=options.axes,
-        spacing=options.spacing,
+        spacing=options.spacing.steps if options.spacing and not stated else None,
+        channels=options.channels,
         deep=options.deep,
         n_jobs=options.n_jobs,
         memory=options.memory,
@@ -136,8 +150,8 @@ def _set_up(model: ImageLabeler, options: PixelOptions) -> tuple[ImageReader, di
     apply_settings(model, options.settings)
     axes = None if model.axes is None else str(model.axes).upper()
     if axes is not None:  # The reader takes the time points apart.
-        model.set_params(axes=axes.replace("T", ""))
-    return ImageReader(axes), {"ignored_color": options.ignore_label} if is_color else {}
+        model.set_params(axes=None if options.join else axes.replace("T", ""))
+    return ImageReader(axes, stated), {"ignored_color": options.ignore_label} if is_color else {}
 
 
 @contextmanager
@@ -165,13 +179,14 @@ def score_pixels(model: PixelLabeler, options: EvaluateOptions) -> dict[str, Any
         raise InputError(
             f"{options.model_file} labels pixels. Give the masks after {options.source}."
         )
-    selection, conventions = options.selection(), conventions_of(model)
+    conventions = conventions_of(model)
+    selection = options.selection(conventions.stains)
     source, labels = sources_of(options.source, options.labels, options.images)
     classes = [int(each) for each in model.classes_]
     labeled = open_labeled(
         source,
         labels,
-        reader_for(model, options.axes, options.spacing),
+        reader_for(model, options.axes, options.spacing, options.join),
         field=options.label,
         unannotated=options.unannotated,
         legend=conventions.legend,
