@@ -22,6 +22,7 @@ PIPE = Path("-")
 # The options of predict and evaluate that only some models take, with their flags.
 _DEPEND_ON_MODEL = {
     "images": "--images",
+    "within": "--within",
     "keep_untagged": "--keep-untagged",
     "maps": "--maps",
     "axes": "--axes",
@@ -203,6 +204,14 @@ Field = Annotated[
         metavar="COL",
         help="The polygons' classes. Default: a field called label or class. For masks, the "
         "names of their values, as in 1=forest,2=water.",
+    ),
+]
+Within = Annotated[
+    float | None,
+    Option(
+        metavar="PIXELS",
+        min=0,
+        help="How far from a point an object's center may be. Default: 1.5 of the objects' radii.",
     ),
 ]
 Unannotated = Annotated[
@@ -388,13 +397,15 @@ class EvaluateOptions:
     model_file: Model
     source: Input
     labels: Annotated[
-        Path | None, Argument(metavar="LABELS", help="The masks. A table holds its own labels.")
+        Path | None,
+        Argument(metavar="LABELS", help="The masks or points. A table holds its own labels."),
     ] = None
     intervals: Intervals = None
     label: Field = None
     unannotated: Unannotated = None
     as_json: Json = False
     report: Report = None
+    within: Within = None
     keep_untagged: KeepUntagged = False
     memory: Memory = None
     recursive: Recursive = False

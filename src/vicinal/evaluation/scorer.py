@@ -30,7 +30,7 @@ BASE = "base classifier"
 _SHOWN_CASES = 3  # of the best, and as many of the worst
 # These describe the data or the run. Every other setting is a choice of method.
 _DATA_SETTINGS = (
-    *("ignore_label", "nodata_label", "axes", "spacing", "channels"),
+    *("ignore_label", "nodata_label", "axes", "spacing", "channels", "background"),
     *("sequence", "order", "max_gap", "text", "words"),
     *("memory", "n_jobs", "random_state"),
 )
@@ -77,8 +77,8 @@ class Scores:
         For pixels and sequences. The last is that of the final labels.
     influences : list of dict
         How much each set of planes mattered to each stage, if that was asked for.
-    by_image : DataFrame or None
-        For objects, each image's counts and score.
+    by_image, by_kind : DataFrame or None
+        For objects, each image's counts and score, and each kind's.
     curves : list
         For tags, precision against recall: of all tags pooled, and then of the commonest.
     """
@@ -94,6 +94,7 @@ class Scores:
     stages: list[Confusion] = field(default_factory=list)
     influences: list[dict[str, float]] = field(default_factory=list)
     by_image: Any = None
+    by_kind: Any = None
     curves: list[Any] = field(default_factory=list)
 
     def summary(self, **details: Any) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from vicinal.deep.backbone import Placement
 from vicinal.errors import InputError
 from vicinal.familiarity import Fingerprints, check_channels, refuses
 from vicinal.labeling.objects.candidates import ZONES
+from vicinal.labeling.objects.kinds import KindClassifier
 from vicinal.labeling.objects.predictor import ObjectCutter, ObjectPredictor
 from vicinal.labeling.pixels.memory import divide_memory
 from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache
@@ -47,7 +48,7 @@ STATE = {
     "fingerprints": "_fingerprints",
 }
 PIXEL_STATE = STATE | {"nodata_label": "nodata_label_"}
-OBJECT_STATE = STATE | {"cutter": "_cutter", "n_objects": "n_objects_"}
+OBJECT_STATE = STATE | {"cutter": "_cutter", "n_objects": "n_objects_", "kinds": "_kinds"}
 
 # The constructors' defaults, for the settings that an old file lacks. A test keeps them in step.
 _IMAGE_DEFAULTS = {
@@ -186,7 +187,7 @@ def image_predictor(model: Any) -> ImagePredictor:
         refuses=refuses(model.allow_unfamiliar),
     )
     if model._kind == "objects":
-        return ObjectPredictor(**vars(predictor), cutter=model._cutter)
+        return ObjectPredictor(**vars(predictor), cutter=model._cutter, kinds=model._kinds)
     return predictor
 
 
@@ -218,12 +219,16 @@ def image_summary(model: Any) -> dict[str, Any]:
             "names": {str(value): name for value, name in names.items()},
         }
     cutter: ObjectCutter = model._cutter
+    kinds: KindClassifier | None = model._kinds
     return summary | {
-        "names": {str(zone): ZONES[zone] for zone in model.classes_.tolist()},
+        "names": {str(zone): cutter.zones[zone] for zone in model.classes_.tolist()},
         "n_objects": int(model.n_objects_),
         "radius": float(cutter.radius),
-        "cv_score": float(cutter.score),
-        "routes": list(cutter.routes),
+        "cv_score": cutter.score,
+        "learned_from": cutter.learned_from,
+        "routes": [] if cutter.learned_from == "points" else list(cutter.routes),
+        "kinds": dict(zip(kinds.names, kinds.counts, strict=True)) if kinds else {},
+        "kind_accuracy": kinds and kinds.accuracy,
         "judged": cutter.judge is not None,
     }
 
@@ -244,6 +249,8 @@ def check_image_model(model: Any, version: int) -> None:
     ):
         raise ValueError("its legend is inconsistent")
     check_channels(model._ranges, schema.channels)
+    if model._kind == "objects" and model._kinds is not None:
+        model._kinds.check(schema)
     image = np.zeros([schema.image_channels if a == "C" else 1 for a in schema.axes], np.uint8)
     n_maps = model._stack.given_maps
     maps = np.zeros((*[1] * schema.ndim, n_maps)) if n_maps else None
@@ -259,7 +266,7 @@ class SavedImageModel(Configured):
 
     classes_: NDArray
     _conventions: Conventions
-    _ranges = _fingerprints = _cache = None
+    _ranges = _fingerprints = _cache = _kinds = None
 
     _predictor = image_predictor
     _summary = image_summary

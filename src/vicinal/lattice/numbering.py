@@ -14,6 +14,7 @@ from vicinal.lattice.workspace import Workspace
 # Fixed, so that the objects depend neither on memory nor on how other work is tiled.
 BLOCK = 2**19
 _RING = (1, 1, 1)
+OBJECT = "object"  # the kind of objects that have no other
 
 
 class ObjectKinds(NamedTuple):

@@ -1,9 +1,9 @@
 """An image that is described now and read when needed, and what its file says of its channels."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -142,3 +142,19 @@ class Raster:
     def pixel_size(self) -> PixelSize | None:
         """Return the size to label it by, in the array's order, if that is known."""
         return None if self.spacing is None else PixelSize(tuple(self.spacing))
+
+
+@dataclass(frozen=True)
+class ObjectMask(Raster):
+    """A mask of objects that names the ``kinds`` of its values.
+
+    If it ``holds_points``, each of its pixels but those of 0 marks one object.
+    """
+
+    kinds: Mapping[int, str] = field(default_factory=dict, kw_only=True)
+    holds_points: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def of(cls, mask: Raster, **more: Any) -> Self:
+        own = {each.name for each in fields(cls)}
+        return cls(**{name: value for name, value in vars(mask).items() if name in own} | more)

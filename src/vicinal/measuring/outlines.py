@@ -72,7 +72,7 @@ def add_to_geopackage(path: Path, found: MeasuredObjects, where: Georeference) -
             continue
         shapes = geopandas.GeoSeries(in_pixels, crs=where.crs or None)
         shapes = shapes.affine_transform([a, b, d, e, x, y])
-        rows = rows.astype(dict.fromkeys(rows.select_dtypes(object), str))
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude=["number", bool]), str))
         layer = geopandas.GeoDataFrame(rows, geometry=shapes.to_crs(crs) if crs else shapes)
         how = {"geometry_type": "MultiPolygon", "promote_to_multi": True, "append": path.exists()}
         with utf8_path(path) as alias:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.errors import InputError
@@ -14,13 +15,17 @@ _UNSCORED = -1
 
 
 class Matches(NamedTuple):
-    """One image's ``ious`` above a half, its counts, and the numbers of its unmatched objects."""
+    """One image's matches and their ``ious``, its counts, and the numbers of its other objects.
+
+    ``pairs`` (2, n) has the numbers of the true and of the predicted object of each match.
+    """
 
     ious: NDArray
     n_true: int
     n_predicted: int
     missed: NDArray
     invented: NDArray
+    pairs: NDArray
 
 
 class Overlaps:
@@ -43,18 +48,39 @@ class Overlaps:
         self._counts.update(pairs.value_counts(sort=False).to_dict())
         return self
 
-    def matches(self) -> Matches:
-        """Pair the objects. A predicted one doesn't count if most of it lies on unscored pixels."""
+    def matches(self, near: NDArray | None = None, by_overlap: bool = True) -> Matches:
+        """Pair the objects. A predicted one doesn't count if most of it lies on unscored pixels.
+
+        Where one side has no outlines, the pairs (2, n) that are ``near`` each other may match, and
+        ``by_overlap`` also those of which the lesser lies mostly in the other. Their IoU is 1.
+        """
         true, predicted = np.array(list(self._counts), np.int64).reshape(-1, 2).T
         shared = np.array(list(self._counts.values()), float)
         size = _sum_by(predicted, np.where(true == _UNSCORED, 0, shared))
         counts = (predicted != 0) & (2 * size >= _sum_by(predicted, shared))
-        iou = shared / (_sum_by(true, shared) + size - shared).clip(1)
-        matched = counts & (true > 0) & (iou > 0.5)
         all_true, all_predicted = np.unique(true[true > 0]), np.unique(predicted[counts])
-        missed = np.setdiff1d(all_true, true[matched])
-        invented = np.setdiff1d(all_predicted, predicted[matched])
-        return Matches(iou[matched], len(all_true), len(all_predicted), missed, invented)
+        true_size, may_match = _sum_by(true, shared), counts & (true > 0)
+        if near is None:
+            ious = shared / (true_size + size - shared).clip(1)
+            matched = may_match & (ious > 0.5)
+            pairs, ious = np.array([true[matched], predicted[matched]]), ious[matched]
+        else:
+            inside = may_match & (2 * shared > np.minimum(true_size, size)) & by_overlap
+            near = near[:, np.isin(near[1], all_predicted)]
+            pairs = _most_pairs(np.hstack([near, [true[inside], predicted[inside]]]))
+            ious = np.ones(pairs.shape[1])
+        missed, invented = np.setdiff1d(all_true, pairs[0]), np.setdiff1d(all_predicted, pairs[1])
+        return Matches(ious, len(all_true), len(all_predicted), missed, invented, pairs)
+
+
+def _most_pairs(pairs: NDArray) -> NDArray:
+    """Choose as many of the pairs (2, n) as can be, with no object in two."""
+    (true, rows), (predicted, columns) = (np.unique(each, return_inverse=True) for each in pairs)
+    graph = scipy.sparse.csr_array(
+        (np.ones(len(rows)), (rows, columns)), (len(true), len(predicted))
+    )
+    partners = scipy.sparse.csgraph.maximum_bipartite_matching(graph, "column")
+    return np.array([true[partners >= 0], predicted[partners[partners >= 0]]])
 
 
 def _sum_by(keys: NDArray, values: NDArray) -> NDArray:

@@ -123,7 +123,7 @@ def _counted(roi: Any, shape: Shape) -> Iterator[Shape]:
     for counter, page in np.unique(keys, axis=0).tolist():
         dots = dotted(points[(keys == (counter, page)).all(axis=1)])
         label = f"counter {counter}" if roi.counters.any() else shape.label
-        own = replace(shape, box=dots.box, covers=dots.covers, label=label)
+        own = replace(shape, box=dots.box, covers=dots.covers, points=dots.points, label=label)
         yield replace(own, z=None, t=None, page=page - 1) if page else own
 
 

@@ -216,7 +216,8 @@ def _labelme_shape(kind: str, entry: dict[str, Any]) -> Shape:
         points = np.array([points[0] - radius, points[0] + radius])
     box = box_around(points, _LINE_WIDTH if kind in _STROKES else 1)
     covers = partial(_drawn_by_pillow, kind, points, max(box[0], 0))
-    return Shape(box, covers, "stroke" if kind in _STROKES else "area")
+    clicked = points if kind in ("point", "points") else None
+    return Shape(box, covers, "stroke" if kind in _STROKES else "area", points=clicked)
 
 
 def _drawn_by_pillow(kind: str, points: NDArray, top: int, y: slice, x: slice) -> NDArray:

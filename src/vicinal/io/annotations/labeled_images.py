@@ -16,6 +16,7 @@ from vicinal.io.annotations.masks import (
     given_names,
     read_named_classes,
     read_numbers,
+    read_strokes,
     stated_names,
 )
 from vicinal.io.annotations.opening import (
@@ -24,7 +25,8 @@ from vicinal.io.annotations.opening import (
     find_annotations,
     pair_images,
 )
-from vicinal.io.annotations.shape_labels import draw_classes, draw_objects, draw_polygons
+from vicinal.io.annotations.shape_labels import draw_classes, draw_polygons
+from vicinal.io.annotations.shape_objects import draw_objects
 from vicinal.io.catalog import IMAGE_SUFFIXES, VECTOR_SUFFIXES, suffix_of
 from vicinal.io.decoding import legible
 from vicinal.io.images.files import ImageReader
@@ -86,20 +88,21 @@ def open_labeled(
     classes: Sequence[int] = (),
     many_classes: bool = False,
     numbered: bool = False,
+    background: str | None = None,
     unannotated: str | None = None,
     selection: FileSelection = NO_SELECTION,
 ) -> LabeledImages:
     """Pair and open the files. The labels are read through a model's ``legend`` and ``classes``.
 
-    Labels that are ``numbered`` are objects, and not classes. ``unannotated`` says what lies
-    between another tool's shapes: background, or unlabeled pixels.
+    Labels that are ``numbered`` are objects, or with a ``background`` strokes on them.
+    ``unannotated`` says what lies between another tool's shapes: background, or unlabeled pixels.
     """
     if annotations := find_annotations(source, labels, field, selection):
         annotated = pair_images(source, labels, annotations, selection)
         frames = annotated_frames(annotated, reader)
         files = [path for file, _, image in annotated for path in (image, file.path)]
         if numbered:
-            read = draw_objects(frames, legend, unannotated)
+            read = draw_objects(frames, annotations, legend, unannotated, background)
         else:
             read = draw_classes(frames, annotations, legend, classes, unannotated, many_classes)
         return LabeledImages(frames, read, files, reader, selection)
@@ -133,7 +136,7 @@ def open_labeled(
         if "ignored_color" in legend and not classes:
             raise InputError("Polygons have no colors. Give --ignore-label the number of a class.")
         frames, read = draw_polygons(frames, field, legend, classes)
-    elif numbered:
+    elif numbered and background is None:
         masks = masks_of(frames, pairs, reader)
         if field is not None:
             raise InputError(f"--label picks a field of shapes, but {labels} has none. Omit it.")
@@ -143,7 +146,10 @@ def open_labeled(
         given = None if field is None else given_names(field, labels)
         by_file = {file: given or stated_names(file) for file in pairs.values()}
         stated = [by_file[frame.label_file] for frame in frames]
-        read = read_named_classes(masks, stated, legend, classes, bool(given), many_classes)
+        if background is not None:
+            read = read_strokes(masks, stated, legend, background)
+        else:
+            read = read_named_classes(masks, stated, legend, classes, bool(given), many_classes)
     return LabeledImages(frames, read, [*pairs, *pairs.values()], reader, selection)
 
 

@@ -22,7 +22,7 @@ from vicinal.io.annotations.shapes import Drawing
 from vicinal.io.decoding import decoding
 from vicinal.io.images.files import GRAY, holds_colors, read_legend, recoded, stored_values
 from vicinal.io.images.image_file import ImageFile, Window, lazily_derived
-from vicinal.lattice.raster import Raster
+from vicinal.lattice.raster import ObjectMask, Raster
 from vicinal.stack.scene import check_class_count
 
 _ENTRY = re.compile(r"\s*(-?\d+)\s*=\s*(\S.*?)\s*")
@@ -40,7 +40,7 @@ class ClassMasks:
     ``by_color``, and hold the ``ignored_color``, the polygons' ``field``, and what ``unannotated``
     pixels are. The labels ``are_codes`` if their numbers were taken for the model's, with no name
     or color to confirm that. Masks from files have ``statistics``, and masks from shapes have
-    ``drawings`` if the rest of the image is unlabeled.
+    ``drawings`` if the rest of the image is unlabeled. Strokes on objects have a ``background``.
     """
 
     masks: list[Raster]
@@ -49,6 +49,7 @@ class ClassMasks:
     are_codes: bool = False
     statistics: list[MaskStatistics] = field(default_factory=list)
     drawings: list[Drawing] = field(default_factory=list)
+    background: int | None = None
 
 
 def read_classes(
@@ -258,6 +259,38 @@ def read_numbers(files: Sequence[ImageFile], legend: Mapping[str, Any]) -> Class
     return ClassMasks([_numbers(file, legend.get("ignored_color")) for file in files], dict(legend))
 
 
+def read_strokes(
+    files: Sequence[ImageFile],
+    names: Sequence[Mapping[int, str]],
+    legend: Mapping[str, Any],
+    background: str,
+) -> ClassMasks:
+    """Read strokes on objects. The ``background`` is a value, its name or its color."""
+    masks, meant, titles = [], set(), set()
+    for file, own in zip(files, names, strict=True):
+        mask = _numbers(file, legend.get("ignored_color"))
+        colors = {value: hex_code(color) for value, color in (file.palette or {}).items()}
+        if holds_colors(file):
+            stored = statistics_of(stored_values(file)).values
+            colors = {int(_of_color(np.array(value))): f"#{value:06x}" for value in stored if value}
+            own = {**colors, **own}
+        pairs = [*own.items(), *colors.items()]
+        meant |= {value for value, text in pairs if text.casefold() == background.casefold()}
+        titles |= {*own.values()}
+        masks.append(ObjectMask.of(mask, kinds=own))
+    if background.isdecimal():
+        meant = {int(background)}
+    if len(meant) != 1:
+        choices = f"Give one of: {listed(sorted(titles))}." if titles else "Give its number."
+        raise InputError(f"{files[0].name}: no single value is called {background}. {choices}")
+    return ClassMasks([*masks], dict(legend), background=meant.pop())
+
+
+def _of_color(packed: NDArray) -> NDArray:
+    """A gray keeps its value, so that an option can name it by that."""
+    return np.where(packed % GRAY, packed + 256, packed // GRAY)
+
+
 def _numbers(file: ImageFile, ignored_color: Sequence[int] | None) -> Raster:
     mask, in_color = stored_values(file), holds_colors(file)
     ignored = [] if ignored_color is None else _showing(file, tuple(ignored_color))
@@ -267,9 +300,7 @@ def _numbers(file: ImageFile, ignored_color: Sequence[int] | None) -> Raster:
         values = np.ma.filled(stored, 0) if in_color else np.asarray(stored)
         # Maps often declare their background as no data.
         unlabeled = (np.ma.getmaskarray(stored) & (values != 0)) | np.isin(values, ignored)
-        if in_color:  # A gray keeps its value, so that --ignore-label can name it.
-            values = np.where(values % GRAY, values + 256, values // GRAY)
-        return np.ma.array(values, mask=unlabeled)
+        return np.ma.array(_of_color(values) if in_color else values, mask=unlabeled)
 
     return lazily_derived(mask, numbers)
 

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from vicinal.errors import InputError, listed, note
+from vicinal.io.annotations import point_tables
 from vicinal.io.annotations.shapes import AnnotatedImage, Annotations, Shape
 from vicinal.io.catalog import (
     FORMATS,
@@ -43,6 +44,10 @@ _ABOUT_ROIS = re.compile(r"(^|[-_. ])(roi[-_ ]?set|rois?)(?![a-z])[-_. ]?", re.I
 _IMAGE_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})( - .*)?$", re.IGNORECASE)
 # Bio-Formats numbers the series that have no name, from 1 or from 0.
 _NUMBERED = re.compile(r".*(?:#|\(series )(\d+)\)?|(?:ScanRegion|Image[:_]?)(\d+)", re.IGNORECASE)
+_POINTS = DrawingFormat(
+    "a table with the columns x and y", (".csv", ".tsv", ".xlsx", ".parquet"), point_tables.read
+)
+_MOST_OUTSIDE = 0.1  # of a table's points
 _TRIED_ROWS = 256  # at a time, in search of a pixel that a shape covers
 
 
@@ -99,6 +104,9 @@ def find_annotations(
         return [found] if found else []
     visible = entries_of(labels, selection=selection)
     paths = [path for path in visible if _tools_for(path) and not is_project(path)]
+    # Beside other annotations, a table is more likely about something else.
+    if any(_rows(path) != [_POINTS] for path in paths) or _has_layers(visible):
+        paths = [path for path in paths if _rows(path) != [_POINTS]]
     masks = [path for path in visible if is_image(path)]
     folder = source if is_folder(source) else on_disk(source).parent
     if paths and folder.exists() and folder.samefile(labels):
@@ -117,6 +125,10 @@ def find_annotations(
     return read
 
 
+def _has_layers(paths: Sequence[Path]) -> bool:
+    return any(suffix_of(path) in VECTOR_SUFFIXES for path in paths)
+
+
 def read_annotations(path: Path, field: str | None = None) -> Annotations | None:
     """Return None for a file that none of the tools wrote."""
     load = cache(lambda loader: loader(path))
@@ -131,7 +143,8 @@ def read_annotations(path: Path, field: str | None = None) -> Annotations | None
 
 def _rows(path: Path) -> list[DrawingFormat]:
     suffix = suffix_of(path)
-    return [row for row in FORMATS if isinstance(row, DrawingFormat) and suffix in row.suffixes]
+    rows = [row for row in FORMATS if isinstance(row, DrawingFormat)]
+    return [row for row in (*rows, _POINTS) if suffix in row.suffixes]
 
 
 def _tools_for(path: Path) -> str:
@@ -333,6 +346,13 @@ def annotated_frames(
     for file, annotated, path in pairs:
         images = _open_image(file, annotated, path, reader)
         placed, outside = _by_time(file, annotated, images)
+        if _rows(file.path) == [_POINTS] and len(outside) > 1 + _MOST_OUTSIDE * len(
+            annotated.shapes
+        ):
+            raise InputError(
+                f"{len(outside)} of {len(annotated.shapes)} points in {file.path} lie outside "
+                f"{path}: {listed(outside)}. Give x as the column and y as the row, in its pixels."
+            )
         if outside:
             note(f"In {file.path}, these lie outside {path}: {listed(outside)}.")
         for time, (image, shapes) in enumerate(zip(images, placed, strict=True)):
@@ -390,6 +410,11 @@ def _by_time(
         raise InputError(
             f"{image.name} is turned by an orientation tag, which the tool that made {file.path} "
             "may not have followed. Save the image from that tool as a TIFF, and give that."
+        )
+    if not file.in_pixels and image.pixel_size():
+        raise InputError(
+            f"{image.name} is calibrated, so the places in {file.path} may not be in pixels. In "
+            "Fiji, save the points as a ROI, and give that."
         )
     if (drawn_on := annotated.size) and drawn_on != (height, width):
         raise InputError(

@@ -1,8 +1,8 @@
-"""Turns drawn shapes and map polygons into masks of classes, or of numbered objects."""
+"""Turns drawn shapes and map polygons into masks of classes."""
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 from unicodedata import normalize
@@ -16,12 +16,12 @@ from vicinal.io.annotations.opening import LabeledFrame, spatial_sizes
 from vicinal.io.annotations.shapes import Annotations, Drawing, Shape, stacked
 from vicinal.io.annotations.vectors import place, read_polygons
 from vicinal.io.images.results import distinct_colors
+from vicinal.lattice.numbering import OBJECT
 
 _NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
-_BACKGROUND, _UNLABELED = "background", "unlabeled"
-_is_background = re.compile(r"_*background_*|bg|ignore\*|0", re.IGNORECASE).fullmatch
+BACKGROUND, UNLABELED = "background", "unlabeled"
+is_background = re.compile(r"_*background_*|bg|ignore\*|0", re.IGNORECASE).fullmatch
 _ERASER = "_background_"  # with which LabelMe's users cut holes
-_UNNAMED = "object"
 _MANY, _MANY_NUMBERED = 16, 8  # labels that nearly all differ, and so are names of objects
 _GIANT = 25  # times the box of a typical object
 _LONGEST_CODE = 3  # letters. In such a name, as in a map's unit Qa, case may matter.
@@ -37,7 +37,7 @@ def draw_polygons(
     paths = dict.fromkeys(frame.label_file for frame in frames)
     files = {path: read_polygons(path, field, legend.get("field")) for path in paths}
     first = files[frames[0].label_file]
-    spelled = _one_spelling([label for file in files.values() for label in file.labels], legend)
+    spelled = one_spelling([label for file in files.values() for label in file.labels], legend)
     texts = {*spelled.values()}
     names = dict(legend.get("names", {}))
     if are_codes := all(map(_NUMBER.fullmatch, texts)) and not texts & {*names.values()}:
@@ -92,51 +92,6 @@ def deal_polygons(drawings: Sequence[Drawing], n_sets: int | None) -> list[NDArr
     return [order[start::n_sets] for start in range(n_sets)]
 
 
-def draw_objects(
-    frames: Sequence[LabeledFrame], legend: Mapping[str, Any], unannotated: str | None
-) -> ClassMasks:
-    """Number each frame's objects. Crowds are unlabeled, and a class named background is that."""
-    rest = unannotated or legend.get("unannotated", _BACKGROUND)
-    shapes = [shape for shape in _shapes(frames) if not _is_background(shape.label)]
-    if not any(shape.role == "area" for shape in shapes):
-        raise InputError(
-            f"{frames[0].label_file} outlines no objects. Draw an area around each; or, for "
-            "strokes, use fit pixels, and then measure --split."
-        )
-    _remove(frames, {shape for shape in shapes if shape.role == "stroke"}, "lines and points")
-    for shape in _shapes(frames):
-        if shape.role == "region":
-            shape.label = ""  # Objects have no classes, so no region has one.
-    _ignore(frames, _empty_regions(frames), "regions without objects")
-    if unannotated == _BACKGROUND:
-        _remove(frames, _bare_regions(frames), "regions around objects")
-    has_background = any(s.is_bare_region or _is_background(s.label) for s in _shapes(frames))
-    if rest == _UNLABELED and not has_background:
-        raise InputError(
-            f"With --unannotated unlabeled, {frames[0].label_file} shows no background. Draw some "
-            "in a class named background, or give --unannotated background."
-        )
-    background = 0 if rest == _BACKGROUND else None
-    masks = [_drawing(frame, _object_numbers(frame)).mask(None, background) for frame in frames]
-    notes = [_note_on_unannotated(rest, frames)]
-    if frames[0].depth > 1:
-        notes.append("Shapes on different slices are one object only if they have the same name.")
-    return ClassMasks(masks, {**legend, "unannotated": rest}, notes)
-
-
-def _object_numbers(frame: LabeledFrame) -> NDArray:
-    numbers: dict[Hashable, int] = {}
-    values = np.ma.zeros(len(frame.shapes), np.min_scalar_type(len(frame.shapes) + 256))
-    is_volume = frame.depth > 1
-    for index, shape in enumerate(frame.shapes):
-        if shape.role in ("crowd", "ignored"):
-            values[index] = np.ma.masked
-        elif not shape.is_bare_region and not _is_background(shape.label):
-            key = shape.name if is_volume and shape.name else shape.part_of or shape
-            values[index] = numbers.setdefault(key, len(numbers) + 1)
-    return values
-
-
 def draw_classes(
     frames: Sequence[LabeledFrame],
     files: Sequence[Annotations],
@@ -147,22 +102,22 @@ def draw_classes(
 ) -> ClassMasks:
     """Draw the frames' shapes through a model's ``legend`` and ``classes``, and add what is new."""
     _settle_labels(frames, legend, classes)
-    shapes, source = _examples(frames), frames[0].label_file
+    shapes, source = examples_of(frames), frames[0].label_file
     used = list(dict.fromkeys(shape.label for shape in shapes))
     if not used:
         raise InputError(f"{source} has no shape with a class. Draw some.")
-    if not (many_classes or classes) and _labels_name_objects(frames):
+    if not (many_classes or classes) and labels_name_objects(frames):
         raise InputError(
             f"{source}: nearly every shape has a class of its own, such as {listed(used[:3])}. For "
             "numbered objects, use fit objects. Else pick another field with --label (for Fiji, "
             "group), or give --many-classes."
         )
     rest = unannotated or legend.get("unannotated") or _likely_unannotated(files, shapes, classes)
-    if rest == _UNLABELED or unannotated:
-        _remove(frames, _bare_regions(frames), "regions around objects")
-    labels = {*used, _BACKGROUND} if rest == _BACKGROUND else {*used}
+    if rest == UNLABELED or unannotated:
+        remove_shapes(frames, bare_regions(frames), "regions around objects")
+    labels = {*used, BACKGROUND} if rest == BACKGROUND else {*used}
     number, names = _class_numbers(labels, files, legend, classes, rest)
-    background = number[_BACKGROUND] if rest == _BACKGROUND else None
+    background = number[BACKGROUND] if rest == BACKGROUND else None
     if len({*number.values()}) < 2 and not classes:
         raise InputError(
             f"{source} has only the class {listed(used)}. Draw another, such as background; or, if "
@@ -171,16 +126,16 @@ def draw_classes(
 
     drawings, total, dtype = [], 0, smallest_dtype(number.values())
     for frame in frames:
-        values = [number.get(shape.label or _BACKGROUND, 0) for shape in frame.shapes]
+        values = [number.get(shape.label or BACKGROUND, 0) for shape in frame.shapes]
         is_ignored = [shape.role == "ignored" for shape in frame.shapes]
-        drawings.append(_drawing(frame, np.ma.array(values, dtype, mask=is_ignored), total))
+        drawings.append(drawing_of(frame, np.ma.array(values, dtype, mask=is_ignored), total))
         total += len(values)
     masks = [drawing.mask(None, background) for drawing in drawings]
     legend = {**legend, "unannotated": rest} | ({"names": names} if names else {})
     if not classes:
         legend["colors"] = _class_colors(number, files, background)
     are_codes = all(map(_NUMBER.fullmatch, used)) and not {*used} & {*names.values()}
-    notes = [_note_on_unannotated(rest, frames)]
+    notes = [note_on_unannotated(rest, frames)]
     return ClassMasks(
         masks, legend, notes, are_codes, drawings=drawings if background is None else []
     )
@@ -190,46 +145,46 @@ def _settle_labels(
     frames: Sequence[LabeledFrame], legend: Mapping[str, Any], classes: Sequence[int]
 ) -> None:
     """Ignore shapes without a class, unless none has one: then they are a class together."""
-    shapes = _examples(frames)
+    shapes = examples_of(frames)
     unnamed = {shape for shape in shapes if not shape.label}
-    if any(shape.label and not _is_background(shape.label) for shape in shapes):
-        _ignore(frames, unnamed, "shapes without a class")
-        renamed = _one_spelling([shape.label for shape in shapes], legend)
+    if any(shape.label and not is_background(shape.label) for shape in shapes):
+        ignore_shapes(frames, unnamed, "shapes without a class")
+        renamed = one_spelling([shape.label for shape in shapes], legend)
     else:
-        _ignore(frames, unnamed & _empty_regions(frames), "regions without objects")
+        ignore_shapes(frames, unnamed & empty_regions(frames), "regions without objects")
         titles = [legend.get("names", {}).get(value, str(value)) for value in classes]
-        known = [title for title in titles if not _is_background(title)]
-        renamed = {"": known[0] if len(known) == 1 else _UNNAMED}
+        known = [title for title in titles if not is_background(title)]
+        renamed = {"": known[0] if len(known) == 1 else OBJECT}
     for shape in shapes:
         shape.label = renamed.get(shape.label, shape.label)
 
 
-def _one_spelling(labels: Iterable[str], legend: Mapping[str, Any]) -> dict[str, str]:
+def one_spelling(labels: Iterable[str], legend: Mapping[str, Any]) -> dict[str, str]:
     """Spell labels that differ only in case as the model does, or else as most of them are."""
     uses, known = Counter(labels), list(legend.get("names", {}).values())
     usual: dict[str, str] = {}
     for name in [*known, *sorted(uses, key=lambda label: (-uses[label], label))]:
-        usual.setdefault(_plain(name), name)
-    spelled = {label: label if label in known else usual[_plain(label)] for label in uses}
+        usual.setdefault(plain_name(name), name)
+    spelled = {label: label if label in known else usual[plain_name(label)] for label in uses}
     if changed := [f"{old!r} as {new!r}" for old, new in spelled.items() if old != new]:
         note(f"Read the class {listed(changed)}.")
     return spelled
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     name = normalize("NFKC", name)
     return name.casefold().rstrip(".") if len(name) > _LONGEST_CODE else name
 
 
-def _labels_name_objects(frames: Sequence[LabeledFrame]) -> bool:
+def labels_name_objects(frames: Sequence[LabeledFrame]) -> bool:
     """Tell whether each shape has a label of its own, or each of an image its own number."""
-    shapes = _examples(frames)
+    shapes = examples_of(frames)
     labels = {shape.label for shape in shapes}
     if len(labels) >= _MANY and len(labels) > 0.9 * len(shapes):
         return True
     numbered = [s for s in shapes if s.role == "area" and s.label[-1:].isdigit()]
     stems = Counter(label.rstrip("0123456789") for label in {s.label for s in numbered})
-    n_own = sum(len({s.label for s in _examples([frame])}) for frame in frames)
+    n_own = sum(len({s.label for s in examples_of([frame])}) for frame in frames)
     return max(stems.values(), default=0) >= _MANY_NUMBERED and n_own > 0.9 * len(shapes)
 
 
@@ -238,10 +193,10 @@ def _likely_unannotated(
 ) -> str:
     """Tell what a user who drew these shapes, in these tools, means by the other pixels."""
     labels = {shape.label for shape in shapes} - {_ERASER}
-    if all(shape.role == "stroke" for shape in shapes) or any(map(_is_background, labels)):
-        return _UNLABELED
+    if all(shape.role == "stroke" for shape in shapes) or any(map(is_background, labels)):
+        return UNLABELED
     is_all = all(file.exhaustive for file in files) or len(labels) == 1
-    return _BACKGROUND if is_all and (not classes or 0 in classes) else _UNLABELED
+    return BACKGROUND if is_all and (not classes or 0 in classes) else UNLABELED
 
 
 def _class_numbers(
@@ -254,9 +209,9 @@ def _class_numbers(
     """Return each label's class, and the classes' names with the new ones."""
     names = dict(legend.get("names", {}))
     number = {name: value for value, name in names.items() if name in labels}
-    zero = next((value for value, name in names.items() if _is_background(name)), 0)
+    zero = next((value for value, name in names.items() if is_background(name)), 0)
     for label in labels - {*number}:
-        if label == _ERASER or (_is_background(label) and (rest == _BACKGROUND or classes)):
+        if label == _ERASER or (is_background(label) and (rest == BACKGROUND or classes)):
             number[label] = zero
     new = sorted(labels - {*number})
     if not names and all(map(_NUMBER.fullmatch, new)):
@@ -269,7 +224,7 @@ def _class_numbers(
             )
         return number | {new[0]: others.pop()}, {}
     if 0 in number.values():
-        names.setdefault(0, _BACKGROUND)
+        names.setdefault(0, BACKGROUND)
     stated = {pair for file in files for pair in file.numbers.items() if pair[0] in new}
     values = {value for _, value in stated if 0 < value < 2**16}
     if classes and all(_NUMBER.fullmatch(label) and int(label) in classes for label in new):
@@ -295,54 +250,57 @@ def _class_colors(
     return colors
 
 
-def _note_on_unannotated(rest: str, frames: Sequence[LabeledFrame]) -> str:
-    if _bare_regions(frames):
+def note_on_unannotated(rest: str, frames: Sequence[LabeledFrame]) -> str:
+    if bare_regions(frames):
         return (
             "Unannotated pixels were taken as background inside the regions around objects, and as "
             "unlabeled outside. For background there too, give --unannotated background."
         )
-    other = _UNLABELED if rest == _BACKGROUND else _BACKGROUND
-    if rest == _BACKGROUND and frames[0].depth > 1:
+    other = UNLABELED if rest == BACKGROUND else BACKGROUND
+    if rest == BACKGROUND and frames[0].depth > 1:
         rest += ", except in slices without any shape"
     return f"Unannotated pixels were taken as {rest}. For {other}, give --unannotated {other}."
 
 
-def _drawing(frame: LabeledFrame, values: NDArray, first_group: int = 0) -> Drawing:
+def drawing_of(
+    frame: LabeledFrame, values: NDArray, first_group: int = 0, sees_all_slices: bool = False
+) -> Drawing:
     sizes, groups = spatial_sizes(frame.image), first_group + np.arange(len(values), dtype=np.int32)
-    return Drawing(str(frame.label_file), sizes, stacked(frame.shapes, sizes), values, groups)
+    top_shapes = stacked(frame.shapes, sizes, sees_all_slices)
+    return Drawing(str(frame.label_file), sizes, top_shapes, values, groups)
 
 
-def _shapes(frames: Sequence[LabeledFrame]) -> list[Shape]:
+def shapes_of(frames: Sequence[LabeledFrame]) -> list[Shape]:
     return [shape for frame in frames for shape in frame.shapes]
 
 
-def _examples(frames: Sequence[LabeledFrame]) -> list[Shape]:
+def examples_of(frames: Sequence[LabeledFrame]) -> list[Shape]:
     """Return the shapes that show a class."""
-    return [s for s in _shapes(frames) if s.role != "ignored" and not s.is_bare_region]
+    return [s for s in shapes_of(frames) if s.role != "ignored" and not s.is_bare_region]
 
 
-def _bare_regions(frames: Sequence[LabeledFrame]) -> set[Shape]:
-    return {shape for shape in _shapes(frames) if shape.is_bare_region}
+def bare_regions(frames: Sequence[LabeledFrame]) -> set[Shape]:
+    return {shape for shape in shapes_of(frames) if shape.is_bare_region}
 
 
-def _empty_regions(frames: Sequence[LabeledFrame]) -> set[Shape]:
+def empty_regions(frames: Sequence[LabeledFrame]) -> set[Shape]:
     """Beside regions that hold objects, a giant area is one in which none were looked for."""
     found = set()
     for frame in frames:
         areas = [shape for shape in frame.shapes if shape.role == "area"]
-        if areas and _bare_regions([frame]):
+        if areas and bare_regions([frame]):
             most = _GIANT * np.median([shape.box_area for shape in areas])
-            found |= {s for s in areas if s.box_area > most and not _is_background(s.label)}
+            found |= {s for s in areas if s.box_area > most and not is_background(s.label)}
     return found
 
 
-def _remove(frames: Sequence[LabeledFrame], unfit: set[Shape], what: str) -> None:
+def remove_shapes(frames: Sequence[LabeledFrame], unfit: set[Shape], what: str) -> None:
     _note_left_out(frames, unfit, what)
     for frame in frames:
         frame.shapes = [shape for shape in frame.shapes if shape not in unfit]
 
 
-def _ignore(frames: Sequence[LabeledFrame], unfit: set[Shape], what: str) -> None:
+def ignore_shapes(frames: Sequence[LabeledFrame], unfit: set[Shape], what: str) -> None:
     """Leave shapes out, but keep what only they cover from becoming background."""
     _note_left_out(frames, unfit, what)
     for shape in unfit:

@@ -5,7 +5,7 @@ it, which for a pixel's center on an edge isn't that of scikit-image, Pillow or 
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -35,6 +35,7 @@ class Shape:
     ``label`` is its class, which may be empty, and ``title`` is what messages call it. Planes count
     from 0, and ``page`` counts through all of them, for tools that don't tell Z from T. Shapes that
     are ``part_of`` the same thing are one object, as are those of one ``name`` in a volume.
+    A stroke that was clicked has ``points`` (n, 2), as x and y.
     """
 
     box: Bounds
@@ -48,6 +49,7 @@ class Shape:
     z: int | None = None
     t: int | None = None
     page: int | None = None
+    points: NDArray | None = None
 
     @property
     def box_area(self) -> int:
@@ -81,7 +83,8 @@ class Annotations:
 
     The users of an ``exhaustive`` tool outline everything, so the rest is background. A tool that
     shows images ``upright`` follows their orientation tag. A file that ``lists_images`` is paired
-    by the names in it, and not by its own.
+    by the names in it, and not by its own. Unless its places are surely ``in_pixels``, they are in
+    the image's unit, if that has one.
     """
 
     path: Path
@@ -93,6 +96,7 @@ class Annotations:
     exhaustive: bool = False
     upright: bool = False
     lists_images: bool = False
+    in_pixels: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,14 +131,17 @@ class Drawing:
         return Raster(self.name, shape, values.dtype, lambda: array, axes)
 
 
-def stacked(shapes: Sequence[Shape], sizes: dict[str, int]) -> Callable[[Window], NDArray]:
+def stacked(
+    shapes: Sequence[Shape], sizes: dict[str, int], sees_all_slices: bool = False
+) -> Callable[[Window], NDArray]:
     """Return the ``top_shapes`` of a `Drawing`, with later shapes on top.
 
     Nobody looked at a volume's slices without any shape, nor around a region without a class.
+    But somebody who clicks each object once ``sees_all_slices``.
     """
     z, top, left, bottom, right = np.reshape([(s.z or 0, *s.box) for s in shapes], (-1, 5)).T
     depth = sizes.get("Z", 1)
-    ground = np.full(depth, UNSEEN if depth > 1 else EMPTY, np.int32)
+    ground = np.full(depth, EMPTY if depth == 1 or sees_all_slices else UNSEEN, np.int32)
     ground[[shape.z or 0 for shape in shapes]] = EMPTY
     ground[[shape.z or 0 for shape in shapes if shape.is_bare_region]] = UNSEEN
 
@@ -218,7 +225,7 @@ def dotted(coordinates: Any) -> Shape:
         result[rows, columns] = True
         return result
 
-    return Shape(box_around(pixels + 0.5), covers, "stroke")
+    return Shape(box_around(pixels + 0.5), covers, "stroke", points=pixels + 0.5)
 
 
 def stroked(coordinates: Any, width: float = 1) -> Shape:
@@ -227,7 +234,7 @@ def stroked(coordinates: Any, width: float = 1) -> Shape:
     segments = [(a, b) for a, b in pairwise(points) if (a != b).any()]
     if width <= 1 or not segments:
         steps = [np.linspace(a, b, int(np.ceil(np.abs(b - a).max())) + 1) for a, b in segments]
-        return dotted(np.concatenate([points, *steps]))
+        return replace(dotted(np.concatenate([points, *steps])), points=None)
 
     def covers(y: slice, x: slice) -> NDArray:
         result = np.zeros((y.stop - y.start, x.stop - x.start), bool)

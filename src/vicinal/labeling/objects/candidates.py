@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from vicinal.errors import InputError
 from vicinal.lattice.geometry import Geometry, Shape, grown
+from vicinal.lattice.necks import split_at_necks
 from vicinal.stack.scene import UNLABELED, is_labeled
 
 ZONES = ("background", "contact", "edge", "core")
@@ -22,6 +23,8 @@ _CORE_DEPTH = 0.5
 N_TRAITS = 28
 _MOST_OVERLAP = 0.3
 _SAME = 0.8
+_LOWEST_PEAK = 0.02
+_SAY_OF_CONTRAST = 0.75  # the power with which a dim seam deepens a neck
 
 
 def object_numbers(mask: Any, ignore_label: Any, name: str) -> tuple[NDArray, NDArray]:
@@ -87,6 +90,17 @@ def distances(inside: NDArray, geometry: Geometry) -> NDArray:
     return found.astype(np.float32).reshape(inside.shape)
 
 
+def nearest(numbers: NDArray, geometry: Geometry) -> tuple[NDArray, NDArray]:
+    """Return each sample's distance to the nearest of the objects (z, y, x), and its number."""
+    if not numbers.any():
+        return np.full(numbers.shape, np.inf, np.float32), numbers
+    plain, aspect = numbers.reshape(numbers.shape[-geometry.ndim :]), geometry.aspect
+    found, places = scipy.ndimage.distance_transform_edt(
+        plain == 0, aspect[-geometry.ndim :], return_indices=True
+    )
+    return found.astype(np.float32).reshape(numbers.shape), plain[*places].reshape(numbers.shape)
+
+
 def radii(numbers: NDArray, geometry: Geometry) -> NDArray:
     """Return the radius of a disk or ball of each object's size, in steps of the finest axis."""
     sizes = np.bincount(numbers.ravel())[1:] * np.prod(geometry.aspect)
@@ -144,6 +158,27 @@ class ZoneMaps:
         ]
         return self.grown(scipy.ndimage.maximum_filter(height, sides) == height, height)
 
+    def peaks(self) -> tuple[NDArray, NDArray]:
+        """Return the flat indices of the likeliest centers within a radius, and their heights."""
+        height = self.blurred(self.zones[CORE], 0.45)
+        sides = [2 * round(0.8 * each) + 1 for each in self.geometry.samples(self.radius)]
+        is_peak = (scipy.ndimage.maximum_filter(height, sides) == height) & (height > _LOWEST_PEAK)
+        places = np.flatnonzero(is_peak)
+        plateaus = scipy.ndimage.label(is_peak, np.ones((3, 3, 3)))[0].ravel()[places]
+        places = places[np.unique(plateaus, return_index=True)[1]]
+        return places, height.ravel()[places]
+
+    def cut_at_necks(self, neck: float, by_contrast: bool = False) -> NDArray:
+        """Cut where a clump is narrower, or also fainter, than ``neck`` times its lesser bulge."""
+        weights, inside, blur = None, self.foreground, max(self.radius / 7, 1)
+        if by_contrast and not inside.all():
+            smooth = self.blurred(self.brightness, blur / self.radius)
+            contrast = np.abs(smooth - np.median(smooth[~inside])) + 1e-6
+            pieces = scipy.ndimage.label(inside)[0]
+            means = np.bincount(pieces.ravel(), contrast.ravel()) / np.bincount(pieces.ravel())
+            weights = (contrast / means[pieces]) ** _SAY_OF_CONTRAST
+        return split_at_necks(inside, self.geometry, neck=neck, blur=blur, weights=weights)
+
 
 def _inside(least: float) -> Callable[[ZoneMaps], NDArray]:
     return lambda w: w.grown(w.zones[EDGE] + w.zones[CORE] > least, w.height)
@@ -154,7 +189,7 @@ def _cores(least: float) -> Callable[[ZoneMaps], NDArray]:
 
 
 # The ways to cut the foreground into objects. A model file holds these names.
-ROUTES: dict[str, Callable[[ZoneMaps], NDArray]] = {
+MASK_ROUTES: dict[str, Callable[[ZoneMaps], NDArray]] = {
     "connected pieces": lambda w: scipy.ndimage.label(w.foreground)[0],
     "cut at sure borders": _inside(0.5),
     "cut at likely borders": _inside(0.8),
@@ -166,6 +201,14 @@ ROUTES: dict[str, Callable[[ZoneMaps], NDArray]] = {
     "fine depth": lambda w: w.from_peaks(w.height, 0.3),
     "coarse depth": lambda w: w.from_peaks(w.height, 0.6),
 }
+# Strokes teach only the foreground. The route that cuts most comes first.
+STROKE_ROUTES: dict[str, Callable[[ZoneMaps], NDArray]] = {
+    "necks and dim seams": lambda w: w.cut_at_necks(0.95, by_contrast=True),
+    "necks": lambda w: w.cut_at_necks(0.95),
+    "narrow necks": lambda w: w.cut_at_necks(0.75),
+    "connected pieces": MASK_ROUTES["connected pieces"],
+}
+ROUTES = MASK_ROUTES | STROKE_ROUTES
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from vicinal.commands import options as shared
 from vicinal.commands import printing
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.commands import IMAGE_OPTIONS, print_input
-from vicinal.labeling.pixels.options import GroupFile, IgnoreLabel, PixelOptions
+from vicinal.labeling.pixels.options import Channels, GroupFile, IgnoreLabel, PixelOptions
 
 if TYPE_CHECKING:
     from vicinal.commands.training import TrainingSet
@@ -21,8 +21,25 @@ Labels = Annotated[
     Path,
     Argument(
         metavar="LABELS",
-        help="Its mask, or a folder of masks with the same stems. Each object has a number, and "
-        "the background is 0. Or outlines from QuPath, Fiji, LabelMe or COCO.",
+        help="Its strokes or its mask, or a folder of those with the same stems. In a mask, each "
+        "object has a number and the background is 0. Or a table with a point on each object, or "
+        "what you drew in QuPath, Fiji, LabelMe or COCO.",
+    ),
+]
+Background = Annotated[
+    str | None,
+    Option(
+        metavar="V",
+        help="LABELS are strokes, and this value, class or color marks the background. 0 is "
+        "unpainted, and every other value is a kind of object.",
+    ),
+]
+Kinds = Annotated[
+    str | None,
+    Option(
+        metavar="COL",
+        help="The names of the strokes' values, as in 2=positive,3=negative. For points or "
+        "shapes, the field that has their kinds.",
     ),
 ]
 
@@ -33,10 +50,14 @@ class ObjectOptions:
 
     images: Images
     labels: Labels
+    background: Background = None
+    label: Kinds = None
     ignore_label: IgnoreLabel = None
     unannotated: shared.Unannotated = None
     recursive: shared.Recursive = False
     pick: shared.Pick = None
+    join: shared.Join = None
+    channels: Channels = None
     axes: shared.Axes = None
     spacing: shared.Spacing = None
     group_file: GroupFile = None
@@ -48,7 +69,7 @@ class ObjectOptions:
 
 
 def fit(output: shared.NewModel, options: ObjectOptions) -> None:
-    """Learn to find and number objects, such as nuclei, also where they touch."""
+    """Learn to find objects such as nuclei, and their kinds, from strokes, points or masks."""
     from vicinal.commands.training import fit_and_save
 
     with printing.progress_bars():
@@ -73,8 +94,10 @@ def _read(options: ObjectOptions) -> "TrainingSet":
     from vicinal.labeling.objects.labeler import ObjectLabeler
     from vicinal.labeling.pixels.training_files import read_images
 
-    # The options of pixels include all of these, and only differ in their help.
-    return read_images(ObjectLabeler(), PixelOptions(**vars(options)))
+    # The options of pixels include all the others, and only differ in their help.
+    others = dict(vars(options))
+    background = others.pop("background")
+    return read_images(ObjectLabeler(), PixelOptions(**others), background=background)
 
 
 def predict(model: Any, options: shared.PredictOptions) -> "Outcome":
@@ -92,25 +115,31 @@ def evaluate(model: Any, options: shared.EvaluateOptions) -> dict[str, Any]:
     from vicinal.io.outputs import check_report
     from vicinal.labeling.objects.scoring import ObjectScorer
 
-    shared.configure(model, options, IMAGE_OPTIONS, "finds objects")
+    shared.configure(model, options, {*IMAGE_OPTIONS, "within"}, "finds objects")
+    conventions = conventions_of(model)
     if options.labels is None:
         raise InputError(
-            f"{options.model_file} finds objects. Give the masks after {options.source}."
+            f"{options.model_file} finds objects. Give the masks or points after {options.source}."
         )
     labeled = open_labeled(
         options.source,
         options.labels,
-        reader_for(model, options.axes, options.spacing),
+        reader_for(model, options.axes, options.spacing, options.join),
         field=options.label,
-        legend=conventions_of(model).legend,
+        legend=conventions.legend,
         numbered=True,
         unannotated=options.unannotated,
-        selection=options.selection(),
+        selection=options.selection(conventions.stains),
     )
+    if labeled.labels.background is not None:
+        raise InputError(
+            f"{options.labels} holds strokes, which can't tell how many objects there are. Outline "
+            "all of an image's objects, or put a point on each."
+        )
     if options.report:
         check_report(options.report, [options.model_file, *labeled.files])
     X, y = labeled.images, labeled.labels.masks
-    scores, result = ObjectScorer.evaluate(model, X, y, labeled.names)
+    scores, result = ObjectScorer.evaluate(model, X, y, labeled.names, options.within)
     if options.report:
         write_command_report(options.report, scores, model, options.files_by_title())
     return result
@@ -121,34 +150,55 @@ def show_model(summary: dict[str, Any]) -> None:
     print_input(summary)
     printing.print_method(summary)
     printing.print_training(summary, "Pixels")
-    how = "Trees choose among the cuts of" if summary["judged"] else "Objects are cut by"
-    print(f"{how}: {', '.join(summary['routes'])}.")
+    if summary["routes"]:
+        how = "Trees choose among the cuts of" if summary["judged"] else "Objects are cut by"
+        print(f"{how}: {', '.join(summary['routes'])}.")
     _show_fit(summary)
 
 
 def show_scores(scores: dict[str, Any]) -> None:
+    by_place, named = scores["metric"] == "F1", scores["scores"]
+    first, last = ("Objects", "F1") if by_place else ("IoU above", "Score")
     printing.print_table(
-        ["IoU above", "Found", "Invented", "Missed", "Score"],
+        [first, "Found", "Invented", "Missed", last],
         [(iou, *map(printing.number, row.values())) for iou, row in scores["by_iou"].items()],
     )
-    _, mean, count_error = scores["scores"].values()
+    if kinds := scores["by_kind"]:
+        printing.print_table(
+            ["Kind", "True", "Predicted", "Found", "F1"],
+            [(kind, *map(printing.number, row.values())) for kind, row in kinds.items()],
+        )
     print(
         f"Counted {printing.count(scores['predicted_objects'], 'object')} for "
         f"{scores['true_objects']:,} true ones. Image by image, the count is off by "
-        f"{100 * count_error:.1f} %.",
-        "The score is found / (found + invented + missed).",
-        f"Score {scores['score']:.4f} at IoU 0.5, and {mean:.4f} over 0.5 to 0.9, "
-        f"in {printing.count(scores['files'], 'image')}",
-        sep="\n",
+        f"{100 * named['count error']:.1f} %."
     )
+    images = printing.count(scores["files"], "image")
+    if by_place:
+        print(f"F1 {scores['score']:.4f}{', with the right kinds,' * bool(kinds)} in {images}")
+        return
+    mean = named["score over IoU 0.5 to 0.9"]
+    print("The score is found / (found + invented + missed).")
+    print(f"Score {scores['score']:.4f} at IoU 0.5, and {mean:.4f} over 0.5 to 0.9, in {images}")
 
 
 def _show_fit(summary: dict[str, Any]) -> None:
     across = f"{2 * summary['radius']:.0f} {'pixels' if summary['dimensions'] == 2 else 'voxels'}"
-    print(
-        f"The model learned from {printing.count(summary['n_objects'], 'object')}, "
-        f"typically {across} across.",
-        f"It scores {summary['cv_score']:.3f} on those that it hadn't seen, where 1 is perfect.",
-        "That is the objects it found, divided by those it found, invented or missed.",
-        sep="\n",
-    )
+    count, score = printing.count(summary["n_objects"], "object"), summary["cv_score"]
+    if summary["learned_from"] == "strokes":
+        print(f"The model learned from strokes on {count}, typically {across} across.")
+        print("Strokes can't tell its score, so check its outlines with predict --report.")
+    elif summary["learned_from"] == "points":
+        print(f"The model learned from a point on each of {count}. It finds places, not sizes.")
+        print(f"Its F1 is {score:.3f} on those that it hadn't seen, where 1 is perfect.")
+    else:
+        print(
+            f"The model learned from {count}, typically {across} across.",
+            f"It scores {score:.3f} on those that it hadn't seen, where 1 is perfect.",
+            "That is the objects it found, divided by those it found, invented or missed.",
+            sep="\n",
+        )
+    if len(kinds := summary["kinds"]) > 1:
+        print(f"Kinds: {', '.join(f'{kind} ({n:,})' for kind, n in kinds.items())}.")
+    if summary["kind_accuracy"] is not None:
+        print(f"It tells the kind of {100 * summary['kind_accuracy']:.0f} % of unseen objects.")

@@ -1,69 +1,64 @@
-"""`ObjectLabeler`, and how it learns from out-of-fold maps to cut its zones into objects."""
+"""`ObjectLabeler`, which learns to number objects from masks, strokes or points."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from math import ceil, prod
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from sklearn.ensemble import ExtraTreesClassifier
 
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
 from vicinal.errors import InputError
 from vicinal.familiarity import one_warning
-from vicinal.labeling.fitted import OBJECT_STATE, stack_settings
-from vicinal.labeling.objects.candidates import (
-    BACKGROUND,
-    Candidates,
-    numbers_and_zones,
-    object_numbers,
-    radii,
-)
-from vicinal.labeling.objects.predictor import CandidateRater, ObjectCutter
+from vicinal.labeling.fitted import OBJECT_STATE, predictor_of, stack_settings
+from vicinal.labeling.objects import cutting, labels
+from vicinal.labeling.objects.candidates import radii
+from vicinal.labeling.objects.kinds import KindClassifier, ShellSums, learn_kinds
+from vicinal.labeling.objects.labels import MarkedImage
+from vicinal.labeling.objects.matching import Found, compared, total_score
+from vicinal.labeling.objects.predictor import ObjectCutter
 from vicinal.labeling.pixels.fitting import fit_images
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import mask_targets
 from vicinal.labeling.pixels.memory import plan_fit
 from vicinal.labeling.pixels.predictor import SceneCache
-from vicinal.labeling.pixels.scenes import fold_units, one_per_image, rasters
+from vicinal.labeling.pixels.scenes import ImageScene, fold_units, rasters
 from vicinal.lattice.axes import as_raster
-from vicinal.lattice.fields import ArrayField, Cached
-from vicinal.lattice.geometry import Box, extent, starts, whole
-from vicinal.lattice.numbering import windows
-from vicinal.lattice.planes import Quantizer
+from vicinal.lattice.fields import ArrayField
+from vicinal.lattice.raster import ObjectMask, Raster
 from vicinal.lattice.workspace import Workspace
-from vicinal.learners.classifiers import ClassifierLearner
-from vicinal.learners.learner import Examples
+from vicinal.measuring.objects import measure, with_kinds
 from vicinal.metrics import ObjectScores
-from vicinal.settings import seed_of
-from vicinal.stack.predict import LABELS, PROBABILITIES
-from vicinal.stack.scene import UNLABELED, each_scene
+from vicinal.metrics.confusion import chance_mean_iou, warn_if_at_chance
+from vicinal.settings import as_list, number, seed_of, whole_number
+from vicinal.stack.fit import StackFit
+from vicinal.stack.predict import LABELS, PROBABILITIES, Prediction
+from vicinal.stack.scene import UNLABELED, Targets, each_scene
 from vicinal.stack.stack import Stack
-from vicinal.stack.training import FittedStages
 
 _POOR_SCORE = 0.15
-_MOST_SAMPLES = 2**24
-_MOST_CANDIDATES = 40_000
-_FEWEST_OBJECTS = 30  # to learn a rater from
-_LEAST_MERITS = (0.3, 0.2, 0.4, 0.1)  # the usual one first, since it wins a tie
-_LEAST_SHARES = (0.1, 0.03, 0.2, 0.35)
-# The best of forty ways has had some luck, so a single route must win by this much.
-_LUCK = 0.02
-# Between these IoUs with a true object, a candidate's merit runs from 0 to 1.
-_WORTHLESS, _PERFECT = 0.35, 0.9
+_TRUSTED_SCORE = 0.5  # on the masks among the strokes, for the other images' objects to be taught
+_MOST_KINDS = 64
+_NEAR = 1.5  # radii
 
 
 @saved_as("ObjectLabeler")
 class ObjectLabeler(ImageLabeler):
-    """Find objects such as nuclei in 2-D or 3-D images, also where they touch, and number them.
+    """Find objects such as nuclei in 2-D or 3-D images, number them, and tell their kinds.
 
-    The stages learn where the objects' cores, edges and contacts are. Ten routes then cut the
-    foreground into candidates, and trees that learned from out-of-fold candidates pick among them.
-    The objects' size is learned from the masks, which must fit in memory.
+    It learns from any of three kinds of labels, which must fit in memory:
+
+    - From masks, the stages learn the objects' cores, edges and contacts. Ten routes cut the
+      foreground into candidates, and trees that learned out of fold pick among them.
+    - From strokes, one stage learns the foreground. Clumps are cut at their necks, and specks are
+      dropped, by the size of the objects that the strokes touch.
+    - From a point on each object, the stages learn where the centers are. An object is then a disk
+      around its center, and has no size of its own.
 
     Parameters
     ----------
@@ -71,16 +66,24 @@ class ObjectLabeler(ImageLabeler):
         As for `vicinal.PixelLabeler` on dense masks.
     ignore_label : int, optional
         The mask value for regions that nobody annotated, as are NaN and masked elements. It can't
-        be 0, which is the background.
+        be 0, which is a mask's background.
+    background : int, optional
+        The value of the strokes on the background. If it is given, ``y`` holds strokes.
     axes, spacing, scaling, memory, n_jobs, random_state, deep, backbone, device, allow_unfamiliar
         As in `vicinal.PixelLabeler`.
+    channels : int, str or list of them, optional
+        Look only at these channels, for the objects and for their kinds.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_zones,)
         The zones that the masks had, of 0 for background, 1 for contact, 2 for edge and 3 for core.
-    cv_score_ : float
-        TP / (TP + FP + FN) at an IoU of 0.5, out of fold. It chose settings: it is no test score.
+        Strokes and points teach only 0 and 3.
+    kinds_ : list of str
+        The kinds that it tells apart, if the labels had any.
+    cv_score_ : float or None
+        What `score` gives out of fold, without regard to kinds. It chose settings, so it is no test
+        score. Strokes can't tell it.
     radius_ : float
         That of a disk or ball of the median object's size, in pixels along the finest axis.
     n_objects_ : int
@@ -100,6 +103,9 @@ class ObjectLabeler(ImageLabeler):
 
     _kind = "objects"
     _STATE = OBJECT_STATE
+    # Older model files lack these.
+    _kinds: KindClassifier | None = None
+    background: int | None = None
 
     def __init__(
         self,
@@ -145,7 +151,7 @@ class ObjectLabeler(ImageLabeler):
         self.background = background
 
     @property
-    def cv_score_(self) -> float:
+    def cv_score_(self) -> float | None:
         """The object score out of fold."""
         return self._cutter.score
 
@@ -153,6 +159,11 @@ class ObjectLabeler(ImageLabeler):
     def radius_(self) -> float:
         """A typical training object's radius."""
         return self._cutter.radius
+
+    @property
+    def kinds_(self) -> list[str]:
+        """The names of the kinds."""
+        return list(self._kinds.names) if self._kinds else []
 
     def fit(
         self,
@@ -162,55 +173,121 @@ class ObjectLabeler(ImageLabeler):
         *,
         axes: str | None = None,
         spacing: Sequence[float] | None = None,
+        kinds: Any = None,
     ) -> Self:
-        """Learn from images and their numbered objects.
+        """Learn from images and their masks, strokes or points.
 
         Parameters
         ----------
         X : array of shape (*spatial[, n_channels]), or a list of them
             One image, or a collection of any sizes.
-        y : array of shape (*spatial,), or a list of them
-            0 for the background, and a number for each object. Pieces that don't touch are
-            separate objects. Every object outside of the ignored regions must be annotated.
+        y : array of shape (*spatial,) or DataFrame, or a list of them
+            A mask has 0 for the background, and a number for each object. Pieces that don't touch
+            are separate objects. Every object outside of the ignored regions must be annotated.
+
+            Strokes have 0 where nothing is painted, and ``background`` on the background. Any other
+            value touches objects, and is their kind. A closed outline counts as filled. Masks may
+            be among the strokes, such as a prediction that you have corrected.
+
+            A table has a row for every object, with ``x``, ``y`` and for volumes ``z`` in pixels,
+            and optionally its kind as ``label``.
         groups : sequence of length n_images, optional
             Images of one group, such as one plate's, stay in one fold.
         axes, spacing : optional
             In place of the constructor's.
+        kinds : dict from int to str, or a list with one for each image, optional
+            The kind of each value of the mask or the strokes.
         """
-        if self.ignore_label == 0:
-            raise InputError(
-                "ignore_label can't be 0, which is the background. Give the regions that nobody "
-                "annotated another value. For strokes, fit pixels, and measure with --split."
-            )
-        scenes, masks = self._training_scenes(X, y, axes, spacing)
-        objects, zones, sizes = [], [], []
-        for scene, mask in zip(scenes, masks, strict=True):
-            values = scene.axes.of_mask().read(mask.read(), whole(scene.shape))[0]
-            numbers, labeled = object_numbers(values, self.ignore_label, mask.name)
-            numbers, its_zones = numbers_and_zones(numbers, labeled, scene.geometry)
-            objects.append(numbers[None])
-            zones.append(as_raster(its_zones, mask.name))
-            sizes += radii(numbers, scene.geometry).tolist()
-        if not sizes:
-            raise InputError(f"{masks[0].name}: there is no object. Number each one from 1.")
+        given = labels.object_masks(X, y, kinds, axes or self.axes)
+        scenes, masks = self._training_scenes(X, given, axes, spacing)
         with self._training_workspace(scenes) as work:
-            targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
-            targets = replace(targets, objects=[ArrayField(each) for each in objects])
-            plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
-            settings, units = replace(stack_settings(self), preset="masks"), fold_units(X, groups)
-            fit = fit_images(scenes, targets, units, settings, SceneCache(), work)
-            stack, seed = _with_true_share(fit.stack, fit.stages), seed_of(self.random_state)
-            cutter = _learn_cutter(stack, fit.stages, float(np.median(sizes)), seed, work)
+            style, marked, radius = self._marked(scenes, given, work)
+            learn = partial(self._learn, scenes, masks, fold_units(X, groups), work)
+            if style == "strokes":
+                fit, targets, cutter = learn(style, list(map(labels.as_strokes, marked)), radius)
+                marked = _whole_objects(cutter, fit.stack, targets.classes, scenes, marked, work)
+                radius = cutter.radius
+            # Only whole masks show the stages where objects meet, so any of those takes over.
+            if style != "strokes" or any(each.are_outlined for each in marked):
+                style = "points" if style == "points" else "masks"
+                fit, targets, cutter = learn(style, marked, radius)
+            seed, is_painted = seed_of(self.random_state), self.background is not None
+            classifier = _fit_kinds(scenes, marked, cutter.radius, is_painted, seed, work)
             self._remember(scenes, masks, work)
-        self._adopt(fit._replace(stack=stack), targets, Conventions())
-        self._cutter, self.n_objects_ = cutter, len(sizes)
-        if cutter.score < _POOR_SCORE:
-            warnings.warn(
-                f"The model finds few objects: it scores only {cutter.score:.2f}. Check "
-                "that each mask belongs to its image and numbers all of its objects, or add more.",
-                stacklevel=2,
-            )
+        self._adopt(fit, targets, Conventions())
+        self._cutter, self._kinds = cutter, classifier
+        self.n_objects_ = sum(kind is not None for each in marked for kind in each.kinds)
+        self._warn_if_poor()
         return self
+
+    def _learn(
+        self,
+        scenes: list[ImageScene],
+        masks: Sequence[Raster],
+        units: dict[str, Any],
+        work: Workspace,
+        style: str,
+        marked: Sequence[MarkedImage],
+        radius: float,
+    ) -> tuple[StackFit, Targets, ObjectCutter]:
+        """Fit the stages to the zones, and then the way to cut those."""
+        zones = [as_raster(each.zones, mask.name) for each, mask in zip(marked, masks, strict=True)]
+        targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
+        plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
+        settings = replace(stack_settings(self), preset="scribbles")
+        if style == "strokes":
+            self._cache = (self._cache if len(scenes) == 1 else None) or SceneCache()
+            fit = fit_images(scenes, targets, units, settings, self._cache, work)
+            cutter = cutting.cutter_from_strokes(fit.stack, targets.classes, scenes, marked, work)
+            return fit, targets, cutter
+        self._cache, settings = None, replace(settings, preset="masks")
+        scenes[:] = [scene.with_schema(scene.schema) for scene in scenes]
+        targets = replace(targets, objects=[ArrayField(each.numbers[None]) for each in marked])
+        fit = fit_images(scenes, targets, units, settings, SceneCache(), work)
+        if style == "points":
+            return fit, targets, cutting.cutter_from_points(fit.stack, fit.stages, radius, work)
+        stack, seed = cutting.with_true_share(fit.stack, fit.stages), seed_of(self.random_state)
+        cutter = cutting.cutter_from_masks(stack, fit.stages, radius, seed, work)
+        return fit._replace(stack=stack), targets, cutter
+
+    def _marked(
+        self, scenes: list[ImageScene], masks: list[ObjectMask], work: Workspace
+    ) -> tuple[str, list[MarkedImage], float]:
+        """Return what the labels are, their marks, and the objects' radius if they tell it."""
+        if len({mask.holds_points for mask in masks}) > 1:
+            raise InputError("Some images have points and others masks. Give all the same kind.")
+        if masks[0].holds_points:
+            if self.background is not None:
+                raise InputError("Points need no background. Leave that setting out.")
+            return "points", *labels.clicked(scenes, masks, None, work)
+        style, marked = "strokes", []
+        if self.background is not None:
+            background = whole_number("background", self.background, 1)
+            marked = labels.painted(scenes, masks, background, self.ignore_label, work)
+        elif self.ignore_label == 0:
+            raise InputError(
+                "ignore_label can't be 0, which is a mask's background. For strokes, say which "
+                "value marks the background, as in --background 1 (in Python, background=1)."
+            )
+        if all(each.are_outlined for each in marked):
+            style, marked = "masks", labels.outlined(scenes, masks, self.ignore_label, work)
+        sizes = [radii(m.numbers, scene.geometry) for m, scene in zip(marked, scenes, strict=True)]
+        if not any(map(len, sizes)):
+            how = "Paint strokes on some" if style == "strokes" else "Number each one from 1"
+            raise InputError(f"{masks[0].name}: there is no object. {how}.")
+        return style, marked, float(np.median(np.concatenate(sizes)))
+
+    def _warn_if_poor(self) -> None:
+        if self.cv_score_ is None:
+            score, chance = self.stage_scores_[0], chance_mean_iou(self.class_counts_)
+            remedy = "the strokes belong to their images and lie on them"
+            warn_if_at_chance("mean IoU", score, chance, remedy, are_strokes=True)
+        elif self.cv_score_ < _POOR_SCORE:
+            warnings.warn(
+                f"The model finds few objects: it scores only {self.cv_score_:.2f}. Check that "
+                "the labels belong to their images and mark all of the objects, or add more.",
+                stacklevel=3,
+            )
 
     def predict(
         self, X: Any, *, axes: str | None = None, spacing: Sequence[float] | None = None
@@ -238,164 +315,148 @@ class ObjectLabeler(ImageLabeler):
         """Return the zones' probabilities (*spatial, n_zones), in the order of ``classes_``."""
         return self._predict(X, axes, spacing, None, PROBABILITIES)
 
+    def measure(
+        self,
+        X: Any,
+        *,
+        ring: float = 0,
+        channels: Sequence[str] | None = None,
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+    ) -> pd.DataFrame:
+        """Find the objects, and measure them in all channels.
+
+        Parameters
+        ----------
+        X : array of shape (*spatial[, n_channels]), or a list of them
+        ring, channels : optional
+            As for `vicinal.measure`.
+        axes, spacing : optional
+            As for `predict`. Lengths are in the unit of ``spacing``, and else in pixels.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The table of `vicinal.measure`, with each object's kind as ``class`` and that kind's
+            ``probability``. ``object`` is its number in `predict`'s answer. For a list, the first
+            column ``image`` has the index. A model that learned from points gives no sizes.
+        """
+        predictor, tables = predictor_of(self), []
+        for image in as_list(X):
+            (scene,) = predictor.scenes(image, axes, spacing)
+            (found,) = predictor.predict([scene], LABELS)
+            named = replace(as_raster(image, "The image"), axes=scene.axes.letters)
+            table = measure(
+                found.labels,
+                named,
+                spacing=spacing,
+                channels=channels,
+                n_jobs=self.n_jobs,
+                ring=ring,
+            )
+            tables.append(with_kinds(table, found.kinds, predictor.finds_points))
+        if not isinstance(X, list | tuple):
+            return tables[0]
+        joined = pd.concat(tables, keys=range(len(tables)), names=["image"])
+        return joined.reset_index("image").reset_index(drop=True)
+
     @one_warning(scoring=True)
-    def score(self, X: Any, y: Any) -> float:
-        """Return TP / (TP + FP + FN) over all images, at an IoU above a half."""
-        scores, images = ObjectScores(), rasters(X, "image")
-        for image, mask in zip(images, one_per_image(images, y), strict=True):
-            truth, labeled = object_numbers(mask.read()[...], self.ignore_label, mask.name)
-            scores.add(truth, self.predict(image), labeled)
-        return scores.score()
+    def score(self, X: Any, y: Any, *, within: float | None = None) -> float:
+        """Score the objects of all images together.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`, with masks or points but not strokes.
+        within : float, optional
+            How many pixels from a point an object's center may be. By default, 1.5 ``radius_``.
+
+        Returns
+        -------
+        float
+            TP / (TP + FP + FN), where an object is found at an IoU above a half. If ``y`` or the
+            model has only points, it is the F1, and an object must also be of the point's kind.
+        """
+        predictor, counts = predictor_of(self), []
+        masks = labels.object_masks(X, y, None, self.axes)
+        for image, mask in zip(rasters(X, "image"), masks, strict=True):
+            (scene,) = predictor.scenes(image)
+            (found,) = predictor.predict([scene], LABELS)
+            if mask.shape != found.labels.shape:
+                raise InputError(
+                    f"{mask.name} has shape {mask.shape}, but {image.name} {found.labels.shape}."
+                )
+            own = self._found(scene, found, within)
+            counts.append(compared(mask, own, self.ignore_label, self.background)[0])
+        return total_score(counts)
+
+    def _found(self, scene: ImageScene, answer: Prediction[Any], within: float | None) -> Found:
+        """Describe an answer for matching, on the image's own grid."""
+        axes = scene.axes.native
+        steps = np.multiply(scene.geometry.aspect, np.divide(scene.shape, axes.lattice))
+        finest = steps[list(scene.geometry.axes)].min()
+        reach = (
+            _NEAR * self.radius_ / finest if within is None else number("within", within, 0, 1e4)
+        )
+        are_points = self._cutter.learned_from == "points"
+        return Found(answer.labels, axes, answer.kinds, are_points, reach, steps / finest)
 
 
-def _with_true_share(stack: Stack, stages: FittedStages) -> Stack:
-    """Weigh the background so that the foreground gets its true area, and the rest as learned.
+def _whole_objects(
+    cutter: ObjectCutter,
+    stack: Stack,
+    zones: NDArray,
+    scenes: Sequence[ImageScene],
+    marked: Sequence[MarkedImage],
+    work: Workspace,
+) -> list[MarkedImage]:
+    """Replace strokes by the objects that they lead to, if kinds or masks are to be learned."""
+    has_masks = any(each.are_outlined for each in marked)
+    if not has_masks and len({kind for each in marked for kind in each.kinds if kind}) < 2:
+        return list(marked)
 
-    Weights that suit the zones' IoU would fatten every object.
-    """
-    stage, sample = stack.stages[-1], stages.data.sample
-    decision = np.ones(len(stage.decision))
-    if stages.data.taught.classes[0] == BACKGROUND:
-        found, weights = stages.fit.held_out, sample.weights / sample.chance
-        odds = (found[1:].sum(axis=0) + 1e-9) / (found[0] + 1e-9)
-        share = np.average(sample.truth == 0, weights=weights)
-        threshold = np.quantile(odds, share, weights=weights, method="inverted_cdf")
-        decision[0] = threshold.clip(0.1, 100)
-    last = replace(stage, decision=decision / decision.max())
-    return replace(stack, stages=(*stack.stages[:-1], last))
+    def of_scene(index: int) -> MarkedImage:
+        own = cutting.touched_objects(cutter, stack, zones, scenes[index], marked[index], work)
+        return MarkedImage(marked[index].zones, *own)
 
-
-def _learn_cutter(
-    stack: Stack, stages: FittedStages, radius: float, seed: int, work: Workspace
-) -> ObjectCutter:
-    """Let trees pick among all routes' candidates, unless a single route scores better."""
-    plain = ObjectCutter(radius)
-    trials = _trials(plain, stack, stages, work)
-    alone = []
-    for index, name in enumerate(plain.routes):
-        merits = [each.shares * (each.candidates.routes == index) for each in trials]
-        for least in _LEAST_SHARES:
-            score = _score(trials, merits, least)
-            alone.append(replace(plain, routes=(name,), least=least, score=score))
-    best = max(alone, key=lambda each: each.score)
-    folds = sorted({each.fold for each in trials if each.own.any()})
-    if sum(each.n_true for each in trials) < _FEWEST_OBJECTS or len(folds) < 2:
-        return best
-    final, *by_fold = _fit_raters(trials, folds, seed, work)
-    judges = dict(zip(folds, by_fold, strict=True))
-    merits = [judges.get(each.fold, final).merits(each.traits) for each in trials]
-    scores = {least: _score(trials, merits, least) for least in _LEAST_MERITS}
-    least = max(scores, key=scores.__getitem__)
-    if best.score > scores[least] + _LUCK:
-        return best
-    return replace(plain, judge=final, least=least, score=scores[least])
+    cuts, scores = each_scene(of_scene, scenes, work, "Cutting objects"), ObjectScores()
+    if not has_masks:
+        return cuts
+    for marks, cut in zip(marked, cuts, strict=True):
+        if marks.are_outlined:
+            scores.add(marks.numbers, cut.numbers, marks.zones != UNLABELED)
+    is_trusted = scores.score() >= _TRUSTED_SCORE
+    return [
+        marks if marks.are_outlined else labels.as_mask(cut, scene.geometry, is_trusted)
+        for marks, cut, scene in zip(marked, cuts, scenes, strict=True)
+    ]
 
 
-@dataclass(frozen=True, eq=False)
-class _HeldOutCandidates:
-    """The candidates in one window of a held-out image, and their best ``ious`` with true objects.
+def _fit_kinds(
+    scenes: Sequence[ImageScene],
+    marked: Sequence[MarkedImage],
+    radius: float,
+    balanced: bool,
+    seed: int,
+    work: Workspace,
+) -> KindClassifier | None:
+    """Learn the kinds from whole objects. A lone kind is kept only if it has a name."""
+    counts = Counter(kind for each in marked for kind in each.kinds if kind)
+    if len(counts) > _MOST_KINDS:
+        raise InputError(
+            f"The labels name {len(counts)} kinds of object, but {_MOST_KINDS} is the limit. "
+            "If those are the objects' own names, leave them out."
+        )
+    if len(counts) < 2:
+        is_named = counts and not next(iter(counts)).isdigit()
+        return KindClassifier(tuple(counts), tuple(counts.values())) if is_named else None
 
-    Windows overlap, so only a window's ``own`` candidates are scored, against its ``n_true``.
-    """
+    def of_scene(index: int) -> tuple[ShellSums, Sequence[str]] | None:
+        marks = marked[index]
+        if not any(marks.kinds):
+            return None
+        sums = ShellSums.of(ArrayField(marks.numbers[None]), scenes[index], radius, work)
+        return sums, [kind or "" for kind in marks.kinds[: sums.sums.shape[1]]]
 
-    fold: int
-    candidates: Candidates
-    traits: NDArray
-    shares: NDArray
-    ious: NDArray
-    own: NDArray
-    n_true: int
-
-
-def _score(trials: Sequence[_HeldOutCandidates], merits: Sequence[NDArray], least: float) -> float:
-    """Return TP / (TP + FP + FN) for the candidates that these merits choose."""
-    found = total = 0
-    for trial, its in zip(trials, merits, strict=True):
-        taken = trial.candidates.chosen(its, least)[0]
-        taken = taken[trial.own[taken]]
-        found += int((trial.ious[taken] > 0.5).sum())
-        total += trial.n_true + len(taken)
-    return min(found / max(total - found, 1), 1)
-
-
-def _fit_raters(
-    trials: Sequence[_HeldOutCandidates], folds: list[int], seed: int, work: Workspace
-) -> list[CandidateRater]:
-    """Learn from all trials, and then without each of the ``folds``."""
-    traits = np.hstack([each.traits[:, each.own] for each in trials])
-    ious = np.concatenate([each.ious[each.own] for each in trials])
-    owner = np.concatenate([np.full(each.own.sum(), each.fold) for each in trials])
-    some = np.arange(0, len(ious), ceil(len(ious) / _MOST_CANDIDATES))
-    quantizer = Quantizer.fit(traits[:, some], tabular=True)
-    merit = ((ious[some] - _WORTHLESS) / (_PERFECT - _WORTHLESS)).clip(0.001, 0.999)
-    # A row for each answer, weighted by its share, makes a classifier give the mean merit.
-    twice = np.tile(some, 2)
-    columns, weights = quantizer.codes(traits.take(twice, axis=1)), np.append(1 - merit, merit)
-    examples = Examples(columns, np.repeat([0, 1], len(some)), weights, np.arange(2), None)
-    forest = ExtraTreesClassifier(60, max_features=0.35, min_samples_leaf=30, max_leaf_nodes=256)
-    subsets = [np.flatnonzero(owner[twice] != fold) for fold in (None, *folds)]
-    subsets = [rows if len(rows) else subsets[0] for rows in subsets]
-    fitted = ClassifierLearner(forest, seed).fit(examples, subsets, work, "Judging objects")
-    return [CandidateRater(quantizer, each) for each in fitted]
-
-
-def _trials(
-    cutter: ObjectCutter, stack: Stack, stages: FittedStages, work: Workspace
-) -> list[_HeldOutCandidates]:
-    scenes = [given.scene for given in stages.data.inputs]
-    every = ceil(sum(prod(scene.shape) for scene in scenes) / _MOST_SAMPLES)
-
-    def of_scene(index: int) -> list[_HeldOutCandidates]:
-        scene = scenes[index]
-        boxes = windows(scene.shape, cutter.margin(scene.geometry))[index % every :: every]
-        if not boxes:
-            return []
-        maps = Cached(stack.stages[-1].decided(stages.class_maps(index)), optional=every == 1)
-        brightness = stack.shared.inputs(scene, work).components
-        for field in maps, brightness:
-            field.prepare(work)
-        read = partial(cutter.window, maps, stages.data.taught.classes, brightness, scene.geometry)
-
-        def trial(boxes: tuple[Box, Box]) -> _HeldOutCandidates:
-            window = read(boxes[1])
-            candidates = Candidates.of(window, cutter.routes)
-            traits = candidates.traits(window)
-            shares = cutter.shares(candidates, scene.geometry)
-            fold = stages.data.holdouts[index].fold
-            ious, own, n_true = _truth(candidates, stages, index, *boxes)
-            return _HeldOutCandidates(fold, candidates, traits, shares, ious, own, n_true)
-
-        return work.map(trial, boxes)
-
-    found = each_scene(of_scene, scenes, work, "Cutting objects")
-    return [trial for trials in found for trial in trials]
-
-
-def _truth(
-    candidates: Candidates, stages: FittedStages, index: int, block: Box, around: Box
-) -> tuple[NDArray, NDArray, int]:
-    """Return the candidates' IoUs, which of them count here, and how many true objects do.
-
-    An object counts in the block and the holdout that have its center.
-    """
-    holdout, targets = stages.data.holdouts[index], stages.data.taught
-    assert targets.objects is not None
-    numbers = targets.objects[holdout.scene].read(around).ravel()
-    is_labeled = targets.codes[holdout.scene].read(around).ravel() != UNLABELED
-
-    def counts_here(centers: NDArray) -> NDArray:
-        points = np.rint(centers.T).astype(int) + starts(around)
-        in_block = (points >= starts(block)) & (points < np.add(starts(block), extent(block)))
-        return in_block.all(axis=1) & holdout.at(points)[0]
-
-    inside = np.flatnonzero(numbers)
-    present, owner, sizes = np.unique(numbers[inside], return_inverse=True, return_counts=True)
-    true = Candidates(candidates.shape, inside, owner[None])
-    counted = []
-    for objects in candidates, true:
-        points = np.unravel_index(objects.places, objects.shape)
-        centers = np.array([objects.means(each) for each in points])
-        counted.append(counts_here(centers) & (objects.means(is_labeled[objects.places]) >= 0.5))
-    # The background is an object of endless size, which matches nothing.
-    others = np.searchsorted(np.append(0, present), numbers[candidates.places])
-    return candidates.best_ious(others, np.append(np.inf, sizes)), counted[0], int(counted[1].sum())
+    by_image = [each for each in each_scene(of_scene, scenes, work, "Learning kinds") if each]
+    return learn_kinds(by_image, scenes[0].schema, balanced, seed)

@@ -65,6 +65,7 @@ class ImageLabeler(Labeler):
 
     _schema: ImageSchema
     _cache: SceneCache | None = None
+    channels: Any = None  # A labeler within an older file's own object lacks it.
 
     _predictor = image_predictor
     _summary = image_summary

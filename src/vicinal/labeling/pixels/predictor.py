@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha1
 from math import prod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +40,10 @@ class ImagePredictor(Predictor):
     cache: "SceneCache"
     warns: bool = field(default=True, kw_only=True)
 
-    zones: ClassVar[Sequence[str]] = ()  # the names of the classes, where those make objects
+    @property
+    def zones(self) -> tuple[str, ...]:
+        """The names of the classes, where those make objects."""
+        return ()
 
     @property
     def finds_points(self) -> bool:

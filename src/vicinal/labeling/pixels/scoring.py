@@ -29,6 +29,7 @@ from vicinal.evaluation.scorer import (
 )
 from vicinal.labeling import PixelLabeler, influences
 from vicinal.labeling.fitted import predictor_of
+from vicinal.labeling.objects.matching import LONGEST_SIDE
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.predictor import SceneCache
 from vicinal.labeling.pixels.scenes import are_by_pixel, one_each, one_per_image, rasters
@@ -38,10 +39,9 @@ from vicinal.lattice.geometry import Box, Shape, tiles
 from vicinal.lattice.raster import Raster
 from vicinal.metrics.confusion import Confusion, pooled
 from vicinal.progress import report
-from vicinal.stack.predict import EVERY_STAGE, LABELS
+from vicinal.stack.predict import EVERY_STAGE, LABELS, Prediction
 from vicinal.stack.scene import is_labeled
 
-LONGEST_SIDE = 512  # of a picture in a report
 _EXPLAINED = 3  # images on which the influences are measured
 
 
@@ -80,8 +80,8 @@ class ImageScorer(Scorer):
     @contextmanager
     def _predicted(
         self, model: Any, case: int, stopwatch: Stopwatch
-    ) -> Iterator[tuple[Raster, Raster, Axes, list[Any]]]:
-        """Yield an image, its mask, its axes and the stages' labels, which may be on disk."""
+    ) -> Iterator[tuple[Raster, Raster, Axes, Prediction[Any]]]:
+        """Yield an image, its mask, its axes and its labels, which may be on disk."""
         # A format that is read whole is then read once, for both its labels and its picture.
         array = self._images[case].read()
         image, mask = replace(self._images[case], read=lambda: array), self._masks[case]
@@ -97,19 +97,20 @@ class ImageScorer(Scorer):
                     work = stack.enter_context(predictor.workspace(folder))
                     outputs = EVERY_STAGE if self._scores_every_stage else LABELS
                     axes = scenes[0].axes.native
-                    stages = predictor.answers(scenes, work, outputs)[0].by_stage
+                    (answer,) = predictor.answers(scenes, work, outputs)
                 else:
                     axes = axes_from_mask(image, mask, self.model.axes)
                     if self._scores_every_stage:
                         stages = stages_of(model, _as_taken_by(model, image))
                     else:
                         stages = [np.asarray(model.predict(_as_taken_by(model, image)))]
-            if stages[-1].shape != mask.shape:
+                    answer = Prediction(stages, None)
+            if answer.labels.shape != mask.shape:
                 raise InputError(
                     f"{mask.name} has the size {mask.shape}, but {image.name} has "
-                    f"{stages[-1].shape}. Give each image a mask of its own size."
+                    f"{answer.labels.shape}. Give each image a mask of its own size."
                 )
-            yield image, mask, axes, stages
+            yield image, mask, axes, answer
 
 
 class PixelScorer(ImageScorer):
@@ -175,8 +176,9 @@ class PixelScorer(ImageScorer):
         totals, counts = ConfusionByStage("pixels", "mean IoU", Confusion.mean_iou), []
         for model, cases in models:
             for case in cases:
-                with self._predicted(model, case, stopwatch) as predicted:
-                    counted = count_pixels(*predicted, model.classes_, self.model.ignore_label)
+                with self._predicted(model, case, stopwatch) as (image, mask, axes, answer):
+                    stages, ignored = answer.by_stage, self.model.ignore_label
+                    counted = count_pixels(image, mask, axes, stages, model.classes_, ignored)
                 counts.append(totals.add(self.names[case], *counted))
         scores = totals.result()
         if explain:  # with the last fold's model

@@ -65,7 +65,11 @@ def read_pixels(
 
 
 def read_images(
-    model: ImageLabeler, options: PixelOptions, parts: Path | None = None, maps: Path | None = None
+    model: ImageLabeler,
+    options: PixelOptions,
+    parts: Path | None = None,
+    maps: Path | None = None,
+    background: str | None = None,
 ) -> TrainingSet:
     """Give the model the settings of the options, and pair and open the files for it."""
     images, labels, of_objects = options.images, options.labels, model._kind == "objects"
@@ -89,9 +93,12 @@ def read_images(
         legend=legend,
         many_classes=options.many_classes,
         numbered=of_objects,
+        background=background,
         unannotated=options.unannotated,
         selection=selection,
     )
+    if labeled.labels.background is not None:
+        model.set_params(background=labeled.labels.background)
     if not (of_objects or options.many_classes):
         ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
         check_not_objects(labeled.labels.statistics, ignored)

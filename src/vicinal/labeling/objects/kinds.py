@@ -1,0 +1,330 @@
+"""Tells each object's kind from its size and shape, its channels, its texture and its surroundings.
+
+An object and what lies around it are four shells: its core, its rim, and a near and a far ring.
+Blocks add up their own samples in each shell, so an image of any size gets the same answer.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, product
+from math import ceil
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from vicinal.archive.names import saved_as
+from vicinal.labeling.objects.candidates import distances, nearest
+from vicinal.labeling.pixels.scenes import ImageScene
+from vicinal.labeling.pixels.schema import ImageSchema
+from vicinal.lattice.fields import Field
+from vicinal.lattice.geometry import Box, Geometry, starts, within
+from vicinal.lattice.numbering import ObjectKinds, windows
+from vicinal.lattice.scales import Resampled, voted
+from vicinal.lattice.workspace import Workspace
+
+_SHELL_ENDS = (-0.4, 0, 0.5, 1.5)  # in radii from an object's border
+_SHELLS = len(_SHELL_ENDS)
+_SIGMAS = (0.15, 0.3, 0.6)  # in radii
+_AROUND = 5  # radii, over which the texture's brightness and contrast are evened out
+_WIDEST_MARGIN = {2: 192, 3: 32}
+# Above this share of the usual contrast, an intensity counts by its logarithm.
+_KNEE, _COLOR_KNEE = 0.2, 0.02
+_GAINS = (2, 1.5, 1.2)  # the changes of exposure to try to bear, widest first
+_COPIES, _FOLDS, _MOST_ROWS = 4, 4, 6000
+_BEARABLE_LOSS = 0.02  # of the accuracy
+
+
+class ShellSums(NamedTuple):
+    """The ``sums`` (n_planes, n_objects, n_shells) of the `_planes` over each object's shells."""
+
+    sums: NDArray
+    ndim: int
+    channels: int
+
+    @classmethod
+    def of(cls, numbers: Field, scene: ImageScene, radius: float, work: Workspace) -> Self:
+        """Describe the objects that are numbered from 1, on the scene's lattice or its own grid."""
+        geometry, schema = scene.geometry, scene.schema
+        count = max(work.map(lambda box: int(numbers.read(box).max()), numbers.tiles()))
+        if numbers.shape != scene.shape:
+            numbers = Resampled(numbers, scene.shape, voted)
+        for field in numbers, scene.source:
+            field.prepare(work)
+        centers, units = _levels(scene, work)
+
+        def of_block(boxes: tuple[Box, Box]) -> tuple[NDArray, NDArray] | None:
+            found = numbers.read(boxes[1])[0]
+            if not found.any():
+                return None
+            values = np.nan_to_num((scene.source.read(boxes[1]) - centers) / units)
+            return _block_sums(values, found, *boxes, geometry, radius)
+
+        reach = min(_AROUND * radius + 4, _WIDEST_MARGIN[geometry.ndim])
+        blocks = windows(scene.shape, tuple(map(ceil, geometry.samples(reach))))
+        sums = np.zeros((_count_planes(geometry.ndim, schema.channels), count, _SHELLS))
+        for own, its in filter(None, work.map(of_block, blocks)):
+            sums[:, own - 1] += its
+        return cls(sums, geometry.ndim, schema.channels)
+
+    def traits(
+        self, is_color: bool, gains: NDArray | float = 1, shifts: NDArray | float = 0
+    ) -> NDArray:
+        """Return the features (n_objects, n_traits). Saved classifiers rely on their order.
+
+        They are those of channels that were multiplied by ``gains``, and had ``shifts`` added.
+        """
+        counts, sums = self.sums[0], self.sums[1:]
+        size = counts[:, :2].sum(axis=1).clip(1)
+        whole = sums[..., :2].sum(axis=2) / size
+        # A small object has no core, and one in a crowd has no ring.
+        means = np.where(counts > 0, sums / counts.clip(1), whole[..., None])
+        pairs = _pairs(self.ndim)
+        ends = np.cumsum([self.channels, self.channels, self.ndim, len(pairs), 1])
+        levels, squares, _, _, gray, textures = np.split(means, ends)
+        _, _, center, moments, _, _ = np.split(whole, ends)
+
+        knee = _COLOR_KNEE if is_color else _KNEE
+        spreads = np.sqrt((squares - levels**2).clip(0))
+        levels = np.arcsinh((levels * gains + shifts) / knee)
+        by_shell = [*levels, *np.arcsinh(4 * spreads * gains / knee), *gray]
+        by_shell += [*(levels - levels[..., :1])[..., 1:]]
+        if self.channels > 1:
+            by_shell += [*(levels - levels.mean(axis=0))]
+        for *tensor, curvature, saddle in np.split(textures, len(_SIGMAS)):
+            strength, anisotropy = _invariants(tensor, self.ndim)
+            by_shell += [np.log(strength + 1e-4), anisotropy, curvature[:, :2], saddle[:, :2]]
+        central = [m - center[i] * center[j] for m, (i, j) in zip(moments, pairs, strict=True)]
+        extent, elongation = _invariants(central, self.ndim)
+        roundness = size ** (2 / self.ndim) / (extent + 1)
+        room = np.log(counts[:, 2:] + 1)
+        return np.column_stack([*by_shell, np.log(size), elongation, roundness, room])
+
+
+def _levels(scene: ImageScene, work: Workspace) -> NDArray:
+    """Return each channel's background and its unit (2, channels, 1, 1, 1), as in training."""
+    measured = scene.measured(work)
+    own = scene.scaling.own([None] * len(measured) if scene.scaling.fixed else measured)
+    if scene.schema.color:
+        pairs = [(0.0, own[0].bright or 1)]
+    else:
+        pairs = [(each.center, each.contrast) for each in own]
+    return np.array(pairs, np.float32).T.reshape(2, -1, 1, 1, 1)
+
+
+def _pairs(ndim: int) -> list[tuple[int, int]]:
+    return list(combinations_with_replacement(range(ndim), 2))
+
+
+def _count_planes(ndim: int, channels: int) -> int:
+    pairs = len(_pairs(ndim))
+    return 2 + 2 * channels + ndim + pairs + len(_SIGMAS) * (pairs + 2)
+
+
+def _invariants(tensor: Sequence[NDArray], ndim: int) -> tuple[NDArray, NDArray]:
+    """Return a symmetric tensor's trace, and from 0 to 1 how much it depends on the direction."""
+    entries = list(zip(tensor, _pairs(ndim), strict=True))
+    trace = np.sum([each for each, (i, j) in entries if i == j], axis=0)
+    squares = np.sum([each**2 * (1 + (i != j)) for each, (i, j) in entries], axis=0)
+    deviation = np.sqrt(((ndim * squares - trace**2) / (ndim - 1)).clip(0))
+    return trace, deviation / (np.abs(trace) + 1e-9)
+
+
+def _block_sums(
+    values: NDArray, numbers: NDArray, block: Box, around: Box, geometry: Geometry, radius: float
+) -> tuple[NDArray, NDArray]:
+    """Return the objects that reach into the block, and its part of their `ShellSums`."""
+    outside, owners = nearest(numbers, geometry)
+    is_inner = (numbers > 0) & (scipy.ndimage.maximum_filter(numbers, 3) == numbers)
+    is_inner &= scipy.ndimage.minimum_filter(numbers, 3) == numbers
+    offsets = outside - distances(is_inner, geometry)
+    shells = np.full(numbers.shape, _SHELLS)
+    own = within(block, around)
+    shells[own] = np.searchsorted(np.multiply(_SHELL_ENDS, radius), offsets[own])
+    places = np.flatnonzero(shells < _SHELLS)
+    found, keys = np.unique(owners.ravel()[places], return_inverse=True)
+    keys = keys * _SHELLS + shells.ravel()[places]
+    planes = _planes(values, places, starts(around), geometry, radius)
+    sums = np.array([np.bincount(keys, plane, len(found) * _SHELLS) for plane in planes])
+    return found.astype(int), sums.reshape(len(sums), -1, _SHELLS)
+
+
+def _planes(
+    values: NDArray, places: NDArray, corner: Sequence[int], geometry: Geometry, radius: float
+) -> Iterator[NDArray]:
+    """Yield all that is added up, at the flat ``places`` of the channels (n, z, y, x)."""
+    axes, pairs = list(geometry.axes), _pairs(geometry.ndim)
+    steps = np.array(geometry.aspect)
+    channels = values.reshape(len(values), -1)[:, places].astype(float)
+    points = np.add(np.unravel_index(places, values.shape[1:]), np.c_[list(corner)])
+    points = (points * steps[:, None])[axes]
+    yield from [np.ones(len(places)), *channels, *channels**2, *points]
+    yield from (points[i] * points[j] for i, j in pairs)
+
+    gray = values.mean(axis=0)
+    sides = [2 * round(each) + 1 for each in geometry.samples(_AROUND * radius)]
+    gray -= scipy.ndimage.uniform_filter(gray, sides)
+    gray /= np.sqrt(scipy.ndimage.uniform_filter(gray**2, sides).clip(0) + 1e-5)
+    yield gray.ravel()[places]
+
+    def slope(plane: NDArray, axis: int) -> NDArray:
+        weights = np.array([-0.5, 0, 0.5]) * radius / steps[axis]
+        return scipy.ndimage.correlate1d(plane, weights, axis, mode="nearest")
+
+    for sigma in _SIGMAS:
+        smooth = scipy.ndimage.gaussian_filter(gray, geometry.samples(sigma * radius), truncate=3)
+        slopes = [slope(smooth, axis) for axis in axes]
+        at = [each.ravel()[places] for each in slopes]
+        yield from (at[i] * at[j] for i, j in pairs)
+        bends = [slope(slopes[i], axes[j]).ravel()[places] for i, j in pairs]
+        curvature, anisotropy = _invariants(bends, geometry.ndim)
+        yield from (curvature, anisotropy * (np.abs(curvature) + 1e-9))
+
+
+@saved_as("kind classifier")
+@dataclass(frozen=True, eq=False)
+class KindClassifier:
+    """A logistic regression on the traits, with ``weights`` (n_traits + 1, n_kinds), the bias last.
+
+    It learned from ``counts`` objects of each of the ``names``. Its ``accuracy`` is out of fold, if
+    those were enough to tell. A single kind needs no weights.
+    """
+
+    names: tuple[str, ...]
+    counts: tuple[int, ...]
+    weights: NDArray | None = None
+    accuracy: float | None = None
+
+    def check(self, schema: ImageSchema) -> None:
+        sums = np.zeros((_count_planes(schema.ndim, schema.channels), 1, _SHELLS))
+        traits = ShellSums(sums, schema.ndim, schema.channels).traits(schema.color)
+        shape = (traits.shape[1] + 1, len(self.names)) if len(self.names) > 1 else ()
+        if getattr(self.weights, "shape", ()) != shape or {*map(type, self.names)} != {str}:
+            raise ValueError("its kinds of objects are inconsistent")
+
+    def of(self, numbers: Field, scene: ImageScene, radius: float, work: Workspace) -> ObjectKinds:
+        if self.weights is None:
+            return ObjectKinds(self.names, np.zeros(0, np.uint8), np.zeros(0))
+        traits = ShellSums.of(numbers, scene, radius, work).traits(scene.schema.color)
+        found = _probabilities(self.weights, traits)
+        return ObjectKinds(self.names, found.argmax(axis=1), found.max(axis=1))
+
+
+def _probabilities(weights: NDArray, traits: NDArray) -> NDArray:
+    return scipy.special.softmax(traits @ weights[:-1] + weights[-1], axis=1)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """The inverse ``penalty``, the ``gain`` to bear, and whether telling traits get more say."""
+
+    penalty: float
+    screens: bool
+    gain: float = 1
+
+
+def learn_kinds(
+    by_image: Sequence[tuple[ShellSums, Sequence[str]]],
+    schema: ImageSchema,
+    balanced: bool,
+    seed: int,
+) -> KindClassifier:
+    """Learn from each image's objects and their kinds, of which "" is unknown.
+
+    The kinds are ``balanced`` if the labels don't tell how common they are.
+    """
+    given = np.concatenate([np.array(kinds, object) for _, kinds in by_image])
+    rows = np.flatnonzero(given != "")
+    names, codes, counts = np.unique(given[rows], return_inverse=True, return_counts=True)
+    rng = np.random.default_rng(seed)
+    # Rare kinds keep all their objects, and the others get the weight of those left out.
+    chance = (_MOST_ROWS / len(names) / counts).clip(max=1)
+    is_drawn = rng.random(len(rows)) < chance[codes]
+    rows, codes = rows[is_drawn], codes[is_drawn]
+    weights = ((1 / counts if balanced else 1) / chance)[codes]
+    sums = np.concatenate([each.sums for each, _ in by_image], axis=1)[:, rows]
+    shells = by_image[0][0]._replace(sums=sums)
+    images = np.repeat(np.arange(len(by_image)), [len(kinds) for _, kinds in by_image])[rows]
+    folds = _folds(codes, images)
+    exposed = {gain: _at_exposures(shells, schema, gain, rng) for gain in (1, *_GAINS)}
+
+    def fit(recipe: _Recipe, taught: NDArray) -> NDArray:
+        copies = exposed[recipe.gain][:, taught]
+        return _regression(copies, codes[taught], weights[taught], len(names), recipe)
+
+    def held_out(recipe: _Recipe) -> tuple[float, float]:
+        """Return the loss and the accuracy."""
+        found = np.zeros((len(codes), len(names)))
+        for fold in np.unique(folds[folds >= 0]):
+            own = folds == fold
+            found[own] = _probabilities(fit(recipe, ~own), exposed[1][0, own])
+        losses = -np.log(found[np.arange(len(codes)), codes] + 1e-3)
+        scores = [losses, found.argmax(axis=1) == codes]
+        return tuple(np.average(scores, 1, weights * (folds >= 0)).tolist())
+
+    recipe, accuracy = _Recipe(1, screens=True, gain=_GAINS[-1]), None
+    if (folds >= 0).any():
+        tried = {each: held_out(_Recipe(*each)) for each in product((0.03, 0.3, 3), (True, False))}
+        best = min(tried, key=tried.__getitem__)
+        recipe, accuracy = _Recipe(*best), tried[best][1]
+        for gain in _GAINS:
+            if (kept := held_out(replace(recipe, gain=gain))[1]) >= accuracy - _BEARABLE_LOSS:
+                recipe, accuracy = replace(recipe, gain=gain), kept
+                break
+    found = fit(recipe, np.ones(len(codes), bool))
+    return KindClassifier(tuple(names), tuple(counts.tolist()), found, accuracy)
+
+
+def _folds(codes: NDArray, images: NDArray) -> NDArray:
+    """Hold out whole images if the others always show every kind. A lone example gets fold −1."""
+    by_image = np.unique(images, return_inverse=True)[1] % _FOLDS
+    if all(len({*codes[by_image != fold]}) == codes.max() + 1 for fold in range(_FOLDS)):
+        return by_image
+    folds = np.empty(len(codes), int)
+    folds[np.argsort(codes, kind="stable")] = np.arange(len(codes)) % _FOLDS
+    return np.where(np.bincount(codes)[codes] > 1, folds, -1)
+
+
+def _at_exposures(
+    shells: ShellSums, schema: ImageSchema, gain: float, rng: np.random.Generator
+) -> NDArray:
+    """Return the traits (n_copies, n_objects, n_traits) at up to this ``gain``, up or down."""
+    if gain == 1:
+        return shells.traits(schema.color)[None]
+    assert schema.scaling is not None
+    count, copies = shells.sums.shape[1], []
+    black = np.reshape(
+        [-each.center / each.contrast for each in schema.scaling.channels], (-1, 1, 1)
+    )
+    for _ in range(max(_COPIES, 400 // count)):
+        gains = gain ** rng.uniform(-1, 1, (1 if schema.color else shells.channels, count, 1))
+        # Part of the background is the camera's offset, which doesn't follow the exposure.
+        shifts = 0 if schema.color else black * (1 - gains) * rng.random((count, 1))
+        copies.append(shells.traits(schema.color, gains, shifts))
+    return np.array(copies)
+
+
+def _regression(
+    copies: NDArray, codes: NDArray, weights: NDArray, n_kinds: int, recipe: _Recipe
+) -> NDArray:
+    """Return the weights of a `KindClassifier` for traits (n_copies, n_objects, n_traits)."""
+    from sklearn.exceptions import ConvergenceWarning  # Predicting starts without scikit-learn.
+    from sklearn.linear_model import LogisticRegression
+
+    traits, codes = np.concatenate(copies), np.tile(codes, len(copies))
+    weights = np.tile(weights / weights.mean() / len(copies), len(copies))
+    center = np.average(traits, 0, weights)
+    scale = 1 / np.sqrt(np.average((traits - center) ** 2, 0, weights) + 1e-9)
+    if recipe.screens:  # Few objects can't outvote a hundred traits that differ by chance.
+        is_kind = np.eye(n_kinds)[codes].T * weights
+        means = is_kind @ ((traits - center) * scale) / is_kind.sum(axis=1, keepdims=True)
+        explained = np.average(means**2, 0, is_kind.sum(axis=1))
+        scale *= explained / (explained.max() + 1e-9)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LogisticRegression(C=recipe.penalty, tol=1e-3)
+        model.fit((traits - center) * scale, codes, weights)
+    slopes = model.coef_.T * scale[:, None]
+    found = np.vstack([slopes, model.intercept_ - center @ slopes])
+    return np.column_stack([0 * found, found]) if n_kinds == 2 else found
