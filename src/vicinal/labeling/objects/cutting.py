@@ -13,6 +13,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from vicinal.labeling.objects.candidates import (
     BACKGROUND,
+    CORE,
     STROKE_ROUTES,
     Candidates,
     ZoneMaps,
@@ -248,16 +249,15 @@ def cutter_from_points(
 
 
 def _reader(
-    cutter: ObjectCutter, stack: Stack, zones: NDArray, scene: Scene, work: Workspace
+    cutter: ObjectCutter, stack: Stack, scene: Scene, work: Workspace
 ) -> Callable[[Box], ZoneMaps]:
-    """Return what reads the windows of a training image, as the whole stack labels it."""
+    """Return what reads the windows of a training image, as a stack from strokes labels it."""
     *_, last = stack.steps(scene, work)
-    return cutter.reader(Cached(last.answer), zones, stack, scene, work)
+    return cutter.reader(Cached(last.answer), np.array([BACKGROUND, CORE]), stack, scene, work)
 
 
 def cutter_from_strokes(
     stack: Stack,
-    zones: NDArray,
     scenes: Sequence[Scene],
     marked: Sequence[MarkedImage],
     work: Workspace,
@@ -272,7 +272,7 @@ def cutter_from_strokes(
         boxes = [around for block, around in blocks if marks.numbers[block].any()]
         if not boxes:
             return []
-        read = _reader(wide, stack, zones, scene, work)
+        read = _reader(wide, stack, scene, work)
         boxes = boxes[:: ceil(len(boxes) * prod(extent(boxes[0])) / most)]
         return [(read(box), marks.numbers[box], marks.are_outlined) for box in boxes]
 
@@ -337,17 +337,22 @@ def _touched(marks: NDArray, objects: NDArray) -> NDArray:
 def touched_objects(
     cutter: ObjectCutter,
     stack: Stack,
-    zones: NDArray,
-    scene: Scene,
-    strokes: MarkedImage,
+    scenes: Sequence[Scene],
+    marked: Sequence[MarkedImage],
     work: Workspace,
-) -> tuple[NDArray, list[str | None]]:
-    """Cut a painted image. Give each object the kind of its largest stroke, or else None.
+) -> list[MarkedImage]:
+    """Cut the painted images, and give each object the kind of its largest stroke."""
 
-    If no object gets some kind, its strokes become objects themselves.
-    """
-    read = _reader(cutter, stack, zones, scene, work)
-    objects = cutter.numbered(read, scene, work).read(whole(scene.shape))[0].astype(np.uint32)
+    def of_scene(index: int) -> MarkedImage:
+        scene = scenes[index]
+        found = cutter.numbered(_reader(cutter, stack, scene, work), scene, work)
+        return _with_kinds(found.read(whole(scene.shape))[0].astype(np.uint32), marked[index])
+
+    return each_scene(of_scene, scenes, work, "Cutting objects")
+
+
+def _with_kinds(objects: NDArray, strokes: MarkedImage) -> MarkedImage:
+    """If no object gets some kind, its strokes become objects themselves."""
     own, others, shared = _overlaps(strokes.numbers, objects)
     # A stroke that only grazes a neighbor says nothing about that.
     is_meant = 4 * shared >= np.bincount(own, shared)[own]
@@ -357,7 +362,8 @@ def touched_objects(
     lost = [n for n, kind in enumerate(strokes.kinds, 1) if kind and kind not in kinds]
     for new, number in enumerate(lost, len(kinds)):
         objects[strokes.numbers == number] = new
-    return objects, [*kinds[1:], *(strokes.kinds[number - 1] for number in lost)]
+    added = [strokes.kinds[number - 1] for number in lost]
+    return MarkedImage(strokes.zones, objects, [*kinds[1:], *added])
 
 
 def _are_cut(marks: NDArray, objects: NDArray) -> list[bool]:

@@ -2,14 +2,13 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from vicinal.archive.names import saved_as
 from vicinal.conventions import Conventions
@@ -17,7 +16,7 @@ from vicinal.errors import InputError
 from vicinal.familiarity import one_warning
 from vicinal.labeling.fitted import OBJECT_STATE, predictor_of, stack_settings
 from vicinal.labeling.objects import cutting, labels
-from vicinal.labeling.objects.candidates import radii
+from vicinal.labeling.objects.candidates import BACKGROUND, CORE, radii
 from vicinal.labeling.objects.kinds import KindClassifier, ShellSums, learn_kinds
 from vicinal.labeling.objects.labels import MarkedImage
 from vicinal.labeling.objects.matching import Found, compared, total_score
@@ -39,10 +38,10 @@ from vicinal.settings import as_list, number, seed_of, whole_number
 from vicinal.stack.fit import StackFit
 from vicinal.stack.predict import LABELS, PROBABILITIES, Prediction
 from vicinal.stack.scene import UNLABELED, Targets, each_scene
-from vicinal.stack.stack import Stack
 
 _POOR_SCORE = 0.15
 _TRUSTED_SCORE = 0.5  # on the masks among the strokes, for the other images' objects to be taught
+_MASK_SAMPLES = 4000
 _MOST_KINDS = 64
 _NEAR = 1.5  # radii
 
@@ -203,17 +202,16 @@ class ObjectLabeler(ImageLabeler):
         with self._training_workspace(scenes) as work:
             style, marked, radius = self._marked(scenes, given, work)
             learn = partial(self._learn, scenes, masks, fold_units(X, groups), work)
-            if style == "strokes":
-                fit, targets, cutter = learn(style, list(map(labels.as_strokes, marked)), radius)
-                marked = _whole_objects(cutter, fit.stack, targets.classes, scenes, marked, work)
-                radius = cutter.radius
-            # Only whole masks show the stages where objects meet, so any of those takes over.
-            if style != "strokes" or any(each.are_outlined for each in marked):
-                style = "points" if style == "points" else "masks"
-                fit, targets, cutter = learn(style, marked, radius)
+            if style == "strokes" and any(each.are_outlined for each in marked):
+                # Only masks show the stages where objects meet, so the strokes become masks too.
+                style, marked = "masks", _as_masks(learn, scenes, marked, work)
+            fit, targets, cutter = learn(style, marked, radius)
+            if style == "strokes" and len({kind for m in marked for kind in m.kinds if kind}) > 1:
+                marked = cutting.touched_objects(cutter, fit.stack, scenes, marked, work)
             seed, is_painted = seed_of(self.random_state), self.background is not None
             classifier = _fit_kinds(scenes, marked, cutter.radius, is_painted, seed, work)
-            self._remember(scenes, masks, work)
+            used = np.flatnonzero(targets.counts.any(axis=1))
+            self._remember([scenes[i] for i in used], [masks[i] for i in used], work)
         self._adopt(fit, targets, Conventions())
         self._cutter, self._kinds = cutter, classifier
         self.n_objects_ = sum(kind is not None for each in marked for kind in each.kinds)
@@ -238,7 +236,7 @@ class ObjectLabeler(ImageLabeler):
         if style == "strokes":
             self._cache = (self._cache if len(scenes) == 1 else None) or SceneCache()
             fit = fit_images(scenes, targets, units, settings, self._cache, work)
-            cutter = cutting.cutter_from_strokes(fit.stack, targets.classes, scenes, marked, work)
+            cutter = cutting.cutter_from_strokes(fit.stack, scenes, marked, work)
             return fit, targets, cutter
         self._cache, settings = None, replace(settings, preset="masks")
         scenes[:] = [scene.with_schema(scene.schema) for scene in scenes]
@@ -275,7 +273,8 @@ class ObjectLabeler(ImageLabeler):
         if not any(map(len, sizes)):
             how = "Paint strokes on some" if style == "strokes" else "Number each one from 1"
             raise InputError(f"{masks[0].name}: there is no object. {how}.")
-        return style, marked, float(np.median(np.concatenate(sizes)))
+        outlined = [own for own, each in zip(sizes, marked, strict=True) if each.are_outlined]
+        return style, marked, float(np.median(np.concatenate(outlined or sizes)))
 
     def _warn_if_poor(self) -> None:
         if self.cv_score_ is None:
@@ -402,30 +401,34 @@ class ObjectLabeler(ImageLabeler):
         return Found(answer.labels, axes, answer.kinds, are_points, reach, steps / finest)
 
 
-def _whole_objects(
-    cutter: ObjectCutter,
-    stack: Stack,
-    zones: NDArray,
+def _as_masks(
+    learn: Callable[..., tuple[StackFit, Targets, ObjectCutter]],
     scenes: Sequence[ImageScene],
     marked: Sequence[MarkedImage],
     work: Workspace,
 ) -> list[MarkedImage]:
-    """Replace strokes by the objects that they lead to, if kinds or masks are to be learned."""
-    has_masks = any(each.are_outlined for each in marked)
-    if not has_masks and len({kind for each in marked for kind in each.kinds if kind}) < 2:
-        return list(marked)
+    """Replace strokes by the objects that they lead to, if that works on the images with masks.
 
-    def of_scene(index: int) -> MarkedImage:
-        own = cutting.touched_objects(cutter, stack, zones, scenes[index], marked[index], work)
-        return MarkedImage(marked[index].zones, *own)
-
-    cuts, scores = each_scene(of_scene, scenes, work, "Cutting objects"), ObjectScores()
-    if not has_masks:
-        return cuts
-    for marks, cut in zip(marked, cuts, strict=True):
-        if marks.are_outlined:
-            scores.add(marks.numbers, cut.numbers, marks.zones != UNLABELED)
-    is_trusted = scores.score() >= _TRUSTED_SCORE
+    A mask would drown the strokes, so only some of it joins them, and only if they fail alone.
+    """
+    painted = {zone for each in marked if not each.are_outlined for zone in np.unique(each.zones)}
+    for samples in (0, _MASK_SAMPLES) if painted >= {BACKGROUND, CORE} else (_MASK_SAMPLES,):
+        fit, _, cutter = learn("strokes", [labels.as_strokes(each, samples) for each in marked], 0)
+        cuts, scores = (
+            cutting.touched_objects(cutter, fit.stack, scenes, marked, work),
+            ObjectScores(),
+        )
+        for marks, cut in zip(marked, cuts, strict=True):
+            if marks.are_outlined:
+                scores.add(marks.numbers, cut.numbers, marks.zones != UNLABELED)
+        if is_trusted := scores.score() >= _TRUSTED_SCORE:
+            break
+    else:
+        warnings.warn(
+            "Strokes don't part these objects well, so their outlines are learned only from the "
+            "images in which all are numbered.",
+            stacklevel=3,
+        )
     return [
         marks if marks.are_outlined else labels.as_mask(cut, scene.geometry, is_trusted)
         for marks, cut, scene in zip(marked, cuts, scenes, strict=True)

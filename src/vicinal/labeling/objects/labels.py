@@ -31,7 +31,6 @@ from vicinal.stack.scene import UNLABELED, is_labeled, visiting
 
 _MANY = 5  # values of one piece each are the numbers of objects, and not their kinds
 _MOST_KINDS = 16
-_TAUGHT = 4000  # samples of a whole label image, so that it doesn't drown other images' strokes
 _CENTER = 0.65  # of a point's radius is taught as an object's center
 _LEAST_RADIUS = 2
 
@@ -172,8 +171,8 @@ def painted(
 
 
 def as_mask(cut: MarkedImage, geometry: Geometry, is_trusted: bool) -> MarkedImage:
-    """Teach the objects that strokes led to, if they are trusted, and else only the background."""
-    labeled = is_trusted | (cut.zones == BACKGROUND) & (cut.numbers == 0)
+    """Teach the objects that strokes led to, if they are trusted. Else keep only their kinds."""
+    labeled = np.full(cut.zones.shape, is_trusted)
     numbers, zones = numbers_and_zones(cut.numbers, labeled, geometry)
     kinds = dict(enumerate(cut.kinds, 1))
     return MarkedImage(zones, numbers, _kinds_of(numbers, cut.numbers, kinds), True)
@@ -215,13 +214,13 @@ def _means(scene: ImageScene, parts: NDArray, count: int, work: Workspace) -> ND
     return np.divide(sums[1:], sums[0], out=np.full_like(sums[1:], np.nan), where=sums[0] > 0)
 
 
-def as_strokes(marks: MarkedImage) -> MarkedImage:
-    """Of a whole mask, keep evenly spaced rows, like strokes that run right up to the borders."""
+def as_strokes(marks: MarkedImage, samples: int) -> MarkedImage:
+    """Of a whole mask, keep evenly spaced rows with about so many ``samples``, as strokes."""
     if not marks.are_outlined:
         return marks
     rows = marks.zones.reshape(-1, marks.zones.shape[-1])
-    crossing = np.flatnonzero((rows == CORE).any(axis=1))
-    some = crossing[:: max(len(crossing) * rows.shape[1] // _TAUGHT, 1)]
+    crossing = np.flatnonzero((rows == CORE).any(axis=1) & (samples > 0))
+    some = crossing[:: max(len(crossing) * rows.shape[1] // max(samples, 1), 1)]
     kept = np.full(rows.shape, UNLABELED, np.uint8)
     kept[some] = np.where(np.isin(rows[some], [CONTACT, EDGE]), CORE, rows[some])
     return replace(marks, zones=kept.reshape(marks.zones.shape))
