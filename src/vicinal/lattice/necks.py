@@ -29,6 +29,7 @@ def split_at_necks(
     deepest: float = np.inf,
     *,
     neck: float = _NECK,
+    ragged: float = _RAGGED,
     blur: float = 1,
     weights: NDArray | None = None,
 ) -> NDArray:
@@ -54,7 +55,7 @@ def split_at_necks(
     heights[seeds[is_peak]] = depth[is_peak]
     basins = skimage.segmentation.watershed(-depth, seeds, mask=mask)
     passes = _passes(basins, depth)
-    owners = _joined(heights, *passes, neck, _RAGGED)
+    owners = _joined(heights, *passes, neck, ragged)
     sizes = np.bincount(basins.ravel(), minlength=count + 1) * prod(geometry.aspect[-ndim:])
     balls = (pi if ndim == 2 else 4 * pi / 3) * heights**ndim
     for ripple, length in _RIPPLES:

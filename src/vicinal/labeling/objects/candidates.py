@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import pi
 from typing import Any, Self
@@ -23,7 +23,10 @@ _CORE_DEPTH = 0.5
 N_TRAITS = 28
 _MOST_OVERLAP = 0.3
 _SAME = 0.8
+_BALL = {2: pi, 3: 4 / 3 * pi}  # the size at a radius of 1
 _LOWEST_PEAK = 0.02
+_THICKNESS, _THINNEST = 0.87, 0.3  # the depth of a usual object and of a speck, in radii
+_SAY_OF_OWN_SIZE = 0.6
 _SAY_OF_CONTRAST = 0.75  # the power with which a dim seam deepens a neck
 
 
@@ -104,7 +107,7 @@ def nearest(numbers: NDArray, geometry: Geometry) -> tuple[NDArray, NDArray]:
 def radii(numbers: NDArray, geometry: Geometry) -> NDArray:
     """Return the radius of a disk or ball of each object's size, in steps of the finest axis."""
     sizes = np.bincount(numbers.ravel())[1:] * np.prod(geometry.aspect)
-    return (sizes / {2: pi, 3: 4 / 3 * pi}[geometry.ndim]) ** (1 / geometry.ndim)
+    return (sizes / _BALL[geometry.ndim]) ** (1 / geometry.ndim)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +161,11 @@ class ZoneMaps:
         ]
         return self.grown(scipy.ndimage.maximum_filter(height, sides) == height, height)
 
+    def shares(self, sizes: NDArray) -> NDArray:
+        """Return numbers of samples as shares of a typical object's."""
+        ndim = self.geometry.ndim
+        return sizes * np.prod(self.geometry.aspect) / (_BALL[ndim] * self.radius**ndim)
+
     def peaks(self) -> tuple[NDArray, NDArray]:
         """Return the flat indices of the likeliest centers within a radius, and their heights."""
         height = self.blurred(self.zones[CORE], 0.45)
@@ -168,6 +176,20 @@ class ZoneMaps:
         places = places[np.unique(plateaus, return_index=True)[1]]
         return places, height.ravel()[places]
 
+    def at_own_size(self, speck: float) -> "ZoneMaps":
+        """Move the radius towards that of these objects, and fill holes of a ``speck``'s radius."""
+        pieces, count = scipy.ndimage.label(self.foreground)
+        depths = np.zeros(count + 1, np.float32)
+        np.maximum.at(depths, pieces[self.foreground], self.distance[self.foreground])
+        # A clump is as thick as its objects. Two usual ones keep a few specks from deciding.
+        thickness = np.median([1, 1, *depths[depths > _THINNEST] / _THICKNESS])
+        gaps = scipy.ndimage.label(~self.foreground)[0]
+        is_hole = np.append(False, radii(gaps, self.geometry) < speck)[gaps]
+        zones = self.zones.copy()
+        zones[BACKGROUND, is_hole] = 0
+        radius = self.radius * float(thickness.clip(0.5, 2)) ** _SAY_OF_OWN_SIZE
+        return replace(self, zones=zones, radius=radius)
+
     def cut_at_necks(self, neck: float, by_contrast: bool = False) -> NDArray:
         """Cut where a clump is narrower, or also fainter, than ``neck`` times its lesser bulge."""
         weights, inside, blur = None, self.foreground, max(self.radius / 7, 1)
@@ -177,7 +199,9 @@ class ZoneMaps:
             pieces = scipy.ndimage.label(inside)[0]
             means = np.bincount(pieces.ravel(), contrast.ravel()) / np.bincount(pieces.ravel())
             weights = (contrast / means[pieces]) ** _SAY_OF_CONTRAST
-        return split_at_necks(inside, self.geometry, neck=neck, blur=blur, weights=weights)
+        return split_at_necks(
+            inside, self.geometry, neck=neck, ragged=0, blur=blur, weights=weights
+        )
 
 
 def _inside(least: float) -> Callable[[ZoneMaps], NDArray]:

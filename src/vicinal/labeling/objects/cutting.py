@@ -51,6 +51,7 @@ _ELLIPTIC = 0.98  # of the size of the ellipse with its moments; such a piece is
 _MOST_CUT_SINGLES, _MOST_CUT_STROKES = 0.1, 0.34
 _LEAST_SIZE = 0.7  # of the typical one, which a route must leave the touched objects
 _ROUNDS = 3
+_BACKGROUND_WEIGHT = 0.82
 _WIDEST = 64  # the radius by which windows overlap, until the objects' own is known
 
 
@@ -215,7 +216,7 @@ def _candidates(cutter: ObjectCutter, window: _HeldOutWindow) -> _HeldOutCandida
         window.fold,
         candidates,
         candidates.traits(window.zones),
-        cutter.shares(candidates, window.zones.geometry),
+        window.zones.shares(candidates.sizes),
         candidates.best_ious(others, np.append(np.inf, sizes)),
         window.counts(candidates),
         window.n_true,
@@ -254,6 +255,12 @@ def _reader(
     """Return what reads the windows of a training image, as a stack from strokes labels it."""
     *_, last = stack.steps(scene, work)
     return cutter.reader(Cached(last.answer), np.array([BACKGROUND, CORE]), stack, scene, work)
+
+
+def with_wider_objects(stack: Stack) -> Stack:
+    """Strokes stay off an object's dim rim, so the background gets a little less weight."""
+    last = replace(stack.stages[-1], decision=stack.stages[-1].decision * [_BACKGROUND_WEIGHT, 1])
+    return replace(stack, stages=(*stack.stages[:-1], last))
 
 
 def cutter_from_strokes(

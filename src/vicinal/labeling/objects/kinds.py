@@ -7,9 +7,10 @@ Blocks add up their own samples in each shell, so an image of any size gets the 
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations_with_replacement, product
 from math import ceil
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -35,6 +36,9 @@ _KNEE, _COLOR_KNEE = 0.2, 0.02
 _GAINS = (2, 1.5, 1.2)  # the changes of exposure to try to bear, widest first
 _COPIES, _FOLDS, _MOST_ROWS = 4, 4, 6000
 _BEARABLE_LOSS = 0.02  # of the accuracy
+_NEIGHBORHOOD = 4  # radii
+# Neighbors tie a model to how the kinds were mixed, so they must win clearly, on many objects.
+_NEIGHBORS_MARGIN, _FEWEST_FOR_NEIGHBORS = 0.01, 500
 
 
 class ShellSums(NamedTuple):
@@ -101,6 +105,18 @@ class ShellSums(NamedTuple):
         roundness = size ** (2 / self.ndim) / (extent + 1)
         room = np.log(counts[:, 2:] + 1)
         return np.column_stack([*by_shell, np.log(size), elongation, roundness, room])
+
+    def neighborhoods(self, radius: float) -> Any:
+        """Return the sparse matrix that averages over each object's neighbors."""
+        own = self.sums[..., :2].sum(axis=2)
+        first = 1 + 2 * self.channels
+        centers = (own[first : first + self.ndim] / own[0].clip(1)).T / (_NEIGHBORHOOD * radius)
+        tree = scipy.spatial.KDTree(centers)
+        pairs = tree.sparse_distance_matrix(tree, 2.5, output_type="ndarray")
+        # An object that stands alone is its own neighborhood.
+        weights = np.where(pairs["i"] == pairs["j"], 0.3, np.exp(-(pairs["v"] ** 2) / 2))
+        weights /= np.bincount(pairs["i"], weights)[pairs["i"]]
+        return scipy.sparse.csr_array((weights, (pairs["i"], pairs["j"])), (len(centers),) * 2)
 
 
 def _levels(scene: ImageScene, work: Workspace) -> NDArray:
@@ -189,25 +205,31 @@ class KindClassifier:
     """A logistic regression on the traits, with ``weights`` (n_traits + 1, n_kinds), the bias last.
 
     It learned from ``counts`` objects of each of the ``names``. Its ``accuracy`` is out of fold, if
-    those were enough to tell. A single kind needs no weights.
+    those were enough to tell. A single kind needs no weights. If it ``sees_neighbors``, their mean
+    traits follow each object's own.
     """
 
     names: tuple[str, ...]
     counts: tuple[int, ...]
     weights: NDArray | None = None
     accuracy: float | None = None
+    sees_neighbors: bool = False
 
     def check(self, schema: ImageSchema) -> None:
         sums = np.zeros((_count_planes(schema.ndim, schema.channels), 1, _SHELLS))
         traits = ShellSums(sums, schema.ndim, schema.channels).traits(schema.color)
-        shape = (traits.shape[1] + 1, len(self.names)) if len(self.names) > 1 else ()
+        count = traits.shape[1] * (1 + self.sees_neighbors)
+        shape = (count + 1, len(self.names)) if len(self.names) > 1 else ()
         if getattr(self.weights, "shape", ()) != shape or {*map(type, self.names)} != {str}:
             raise ValueError("its kinds of objects are inconsistent")
 
     def of(self, numbers: Field, scene: ImageScene, radius: float, work: Workspace) -> ObjectKinds:
         if self.weights is None:
             return ObjectKinds(self.names, np.zeros(0, np.uint8), np.zeros(0))
-        traits = ShellSums.of(numbers, scene, radius, work).traits(scene.schema.color)
+        shells = ShellSums.of(numbers, scene, radius, work)
+        traits = shells.traits(scene.schema.color)
+        if self.sees_neighbors:
+            traits = np.hstack([traits, shells.neighborhoods(radius) @ traits])
         found = _probabilities(self.weights, traits)
         return ObjectKinds(self.names, found.argmax(axis=1), found.max(axis=1))
 
@@ -223,11 +245,13 @@ class _Recipe:
     penalty: float
     screens: bool
     gain: float = 1
+    sees_neighbors: bool = False
 
 
 def learn_kinds(
     by_image: Sequence[tuple[ShellSums, Sequence[str]]],
     schema: ImageSchema,
+    radius: float,
     balanced: bool,
     seed: int,
 ) -> KindClassifier:
@@ -244,14 +268,21 @@ def learn_kinds(
     is_drawn = rng.random(len(rows)) < chance[codes]
     rows, codes = rows[is_drawn], codes[is_drawn]
     weights = ((1 / counts if balanced else 1) / chance)[codes]
-    sums = np.concatenate([each.sums for each, _ in by_image], axis=1)[:, rows]
-    shells = by_image[0][0]._replace(sums=sums)
-    images = np.repeat(np.arange(len(by_image)), [len(kinds) for _, kinds in by_image])[rows]
-    folds = _folds(codes, images)
-    exposed = {gain: _at_exposures(shells, schema, gain, rng) for gain in (1, *_GAINS)}
+    shells = by_image[0][0]._replace(sums=np.concatenate([s.sums for s, _ in by_image], axis=1))
+    images = np.repeat(np.arange(len(by_image)), [len(kinds) for _, kinds in by_image])
+    folds, are_images = _folds(codes, images[rows])
+
+    @cache
+    def traits(gain: float, sees_neighbors: bool) -> NDArray:
+        if not sees_neighbors:
+            own = shells._replace(sums=shells.sums[:, rows])
+            return _at_exposures(own, np.arange(len(rows)), schema, gain, rng)
+        means = scipy.sparse.block_diag([s.neighborhoods(radius) for s, _ in by_image], "csr")[rows]
+        copies = _at_exposures(shells, images, schema, gain, rng)
+        return np.array([np.hstack([each[rows], means @ each]) for each in copies])
 
     def fit(recipe: _Recipe, taught: NDArray) -> NDArray:
-        copies = exposed[recipe.gain][:, taught]
+        copies = traits(recipe.gain, recipe.sees_neighbors)[:, taught]
         return _regression(copies, codes[taught], weights[taught], len(names), recipe)
 
     def held_out(recipe: _Recipe) -> tuple[float, float]:
@@ -259,7 +290,7 @@ def learn_kinds(
         found = np.zeros((len(codes), len(names)))
         for fold in np.unique(folds[folds >= 0]):
             own = folds == fold
-            found[own] = _probabilities(fit(recipe, ~own), exposed[1][0, own])
+            found[own] = _probabilities(fit(recipe, ~own), traits(1, recipe.sees_neighbors)[0, own])
         losses = -np.log(found[np.arange(len(codes)), codes] + 1e-3)
         scores = [losses, found.argmax(axis=1) == codes]
         return tuple(np.average(scores, 1, weights * (folds >= 0)).tolist())
@@ -269,28 +300,34 @@ def learn_kinds(
         tried = {each: held_out(_Recipe(*each)) for each in product((0.03, 0.3, 3), (True, False))}
         best = min(tried, key=tried.__getitem__)
         recipe, accuracy = _Recipe(*best), tried[best][1]
+        if are_images and len(codes) >= _FEWEST_FOR_NEIGHBORS:
+            wider = replace(recipe, sees_neighbors=True)
+            if (gained := held_out(wider)[1]) > accuracy + _NEIGHBORS_MARGIN:
+                recipe, accuracy = wider, gained
         for gain in _GAINS:
             if (kept := held_out(replace(recipe, gain=gain))[1]) >= accuracy - _BEARABLE_LOSS:
                 recipe, accuracy = replace(recipe, gain=gain), kept
                 break
     found = fit(recipe, np.ones(len(codes), bool))
-    return KindClassifier(tuple(names), tuple(counts.tolist()), found, accuracy)
+    return KindClassifier(
+        tuple(names), tuple(counts.tolist()), found, accuracy, recipe.sees_neighbors
+    )
 
 
-def _folds(codes: NDArray, images: NDArray) -> NDArray:
-    """Hold out whole images if the others always show every kind. A lone example gets fold −1."""
+def _folds(codes: NDArray, images: NDArray) -> tuple[NDArray, bool]:
+    """Return each object's fold, or −1 for a lone example, and whether those are whole images."""
     by_image = np.unique(images, return_inverse=True)[1] % _FOLDS
     if all(len({*codes[by_image != fold]}) == codes.max() + 1 for fold in range(_FOLDS)):
-        return by_image
+        return by_image, True
     folds = np.empty(len(codes), int)
     folds[np.argsort(codes, kind="stable")] = np.arange(len(codes)) % _FOLDS
-    return np.where(np.bincount(codes)[codes] > 1, folds, -1)
+    return np.where(np.bincount(codes)[codes] > 1, folds, -1), False
 
 
 def _at_exposures(
-    shells: ShellSums, schema: ImageSchema, gain: float, rng: np.random.Generator
+    shells: ShellSums, groups: NDArray, schema: ImageSchema, gain: float, rng: np.random.Generator
 ) -> NDArray:
-    """Return the traits (n_copies, n_objects, n_traits) at up to this ``gain``, up or down."""
+    """Return the traits (n_copies, n_objects, n_traits) with each group at its own exposure."""
     if gain == 1:
         return shells.traits(schema.color)[None]
     assert schema.scaling is not None
@@ -299,9 +336,12 @@ def _at_exposures(
         [-each.center / each.contrast for each in schema.scaling.channels], (-1, 1, 1)
     )
     for _ in range(max(_COPIES, 400 // count)):
-        gains = gain ** rng.uniform(-1, 1, (1 if schema.color else shells.channels, count, 1))
+        powers = rng.uniform(-1, 1, (1 if schema.color else shells.channels, groups.max() + 1, 1))
+        gains = gain ** powers[:, groups]
         # Part of the background is the camera's offset, which doesn't follow the exposure.
-        shifts = 0 if schema.color else black * (1 - gains) * rng.random((count, 1))
+        shifts = (
+            0 if schema.color else black * (1 - gains) * rng.random((groups.max() + 1, 1))[groups]
+        )
         copies.append(shells.traits(schema.color, gains, shifts))
     return np.array(copies)
 

@@ -40,10 +40,11 @@ from vicinal.stack.predict import LABELS, PROBABILITIES, Prediction
 from vicinal.stack.scene import UNLABELED, Targets, each_scene
 
 _POOR_SCORE = 0.15
-_TRUSTED_SCORE = 0.5  # on the masks among the strokes, for the other images' objects to be taught
-_MASK_SAMPLES = 4000
+# Masks take over from strokes that score less on them, if they have enough objects and clearly win.
+_GOOD_ENOUGH, _FEWEST, _CLEAR_WIN = 0.6, 50, 0.15
 _MOST_KINDS = 64
 _NEAR = 1.5  # radii
+_Learned = tuple[StackFit, Targets, ObjectCutter]
 
 
 @saved_as("ObjectLabeler")
@@ -202,15 +203,14 @@ class ObjectLabeler(ImageLabeler):
         with self._training_workspace(scenes) as work:
             style, marked, radius = self._marked(scenes, given, work)
             learn = partial(self._learn, scenes, masks, fold_units(X, groups), work)
-            if style == "strokes" and any(each.are_outlined for each in marked):
-                # Only masks show the stages where objects meet, so the strokes become masks too.
-                style, marked = "masks", _as_masks(learn, scenes, marked, work)
-            fit, targets, cutter = learn(style, marked, radius)
-            if style == "strokes" and len({kind for m in marked for kind in m.kinds if kind}) > 1:
-                marked = cutting.touched_objects(cutter, fit.stack, scenes, marked, work)
+            if style == "strokes":
+                (fit, targets, cutter), marked = _from_strokes(learn, scenes, marked, radius, work)
+            else:
+                fit, targets, cutter = learn(style, marked, radius)
             seed, is_painted = seed_of(self.random_state), self.background is not None
             classifier = _fit_kinds(scenes, marked, cutter.radius, is_painted, seed, work)
-            used = np.flatnonzero(targets.counts.any(axis=1))
+            is_all = cutter.learned_from == style  # else masks took over from strokes
+            used = np.flatnonzero(targets.counts.any(axis=1) | is_all)
             self._remember([scenes[i] for i in used], [masks[i] for i in used], work)
         self._adopt(fit, targets, Conventions())
         self._cutter, self._kinds = cutter, classifier
@@ -227,7 +227,7 @@ class ObjectLabeler(ImageLabeler):
         style: str,
         marked: Sequence[MarkedImage],
         radius: float,
-    ) -> tuple[StackFit, Targets, ObjectCutter]:
+    ) -> _Learned:
         """Fit the stages to the zones, and then the way to cut those."""
         zones = [as_raster(each.zones, mask.name) for each, mask in zip(marked, masks, strict=True)]
         targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
@@ -236,6 +236,7 @@ class ObjectLabeler(ImageLabeler):
         if style == "strokes":
             self._cache = (self._cache if len(scenes) == 1 else None) or SceneCache()
             fit = fit_images(scenes, targets, units, settings, self._cache, work)
+            fit = fit._replace(stack=cutting.with_wider_objects(fit.stack))
             cutter = cutting.cutter_from_strokes(fit.stack, scenes, marked, work)
             return fit, targets, cutter
         self._cache, settings = None, replace(settings, preset="masks")
@@ -401,38 +402,47 @@ class ObjectLabeler(ImageLabeler):
         return Found(answer.labels, axes, answer.kinds, are_points, reach, steps / finest)
 
 
-def _as_masks(
-    learn: Callable[..., tuple[StackFit, Targets, ObjectCutter]],
-    scenes: Sequence[ImageScene],
-    marked: Sequence[MarkedImage],
+def _from_strokes(
+    learn: Callable[[str, Sequence[MarkedImage], float], _Learned],
+    scenes: list[ImageScene],
+    marked: list[MarkedImage],
+    radius: float,
     work: Workspace,
-) -> list[MarkedImage]:
-    """Replace strokes by the objects that they lead to, if that works on the images with masks.
+) -> tuple[_Learned, list[MarkedImage]]:
+    """Learn from strokes. Return the marks too, as whole objects if those are needed for kinds.
 
-    A mask would drown the strokes, so only some of it joins them, and only if they fail alone.
+    A mask would drown the strokes, so it adds only what they get wrong. If they still part its
+    objects badly, the masks take over, since only they show the stages where objects meet.
     """
-    painted = {zone for each in marked if not each.are_outlined for zone in np.unique(each.zones)}
-    for samples in (0, _MASK_SAMPLES) if painted >= {BACKGROUND, CORE} else (_MASK_SAMPLES,):
-        fit, _, cutter = learn("strokes", [labels.as_strokes(each, samples) for each in marked], 0)
-        cuts, scores = (
-            cutting.touched_objects(cutter, fit.stack, scenes, marked, work),
-            ObjectScores(),
-        )
-        for marks, cut in zip(marked, cuts, strict=True):
-            if marks.are_outlined:
-                scores.add(marks.numbers, cut.numbers, marks.zones != UNLABELED)
-        if is_trusted := scores.score() >= _TRUSTED_SCORE:
-            break
-    else:
-        warnings.warn(
-            "Strokes don't part these objects well, so their outlines are learned only from the "
-            "images in which all are numbered.",
-            stacklevel=3,
-        )
-    return [
-        marks if marks.are_outlined else labels.as_mask(cut, scene.geometry, is_trusted)
-        for marks, cut, scene in zip(marked, cuts, scenes, strict=True)
-    ]
+    masks = [index for index, each in enumerate(marked) if each.are_outlined]
+    has_kinds = len({kind for each in marked for kind in each.kinds if kind}) > 1
+    taught = [labels.without_zones(each) if each.are_outlined else each for each in marked]
+    cuts, learned, scores = marked, None, ObjectScores()
+    if not masks or {BACKGROUND, CORE} <= {z for each in taught for z in np.unique(each.zones)}:
+        fit, _, cutter = learned = learn("strokes", taught, radius)
+        if masks or has_kinds:
+            cuts = cutting.touched_objects(cutter, fit.stack, scenes, marked, work)
+        if not masks:
+            return learned, cuts
+        for i in masks:
+            taught[i] = labels.corrections(marked[i], cuts[i].numbers, scenes[i].geometry)
+        fit, _, cutter = learned = learn("strokes", taught, radius)
+        cuts = cutting.touched_objects(cutter, fit.stack, scenes, marked, work)
+        for i in masks:
+            scores.add(marked[i].numbers, cuts[i].numbers, marked[i].zones != UNLABELED)
+        if scores.score() >= _GOOD_ENOUGH or sum(len(marked[i].kinds) for i in masks) < _FEWEST:
+            return learned, cuts
+    taught = [marked[i] if i in masks else labels.without_zones(cut) for i, cut in enumerate(cuts)]
+    schema, of_masks = scenes[0].schema, learn("masks", taught, radius)
+    if learned and (of_masks[2].score or 0) < scores.score() + _CLEAR_WIN:
+        scenes[:] = [scene.with_schema(schema) for scene in scenes]
+        return learned, cuts
+    warnings.warn(
+        "The strokes aren't enough to part these objects, so their outlines are learned only from "
+        "the images in which all are numbered.",
+        stacklevel=3,
+    )
+    return of_masks, taught
 
 
 def _fit_kinds(
@@ -462,4 +472,4 @@ def _fit_kinds(
         return sums, [kind or "" for kind in marks.kinds[: sums.sums.shape[1]]]
 
     by_image = [each for each in each_scene(of_scene, scenes, work, "Learning kinds") if each]
-    return learn_kinds(by_image, scenes[0].schema, balanced, seed)
+    return learn_kinds(by_image, scenes[0].schema, radius, balanced, seed)

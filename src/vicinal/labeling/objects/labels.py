@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from vicinal.errors import InputError
 from vicinal.labeling.objects.candidates import (
     BACKGROUND,
-    CONTACT,
     CORE,
-    EDGE,
     nearest,
     numbers_and_zones,
     object_numbers,
@@ -33,6 +31,7 @@ _MANY = 5  # values of one piece each are the numbers of objects, and not their 
 _MOST_KINDS = 16
 _CENTER = 0.65  # of a point's radius is taught as an object's center
 _LEAST_RADIUS = 2
+_CLEARLY = 3  # samples from any object
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,12 +169,8 @@ def painted(
     return marked
 
 
-def as_mask(cut: MarkedImage, geometry: Geometry, is_trusted: bool) -> MarkedImage:
-    """Teach the objects that strokes led to, if they are trusted. Else keep only their kinds."""
-    labeled = np.full(cut.zones.shape, is_trusted)
-    numbers, zones = numbers_and_zones(cut.numbers, labeled, geometry)
-    kinds = dict(enumerate(cut.kinds, 1))
-    return MarkedImage(zones, numbers, _kinds_of(numbers, cut.numbers, kinds), True)
+def without_zones(marks: MarkedImage) -> MarkedImage:
+    return replace(marks, zones=np.full_like(marks.zones, UNLABELED))
 
 
 def whole_values(stored: NDArray, labeled: NDArray, name: str) -> NDArray:
@@ -214,16 +209,11 @@ def _means(scene: ImageScene, parts: NDArray, count: int, work: Workspace) -> ND
     return np.divide(sums[1:], sums[0], out=np.full_like(sums[1:], np.nan), where=sums[0] > 0)
 
 
-def as_strokes(marks: MarkedImage, samples: int) -> MarkedImage:
-    """Of a whole mask, keep evenly spaced rows with about so many ``samples``, as strokes."""
-    if not marks.are_outlined:
-        return marks
-    rows = marks.zones.reshape(-1, marks.zones.shape[-1])
-    crossing = np.flatnonzero((rows == CORE).any(axis=1) & (samples > 0))
-    some = crossing[:: max(len(crossing) * rows.shape[1] // max(samples, 1), 1)]
-    kept = np.full(rows.shape, UNLABELED, np.uint8)
-    kept[some] = np.where(np.isin(rows[some], [CONTACT, EDGE]), CORE, rows[some])
-    return replace(marks, zones=kept.reshape(marks.zones.shape))
+def corrections(mask: MarkedImage, found: NDArray, geometry: Geometry) -> MarkedImage:
+    """Paint strokes where the ``found`` objects clearly differ from the mask's."""
+    is_invented = (found > 0) & (nearest(mask.numbers, geometry)[0] > _CLEARLY)
+    is_wrong = np.where(mask.zones == CORE, found == 0, is_invented)
+    return replace(mask, zones=np.where(is_wrong, mask.zones, np.uint8(UNLABELED)))
 
 
 def _with_loops_filled(values: NDArray, is_background: NDArray) -> NDArray:

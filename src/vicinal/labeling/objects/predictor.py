@@ -100,11 +100,6 @@ class ObjectCutter:
         values[BACKGROUND, np.isnan(found[0])] = 1  # no data
         return ZoneMaps(values, brightness.read(box)[0], geometry, self.radius)
 
-    def shares(self, candidates: Candidates, geometry: Geometry) -> NDArray:
-        """Return each candidate's size as a share of a typical object's."""
-        ball = np.pi * (4 / 3 if geometry.ndim == 3 else 1) * self.radius**geometry.ndim
-        return candidates.sizes * np.prod(geometry.aspect) / ball
-
     def objects(self, window: ZoneMaps) -> NDArray:
         """Number the window's objects (z, y, x)."""
         numbers = np.zeros(window.brightness.shape, np.int32)
@@ -114,10 +109,12 @@ class ObjectCutter:
             numbers.ravel()[places] = np.arange(1, len(places) + 1)
             distances, owners = nearest(numbers, window.geometry)
             return owners * (distances <= self.radius)
+        if self.learned_from == "strokes":
+            window = window.at_own_size(self.radius * self.least ** (1 / window.geometry.ndim))
         candidates = Candidates.of(window, self.routes)
         if len(candidates.places):
             if self.judge is None:
-                merits = self.shares(candidates, window.geometry)
+                merits = window.shares(candidates.sizes)
             else:
                 merits = self.judge.merits(candidates.traits(window))
             numbers.ravel()[candidates.places] = candidates.chosen(merits, self.least)[1]
