@@ -39,7 +39,7 @@ KINDS = {"pixels": pixels, "objects": objects, "sequences": sequences, "tags": t
 _NEARLY_ALL = 0.99
 _SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
-Name = Literal["cells", "figures", "land", "mosaics", "motion", "plate", "sensors"]
+Name = Literal["cells", "figures", "land", "mosaics", "motion", "plate", "sensors", "stains"]
 
 
 def predict(options: PredictOptions) -> None:

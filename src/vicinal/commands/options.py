@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 from vicinal.errors import InputError
+from vicinal.io.stains import parse_stains
 
 if TYPE_CHECKING:
     from vicinal.io.inputs import FileSelection
@@ -88,10 +89,10 @@ def _parse_width(text: str) -> "PixelSize":
 
 
 def _parse_stains(text: str) -> tuple[str, ...]:
-    stains = tuple(each.strip("-_. ") for each in text.split(","))
-    if len(set(filter(None, stains))) < max(len(stains), 2) or re.search(r"[{}/\\]", text):
-        raise BadParameter("give the different parts of the files' names, as in w1,w2 or DAPI,GFP.")
-    return stains
+    try:
+        return parse_stains(text)
+    except InputError as error:
+        raise BadParameter(str(error)) from None
 
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file from vicinal fit.")]

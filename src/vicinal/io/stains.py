@@ -19,6 +19,13 @@ _STAINS = re.compile(r"\{([^{},]+(?:,[^{},]+)+)\}")
 _SEPARATORS = "-_. "
 
 
+def parse_stains(text: str) -> tuple[str, ...]:
+    stains = tuple(each.strip(_SEPARATORS) for each in text.split(","))
+    if len(set(filter(None, stains))) < max(len(stains), 2) or re.search(r"[{}/\\]", text):
+        raise InputError("Give the different parts of the files' names, as in w1,w2 or DAPI,GFP.")
+    return stains
+
+
 def joined_path(file: Path, stains: Sequence[str]) -> Path | None:
     """Return the path of the image that a file is one of the ``stains`` of, if it is.
 

@@ -8,10 +8,9 @@ from qtpy.QtWidgets import QColorDialog, QHBoxLayout, QLineEdit, QPushButton, QW
 
 from vicinal.errors import InputError
 from vicinal.io.images.image_file import Color
-from vicinal.labeling import PixelLabeler
 from vicinal.napari.input_panel import InputPanel
 from vicinal.napari.layers import color_of, strokes_style
-from vicinal.napari.painting import ClassLegend, labels_of, painted_labels
+from vicinal.napari.painting import ClassLegend, Model, labels_of, painted_labels
 from vicinal.napari.panel import Panel, scrolling_column
 
 _VISIBLE_ROWS = 4
@@ -46,7 +45,8 @@ class _ClassRow(QWidget):
 class ClassPanel(Panel):
     """Keeps the ``classes``, which all images share, and gives the strokes their colors."""
 
-    changed = Signal()
+    changed = Signal()  # by the user, in a name or a color
+    refreshed = Signal()  # in any way
 
     def __init__(self, inputs: InputPanel, classes: ClassLegend | None) -> None:
         super().__init__(inputs.runner)
@@ -71,7 +71,7 @@ class ClassPanel(Panel):
         known |= {value: color_of(value) for value in values if value and value not in known}
         self._refresh()
 
-    def take_from(self, model: PixelLabeler) -> None:
+    def take_from(self, model: Model) -> None:
         self.include(labels_of(model))
         self.classes.take_from(model)
         self._refresh()
@@ -124,6 +124,7 @@ class ClassPanel(Panel):
             if any(color_of(value, layer) != color for value, color in classes.colors.items()):
                 layer.colormap = strokes_style(classes.colors)["colormap"]
         self._mark_brush()
+        self.refreshed.emit()
 
     def _mark_brush(self) -> None:
         selected = None if self._strokes is None else self._strokes.selected_label

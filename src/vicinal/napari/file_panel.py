@@ -6,6 +6,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -18,7 +19,9 @@ from qtpy.QtWidgets import QApplication, QComboBox, QLabel
 
 from vicinal.errors import USERS_ERRORS, InputError, explained, listed
 from vicinal.io.catalog import IMAGE_SUFFIXES, stem_of
+from vicinal.io.inputs import FileSelection, list_images
 from vicinal.io.resuming import failure_of
+from vicinal.io.stains import joined_path, parse_stains, stain_files
 from vicinal.napari.layers import LayeredImage, info
 from vicinal.napari.painting import LoadedImage, read_each, read_image, read_strokes
 from vicinal.napari.panel import NARROW, Panel, row
@@ -34,6 +37,8 @@ from vicinal.napari.training_panel import TrainingPanel
 
 _IMAGES = f"Images ({' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)})"
 _PROJECTS = f"Vicinal projects (*{SUFFIX})"
+_FOLDER = "The folder of images to open"
+_MOST_OPENED = 24  # of a folder, since each is held in memory
 _REPLACES = (
     "This replaces the open images, labels layers and model. "
     "Strokes that aren't saved are kept in a recovery copy."
@@ -64,6 +69,7 @@ class FilePanel(Panel):
         )
         self.lay_out([open_button, save_button])
         runner.on(inputs.images_button.clicked, self.ask_for_files, _IMAGES, self._open_images)
+        runner.on(inputs.folder_button.clicked, self.ask_for_folder, _FOLDER, self._open_folder)
         runner.on(inputs.strokes_button.clicked, self.ask_for_file, _IMAGES, self._open_strokes)
 
     def snapshot(self, for_recovery: bool = True) -> Project:
@@ -136,7 +142,27 @@ class FilePanel(Panel):
             self.inputs.add_strokes(strokes)
         return bool(lost)
 
-    def _open_images(self, paths: list[Path]) -> None:
+    def _stains(self) -> tuple[str, ...]:
+        text = self.inputs.stains_box.text().strip()
+        return parse_stains(text) if text else ()
+
+    def _open_folder(self, folder: Path) -> None:
+        selection = FileSelection.of(folder, join=self._stains())
+
+        def open_some(paths: list[Path]) -> str:
+            some = paths[:: ceil(len(paths) / _MOST_OPENED)]
+            self._open_images(some, f" of the folder's {len(paths):,}" * (some != paths))
+            return ""
+
+        self.runner.start("Reading", partial(list_images, folder, selection=selection), open_some)
+
+    def _open_images(self, paths: list[Path], among: str = "") -> None:
+        if stains := self._stains():
+            paths = [
+                path if stain_files(path) else joined_path(path, stains) or path for path in paths
+            ]
+            paths = list(dict.fromkeys(paths))
+
         def show(result: tuple[dict[Path, LoadedImage], dict[Path, Exception]]) -> str:
             loaded, errors = result
             if added := [self._add(image) for image in loaded.values()]:
@@ -144,7 +170,7 @@ class FilePanel(Panel):
             if errors:
                 raise InputError("\n".join(map(failure_of, errors.keys(), errors.values())))
             opened = paths[0].name if len(paths) == 1 else f"{len(paths)} images"
-            return f"Opened {opened}. Click a class, and paint."
+            return f"Opened {opened}{among}. Click a class, and paint."
 
         self.runner.start("Reading", partial(read_each, paths, read_image), show)
 

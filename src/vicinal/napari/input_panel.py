@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
     QComboBox,
     QFormLayout,
     QLabel,
+    QLineEdit,
     QListWidget,
     QListWidgetItem,
     QPushButton,
@@ -60,6 +61,11 @@ class InputPanel(Panel):
         self.images_button = QPushButton(
             "Open images…", toolTip="Reads files' channels and spacing as vicinal predict does."
         )
+        self.folder_button = QPushButton("Open folder…", toolTip="Opens a folder's images.")
+        self.stains_box = QLineEdit(
+            placeholderText="Stains to join, as in w1,w2",
+            toolTip="Files whose names differ only in these parts are one image's channels.",
+        )
         self._step_buttons = [
             self.button(text, partial(self._step, by), f"Turns to the {which}, and labels it.")
             for text, by, which in [("Back", -1, "image before"), ("Next", 1, "next image")]
@@ -93,13 +99,15 @@ class InputPanel(Panel):
         form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         form.addRow("Images", self.image_list)
         form.addRow("", row(self.images_button, *self._step_buttons, widen_first=True))
+        form.addRow("", row(self.folder_button, self.stains_box))
         form.addRow("Channels", self._channels_row)
         form.addRow("Axes", self.axes_box)
         form.addRow("Spacing", self.spacing_label)
         form.addRow("Strokes", row(self.strokes_box, new, self.strokes_button, widen_first=True))
         form.addRow("", self.all_box)
 
-        runner.enable_when_idle(self.images_button)
+        for button in self.images_button, self.folder_button:
+            runner.enable_when_idle(button)
         for button in new, self.strokes_button:
             runner.enable_when_idle(button, lambda: self.layers.ticked)
         self.image_list.itemChanged.connect(self._tick)
@@ -171,9 +179,10 @@ class InputPanel(Panel):
         self.image_list.scrollToItem(self.image_list.item(self.layers.images.index(layer)))
         self.turned.emit()
 
-    def add_strokes(self, values: NDArray | None = None, name: str = "strokes") -> None:
+    def add_strokes(self, values: NDArray | None = None, name: str = "") -> None:
         """Add a labels layer on the image, and pick up the brush."""
         image = self.ticked_image()
+        name = name or f"{image.name} strokes"
         values = np.zeros(image.shape, np.uint8) if values is None else values
         if values.shape != image.shape:
             raise InputError(

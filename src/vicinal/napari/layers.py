@@ -154,6 +154,12 @@ class LayeredImage:
         # A layer that lacks a leading axis shows at every position of it.
         self._skipped = int(axes.startswith("C"))
 
+    @property
+    def name(self) -> str:
+        """The name of its file if it has one, since a channel's layer has a number too."""
+        file = info(self.first).file
+        return file.name if file and file.n_layers > 1 else self.first.name
+
     def is_like(self, other: "LayeredImage") -> bool:
         """Tell whether one model can serve both."""
         return (self.n_channels, "Z" in self.axes) == (other.n_channels, "Z" in other.axes)

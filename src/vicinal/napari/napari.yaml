@@ -12,6 +12,12 @@ contributions:
     - id: vicinal.cells
       title: Open simulated cells with strokes
       python_name: vicinal.napari.samples:cells
+    - id: vicinal.tracks
+      title: Open a table of tracks
+      python_name: vicinal.napari.tracks:reader
+  readers:
+    - command: vicinal.tracks
+      filename_patterns: ["*tracks*.csv"]
   widgets:
     - command: vicinal.widget
       display_name: Label pixels

@@ -1,4 +1,4 @@
-"""The plugin's work that needs neither Qt nor napari: training, labeling, measuring, reading."""
+"""The plugin's work that needs neither Qt nor napari: training, labeling and reading."""
 
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
@@ -23,26 +22,26 @@ from vicinal.conventions import conventions_of, set_conventions
 from vicinal.errors import USERS_ERRORS, InputError
 from vicinal.familiarity import one_warning
 from vicinal.io.annotations.masks import read_classes
+from vicinal.io.annotations.shape_labels import is_background
 from vicinal.io.catalog import stem_of
 from vicinal.io.images.files import ImageReader, has_channels, squeezed, time_points
 from vicinal.io.images.image_file import Color, ImageFile, without_alpha
 from vicinal.io.resuming import Outcome
-from vicinal.labeling import PixelLabeler
+from vicinal.labeling import ObjectLabeler, PixelLabeler
 from vicinal.labeling.fitted import predictor_of
-from vicinal.labeling.pixels.commands import predict
-from vicinal.lattice.axes import Axes, as_raster
+from vicinal.labeling.objects import commands as objects
+from vicinal.labeling.objects.kinds import KindClassifier
+from vicinal.labeling.pixels import commands as pixels
 from vicinal.lattice.geometry import Box
+from vicinal.lattice.numbering import OBJECT
 from vicinal.lattice.raster import Raster
-from vicinal.lattice.workspace import workspace
 from vicinal.loading import load, load_plain
-from vicinal.measuring.grid import PhysicalGrid
-from vicinal.measuring.label_files import grid_of
-from vicinal.measuring.objects import ObjectDefinition, measure_objects
 from vicinal.progress import listening, report
-from vicinal.settings import threads_of
 from vicinal.stack.predict import BOTH
 
 T = TypeVar("T")
+Model = PixelLabeler | ObjectLabeler
+OBJECT_TABLE, SUMMARY, REPORT = "objects.csv", "summary.csv", "report.html"
 _UNPAINTED = 0
 _MOST_PIXELS = 2**27
 _QUICK_PIXELS = 2**21  # this many are labeled whole in about the time of a preview
@@ -72,26 +71,32 @@ class ImageLabeling:
 
 
 def learn(
-    painted: Sequence[tuple[ImageFile, NDArray]], preset: str, last: PixelLabeler | None = None
+    painted: Sequence[tuple[ImageFile, NDArray]], preset: str, last: Model | None = None
 ) -> PixelLabeler:
     """Fit a new model to images and their strokes, with the ``last`` one's planes if it can.
 
     The ``preset`` may start with "deep ".
     """
-    pairs = []
+    plain = preset.removeprefix("deep ")
+    model = PixelLabeler(preset=plain, ignore_label=_UNPAINTED, deep=plain != preset)
+    if isinstance(last, PixelLabeler):
+        model = copy(last).set_params(**model.get_params())  # A copy shares the cache.
+    return model.fit(*painted_frames(painted))
+
+
+def painted_frames(
+    painted: Sequence[tuple[ImageFile, NDArray]],
+) -> tuple[list[ImageFile], list[Raster]]:
+    """Return the time points that have strokes, and those strokes."""
+    images, rasters = [], []
     for image, strokes in painted:
         frames = time_points(image)
         masks = strokes if frames[0].is_timed else strokes[np.newaxis]
-        pairs += [
-            (frame, Raster("The strokes", mask.shape, mask.dtype, mask.view))
-            for frame, mask in zip(frames, masks, strict=True)
-            if mask.any()
-        ]
-    plain = preset.removeprefix("deep ")
-    model = PixelLabeler(preset=plain, ignore_label=_UNPAINTED, deep=plain != preset)
-    if last is not None:
-        model = copy(last).set_params(**model.get_params())  # A copy shares the cache.
-    return model.fit(*zip(*pairs, strict=True))
+        for frame, mask in zip(frames, masks, strict=True):
+            if mask.any():
+                images.append(frame)
+                rasters.append(Raster("The strokes", mask.shape, mask.dtype, mask.view))
+    return images, rasters
 
 
 def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None) -> ImageLabeling:
@@ -99,8 +104,8 @@ def label(model: PixelLabeler, image: ImageFile, strokes: NDArray | None = None)
     # An unfamiliar image is just the one to paint on next, so it only gets a note.
     frames, predictor = time_points(image), replace(predictor_of(model), refuses=False)
     answers = predictor.predict(predictor.scenes(frames), BOTH)
-    labels = _joined([answer.labels for answer in answers], frames[0])
-    probabilities = _joined([answer.probabilities for answer in answers], frames[0])
+    labels = joined([answer.labels for answer in answers], frames[0])
+    probabilities = joined([answer.probabilities for answer in answers], frames[0])
     probabilities = np.ascontiguousarray(np.moveaxis(probabilities, -1, 0))
     uncertainty = uncertainty_of(probabilities)
     spacing = image.spacing or predictor.schema.spacing or (1,) * predictor.schema.ndim
@@ -136,8 +141,17 @@ def painted_labels(strokes: NDArray) -> list[int]:
     return np.unique(strokes[strokes != _UNPAINTED]).tolist()
 
 
-def labels_of(model: PixelLabeler) -> list[int]:
-    return model.classes_.astype(int).tolist()
+def labels_of(model: Model) -> list[int]:
+    """Return the model's classes. For objects, those are the background and then each kind."""
+    if isinstance(model, PixelLabeler):
+        return model.classes_.astype(int).tolist()
+    background, names = model.background or 1, model.kinds_ or [OBJECT]
+    stated = [int(name) for name in names if name.isdecimal() and int(name) not in (0, background)]
+    # A model that wasn't painted here has no values for kinds with names.
+    free = (
+        stated if len(stated) == len(names) else range(background + 1, background + 1 + len(names))
+    )
+    return [background, *conventions_of(model).legend.get("kinds", free)]
 
 
 def uncertainty_of(probabilities: NDArray) -> NDArray:
@@ -210,6 +224,10 @@ class ClassLegend:
     def title(self, value: int) -> str:
         return self.names.get(value, f"Class {value}")
 
+    def background(self) -> int | None:
+        """Return the class that is called so, if any."""
+        return next((value for value, name in self.names.items() if is_background(name)), None)
+
     def free_value(self) -> int:
         return next(value for value in count(1) if value not in self.colors)
 
@@ -226,15 +244,18 @@ class ClassLegend:
         del self.colors[value]
         self.names.pop(value, None)
 
-    def take_from(self, model: PixelLabeler) -> None:
+    def take_from(self, model: Model) -> None:
         """Take over the names and colors of a model's legend."""
         legend = conventions_of(model).legend
         names = legend.get("names", {})
+        if isinstance(model, ObjectLabeler):
+            kinds = zip(labels_of(model)[1:], model.kinds_, strict=False)
+            names = names | {value: name for value, name in kinds if name != str(value)}
         self.colors |= {v: color for v, color in legend.get("colors", {}).items() if v}
         self.names = {v: name for v, name in self.names.items() if name not in names.values()}
         self.names |= {v: name for v, name in names.items() if v in self.colors}
 
-    def give_to(self, model: PixelLabeler) -> None:
+    def give_to(self, model: Model) -> None:
         """Put the names and colors in the model's legend, and so in the files that it writes."""
         legend = dict(conventions_of(model).legend)
         known = [value for value in labels_of(model) if value in self.colors]
@@ -242,54 +263,22 @@ class ClassLegend:
         if names := names | {v: self.names[v] for v in known if v in self.names}:
             legend["names"] = names
         legend["colors"] = legend.get("colors", {}) | {v: self.colors[v] for v in known}
+        if isinstance(model, ObjectLabeler):
+            legend["kinds"] = values = labels_of(model)[1:]
+            titles = tuple(names.get(value, str(value)) for value in values)
+            kinds = model._kinds or KindClassifier(titles, (model.n_objects_,))
+            is_nameless = len(values) == 1 and values[0] not in names
+            model._kinds = None if is_nameless else replace(kinds, names=titles)
         set_conventions(model, legend=legend)
 
 
-@dataclass(frozen=True, eq=False)
-class FoundObjects:
-    """A ``table`` as ``vicinal measure`` gives it, and its rows' ``numbers`` as an image."""
-
-    table: pd.DataFrame
-    numbers: NDArray
-    is_timed: bool
-
-    def shown_columns(self) -> pd.DataFrame:
-        return self.table.drop(columns=["class"] if self.is_timed else ["class", "time"])
-
-    def locate(self, row: int) -> tuple[NDArray, float]:
-        """Return the index of an object's middle, and its rough width in pixels."""
-        time, number, size = self.table.loc[row, ["time", "object", "size"]]
-        frame = self.numbers[time] if self.is_timed else self.numbers
-        middle = np.argwhere(frame == number).mean(axis=0).round()
-        place = np.append(time, middle) if self.is_timed else middle
-        return place.astype(int), size ** (1 / frame.ndim)
-
-
-def find_objects(
-    image: ImageFile, labels: NDArray, definition: ObjectDefinition, stated: ImageFile | None
-) -> FoundObjects:
-    """``labels`` have the image's axes but for C. What its file ``stated`` gives the units."""
-    frames, tables, numbers = time_points(image), [], []
-    is_timed = frames[0].is_timed
-    with workspace(threads_of(None)) as work:
-        for time, frame in enumerate(frames):
-            raster = as_raster(labels[time] if is_timed else labels, "labels")
-            axes = Axes.checked(str(frame.axes).replace("C", ""), raster)
-            grid = grid_of(stated or frame, axes) or PhysicalGrid.of(len(axes.letters))
-            picture = replace(frame, bands=(stated or frame).bands)
-            found = measure_objects(raster, axes, picture, definition, grid, work)
-            numbers.append(found.number_image())
-            found.table.insert(0, "time", time)
-            found.table.insert(found.table.columns.get_loc("size") + 2, "unit", grid.unit)
-            tables.append(found.table)
-    table = pd.concat(tables, ignore_index=True)
-    return FoundObjects(table, _joined(numbers, frames[0]), is_timed)
-
-
 def label_folder(
-    model: PixelLabeler, source: Path, output: Path, scratch: Path, axes: str | None = None
+    model: Model, source: Path, output: Path, scratch: Path, axes: str | None = None
 ) -> Outcome:
-    """Run ``vicinal predict``. A run with the same model and ``scratch`` folder resumes."""
+    """Run ``vicinal predict``. A run with the same model and ``scratch`` folder resumes.
+
+    Objects also get their tables and the report.
+    """
     model_file, latest = scratch / "model.vicinal", scratch / "latest.vicinal"
     model.save(latest)
     if not (model_file.exists() and cmp(model_file, latest, shallow=False)):
@@ -303,6 +292,10 @@ def label_folder(
         outside.run(report, *progress)  # at each tile too, so that a large file can be cancelled
 
     options = PredictOptions(model_file, source, output, axes=axes)
+    if isinstance(model, ObjectLabeler):
+        table, summary, page = (output / name for name in (OBJECT_TABLE, SUMMARY, REPORT))
+        options = replace(options, measure=table, summary=summary, report=page)
+    predict = (objects if isinstance(model, ObjectLabeler) else pixels).predict
     with listening(listen), one_warning():
         return predict(load_plain(model_file, trust=False), options)
 
@@ -329,7 +322,7 @@ def read_image(path: Path) -> LoadedImage:
     first = frames[0]
     sizes = [n for axis, n in enumerate(first.shape) if axis != (first.axes or "").find("C")]
     check_size(path.name, (len(frames), *sizes))
-    values = _joined([_shown(frame) for frame in frames], first)
+    values = joined([_shown(frame) for frame in frames], first)
     return LoadedImage(stem_of(path), values, _axes(first), first.spacing, frames, path)
 
 
@@ -362,14 +355,16 @@ def read_strokes(path: Path, image_axes: str, frames: Sequence[ImageFile] = ()) 
         raise InputError(f"{path.name} has the shape {shape}, with more axes than the image.")
     check_size(path.name, (len(files), *files[0].shape))
     masks = [np.ma.masked_invalid(mask.read()[...]) for mask in read_classes(files, {}).masks]
-    values = _joined([mask.filled(_UNPAINTED) for mask in masks], files[0])
+    values = joined([mask.filled(_UNPAINTED) for mask in masks], files[0])
     return values if values.dtype.kind in "iu" else values.astype(np.int32)
 
 
-def open_model(path: Path) -> PixelLabeler:
+def open_model(path: Path) -> Model:
     model = load(path)
-    if not isinstance(model, PixelLabeler):
-        raise InputError(f"{path.name} doesn't label pixels. Run it with vicinal predict.")
+    if not isinstance(model, Model):
+        raise InputError(
+            f"{path.name} finds neither pixels nor objects. Run it with vicinal predict."
+        )
     return model.set_params(n_jobs=None, memory=None)
 
 
@@ -394,5 +389,5 @@ def _axes(frame: ImageFile) -> str | None:
     return f"T{frame.axes}" if frame.is_timed and frame.axes else frame.axes
 
 
-def _joined(frames: list[NDArray], first: ImageFile) -> NDArray:
+def joined(frames: list[NDArray], first: ImageFile) -> NDArray:
     return np.stack(frames) if first.is_timed else frames[0]

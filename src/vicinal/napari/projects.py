@@ -29,8 +29,8 @@ from vicinal.errors import InputError, import_extra
 from vicinal.io.images.files import time_points
 from vicinal.io.images.image_file import ImageFile
 from vicinal.io.outputs import check_outputs, deliver
-from vicinal.labeling import PixelLabeler
-from vicinal.napari.painting import ClassLegend, LoadedImage, open_model, read_image
+from vicinal.io.stains import first_file
+from vicinal.napari.painting import ClassLegend, LoadedImage, Model, open_model, read_image
 from vicinal.progress import report
 
 SUFFIX = ".vicinal-project"
@@ -62,7 +62,7 @@ class ProjectImage:
     def load(self) -> LoadedImage:
         if (held := self.pixels) is not None:
             return LoadedImage(self.name, held.read(), held.axes, held.spacing, time_points(held))
-        path = next(filter(Path.exists, self.places), None)
+        path = next((place for place in self.places if first_file(place).exists()), None)
         if path is None:
             raise InputError(f"{self.places[0]} is missing.")
         image = read_image(path)
@@ -88,7 +88,7 @@ class Project:
 
     images: Sequence[ProjectImage]
     classes: ClassLegend
-    model: PixelLabeler | None
+    model: Model | None
     preset: str
     current: int
     is_learned: bool

@@ -1,23 +1,27 @@
 """What the viewer shows: the layers of results, the order of the layers, and the camera."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Image, Labels, Layer, Points
+from napari.layers import Image, Labels, Layer, Points, Tracks
 from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
 from vicinal.io.images.image_file import Color
 from vicinal.lattice.geometry import Box
 from vicinal.napari.layers import LayeredImage, LayerInfo, info, is_result
-from vicinal.napari.painting import ImageLabeling
+from vicinal.napari.objects import ObjectLabeling
+from vicinal.napari.painting import ClassLegend, ImageLabeling
 
-_LABELS, _UNCERTAINTY, _MARKER = "Vicinal labels", "Vicinal uncertainty", "Look here"
-_PREVIEW, _OBJECTS = "Vicinal preview", "Vicinal objects"
+# The roles. Each but the marker's is named after its image, as in "A01 labels".
+_LABELS, _UNCERTAINTY, _MARKER = "labels", "uncertainty", "Look here"
+_PREVIEW, _OBJECTS, _TRACKS = "preview", "objects", "tracks"
 _RING = {"face_color": "transparent", "border_color": "white", "border_width": 0.04}
 _IN_VIEW = 0.9  # a place in this middle part of the canvas leaves the view as it is
 _MARKER_SHARE = 0.12  # of the image's longer side
@@ -30,26 +34,37 @@ class ResultLayers:
     def __init__(self, viewer: Viewer) -> None:
         self.viewer = viewer
         self._colors: dict[int, Color] = {}
+        self._clear: int | None = None  # the class that isn't drawn
+        self._image_name = ""
         self._covered: Layer | None = None  # by a preview
 
     def show(
-        self, prediction: ImageLabeling, image: LayeredImage, colors: dict[int, Color]
+        self,
+        prediction: ImageLabeling,
+        image: LayeredImage,
+        colors: dict[int, Color],
+        classes: ClassLegend,
+        clear: int | None,
     ) -> None:
-        """``colors`` has each class, in the order of the probabilities."""
+        """``colors`` has each class, in the order of the probabilities. One may stay ``clear``."""
         hidden = partial(Image, contrast_limits=(0, 1), rgb=False, visible=False)
         wanted: dict[str, tuple[NDArray, Callable[..., Layer]]] = {
             _probability(value): (values, partial(hidden, colormap=_fading(color)))
             for (value, color), values in zip(colors.items(), prediction.probabilities, strict=True)
         }
         glowing = partial(hidden, opacity=0.7, colormap="inferno")
-        colored = partial(Labels, opacity=0.35, colormap=_colormap(colors))
+        colored = partial(Labels, opacity=0.35, colormap=_colormap(colors, clear))
         wanted[_UNCERTAINTY] = prediction.uncertainty, glowing
         wanted[_LABELS] = prediction.labels, colored
+        if isinstance(prediction, ObjectLabeling):
+            wanted[_OBJECTS] = prediction.objects.numbers, _outlines
         # Removing is slow, so the layers stay if they fit this image.
         roles, geometry = {*wanted, _MARKER}, image.geometry()
         self._remove(lambda known: known.role not in roles or known.geometry != geometry)
         self._put(wanted, image)
-        self.recolor(colors)
+        if clear != self._clear:
+            self._clear, self._colors = clear, {}
+        self.restyle(colors, classes)
         if (marker := self._layers().get(_MARKER)) is not None:
             marker.visible = False
 
@@ -62,7 +77,8 @@ class ResultLayers:
         if (last := self._layers().get(_LABELS)) is not None and last.visible:
             hide(last)
             self._covered = last
-        make = partial(Labels, opacity=last.opacity if last else 0.35, colormap=_colormap(colors))
+        colormap = _colormap(colors, self._clear)
+        make = partial(Labels, opacity=last.opacity if last else 0.35, colormap=colormap)
         self._put({_PREVIEW: (values, make)}, image)
 
     def end_preview(self) -> None:
@@ -73,9 +89,13 @@ class ResultLayers:
         self._covered = None
 
     def show_objects(self, numbered: NDArray, image: LayeredImage) -> None:
-        self._put({_OBJECTS: (numbered, partial(Labels, opacity=0.7))}, image)
-        if (labels := self._layers().get(_LABELS)) is not None:
-            hide(labels)
+        self._put({_OBJECTS: (numbered, _outlines)}, image)
+
+    def show_tracks(self, data: NDArray, graph: dict[int, list[int]], image: LayeredImage) -> None:
+        """``data`` (n, 1 + ndim) has each object's track, and its place as an index."""
+        self._remove(lambda known: known.role == _TRACKS)
+        with self._keeping_the_brush():
+            self._add(Tracks(data, graph=graph, **image.placement()), _TRACKS, image)
 
     def point_at(self, image: LayeredImage, place: NDArray, width: float | None = None) -> None:
         """Move the sliders and the view to an index of the image, and draw a ring around it."""
@@ -96,12 +116,16 @@ class ResultLayers:
             marker.size = size
             return
         with self._keeping_the_brush():
-            self._add(Points(center, name=_MARKER, size=size, **_RING, **placement), image)
+            self._add(Points(center, size=size, **_RING, **placement), _MARKER, image)
 
-    def recolor(self, colors: dict[int, Color]) -> None:
+    def restyle(self, colors: dict[int, Color], classes: ClassLegend) -> None:
+        """Follow the classes' colors and names."""
+        titles = {_probability(value): _probability(classes.title(value)) for value in colors}
+        for role, layer in self._layers().items():
+            self._name(layer, titles.get(role, role))
         if colors != self._colors:
             colormaps = {_probability(value): _fading(color) for value, color in colors.items()}
-            colormaps[_LABELS] = _colormap(colors)
+            colormaps[_LABELS] = _colormap(colors, self._clear)
             for role, layer in self._layers().items():
                 if role in colormaps:
                     layer.colormap = colormaps[role]
@@ -127,11 +151,11 @@ class ResultLayers:
     ) -> None:
         """Give each role's layer its values, or make it."""
         with self._keeping_the_brush():
-            kept = self._layers()
+            kept, self._image_name = self._layers(), image.name
             for role, (values, make) in wanted.items():
                 data = image.as_layer(values)
                 if (layer := kept.get(role)) is None:
-                    self._add(layer := make(data, name=role, **image.placement()), image)
+                    self._add(layer := make(data, **image.placement()), role, image)
                 else:
                     layer.data = data
                     unhide(layer)
@@ -145,11 +169,17 @@ class ResultLayers:
         """Return the results in the viewer by their roles, from the bottom up."""
         return {info(layer).role: layer for layer in self.viewer.layers if is_result(layer)}
 
-    def _add(self, layer: Layer, image: LayeredImage) -> None:
+    def _add(self, layer: Layer, role: str, image: LayeredImage) -> None:
         known = info(layer)
-        known.role, known.geometry = layer.name, image.geometry()
+        known.role, known.geometry = role, image.geometry()
         self.viewer.layers.append(layer)
-        known.name = layer.name  # with a number, if another layer had it
+        self._name(layer, role)
+
+    def _name(self, layer: Layer, title: str) -> None:
+        known, name = info(layer), title if title == _MARKER else f"{self._image_name} {title}"
+        if self._image_name and name != re.sub(r" \[\d+\]$", "", known.name):
+            known.name, layer.name = "", name
+            known.name = layer.name  # with a number, if another layer had it
 
     @contextmanager
     def _keeping_the_brush(self) -> Iterator[None]:
@@ -216,8 +246,14 @@ def _unit_factors(viewer: Viewer, layer: Layer) -> NDArray:
     return np.array([(1.0 * own).m_as(its) for own, its in zip(layer.units, units, strict=True)])
 
 
-def _probability(value: int) -> str:
-    return f"Vicinal probability {value}"
+def _probability(of_class: int | str) -> str:
+    return f"{of_class} probability"
+
+
+def _outlines(numbers: NDArray, **placement: Any) -> Labels:
+    layer = Labels(numbers, opacity=1, **placement)
+    layer.contour = 1
+    return layer
 
 
 def _fading(color: Color) -> Colormap:
@@ -225,7 +261,7 @@ def _fading(color: Color) -> Colormap:
     return Colormap([[*shares, 0], [*shares, 1]], name=f"clear to #{bytes(color).hex()}")
 
 
-def _colormap(colors: Mapping[int, Color]) -> DirectLabelColormap:
+def _colormap(colors: Mapping[int, Color], clear: int | None) -> DirectLabelColormap:
     """Class 0, which a model from masks may have, stays clear as napari's background."""
-    shown = {value: [*np.divide(color, 255), 1] for value, color in colors.items() if value}
+    shown = {v: [*np.divide(color, 255), v != clear] for v, color in colors.items() if v}
     return DirectLabelColormap(color_dict=shown | {None: [0, 0, 0, 0]})

@@ -7,7 +7,8 @@ from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 from vicinal.napari.file_panel import FilePanel, RecoveryPanel
 from vicinal.napari.input_panel import InputPanel
 from vicinal.napari.layers import info
-from vicinal.napari.model_panel import ModelPanel, ObjectPanel
+from vicinal.napari.model_panel import ModelPanel
+from vicinal.napari.object_panel import ObjectPanel
 from vicinal.napari.panel import Runner, scrolling_column
 from vicinal.napari.training_panel import TrainingPanel
 
@@ -15,7 +16,7 @@ _WIDTH = 46  # characters
 
 
 class PaintingWidget(QWidget):
-    """Trains a `PixelLabeler` on painted strokes, and shows its answer as layers.
+    """Trains a labeler of pixels or objects on painted strokes, and shows its answer as layers.
 
     napari makes a new widget each time that the dock opens. The new one takes over the model, the
     classes and the project from the closed one, as long as any of that one's layers are still open.

@@ -17,6 +17,7 @@ _SAMPLES = {
     "mosaics": (images.MOSAICS_CONTENTS, images.write_mosaics),
     "motion": (recordings.MOTION_CONTENTS, recordings.write_motion),
     "plate": (images.PLATE_CONTENTS, images.write_plate),
+    "stains": (images.STAINS_CONTENTS, images.write_stains),
     "sensors": (recordings.SENSORS_CONTENTS, recordings.write_sensors),
 }
 

@@ -1,10 +1,10 @@
-"""Simulated images: stacks of cells, a plate of nuclei, a landscape, figures and texture mosaics.
+"""Simulated images: stacks of cells, plates of nuclei, a landscape, figures and texture mosaics.
 
 Each sample's settings and ``*_CONTENTS`` stand above the function that writes it.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -131,10 +131,52 @@ def _make_nuclei(count: int, random: Generator) -> tuple[NDArray, NDArray]:
         distances.append(np.hypot(turned.real / long, turned.imag / short))
     numbers, nearest = np.argmin(distances, axis=0), np.min(distances, axis=0)
     stain = random.uniform(0.5, 1.3, len(distances))[numbers] * (1 - nearest**4) ** 0.4
-    stain *= np.exp(0.15 * _smooth_noise(_PLATE_SHAPE, (1.2, 1.2), random))
-    photons = random.poisson(40 * gaussian_filter(stain + 0.08, 1))
-    image = 100 + 20 * photons + random.normal(0, 10, _PLATE_SHAPE)
-    return image.astype(np.uint16), numbers.astype(np.uint16)
+    return _photograph_plate(stain, random), numbers.astype(np.uint16)
+
+
+def _photograph_plate(stain: NDArray, random: Generator) -> NDArray:
+    grain = np.exp(0.15 * _smooth_noise(_PLATE_SHAPE, (1.2, 1.2), random))
+    photons = random.poisson(40 * gaussian_filter(stain * grain + 0.08, 1))
+    return (100 + 20 * photons + random.normal(0, 10, _PLATE_SHAPE)).astype(np.uint16)
+
+
+STAINS_CONTENTS = {
+    "wells": "eight wells at two sites; w1 shows all nuclei, and w2 a marker in some of them",
+    "strokes": "strokes on two sites: 1 on the background, 2 on negative and 3 on positive nuclei",
+    "truth.csv": "each well's true numbers of negative and of positive nuclei",
+}
+_POSITIVE_SHARES = (0.05, 0.3, 0.6, 0.9)  # by column
+_PAINTED_SITES = ("A02_s1", "A03_s1")
+
+
+def write_stains(folder: Path, random: Generator) -> None:
+    counts = []
+    for row, (column, share), site in product("AB", enumerate(_POSITIVE_SHARES, 1), (1, 2)):
+        name = f"{row}{column:02}_s{site}"
+        image, numbers = _make_nuclei(random.poisson(40), random)
+        kinds = np.append(1, 2 + (random.random(numbers.max()) < share)).astype(np.uint8)
+        amounts = np.take([0, 0, 0.08, 0.8], kinds) * random.uniform(0.6, 1.4, len(kinds))
+        marker = _photograph_plate(amounts[numbers], random)
+        for stain, values in ("w1", image), ("w2", marker):
+            _write_imagej(folder / "wells" / f"{name}_{stain}.tif", values, "YX", _PLATE_SPACING)
+        if name in _PAINTED_SITES:
+            strokes = _dab(numbers, kinds, random)
+            tifffile.imwrite(folder / "strokes" / f"{name}.tif", strokes)
+        counts.append((name[:3], (kinds == 2).sum(), (kinds == 3).sum()))
+    table = pd.DataFrame(counts, columns=["well", "negative", "positive"])
+    table.groupby("well").sum().to_csv(folder / "truth.csv")
+
+
+def _dab(numbers: NDArray, kinds: NDArray, random: Generator) -> NDArray:
+    """Paint strokes on the background, and a short one on five nuclei of each kind."""
+    strokes = draw_strokes(1 + (numbers > 0).astype(np.uint8), random)
+    strokes[strokes > 1] = 0
+    for kind in 2, 3:
+        for number in np.flatnonzero(kinds == kind)[:5]:
+            depth = distance_transform_edt(numbers == number)
+            row = np.unravel_index(depth.argmax(), depth.shape)[0]
+            strokes[row - 1 : row + 2][depth[row - 1 : row + 2] > 2] = kind
+    return strokes
 
 
 LAND_CONTENTS = {

@@ -323,7 +323,7 @@ def _touched_radii(views: Sequence[_View], cuts: Sequence[NDArray]) -> NDArray:
     return np.concatenate(found)
 
 
-def _overlaps(marks: NDArray, objects: NDArray) -> NDArray:
+def overlaps(marks: NDArray, objects: NDArray) -> NDArray:
     """Return the marks, objects and shared sizes (3, n) of all that overlap, the largest first."""
     both = (marks > 0) & (objects > 0)
     pairs, shared = np.unique(
@@ -335,7 +335,7 @@ def _overlaps(marks: NDArray, objects: NDArray) -> NDArray:
 def _touched(marks: NDArray, objects: NDArray) -> NDArray:
     """Return the object that has most of each of the marks from 1, or 0."""
     found = np.zeros(int(marks.max()) + 1, int)
-    own, others, _ = _overlaps(marks, objects)
+    own, others, _ = overlaps(marks, objects)
     present, firsts = np.unique(own, return_index=True)
     found[present] = others[firsts]
     return found[1:]
@@ -360,7 +360,7 @@ def touched_objects(
 
 def _with_kinds(objects: NDArray, strokes: MarkedImage) -> MarkedImage:
     """If no object gets some kind, its strokes become objects themselves."""
-    own, others, shared = _overlaps(strokes.numbers, objects)
+    own, others, shared = overlaps(strokes.numbers, objects)
     # A stroke that only grazes a neighbor says nothing about that.
     is_meant = 4 * shared >= np.bincount(own, shared)[own]
     present, firsts = np.unique(others[is_meant], return_index=True)
@@ -376,7 +376,7 @@ def _with_kinds(objects: NDArray, strokes: MarkedImage) -> MarkedImage:
 def _are_cut(marks: NDArray, objects: NDArray) -> list[bool]:
     """Tell for each mark on an object whether a quarter of it lies on others that touch that."""
     clumps = skimage.measure.label(marks * (objects > 0))
-    own, _, shared = _overlaps(clumps, objects)
+    own, _, shared = overlaps(clumps, objects)
     _, firsts, inverse = np.unique(own, return_index=True, return_inverse=True)
     return (shared[firsts] < 0.75 * np.bincount(inverse, shared)).tolist()
 

@@ -1,8 +1,7 @@
 """`ObjectLabeler`, which learns to number objects from masks, strokes or points."""
 
 import warnings
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -16,11 +15,11 @@ from vicinal.errors import InputError
 from vicinal.familiarity import one_warning
 from vicinal.labeling.fitted import OBJECT_STATE, predictor_of, stack_settings
 from vicinal.labeling.objects import cutting, labels
-from vicinal.labeling.objects.candidates import BACKGROUND, CORE, radii
-from vicinal.labeling.objects.kinds import KindClassifier, ShellSums, learn_kinds
+from vicinal.labeling.objects.candidates import radii
+from vicinal.labeling.objects.fitting import Learned, fit_kinds, from_strokes
+from vicinal.labeling.objects.kinds import KindClassifier
 from vicinal.labeling.objects.labels import MarkedImage
 from vicinal.labeling.objects.matching import Found, compared, total_score
-from vicinal.labeling.objects.predictor import ObjectCutter
 from vicinal.labeling.pixels.fitting import fit_images
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import mask_targets
@@ -32,19 +31,13 @@ from vicinal.lattice.fields import ArrayField
 from vicinal.lattice.raster import ObjectMask, Raster
 from vicinal.lattice.workspace import Workspace
 from vicinal.measuring.objects import measure, with_kinds
-from vicinal.metrics import ObjectScores
 from vicinal.metrics.confusion import chance_mean_iou, warn_if_at_chance
 from vicinal.settings import as_list, number, seed_of, whole_number
-from vicinal.stack.fit import StackFit
 from vicinal.stack.predict import LABELS, PROBABILITIES, Prediction
-from vicinal.stack.scene import UNLABELED, Targets, each_scene
+from vicinal.stack.scene import UNLABELED
 
 _POOR_SCORE = 0.15
-# Masks take over from strokes that score less on them, if they have enough objects and clearly win.
-_GOOD_ENOUGH, _FEWEST, _CLEAR_WIN = 0.6, 50, 0.15
-_MOST_KINDS = 64
 _NEAR = 1.5  # radii
-_Learned = tuple[StackFit, Targets, ObjectCutter]
 
 
 @saved_as("ObjectLabeler")
@@ -204,11 +197,11 @@ class ObjectLabeler(ImageLabeler):
             style, marked, radius = self._marked(scenes, given, work)
             learn = partial(self._learn, scenes, masks, fold_units(X, groups), work)
             if style == "strokes":
-                (fit, targets, cutter), marked = _from_strokes(learn, scenes, marked, radius, work)
+                (fit, targets, cutter), marked = from_strokes(learn, scenes, marked, radius, work)
             else:
                 fit, targets, cutter = learn(style, marked, radius)
             seed, is_painted = seed_of(self.random_state), self.background is not None
-            classifier = _fit_kinds(scenes, marked, cutter.radius, is_painted, seed, work)
+            classifier = fit_kinds(scenes, marked, cutter.radius, is_painted, seed, work)
             is_all = cutter.learned_from == style  # else masks took over from strokes
             used = np.flatnonzero(targets.counts.any(axis=1) | is_all)
             self._remember([scenes[i] for i in used], [masks[i] for i in used], work)
@@ -227,7 +220,7 @@ class ObjectLabeler(ImageLabeler):
         style: str,
         marked: Sequence[MarkedImage],
         radius: float,
-    ) -> _Learned:
+    ) -> Learned:
         """Fit the stages to the zones, and then the way to cut those."""
         zones = [as_raster(each.zones, mask.name) for each, mask in zip(marked, masks, strict=True)]
         targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
@@ -400,76 +393,3 @@ class ObjectLabeler(ImageLabeler):
         )
         are_points = self._cutter.learned_from == "points"
         return Found(answer.labels, axes, answer.kinds, are_points, reach, steps / finest)
-
-
-def _from_strokes(
-    learn: Callable[[str, Sequence[MarkedImage], float], _Learned],
-    scenes: list[ImageScene],
-    marked: list[MarkedImage],
-    radius: float,
-    work: Workspace,
-) -> tuple[_Learned, list[MarkedImage]]:
-    """Learn from strokes. Return the marks too, as whole objects if those are needed for kinds.
-
-    A mask would drown the strokes, so it adds only what they get wrong. If they still part its
-    objects badly, the masks take over, since only they show the stages where objects meet.
-    """
-    masks = [index for index, each in enumerate(marked) if each.are_outlined]
-    has_kinds = len({kind for each in marked for kind in each.kinds if kind}) > 1
-    taught = [labels.without_zones(each) if each.are_outlined else each for each in marked]
-    cuts, learned, scores = marked, None, ObjectScores()
-    if not masks or {BACKGROUND, CORE} <= {z for each in taught for z in np.unique(each.zones)}:
-        fit, _, cutter = learned = learn("strokes", taught, radius)
-        if masks or has_kinds:
-            cuts = cutting.touched_objects(cutter, fit.stack, scenes, marked, work)
-        if not masks:
-            return learned, cuts
-        for i in masks:
-            taught[i] = labels.corrections(marked[i], cuts[i].numbers, scenes[i].geometry)
-        fit, _, cutter = learned = learn("strokes", taught, radius)
-        cuts = cutting.touched_objects(cutter, fit.stack, scenes, marked, work)
-        for i in masks:
-            scores.add(marked[i].numbers, cuts[i].numbers, marked[i].zones != UNLABELED)
-        if scores.score() >= _GOOD_ENOUGH or sum(len(marked[i].kinds) for i in masks) < _FEWEST:
-            return learned, cuts
-    taught = [marked[i] if i in masks else labels.without_zones(cut) for i, cut in enumerate(cuts)]
-    schema, of_masks = scenes[0].schema, learn("masks", taught, radius)
-    if learned and (of_masks[2].score or 0) < scores.score() + _CLEAR_WIN:
-        scenes[:] = [scene.with_schema(schema) for scene in scenes]
-        return learned, cuts
-    warnings.warn(
-        "The strokes aren't enough to part these objects, so their outlines are learned only from "
-        "the images in which all are numbered.",
-        stacklevel=3,
-    )
-    return of_masks, taught
-
-
-def _fit_kinds(
-    scenes: Sequence[ImageScene],
-    marked: Sequence[MarkedImage],
-    radius: float,
-    balanced: bool,
-    seed: int,
-    work: Workspace,
-) -> KindClassifier | None:
-    """Learn the kinds from whole objects. A lone kind is kept only if it has a name."""
-    counts = Counter(kind for each in marked for kind in each.kinds if kind)
-    if len(counts) > _MOST_KINDS:
-        raise InputError(
-            f"The labels name {len(counts)} kinds of object, but {_MOST_KINDS} is the limit. "
-            "If those are the objects' own names, leave them out."
-        )
-    if len(counts) < 2:
-        is_named = counts and not next(iter(counts)).isdigit()
-        return KindClassifier(tuple(counts), tuple(counts.values())) if is_named else None
-
-    def of_scene(index: int) -> tuple[ShellSums, Sequence[str]] | None:
-        marks = marked[index]
-        if not any(marks.kinds):
-            return None
-        sums = ShellSums.of(ArrayField(marks.numbers[None]), scenes[index], radius, work)
-        return sums, [kind or "" for kind in marks.kinds[: sums.sums.shape[1]]]
-
-    by_image = [each for each in each_scene(of_scene, scenes, work, "Learning kinds") if each]
-    return learn_kinds(by_image, scenes[0].schema, radius, balanced, seed)

@@ -209,11 +209,15 @@ def _means(scene: ImageScene, parts: NDArray, count: int, work: Workspace) -> ND
     return np.divide(sums[1:], sums[0], out=np.full_like(sums[1:], np.nan), where=sums[0] > 0)
 
 
-def corrections(mask: MarkedImage, found: NDArray, geometry: Geometry) -> MarkedImage:
-    """Paint strokes where the ``found`` objects clearly differ from the mask's."""
+def corrections(mask: MarkedImage, found: NDArray, geometry: Geometry, most: int) -> MarkedImage:
+    """Paint up to ``most`` samples of each zone where the ``found`` objects are clearly wrong."""
     is_invented = (found > 0) & (nearest(mask.numbers, geometry)[0] > _CLEARLY)
     is_wrong = np.where(mask.zones == CORE, found == 0, is_invented)
-    return replace(mask, zones=np.where(is_wrong, mask.zones, np.uint8(UNLABELED)))
+    zones = np.full_like(mask.zones, UNLABELED)
+    for zone in BACKGROUND, CORE:
+        places = np.flatnonzero(is_wrong & (mask.zones == zone))
+        zones.ravel()[places[:: 1 + len(places) // most]] = zone
+    return replace(mask, zones=zones)
 
 
 def _with_loops_filled(values: NDArray, is_background: NDArray) -> NDArray:
