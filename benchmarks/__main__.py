@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from benchmarks import large as large_data
-from benchmarks import large_objects, large_recording, report
+from benchmarks import large_film, large_objects, large_recording, report
 from benchmarks.accuracy import Outcome, best_outcome
 from benchmarks.datasets.discovery import find_sets
 from benchmarks.datasets.tags import TagSet
@@ -250,9 +250,9 @@ def large(
     interrupt: Annotated[bool, typer.Option(help="Also kill a run half-way, and resume.")] = True,
     jobs: Jobs = 2,
 ) -> None:
-    """Work on large files. The cases are image, volume, measure and recording."""
+    """Work on large files. The cases are image, volume, measure, film and recording."""
     runs = {name: partial(large_data.run, name, interrupt=interrupt) for name in large_data.CASES}
-    runs |= {"measure": large_objects.run, "recording": large_recording.run}
+    runs |= {"measure": large_objects.run, "film": large_film.run, "recording": large_recording.run}
     names = _select(cases, runs, "--cases")
     report.print_environment(jobs)
     for name in names:

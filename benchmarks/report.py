@@ -30,6 +30,8 @@ _PACKAGES = (
     "torch",
 )
 _RATE_UNITS = {
+    "points": ("Mpx/s", 1e6),
+    "tracks": ("Mpx/s", 1e6),
     "pixels": ("Mpx/s", 1e6),
     "objects": ("Mpx/s", 1e6),
     "painted": ("Mpx/s", 1e6),

@@ -7,12 +7,16 @@ from benchmarks.datasets.facts import FACTS, Facts
 from benchmarks.datasets.land import LandSet
 from benchmarks.datasets.objects import ObjectSet, PaintedSet
 from benchmarks.datasets.pixels import DenseSet, ScribbleSet
+from benchmarks.datasets.points import PointSet
 from benchmarks.datasets.protocol import Dataset
 from benchmarks.datasets.sequences import GazeSet, SequenceSet, WordSet
 from benchmarks.datasets.signals import SignalSet
 from benchmarks.datasets.tags import TagSet
+from benchmarks.datasets.tracks import TrackSet
 
 _LAYOUTS = (
+    PointSet,
+    TrackSet,
     ObjectSet,
     DenseSet,
     ScribbleSet,

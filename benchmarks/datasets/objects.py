@@ -13,8 +13,7 @@ from benchmarks.datasets.protocol import Kind, Metric, Trial
 
 BACKGROUND, OBJECT = 1, 2  # the strokes' labels
 EXPOSURES = {"gain 0.4": (0.4, 0), "gain 2.5": (2.5, 0), "offset +30": (1, 30)}
-_PAINTED_TEST_IMAGES = 20
-_SMALLEST_OBJECT = 20  # pixels
+COUNT_ERROR = "count error, %"
 
 
 def object_score(truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
@@ -47,9 +46,8 @@ class ObjectSet(DenseSet):
 
 @dataclass(frozen=True)
 class PaintedSet(ObjectSet):
-    """An `ObjectSet`'s ``painted/images`` and ``painted/strokes``, and its first test images.
+    """An `ObjectSet`'s ``painted/images`` and ``painted/strokes``, and its test images.
 
-    A method gives a class map, and one watershed cuts every method's map into objects.
     All images are floats, so that no exposure clips them or changes their type.
     """
 
@@ -61,24 +59,20 @@ class PaintedSet(ObjectSet):
 
     def read(self, *, for_peer: bool) -> list[Trial]:
         training = LabeledImages(*self._read("painted", "strokes"), UNSTROKED)
-        images, truth = (each[:_PAINTED_TEST_IMAGES] for each in self._read("test", "labels"))
+        images, truth = self._read("test", "labels")
         changed = {
             name: ([image * gain + offset for image in images], truth)
             for name, (gain, offset) in EXPOSURES.items()
         }
         return [Trial(training, images, truth, sum(mask.size for mask in truth), changed)]
 
-    def score(self, truth: list[np.ndarray], predicted: list[np.ndarray]) -> float:
-        return object_score(truth, [_objects_of(class_map) for class_map in predicted])
+    def other_scores(
+        self, truth: list[np.ndarray], predicted: list[np.ndarray]
+    ) -> dict[str, float]:
+        true, found = (np.array([len(np.unique(m[m > 0])) for m in s]) for s in (truth, predicted))
+        return {COUNT_ERROR: float(100 * np.abs(found - true).sum() / true.sum())}
 
     def _read(self, split: str, masks: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
         pairs = matched_files(self.folder / split / "images", self.folder / split / masks)
         images = [read_image(path)[0].astype(np.float32) for path, _ in pairs]
         return images, [read_mask(path) for _, path in pairs]
-
-
-def _objects_of(class_map: np.ndarray) -> np.ndarray:
-    from vicinal import measure
-
-    settings = {"split": True, "min_size": _SMALLEST_OBJECT, "n_jobs": 1}
-    return measure(class_map, classes=OBJECT, return_numbers=True, **settings)[1]

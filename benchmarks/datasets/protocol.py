@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
 
 Kind = Literal[
-    "pixels", "objects", "painted", "land", "sequences", "signals", "gaze", "words", "tags"
+    "pixels",
+    "objects",
+    "painted",
+    "points",
+    "tracks",
+    "land",
+    "sequences",
+    "signals",
+    "gaze",
+    "words",
+    "tags",
 ]
 Trait = Literal["volumes", "scribbles", "tables"]
 
@@ -41,7 +51,10 @@ class Metric:
 
 
 class Dataset(Protocol):
-    """A set on disk. Its score is the mean over its trials."""
+    """A set on disk. Its score is the mean over its trials.
+
+    One of a single trial may also have ``other_scores``, which is like `score` but gives a dict.
+    """
 
     @property
     def name(self) -> str: ...

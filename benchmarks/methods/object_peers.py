@@ -17,6 +17,7 @@ from benchmarks.datasets.pixels import LabeledImages
 from benchmarks.methods.pixel_forest import PixelForest
 
 _TUNING_IMAGES = 24
+_SMALLEST_OBJECT = 20  # pixels
 
 
 class _Peer:
@@ -99,7 +100,7 @@ class OtsuWatershed(_Peer):
 
 
 class PaintedOtsu:
-    """Otsu's threshold as a class map. The strokes only tell whether objects are dark."""
+    """Otsu's threshold, cut at its necks. The strokes only tell whether objects are dark."""
 
     def __init__(self, jobs: int) -> None:
         self._sign = 1.0
@@ -115,7 +116,22 @@ class PaintedOtsu:
 
     def predict(self, images: list[np.ndarray]) -> list[np.ndarray]:
         grays = (self._sign * np.atleast_3d(image).mean(axis=-1) for image in images)
-        return [np.where(_above_otsu(gray), OBJECT, BACKGROUND) for gray in grays]
+        return [_cut_at_necks(_above_otsu(gray)) for gray in grays]
+
+
+class PaintedForest(PixelForest):
+    """The forest's class map, cut at its necks."""
+
+    def predict(self, images: list[np.ndarray]) -> list[np.ndarray]:
+        return [_cut_at_necks(classes == OBJECT) for classes in super().predict(images)]
+
+
+def _cut_at_necks(inside: np.ndarray) -> np.ndarray:
+    """Strokes give nothing to tune a watershed on, so this one of Vicinal's has no setting."""
+    from vicinal import measure
+
+    settings = {"split": True, "min_size": _SMALLEST_OBJECT, "n_jobs": 1}
+    return measure(np.uint8(inside), classes=1, return_numbers=True, **settings)[1]
 
 
 def _above_otsu(gray: np.ndarray) -> np.ndarray:

@@ -6,9 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from benchmarks.datasets.objects import BACKGROUND
 from benchmarks.datasets.pixels import LabeledImages
+from benchmarks.datasets.points import ClickedImages
 from benchmarks.datasets.sequences import SEQUENCE_COLUMN, WORD_COLUMN, LabeledTable
-from vicinal import ObjectLabeler, PixelLabeler, SequenceLabeler
+from benchmarks.datasets.tracks import Film, Links, links_of
+from vicinal import ObjectLabeler, PixelLabeler, SequenceLabeler, track
 
 _LABELING_PACKAGES = ("context", "features", "learners")
 
@@ -53,6 +56,39 @@ class VicinalObjects(VicinalPixels):
 
     def details(self) -> dict[str, Any]:
         return {"stages": int(self.labeler.n_stages_), "out_of_fold": self.labeler.cv_score_}
+
+
+class VicinalPainted(VicinalObjects):
+    """`ObjectLabeler` on strokes."""
+
+    def fit(self, training: LabeledImages) -> Self:
+        self.labeler.set_params(background=BACKGROUND, **self._settings)
+        self.labeler.fit(training.images, training.masks)
+        return self
+
+
+class VicinalPoints(_Vicinal):
+    """`ObjectLabeler` on points."""
+
+    def fit(self, training: ClickedImages) -> Self:
+        self.labeler = ObjectLabeler(**self._settings).fit(training.images, training.points)
+        return self
+
+    def predict(self, inputs: list[np.ndarray]) -> list[pd.DataFrame]:
+        return [self.labeler.measure(image).rename(columns={"class": "label"}) for image in inputs]
+
+
+class VicinalTracks:
+    """`vicinal.track`, which learns from the film itself, and has neither settings nor a seed."""
+
+    def __init__(self, jobs: int, arguments: str = "") -> None:
+        pass
+
+    def fit(self, training: Film) -> Self:
+        return self
+
+    def predict(self, objects: np.ndarray) -> Links:
+        return links_of(track(objects))
 
 
 class VicinalSequences(_Vicinal):

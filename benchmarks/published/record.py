@@ -29,12 +29,16 @@ class Record:
         draft.replace(path)
 
     def scores(self, dataset: str, method: str, change: str = "") -> list[float]:
-        """Return the scores of a method's seeds or settings, perhaps on a changed test input."""
+        """Return the scores of a method's seeds or settings, or one of their other scores.
+
+        ``change`` names that score, or a change of the test input.
+        """
         prefix = f"score/{dataset}/{method}/"
         runs = [run for name, run in self.runs.items() if name.startswith(prefix)]
         if not change:
             return [run["score"] for run in runs]
-        return [run["changed"][change] for run in runs if change in run.get("changed", ())]
+        named = (run.get("changed", {}) | run.get("others", {}) for run in runs)
+        return [scores[change] for scores in named if change in scores]
 
     def rows(self, name: str) -> dict[str, dict[str, float]]:
         return self.runs[name][0]["rows"]

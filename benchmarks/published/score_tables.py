@@ -5,9 +5,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from benchmarks.datasets.land import BRIGHTNESS
-from benchmarks.datasets.objects import EXPOSURES
+from benchmarks.datasets.objects import COUNT_ERROR, EXPOSURES
 from benchmarks.datasets.sequences import REORDERED
 from benchmarks.datasets.signals import SHUFFLED
+from benchmarks.datasets.tracks import DIVISIONS
 from benchmarks.published.record import Record
 
 Rows = list[list[str]]
@@ -23,6 +24,7 @@ _TITLES = {
     "forest-hmm": "Forest and HMM",
     "crfsuite": "CRFsuite",
     "svc": "SVC",
+    "laptrack": "laptrack",
     "vicinal-deep": "With `--deep`",
     "vicinal-live": "Live",
     "vicinal-paper": "As published",
@@ -31,13 +33,17 @@ _NOT_RUN = "–"
 
 
 class Table(NamedTuple):
-    """A row for each of the ``sets``. ``others`` are further models of Vicinal's."""
+    """A row for each of the ``sets``. ``others`` are further models of Vicinal's.
+
+    The ``second`` of the sets' scores, if there is one, gets a further row.
+    """
 
     metric: str
     sets: Sequence[str]
     others: Sequence[str]
     peers: Sequence[str]
     are_errors: bool = False
+    second: str = ""
 
     def text(self, score: float | None) -> str:
         if score is None:
@@ -76,7 +82,14 @@ class Table(NamedTuple):
     def rows(self, record: Record) -> Rows:
         methods = (*self.others, *self.peers)
         header = [self.metric, "Vicinal", "Spread", *(_TITLES[name] for name in methods)]
-        return [header, *([name, *self.cells(record, name, methods)] for name in self.sets)]
+        rows, other = [header], self._replace(are_errors=self.second == COUNT_ERROR)
+        for name in self.sets:
+            rows.append([name, *self.cells(record, name, methods)])
+            if self.second:
+                rows.append(
+                    [f"Its {self.second}", *other.cells(record, name, methods, self.second)]
+                )
+        return rows
 
 
 TABLES = {
@@ -87,9 +100,16 @@ TABLES = {
         ("forest", "autocontext", "forest-crf", "unet", "probe"),
     ),
     "objects": Table(
-        "Object score", ("nuclei",), ("vicinal-deep",), ("otsu", "forest", "core-rim")
+        "Object score",
+        ("nuclei", "bacteria", "nuclei3d"),
+        ("vicinal-deep",),
+        ("otsu", "forest", "core-rim"),
     ),
-    "painted": Table("Object score", ("nuclei-painted",), (), ("otsu", "forest")),
+    "painted": Table(
+        "Object score", ("nuclei-painted",), (), ("otsu", "forest"), second=COUNT_ERROR
+    ),
+    "points": Table("F1", ("breast", "marrow"), (), ("forest",)),
+    "tracks": Table("F1 of links", ("skin", "simulated"), (), ("laptrack",), second=DIVISIONS),
     "land": Table("Accuracy", ("landsat", "chiapas"), (), ("forest",)),
     "sequences": Table(
         "Error, %",
@@ -116,6 +136,7 @@ _CHANGES = {
 _HEADLINES = {
     ("nuclei-painted", ""): "Finding nuclei from a few strokes",
     ("nuclei-painted", "gain 2.5"): "The same, at 2.5 times the exposure",
+    ("breast", ""): "Finding three kinds of nuclei from clicks",
     ("landsat", ""): "Mapping land cover from polygons",
     ("nuclei", ""): "Finding nuclei from full outlines",
     ("neurites", ""): "Labeling a 3-D electron micrograph",

@@ -61,6 +61,7 @@ def _others(record: Record) -> Rows:
     compiling = record.rows("waiting/first-run")["now"]["compiling, s"]
     forest, _, refit = (each["seconds"] for each in record.runs["speed/scribbles"])
     (measure,) = record.rows("large/measure").values()
+    (film,) = record.rows("large/film").values()
     day, *pushes = record.rows("large/recording").values()
     tagger = record.rows("tagging/solve")["Tagger"]
     return [
@@ -75,6 +76,11 @@ def _others(record: Record) -> Rows:
             f"Measure {measure['objects']:,} objects in 20,000²",
             f"{measure['seconds']:.0f} s, {measure['peak MB']:,} MB",
             "{:.1f}× scikit-image's speed".format(measure["times scikit-image's speed on a part"]),
+        ],
+        [
+            "Track 500 cells through 1,000 frames, from a TIFF to a CSV",
+            f"{film['seconds']:.0f} s, {film['peak MB']:,} MB",
+            "",
         ],
         [
             "Label a day at 100 Hz, CSV to CSV",

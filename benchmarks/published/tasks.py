@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks import few_labels, large, large_objects, large_recording
+from benchmarks import few_labels, large, large_film, large_objects, large_recording
 from benchmarks.accuracy import changed_scores
 from benchmarks.datasets.protocol import Dataset
 from benchmarks.measuring import in_fresh_process, timed
@@ -57,6 +57,7 @@ def timings(sets: Mapping[str, Any], jobs: int) -> Tasks:
         "speed/scribbles": partial(CASES["scribbles"], jobs),
         "large/image": partial(large.run, "image", jobs, interrupt=False),
         "large/measure": partial(large_objects.run, jobs),
+        "large/film": partial(large_film.run, jobs),
         "large/recording": partial(large_recording.run, jobs),
         "tagging/solve": partial(compare_fits, [sets["xrays"]], jobs),
     }
@@ -97,8 +98,10 @@ def _score(dataset: Dataset, method: Method, settings: Mapping[str, Any]) -> dic
     for trial in dataset.read(for_peer=method.is_peer):
         model = method.build(1, settings)
         seconds += timed(model.fit, trial.training)[1]
-        scores.append(dataset.score(trial.truth, model.predict(trial.inputs)))
+        scores.append(dataset.score(trial.truth, predicted := model.predict(trial.inputs)))
     run = {"score": fmean(scores), "settings": settings, "fit seconds": round(seconds)}
+    if hasattr(dataset, "other_scores"):
+        run["others"] = dataset.other_scores(trial.truth, predicted)
     changed = changed_scores(dataset, trial, model)
     return run | {"changed": changed} if changed else run
 

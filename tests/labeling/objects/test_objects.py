@@ -57,7 +57,7 @@ def test_the_size_is_learned_and_the_folds_tell_the_score(model):
 
 
 def test_a_judge_finds_the_objects_among_all_routes_candidates(monkeypatch):
-    monkeypatch.setattr("vicinal.labeling.objects.labeler._LUCK", 1)
+    monkeypatch.setattr("vicinal.labeling.objects.cutting._LUCK", 1)
     judged = quick().fit(*zip(*map(nuclei, range(3)), strict=True))
     assert judged._cutter.judge is not None
     assert judged.score(*nuclei(9, 1000)) > 0.85
