@@ -51,6 +51,14 @@ def test_files_of_every_format_give_their_old_answers(path):
     np.testing.assert_array_equal(labels, expected["labels"])
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format*/*.json")), ids=lambda p: p.stem)
+def test_saved_objects_keep_their_kinds(path):
+    expected, model = pd.read_json(path, dtype={"class": str}), load(path.with_suffix(".vicinal"))
+    table = model.measure(fixture_input(path))
+    assert list(table["class"]) == list(expected["class"]) and len(set(table["class"])) == 2
+    np.testing.assert_allclose(table["probability"], expected["probability"], atol=0.002)
+
+
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("format1/*.vicinal")), ids=lambda p: p.stem)
 def test_a_migrated_model_is_saved_whole_in_the_current_format(path, tmp_path):
     old = load(path, trust=True)

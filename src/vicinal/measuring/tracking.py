@@ -34,6 +34,7 @@ _PRICINGS = 16
 _CANDIDATES = 6  # the nearest objects of a later time point
 _NEIGHBORS = 8  # whose steps tell how the tissue flows
 _VOTERS, _CLEAR_DRIFT = 200, 0.8  # A drift must leave only this share of the usual distance.
+_RIVAL_STEPS = 24
 _LONGEST_GAP = 2  # time points in which an object is missing
 _TAILS = 4  # the degrees of freedom of Student's t, since a few cells jump or shrink at once
 _PRIOR = 10  # a first guess counts as this many examples
@@ -345,10 +346,8 @@ def _gains_with_divisions(events: _Events, origin: NDArray, targets: NDArray) ->
     for _ in range(_PRICINGS):
         worth[:] = -np.inf
         np.maximum.at(worth, links, np.append(gains - prices[second], gains - prices[first]))
-        bids = (
-            worth
-            - _best_without(owners, first, second, gains - prices[links].reshape(2, -1).sum(axis=0))
-        ).clip(0)
+        net = gains - prices[links].reshape(2, -1).sum(axis=0)
+        bids = (worth - _best_without(owners, first, second, net)).clip(0)
         highest, next_highest = _two_largest(wanted, bids, n + 1)
         asked = np.where(bids == highest[wanted], next_highest[wanted], highest[wanted])
         prices += (asked * (wanted < n) - prices) / 2
@@ -366,10 +365,8 @@ def _best_without(owners: NDArray, first: NDArray, second: NDArray, values: NDAr
     chosen[:, mothers[is_best]] = first[is_best], second[is_best]
     result = best[owners]
     for links in chosen:
-        others, does_without = (
-            np.zeros(size),
-            (first != links[mothers]) & (second != links[mothers]),
-        )
+        others = np.zeros(size)
+        does_without = (first != links[mothers]) & (second != links[mothers])
         np.maximum.at(others, mothers[does_without], values[does_without])
         result[links[links != _NONE]] = others[links != _NONE]
     return result
@@ -454,7 +451,9 @@ def _drift(film: _Film) -> NDArray:
         # The commonest step, of all that lead to some object nearby.
         tried = steps[:: len(steps) // _VOTERS + 1]
         crowding, crowd = KDTree(steps).query(tried, max(len(some) // 4, 4))
-        step = steps[crowd[crowding.mean(axis=1).argmin()]].mean(axis=0)
+        common = steps[crowd[crowding.mean(axis=1).argsort()[:_RIVAL_STEPS]]].mean(axis=1)
+        # Among evenly spaced objects, a step to the next one is as common, but fits fewer.
+        step = common[tree.query(some + common[:, None])[0].clip(max=1).mean(axis=1).argmin()]
         if np.median(tree.query(some + step)[0]) < _CLEAR_DRIFT * np.median(distances[:, 0]):
             drift[rows] = step
     return drift
@@ -479,9 +478,8 @@ def _forecast(film: _Film, sources: NDArray, drift: NDArray) -> _Forecast:
     for time, own in pd.Series(origin).groupby(film.times[origin]).indices.items():
         if len(own) > _NEIGHBORS:
             rows = film.frames[time]
-            near = origin[own][
-                KDTree(film.places[origin[own]]).query(film.places[rows], _NEIGHBORS + 1)[1]
-            ]
+            linked = KDTree(film.places[origin[own]])
+            near = origin[own][linked.query(film.places[rows], _NEIGHBORS + 1)[1]]
             is_itself = near[:, :1] == np.arange(rows.start, rows.stop)[:, None]
             flow[rows] = np.median(steps[np.where(is_itself, near[:, 1:], near[:, :-1])], axis=1)
     hints = np.stack([flow, last], axis=-1)

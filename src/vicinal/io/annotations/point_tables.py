@@ -22,7 +22,10 @@ _PIXELS = {"", "px", "pixel", "pixels"}
 
 def read(path: Path, _: None, field: str | None) -> Annotations | None:
     """Return None for a table without coordinates."""
-    table = read_table(path, ("x", "y"))
+    try:
+        table = read_table(path, ("x", "y"))
+    except InputError:  # Among the words of QuPath's headings are those letters too.
+        table = read_table(path)
     if not (axes := _axes(table)):
         return None
     is_fiji = {"X", "Y"} <= {*table.columns} and bool(_FIJI & {*table.columns})
@@ -41,7 +44,8 @@ def read(path: Path, _: None, field: str | None) -> Annotations | None:
     labels = table.text(kind) if kind else pd.Series("", table.index)
     if is_fiji:
         names = names.str.partition(":")[0]
-        labels = "counter " + labels if not field and labels.nunique() > 1 else labels * bool(field)
+    if is_fiji and not field:
+        labels = "counter " + labels if labels.nunique() > 1 else pd.Series("", table.index)
 
     is_blank = places[["x", "y"]].isna().all(axis=1)  # such a row lists an image without objects
     if (is_partial := places.isna().any(axis=1) & ~is_blank).any():

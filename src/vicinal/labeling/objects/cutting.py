@@ -252,7 +252,7 @@ def cutter_from_points(
 def _reader(
     cutter: ObjectCutter, stack: Stack, scene: Scene, work: Workspace
 ) -> Callable[[Box], ZoneMaps]:
-    """Return what reads the windows of a training image, as a stack from strokes labels it."""
+    """Return what reads the windows of a training image, as a stack of two zones labels it."""
     *_, last = stack.steps(scene, work)
     return cutter.reader(Cached(last.answer), np.array([BACKGROUND, CORE]), stack, scene, work)
 
@@ -348,7 +348,7 @@ def touched_objects(
     marked: Sequence[MarkedImage],
     work: Workspace,
 ) -> list[MarkedImage]:
-    """Cut the painted images, and give each object the kind of its largest stroke."""
+    """Cut the training images, and give each object the kind of the mark that it has most of."""
 
     def of_scene(index: int) -> MarkedImage:
         scene = scenes[index]

@@ -23,7 +23,7 @@ from vicinal.stack.scene import UNLABELED, Targets, each_scene
 
 # Masks take over from strokes that score less on them, if they have enough objects and clearly win.
 _GOOD_ENOUGH, _FEWEST, _CLEAR_WIN = 0.6, 50, 0.15
-_SAY_OF_MASKS = 0.25  # their samples against those of the strokes
+_SAYS_OF_MASKS = (0.25, 4)  # their samples against those of the strokes, in two attempts
 _MOST_KINDS = 64
 Learned = tuple[StackFit, Targets, ObjectCutter]
 
@@ -51,7 +51,7 @@ def from_strokes(
     """
     masks = [index for index, each in enumerate(marked) if each.are_outlined]
     taught = [labels.without_zones(each) if each.are_outlined else each for each in marked]
-    if not masks and len({kind for each in marked for kind in each.kinds if kind}) < 2:
+    if not masks and not has_kinds(marked):
         return learn("strokes", marked, radius), marked
 
     def attempt() -> _Attempt:
@@ -73,11 +73,14 @@ def from_strokes(
         best = attempt()
         if not masks:
             return best.learned, best.objects
-        most = 1 + int(_SAY_OF_MASKS * best.learned[1].totals.min() / len(masks))
-        for i in masks:
-            found = best.objects[i].numbers
-            taught[i] = labels.corrections(marked[i], found, scenes[i].geometry, most)
-        best = max(attempt(), best, key=lambda each: each.score)
+        found, n_painted = best.objects, best.learned[1].totals.min()
+        for say in _SAYS_OF_MASKS:
+            most = 1 + int(say * n_painted / len(masks))
+            for i in masks:
+                taught[i] = labels.corrections(
+                    marked[i], found[i].numbers, scenes[i].geometry, most
+                )
+            best = max(attempt(), best, key=lambda each: each.score)
         if best.score >= _GOOD_ENOUGH or sum(len(marked[i].kinds) for i in masks) < _FEWEST:
             return adopted(best)
     for i, objects in enumerate(best.objects if best else marked):
@@ -91,6 +94,10 @@ def from_strokes(
         stacklevel=3,
     )
     return of_masks, taught
+
+
+def has_kinds(marked: Sequence[MarkedImage]) -> bool:
+    return len({kind for each in marked for kind in each.kinds if kind}) > 1
 
 
 def fit_kinds(

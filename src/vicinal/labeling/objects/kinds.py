@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement
 from math import ceil
 from typing import Any, NamedTuple, Self
 
@@ -29,13 +29,16 @@ from vicinal.lattice.workspace import Workspace
 _SHELL_ENDS = (-0.4, 0, 0.5, 1.5)  # in radii from an object's border
 _SHELLS = len(_SHELL_ENDS)
 _SIGMAS = (0.15, 0.3, 0.6)  # in radii
-_AROUND = 5  # radii, over which the texture's brightness and contrast are evened out
+_REACH = 4  # radii, of the rings and the filters together
 _WIDEST_MARGIN = {2: 192, 3: 32}
 # Above this share of the usual contrast, an intensity counts by its logarithm.
 _KNEE, _COLOR_KNEE = 0.2, 0.02
 _GAINS = (2, 1.5, 1.2)  # the changes of exposure to try to bear, widest first
 _COPIES, _FOLDS, _MOST_ROWS = 4, 4, 6000
 _BEARABLE_LOSS = 0.02  # of the accuracy
+# A tie in the loss goes to the first, which relies on fewer traits.
+_PENALTIES_AND_SCREENS = [(c, screens) for screens in (True, False) for c in (0.03, 0.3, 3)]
+_TIE = 0.01
 _NEIGHBORHOOD = 4  # radii
 # Neighbors tie a model to how the kinds were mixed, so they must win clearly, on many objects.
 _NEIGHBORS_MARGIN, _FEWEST_FOR_NEIGHBORS = 0.01, 500
@@ -66,7 +69,7 @@ class ShellSums(NamedTuple):
             values = np.nan_to_num((scene.source.read(boxes[1]) - centers) / units)
             return _block_sums(values, found, *boxes, geometry, radius)
 
-        reach = min(_AROUND * radius + 4, _WIDEST_MARGIN[geometry.ndim])
+        reach = min(_REACH * radius + 4, _WIDEST_MARGIN[geometry.ndim])
         blocks = windows(scene.shape, tuple(map(ceil, geometry.samples(reach))))
         sums = np.zeros((_count_planes(geometry.ndim, schema.channels), count, _SHELLS))
         for own, its in filter(None, work.map(of_block, blocks)):
@@ -86,20 +89,29 @@ class ShellSums(NamedTuple):
         # A small object has no core, and one in a crowd has no ring.
         means = np.where(counts > 0, sums / counts.clip(1), whole[..., None])
         pairs = _pairs(self.ndim)
-        ends = np.cumsum([self.channels, self.channels, self.ndim, len(pairs), 1])
-        levels, squares, _, _, gray, textures = np.split(means, ends)
+        ends = np.cumsum([self.channels, self.channels, self.ndim, len(pairs), 2])
+        levels, squares, _, _, (gray, gray_squares), textures = np.split(means, ends)
         _, _, center, moments, _, _ = np.split(whole, ends)
 
         knee = _COLOR_KNEE if is_color else _KNEE
         spreads = np.sqrt((squares - levels**2).clip(0))
         levels = np.arcsinh((levels * gains + shifts) / knee)
-        by_shell = [*levels, *np.arcsinh(4 * spreads * gains / knee), *gray]
+        by_shell = [
+            *levels,
+            *np.arcsinh(4 * spreads * gains / knee),
+        ]
         by_shell += [*(levels - levels[..., :1])[..., 1:]]
         if self.channels > 1:
             by_shell += [*(levels - levels.mean(axis=0))]
+        # The texture goes by the object's own contrast. By that of a wider area, it would depend on
+        # which kinds lie around, and mislead in a well that has only one.
+        middle = gray[:, :3].mean(axis=1, keepdims=True)
+        variance = (gray_squares[:, :3].mean(axis=1, keepdims=True) - middle**2).clip(1e-6)
+        by_shell.append((gray - middle) / np.sqrt(variance))
         for *tensor, curvature, saddle in np.split(textures, len(_SIGMAS)):
             strength, anisotropy = _invariants(tensor, self.ndim)
-            by_shell += [np.log(strength + 1e-4), anisotropy, curvature[:, :2], saddle[:, :2]]
+            bends = np.hstack([curvature[:, :2], saddle[:, :2]]) / np.sqrt(variance)
+            by_shell += [np.log(strength / variance + 1e-4), anisotropy, bends]
         central = [m - center[i] * center[j] for m, (i, j) in zip(moments, pairs, strict=True)]
         extent, elongation = _invariants(central, self.ndim)
         roundness = size ** (2 / self.ndim) / (extent + 1)
@@ -136,7 +148,7 @@ def _pairs(ndim: int) -> list[tuple[int, int]]:
 
 def _count_planes(ndim: int, channels: int) -> int:
     pairs = len(_pairs(ndim))
-    return 2 + 2 * channels + ndim + pairs + len(_SIGMAS) * (pairs + 2)
+    return 3 + 2 * channels + ndim + pairs + len(_SIGMAS) * (pairs + 2)
 
 
 def _invariants(tensor: Sequence[NDArray], ndim: int) -> tuple[NDArray, NDArray]:
@@ -180,10 +192,7 @@ def _planes(
     yield from (points[i] * points[j] for i, j in pairs)
 
     gray = values.mean(axis=0)
-    sides = [2 * round(each) + 1 for each in geometry.samples(_AROUND * radius)]
-    gray -= scipy.ndimage.uniform_filter(gray, sides)
-    gray /= np.sqrt(scipy.ndimage.uniform_filter(gray**2, sides).clip(0) + 1e-5)
-    yield gray.ravel()[places]
+    yield from (channels.mean(axis=0), channels.mean(axis=0) ** 2)
 
     def slope(plane: NDArray, axis: int) -> NDArray:
         weights = np.array([-0.5, 0, 0.5]) * radius / steps[axis]
@@ -297,8 +306,9 @@ def learn_kinds(
 
     recipe, accuracy = _Recipe(1, screens=True, gain=_GAINS[-1]), None
     if (folds >= 0).any():
-        tried = {each: held_out(_Recipe(*each)) for each in product((0.03, 0.3, 3), (True, False))}
-        best = min(tried, key=tried.__getitem__)
+        tried = {each: held_out(_Recipe(*each)) for each in _PENALTIES_AND_SCREENS}
+        least = min(loss for loss, _ in tried.values())
+        best = next(each for each, (loss, _) in tried.items() if loss <= least + _TIE)
         recipe, accuracy = _Recipe(*best), tried[best][1]
         if are_images and len(codes) >= _FEWEST_FOR_NEIGHBORS:
             wider = replace(recipe, sees_neighbors=True)

@@ -16,7 +16,7 @@ from vicinal.familiarity import one_warning
 from vicinal.labeling.fitted import OBJECT_STATE, predictor_of, stack_settings
 from vicinal.labeling.objects import cutting, labels
 from vicinal.labeling.objects.candidates import radii
-from vicinal.labeling.objects.fitting import Learned, fit_kinds, from_strokes
+from vicinal.labeling.objects.fitting import Learned, fit_kinds, from_strokes, has_kinds
 from vicinal.labeling.objects.kinds import KindClassifier
 from vicinal.labeling.objects.labels import MarkedImage
 from vicinal.labeling.objects.matching import Found, compared, total_score
@@ -195,11 +195,15 @@ class ObjectLabeler(ImageLabeler):
         scenes, masks = self._training_scenes(X, given, axes, spacing)
         with self._training_workspace(scenes) as work:
             style, marked, radius = self._marked(scenes, given, work)
+            has_masks = any(each.are_outlined for each in marked)
             learn = partial(self._learn, scenes, masks, fold_units(X, groups), work)
             if style == "strokes":
                 (fit, targets, cutter), marked = from_strokes(learn, scenes, marked, radius, work)
             else:
                 fit, targets, cutter = learn(style, marked, radius)
+            n_objects = sum(kind is not None for each in marked for kind in each.kinds)
+            if style == "points" and has_kinds(marked):  # Found centers lie unlike clicked ones.
+                marked = cutting.touched_objects(cutter, fit.stack, scenes, marked, work)
             seed, is_painted = seed_of(self.random_state), self.background is not None
             classifier = fit_kinds(scenes, marked, cutter.radius, is_painted, seed, work)
             is_all = cutter.learned_from == style  # else masks took over from strokes
@@ -207,8 +211,10 @@ class ObjectLabeler(ImageLabeler):
             self._remember([scenes[i] for i in used], [masks[i] for i in used], work)
         self._adopt(fit, targets, Conventions())
         self._cutter, self._kinds = cutter, classifier
-        self.n_objects_ = sum(kind is not None for each in marked for kind in each.kinds)
-        self._warn_if_poor()
+        self.n_objects_ = n_objects
+        # Corrections go against the strokes, so their folds' score says nothing.
+        if self.cv_score_ is not None or not has_masks:
+            self._warn_if_poor()
         return self
 
     def _learn(
@@ -222,6 +228,8 @@ class ObjectLabeler(ImageLabeler):
         radius: float,
     ) -> Learned:
         """Fit the stages to the zones, and then the way to cut those."""
+        # An earlier attempt has left planes that were made for its own stack.
+        scenes[:] = [scene.with_schema(scene.schema) for scene in scenes]
         zones = [as_raster(each.zones, mask.name) for each, mask in zip(marked, masks, strict=True)]
         targets = mask_targets(scenes, zones, None, UNLABELED, work, on_lattice=True)
         plan_fit(self.memory, scenes, len(targets.classes), self.deep, work)
@@ -233,7 +241,6 @@ class ObjectLabeler(ImageLabeler):
             cutter = cutting.cutter_from_strokes(fit.stack, scenes, marked, work)
             return fit, targets, cutter
         self._cache, settings = None, replace(settings, preset="masks")
-        scenes[:] = [scene.with_schema(scene.schema) for scene in scenes]
         targets = replace(targets, objects=[ArrayField(each.numbers[None]) for each in marked])
         fit = fit_images(scenes, targets, units, settings, SceneCache(), work)
         if style == "points":
