@@ -10,6 +10,7 @@ nav:
       - first-result.md
   - How to:
       - how-to/nuclei.md
+      - how-to/positive-cells.md
       - how-to/strokes.md
       - how-to/napari.md
       - how-to/coming-from.md

@@ -16,7 +16,7 @@ from scipy.ndimage import binary_dilation
 from skimage.io import imread
 from skimage.segmentation import find_boundaries
 
-from vicinal import PixelLabeler, measure
+from vicinal import ObjectLabeler
 from vicinal.cli import app
 from vicinal.practice.images import draw_strokes
 
@@ -33,8 +33,8 @@ def nuclei(folder: Path) -> Figure:
     masks = (imread(next((folder / "train/labels").glob(f"{path.stem}.*"))) for path in paths)
     strokes = [strokes_on(mask > 0, random) for mask in masks]
     new = imread(sorted((folder / "test/images").iterdir())[SHOWN])
-    labels = PixelLabeler(ignore_label=0).fit(images, strokes).predict(new)
-    table, numbers = measure(labels, new, classes=2, split=True, min_size=20, return_numbers=True)
+    model = ObjectLabeler(background=1).fit(images, strokes)
+    table, numbers = model.measure(new), model.predict(new)
 
     figure = Figure((10.5, 3.7), layout="constrained")
     left, middle, right = figure.subplots(1, 3)

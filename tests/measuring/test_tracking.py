@@ -17,7 +17,7 @@ def film(scale=1, drift=0):
     places = 20.0 + 30 * np.array(list(np.ndindex(4, 4)))
     labels = np.zeros((12, 140 * scale, (140 + 12 * drift) * scale), np.uint16)
     for time, frame in enumerate(labels):
-        places += rng.normal(0, 1, places.shape) + (0, drift)
+        places += rng.normal((0, drift), 1, places.shape)
         cells = {index: (place, 7) for index, place in enumerate(places)}
         if time >= DIVIDES:
             del cells[0]

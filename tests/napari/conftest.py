@@ -72,6 +72,20 @@ class User:
     def layer(self, name):
         return self.viewer.layers[name]
 
+    def results(self, title):
+        """Return the layers that are named so after any image."""
+        return [layer for layer in self.viewer.layers if layer.name.endswith(f" {title}")]
+
+    def result(self, title):
+        (layer,) = self.results(title)
+        return layer
+
+    def names_class(self, value, text):
+        name = self.widget.trainer.class_panel.rows[value].name
+        name.setText(text)
+        name.editingFinished.emit()
+        self.waits()
+
     def waits_until(self, condition):
         from qtpy.QtWidgets import QApplication
 

@@ -10,7 +10,7 @@ from vicinal.napari import painting
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("napari")]
 
-LABELS = "Vicinal labels"
+LABELS = "labels"
 
 
 def bands(shape=(64, 96)):
@@ -43,21 +43,21 @@ def test_painting_correcting_and_saving_gives_the_commands_labels(user, vicinal,
     user.drags(1, (10, 12), (54, 20))
     user.drags(2, (10, 44), (54, 52))
     assert user.clicks("Train").startswith("Trained")
-    labels = user.layer(LABELS)
+    labels = user.result(LABELS)
     assert (labels.data == np.minimum(truth, 2)).mean() > 0.95
     assert f"{user.widget.trainer.model.stage_scores_[0]:.3f}" in user.widget.trainer.scores.text()
-    assert "Vicinal probability 3" not in user.viewer.layers
+    assert not user.results("Class 3 probability")
 
     user.drags(3, (10, 76), (54, 84))  # the brush is still in hand
     user.clicks("Train")
-    labels = user.layer(LABELS).data
+    labels = user.result(LABELS).data
     assert (labels == truth).mean() > 0.95
-    probabilities = np.stack([user.layer(f"Vicinal probability {n}").data for n in (1, 2, 3)])
+    probabilities = np.stack([user.result(f"Class {n} probability").data for n in (1, 2, 3)])
     np.testing.assert_array_equal(1 + probabilities.argmax(axis=0), labels)
     _, second, best = np.sort(probabilities, axis=0)
-    np.testing.assert_allclose(user.layer("Vicinal uncertainty").data, 1 - best + second, atol=1e-6)
+    np.testing.assert_allclose(user.result("uncertainty").data, 1 - best + second, atol=1e-6)
     for value in 1, 2, 3:
-        colors = [user.layer(name).get_color(value) for name in (LABELS, "strokes")]
+        colors = [user.layer(name).get_color(value) for name in ("bands labels", "bands strokes")]
         np.testing.assert_allclose(*colors, atol=0.003)
 
     assert user.clicks("Save model…", tmp_path / "bands").startswith("Saved. ")
@@ -85,9 +85,9 @@ def test_a_files_channels_and_spacing_are_those_of_the_command(user, vicinal, tm
     assert described["spacing"] == ([2, 0.5, 0.5] if "Z" in axes else [0.5, 0.5])
     assert described["channels"] == len(channels)
     vicinal.succeeds("predict", files[0], files[1], "-o", files[3])
-    np.testing.assert_array_equal(tifffile.imread(files[3]), user.layer(LABELS).data)
-    np.testing.assert_array_equal(user.layer(LABELS).scale, user.viewer.layers[0].scale)
-    assert (user.layer(LABELS).data == truth).mean() > 0.9
+    np.testing.assert_array_equal(tifffile.imread(files[3]), user.result(LABELS).data)
+    np.testing.assert_array_equal(user.result(LABELS).scale, user.viewer.layers[0].scale)
+    assert (user.result(LABELS).data == truth).mean() > 0.9
 
 
 @pytest.mark.parametrize("axes", ["CZYX", "ZCYX"])
@@ -98,13 +98,13 @@ def test_channels_on_a_slider_give_what_python_gives(user, axes, tmp_path):
     user.viewer.add_image(stack, scale=scale, translate=(0, 0, 7, -5), rgb=False)
     assert user.widget.inputs.axes_box.currentData() == axes
     user.clicks("New")
-    layer, strokes = user.layer("strokes"), strokes_on(truth)
+    layer, strokes = user.result("strokes"), strokes_on(truth)
     layer.data[(slice(None), 1) if axes == "ZCYX" else ...] = strokes
     user.clicks("Train")
 
     model = PixelLabeler(preset="scribbles", ignore_label=0, axes=axes, spacing=(3, 0.5, 0.5))
     expected = model.fit(stack, strokes).predict_proba(stack)[..., 0]
-    shown = user.layer("Vicinal probability 1")
+    shown = user.result("Class 1 probability")
     np.testing.assert_array_equal(shown.data[:, 0] if axes == "ZCYX" else shown.data, expected)
     np.testing.assert_array_equal(shown.extent.world[:, -2:], layer.extent.world[:, -2:])
     assert user.clicks("Where to paint next").startswith("Uncertain region 1")
@@ -123,7 +123,9 @@ def test_a_lazy_pyramid_is_read_at_full_resolution(user):
     user.viewer.add_image([from_array(image, 32), from_array(image[::2, ::2])], multiscale=True)
     user.viewer.add_labels(strokes_on(truth))
     user.clicks("Train")
-    np.testing.assert_array_equal(user.layer(LABELS).data, user.widget.trainer.model.predict(image))
+    np.testing.assert_array_equal(
+        user.result(LABELS).data, user.widget.trainer.model.predict(image)
+    )
 
 
 def test_only_painted_time_points_teach_and_all_are_labeled(user):
@@ -134,26 +136,31 @@ def test_only_painted_time_points_teach_and_all_are_labeled(user):
     user.picks_axes("TYX")
     user.clicks("Train")
     model = PixelLabeler(preset="scribbles", ignore_label=0).fit(image[3], strokes[3])
-    np.testing.assert_array_equal(user.layer(LABELS).data, model.predict(list(image)))
+    np.testing.assert_array_equal(user.result(LABELS).data, model.predict(list(image)))
 
 
 def test_live_update_follows_strokes_and_undo(trained):
     def classes():
         return trained.widget.trainer.model.classes_.tolist()
 
-    strokes, first = trained.layer("strokes"), trained.layer(LABELS).data
+    strokes, first = trained.layer("strokes"), trained.result(LABELS).data
     trained.presses("Live update")
     strokes.paint((16, 16), 4)
     trained.waits_until(lambda: 4 in classes())
-    assert trained.layer(LABELS).data[16, 16] == 4
+    assert trained.result(LABELS).data[16, 16] == 4
     strokes.undo()
     trained.waits_until(lambda: 4 not in classes())
-    np.testing.assert_array_equal(trained.layer(LABELS).data, first)
-    assert "Vicinal probability 4" not in trained.viewer.layers
+    np.testing.assert_array_equal(trained.result(LABELS).data, first)
+    assert not trained.results("Class 4 probability")
 
 
 def test_work_is_off_the_gui_thread_shows_progress_and_can_be_cancelled(trained, monkeypatch):
-    model, labels, clicked, ended = trained.widget.trainer.model, trained.layer(LABELS).data, [], []
+    model, labels, clicked, ended = (
+        trained.widget.trainer.model,
+        trained.result(LABELS).data,
+        [],
+        [],
+    )
     may_go_on, label = threading.Event(), painting.label
 
     def held_up(*arguments):
@@ -170,7 +177,7 @@ def test_work_is_off_the_gui_thread_shows_progress_and_can_be_cancelled(trained,
     may_go_on.set()
     assert trained.waits() == "Cancelled."
     assert not ended
-    assert trained.widget.trainer.model is model and trained.layer(LABELS).data is labels
+    assert trained.widget.trainer.model is model and trained.result(LABELS).data is labels
     monkeypatch.setattr(painting, "label", label)
     assert trained.clicks("Train").startswith("Trained")
 
@@ -203,7 +210,7 @@ def test_a_loaded_model_labels_the_image_and_shows_each_stage(user, blobs, tmp_p
     user.viewer.add_image(image)
     user.clicks("Load model…", tmp_path / "m.vicinal")
     user.clicks("Apply")
-    np.testing.assert_array_equal(user.layer(LABELS).data, model.predict(image))
+    np.testing.assert_array_equal(user.result(LABELS).data, model.predict(image))
     scores = user.widget.trainer.scores
     assert all(f"{score:.3f}" in scores.text() for score in model.stage_scores_)
     user.widget.tabs.setCurrentIndex(0)
@@ -245,7 +252,7 @@ def test_mistakes_are_explained_in_the_widget(user, tmp_path):
     assert "cut.tif" in user.clicks("Load model…", tmp_path / "cut.tif")
     rows = pd.DataFrame({"x": np.arange(60.0)})
     SequenceLabeler(stages=1, neighbors=0).fit(rows, rows.x // 10 % 2).save(tmp_path / "s.vicinal")
-    assert "doesn't label pixels" in user.clicks("Load model…", tmp_path / "s.vicinal")
+    assert "neither pixels nor objects" in user.clicks("Load model…", tmp_path / "s.vicinal")
 
     user.viewer.add_image(image[:10], name="other")
     assert not user.message  # the last error may no longer hold
@@ -262,22 +269,22 @@ def test_mistakes_are_explained_in_the_widget(user, tmp_path):
 
 
 def test_deleted_results_come_back_and_are_never_offered_as_input(trained):
-    trained.viewer.layers.remove(LABELS)
-    trained.layer("Vicinal uncertainty").visible = True
+    trained.viewer.layers.remove("bands labels")
+    trained.result("uncertainty").visible = True
     trained.clicks("Train")
-    assert LABELS in trained.viewer.layers and trained.layer("Vicinal uncertainty").visible
+    assert trained.results(LABELS) and trained.result("uncertainty").visible
     assert (
         trained.widget.inputs.image_list.count() == trained.widget.inputs.strokes_box.count() == 1
     )
 
 
 def test_results_are_known_again_after_reopening_but_a_renamed_one_is_kept(trained):
-    kept, labels = trained.layer(LABELS), trained.layer(LABELS).data
+    kept, labels = trained.result(LABELS), trained.result(LABELS).data
     kept.name = "kept"
     trained.layer("strokes").paint((16, 16), 4)
     trained.reopens_the_widget()
     trained.clicks("Train")
-    assert kept.data is labels and trained.layer(LABELS).data[16, 16] == 4
+    assert kept.data is labels and trained.result(LABELS).data[16, 16] == 4
     assert not [layer.name for layer in trained.viewer.layers if "[" in layer.name]
     assert trained.widget.inputs.strokes_box.currentText() == "strokes"
 
@@ -305,13 +312,15 @@ def test_each_image_keeps_its_own_strokes_and_all_teach(user, tmp_path):
         model = PixelLabeler(preset="scribbles", ignore_label=0)
         model.fit([images[name] for name in names], [strokes[name] for name in names])
         expected = model.predict_proba(images[shown])[..., 0]
-        np.testing.assert_array_equal(user.layer("Vicinal probability 1").data, expected)
+        np.testing.assert_array_equal(user.result("Class 1 probability").data, expected)
         order = user.viewer.layers.index
-        assert max(map(order, images.keys() & set(names))) <= order(shown) < order(LABELS)
+        assert (
+            max(map(order, images.keys() & set(names))) <= order(shown) < order(user.result(LABELS))
+        )
 
     user.clicks("Open images…", tmp_path / "a.tif")
     user.clicks("New")
-    user.layer("strokes").data = strokes["a"]
+    user.layer("a strokes").data = strokes["a"]
     user.clicks("Train")
     user.clicks("Open images…", tmp_path / "b.tif")
     for button in "Apply", "Train":
@@ -326,7 +335,7 @@ def test_each_image_keeps_its_own_strokes_and_all_teach(user, tmp_path):
     assert_learned("ab", shown="b")
 
     user.ticks("a")
-    assert user.viewer.layers.selection.active is user.layer("strokes")
+    assert user.viewer.layers.selection.active is user.layer("a strokes")
     user.presses("Learn from all painted images")
     user.clicks("Train")
     assert_learned("a", shown="a")
@@ -342,7 +351,7 @@ def test_ticking_a_second_image_neither_joins_it_nor_gives_it_the_strokes(traine
     assert not strokes.visible and not inputs.strokes_box.currentText()
     assert trained.clicks("Train").startswith("Trained on “bands” and labeled “other”")
     assert trained.widget.trainer.model._schema.channels == 1
-    assert (trained.layer(LABELS).data == truth[:, ::-1]).mean() > 0.95
+    assert (trained.result(LABELS).data == truth[:, ::-1]).mean() > 0.95
 
     trained.ticks("bands")
     assert strokes.visible and inputs.strokes_box.currentText() == "strokes"
@@ -404,4 +413,4 @@ def test_an_array_with_its_channels_last_gives_the_commands_labels(user, vicinal
     user.clicks("Train")
     user.clicks("Save model…", files[0])
     vicinal.succeeds("predict", files[0], files[1], "-o", files[2])
-    np.testing.assert_array_equal(np.load(files[2]), user.layer(LABELS).data)
+    np.testing.assert_array_equal(np.load(files[2]), user.result(LABELS).data)

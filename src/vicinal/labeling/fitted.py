@@ -25,7 +25,7 @@ from vicinal.labeling.pixels.predictor import ImagePredictor, SceneCache
 from vicinal.labeling.pixels.scaling import SCALINGS
 from vicinal.labeling.pixels.schema import MOST_CHANNELS, ImageSchema
 from vicinal.lattice.workspace import workspace
-from vicinal.settings import Configured, choice, is_auto, spelled, threads_of
+from vicinal.settings import Configured, choice, is_auto, spelled, threads_of, whole_number
 from vicinal.stack.predict import Predictor, Shifting
 from vicinal.stack.scene import MOST_CLASSES, Scene
 from vicinal.stack.settings import StackSettings
@@ -249,8 +249,10 @@ def check_image_model(model: Any, version: int) -> None:
     ):
         raise ValueError("its legend is inconsistent")
     check_channels(model._ranges, schema.channels)
-    if model._kind == "objects" and model._kinds is not None:
-        model._kinds.check(schema)
+    if model._kind == "objects":
+        whole_number("Its channel for seams", model._cutter.channel or 0, 0, schema.channels - 1)
+        if model._kinds is not None:
+            model._kinds.check(schema)
     image = np.zeros([schema.image_channels if a == "C" else 1 for a in schema.axes], np.uint8)
     n_maps = model._stack.given_maps
     maps = np.zeros((*[1] * schema.ndim, n_maps)) if n_maps else None

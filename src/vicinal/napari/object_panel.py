@@ -21,6 +21,7 @@ from vicinal.napari.panel import Panel
 from vicinal.napari.training_panel import OBJECTS, TrainingPanel
 
 _TABLES = "Tables (*.csv *.xlsx *.parquet)"
+_SPECK = 10  # pixels
 _RING = 3  # times an object's width
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 
@@ -116,7 +117,9 @@ class ObjectPanel(Panel):
             return f"Found {len(objects.table):,} piece(s). To part touching ones, paint strokes."
 
         values = [value for value in self.trainer.object_classes() if value in labels_of(model)]
-        definition = ObjectDefinition(False, values, names=self.trainer.class_panel.classes.names)
+        definition = ObjectDefinition(
+            False, values, False, _SPECK, self.trainer.class_panel.classes.names
+        )
         file, metadata = image.as_file(), image.file_metadata()
         job = partial(find_objects, file, prediction.labels, definition, metadata)
         self.runner.start("Measuring", job, show)

@@ -76,6 +76,15 @@ def test_the_share_of_a_kind_holds_in_any_well_and_at_another_exposure(painted, 
     assert table["probability"].between(0.5, 1).all()
 
 
+def test_a_bright_marker_doesnt_cut_the_objects_that_lack_it():
+    image, mask, is_positive = field(0)
+    image[..., 1] -= 40 * (mask > 0)
+    model = ObjectLabeler(background=1).fit(image, strokes_on(mask, is_positive))
+    image, mask, _ = field(1, share=0)
+    image[..., 1] -= 40 * (mask > 0)
+    assert model.score(image, mask) > 0.9
+
+
 def test_an_empty_well_has_no_rows(painted, clicked):
     for model in painted, clicked:
         table = model.measure([field(2)[0], field(3, tries=0)[0]])

@@ -22,7 +22,7 @@ from vicinal.labeling.objects.candidates import (
 from vicinal.labeling.objects.labels import MarkedImage
 from vicinal.labeling.objects.predictor import CandidateRater, ObjectCutter
 from vicinal.lattice.fields import Cached
-from vicinal.lattice.geometry import Box, extent, starts, whole
+from vicinal.lattice.geometry import Box, extent, starts, tiles, whole
 from vicinal.lattice.numbering import windows
 from vicinal.lattice.planes import Quantizer
 from vicinal.lattice.workspace import Workspace
@@ -41,7 +41,8 @@ _MOST_CANDIDATES = 40_000
 _FEWEST_OBJECTS = 30  # to learn a rater from
 _LEAST_MERITS = (0.3, 0.2, 0.4, 0.1)  # the usual one first, since it wins a tie
 _LEAST_SHARES = (0.1, 0.03, 0.2, 0.35)
-# The best of forty ways has had some luck, so a single route must win by this much.
+# The best of forty ways has had some luck, so a single route must win by this much, and by the
+# score's standard error.
 _LUCK = 0.02
 # Between these IoUs with a true object, a candidate's merit runs from 0 to 1.
 _WORTHLESS, _PERFECT = 0.35, 0.9
@@ -86,14 +87,15 @@ def cutter_from_masks(
             alone.append((score, replace(plain, routes=(name,), least=least, score=score)))
     best_score, best = max(alone, key=lambda each: each[0])
     folds = sorted({each.fold for each in trials if each.own.any()})
-    if sum(each.n_true for each in trials) < _FEWEST_OBJECTS or len(folds) < 2:
+    n_true = sum(each.n_true for each in trials)
+    if n_true < _FEWEST_OBJECTS or len(folds) < 2:
         return best
     final, *by_fold = _fit_raters(trials, folds, seed, work)
     judges = dict(zip(folds, by_fold, strict=True))
     merits = [judges.get(each.fold, final).merits(each.traits) for each in trials]
     scores = {least: _score(trials, merits, least) for least in _LEAST_MERITS}
     least = max(scores, key=scores.__getitem__)
-    if best_score > scores[least] + _LUCK:
+    if best_score > scores[least] + max(_LUCK, np.sqrt(best_score * (1 - best_score) / n_true)):
         return best
     return replace(plain, judge=final, least=least, score=scores[least])
 
@@ -270,7 +272,8 @@ def cutter_from_strokes(
     work: Workspace,
 ) -> ObjectCutter:
     """Take the size from the objects that were touched, and the route that leaves them whole."""
-    wide = ObjectCutter(_WIDEST)
+    wide = ObjectCutter(_WIDEST, score=None, learned_from="strokes")
+    wide = replace(wide, channel=_clearest_channel(scenes, marked, work))
     most = ceil(_MOST_SAMPLES / 4 / sum(bool(each.kinds) for each in marked))
 
     def of_scene(index: int) -> list[_View]:
@@ -293,8 +296,7 @@ def cutter_from_strokes(
     least = min(_SPECK, (np.quantile(sizes, 0.1) / radius) ** ndim / 2)
     views = [(replace(each, radius=radius), marks, is_whole) for each, marks, is_whole in views]
     cutters = [
-        ObjectCutter(radius, (route,), None, float(least), None, "strokes")
-        for route in STROKE_ROUTES
+        replace(wide, radius=radius, routes=(route,), least=float(least)) for route in STROKE_ROUTES
     ]
     singles = work.map(lambda view: _singles(view[0]), views)
     for cutter in cutters[:-1]:
@@ -310,6 +312,25 @@ def cutter_from_strokes(
         ):
             return cutter
     return cutters[-1]
+
+
+def _clearest_channel(
+    scenes: Sequence[Scene], marked: Sequence[MarkedImage], work: Workspace
+) -> int:
+    """Return the channel that shows all objects best, as a nuclear stain does and no marker."""
+
+    def painted(index: int) -> list[NDArray]:
+        zones, channels = marked[index].zones, scenes[index].view(work).inputs.field
+        channels.prepare(work)
+        parts = [(box, zones[box] != UNLABELED) for box in tiles(zones.shape)]
+        return [
+            np.vstack([zones[b][own], channels.read(b)[:, own]]) for b, own in parts if own.any()
+        ]
+
+    table = np.hstack([part for parts in each_scene(painted, scenes, work) for part in parts])
+    inside, outside = (table[1:, table[0] == zone] for zone in (CORE, BACKGROUND))
+    contrasts = np.abs(inside.mean(axis=1) - outside.mean(axis=1))
+    return int(np.argmax(contrasts / (inside.std(axis=1) + outside.std(axis=1) + 1e-9)))
 
 
 def _touched_radii(views: Sequence[_View], cuts: Sequence[NDArray]) -> NDArray:

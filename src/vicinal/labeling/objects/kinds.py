@@ -41,7 +41,7 @@ _PENALTIES_AND_SCREENS = [(c, screens) for screens in (True, False) for c in (0.
 _TIE = 0.01
 _NEIGHBORHOOD = 4  # radii
 # Neighbors tie a model to how the kinds were mixed, so they must win clearly, on many objects.
-_NEIGHBORS_MARGIN, _FEWEST_FOR_NEIGHBORS = 0.01, 500
+_FEWEST_FOR_NEIGHBORS = 500
 
 
 class ShellSums(NamedTuple):
@@ -312,7 +312,8 @@ def learn_kinds(
         recipe, accuracy = _Recipe(*best), tried[best][1]
         if are_images and len(codes) >= _FEWEST_FOR_NEIGHBORS:
             wider = replace(recipe, sees_neighbors=True)
-            if (gained := held_out(wider)[1]) > accuracy + _NEIGHBORS_MARGIN:
+            loss, gained = held_out(wider)
+            if loss < tried[best][0] - _TIE and gained > accuracy:
                 recipe, accuracy = wider, gained
         for gain in _GAINS:
             if (kept := held_out(replace(recipe, gain=gain))[1]) >= accuracy - _BEARABLE_LOSS:

@@ -61,6 +61,7 @@ class ObjectCutter:
     Without a ``judge``, an object's merit is its size as a share of a typical one's, whose
     ``radius`` is in steps of the finest axis. ``score`` is what it got out of fold, which strokes
     can't tell. A cutter that ``learned_from`` points puts a disk on each peak above ``least``.
+    Seams are seen in the ``channel``, or else in the channels' first principal component.
     """
 
     radius: float
@@ -69,6 +70,7 @@ class ObjectCutter:
     least: float = 0
     score: float | None = 0
     learned_from: str = "masks"
+    channel: int | None = None
 
     def __post_init__(self) -> None:
         choice("learned_from", self.learned_from, ["masks", "strokes", "points"])
@@ -87,6 +89,8 @@ class ObjectCutter:
     ) -> Callable[[Box], ZoneMaps]:
         """Return what reads windows of the ``maps`` of the ``zones`` that training had."""
         brightness = stack.shared.inputs(scene, work).components
+        if self.channel is not None:
+            brightness = scene.view(work).inputs.field
         for field in maps, brightness:
             field.prepare(work)
         return partial(self._window, maps, zones, brightness, scene.geometry)
@@ -98,7 +102,7 @@ class ObjectCutter:
         values = np.zeros((len(ZONES), *found.shape[1:]), np.float32)
         values[zones] = np.nan_to_num(found)
         values[BACKGROUND, np.isnan(found[0])] = 1  # no data
-        return ZoneMaps(values, brightness.read(box)[0], geometry, self.radius)
+        return ZoneMaps(values, brightness.read(box)[self.channel or 0], geometry, self.radius)
 
     def objects(self, window: ZoneMaps) -> NDArray:
         """Number the window's objects (z, y, x)."""
