@@ -157,6 +157,7 @@ def test_strokes_and_points_are_refused_where_they_cant_score(vicinal, plate, po
     ("text", "labels"),
     [
         ("x,y,label\n3,5,a\n8,2,b\n", "ab"),
+        ("x,y,label\n3,5,\n8,2,b\n", ["", "b"]),
         ("X;Y;Class\n3,0;5,0;a\n8,0;2,0;b\n", "ab"),
         ("index,axis-0,axis-1,label\n0,5.2,2.9,a\n1,1.8,8.1,b\n", "ab"),
         ("x\ty\tclass\tname\tcolor\n3.9\t5.9\ta\t\t1\n8.1\t2.1\tb\t\t2\n", "ab"),
@@ -164,7 +165,7 @@ def test_strokes_and_points_are_refused_where_they_cant_score(vicinal, plate, po
         (" ,Area,Mean,X,Y,Counter\n1,0,9,3,5,0\n2,0,9,8,2,1\n", ["counter 0", "counter 1"]),
         (" ,Label,Mean,X,Y\n1,a.tif:0001,9,3,5\n2,a.tif:0002,9,8,2\n", ["", ""]),
     ],
-    ids=["plain", "commas", "napari", "QuPath", "detections", "counters", "Fiji"],
+    ids=["plain", "blank", "commas", "napari", "QuPath", "detections", "counters", "Fiji"],
 )
 def test_each_tools_table_gives_the_same_points(tmp_path, text, labels):
     (path := tmp_path / "p.csv").write_text(text)

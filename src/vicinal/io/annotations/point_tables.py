@@ -41,7 +41,7 @@ def read(path: Path, _: None, field: str | None) -> Annotations | None:
         axes |= {axis: column for axis, column in planes.items() if table.find(column)}
     places = pd.DataFrame({axis: table.numbers(column) for axis, column in axes.items()})
     names = table.identifiers(file) if file else pd.Series("", table.index)
-    labels = table.text(kind) if kind else pd.Series("", table.index)
+    labels = table.text(kind).fillna("") if kind else pd.Series("", table.index)
     if is_fiji:
         names = names.str.partition(":")[0]
     if is_fiji and not field:

@@ -43,12 +43,20 @@ class Found(NamedTuple):
 class ImageCounts(NamedTuple):
     """The ``matches`` of an image, which are ``by_place`` if either side has no outlines.
 
-    If both have kinds, ``by_kind`` has each one's ``true``, ``predicted`` and ``found`` objects.
+    If both have kinds, ``by_kind`` has each one's ``true``, ``predicted`` and ``found`` objects,
+    and ``confused`` (2, n) the matches whose kinds differ.
     """
 
     matches: Matches
     by_place: bool
     by_kind: pd.DataFrame | None
+    confused: NDArray
+
+    @property
+    def mistakes(self) -> tuple[NDArray, NDArray]:
+        """The numbers of the true and of the predicted objects that count against the score."""
+        wrong = self.confused if self.by_place else self.confused[:, :0]
+        return np.append(self.matches.missed, wrong[0]), np.append(self.matches.invented, wrong[1])
 
 
 def total_score(counts: Sequence[ImageCounts]) -> float:
@@ -123,7 +131,7 @@ def compared(
     near = _near(*sums, found) if by_place else None
     matches = overlaps.matches(near, by_overlap=mask.holds_points != found.are_points)
     true_kinds = {number: mask.kinds.get(value, "") for number, value in value_of.items()}
-    return ImageCounts(matches, by_place, _count_kinds(matches, true_kinds, found)), part, shown
+    return ImageCounts(matches, by_place, *_count_kinds(matches, true_kinds, found)), part, shown
 
 
 def _place_sums(numbers: NDArray, box: Box) -> pd.DataFrame:
@@ -139,20 +147,20 @@ def _near(true: list[pd.DataFrame], predicted: list[pd.DataFrame], found: Found)
     return np.array([first.index[pairs["i"]], second.index[pairs["j"]]], np.int64)
 
 
-def _count_kinds(matches: Matches, true: dict[int, str], found: Found) -> pd.DataFrame | None:
+def _count_kinds(matches: Matches, true: dict[int, str], found: Found) -> tuple[Any, NDArray]:
     """A true object without a kind is left out, and so is its match."""
     if found.kinds is None or len(found.kinds.names) < 2:
-        return None
+        return None, matches.pairs[:, :0]
     names, paired = np.array(found.kinds.names, object), matches.pairs.shape[1]
     spelled = {name.casefold(): name for name in names} | {name: name for name in names}
     given = [true.get(number, "") for number in np.append(matches.pairs[0], matches.missed)]
     ours = np.array([spelled.get(k, spelled.get(k.casefold(), k)) for k in given], object)
     theirs = names[found.kinds.codes[np.append(matches.pairs[1], matches.invented) - 1]]
     theirs[:paired][ours[:paired] == ""] = ""
-    right = ours[:paired][ours[:paired] == theirs[:paired]]
-    columns = {"true": ours, "predicted": theirs, "found": right}
+    is_right = ours[:paired] == theirs[:paired]
+    columns = {"true": ours, "predicted": theirs, "found": ours[:paired][is_right]}
     table = pd.DataFrame({key: pd.Series(each).value_counts() for key, each in columns.items()})
-    return table.drop("", errors="ignore").fillna(0).astype(int)
+    return table.drop("", errors="ignore").fillna(0).astype(int), matches.pairs[:, ~is_right]
 
 
 def _pieces(

@@ -98,8 +98,7 @@ class ObjectScorer(ImageScorer):
                     picture = as_bytes(axes.read(image.read(), part)[:3, 0])
                 counts.append(own)
                 names.append(self.names[case])
-                mistakes = own.matches.missed, own.matches.invented
-                extremes.add(Case(names[-1], total_score([own]), *shown, picture, mistakes))
+                extremes.add(Case(names[-1], total_score([own]), *shown, picture, own.mistakes))
         return _scores(names, counts, extremes), counts
 
     def pooled_score(self, counts: list[ImageCounts]) -> float:
