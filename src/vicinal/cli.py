@@ -91,8 +91,9 @@ def evaluate(options: EvaluateOptions) -> None:
 def measure(
     source: Annotated[Path, Argument(metavar="LABELS", help="A label image, or a folder of them.")],
     output: Annotated[
-        Path, Option("--output", "-o", metavar="TABLE", help="The table, with a row an object.")
-    ],
+        Path | None,
+        Option("--output", "-o", metavar="TABLE", help="The table, with a row an object."),
+    ] = None,
     images: Annotated[
         Path | None, Option(metavar="DIR", help="The images, named alike, for their intensities.")
     ] = None,
@@ -110,6 +111,24 @@ def measure(
             help="Also write outlines: .geojson for QuPath, .gpkg for a map, or a folder of them.",
         ),
     ] = None,
+    check_points: Annotated[
+        Path | None,
+        Option(metavar="FILE.gpkg", help="Draw random points on a map, for you to label in QGIS."),
+    ] = None,
+    count: Annotated[
+        int,
+        Option(
+            metavar="N", min=1, max=10**6, help="How many points, besides more for rare classes."
+        ),
+    ] = 500,
+    seed: shared.Seed = 0,
+    checked: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Those points, labeled. --summary then has corrected areas with 95 % intervals.",
+        ),
+    ] = None,
     recursive: shared.Recursive = False,
     pick: shared.Pick = None,
     join: shared.Join = None,
@@ -117,12 +136,25 @@ def measure(
     spacing: shared.Spacing = None,
     n_jobs: shared.Jobs = None,
 ) -> None:
-    """Count and measure the objects of label images."""
+    """Count and measure the objects of label images, or estimate a map's true areas."""
     from vicinal.io.inputs import FileSelection
     from vicinal.measuring.files import Destinations, measure_files
     from vicinal.measuring.label_files import MeasureOptions
 
-    how = MeasureOptions(numbered, classes or (), split, min_size, axes, spacing, ring, track)
+    how = MeasureOptions(
+        numbered, tuple(classes or ()), split, min_size, axes, spacing, ring, track
+    )
+    if check_points or checked:
+        of_objects = [output, images, outlines, recursive, pick, join, how != MeasureOptions()]
+        if any(of_objects) or (check_points and (checked or summary)):
+            raise InputError(
+                "--check-points goes only with --count and --seed, and --checked only with "
+                "--summary. Do the rest in another command."
+            )
+        _check_map(source, check_points, count, seed, checked, summary)
+        return
+    if not (output or summary or outlines):
+        raise InputError("Say where the measurements go, with -o or --summary.")
     others = [output, images, summary, outlines]
     selection = FileSelection.of(source, recursive=recursive, pick=pick, others=others)
     if join and images is None:
@@ -135,6 +167,27 @@ def measure(
     if counts is not None:
         printing.show_counts(counts, output, summary, outlines)
     _raise_failures(failures, "measured")
+
+
+def _check_map(
+    source: Path,
+    new: Path | None,
+    count: int,
+    seed: int,
+    checked: Path | None,
+    summary: Path | None,
+) -> None:
+    from vicinal.measuring import check_points
+
+    if new is not None:
+        with progress_bars():
+            drawn = check_points.write_check_points(source, new, count, seed)
+        printing.show_check_points(source, new, *drawn)
+    elif checked is not None:
+        with progress_bars():
+            areas = check_points.write_areas(source, checked, summary)
+        printing.show_areas(areas)
+        printing.show_paths(Summary=summary)
 
 
 def info(model: shared.Model, as_json: shared.Json = False, trust: shared.Trust = False) -> None:
@@ -157,8 +210,8 @@ def sample(
         Argument(
             metavar="NAME",
             help="cells (3-D microscopy), figures (tags), land (a GeoTIFF and polygons), "
-            "mosaics (2-D textures), motion (raw signals), plate (nuclei to count) "
-            "or sensors (sequences).",
+            "mosaics (2-D textures), motion (raw signals), plate (nuclei to count), "
+            "sensors (sequences) or stains (positive cells in wells).",
         ),
     ],
     output: Annotated[

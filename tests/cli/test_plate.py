@@ -238,3 +238,11 @@ def test_sites_are_pooled_by_well_and_plates_are_not(pattern):
     first, second, third, other = wells_of([*names, f"day2/{names[0]}"]).values()
     assert (first.name, third.name, other.name) == ("B03", "C11", "B03")
     assert first == second != other
+
+
+@pytest.mark.parametrize(
+    "pattern", ["P{}_A04_s1.tif", "P0{}_A04.tif", "D{}/A04.tif", "D{}_A04.tif"]
+)
+def test_plates_and_days_are_not_taken_for_wells(pattern):
+    wells = wells_of([pattern.format(number) for number in (1, 2, 3)]).values()
+    assert {well.name for well in wells} == {"A04"} and len({well.plate for well in wells}) == 3

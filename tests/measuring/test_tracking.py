@@ -5,6 +5,7 @@ import tifffile
 from skimage.draw import disk
 
 from vicinal import track
+from vicinal.io.wells import films_of
 
 pytest.importorskip("laptrack")
 
@@ -70,6 +71,16 @@ def test_the_command_tracks_a_stack_or_numbered_files_for_napari(vicinal, tmp_pa
     ((data, style, kind),) = reader(str(path))(str(path))
     assert kind == "tracks" and len(style["graph"]) == 2
     assert labels[*np.rint(data[:, 1:]).astype(int).T].all()
+
+
+def test_a_black_and_white_film_is_refused():
+    with pytest.raises(ValueError, match="one value for many objects"):
+        track(film()[0] > 0)
+
+
+def test_a_missing_file_leaves_a_gap():
+    films = films_of([f"TimePoint_{number}/a.tif" for number in (1, 2, 10)])
+    assert [time for _, time in films.values()] == [0, 1, 9]
 
 
 def test_a_single_image_is_refused(vicinal, tmp_path):

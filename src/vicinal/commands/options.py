@@ -44,6 +44,8 @@ _DEPEND_ON_MODEL = {
     "ring": "--ring",
     "track": "--track",
     "join": "--join",
+    "mask": "--mask",
+    "mask_values": "--mask-value",
 }
 
 
@@ -135,6 +137,18 @@ Join = Annotated[
         help="Files whose names differ only in these parts are the channels of one image. A model "
         "remembers it.",
     ),
+]
+Mask = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Leave out clouds: polygons, or a raster that is 0 where it is clear. Or a folder of "
+        "them, named like the images.",
+    ),
+]
+MaskValues = Annotated[
+    list[int] | None,
+    Option("--mask-value", metavar="V", help="Leave out only this value of --mask. Repeatable."),
 ]
 Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", min=1, help="Threads. Default: all cores.")
@@ -353,6 +367,8 @@ class PredictOptions:
     recursive: Recursive = False
     pick: Pick = None
     join: Join = None
+    mask: Mask = None
+    mask_values: MaskValues = None
     images: ImageFolder = None
     maps: Maps = None
     shifts: Shifts = None
@@ -379,7 +395,7 @@ class PredictOptions:
         from vicinal.io.inputs import FileSelection
 
         tables = self.intervals, self.measure, self.summary, self.report
-        others = [self.model_file, self.images, self.maps, *self.outputs, *tables]
+        others = [self.model_file, self.images, self.maps, self.mask, *self.outputs, *tables]
         join = self.join or stains
         return FileSelection.of(
             self.source, recursive=self.recursive, pick=self.pick, others=others, join=join
@@ -388,7 +404,15 @@ class PredictOptions:
     def label_settings(self) -> tuple[object, ...]:
         """Return the options that change the labels. A run is resumed only with the same."""
         model = self.shifts, self.graph_cut, self.settings
-        return self.axes, self.spacing, self.missing, self.timezone, model, bool(self.report)
+        return (
+            self.axes,
+            self.spacing,
+            self.missing,
+            self.timezone,
+            model,
+            bool(self.report),
+            self.mask_values,
+        )
 
 
 @dataclass(frozen=True)
@@ -412,6 +436,8 @@ class EvaluateOptions:
     recursive: Recursive = False
     pick: Pick = None
     join: Join = None
+    mask: Mask = None
+    mask_values: MaskValues = None
     images: ImageFolder = None
     maps: Maps = None
     shifts: Shifts = None
@@ -433,7 +459,7 @@ class EvaluateOptions:
             self.labels,
             recursive=self.recursive,
             pick=self.pick,
-            others=[self.model_file, self.images, self.maps, self.intervals],
+            others=[self.model_file, self.images, self.maps, self.mask, self.intervals],
             join=self.join or stains,
         )
 

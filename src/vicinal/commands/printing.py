@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from math import isfinite
+from math import floor, isfinite, log10
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -169,6 +169,44 @@ def show_saved(
     print(f"Saved {output}")
 
 
+def show_check_points(source: Path, path: Path, n_points: int, classes: Sequence[str]) -> None:
+    print(
+        f"Drew {count(n_points, 'point')}: {path}",
+        f"Open them in QGIS over the image, and fill in their field label: {', '.join(classes)}.",
+        f'Then run: vicinal measure "{source}" --checked "{path}" --summary classes.csv',
+        sep="\n",
+    )
+
+
+def show_areas(areas: "pd.DataFrame") -> None:
+    """Print a map's corrected areas and its accuracies, with no more digits than they bear."""
+
+    def percent(row: Any, name: str) -> str:
+        shares = [100 * row[name + end] for end in ("", "_low", "_high")]
+        return "{:.0f} ({:.0f} to {:.0f})".format(*shares) if isfinite(shares[0]) else ""
+
+    rows = []
+    for row in areas.to_dict("records"):
+        width = row["hectares_high"] - row["hectares_low"] or row["mapped_hectares"] / 100 or 1
+        form = f",.{max(0, 1 - floor(log10(width)))}f"
+        mapped, true, low, high = (
+            format(row[name], form)
+            for name in ("mapped_hectares", "hectares", "hectares_low", "hectares_high")
+        )
+        accuracies = [percent(row, f"{whose}_accuracy") for whose in ("users", "producers")]
+        rows.append(
+            [row["class"], f"{row['points']:,}", mapped, f"{true} ({low} to {high})", *accuracies]
+        )
+    print_table(["Class", "Points", "On the map", "Hectares", "User's, %", "Producer's, %"], rows)
+    print("The ranges are 95 % intervals. Report these hectares, and not those on the map.")
+    if len(rare := areas.loc[~areas["enough_points"], "class"]):
+        print(
+            f"These classes are too rare for so few points, and may be larger than their ranges "
+            f"say: {', '.join(rare)}. For them, draw more points with --count."
+        )
+    print(f"Overall accuracy, %: {percent(areas.iloc[0], 'overall_accuracy')}")
+
+
 def show_counts(
     counts: "pd.DataFrame", table: Path | None, summary: Path | None, outlines: Path | None = None
 ) -> None:
@@ -182,12 +220,16 @@ def show_counts(
         first, counts = (counts[counts["time"] == end] for end in ends)
     totals = counts.groupby("class", sort=False).sum(numeric_only=True)
     columns = {"Objects": (totals["count"], ",")}
-    if len(totals) > 1:
+    is_map = "hectares" in counts and counts["hectares"].notna().all()
+    if len(totals) > 1 and not is_map:  # There, it would be taken for a share of the area.
         columns["Share, %"] = 100 * totals["count"] / totals["count"].sum(), ".1f"
     if "size" in totals:
         columns["Pixels"] = totals["size"], ","
-    if "hectares" in counts and counts["hectares"].notna().all():
-        columns["Hectares"] = totals["hectares"], ",.2f"
+    if is_map:
+        columns["Hectares"] = (
+            totals["hectares"],
+            ",.0f" if totals["hectares"].min() > 10 else ",.2f",
+        )
     else:
         for name in {"area", "volume"} & set(counts):
             if len(units := set(counts[f"{name}_unit"])) == 1 and counts["unit"].iloc[0] != "pixel":
@@ -198,6 +240,8 @@ def show_counts(
     if len(totals) <= _MOST_CLASSES:
         cells = [[number(n, form) for n in each.tolist()] for each, form in columns.values()]
         print_table(["Class", *columns], list(zip(totals.index, *cells, strict=True)))
+    if is_map and "share" in counts and len(totals) > 1:
+        print("These hectares include the map's errors. For corrected ones, see --check-points.")
     files = counts.drop_duplicates("file")
     what = count(int(files["sites"].sum()) if "sites" in files else len(files), "file")
     if is_timed:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from math import gcd
 from typing import NamedTuple
 
+from vicinal.errors import listed, note
 from vicinal.io.stains import GUID
 
 _ROW, _COLUMN = "(?P<row>[A-P])", r"(?P<column>0?[1-9]|1\d|2[0-4])"
@@ -17,7 +19,7 @@ _WELLS = [
     )
 ]
 _SITE = re.compile(r"(?:(?<![A-Za-z])(?:s|site|f|fld|field|fov|pos)[-_ ]?|(?<=--)P)(\d+)", re.I)
-_TIME = re.compile(r"(?<![A-Za-z])(?:t|time|tp|frame|sk|mask|man_track)[-_ ]?(\d+)", re.I)
+_TIME = re.compile(r"(?<![A-Za-z])(?:t|time|timepoint|tp|frame|sk|mask|man_track)[-_ ]?(\d+)", re.I)
 
 
 class Well(NamedTuple):
@@ -45,9 +47,23 @@ def wells_of(names: Sequence[str]) -> dict[str, Well]:
     for pattern in _WELLS:
         found = [list(pattern.finditer(name)) for name in plain]
         choices += zip(*found, strict=False)
-    # A plate may be called P1, so the well is the part that varies most.
-    matches = max(choices, key=lambda each: len(set(map(_name, each))), default=())
+    matches = max(choices, key=_likelihood, default=())
+    lacking = [name for name in plain if not any(each.search(name) for each in _WELLS)]
+    if 0 < len(lacking) < len(names) / 2:
+        note(f"No sites were pooled, since these names have no well: {listed(lacking)}.")
     return {name: _well(match) for name, match in zip(names, matches, strict=False)}
+
+
+def _likelihood(matches: Sequence[re.Match[str]]) -> tuple[int, ...]:
+    """Rank a part of the names as the well's, since a plate may be called P1, and a day D3."""
+    first = matches[0]
+    return (
+        first.end() > first.string.rfind("/"),
+        any(each["row"] != "P" for each in matches),
+        all(len(each["column"]) == 2 for each in matches),
+        len(set(map(_name, matches))),
+        first.start(),
+    )
 
 
 def _name(match: re.Match[str]) -> str:
@@ -86,9 +102,9 @@ def films_of(names: Sequence[str]) -> dict[str, tuple[str, int]]:
             start, stop = found[-1].span(1)
             film = f"{plain[:start]}*{plain[stop:]}"
             frames.setdefault(film, []).append((int(found[-1][1]), name))
-    return {
-        name: (film, time)
-        for film, own in frames.items()
-        if len(own) > 1
-        for time, (_, name) in enumerate(sorted(own))
-    }
+    films: dict[str, tuple[str, int]] = {}
+    for film, own in frames.items():
+        first = min(own)[0]
+        if step := gcd(*(number - first for number, _ in own)):  # A missing frame leaves a gap.
+            films |= {name: (film, (number - first) // step) for number, name in sorted(own)}
+    return films

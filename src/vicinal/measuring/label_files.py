@@ -192,6 +192,8 @@ def _definition(path: Path, key: StoredLegend, options: MeasureOptions) -> Objec
         raise InputError(
             f"{path} holds numbered objects. Leave out --class: the table has each one's kind."
         )
+    if key.are_points and options.min_size > 1:
+        raise InputError(f"{path} marks only the objects' places. Leave out --min-size.")
     classes = [class_value(path, text, key) for text in options.classes]
     if options.numbered or (key.are_objects and not classes):
         if options.split:

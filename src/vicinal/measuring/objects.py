@@ -171,7 +171,7 @@ def measure_objects(
         raise InputError("A ring measures the image around each object, so give the image too.")
     image_axes = image_axes_of(image, axes) if image else axes
     stored = local_copy(labels.read(), work, "")
-    read = partial(_read_labels, labels.name, stored, axes, definition.nodata)
+    read = partial(read_labels, labels.name, stored, axes, definition.nodata)
     pieces = None if definition.numbered else _pieces(read, axes, definition, grid, work, task)
     pixels = image and local_copy(image.read(), work, "")
     ring = (grid.ndim - 2, 1, 1)  # Borders and perimeters depend on the samples around a tile.
@@ -300,7 +300,7 @@ def _class_column(values: NDArray, definition: ObjectDefinition) -> NDArray:
     return np.array([definition.names.get(v, str(v)) for v in found.tolist()], object)[indices]
 
 
-def _read_labels(
+def read_labels(
     name: str, array: Any, axes: Axes, nodata: int | None, box: Box
 ) -> tuple[NDArray, NDArray]:
     """Return whole numbers (z, y, x) with 0 for no data, and where there is data."""

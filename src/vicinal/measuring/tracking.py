@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from skimage.measure import label
 
 from vicinal.errors import InputError, import_extra
 from vicinal.lattice.geometry import three_axes
@@ -83,6 +84,11 @@ def track(labels: Any, tables: Sequence[pd.DataFrame] | None = None) -> pd.DataF
     for time, frame in enumerate(labels):
         if np.ndim(frame := np.asarray(frame)) not in (2, 3):
             raise InputError("labels must be images or volumes, with a first axis of time.")
+        if len(pd.unique(frame[frame != 0])) == 1 and label(frame).max() > 2:
+            raise InputError(
+                f"Time point {time} has one value for many objects. Number them first, as "
+                "skimage.measure.label does."
+            )
         table = measure(frame, n_jobs=1) if tables is None else tables[time]
         table = table.assign(time=time)[["time", *table.columns.drop("time", errors="ignore")]]
         numbers = frame.reshape(three_axes(frame.shape))

@@ -85,6 +85,31 @@ def test_a_bright_marker_doesnt_cut_the_objects_that_lack_it():
     assert model.score(image, mask) > 0.9
 
 
+def test_kinds_hold_in_a_crowded_well_and_on_a_higher_background(painted):
+    for share in 0, 1:
+        table = painted.measure(field(3, share, tries=3000)[0] + np.array([0, 150]))
+        assert (table["class"] == "positive").mean() == pytest.approx(share, abs=0.03)
+
+
+def test_a_value_without_a_name_stays_a_kind():
+    image, mask, kinds = field(0)
+    model = ObjectLabeler(background=1).fit(image, strokes_on(mask, kinds), kinds={3: "positive"})
+    assert model.kinds_ == ["2", "positive"]
+
+
+@pytest.mark.parametrize("tries", [1, 3])
+def test_a_label_image_with_few_objects_is_not_taken_for_strokes(tries):
+    (image, mask, kinds), (other, numbers, _) = field(0), field(1, tries=tries)
+    model = ObjectLabeler(background=1).fit([image, other], [strokes_on(mask, kinds), numbers])
+    assert model._kinds.counts == (4, 4) and model.score(*field(2)[:2]) > 0.9
+
+
+def test_kinds_that_the_model_doesnt_know_are_not_scored(clicked):
+    image, mask, kinds = field(8)
+    with pytest.warns(UserWarning, match="kinds aren't scored"):
+        assert clicked.score(image, points_on(mask, kinds).assign(label=2 + kinds[1:])) > 0.9
+
+
 def test_an_empty_well_has_no_rows(painted, clicked):
     for model in painted, clicked:
         table = model.measure([field(2)[0], field(3, tries=0)[0]])

@@ -78,6 +78,10 @@ def draw_polygons(
     if len(kept) < len(frames):
         notes.append(f"Left out {len(frames) - len(kept)} image(s) that no polygon overlaps.")
     legend = {**legend, "field": first.field} | ({"names": names} if names else {})
+    given = {k: color for file in files.values() for k, color in (file.colors or {}).items()}
+    if given and not classes:
+        legend["colors"] = distinct_colors(sorted({*number.values()}))
+        legend["colors"] |= {number[spelled[label]]: color for label, color in given.items()}
     masks = [drawing.mask() for drawing in drawings]
     return kept, ClassMasks(masks, legend, notes, are_codes, drawings=drawings)
 

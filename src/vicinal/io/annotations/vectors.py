@@ -1,6 +1,8 @@
-"""Reads the labeled polygons of a GIS layer, and places them on a georeferenced image."""
+"""Reads the labeled polygons or points of a GIS layer, and places them on a georeferenced image."""
 
+import re
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,15 +10,19 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from PIL import ImageColor
 
 from vicinal.errors import InputError, import_extra
 from vicinal.io.annotations.shapes import EMPTY, Drawing
 from vicinal.io.decoding import chosen, decoding, distinct, utf8_path
-from vicinal.io.images.image_file import IDENTITY, ImageFile, Window
+from vicinal.io.images.image_file import IDENTITY, Color, ImageFile, Window
 
 _PURPOSE = "Reading polygons"
 _USUAL_FIELDS = ("label", "class")
+_COLOR_FIELD = re.compile(r"(class_?|fill_?)?colou?r|rgb|fill", re.IGNORECASE)
+_LABELING_TYPES = {"Polygon", "MultiPolygon", "Point", "MultiPoint"}
 # rasterio silences a warning while it draws, which isn't safe in several threads at once.
 _DRAWING = Lock()
 
@@ -25,7 +31,7 @@ _DRAWING = Lock()
 class Polygons:
     """A file's ``shapes`` (a GeoSeries), and their ``labels``, as text, from its ``field``.
 
-    ``n_skipped`` features had no label or no shape.
+    ``n_skipped`` features had no label or no shape. Another field may give the labels ``colors``.
     """
 
     path: Path
@@ -33,6 +39,7 @@ class Polygons:
     shapes: Any
     labels: list[str]
     n_skipped: int
+    colors: dict[str, Color] | None = None
 
 
 def layers(path: Path) -> list[str]:
@@ -48,9 +55,9 @@ def _layers(path: Path) -> dict[str, str]:
     return dict(zip(distinct(titles), titles, strict=True))
 
 
-def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Polygons:
-    """Read the labels from ``field``, or else from the ``usual`` one, or a label or class."""
-    geopandas = import_extra("geopandas", "geo", _PURPOSE)
+def read_layer(path: Path, may_be_empty: bool = False) -> tuple[Any, dict[str, str]]:
+    """Return a file's GeoDataFrame, which has a CRS, and the layer's metadata."""
+    geopandas, pyogrio = (import_extra(name, "geo", _PURPOSE) for name in ("geopandas", "pyogrio"))
     with decoding(path, "Shapefile, GeoPackage or GeoJSON"):
         file, member = (path.parent, path.name) if path.parent.is_file() else (path, None)
         _check_length(file)
@@ -58,25 +65,47 @@ def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Po
         layer = held[chosen(file, list(held), member, "layer")]
         with utf8_path(file) as alias:
             table = geopandas.read_file(alias, layer=layer)
-    has_shape = ~(table.geometry.isna() | table.geometry.is_empty)
-    if not has_shape.any():
-        raise InputError(f"{path} holds no polygons. Draw some, and save the layer.")
-    if others := sorted(set(table.geom_type[has_shape]) - {"Polygon", "MultiPolygon"}):
-        raise InputError(
-            f"{path} holds shapes of the type {', '.join(others)}, but only polygons label "
-            "pixels. Buffer points and lines into polygons, or remove them."
-        )
+            stated = pyogrio.read_info(alias, layer=layer)["layer_metadata"]
+    if not may_be_empty and (table.geometry.isna() | table.geometry.is_empty).all():
+        raise InputError(f"{path} holds no polygons or points. Draw some, and save the layer.")
     if table.crs is None:
         raise InputError(
             f"{path} has no coordinate reference system (CRS), so its place is unknown. "
             "Assign it one; a shapefile needs its .prj file beside it."
         )
-    field = _field(path, list(table.columns.drop(table.geometry.name)), field, usual)
-    labels = table[field].astype(object).map(_as_text).where(table[field].notna(), "")
+    return table, stated or {}
+
+
+def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Polygons:
+    """Read the labels from ``field``, or else from the ``usual`` one, or a label or class."""
+    table = read_layer(path)[0]
+    has_shape = ~(table.geometry.isna() | table.geometry.is_empty)
+    if others := sorted(set(table.geom_type[has_shape]) - _LABELING_TYPES):
+        raise InputError(
+            f"{path} holds shapes of the type {', '.join(others)}, but only polygons and points "
+            "label pixels. Buffer lines into polygons, or remove them."
+        )
+    field = field_of(path, table, field, usual)
+    labels = as_text(table[field])
     kept = has_shape & (labels != "")
     if not kept.any():
         raise InputError(f"{path}: the field {field!r} is empty. Pick another with --label.")
-    return Polygons(path, field, table.geometry[kept], labels[kept].tolist(), int((~kept).sum()))
+    shapes, colors = table.geometry[kept], _colors(table[kept], labels[kept])
+    return Polygons(path, field, shapes, labels[kept].tolist(), int((~kept).sum()), colors)
+
+
+def _colors(table: Any, labels: pd.Series) -> dict[str, Color]:
+    """Return each label's commonest color, if a field has them as in CSS or as red,green,blue."""
+    name = next((name for name in table.columns if _COLOR_FIELD.fullmatch(name)), None)
+    colors: dict[str, Color] = {}
+    for label, texts in as_text(table[name]).groupby(labels) if name else ():
+        for text in texts.value_counts().index:
+            numbers = re.fullmatch(r"(\d+)[, ]+(\d+)[, ]+(\d+)(?:[, ].*)?", text)
+            spelled = f"rgb({','.join(numbers.groups())})" if numbers else text
+            with suppress(ValueError):
+                red, green, blue = bytes(ImageColor.getrgb(spelled)[:3])
+                colors.setdefault(label, (red, green, blue))
+    return colors
 
 
 def _check_length(path: Path) -> None:
@@ -100,7 +129,9 @@ def _check_length(path: Path) -> None:
             raise ValueError(f"{part.name} ends after {size:,} of its {stated:,} bytes")
 
 
-def _field(path: Path, fields: list[str], given: str | None, usual: str | None) -> str:
+def field_of(path: Path, table: Any, given: str | None, usual: str | None = None) -> str:
+    """Return the field of a layer that has its labels."""
+    fields = list(table.columns.drop(table.geometry.name))
     by_name = {name.lower(): name for name in fields} | {name: name for name in fields}
     for name in [given, given.lower()] if given else [usual, *_USUAL_FIELDS]:
         if name in by_name:
@@ -111,14 +142,17 @@ def _field(path: Path, fields: list[str], given: str | None, usual: str | None) 
     )
 
 
-def _as_text(label: Any) -> str:
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
+def as_text(field: pd.Series) -> pd.Series:
+    def spelled(label: Any) -> str:
+        return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
+
+    return field.astype(object).map(spelled).where(field.notna(), "")
 
 
 def place(polygons: Polygons, image: ImageFile, classes: NDArray, first_group: int = 0) -> Drawing:
     """Draw the polygons that reach into the image, which have these ``classes``, and a group each.
 
-    A pixel belongs to the smallest polygon that holds its center.
+    A pixel belongs to the smallest polygon that holds its center, or to a point that lies in it.
     """
     shapely = import_extra("shapely", "geo", _PURPOSE)
     where = image.georeference
@@ -141,7 +175,9 @@ def place(polygons: Polygons, image: ImageFile, classes: NDArray, first_group: i
     shapes = projected.iloc[rows].affine_transform([a, b, d, e, x, y]).to_numpy()
     sizes = {letter: image.shape[str(image.axes).index(letter)] for letter in "YX"}
     centers = shapely.box(0.5, 0.5, sizes["X"] - 0.5, sizes["Y"] - 0.5)
-    inside = np.flatnonzero(shapely.intersects(centers, shapes))
+    frame = shapely.box(0, 0, sizes["X"], sizes["Y"])
+    is_point = shapely.get_dimensions(shapes) == 0
+    inside = np.flatnonzero(shapely.intersects(np.where(is_point, frame, centers), shapes))
     inside = inside[np.argsort(-shapely.area(shapes[inside]), kind="stable")]
     shapes, rows = shapes[inside], rows[inside].astype(np.int32)
     top_shapes = partial(_rasterized, shapes, shapely.bounds(shapes).T)
@@ -153,7 +189,9 @@ def _rasterized(shapes: NDArray, bounds: NDArray, window: Window) -> NDArray:
     features = import_extra("rasterio.features", "geo", _PURPOSE)
     affine = import_extra("rasterio.transform", "geo", _PURPOSE).Affine
     (y, x), (left, top, right, bottom) = window, bounds
-    near = np.flatnonzero((left < x.stop) & (right > x.start) & (top < y.stop) & (bottom > y.start))
+    near = np.flatnonzero(
+        (left < x.stop) & (right >= x.start) & (top < y.stop) & (bottom >= y.start)
+    )
     found = np.full((y.stop - y.start, x.stop - x.start), EMPTY, np.int32)
     if len(near):
         corner = affine.translation(x.start, y.start)

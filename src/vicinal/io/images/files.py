@@ -59,9 +59,12 @@ class ImageReader:
     axes: str | None = None
     spacing: PixelSize | None = None
     names_stains: bool = True  # Else a joined image's channels go by their order alone.
+    clouds: Callable[[Path, list[ImageFile]], list[ImageFile]] | None = None  # as `io.clouds` has
 
     def frames(self, path: Path) -> list[ImageFile]:
         """Describe each time point of an image."""
+        if self.clouds is not None:
+            return self.clouds(path, replace(self, clouds=None).frames(path))
         if files := stain_files(path):
             return self._joined_frames(path, files)
         image = self._describe(path, as_mask=False)
@@ -115,7 +118,7 @@ class ImageReader:
                 f"{image.name} is part of a time series, but --maps needs a file for each time "
                 "point. Split the series and its maps."
             )
-        plain = replace(self, axes=None, spacing=None)  # Those are the image's.
+        plain = replace(self, axes=None, spacing=None, clouds=None)  # Those are the image's.
         maps = _only_frame(path, plain.frames(path))
         if any(scale < 0 for scale, _ in maps.bands.calibration):
             maps = plain.masks(path)[0]  # tifffile saves booleans with zero as white.

@@ -49,6 +49,12 @@ def joined(name: str, parts: Mapping[str, ImageFile]) -> ImageFile:
     return replace(model, **own, bands=Bands(tuple(names)), nodata=None)  # type: ignore[arg-type]
 
 
+def on_grid_of(mask: ImageFile, image: ImageFile) -> ImageFile:
+    """Return a mask that may be coarser than its image, like a band, with that image's pixels."""
+    enlarged = _on_grid(_channels_first(mask), _channels_first(image), mask, image)
+    return rearranged(enlarged, list(range(1, len(enlarged.shape))), str(enlarged.axes)[1:])
+
+
 def _channels_first(image: ImageFile) -> ImageFile:
     axes = image.axes or "ZYX"[-len(image.shape) :]
     if len(axes) != len(image.shape):
@@ -61,7 +67,7 @@ def _channels_first(image: ImageFile) -> ImageFile:
 def _on_grid(image: ImageFile, finest: ImageFile, part: ImageFile, model: ImageFile) -> ImageFile:
     """``image`` and ``finest`` are the ``part`` and the ``model`` with their channels first."""
     shape = finest.shape[1:]
-    remedy = "Join only the files of one image, and warp a map's bands to one grid first."
+    remedy = "Give only files of one image, and warp those of a map to one grid first."
     is_map = to_ground(part.georeference) is not None and to_ground(model.georeference) is not None
     if is_map and len(shape) == 2 and not _have_the_same_corners(image, finest):
         raise InputError(f"{image.name} doesn't cover the same ground as {finest.name}. {remedy}")

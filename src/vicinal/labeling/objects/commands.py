@@ -10,7 +10,13 @@ from vicinal.commands import options as shared
 from vicinal.commands import printing
 from vicinal.errors import InputError
 from vicinal.labeling.pixels.commands import IMAGE_OPTIONS, print_input
-from vicinal.labeling.pixels.options import Channels, GroupFile, IgnoreLabel, PixelOptions
+from vicinal.labeling.pixels.options import (
+    Channels,
+    GroupFile,
+    IgnoreLabel,
+    PixelOptions,
+    with_clouds,
+)
 
 if TYPE_CHECKING:
     from vicinal.commands.training import TrainingSet
@@ -57,6 +63,8 @@ class ObjectOptions:
     recursive: shared.Recursive = False
     pick: shared.Pick = None
     join: shared.Join = None
+    mask: shared.Mask = None
+    mask_values: shared.MaskValues = None
     channels: Channels = None
     axes: shared.Axes = None
     spacing: shared.Spacing = None
@@ -121,15 +129,17 @@ def evaluate(model: Any, options: shared.EvaluateOptions) -> dict[str, Any]:
         raise InputError(
             f"{options.model_file} finds objects. Give the masks or points after {options.source}."
         )
+    selection = options.selection(conventions.stains)
+    reader = reader_for(model, options.axes, options.spacing, options.join)
     labeled = open_labeled(
         options.source,
         options.labels,
-        reader_for(model, options.axes, options.spacing, options.join),
+        with_clouds(reader, options, options.source, selection)[0],
         field=options.label,
         legend=conventions.legend,
         numbered=True,
         unannotated=options.unannotated,
-        selection=options.selection(conventions.stains),
+        selection=selection,
     )
     if labeled.labels.background is not None:
         raise InputError(
@@ -187,7 +197,7 @@ def _show_fit(summary: dict[str, Any]) -> None:
     count, score = printing.count(summary["n_objects"], "object"), summary["cv_score"]
     if summary["learned_from"] == "strokes":
         print(f"The model learned from strokes on {count}, typically {across} across.")
-        print("Strokes can't tell its score, so check its outlines with predict --report.")
+        print("To see its outlines, run vicinal predict with --report.")
     elif summary["learned_from"] == "points":
         print(f"The model learned from a point on each of {count}. It finds places, not sizes.")
         print(f"Its F1 is {score:.3f} on those that it hadn't seen, where 1 is perfect.")

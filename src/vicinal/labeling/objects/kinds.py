@@ -23,7 +23,7 @@ from vicinal.labeling.pixels.schema import ImageSchema
 from vicinal.lattice.fields import Field
 from vicinal.lattice.geometry import Box, Geometry, starts, within
 from vicinal.lattice.numbering import ObjectKinds, windows
-from vicinal.lattice.scales import Resampled, voted
+from vicinal.lattice.scales import Resampled, sampled, voted
 from vicinal.lattice.workspace import Workspace
 
 _SHELL_ENDS = (-0.4, 0, 0.5, 1.5)  # in radii from an object's border
@@ -33,6 +33,7 @@ _REACH = 4  # radii, of the rings and the filters together
 _WIDEST_MARGIN = {2: 192, 3: 32}
 # Above this share of the usual contrast, an intensity counts by its logarithm.
 _KNEE, _COLOR_KNEE = 0.2, 0.02
+_DARKEST = 0.05  # of a stain's image is taken to be background, however crowded it is
 _GAINS = (2, 1.5, 1.2)  # the changes of exposure to try to bear, widest first
 _COPIES, _FOLDS, _MOST_ROWS = 4, 4, 6000
 _BEARABLE_LOSS = 0.02  # of the accuracy
@@ -77,36 +78,44 @@ class ShellSums(NamedTuple):
         return cls(sums, geometry.ndim, schema.channels)
 
     def traits(
-        self, is_color: bool, gains: NDArray | float = 1, shifts: NDArray | float = 0
+        self,
+        is_color: bool,
+        gains: NDArray | float = 1,
+        crowding: NDArray | float = 0,
+        sharpness: NDArray | float = 1,
     ) -> NDArray:
         """Return the features (n_objects, n_traits). Saved classifiers rely on their order.
 
-        They are those of channels that were multiplied by ``gains``, and had ``shifts`` added.
+        They are those of channels that were multiplied by ``gains``, and of far rings that are
+        like the near ones by the share ``crowding``, as where others of the kind lie around.
+        ``sharpness`` multiplies the texture, as another focus or another noise would.
         """
         counts, sums = self.sums[0], self.sums[1:]
         size = counts[:, :2].sum(axis=1).clip(1)
         whole = sums[..., :2].sum(axis=2) / size
         # A small object has no core, and one in a crowd has no ring.
         means = np.where(counts > 0, sums / counts.clip(1), whole[..., None])
+        means[..., -1] += crowding * (means[..., -2] - means[..., -1])
+        means[..., -2] += crowding / 2 * (means[..., -3] - means[..., -2])
         pairs = _pairs(self.ndim)
         ends = np.cumsum([self.channels, self.channels, self.ndim, len(pairs), 2])
         levels, squares, _, _, (gray, gray_squares), textures = np.split(means, ends)
         _, _, center, moments, _, _ = np.split(whole, ends)
 
         knee = _COLOR_KNEE if is_color else _KNEE
-        spreads = np.sqrt((squares - levels**2).clip(0))
-        levels = np.arcsinh((levels * gains + shifts) / knee)
+        spreads = np.sqrt((squares - levels**2).clip(0)) * sharpness
+        levels = np.arcsinh(levels * gains / knee)
         by_shell = [
             *levels,
             *np.arcsinh(4 * spreads * gains / knee),
         ]
-        by_shell += [*(levels - levels[..., :1])[..., 1:]]
         if self.channels > 1:
             by_shell += [*(levels - levels.mean(axis=0))]
         # The texture goes by the object's own contrast. By that of a wider area, it would depend on
         # which kinds lie around, and mislead in a well that has only one.
         middle = gray[:, :3].mean(axis=1, keepdims=True)
         variance = (gray_squares[:, :3].mean(axis=1, keepdims=True) - middle**2).clip(1e-6)
+        variance = variance / sharpness**2
         by_shell.append((gray - middle) / np.sqrt(variance))
         for *tensor, curvature, saddle in np.split(textures, len(_SIGMAS)):
             strength, anisotropy = _invariants(tensor, self.ndim)
@@ -115,8 +124,7 @@ class ShellSums(NamedTuple):
         central = [m - center[i] * center[j] for m, (i, j) in zip(moments, pairs, strict=True)]
         extent, elongation = _invariants(central, self.ndim)
         roundness = size ** (2 / self.ndim) / (extent + 1)
-        room = np.log(counts[:, 2:] + 1)
-        return np.column_stack([*by_shell, np.log(size), elongation, roundness, room])
+        return np.column_stack([*by_shell, np.log(size), elongation, roundness])
 
     def neighborhoods(self, radius: float) -> Any:
         """Return the sparse matrix that averages over each object's neighbors."""
@@ -132,13 +140,17 @@ class ShellSums(NamedTuple):
 
 
 def _levels(scene: ImageScene, work: Workspace) -> NDArray:
-    """Return each channel's background and its unit (2, channels, 1, 1, 1), as in training."""
+    """Return each channel's background and its unit (2, channels, 1, 1, 1)."""
     measured = scene.measured(work)
     own = scene.scaling.own([None] * len(measured) if scene.scaling.fixed else measured)
     if scene.schema.color:
         pairs = [(0.0, own[0].bright or 1)]
     else:
-        pairs = [(each.center, each.contrast) for each in own]
+        # Not the training's background, which may have been higher or lower than this image's.
+        values = sampled(scene.source, work)
+        values = values[:, ~np.isnan(values).any(axis=0)]
+        grounds = np.quantile(values, _DARKEST, axis=1) if values.size else np.zeros(len(own))
+        pairs = [(ground, each.contrast) for ground, each in zip(grounds, own, strict=True)]
     return np.array(pairs, np.float32).T.reshape(2, -1, 1, 1, 1)
 
 
@@ -341,19 +353,12 @@ def _at_exposures(
     """Return the traits (n_copies, n_objects, n_traits) with each group at its own exposure."""
     if gain == 1:
         return shells.traits(schema.color)[None]
-    assert schema.scaling is not None
-    count, copies = shells.sums.shape[1], []
-    black = np.reshape(
-        [-each.center / each.contrast for each in schema.scaling.channels], (-1, 1, 1)
-    )
-    for _ in range(max(_COPIES, 400 // count)):
+    copies = []
+    for _ in range(max(_COPIES, 400 // shells.sums.shape[1])):
         powers = rng.uniform(-1, 1, (1 if schema.color else shells.channels, groups.max() + 1, 1))
-        gains = gain ** powers[:, groups]
-        # Part of the background is the camera's offset, which doesn't follow the exposure.
-        shifts = (
-            0 if schema.color else black * (1 - gains) * rng.random((groups.max() + 1, 1))[groups]
-        )
-        copies.append(shells.traits(schema.color, gains, shifts))
+        crowding = rng.random(len(groups)) * (not schema.color)
+        sharpness = gain ** rng.uniform(-1, 1, (groups.max() + 1, 1))[groups]
+        copies.append(shells.traits(schema.color, gain ** powers[:, groups], crowding, sharpness))
     return np.array(copies)
 
 

@@ -212,6 +212,12 @@ class ObjectLabeler(ImageLabeler):
         self._adopt(fit, targets, Conventions())
         self._cutter, self._kinds = cutter, classifier
         self.n_objects_ = n_objects
+        if classifier and classifier.accuracy is not None:
+            shares = np.ones(len(self.kinds_)) if is_painted else np.array(classifier.counts)
+            remedy = "the kinds differ in the channels that it looks at"
+            warn_if_at_chance(
+                "accuracy on kinds", classifier.accuracy, shares.max() / shares.sum(), remedy
+            )
         # Corrections go against the strokes, so their folds' score says nothing.
         if self.cv_score_ is not None or not has_masks:
             self._warn_if_poor()

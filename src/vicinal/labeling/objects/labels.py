@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,16 @@ from vicinal.errors import InputError
 from vicinal.labeling.objects.candidates import (
     BACKGROUND,
     CORE,
+    distances,
     nearest,
     numbers_and_zones,
     object_numbers,
+    radii,
 )
 from vicinal.labeling.pixels.masks import UnpaintedError, check_painted, mask_targets
 from vicinal.labeling.pixels.scenes import ImageScene, one_each, one_per_image, rasters
 from vicinal.lattice.axes import as_raster
-from vicinal.lattice.geometry import Geometry, tiles, whole
+from vicinal.lattice.geometry import Geometry, grown, tiles, whole
 from vicinal.lattice.raster import ObjectMask, Raster
 from vicinal.lattice.workspace import Workspace
 from vicinal.settings import as_list
@@ -31,6 +34,7 @@ _MANY = 5  # values of one piece each are the numbers of objects, and not their 
 _MOST_KINDS = 16
 _CENTER = 0.65  # of a point's radius is taught as an object's center
 _LEAST_RADIUS = 2
+_ROUND = 0.6  # the least depth of an object, in the radii of a disk of its size
 _CLEARLY = 3  # samples from any object
 
 
@@ -67,6 +71,8 @@ def object_masks(X: Any, y: Any, kinds: Any, axes: str | None) -> list[ObjectMas
 
 
 def _point_mask(image: Raster, table: pd.DataFrame, axes: str | None) -> ObjectMask:
+    if "file" in table and table["file"].nunique() > 1:
+        raise InputError(f"The points of {image.name} name several files. Give each its own table.")
     letters = str(axes or image.axes or "").upper()
     if not letters:
         letters = "ZYX" if "z" in table else "YX"
@@ -148,7 +154,7 @@ def painted(
         value_of = np.zeros(pieces.max() + 1, values.dtype)
         value_of[pieces] = values
         n_pieces = pd.Series(value_of[1:]).value_counts()
-        are_numbers = len(n_pieces) > 1 and (n_pieces == 1).mean() >= 0.8
+        are_numbers = len(n_pieces) > 0 and (n_pieces == 1).mean() >= 0.8
         is_many = are_numbers and len({*n_pieces.index} - {*mask.kinds}) >= _MANY
         if are_numbers and _is_label_image(scene, values, background, is_many, work):
             numbers, zones = numbers_and_zones(values, labeled, scene.geometry)
@@ -158,7 +164,7 @@ def painted(
         values = _with_loops_filled(np.where(is_background, 0, values), is_background)
         zones = np.select([is_background, values > 0], [BACKGROUND, CORE], UNLABELED)
         numbers = skimage.measure.label(values)
-        plain = {} if is_many or mask.kinds else {value: str(value) for value in n_pieces.index}
+        plain = {} if is_many else {value: str(value) for value in n_pieces.index}
         kinds = _kinds_of(numbers, values, {**plain, **mask.kinds})
         marked.append(MarkedImage(zones.astype(np.uint8), numbers, kinds))
     if not any((each.zones == BACKGROUND).any() for each in marked):
@@ -187,13 +193,33 @@ def whole_values(stored: NDArray, labeled: NDArray, name: str) -> NDArray:
 def _is_label_image(
     scene: ImageScene, values: NDArray, background: int, is_many: bool, work: Workspace
 ) -> bool:
-    """Tell whether the value of the background is just another object's number."""
-    if (n_pieces := skimage.measure.label(values == background).max()) != 1:
-        return is_many and not n_pieces
-    parts = np.select([values == background, values > 0], [1, 2], 0)
-    rest, own, others = _means(scene, parts, 3, work).T
-    to_rest, to_others = np.linalg.norm(own - rest), np.linalg.norm(own - others)
-    return bool(to_rest > (0.3 if is_many else 2) * to_others)
+    """Tell whether values of one piece each are objects' numbers, the background's among them."""
+    n_pieces = skimage.measure.label(values == background).max()
+    if n_pieces > 1:
+        return False
+    if is_many:
+        parts = np.select([values == background, values > 0], [1, 2], 0)
+        rest, own, others = _means(scene, parts, 3, work).T
+        if not n_pieces or np.linalg.norm(own - rest) > 0.3 * np.linalg.norm(own - others):
+            return True
+    doubtful = [background] if n_pieces else np.unique(values)[1:]
+    return all(_is_whole_object(scene, values, value, work) for value in doubtful)
+
+
+def _is_whole_object(scene: ImageScene, values: NDArray, value: int, work: Workspace) -> bool:
+    """An object is about as wide as it is long, and the image changes at its border."""
+    (box,) = scipy.ndimage.find_objects(np.uint8(values == value))
+    reach = tuple(map(ceil, scene.geometry.samples(_CLEARLY + 1)))
+    box, geometry = grown(box, reach, reach, scene.shape), scene.geometry
+    own = values[box] == value
+    is_around = (values[box] == 0) & (np.abs(distances(~own, geometry) - _CLEARLY) <= 1)
+    if distances(own, geometry).max() < _ROUND * radii(own.astype(np.uint8), geometry)[0]:
+        return False
+    with visiting(scene):
+        scene.source.prepare(work)
+        channels = np.nan_to_num(scene.source.read(box))
+    low, middle, high = np.quantile(channels[:, is_around | ~is_around.any()], [0.25, 0.5, 0.75], 1)
+    return bool((np.abs(np.median(channels[:, own], 1) - middle) > 3 * (high - low)).any())
 
 
 def _means(scene: ImageScene, parts: NDArray, count: int, work: Workspace) -> NDArray:
@@ -251,10 +277,10 @@ def clicked(
         raise InputError(f"{masks[0].name}: there is no point. Click each object once.")
     radius, marked = _radius(scenes, [places for places, _ in points], work), []
     for scene, mask, (places, kinds) in zip(scenes, masks, points, strict=True):
-        distances, owners = _around(places, scene)
-        zones = np.where(distances <= _CENTER * radius, np.uint8(CORE), np.uint8(BACKGROUND))
+        apart, owners = _around(places, scene)
+        zones = np.where(apart <= _CENTER * radius, np.uint8(CORE), np.uint8(BACKGROUND))
         zones[~is_labeled(_on_lattice(scene, mask), ignore_label)] = UNLABELED
-        marked.append(MarkedImage(zones, owners * (distances <= radius), kinds))
+        marked.append(MarkedImage(zones, owners * (apart <= radius), kinds))
     return marked, radius
 
 

@@ -1,7 +1,7 @@
 """Matches an image's objects with its mask or its points, a tile at a time, and counts by kind."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.ndimage import grey_dilation
 from scipy.spatial import KDTree
 from skimage.measure import label
 
-from vicinal.errors import InputError
+from vicinal.errors import InputError, listed
 from vicinal.labeling.objects.labels import whole_values
 from vicinal.lattice.axes import Axes
 from vicinal.lattice.geometry import Box, Shape, starts, tiles
@@ -131,7 +131,13 @@ def compared(
     near = _near(*sums, found) if by_place else None
     matches = overlaps.matches(near, by_overlap=mask.holds_points != found.are_points)
     true_kinds = {number: mask.kinds.get(value, "") for number, value in value_of.items()}
-    return ImageCounts(matches, by_place, *_count_kinds(matches, true_kinds, found)), part, shown
+    return (
+        ImageCounts(
+            matches, by_place, *_count_kinds(matches, true_kinds, mask.kinds.values(), found)
+        ),
+        part,
+        shown,
+    )
 
 
 def _place_sums(numbers: NDArray, box: Box) -> pd.DataFrame:
@@ -147,7 +153,9 @@ def _near(true: list[pd.DataFrame], predicted: list[pd.DataFrame], found: Found)
     return np.array([first.index[pairs["i"]], second.index[pairs["j"]]], np.int64)
 
 
-def _count_kinds(matches: Matches, true: dict[int, str], found: Found) -> tuple[Any, NDArray]:
+def _count_kinds(
+    matches: Matches, true: dict[int, str], kinds: Collection[str], found: Found
+) -> tuple[Any, NDArray]:
     """A true object without a kind is left out, and so is its match."""
     if found.kinds is None or len(found.kinds.names) < 2:
         return None, matches.pairs[:, :0]
@@ -155,6 +163,13 @@ def _count_kinds(matches: Matches, true: dict[int, str], found: Found) -> tuple[
     spelled = {name.casefold(): name for name in names} | {name: name for name in names}
     given = [true.get(number, "") for number in np.append(matches.pairs[0], matches.missed)]
     ours = np.array([spelled.get(k, spelled.get(k.casefold(), k)) for k in given], object)
+    if (stated := {k.casefold() for k in kinds} - {""}) and not stated & {*spelled}:
+        warnings.warn(
+            f"The labels' kinds are none of the model's ({listed(names)}), so kinds aren't scored. "
+            "Name them alike.",
+            stacklevel=2,
+        )
+        return None, matches.pairs[:, :0]
     theirs = names[found.kinds.codes[np.append(matches.pairs[1], matches.invented) - 1]]
     theirs[:paired][ours[:paired] == ""] = ""
     is_right = ours[:paired] == theirs[:paired]

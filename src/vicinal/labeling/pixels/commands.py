@@ -31,6 +31,8 @@ IMAGE_OPTIONS = {
     "ring",
     "track",
     "join",
+    "mask",
+    "mask_values",
 }
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from vicinal.commands.options import PredictOptions
 from vicinal.conventions import conventions_of
+from vicinal.errors import InputError
 from vicinal.io.images.files import ImageReader
 from vicinal.io.images.results import StoredLegend
 from vicinal.io.inputs import name_of
@@ -21,6 +22,8 @@ def check_request(model: Any, options: PredictOptions) -> None:
     check_outputs(outputs, [options.model_file, options.source])
     if options.report:
         check_report(options.report, [])
+    if options.min_size > 1 and predictor_of(model).finds_points:
+        raise InputError(f"{options.model_file} finds places, not sizes. Leave out --min-size.")
     names = conventions_of(model).legend.get("names", {})
     for name in options.classes or ():
         class_value(options.model_file, name, StoredLegend(False, model.classes_.tolist(), names))

@@ -1,13 +1,17 @@
 """The options that say what a model of pixels learns from. Objects share some of them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
 from vicinal.commands import options
+
+if TYPE_CHECKING:
+    from vicinal.io.images.files import ImageReader
+    from vicinal.io.inputs import FileSelection
 
 
 def _parse_ignored(text: str) -> int | tuple[int, ...]:
@@ -90,6 +94,8 @@ class PixelOptions:
     recursive: options.Recursive = False
     pick: options.Pick = None
     join: options.Join = None
+    mask: options.Mask = None
+    mask_values: options.MaskValues = None
     channels: Channels = None
     axes: options.Axes = None
     spacing: options.Spacing = None
@@ -100,3 +106,15 @@ class PixelOptions:
     memory: options.Memory = None
     random_state: options.Seed = 0
     settings: options.Settings = None
+
+
+def with_clouds(
+    reader: "ImageReader", given: Any, images: Path, selection: "FileSelection"
+) -> tuple["ImageReader", list[Path]]:
+    """Return a reader that leaves out what the ``given`` options mask, and those masks' files."""
+    if given.mask is None and not given.mask_values:
+        return reader, []
+    from vicinal.io.clouds import Clouds  # imports pandas
+
+    clouds = Clouds.of(given.mask, given.mask_values, images, selection)
+    return replace(reader, clouds=clouds), sorted({*clouds.files.values()})

@@ -21,6 +21,7 @@ from vicinal.commands.options import PredictOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.familiarity import pooled, refuse_if_mostly, warn_of
+from vicinal.io.catalog import on_disk
 from vicinal.io.images import files as image_files
 from vicinal.io.images.format1 import reader_for
 from vicinal.io.images.image_file import ImageFile
@@ -28,6 +29,7 @@ from vicinal.io.images.results import Legend, distinct_colors
 from vicinal.io.inputs import check_file, list_images, pair_files
 from vicinal.io.resuming import FileRun, Outcome, Task, ends_the_run, resumable_run
 from vicinal.labeling.fitted import predictor_of
+from vicinal.labeling.pixels.options import with_clouds
 from vicinal.labeling.pixels.predictor import ImagePredictor, scratch_bytes
 from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.lattice import geometry
@@ -61,6 +63,7 @@ def predict_images(model: Any, options: PredictOptions) -> Outcome:
     reader = reader_for(model, options.axes, options.spacing, options.join)
     source, outputs = options.source, options.outputs
     selection = options.selection(conventions.stains)
+    reader, cloud_files = with_clouds(reader, options, source, selection)
     if options.is_measured:
         from vicinal.labeling.pixels import measure_files  # imports pandas
 
@@ -78,7 +81,8 @@ def predict_images(model: Any, options: PredictOptions) -> Outcome:
         scenes = predictor.scenes(frames, maps=maps)
         return _OpenImage(replace(frames[0], resolution=image_files.read_resolution(file)), scenes)
 
-    settings = options.label_settings()
+    changed = [(str(path), path.stat().st_mtime_ns) for path in map(on_disk, cloud_files)]
+    settings = (*options.label_settings(), changed)
     with (
         connected(options.scheduler) as cluster,
         resumable_run(source, files, outputs, options.model_file, settings, map_files) as run,
@@ -153,7 +157,7 @@ def _legend(predictor: ImagePredictor, learned: Mapping[str, Any]) -> Legend:
     colors, names = (learned.get(key, {}) for key in ("colors", "names"))
     if predictor.zones:
         names = dict(enumerate(predictor.zones))
-    elif "field" in learned:  # Polygons have no colors, and a map needs some.
+    elif "field" in learned and not colors:  # A map needs some.
         colors = distinct_colors(predictor.classes.astype(int).tolist())
     return Legend(predictor.classes, predictor.nodata_label, colors, names)
 

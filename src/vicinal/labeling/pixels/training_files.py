@@ -29,7 +29,7 @@ from vicinal.io.stains import stain_files
 from vicinal.labeling import PixelLabeler
 from vicinal.labeling.pixels.labeler import ImageLabeler
 from vicinal.labeling.pixels.masks import UnpaintedError
-from vicinal.labeling.pixels.options import PixelOptions
+from vicinal.labeling.pixels.options import PixelOptions, with_clouds
 from vicinal.labeling.pixels.scoring import PixelScorer
 
 
@@ -73,7 +73,7 @@ def read_images(
 ) -> TrainingSet:
     """Give the model the settings of the options, and pair and open the files for it."""
     images, labels, of_objects = options.images, options.labels, model._kind == "objects"
-    others = [parts, maps, options.moved, options.group_file]
+    others = [parts, maps, options.moved, options.group_file, options.mask]
     selection = FileSelection.of(
         images,
         labels,
@@ -85,6 +85,7 @@ def read_images(
     reader, legend = _set_up(model, options)
     if labels is None or not of_objects:
         images, labels = sources_of(images, labels, options.moved)
+    reader, cloud_files = with_clouds(reader, options, images, selection)
     labeled = open_labeled(
         images,
         labels,
@@ -102,7 +103,7 @@ def read_images(
     if not (of_objects or options.many_classes):
         ignored = int.from_bytes(legend["ignored_color"]) if legend else model.ignore_label
         check_not_objects(labeled.labels.statistics, ignored)
-    files, given = list(labeled.files), None
+    files, given = [*labeled.files, *cloud_files], None
     arguments: dict[str, Any] = {"X": labeled.images, "y": labeled.labels.masks}
     paths = [frame.path for frame in labeled.frames]
     if parts is not None:
@@ -190,10 +191,11 @@ def score_pixels(model: PixelLabeler, options: EvaluateOptions) -> dict[str, Any
     selection = options.selection(conventions.stains)
     source, labels = sources_of(options.source, options.labels, options.images)
     classes = [int(each) for each in model.classes_]
+    reader = reader_for(model, options.axes, options.spacing, options.join)
     labeled = open_labeled(
         source,
         labels,
-        reader_for(model, options.axes, options.spacing, options.join),
+        with_clouds(reader, options, source, selection)[0],
         field=options.label,
         unannotated=options.unannotated,
         legend=conventions.legend,
