@@ -16,7 +16,7 @@ from io import BytesIO, StringIO
 from itertools import chain, islice, tee
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, Self, TextIO, cast
 
 import pandas as pd
 
@@ -51,13 +51,43 @@ def read_table(path: Path, wanted: Collection[str] = (), holds_lines: bool = Fal
 
     In a table that ``holds_lines`` of raw text, leading spaces and rows of empty cells are kept.
     """
+    with _reading(path):
+        return _filled(_outline_of(path, wanted, holds_lines))
+
+
+def read_pieces(
+    path: Path, wanted: Collection[str], holds_lines: bool, cells: int, is_parsed: bool
+) -> Iterator["CsvTable"]:
+    """Yield tables of about so many ``cells``. Unless each ``is_parsed``, it has only its text."""
+    with _reading(path):
+        outline = _outline_of(path, wanted, holds_lines)
+        chunks = outline.rows.chunks()
+        while held := _some(chunks, cells):
+            yield _filled(replace(outline, rows=replace(outline.rows, held=held)), is_parsed)
+
+
+def _some(chunks: Iterator["_Chunk"], cells: int) -> list["_Chunk"]:
+    taken = []
+    for chunk in chunks:
+        taken.append(chunk)
+        if (cells := cells - len(chunk.lines) * chunk.width) <= 0:
+            break
+    return taken
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     with decoding(path, "CSV"):
         try:
-            table = _read(_Text(path, partial(_open, path, "rt", "utf-8-sig")), wanted, holds_lines)
+            yield
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-        with _open(path, "rt", "utf-8") as file:
-            return replace(table, has_bom=file.read(1) == "\ufeff")
+
+
+def _outline_of(path: Path, wanted: Collection[str], holds_lines: bool) -> "CsvTable":
+    table = _outline(_Text(path, partial(_open, path, "rt", "utf-8-sig")), wanted, holds_lines)
+    with _open(path, "rt", "utf-8") as file:
+        return replace(table, has_bom=file.read(1) == "\ufeff")
 
 
 def read_rows(
@@ -65,7 +95,7 @@ def read_rows(
 ) -> Table:
     """Read a stream's header and its latest lines, between which ``done`` lines are left out."""
     text = _Text(name, partial(StringIO, "".join(lines), newline=""), skipped=done)
-    return _read(text, wanted, holds_lines)
+    return _filled(_outline(text, wanted, holds_lines))
 
 
 @dataclass(frozen=True)
@@ -122,7 +152,8 @@ class _Text:
                 yield first, row
 
 
-def _read(text: _Text, wanted: Collection[str], holds_lines: bool) -> "CsvTable":
+def _outline(text: _Text, wanted: Collection[str], holds_lines: bool) -> "CsvTable":
+    """Return a table that knows its dialect and its header, but has no rows yet."""
     text = _with_dialect(replace(text, keeps_spaces=holds_lines), wanted)
     top = {line: list(map(_unguarded, row)) for line, row in islice(text.all_rows(), TOP_ROWS + 1)}
     start = header_line(top, wanted)
@@ -140,18 +171,23 @@ def _read(text: _Text, wanted: Collection[str], holds_lines: bool) -> "CsvTable"
         )
     rows = _Rows(body, header)
     has_commas = text.delimiter != "," and any(map(_has_decimal_commas, rows.chunks()))
-    values = _plain_columns(rows, "," if has_commas else ".")
-    check_names(text.path, header)
-    kept = values.index[:TOP_ROWS] if len(values) >= _LONG else values.index
     return CsvTable(
         str(text.path),
-        values,
+        pd.DataFrame(),
         rows=rows,
-        kept=rows.text_at(kept, range(len(header))),
+        kept=pd.DataFrame(),
         delimiter=text.delimiter,
         has_decimal_commas=has_commas,
         lines_above=lines_above(top, start),
     )
+
+
+def _filled(outline: "CsvTable", is_parsed: bool = True) -> "CsvTable":
+    rows = outline.rows
+    values = _plain_columns(rows, "," if outline.has_decimal_commas else ".", is_parsed)
+    check_names(rows.body.path, rows.header)
+    kept = values.index[:TOP_ROWS] if len(values) >= _LONG else values.index
+    return replace(outline, values=values, kept=rows.text_at(kept, range(len(rows.header))))
 
 
 def _with_dialect(text: _Text, wanted: Collection[str]) -> _Text:
@@ -268,6 +304,13 @@ class _Chunk(NamedTuple):
             **options,
         ).set_axis(self.lines)
 
+    def only(self, lines: pd.Index) -> "_Chunk":
+        own = self.lines.intersection(lines)
+        if len(own) == len(self.lines):
+            return self
+        rows = self.cells().loc[own].to_numpy().tolist() if len(own) else []
+        return self._replace(text="".join(_as_lines(rows, self.delimiter)), lines=own)
+
     def cells(self, positions: Sequence[int] | None = None) -> pd.DataFrame:
         cells = self.parse(usecols=positions, dtype=object, na_filter=False)
         return (
@@ -279,12 +322,16 @@ class _Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class _Rows:
-    """The rows below a ``header``."""
+    """The rows below a ``header``, or only those that are ``held``."""
 
     body: _Text
     header: list[str]
+    held: Sequence[_Chunk] | None = None
 
     def chunks(self) -> Iterator[_Chunk]:
+        return self._read() if self.held is None else iter(self.held)
+
+    def _read(self) -> Iterator[_Chunk]:
         body, width, line = self.body, len(self.header), self.body.start
         delimiter = body.delimiter if body.delimiter in ",;|" else "\t"
         with body.opened() as file:
@@ -365,6 +412,13 @@ class CsvTable(Table):
             return self.rows.text_at(lines, positions)
         return self.kept.iloc[:, list(positions)].loc[lines]
 
+    def joined(self, pieces: Iterable[Self]) -> Self:
+        held = []
+        for piece in pieces:
+            held += [c.only(piece.index) for c in piece.rows.chunks() if len(piece.index)]
+        rows = replace(self.rows, held=[chunk for chunk in held if len(chunk.lines)])
+        return cast(Self, _filled(replace(self, rows=rows)))
+
 
 def _has_decimal_commas(chunk: _Chunk) -> bool:
     """Tell whether a cell can only be a number with a decimal comma."""
@@ -373,9 +427,9 @@ def _has_decimal_commas(chunk: _Chunk) -> bool:
     )
 
 
-def _plain_columns(rows: _Rows, decimal: str) -> pd.DataFrame:
+def _plain_columns(rows: _Rows, decimal: str, is_parsed: bool) -> pd.DataFrame:
     """Return the columns that hold only numbers, or only ISO dates, for all the rows."""
-    parts: dict[int, list[pd.Series]] = {position: [] for position in range(len(rows.header))}
+    parts: dict[int, list[pd.Series]] = {at: [] for at in range(len(rows.header)) if is_parsed}
     lines = []
     for chunk in rows.chunks():
         lines.append(chunk.lines)
@@ -410,22 +464,29 @@ def _iso_dates(cells: pd.Series) -> pd.Series | None:
     return None
 
 
-def write_results(path: Path, source: Table, results: pd.DataFrame, alone: bool) -> None:
-    """Write the ``results`` after the source's cells as typed, or ``alone``.
+@contextmanager
+def results_writer(
+    path: Path, first: Table, names: Sequence[str], alone: bool
+) -> Iterator[Callable[[Table, pd.DataFrame], None]]:
+    """Yield what writes a piece's results after its cells as typed, or ``alone``.
 
-    The source's decimal mark is kept, and its delimiter if that suits the name.
+    The decimal mark of the ``first`` piece is kept, and its delimiter if that suits the name.
     """
-    delimiter, mark = _delimiter_for(path, source), "," if source.has_decimal_commas else "."
-    with _open(path, "wt", "utf-8-sig" if source.has_bom else "utf-8") as file:
-        file.write(line_of([*([] if alone else source.header), *results.columns], delimiter))
+    delimiter, mark = _delimiter_for(path, first), "," if first.has_decimal_commas else "."
+    ending = cache(lambda cells: _as_lines([["", *cells]], delimiter)[0])
+
+    def write(source: Table, results: pd.DataFrame) -> None:
         if alone:
             for batch in _batches(results):
                 file.writelines(_as_lines(_spelled(batch, 6, mark), delimiter))
             return
-        ending = cache(lambda cells: _as_lines([["", *cells]], delimiter)[0])
         for lines, starts in _source_rows(source, delimiter):
             ends = map(ending, _spelled(results.loc[lines], 6, mark))
             file.write("".join(chain.from_iterable(zip(starts, ends, strict=True))))
+
+    with _open(path, "wt", "utf-8-sig" if first.has_bom else "utf-8") as file:
+        file.write(line_of([*([] if alone else first.header), *names], delimiter))
+        yield write
 
 
 def write_values(path: Path, values: pd.DataFrame) -> None:

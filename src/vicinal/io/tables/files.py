@@ -1,9 +1,12 @@
 """Reads and writes a table in the format that its name asks for, and reads text by the line."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from vicinal.errors import InputError
@@ -15,6 +18,9 @@ from vicinal.io.tables.table import Table
 LINE = "line"
 _CONLLU = ["id", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _TYPED_WRITERS = {"Parquet": typed.write_parquet, "xlsx": typed.write_xlsx}
+PIECE_CELLS = 2**20
+_BYTES_A_CELL = 60  # in memory, with all that labeling adds
+_STORED_BYTES = {"EDF": 2, "BDF": 3}
 _SHEET_ROWS = 2**20 - 1  # below the header
 
 
@@ -44,6 +50,37 @@ def read_table(
     return replace(table, missing=tuple(each.strip() for each in missing))
 
 
+def bytes_to_read(path: Path) -> int:
+    """Estimate the memory for labeling a table in one piece, or 0 if it has no pieces."""
+    name, size = _format_name(path), path.stat().st_size
+    if name == "Parquet":
+        return _BYTES_A_CELL * typed.parquet_cells(path)
+    if name not in ("CSV", "text", "EDF", "BDF"):
+        return 0
+    cells = size // _STORED_BYTES.get(name, 6) * (4 if path.suffix.lower() == ".gz" else 1)
+    return _BYTES_A_CELL * cells
+
+
+def read_pieces(
+    path: Path,
+    wanted: Collection[str] = (),
+    *,
+    missing: Iterable[str] = (),
+    holds_lines: bool = False,
+    is_parsed: bool = True,
+) -> Iterator[Table]:
+    """Yield the rows of `read_table` a piece at a time. To copy them, none needs to be parsed."""
+    pieces: Iterator[Table]
+    if (name := _format_name(path)) == "Parquet":
+        pieces = typed.read_parquet_pieces(path, holds_lines, PIECE_CELLS)
+    elif name in ("EDF", "BDF"):
+        pieces = instruments.read_edf_pieces(path, PIECE_CELLS)
+    else:
+        pieces = csv.read_pieces(path, wanted, holds_lines, PIECE_CELLS, is_parsed)
+    markers = tuple(each.strip() for each in missing)
+    return (replace(piece, missing=markers) for piece in pieces)
+
+
 def read_lines(path: Path) -> Table:
     """Read each line as typed, blank ones too, into the column `LINE`."""
     try:
@@ -67,19 +104,46 @@ def check_writable(path: Path, n_rows: int = 0) -> None:
 def write_table(path: Path, source: Table, results: pd.DataFrame, *, alone: bool = False) -> None:
     """Write a row of ``results`` for each of the source's, after its columns or ``alone``."""
     check_writable(path, len(results))
-    results = results.set_axis(source.index)
-    if write := _TYPED_WRITERS.get(_format_name(path)):
-        results = _in_plain_types(results)
-        write(path, results if alone else pd.concat([source.typed(), results], axis=1))
+    write_pieces(path, lambda: [(source, results)], alone=alone)
+
+
+def write_pieces(
+    path: Path, pieces: Callable[[], Iterable[tuple[Table, pd.DataFrame]]], *, alone: bool = False
+) -> None:
+    """Like `write_table`, for the ``pieces`` of a source, each with its results."""
+    pairs: Iterator[tuple[Table, pd.DataFrame]]
+    pairs = ((source, results.set_axis(source.index)) for source, results in pieces())
+    first, found = next(pairs)
+    pairs = chain([(first, found)], pairs)
+    if (write := _TYPED_WRITERS.get(_format_name(path))) is None:
+        with csv.results_writer(path, first, list(found.columns), alone) as add:
+            for pair in pairs:
+                add(*pair)
+    elif alone:
+        write(path, (_in_plain_types(results) for _, results in pairs))
     else:
-        csv.write_results(path, source, results, alone)
+        like = () if first.is_typed else _common_types(source for source, _ in pieces())
+        write(path, (pd.concat([s.typed(like), _in_plain_types(r)], axis=1) for s, r in pairs))
+
+
+def _common_types(pieces: Iterable[Table]) -> list[np.dtype[Any]]:
+    """Return each column's type for a whole text file, or nothing if that is one piece."""
+    rest = iter(pieces)
+    first, second = next(rest), next(rest, None)
+    if second is None:
+        return []
+    kinds = zip(
+        *([t.kind for t in piece.typed().dtypes] for piece in chain([first, second], rest)),
+        strict=True,
+    )
+    return [np.dtype(object if "O" in each else float if "f" in each else int) for each in kinds]
 
 
 def write_values(path: Path, values: pd.DataFrame) -> None:
     """Write a table that has no source."""
     check_writable(path, len(values))
     if write := _TYPED_WRITERS.get(_format_name(path)):
-        write(path, _in_plain_types(values))
+        write(path, [_in_plain_types(values)])
     else:
         csv.write_values(path, values)
 

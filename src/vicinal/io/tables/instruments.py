@@ -5,9 +5,10 @@ density. A library for SI would misread those, so the usual spellings are listed
 """
 
 import re
+import sys
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
@@ -173,32 +174,47 @@ def _is_stated(unit: str) -> bool:
 
 def read_edf(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     """Read the signals at the fastest one's rate, or else a file's mere annotations."""
+    (table,) = read_edf_pieces(path, sys.maxsize)
+    return table
+
+
+def read_edf_pieces(path: Path, cells: int) -> Iterator[Table]:
     with decoding(path, path.suffix[1:].upper()):
         recording = _open_edf(path)
         intervals = _annotations(path, recording)
         if not recording.signals:
             if intervals is None:
                 raise InputError(f"{path} has no signals, and no annotations with a duration.")
-            return intervals
+            yield intervals
+            return
         if not recording.is_continuous:
             raise InputError(
                 f"{path} is a recording with breaks (EDF+D or BDF+D), which Vicinal doesn't read. "
                 "Split it at them, as EDFbrowser does."
             )
         rate = max(signal.sampling_frequency for signal in recording.signals)
-        times = np.arange(round(recording.duration * rate)) / rate
-        columns = [times, *(_resampled(times, rate, signal) for signal in recording.signals)]
         names = [_TIME, *_distinct_labels([_header_text(label) for label in recording.labels])]
         units = ["s", *(_header_text(signal.physical_dimension) for signal in recording.signals)]
-    values = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(1, len(times) + 1), copy=False)
-    return replace(
-        typed_table(path, values.set_axis(names, axis=1)),
-        is_digitized=True,
-        roles={"order": _TIME},
-        intervals=intervals,
-        units=dict(zip(names, units, strict=True)),
-        start=_start_of(recording),
-    )
+        n_rows, start, step = (
+            round(recording.duration * rate),
+            _start_of(recording),
+            cells // len(names),
+        )
+        for first in range(0, n_rows or 1, step):
+            # The file is mapped into memory, and what was read stays there until it is closed.
+            recording = _open_edf(path) if first and path.suffix.lower() == ".edf" else recording
+            rows = pd.RangeIndex(first, min(first + step, n_rows))
+            times = rows.to_numpy() / rate
+            columns = [times, *(_resampled(times, rate, signal) for signal in recording.signals)]
+            values = pd.DataFrame(dict(enumerate(columns)), rows + 1, copy=False)
+            yield replace(
+                typed_table(path, values.set_axis(names, axis=1)),
+                is_digitized=True,
+                roles={"order": _TIME},
+                intervals=intervals,
+                units=dict(zip(names, units, strict=True)),
+                start=start,
+            )
 
 
 def _open_edf(path: Path) -> Any:
@@ -249,9 +265,18 @@ def _start_of(recording: Any) -> datetime | None:
 
 
 def _resampled(times: np.ndarray, rate: float, signal: Any) -> np.ndarray:
-    if signal.sampling_frequency == rate:
-        return signal.data
-    return np.interp(times, np.arange(len(signal.data)) / signal.sampling_frequency, signal.data)
+    if not len(times):
+        return times
+    own, count = signal.sampling_frequency, signal.samples_per_data_record
+    first = int(times[0] * own + 1e-6)
+    stop = first + len(times) if own == rate else int(times[-1] * own) + 2
+    try:
+        values = signal.get_data_slice(first / own, stop / own)
+    except ValueError:  # It ends with the last record.
+        values = signal.get_data_slice(first / own, (stop - 1) // count * count / own)
+    if own == rate:
+        return values
+    return np.interp(times, np.arange(first, first + len(values)) / own, values)
 
 
 def _annotations(path: Path, recording: Any) -> Table | None:

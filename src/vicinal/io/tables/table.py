@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
 from functools import reduce
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from statistics import median
 from typing import Any, Self
@@ -102,18 +102,28 @@ class Table:
         columns = [_column_as_text(self.values.iloc[:, each].loc[lines]) for each in positions]
         return pd.concat(columns, axis=1)
 
-    def typed(self) -> pd.DataFrame:
-        """Return the cells in the file's types. Of text, columns of plain numbers are numbers."""
+    def typed(self, like: Sequence[np.dtype[Any]] = ()) -> pd.DataFrame:
+        """Return the cells in the file's types. Of text, columns of plain numbers are numbers.
+
+        A piece of a file can be typed ``like`` the whole.
+        """
         if self.is_typed:
             return self.values
         columns = []
-        for _, cells in self.cells.items():
+        for (_, cells), dtype in zip_longest(self.cells.items(), like):
+            if dtype == np.dtype(object):
+                columns.append(cells)
+                continue
             plain = self._with_points(cells.str.strip())
             # Codes such as 007, and those too long for a float, stay text.
             if plain.str.fullmatch(r"|-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d+)?").all():
                 cells = pd.to_numeric(plain)
-            columns.append(cells)
+            columns.append(cells if dtype is None else cells.astype(dtype))
         return pd.concat(columns, axis=1)
+
+    def joined(self, pieces: Iterable[Self]) -> Self:
+        """Return one table of some ``pieces`` of the file that this is a piece of."""
+        return replace(self, values=pd.concat([piece.values for piece in pieces]))
 
     def with_rows(self, is_kept: pd.Series | NDArray) -> Self:
         return replace(self, values=self.values[is_kept])

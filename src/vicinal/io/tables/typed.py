@@ -1,8 +1,8 @@
 """The formats whose cells have types: Parquet and Excel workbooks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from vicinal.io.tables.table import (
     text_of,
 )
 
+_BUFFER = 2**20  # bytes of each column that are read at a time
+
 
 def typed_table(path: Path, values: pd.DataFrame, holds_lines: bool = False) -> Table:
     """Leave out rows that repeat the header, and empty ones unless the table ``holds_lines``."""
@@ -37,23 +39,60 @@ def read_parquet(path: Path, wanted: Collection[str], holds_lines: bool) -> Tabl
     parquet = import_extra("pyarrow.parquet", "tables", "Reading Parquet")
     with decoding(path, "Parquet"), utf8_path(path) as alias:
         stored = parquet.read_table(alias)
-        values = stored.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-        index = []  # the columns that were a data frame's index
-        for level in (stored.schema.pandas_metadata or {}).get("index_columns", []):
-            if isinstance(level, str):
-                index.append(level)
-            elif level["name"] not in (None, *values.columns):
-                # Of an index with even steps, pandas stores only the description.
-                steps = range(level["start"], level["stop"], level["step"])
-                if len(steps) == len(values):
-                    index.append(str(level["name"]))
-                    values.insert(0, index[-1], steps)
+        return _parquet_rows(path, stored, 0, len(stored), holds_lines)
+
+
+def parquet_cells(path: Path) -> int:
+    parquet = import_extra("pyarrow.parquet", "tables", "Reading Parquet")
+    with decoding(path, "Parquet"), utf8_path(path) as alias:
+        stated = parquet.read_metadata(alias)
+    return stated.num_rows * stated.num_columns
+
+
+def read_parquet_pieces(path: Path, holds_lines: bool, cells: int) -> Iterator[Table]:
+    parquet = import_extra("pyarrow.parquet", "tables", "Reading Parquet")
+    with (
+        decoding(path, "Parquet"),
+        utf8_path(path) as alias,
+        parquet.ParquetFile(alias, buffer_size=_BUFFER, pre_buffer=False) as file,
+    ):
+        done, stated = 0, file.metadata
+        for batch in file.iter_batches(max(cells // stated.num_columns, 1), use_threads=False):
+            yield _parquet_rows(path, batch, done, stated.num_rows, holds_lines)
+            done += len(batch)
+
+
+def _parquet_rows(path: Path, stored: Any, done: int, n_rows: int, holds_lines: bool) -> Table:
+    """Convert the rows that come after those that are ``done``, of ``n_rows`` in all."""
+    values = stored.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    index = []  # the columns that were a data frame's index
+    for level in (stored.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(level, str):
+            index.append(level)
+        elif level["name"] not in (None, *values.columns):
+            # Of an index with even steps, pandas stores only the description.
+            steps = range(level["start"], level["stop"], level["step"])
+            if len(steps) == n_rows:
+                index.append(str(level["name"]))
+                values.insert(0, index[-1], steps[done : done + len(values)])
     values = values.drop(columns="__index_level_0__", errors="ignore")
-    table = typed_table(path, values.set_axis(range(1, len(values) + 1)), holds_lines)
+    lines = range(done + 1, done + len(values) + 1)
+    table = typed_table(path, values.set_axis(lines), holds_lines)
     return replace(table, declared_index=tuple(index))
 
 
-def write_parquet(path: Path, values: pd.DataFrame) -> None:
+def write_parquet(path: Path, pieces: Iterable[pd.DataFrame]) -> None:
+    """Write tables of the same columns and types as one."""
+    parquet = import_extra("pyarrow.parquet", "tables", "Writing Parquet")
+    tables = map(_as_arrow, pieces)
+    first = next(tables)
+    # Arrow takes only names in UTF-8, so it gets a file.
+    with path.open("wb") as file, parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(writer.schema))
+
+
+def _as_arrow(values: pd.DataFrame) -> Any:
     arrow = import_extra("pyarrow", "tables", "Writing Parquet")
     columns = []
     for _, column in values.items():
@@ -64,9 +103,7 @@ def write_parquet(path: Path, values: pd.DataFrame) -> None:
     names = list(map(str, values.columns))
     if names.count("") > 1:  # Parquet's readers refuse a repeated name.
         names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
-    table = arrow.table(columns, names=names)
-    with path.open("wb") as file:  # Arrow takes only names in UTF-8.
-        import_extra("pyarrow.parquet", "tables", "Writing Parquet").write_table(table, file)
+    return arrow.table(columns, names=names)
 
 
 def read_xlsx(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
@@ -106,7 +143,8 @@ def read_xlsx(path: Path, wanted: Collection[str], holds_lines: bool) -> Table:
     return replace(typed_table(path, values, holds_lines), lines_above=lines_above(texts, start))
 
 
-def write_xlsx(path: Path, values: pd.DataFrame) -> None:
+def write_xlsx(path: Path, pieces: Iterable[pd.DataFrame]) -> None:
+    values = pd.concat(pieces)
     openpyxl = import_extra("openpyxl", "tables", "Writing xlsx")
     book = openpyxl.Workbook()
     for line, row in enumerate([values.columns, *values.astype(object).to_numpy()], 1):
