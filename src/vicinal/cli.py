@@ -44,24 +44,32 @@ Name = Literal["cells", "figures", "land", "mosaics", "motion", "plate", "sensor
 
 def predict(options: PredictOptions) -> None:
     """Label or tag new images or tables."""
-    if options.output is None and (options.intervals is None or options.probabilities):
-        raise BadParameter("it is missing.", param_hint="'--output' / '-o'")
+    sums = options.intervals or options.summary or options.report
+    no_output = BadParameter("it is missing.", param_hint="'--output' / '-o'")
+    if options.output is None and (sums is None or options.probabilities):
+        raise no_output
     with progress_bars():
         with _importing():
             from vicinal.familiarity import one_warning
             from vicinal.loading import load_plain
 
             model = load_plain(options.model_file, options.trust)
+        are_tables = model._kind == "sequences"
+        if not (options.output or options.intervals or are_tables):
+            raise no_output
         # A pipe may run for days, so its warning can't wait for the end.
         with nullcontext() if options.source == PIPE else one_warning():
             labeled, failures, counts = KINDS[model._kind].predict(model, options)
     if labeled and options.output != PIPE:
-        print(f"Labeled {printing.count(labeled, 'file')}: {options.output or options.intervals}")
+        print(f"Labeled {printing.count(labeled, 'file')}: {options.output or sums}")
         bouts = options.intervals if options.output else None
         printing.show_paths(Bouts=bouts, Probabilities=options.probabilities)
         if counts is not None:
             print()
-            printing.show_counts(counts, options.measure, options.summary)
+            if are_tables:
+                printing.show_activities(counts, options.summary)
+            else:
+                printing.show_counts(counts, options.measure, options.summary)
             printing.show_paths(Report=options.report)
     _raise_failures(failures, "labeled")
 

@@ -1,5 +1,6 @@
 """Estimators' settings: the checks that return a valid value or name the mistake."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from inspect import Parameter, signature
@@ -36,6 +37,15 @@ def numbers(name: str, values: Any, low: float, high: float) -> list[float]:
     if len(listed) > 64:
         raise InputError(f"{name} may hold up to 64 numbers, not {len(listed)}.")
     return [number(f"Each of {name}", value, low, high) for value in listed]
+
+
+def bytes_of(memory: Any) -> int:
+    """Read a number of bytes, or text such as "2GB" or "512 MiB"."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower())
+    if found is None:
+        raise InputError(f"memory must be a size such as '2GB' or '800MB', not {memory!r}.")
+    power = " kmgt".index(found[2] or " ")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:

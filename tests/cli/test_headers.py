@@ -257,5 +257,5 @@ def test_bouts_count_only_time_that_has_rows(vicinal, model):
     vicinal.succeeds("predict", model, "a.csv", "--intervals", "bouts.csv")
     bouts = pd.read_csv("bouts.csv")[["start", "end", "duration"]].to_numpy().tolist()
     assert bouts[:5] == [[0, 10, 9], [10, 18.5, 8.5], [20, 30, 10], [30, 31, 1], [39, 40, 1]]
-    given = "predict", model, "a.csv", "--intervals", "bouts.csv", "--summary", "s.csv"
-    assert "Leave out --summary" in vicinal.refuses(*given)
+    given = "predict", model, "a.csv", "--intervals", "bouts.csv", "--measure", "s.csv"
+    assert "Leave out --measure" in vicinal.refuses(*given)

@@ -13,6 +13,7 @@ from PIL import Image
 
 from vicinal import SequenceLabeler
 from vicinal.atomic import replacing
+from vicinal.commands.options import PredictOptions
 from vicinal.errors import USERS_ERRORS, InputError, Note
 from vicinal.io.images.files import ImageReader
 from vicinal.io.outputs import MANIFEST, check_outputs, drafting
@@ -182,10 +183,11 @@ def test_an_impossible_table_is_refused_before_the_work(tmp_path, monkeypatch, r
     rows.to_csv(tmp_path / "a.csv", index=False)
     model = SequenceLabeler(stages=1).fit(rows, labels)
     monkeypatch.setattr(table_files, "_SHEET_ROWS", 50)
-    monkeypatch.setattr(SequencePredictor, "sorted", None)
+    monkeypatch.setattr(SequencePredictor, "windows", None)
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    options = PredictOptions(tmp_path / "m", tmp_path / "a.csv")
     with pytest.raises(USERS_ERRORS, match=message):
-        label_table(model, None, tmp_path / "a.csv", None, tmp_path / "o.csv", tmp_path / name)
+        label_table(model, options, options.source, tmp_path / "o.csv", tmp_path / name)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")

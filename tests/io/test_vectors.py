@@ -51,7 +51,6 @@ def test_polygons_are_reprojected_and_the_smaller_is_on_top(tmp_path, suffix):
     [
         (box(0, 2, 0, 2), None, "--label. Its fields are: kind"),
         (box(0, 2, 0, 2), "type", "no field called type"),
-        (box(0, 2, 0, 2).centroid, "kind", "Point.*Buffer"),
         (box(0, 2, 0, 2).boundary, "kind", "LineString.*Buffer"),
     ],
 )

@@ -154,7 +154,7 @@ Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", min=1, help="Threads. Default: all cores.")
 ]
 Memory = Annotated[
-    str | None, Option(metavar="2GB", help="A bound on the peak for images. The rest goes to disk.")
+    str | None, Option(metavar="2GB", help="A bound on the peak memory. The rest goes to disk.")
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The random seed.")]
 Settings = Annotated[
@@ -282,7 +282,8 @@ MinSize = Annotated[
 Summary = Annotated[
     Path | None,
     Option(
-        metavar="FILE", help="Also write each class's count and means, for each well or else file."
+        metavar="FILE",
+        help="Also sum up the objects of each well or file, or the time in each activity.",
     ),
 ]
 Ring = Annotated[
@@ -354,7 +355,7 @@ class PredictOptions:
     track: Track = False
     report: Annotated[
         Path | None,
-        Option(metavar="FILE.html", help="Also write a page with the counts and the outlines."),
+        Option(metavar="FILE.html", help="Also write a page with the outlines, or the timelines."),
     ] = None
     allow_unfamiliar: Annotated[
         bool,
@@ -486,7 +487,7 @@ def configure(model: Any, options: RunOptions, takes: Collection[str], purpose: 
         raise InputError(f"{options.model_file} {purpose}. Leave out {', '.join(refused)}.")
     set_conventions(model, missing=(*conventions_of(model).missing, *(options.missing or ())))
     model.set_params(n_jobs=options.n_jobs)
-    if "memory" in takes:
+    if "memory" in takes and "memory" in model.get_params():
         model.set_params(memory=options.memory)
     for name in given & {"allow_unfamiliar", "shifts", "graph_cut"}:
         model.set_params(**{name: getattr(options, name)})

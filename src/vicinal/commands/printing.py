@@ -252,6 +252,18 @@ def show_counts(
     show_paths(Summary=summary, Outlines=outlines)
 
 
+def show_activities(totals: "pd.DataFrame", summary: Path | None) -> None:
+    """Print each label's time and bouts in all the recordings together."""
+    time = "hours" if "hours" in totals else "duration"
+    columns = totals.index, totals[time], totals["share"], totals["bouts"]
+    rows = [
+        (label, f"{length:,.2f}", f"{100 * share:.1f}", f"{bouts:,}")
+        for label, length, share, bouts in zip(*columns, strict=True)
+    ]
+    print_table(["Label", capitalized(time), "Share, %", "Bouts"], rows)
+    show_paths(Summary=summary)
+
+
 def show_paths(**by_title: Path | None) -> None:
     for title, path in by_title.items():
         if path is not None:

@@ -44,7 +44,7 @@ def influences(
     if isinstance(model, PixelLabeler):
         scenes = predictor.scenes(X, **options)
     else:
-        scenes, schema = predictor.sorted(X).scenes, predictor.schema
+        scenes, schema = predictor.scenes(X), predictor.schema
     scenes = scenes[:: ceil(len(scenes) / _MOST_SCENES)]
     total, stack = sum(prod(scene.shape) for scene in scenes), predictor.stack
 

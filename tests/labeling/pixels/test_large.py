@@ -14,11 +14,12 @@ from vicinal.context import Appearance, Context, EdgeAware, MultiScale, Pyramid,
 from vicinal.features import Channels, Features, FilterBank, Position
 from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.pixels import scenes as images
-from vicinal.labeling.pixels.memory import bytes_of, divide_memory
+from vicinal.labeling.pixels.memory import divide_memory
 from vicinal.lattice import geometry
 from vicinal.lattice.fields import Local
 from vicinal.learners.ensembles import ExtraTrees
 from vicinal.learners.learner import Learner
+from vicinal.settings import bytes_of
 from vicinal.stack import sampling
 
 da = pytest.importorskip("dask.array")

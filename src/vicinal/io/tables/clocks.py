@@ -86,6 +86,12 @@ def in_utc(
     return pd.Series(early, local.index, name=local.name)
 
 
+def occurs_twice(local: pd.Timestamp, zone: tzinfo | None) -> bool:
+    """Tell whether a local time lies in an hour that the clocks repeated."""
+    plain = local.floor("s").to_pydatetime()
+    return zone is not None and zone.utcoffset(plain) != zone.utcoffset(plain.replace(fold=1))
+
+
 class LiveClock:
     """Does what `row_times` does, for local times that arrive in order, a few at a time."""
 

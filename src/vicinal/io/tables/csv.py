@@ -29,6 +29,7 @@ from vicinal.io.tables.table import (
     ZONE,
     Table,
     check_names,
+    folded,
     has_text,
     header_line,
     lines_above,
@@ -56,14 +57,18 @@ def read_table(path: Path, wanted: Collection[str] = (), holds_lines: bool = Fal
 
 
 def read_pieces(
-    path: Path, wanted: Collection[str], holds_lines: bool, cells: int, is_parsed: bool
+    path: Path,
+    wanted: Collection[str],
+    holds_lines: bool,
+    cells: int,
+    parsed: Collection[str] | None,
 ) -> Iterator["CsvTable"]:
-    """Yield tables of about so many ``cells``. Unless each ``is_parsed``, it has only its text."""
+    """Yield tables of about so many ``cells``. Columns that aren't ``parsed`` are only text."""
     with _reading(path):
         outline = _outline_of(path, wanted, holds_lines)
         chunks = outline.rows.chunks()
         while held := _some(chunks, cells):
-            yield _filled(replace(outline, rows=replace(outline.rows, held=held)), is_parsed)
+            yield _filled(replace(outline, rows=replace(outline.rows, held=held)), parsed)
 
 
 def _some(chunks: Iterator["_Chunk"], cells: int) -> list["_Chunk"]:
@@ -182,9 +187,9 @@ def _outline(text: _Text, wanted: Collection[str], holds_lines: bool) -> "CsvTab
     )
 
 
-def _filled(outline: "CsvTable", is_parsed: bool = True) -> "CsvTable":
+def _filled(outline: "CsvTable", parsed: Collection[str] | None = None) -> "CsvTable":
     rows = outline.rows
-    values = _plain_columns(rows, "," if outline.has_decimal_commas else ".", is_parsed)
+    values = _plain_columns(rows, "," if outline.has_decimal_commas else ".", parsed)
     check_names(rows.body.path, rows.header)
     kept = values.index[:TOP_ROWS] if len(values) >= _LONG else values.index
     return replace(outline, values=values, kept=rows.text_at(kept, range(len(rows.header))))
@@ -427,9 +432,13 @@ def _has_decimal_commas(chunk: _Chunk) -> bool:
     )
 
 
-def _plain_columns(rows: _Rows, decimal: str, is_parsed: bool) -> pd.DataFrame:
-    """Return the columns that hold only numbers, or only ISO dates, for all the rows."""
-    parts: dict[int, list[pd.Series]] = {at: [] for at in range(len(rows.header)) if is_parsed}
+def _plain_columns(rows: _Rows, decimal: str, names: Collection[str] | None) -> pd.DataFrame:
+    """Return the columns, of all or of these ``names``, that hold only numbers or ISO dates."""
+    parts: dict[int, list[pd.Series]] = {
+        position: []
+        for position, name in enumerate(rows.header)
+        if names is None or folded(name) in map(folded, names)
+    }
     lines = []
     for chunk in rows.chunks():
         lines.append(chunk.lines)

@@ -61,22 +61,30 @@ def bytes_to_read(path: Path) -> int:
     return _BYTES_A_CELL * cells
 
 
+def pieces_in(path: Path) -> int:
+    """Estimate how many pieces `read_pieces` gives. Only if they are several is it of use."""
+    return bytes_to_read(path) // (_BYTES_A_CELL * PIECE_CELLS) + 1
+
+
 def read_pieces(
     path: Path,
     wanted: Collection[str] = (),
     *,
     missing: Iterable[str] = (),
     holds_lines: bool = False,
-    is_parsed: bool = True,
+    parsed: Collection[str] | None = None,
 ) -> Iterator[Table]:
-    """Yield the rows of `read_table` a piece at a time. To copy them, none needs to be parsed."""
+    """Yield the rows of `read_table` a piece at a time.
+
+    Naming the only columns whose numbers need to be ``parsed`` saves time.
+    """
     pieces: Iterator[Table]
     if (name := _format_name(path)) == "Parquet":
         pieces = typed.read_parquet_pieces(path, holds_lines, PIECE_CELLS)
     elif name in ("EDF", "BDF"):
         pieces = instruments.read_edf_pieces(path, PIECE_CELLS)
     else:
-        pieces = csv.read_pieces(path, wanted, holds_lines, PIECE_CELLS, is_parsed)
+        pieces = csv.read_pieces(path, wanted, holds_lines, PIECE_CELLS, parsed)
     markers = tuple(each.strip() for each in missing)
     return (replace(piece, missing=markers) for piece in pieces)
 

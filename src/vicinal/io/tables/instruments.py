@@ -195,17 +195,20 @@ def read_edf_pieces(path: Path, cells: int) -> Iterator[Table]:
         rate = max(signal.sampling_frequency for signal in recording.signals)
         names = [_TIME, *_distinct_labels([_header_text(label) for label in recording.labels])]
         units = ["s", *(_header_text(signal.physical_dimension) for signal in recording.signals)]
-        n_rows, start, step = (
-            round(recording.duration * rate),
-            _start_of(recording),
-            cells // len(names),
-        )
+        n_rows, start = round(recording.duration * rate), _start_of(recording)
+        step = max(cells // len(names), 1)
         for first in range(0, n_rows or 1, step):
             # The file is mapped into memory, and what was read stays there until it is closed.
             recording = _open_edf(path) if first and path.suffix.lower() == ".edf" else recording
             rows = pd.RangeIndex(first, min(first + step, n_rows))
             times = rows.to_numpy() / rate
-            columns = [times, *(_resampled(times, rate, signal) for signal in recording.signals)]
+            columns = [
+                times,
+                *(
+                    _resampled(times, rate, signal, recording.duration)
+                    for signal in recording.signals
+                ),
+            ]
             values = pd.DataFrame(dict(enumerate(columns)), rows + 1, copy=False)
             yield replace(
                 typed_table(path, values.set_axis(names, axis=1)),
@@ -214,6 +217,7 @@ def read_edf_pieces(path: Path, cells: int) -> Iterator[Table]:
                 intervals=intervals,
                 units=dict(zip(names, units, strict=True)),
                 start=start,
+                seconds=(n_rows - 1) / rate,
             )
 
 
@@ -264,16 +268,13 @@ def _start_of(recording: Any) -> datetime | None:
     return None
 
 
-def _resampled(times: np.ndarray, rate: float, signal: Any) -> np.ndarray:
+def _resampled(times: np.ndarray, rate: float, signal: Any, duration: float) -> np.ndarray:
     if not len(times):
         return times
-    own, count = signal.sampling_frequency, signal.samples_per_data_record
+    own = signal.sampling_frequency
     first = int(times[0] * own + 1e-6)
     stop = first + len(times) if own == rate else int(times[-1] * own) + 2
-    try:
-        values = signal.get_data_slice(first / own, stop / own)
-    except ValueError:  # It ends with the last record.
-        values = signal.get_data_slice(first / own, (stop - 1) // count * count / own)
+    values = signal.get_data_slice(first / own, min(stop / own, duration))
     if own == rate:
         return values
     return np.interp(times, np.arange(first, first + len(values)) / own, values)

@@ -66,6 +66,8 @@ class Table:
     intervals: "Table | None" = None  # a recording's own labels
     units: Mapping[str, str] = field(default_factory=dict)  # by column, as the header states them
     start: datetime | None = None  # the local time from which its seconds count
+    seconds: float = 0  # how long that recording is
+    other_dates: tuple[str, ...] = ()  # of the file's other pieces, which tell days from months
 
     @property
     def index(self) -> pd.Index:
@@ -211,7 +213,8 @@ class Table:
         elif values.isna().to_numpy()[codes].mean() > 0.5:
             dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
             if dates.isna().all():
-                dates = _local_dates(cells)
+                dates = _local_dates(pd.concat([cells, pd.Series(self.other_dates, dtype=object)]))
+                dates = dates.iloc[: len(cells)]
             values, is_zoned = dates.dt.tz_localize(None), cells.str.contains(ZONE)
             self._refuse(
                 cells,

@@ -1,6 +1,5 @@
 """How the ``memory`` setting is divided among libraries, threads, whole arrays and samples."""
 
-import re
 from collections.abc import Sequence
 from math import inf, prod
 from typing import Any
@@ -9,8 +8,8 @@ from vicinal.errors import InputError
 from vicinal.labeling.pixels.scenes import ImageScene
 from vicinal.lattice import geometry
 from vicinal.lattice.workspace import Workspace
+from vicinal.settings import bytes_of
 
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _LIBRARIES = 350 * 10**6
 _LEARNING, _TREES = 250 * 10**6, 100 * 10**6
 # A table of bytes is held in several versions, and a user's own classifier gets it as floats.
@@ -68,12 +67,3 @@ def plan_fit(
     spare = bytes_of(memory) - _LIBRARIES - _TREES - deep * _TORCH
     arrays = min(rest, max(spare - full_table, spare // 8))
     work.replan(threads, arrays, (spare - arrays) // _BYTES_A_CELL)
-
-
-def bytes_of(memory: Any) -> int:
-    """Read a number of bytes, or text such as "2GB" or "512 MiB"."""
-    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower())
-    if found is None:
-        raise InputError(f"memory must be a size such as '2GB' or '800MB', not {memory!r}.")
-    unit = found[2] or ""
-    return int(float(found[1]) * (1024 ** list(_UNITS).index(unit) if found[3] else _UNITS[unit]))

@@ -48,7 +48,7 @@ def compare(label: LabelColumn = None, *, how: CompareOptions, options: Sequence
 def predict(model: Any, options: PredictOptions) -> "Outcome":
     from vicinal.labeling.sequences.predict_files import predict_sequences
 
-    configure(model, options, _TAKES, "labels tables")
+    configure(model, options, _TAKES | {"memory", "summary", "report"}, "labels tables")
     return predict_sequences(model, options)
 
 

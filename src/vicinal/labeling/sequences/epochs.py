@@ -153,16 +153,6 @@ def _pairs(n_channels: int) -> list[tuple[int, int]]:
     return [(a, b) for a, b in pairs if n_channels <= _PAIRED or b == a + 1]
 
 
-def resampled(values: NDArray, is_numeric: NDArray, stride: float) -> NDArray:
-    """Return ``values`` (n_columns, n) at every ``stride``-th row, which needn't be whole."""
-    rows = np.arange(values.shape[1])
-    places = np.arange(int(rows[-1] / stride) + 1) * stride
-    out = values.take(places.astype(int), axis=1)
-    for column in np.flatnonzero(is_numeric):
-        out[column] = np.interp(places, rows, values[column])
-    return out
-
-
 class Bouts(NamedTuple):
     """The runs of one class code, or of `UNLABELED`."""
 
@@ -195,6 +185,13 @@ def rows_of_an_epoch(
     errors = [quick_error(each, codes[places], fold, seed, threads) for each in (described, plain)]
     margin = _MARGIN_IF_LONG if rows >= LONG_EPOCH else _MARGIN
     return rows if errors[0] < margin * errors[1] else 1
+
+
+def labels_last(codes: NDArray, cuts: list[slice]) -> bool:
+    """Tell whether the labels are states that last for many rows, so that no one row matters."""
+    _, lengths, kinds = bouts_in(codes, [cut.start for cut in cuts])
+    medians = (np.median(lengths[kinds == kind]) for kind in np.unique(kinds[kinds != UNLABELED]))
+    return min(medians) >= _IN_A_SHORT_BOUT
 
 
 def _by_bouts(codes: NDArray, cuts: list[slice]) -> int:

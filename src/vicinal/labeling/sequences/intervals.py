@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from vicinal.errors import InputError, listed, note
 from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, stem_of
@@ -90,9 +91,18 @@ class Intervals:
         return named[0]
 
     def labels(
-        self, recording: Path, table: Table, positions: pd.Series | None, names: pd.Series | None
+        self,
+        recording: Path,
+        table: Table,
+        positions: pd.Series | None,
+        names: pd.Series | None,
+        counts: NDArray | None = None,
     ) -> pd.Series:
-        """Return each row's label, or None. Without ``positions``, rows count from 0."""
+        """Return each row's label, or None.
+
+        Without ``positions``, rows count from 0 in each sequence. Where the table is only a part
+        of the file, those ``counts`` must be given.
+        """
         given = self._by_recording.get(recording, table.intervals)
         if given is None:
             raise InputError(f"{recording} has no annotations with a duration. Give --intervals.")
@@ -104,9 +114,10 @@ class Intervals:
             )
         self._offered |= dict.fromkeys((given.name, line) for line in given.index)
         labels = np.full(len(table.index), None, object)
+        stated = counts if positions is None else positions.to_numpy()
         for rows in parts_of(names, len(labels)):
             own = spans if names is None else spans[spans["name"] == names.iloc[rows[0]]]
-            places = np.arange(len(rows)) if positions is None else positions.to_numpy()[rows]
+            places = np.arange(len(rows)) if stated is None else stated[rows]
             order = np.argsort(places, kind="stable")
             events = _events_over(own, given.name.lower().endswith(EDF_SUFFIXES), self.known)
             self._events |= dict.fromkeys(map(repr, events))
@@ -430,9 +441,8 @@ def _shift(given: Table, recording: Table, spans: pd.DataFrame) -> float:
     if all(each.time() != time() for each in undated):
         return shift
     # Midnight without a date is also what programs write when they aren't given a start.
-    length = recording.positions(recording.roles["order"]).max()
     as_stated, unshifted = (
-        (spans + each).clip(0, length).diff(axis=1)["end"].sum() for each in (shift, 0)
+        (spans + each).clip(0, recording.seconds).diff(axis=1)["end"].sum() for each in (shift, 0)
     )
     if as_stated and as_stated + 1 < unshifted:
         raise InputError(

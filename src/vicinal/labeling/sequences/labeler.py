@@ -33,9 +33,9 @@ from vicinal.labeling.fitted import (
 )
 from vicinal.labeling.labeler import Labeler
 from vicinal.labeling.sequences import defaults
-from vicinal.labeling.sequences.epochs import LONG_EPOCH, Epochs, rows_of_an_epoch
+from vicinal.labeling.sequences.epochs import LONG_EPOCH, Epochs, labels_last, rows_of_an_epoch
 from vicinal.labeling.sequences.movement import chosen_movement, pieces_to_try
-from vicinal.labeling.sequences.predictor import SequencePredictor
+from vicinal.labeling.sequences.predictor import SequencePredictor, in_order
 from vicinal.labeling.sequences.rows import (
     Arrangement,
     Rows,
@@ -44,13 +44,14 @@ from vicinal.labeling.sequences.rows import (
     true_labels,
 )
 from vicinal.labeling.sequences.scenes import (
+    SequenceScene,
     SequenceSchema,
     learn_vocabularies,
-    scene_of,
     targets_of,
 )
 from vicinal.labeling.sequences.script import follow_a_script, reordered, with_copies
 from vicinal.labeling.sequences.stream import Stream
+from vicinal.labeling.sequences.stretches import Stretch
 from vicinal.lattice.workspace import workspace
 from vicinal.metrics.confusion import Confusion, accuracy_of, chance_accuracy, warn_if_at_chance
 from vicinal.settings import is_auto, seed_of, threads_of
@@ -277,12 +278,16 @@ class SequenceLabeler(ClassifierMixin, Labeler):
             if movement := chosen_movement(pieces, table.is_numeric, ahead, epochs, seed, threads):
                 schema = by_row.with_movement(movement)
 
-        cuts = arranged.stretches(schema.max_gap)
-        units = _units(groups, arranged.sequences, cuts)
-        scenes = [scene_of(values[:, cut], schema) for cut in cuts]
-        targets = targets_of(codes, classes, weights, cuts, schema.epoch)
+        if self._samples_a_signal(schema, codes, arranged):
+            schema = replace(schema, step=arranged.step.mean)
+
+        ordered = in_order(values, arranged, schema.max_gap)
+        cuts, units = ordered.cuts, _units(groups, arranged.sequences, ordered.cuts)
+        stretches = [Stretch(ordered, cut, schema, schema.even_step) for cut in cuts]
+        scenes = [SequenceScene(each.samples(0, each.n_samples), schema) for each in stretches]
+        targets = targets_of(codes, classes, weights, [each.middles() for each in stretches])
         if reorders:
-            originals = [values[:, cut] for cut in cuts]
+            originals = [each.values(0, each.length) for each in stretches]
             scenes, targets, sources = with_copies(scenes, originals, targets, seed)
             units = {name: each[sources] for name, each in units.items()}
         with workspace(threads) as work:
@@ -398,6 +403,19 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
         return rows_of_an_epoch(values, table.is_numeric, codes, arranged.sequences, seed, threads)
 
+    def _samples_a_signal(
+        self, schema: SequenceSchema, codes: NDArray, arranged: Arrangement
+    ) -> bool:
+        """Tell whether single rows may be resampled, as events or words may not."""
+        counts_rows = not (is_auto(self.neighbors) and is_auto(self.context))
+        if self.order is None or schema.epochs or counts_rows or self._reads_text:
+            return False
+        return (
+            self._has_default_learner
+            and schema.continuous
+            and labels_last(codes, arranged.sequences)
+        )
+
     def _is_scripted(self, table: TableSchema, codes: NDArray, sequences: list[slice]) -> bool:
         if not isinstance(self.script, bool | np.bool_):
             raise InputError(f"script must be True or False, not {self.script!r}.")
@@ -489,7 +507,7 @@ class SequenceLabeler(ClassifierMixin, Labeler):
         predictor = self._predictor()
         check_channels(self._ranges, int(predictor.is_checked.sum()))
         blank = pd.DataFrame(0, [0], predictor.columns)
-        check_stack(self, replace(predictor, ranges=None).sorted(blank).scenes[0], version)
+        check_stack(self, replace(predictor, ranges=None).scenes(blank)[0], version)
 
 
 def _weights(rows: Rows, sample_weight: Any) -> NDArray:

@@ -1,54 +1,58 @@
-"""Labels the rows of tables or texts with a fitted `SequenceLabeler`, and lists their bouts."""
+"""Labels the rows of tables or texts with a fitted `SequenceLabeler`, and sums them up."""
 
 import shutil
 import sys
 from codecs import getincrementaldecoder
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from datetime import UTC, tzinfo
+from datetime import tzinfo
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal.atomic import scratch_folder
+from vicinal.atomic import naming_full_disk, scratch_folder
 from vicinal.commands.options import PIPE, PredictOptions
 from vicinal.conventions import conventions_of
 from vicinal.errors import USERS_ERRORS, InputError, naming
-from vicinal.familiarity import refuse_or_warn
+from vicinal.evaluation.timeline_report import write_timelines
 from vicinal.io.catalog import is_folder
 from vicinal.io.inputs import check_file, name_of
-from vicinal.io.outputs import check_outputs, check_table_name, drafting
+from vicinal.io.outputs import check_outputs, check_report, check_table_name, drafting
 from vicinal.io.resuming import Outcome, failure_of, resumable_run
 from vicinal.io.tables import csv
 from vicinal.io.tables.clocks import LiveClock, zone_of
 from vicinal.io.tables.columns import PREDICTED, check_unpredicted
-from vicinal.io.tables.files import check_writable, write_table, write_values
+from vicinal.io.tables.files import check_writable, pieces_in, write_pieces, write_values
+from vicinal.io.tables.sorting import RowFile
+from vicinal.io.tables.table import Table
 from vicinal.labeling import SequenceLabeler
-from vicinal.labeling.fitted import predictor_of
+from vicinal.labeling.sequences.bouts import Timeline
 from vicinal.labeling.sequences.intervals import FILE
-from vicinal.labeling.sequences.predictor import SequencePredictor, SortedScenes
-from vicinal.labeling.sequences.rows import GAP_STEPS, typical_steps
+from vicinal.labeling.sequences.recordings import Recording, with_answers
+from vicinal.labeling.sequences.stretches import BATCH
 from vicinal.labeling.sequences.tables import (
+    Pieces,
     columns_for,
-    in_units,
+    is_plain_text,
     list_tables,
     needed,
-    read_to_label,
+    read_for_model,
+    read_plain_text,
 )
-from vicinal.stack.predict import BOTH, LABELS, Prediction
 
+_FEW_PIECES = 2  # are read as one
 _NAME = Path("standard input")
 
 
 def predict_sequences(model: SequenceLabeler, options: PredictOptions) -> Outcome:
     is_piped = [options.source, *options.outputs] == [PIPE, PIPE]
-    if is_piped and model.lookahead is not None and not options.intervals:
+    if is_piped and model.lookahead is not None and not (options.intervals or options.is_measured):
         _label_pipe(model, zone_of(options.timezone))
         return Outcome(1, [])
     with _through_files(options.source, options.outputs) as (source, outputs):
@@ -78,13 +82,16 @@ def _label_tables(
     model: SequenceLabeler, options: PredictOptions, source: Path, outputs: list[Path]
 ) -> Outcome:
     files = list_tables(source, model, or_text=True, selection=options.selection())
-    zone, intervals = zone_of(options.timezone), options.intervals
-    if intervals:
-        check_table_name(intervals)
-        check_writable(intervals)
+    tables = [each for each in (options.intervals, options.summary) if each]
+    for path in tables:
+        check_table_name(path)
+        check_writable(path)
+    if options.report:
+        check_report(options.report, [options.model_file, *files])
+    if sums := [*tables, *filter(None, [options.report])]:
         single = [] if is_folder(source) else [each for each in outputs if not is_folder(each)]
-        check_outputs([intervals, *single], [options.model_file, *files])
-    bouts: dict[Path, pd.DataFrame] = {}
+        check_outputs([*sums, *single], [options.model_file, *files])
+    timelines: dict[Path, Timeline | None] = {}
     failures: list[str] = []
     if outputs:
         settings = options.label_settings()
@@ -92,118 +99,96 @@ def _label_tables(
             for task in run:
                 with run.attempting(task), task.drafting() as drafts:
                     check_file(task.file)
-                    label_table(model, zone, task.file, bouts if intervals else None, *drafts)
+                    timelines[task.file] = label_table(model, options, task.file, *drafts)
         failures = run.failures
-    if intervals:
-        for file in [each for each in files if each not in bouts]:  # such as an earlier run's
-            try:
-                label_table(model, zone, file, bouts)
-            except USERS_ERRORS as error:
-                if not is_folder(source):
-                    raise
-                failures += [] if outputs else [failure_of(file, error)]
-    if intervals and bouts:
-        named = {name_of(file, source): bouts[file] for file in files if file in bouts}
-        joined = pd.concat(named, names=[FILE]).reset_index(FILE, drop=not is_folder(source))
-        with drafting([intervals]) as (draft,):
-            write_values(draft, joined.reset_index(drop=True))
-    return Outcome(len(files) - len(failures), failures)
+    for file in files if sums else ():
+        try:
+            if file not in timelines:  # such as an earlier run's
+                timelines[file] = label_table(model, options, file)
+        except USERS_ERRORS as error:
+            if not is_folder(source):
+                raise
+            failures += [] if outputs else [failure_of(file, error)]
+    named = {name_of(file, source): own for file in files if (own := timelines.get(file))}
+    totals = _write_sums(named, options, is_folder(source)) if named else None
+    return Outcome(len(files) - len(failures), failures, totals)
+
+
+def _write_sums(
+    timelines: dict[str, Timeline], options: PredictOptions, names_files: bool
+) -> pd.DataFrame | None:
+    """Write the bouts, the summary and the report. For the last two, return the totals."""
+
+    def write(path: Path | None, table_of: Callable[[Timeline], pd.DataFrame]) -> pd.DataFrame:
+        tables = pd.concat({name: table_of(each) for name, each in timelines.items()}, names=[FILE])
+        is_named = names_files and FILE not in tables
+        tables = tables.reset_index(FILE, drop=not is_named).reset_index(drop=True)
+        if path is not None:
+            with drafting([path]) as (draft,):
+                write_values(draft, tables)
+        return tables
+
+    if options.intervals:
+        write(options.intervals, Timeline.bouts)
+    if not (options.summary or options.report):
+        return None
+    summary = write(options.summary, Timeline.summary)
+    summed = ["hours"] * all(each.counts_seconds for each in timelines.values())
+    totals = summary.groupby("label", sort=False)[[*summed, "duration", "bouts"]].sum()
+    totals["share"] = totals["duration"] / totals["duration"].sum()
+    if options.report:
+        facts = {"Model": str(options.model_file), "Input": str(options.source)}
+        write_timelines(options.report, timelines, totals, facts)
+    return totals
 
 
 def label_table(
     model: SequenceLabeler,
-    zone: tzinfo | None,
+    options: PredictOptions,
     source: Path,
-    bouts: dict[Path, pd.DataFrame] | None,
     output: Path | None = None,
     probabilities: Path | None = None,
-) -> None:
-    """Label one file, and write what has a path. Add its bouts to ``bouts``, if that is given."""
-    table, columns = read_to_label(source, model, zone)
-    if output is not None:
-        check_unpredicted(table)
-    for path in filter(None, (output, probabilities)):
-        check_writable(path, len(table.index))
-    predictor, names = predictor_of(model), [str(each) for each in model.classes_]
-    with naming(source):
-        found = predictor.sorted(in_units(table, columns, model.order, conventions_of(model).units))
-    refuse_or_warn([each.named(source) for each in found.unfamiliar], predictor.refuses)
-    with naming(source):
-        answer = predictor.by_sample(found, BOTH if probabilities or bouts is not None else LABELS)
-    if bouts is not None:
-        times, order = columns.get(model.order), str(model.order)
-        if times is None or times.dtype.kind != "M":
-            zone = None
-        elif not table.is_local(order):
-            zone = (zone or UTC) if table.is_zoned(order) else None
-        bouts[source] = _bouts(predictor, found, answer, times, zone)
-    places = found.places()
-    if output is not None:
-        labels = pd.Categorical.from_codes(answer.labels[places], names)
-        write_table(output, table, pd.DataFrame({PREDICTED: labels}))
-    if probabilities is not None:
-        values = pd.DataFrame(answer.probabilities[places], columns=names, copy=False)
-        write_table(probabilities, table, values, alone=True)
+) -> Timeline | None:
+    """Label one file, and write what has a path. Return its timeline if the options need it."""
+    zone, pieces = zone_of(options.timezone), Pieces.for_fitted(source, model)
+    by_day = bool(options.summary or options.report)
+    is_summed, whole = by_day or options.intervals is not None, []
+    if is_plain_text(source, model):
+        whole = [read_plain_text(source, model)]
+    elif pieces_in(source) <= _FEW_PIECES:
+        whole = [read_for_model(source, model, zone)]
+    written = [path for path in (output, probabilities) if path is not None]
+    # The temporary folder may be small, or in memory.
+    near = [*written, *filter(None, [options.intervals, options.summary, options.report])][0]
+    folder = next(each for each in near.absolute().parents if each.is_dir())
+    with ExitStack() as cleanup:
+        cleanup.enter_context(naming_full_disk(near, folder))
+        recording = Recording(model, whole or pieces.for_model(zone), zone, folder, cleanup)
+        if output is not None:
+            check_unpredicted(recording.first)
+        for path in written:
+            check_writable(path, len(recording.rows))
+        midnights = recording.midnights() if by_day else None
+        recording.label(options.memory, is_summed, probabilities is not None)
+        timeline = Timeline.of(recording, midnights) if is_summed else None
+        answers, names = RowFile(folder, cleanup), [str(each) for each in model.classes_]
+        answers.add_sorted(recording.answers.batches(BATCH) if written else (), ["line"])
 
+        def results(of: Callable[[NDArray], pd.DataFrame]) -> Iterator[tuple[Table, pd.DataFrame]]:
+            sources = [recording.first] if whole else pieces.read((), "Writing")
+            return ((piece, of(own)) for piece, own in with_answers(sources, answers))
 
-def _bouts(
-    predictor: SequencePredictor,
-    found: SortedScenes,
-    answer: Prediction[NDArray],
-    positions: pd.Series | None,
-    zone: tzinfo | None = None,
-) -> pd.DataFrame:
-    """A bout ends where the next starts, or one step after the last row before a gap or the end.
+        def labels(own: NDArray) -> pd.DataFrame:
+            return pd.DataFrame({PREDICTED: pd.Categorical.from_codes(own["code"], names)})
 
-    ``positions`` are in the file's own unit, or in UTC for bouts in a ``zone``. Without them,
-    rows count from 0 in each sequence.
-    """
-    table, order, places = found.rows.table, found.order, found.places()[found.order]
-    codes, stops = answer.labels[places], np.cumsum(found.lengths)
-    firsts = stops - found.lengths
-    if positions is None:
-        begins = np.arange(len(order)) - np.repeat(firsts, found.lengths)
-    else:
-        begins = positions.to_numpy()[order]
-    finishes, gaps = _finishes(begins, stops)
-    starts = np.unique(np.concatenate([np.flatnonzero(np.diff(codes)) + 1, firsts, gaps]))
-    ends, own = np.append(starts[1:], len(codes)), np.searchsorted(stops, starts, "right")
-    sureness = answer.probabilities[np.arange(len(answer.labels)), answer.labels]
-    duration = np.add.reduceat(finishes - begins, starts)
-    bouts = pd.DataFrame(
-        {
-            "start": begins[starts],
-            "end": finishes[ends - 1],
-            "label": predictor.classes[codes[starts]].astype(str),
-            "duration": duration / np.timedelta64(1, "s") if begins.dtype.kind == "M" else duration,
-            "confidence": np.add.reduceat(sureness[places], starts, dtype=float) / (ends - starts),
-        }
-    ).round({"confidence": 4, "duration": 9})
-    for end in ("start", "end") if zone else ():
-        bouts[end] = bouts[end].dt.tz_localize("UTC").dt.tz_convert(zone)
-    if predictor.sequence is not None:
-        name = str(predictor.sequence)
-        names = table[predictor.sequence].to_numpy()[order[starts]]
-        bouts.insert(0, "sequence" if name in bouts else name, names)
-    return bouts.iloc[np.argsort(order[firsts][own], kind="stable")]
+        def shares(own: NDArray) -> pd.DataFrame:
+            return pd.DataFrame(own["probabilities"], columns=names)
 
-
-def _finishes(begins: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
-    """Return where each row's time ends, and the rows that follow a gap.
-
-    A row lasts until the next, or for the usual step if rows are missing there.
-    """
-    exact = np.diff(begins)
-    steps = exact.astype(float)
-    steps[stops[:-1] - 1] = 0
-    usual = typical_steps(steps)[0]
-    is_gap = steps > GAP_STEPS * usual
-    # Only on a steady clock does a somewhat longer step mean that a row is missing.
-    is_steady = (np.abs(steps - usual) < usual / 10).sum() > 0.6 * (steps > 0).sum()
-    is_last = np.append(steps > 1.5 * usual if is_steady else is_gap, True)
-    is_last[stops - 1] = True
-    finishes = np.where(is_last, begins + np.array(usual).astype(exact.dtype), np.roll(begins, -1))
-    return finishes, np.flatnonzero(is_gap) + 1
+        if output is not None:
+            write_pieces(output, partial(results, labels))
+        if probabilities is not None:
+            write_pieces(probabilities, partial(results, shares), alone=True)
+    return timeline
 
 
 def _label_pipe(model: SequenceLabeler, zone: tzinfo | None = None) -> None:

@@ -22,6 +22,8 @@ from vicinal.spelling import Speller, is_among
 from vicinal.stack.scene import UNLABELED, check_classes, is_labeled
 
 GAP_STEPS = 10  # So many usual steps make a gap.
+OTHER_RATE = 1.15  # the factor from which a rate counts as another
+_RUN = 256  # steps, which show the rate at one place
 
 
 def is_collection(X: Any) -> bool:
@@ -202,7 +204,8 @@ class Arrangement:
 class TypicalStep(NamedTuple):
     """The ``median`` step to a later row, and the ``mean`` step where there is no gap.
 
-    They differ where a coarse clock gives many rows one time.
+    They differ where a coarse clock gives many rows one time. Where the rate changes, the mean is
+    that of most rows.
     """
 
     median: float
@@ -213,7 +216,12 @@ def typical_steps(steps: NDArray) -> TypicalStep:
     if not (steps > 0).any():
         return TypicalStep(1.0, 1.0)
     median = float(np.median(steps[steps > 0], overwrite_input=True))
-    return TypicalStep(median, float(steps.mean(where=steps <= GAP_STEPS * median)))
+    unbroken = steps[steps <= GAP_STEPS * median]
+    mean, n_runs = float(unbroken.mean()), len(unbroken) // _RUN
+    if n_runs > 2 and median < mean * _RUN / 16:  # A run spans many ticks of the clock.
+        usual = np.median(unbroken[: n_runs * _RUN].reshape(n_runs, _RUN).mean(axis=1))
+        mean = float(usual) if usual and not 1 / 1.05 < usual / mean < 1.05 else mean
+    return TypicalStep(median, mean)
 
 
 def labels_of_rows(rows: Rows, y: Any) -> NDArray:

@@ -27,7 +27,7 @@ from vicinal.lattice.geometry import Box, Geometry, compass, extent, whole
 from vicinal.lattice.planes import Planes
 from vicinal.lattice.scales import Expanded, ScaleSpace, with_weights
 from vicinal.lattice.workspace import Workspace
-from vicinal.settings import numbers, whole_number
+from vicinal.settings import number, numbers, whole_number
 from vicinal.stack.folds import Folds
 from vicinal.stack.scene import UNLABELED, Scene, ScenePlanes, Targets
 
@@ -54,7 +54,8 @@ class SequenceSchema:
     a model that was saved without any, by their ranks.
 
     With ``epochs``, all that counts in those and not in rows. A live model's features see no more
-    than ``ahead``. With ``movement``, every stage also sees how some of the columns move.
+    than ``ahead``. With ``movement``, every stage also sees how some of the columns move. Single
+    rows that sample a signal lay ``step`` apart in the training's order column.
     """
 
     table: TableSchema
@@ -67,6 +68,7 @@ class SequenceSchema:
     epochs: Epochs | None = None
     ahead: int | None = None
     movement: Movement | None = None
+    step: float | None = None
 
     @cached_property
     def features(self) -> TableSchema:
@@ -77,6 +79,13 @@ class SequenceSchema:
     def epoch(self) -> int:
         """The rows of one sample of a scene."""
         return self.epochs.rows if self.epochs else 1
+
+    @property
+    def even_step(self) -> float | None:
+        """The step to which rows are resampled. A live model can't wait to know their rate."""
+        if self.ahead is not None:
+            return None
+        return self.epochs.step if self.epochs else self.step
 
     @property
     def offsets(self) -> range:
@@ -99,6 +108,7 @@ class SequenceSchema:
         whole_number("lookahead", self.ahead or 0, 0)
         whole_number("neighbors", self.neighbors, 0, _MOST_NEIGHBORS)
         numbers("sigmas", [*self.sigmas, self.baseline or 1], 0.5, 4096)
+        number("The step between rows", 1 if self.step is None else self.step, 1e-300)
         if not self.max_gap > 0:
             raise ValueError("max_gap must be positive")
         if any(
@@ -203,36 +213,23 @@ class SequenceScene(Scene):
         return planes
 
 
-def scene_of(values: NDArray, schema: SequenceSchema) -> SequenceScene:
-    """Return the scene of unbroken, sorted rows (n_columns, n), or of their epochs."""
-    if schema.epochs is None:
-        return SequenceScene(values.copy(), schema)
-    firsts = np.arange(0, values.shape[1], schema.epochs.rows)
-    return SequenceScene(schema.epochs.described(values, schema.table.is_numeric, firsts), schema)
-
-
 def along_x(values: NDArray) -> Field:
     """Return ``values`` (n_planes, n) or (n,) as a field on a sequence's lattice."""
     return ArrayField(np.atleast_2d(values)[:, None, None])
 
 
 def targets_of(
-    codes: NDArray, classes: NDArray, weights: NDArray | None, cuts: list[slice], epoch: int = 1
+    codes: NDArray, classes: NDArray, weights: NDArray | None, rows: Sequence[NDArray | slice]
 ) -> Targets:
-    """Cut the sorted rows' class codes and weights into scenes. An epoch has its middle row's."""
-
-    def by_scene(values: NDArray) -> list[NDArray]:
-        middles = (np.arange(0, cut.stop - cut.start, epoch) + epoch // 2 for cut in cuts)
-        return [values[cut].take(at, mode="clip") for cut, at in zip(cuts, middles, strict=True)]
-
-    own, n_classes = by_scene(codes), len(classes)
+    """Take the class codes and weights of the ``rows`` that stand for each scene's samples."""
+    own, n_classes = [codes[each] for each in rows], len(classes)
     counts = np.array([np.bincount(each, minlength=n_classes)[:n_classes] for each in own])
     if not counts.sum(axis=0).all():
         raise InputError(
-            f"The class {classes[counts.sum(axis=0).argmin()]} never fills the middle of an epoch "
-            f"of {epoch} rows. Set a shorter `epoch`, or None for single rows."
+            f"The class {classes[counts.sum(axis=0).argmin()]} never fills the middle of an epoch. "
+            "Set a shorter `epoch`, or None for single rows."
         )
-    taken = None if weights is None else list(map(along_x, by_scene(weights)))
+    taken = None if weights is None else [along_x(weights[each]) for each in rows]
     return Targets(classes, list(map(along_x, own)), counts, taken)
 
 

@@ -1,11 +1,13 @@
 """Reads a file's columns as a `SequenceLabeler` takes them, and refuses mixed-up recordings."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,22 +16,24 @@ from vicinal.conventions import conventions_of
 from vicinal.errors import InputError
 from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, TEXT_SUFFIX, suffix_of
 from vicinal.io.inputs import NO_SELECTION, FileSelection, list_files
-from vicinal.io.tables.clocks import parts_of, row_times
+from vicinal.io.tables.clocks import occurs_twice, parts_of, row_times
 from vicinal.io.tables.columns import known_features
-from vicinal.io.tables.files import LINE, read_lines, read_table
+from vicinal.io.tables.files import LINE, pieces_in, read_lines, read_pieces, read_table
 from vicinal.io.tables.instruments import converted
 from vicinal.io.tables.table import TOP_ROWS, Table
 from vicinal.labeling import SequenceLabeler, summarize
 from vicinal.labeling.fitted import predictor_of
+from vicinal.progress import report
 
 _WHO = re.compile(
     r"(subj(ect)?|person|participant|patient|volunteer|user|individual|animal|mouse|rat|cow|bird"
     r"|well|borehole|device|session|trial|recording|file|[ps]?id)[ _.-]?(id|name|no|nr|number)?",
     re.IGNORECASE,
 )
+_DAY_OR_MONTH = r"\s*\d\d?[-./]\d\d?[-./]"
 _FEWEST_ROWS = 10  # of a recording
 ROLES = ("text", "words", "sequence", "order")  # settings that name a column
-_APART = "Put each recording in a file of its own, and give their folder."
+APART = "Put each recording in a file of its own, and give their folder."
 
 
 def list_tables(
@@ -56,25 +60,80 @@ def read_for_model(
 
     The order stays in the file's own unit, as intervals and bouts have it; see `in_units`.
     """
-    table, columns = columns_for(_read(path, model), model)
-    columns = on_one_clock(table, columns, model, zone)
+    return model_columns(read_whole(path, model), model, zone)
+
+
+def model_columns(
+    table: Table, model: SequenceLabeler, zone: tzinfo | None
+) -> tuple[Table, pd.DataFrame]:
+    """Do what `read_for_model` does with the table that it has read."""
+    table, columns = columns_for(table, model)
+    return _checked(table, on_one_clock(table, columns, model, zone), model)
+
+
+def _checked(
+    table: Table, columns: pd.DataFrame, model: SequenceLabeler
+) -> tuple[Table, pd.DataFrame]:
     if model.order is not None:
         names, times = columns.get(model.sequence), columns[model.order]
-        check_restarts(table, times, names, _APART)
+        check_restarts(table, times, names, APART)
         if names is None and times.duplicated().mean() > 0.25:
             used = {table.find(name) for name in needed(model)}
             if name := column_of_sequences(table, set(table.columns) - used, times):
-                raise InputError(f"{table.name} has several recordings, by {name!r}. {_APART}")
+                raise InputError(f"{table.name} has several recordings, by {name!r}. {APART}")
     return table, columns
 
 
-def read_to_label(
-    path: Path, model: SequenceLabeler, zone: tzinfo | None = None
-) -> tuple[Table, pd.DataFrame]:
-    """Read a table as `read_for_model` does, or plain text if the model needs no more."""
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """A long table, which is read again for each pass. Some ``wanted`` columns tell its header."""
+
+    path: Path
+    model: SequenceLabeler
+    wanted: Collection[str]
+    missing: Collection[str]
+
+    @classmethod
+    def for_fitted(cls, path: Path, model: SequenceLabeler) -> Self:
+        return cls(path, model, needed(model), conventions_of(model).missing)
+
+    def read(self, parsed: Collection[str] | None = None, task: str = "Reading") -> Iterator[Table]:
+        """Yield the pieces. Naming the only columns that need to be ``parsed`` saves time."""
+        order, total, dates = self.model.order, pieces_in(self.path), None
+        for done, piece in enumerate(self._plain(parsed)):
+            report(task, min(done, total - 1), total)
+            if dates is None:
+                has_days = order and re.match(_DAY_OR_MONTH, piece.lines(str(order), 1).item())
+                dates = self._some_dates if has_days else ()
+            yield replace(without_padding(piece, self.model), other_dates=dates)
+        report(task, total, total)
+
+    def _plain(self, parsed: Collection[str] | None) -> Iterator[Table]:
+        holds_lines = self.model.text is not None
+        return read_pieces(
+            self.path, self.wanted, missing=self.missing, holds_lines=holds_lines, parsed=parsed
+        )
+
+    @cached_property
+    def _some_dates(self) -> tuple[str, ...]:
+        """Whether 03/04 is in March may show only on another day."""
+        ends = (piece.lines(str(self.model.order)).iloc[[0, -1]] for piece in self._plain(()))
+        return tuple(cell.strip() for cells in ends for cell in cells)
+
+    def for_model(self, zone: tzinfo | None) -> Iterator[tuple[Table, pd.DataFrame]]:
+        """Yield what `read_for_model` returns, a piece at a time."""
+        pairs = (columns_for(piece, self.model) for piece in self.read())
+        timed = on_one_clock_in_pieces(pairs, self.model, zone)
+        return (_checked(table, columns, self.model) for table, columns in timed)
+
+
+def is_plain_text(path: Path, model: SequenceLabeler) -> bool:
+    """Tell whether a file is no table, but text for a model that needs no more."""
     may_be_text = suffix_of(path) == TEXT_SUFFIX and _takes_plain_text(model)
-    if not may_be_text or _is_table_for(path, model):
-        return read_for_model(path, model, zone)
+    return may_be_text and not _is_table_for(path, model)
+
+
+def read_plain_text(path: Path, model: SequenceLabeler) -> tuple[Table, pd.DataFrame]:
     table = read_lines(path)
     # The file is one sequence without gaps, and rows at one position stay in their order.
     constants = {name: 0 for name in (model.sequence, model.order) if name is not None}
@@ -95,6 +154,34 @@ def on_one_clock(
         names = columns.get(model.sequence)
         columns[model.order] = row_times(table, columns[model.order], str(model.order), names, zone)
     return columns
+
+
+def on_one_clock_in_pieces(
+    pairs: Iterable[tuple[Table, pd.DataFrame]], model: SequenceLabeler, zone: tzinfo | None
+) -> Iterator[tuple[Table, pd.DataFrame]]:
+    """The pieces that share an hour which occurs twice wait for each other, to tell it apart."""
+    order, roles = model.order, [name for name in (model.order, model.sequence) if name is not None]
+    waiting: list[tuple[Table, pd.DataFrame]] = []
+    before: list[pd.DataFrame] = []  # the row before them, since the clock may jump after it
+
+    def settled() -> list[tuple[Table, pd.DataFrame]]:
+        joined = pd.concat([*before, *(columns[roles] for _, columns in waiting)])
+        before[:] = [joined[-1:].copy()]
+        times = on_one_clock(waiting[0][0], joined, model, zone)[order]
+        for _, columns in waiting:
+            columns[order] = times.loc[columns.index[0] : columns.index[-1]]
+        return waiting
+
+    for table, columns in pairs:
+        if order is None or columns[order].dtype.kind != "M" or not table.is_local(str(order)):
+            yield table, columns
+            continue
+        waiting.append((table, columns))
+        if not occurs_twice(columns[order].iloc[-1], zone):
+            yield from settled()
+            waiting = []
+    if waiting:
+        yield from settled()
 
 
 def in_units(
@@ -189,12 +276,12 @@ def _takes_plain_text(model: SequenceLabeler) -> bool:
 def _is_table_for(path: Path, model: SequenceLabeler) -> bool:
     """Tell a ``.txt`` table that has the model's columns from prose, such as a folder's notes."""
     with suppress(InputError, OSError):
-        table = _read(path, model)
+        table = next(Pieces.for_fitted(path, model)._plain(()))
         is_prose = _takes_plain_text(model) and (len(table.columns) == 1 or table.lines_above)
         return not is_prose and all(map(table.find, needed(model)))
     return False
 
 
-def _read(path: Path, model: SequenceLabeler) -> Table:
+def read_whole(path: Path, model: SequenceLabeler) -> Table:
     missing, holds_lines = conventions_of(model).missing, model.text is not None
     return read_table(path, needed(model), missing=missing, holds_lines=holds_lines)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import ceil
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from vicinal.conventions import Conventions, conventions_of
 from vicinal.errors import InputError, listed, naming
 from vicinal.evaluation.report import write_command_report
 from vicinal.familiarity import one_warning
-from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, TABLE_SUFFIXES, is_folder
+from vicinal.io.catalog import TABLE_OR_TEXT_SUFFIXES, TABLE_SUFFIXES, is_folder, suffix_of
 from vicinal.io.inputs import FileSelection, list_files
 from vicinal.io.outputs import check_report
 from vicinal.io.tables.clocks import parts_of, zone_of
@@ -32,22 +33,26 @@ from vicinal.io.tables.columns import (
     title_notes,
     unmet_markers,
 )
-from vicinal.io.tables.files import read_table
-from vicinal.io.tables.instruments import converted, units_of
+from vicinal.io.tables.files import bytes_to_read, pieces_in, read_pieces, read_table
+from vicinal.io.tables.instruments import EDF_SUFFIXES, converted, units_of
 from vicinal.io.tables.table import Table
 from vicinal.labeling import SequenceLabeler, summarize
+from vicinal.labeling.fitted import predictor_of
 from vicinal.labeling.sequences.intervals import LABEL, Intervals
+from vicinal.labeling.sequences.labeled_parts import LabeledPart, are_long, labeled_part
 from vicinal.labeling.sequences.options import SequenceOptions
 from vicinal.labeling.sequences.rows import Rows
 from vicinal.labeling.sequences.scoring import SequenceScorer
 from vicinal.labeling.sequences.tables import (
     ROLES,
+    Pieces,
     check_restarts,
     column_of_sequences,
     in_units,
     list_tables,
+    model_columns,
     on_one_clock,
-    read_for_model,
+    read_whole,
     with_roles,
     without_padding,
 )
@@ -67,9 +72,15 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
     files = list_files(source, suffixes, selection=selection)
     needed = model.order if intervals else label or LABEL
     wanted, holds_lines = [] if needed is None else [str(needed)], model.text is not None
-    tables = [read_table(file, wanted, missing=missing, holds_lines=holds_lines) for file in files]
+    is_long = are_long(files)
 
-    first = tables[0]
+    def read(file: Path) -> Table:
+        return read_table(file, wanted, missing=missing, holds_lines=holds_lines)
+
+    if is_long and pieces_in(files[0]) > 1:
+        first = next(read_pieces(files[0], wanted, missing=missing, holds_lines=holds_lines))
+    else:
+        first = read(files[0])
     by_interval = intervals is not None or first.intervals is not None
     is_named, label = label is not None, label or first.roles.get("label", LABEL)
     if not by_interval:
@@ -77,7 +88,30 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
     group = None if options.group is None else first.require(options.group)
     dropped = {first.require(name) for name in options.drop or ()}
     notes = title_notes(first) + _find_roles(model, first, label, dropped, by_interval, len(files))
-    tables = [without_padding(table, model) for table in tables]
+    known, given = _labels_in_settings(model), None
+    if by_interval:
+        given = Intervals(
+            intervals,
+            files,
+            label,
+            model.sequence,
+            known,
+            not is_named,
+            zone,
+            missing,
+            selection=selection,
+        )
+    parts = [
+        labeled_part(Pieces(file, model, wanted, missing), given or label, zone)
+        if is_long and bytes_to_read(file)
+        else LabeledPart.whole(without_padding(first if file == files[0] else read(file), model))
+        for file in files
+    ]
+    tables = [part.table for part in parts]
+    first = tables[0]
+    n_kept, n_rows = sum(len(table.index) for table in tables), sum(part.n_rows for part in parts)
+    if n_kept < n_rows:
+        notes.append(f"Of {n_rows:,} rows, the {n_kept:,} in and around the labels were used.")
 
     taken = {group, first.find(label), *(getattr(model, role) for role in ROLES), *dropped}
     features = feature_names(first, taken) if first.has_features else []
@@ -93,24 +127,8 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
         columns = {name: converted(table, columns[name], units.get(name)) for name in features}
         X.append(on_one_clock(table, with_roles(columns, table, model), model, zone))
 
-    known = _labels_in_settings(model)
-    if by_interval:
-        given = Intervals(
-            intervals,
-            files,
-            label,
-            model.sequence,
-            known,
-            not is_named,
-            zone,
-            missing,
-            selection=selection,
-        )
-        y = [
-            given.labels(file, table, columns.get(model.order), columns.get(model.sequence))
-            for file, table, columns in zip(files, tables, X, strict=True)
-        ]
-        given.finish()
+    if given:
+        y = _by_intervals(given, files, parts, X, model)
         files = [*files, *given.files]
     else:
         y = [table.text(label, known) for table in tables]
@@ -135,7 +153,8 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
         pd.concat([each[features], its], axis=1) for each, its in zip(X, y, strict=True)
     )
     values = values[:: ceil(len(values) / _NOTED_ROWS)]
-    notes += column_notes(first, taken, counters) + spelling_notes(values) + _timing_notes(X, model)
+    notes += column_notes(first, taken, counters) + spelling_notes(values)
+    notes += _timing_notes(X, model, is_whole=n_kept == n_rows)
     arguments = {"X": X, "y": y, "groups": groups}
     return TrainingSet(
         model,
@@ -153,6 +172,21 @@ def read_sequences(options: SequenceOptions, label: str | None) -> TrainingSet:
             unmet_markers=unmet,
         ),
     )
+
+
+def _by_intervals(
+    intervals: Intervals,
+    files: Sequence[Path],
+    parts: Sequence[LabeledPart],
+    X: Sequence[pd.DataFrame],
+    model: SequenceLabeler,
+) -> list[pd.Series]:
+    y = [
+        intervals.labels(file, table, own.get(model.order), own.get(model.sequence), counts)
+        for file, (table, _, counts), own in zip(files, parts, X, strict=True)
+    ]
+    intervals.finish()
+    return y
 
 
 def _check_one_sequence(
@@ -254,7 +288,9 @@ def _features(
     return found
 
 
-def _timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> list[str]:
+def _timing_notes(
+    tables: Sequence[pd.DataFrame], model: SequenceLabeler, is_whole: bool
+) -> list[str]:
     if model.order is None:
         return []
     names = [name for name in (model.sequence, model.order) if name is not None]
@@ -264,7 +300,7 @@ def _timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> lis
     is_gap, unit = steps > arranged.largest_step("auto"), " s" if arranged.is_timed else ""
     uneven = (steps > 0) & ~is_gap & (np.abs(steps / usual - 1) > _JITTER)
     notes = []
-    if is_gap.any():
+    if is_whole and is_gap.any():
         notes.append(
             f"Gaps in {model.order!r}: {is_gap.sum():,}, the longest {steps.max():g}{unit}, where "
             f"the usual step is {usual:g}{unit}. Context stops at a long gap."
@@ -274,7 +310,7 @@ def _timing_notes(tables: Sequence[pd.DataFrame], model: SequenceLabeler) -> lis
     if uneven.sum() > _MANY * len(steps):
         notes.append(
             f"The steps of {model.order!r} are irregular: {uneven.mean():.0%} are far from the "
-            f"usual {usual:g}{unit}. The rows are taken as evenly spaced."
+            f"usual {usual:g}{unit}. A signal is resampled by its times, unless the model is live."
         )
     return notes
 
@@ -296,11 +332,12 @@ def score_sequences(model: SequenceLabeler, options: EvaluateOptions) -> dict[st
     selection = options.selection()
     files = list_tables(options.source, model, selection=selection)
     zone, conventions = zone_of(options.timezone), conventions_of(model)
-    tables, X = zip(*(read_for_model(path, model, zone) for path in files), strict=True)
     label = options.label or summarize(model)["label"] or "label"
     ignored = [] if model.ignore_label is None else [str(model.ignore_label)]
-    known, read = [*model.classes_.tolist(), *ignored], files
-    if options.intervals or tables[0].intervals:
+    known, read, intervals = [*model.classes_.tolist(), *ignored], files, None
+    is_long, first = are_long(files), Pieces.for_fitted(files[0], model)
+    has_annotations = suffix_of(files[0]) in EDF_SUFFIXES and next(first.read(())).intervals
+    if options.intervals or has_annotations:
         intervals = Intervals(
             options.intervals,
             files,
@@ -312,11 +349,18 @@ def score_sequences(model: SequenceLabeler, options: EvaluateOptions) -> dict[st
             conventions.missing,
             selection=selection,
         )
-        y = [
-            intervals.labels(file, table, own.get(model.order), own.get(model.sequence))
-            for file, table, own in zip(files, tables, X, strict=True)
-        ]
-        intervals.finish()
+    parts, X, margin = [], [], predictor_of(model).margin * model.epoch_
+    for file in files:
+        if is_long and bytes_to_read(file):
+            part = labeled_part(Pieces.for_fitted(file, model), intervals or label, zone, margin)
+        else:
+            part = LabeledPart.whole(read_whole(file, model))
+        table, columns = model_columns(part.table, model, zone)
+        parts.append(part._replace(table=table))
+        X.append(columns)
+    tables = [part.table for part in parts]
+    if intervals:
+        y = _by_intervals(intervals, files, parts, X, model)
         read = [*files, *intervals.files]
     elif model.classes_.dtype.kind in "iuf":  # Python fitted it, and 1 and 1.0 are one class.
         y = [table.numbers(label) for table in tables]
@@ -324,9 +368,7 @@ def score_sequences(model: SequenceLabeler, options: EvaluateOptions) -> dict[st
         markers = (*conventions.missing, *(each for each in MARKERS if each not in known))
         y = [replace(table, missing=markers).text(label, known) for table in tables]
     y = [labels.where(~labels.isin(ignored), None) if ignored else labels for labels in y]
-    X = tuple(
-        in_units(*pair, model.order, conventions.units) for pair in zip(tables, X, strict=True)
-    )
+    X = [in_units(*pair, model.order, conventions.units) for pair in zip(tables, X, strict=True)]
     names = list(map(selection.name_of, files))
     group, groups = conventions.columns.get("group"), None
     if group and all(table.find(group) for table in tables):
