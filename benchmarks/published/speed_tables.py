@@ -62,7 +62,7 @@ def _others(record: Record) -> Rows:
     forest, _, refit = (each["seconds"] for each in record.runs["speed/scribbles"])
     (measure,) = record.rows("large/measure").values()
     (film,) = record.rows("large/film").values()
-    day, *pushes = record.rows("large/recording").values()
+    day, _, week, part, *pushes = record.rows("large/recording").values()
     tagger = record.rows("tagging/solve")["Tagger"]
     return [
         ["Fit one of the six sets of masks", f"{min(seconds):.0f} to {max(seconds):.0f} s", ""],
@@ -82,12 +82,20 @@ def _others(record: Record) -> Rows:
             f"{film['seconds']:.0f} s, {film['peak MB']:,} MB",
             "",
         ],
+        *(
+            [
+                f"Label {name} at 100 Hz ({found['rows'] / 1e6:.0f} million rows), CSV to CSV",
+                f"{found['seconds']:.0f} s, {found['peak MB']:,} MB",
+                "{:.1f} of pandas' time to read and write as many rows".format(
+                    found["times pandas' read and write"]
+                ),
+            ]
+            for name, found in (("a day", day), ("a week", week))
+        ),
         [
-            "Label a day at 100 Hz, CSV to CSV",
-            f"{day['seconds']:.0f} s, {day['peak MB']:,} MB",
-            "{:.1f} of pandas' time to read and write it".format(
-                day["times pandas' read and write"]
-            ),
+            "Fit to that week, of which ten hours are labeled",
+            f"{part['seconds']:.0f} s, {part['peak MB']:,} MB",
+            "",
         ],
         ["Label one row live", f"{max(each['median, ms'] for each in pushes):.1f} ms", ""],
         [

@@ -14,6 +14,7 @@ _TREES = 60
 _TREES_OF_A_FOLD = 20
 _ROWS_OF_A_TREE = 10_000
 _MOST_COLUMNS = 128  # that one tree sees
+_MOST_FLOATS, _ROWS_FOR_EACH_TREE = 2**24, 300  # A wide table still gets the latter.
 
 
 class Bagging(Learner):
@@ -29,8 +30,15 @@ class Bagging(Learner):
         from sklearn.ensemble import RandomForestClassifier  # Predicting starts without it.
 
         def train(rows: NDArray, codes: NDArray, threads: int) -> Forest:
+            n_trees = _TREES if len(rows) == len(examples.codes) else _TREES_OF_A_FOLD
+            # scikit-learn needs the table as floats, of which each tree draws only a part.
+            most = max(_MOST_FLOATS // len(examples.columns), n_trees * _ROWS_FOR_EACH_TREE)
+            if len(rows) > most:
+                drawn = np.random.default_rng(self.seed).choice(len(rows), most, replace=False)
+                kept = np.union1d(drawn, np.unique(codes, return_index=True)[1])
+                rows, codes = rows[kept], codes[kept]
             forest = RandomForestClassifier(
-                _TREES if len(rows) == len(examples.codes) else _TREES_OF_A_FOLD,
+                n_trees,
                 max_leaf_nodes=ROUTED_LEAVES,
                 max_samples=_ROWS_OF_A_TREE if len(rows) > _ROWS_OF_A_TREE else None,
                 random_state=self.seed,

@@ -183,7 +183,9 @@ LAND_CONTENTS = {
     "scene.tif": "a GeoTIFF of blue, green, red and near infrared at 10 m, with an edge of no data",
     "training.gpkg": "polygons in the west, with their class in the field cover",
     "check.gpkg": "other polygons, in the east",
+    "answered.gpkg": "random points, with their true class in the field label",
 }
+_CHECK_POINTS = 500
 _BANDS = ("blue", "green", "red", "near infrared")
 # Each cover's reflectance in those bands, times 10,000, and how rough it looks.
 _COVERS = {
@@ -226,6 +228,12 @@ def write_land(folder: Path, random: Generator) -> None:
     for name, is_in in ("training", x < 0.55 * _LAND_SHAPE[1]), ("check", x > 0.6 * _LAND_SHAPE[1]):
         with utf8_path(folder / f"{name}.gpkg") as path:
             plots[is_in].to_file(path, layer=name)
+
+    y, x = random.choice(np.argwhere(~is_outside), _CHECK_POINTS, replace=False).T
+    places = geopandas.points_from_xy(_WEST + _METERS * (x + 0.5), _NORTH - _METERS * (y + 0.5))
+    answers = {"label": np.array(list(_COVERS))[covers[parcels[y, x]]]}
+    with utf8_path(folder / "answered.gpkg") as path:
+        geopandas.GeoDataFrame(answers, geometry=places, crs=_CRS).to_file(path, layer="points")
 
 
 def _landscape(random: Generator) -> tuple[NDArray, NDArray]:

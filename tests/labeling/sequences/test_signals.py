@@ -14,7 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from vicinal import SequenceLabeler, load
 from vicinal.context import Window
 from vicinal.kernels.sequences import descend, margins
+from vicinal.labeling.sequences import stretches
 from vicinal.labeling.sequences.epochs import statistic_names, window_statistics
+from vicinal.labeling.sequences.predictor import SequencePredictor
 from vicinal.metrics.segments import Spans, are_spans
 from vicinal.practice.recordings import make_recording
 
@@ -79,6 +81,69 @@ def test_another_rate_is_resampled(rate):
     rows[["x", "y", "z"]] += np.random.default_rng(0).normal(0, 0.12 * (rate > 50), (len(rows), 3))
     with pytest.warns(UserWarning, match="resampled"):
         assert raw_model().score(rows, labels) > 0.8
+
+
+def at_rates(rates, seed=7):
+    """One recording whose parts keep every so-manyth row of 200 a second."""
+    rows, labels = recordings([seed], 200)
+    parts = np.array_split(np.arange(len(rows)), len(rates))
+    kept = np.concatenate([part[:: 200 // rate] for part, rate in zip(parts, rates, strict=True)])
+    return rows.iloc[kept], labels[kept]
+
+
+@pytest.mark.filterwarnings("ignore:The rows come")
+def test_a_change_of_rate_is_followed():
+    assert raw_model().score(*at_rates([50, 200, 100, 50])) > 0.93
+
+
+@pytest.mark.filterwarnings("ignore:The rows come")
+def test_irregular_rows_count_by_their_times():
+    rows, labels = recordings([7], 200)
+    chance = np.where(rows.time % 4 < 2, 0.15, 0.6)
+    kept = np.random.default_rng(0).random(len(rows)) < chance
+    assert raw_model().score(rows[kept], labels[kept]) > 0.9
+
+
+def test_rows_that_are_stamped_on_arrival_keep_their_spacing():
+    rows, _ = recordings([7])
+    packets = rows.assign(time=rows.index // 10 / 5 + rows.index % 10 * 1e-4)
+    assert (raw_model().predict(packets) == raw_model().predict(rows)).mean() > 0.99
+
+
+def test_training_rows_may_change_their_rate():
+    rows, labels = zip(*(at_rates([50, 25, 50, 100], seed) for seed in range(4)), strict=True)
+    model = SequenceLabeler(**ROLES, stages=2, folds=2).fit(list(rows), list(labels))
+    with pytest.warns(UserWarning, match="resampled"):
+        assert model.score(*recordings([7], 200)) > 0.9
+
+
+def test_single_rows_of_a_signal_are_resampled_and_events_are_not():
+    rng = np.random.default_rng(0)
+    labels = np.arange(2000) // 50 % 2
+    table = pd.DataFrame({"time": np.arange(2000.0), "level": labels + rng.normal(size=2000)})
+    doubled = table.loc[table.index.repeat(2)].assign(time=np.arange(4000) / 2)
+    model = SequenceLabeler(order="time", epoch=None, stages=2, **QUICK).fit(table, labels)
+    with pytest.warns(UserWarning, match="resampled"):
+        assert (model.predict(doubled)[::2] == model.predict(table)).all()
+    model.fit(table, table.level > 0.5)
+    events = table.assign(time=rng.exponential(size=2000).cumsum())
+    assert model.score(events, table.level > 0.5) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:The rows come")
+@pytest.mark.parametrize("settings", [{}, {"shifts": [0, 1]}])
+@pytest.mark.parametrize("epoch", [None, 0.04])
+def test_windows_get_the_answers_of_the_whole(monkeypatch, epoch, settings):
+    model = SequenceLabeler(**ROLES, epoch=epoch, stages=3, **QUICK, **settings)
+    model.fit(*recordings(range(2)))
+    rows = recordings([7], bouts=50)[0]
+    rows = rows.drop(rows.index[20_000:30_000:2])
+    monkeypatch.setattr(SequencePredictor, "window_size", 2**20)
+    whole = model.predict(rows), model.predict_proba(rows)
+    monkeypatch.setattr(SequencePredictor, "window_size", 2**13)
+    monkeypatch.setattr(stretches, "BATCH", 2**13)
+    assert (model.predict(rows) == whole[0]).all()
+    np.testing.assert_array_equal(model.predict_proba(rows), whole[1])
 
 
 def test_untidy_clocks_and_dropouts_are_survived():

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from vicinal.errors import InputError, listed, note
-from vicinal.io.annotations import point_tables
 from vicinal.io.annotations.shapes import AnnotatedImage, Annotations, Shape
 from vicinal.io.catalog import (
     FORMATS,
@@ -44,11 +43,19 @@ _ABOUT_ROIS = re.compile(r"(^|[-_. ])(roi[-_ ]?set|rois?)(?![a-z])[-_. ]?", re.I
 _IMAGE_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})( - .*)?$", re.IGNORECASE)
 # Bio-Formats numbers the series that have no name, from 1 or from 0.
 _NUMBERED = re.compile(r".*(?:#|\(series )(\d+)\)?|(?:ScanRegion|Image[:_]?)(\d+)", re.IGNORECASE)
-_POINTS = DrawingFormat(
-    "a table with the columns x and y", (".csv", ".tsv", ".xlsx", ".parquet"), point_tables.read
-)
 _MOST_OUTSIDE = 0.1  # of a table's points
 _TRIED_ROWS = 256  # at a time, in search of a pixel that a shape covers
+
+
+def _read_points(path: Path, unused: None, field: str | None) -> Annotations | None:
+    from vicinal.io.annotations import point_tables  # imports pandas
+
+    return point_tables.read(path, unused, field)
+
+
+_POINTS = DrawingFormat(
+    "a table with the columns x and y", (".csv", ".tsv", ".xlsx", ".parquet"), _read_points
+)
 
 
 @dataclass

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from PIL import ImageColor
 
@@ -18,6 +17,9 @@ from vicinal.errors import InputError, import_extra
 from vicinal.io.annotations.shapes import EMPTY, Drawing
 from vicinal.io.decoding import chosen, decoding, distinct, utf8_path
 from vicinal.io.images.image_file import IDENTITY, Color, ImageFile, Window
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PURPOSE = "Reading polygons"
 _USUAL_FIELDS = ("label", "class")
@@ -94,7 +96,7 @@ def read_polygons(path: Path, field: str | None, usual: str | None = None) -> Po
     return Polygons(path, field, shapes, labels[kept].tolist(), int((~kept).sum()), colors)
 
 
-def _colors(table: Any, labels: pd.Series) -> dict[str, Color]:
+def _colors(table: Any, labels: "pd.Series") -> dict[str, Color]:
     """Return each label's commonest color, if a field has them as in CSS or as red,green,blue."""
     name = next((name for name in table.columns if _COLOR_FIELD.fullmatch(name)), None)
     colors: dict[str, Color] = {}
@@ -142,7 +144,7 @@ def field_of(path: Path, table: Any, given: str | None, usual: str | None = None
     )
 
 
-def as_text(field: pd.Series) -> pd.Series:
+def as_text(field: "pd.Series") -> "pd.Series":
     def spelled(label: Any) -> str:
         return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
 

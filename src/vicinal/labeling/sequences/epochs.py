@@ -140,7 +140,8 @@ def _statistics(windows: NDArray) -> NDArray:
 
 @cache
 def _band_starts(length: int) -> NDArray:
-    return np.unique(np.geomspace(1, length // 2 + 1, _BANDS + 1)[:-1].round().astype(int))
+    starts = np.geomspace(1, length // 2 + 1, _BANDS + 1)[:-1].round().astype(int)
+    return np.unique(starts.clip(max=length // 2))
 
 
 def _has_magnitude(n_channels: int) -> bool:

@@ -21,7 +21,7 @@ from vicinal.labeling.sequences.tables import Pieces, on_one_clock_in_pieces, wi
 
 _LONG = 2**30  # bytes that reading all tables whole would take
 _LEAST_MARGIN = 1024  # rows
-_MARGIN_SHARE = 8  # The rows kept on each side of a labeled run are this part of its length.
+_MARGIN_SHARE = 16  # The rows kept on each side of a labeled run are this part of its length.
 
 
 class LabeledPart(NamedTuple):

@@ -22,7 +22,7 @@ from vicinal.stack.predict import Outputs, Prediction, Predictor
 
 _OTHER_UNIT = 50  # A rate that is so many times off is more likely in another unit of time.
 _FEWEST_ROWS = 16  # that show a rate
-_WINDOW_BYTES = 2**27  # about what a thread needs for a window
+_WINDOW_BYTES = 2**28  # about what a thread needs for a window
 _FEATURES_SEE = 1024  # samples each way, with the tails of their blurs
 
 
@@ -135,7 +135,7 @@ class SequencePredictor(Predictor):
     @property
     def sample_bytes(self) -> int:
         """About how much memory a sample takes while its window is labeled."""
-        return 350 + 60 * len(self.classes) + 20 * len(self.schema.features.columns)
+        return 700 + 120 * len(self.classes) + 40 * len(self.schema.features.columns)
 
     @property
     def window_size(self) -> int:

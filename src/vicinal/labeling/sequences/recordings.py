@@ -26,8 +26,8 @@ from vicinal.labeling.sequences.tables import APART, check_restarts, in_units
 from vicinal.settings import bytes_of
 from vicinal.stack.predict import BOTH, LABELS
 
-MEMORY = "1GB"  # the default bound
-_FIXED = 450 * 10**6  # bytes, for the libraries and a piece of the table
+MEMORY = "1.2GB"  # the default bound
+_FIXED = 520 * 10**6  # bytes, for the libraries and a piece of the table
 _RUNS, _RUN = 512, 1024  # of rows, by which a long table's familiarity is judged
 _EXACT = 2**53  # Floats hold all whole numbers up to this.
 
