@@ -51,7 +51,13 @@ class Clouds:
         if suffix_of(file) in VECTOR_SUFFIXES:
             covers, values = [_drawn(file, frames[0])], [1]
         else:
-            masks = ImageReader(frames[0].axes).masks_on(file, frames[0], len(frames))
+            reader = ImageReader(frames[0].axes)
+            try:
+                masks = reader.masks_on(file, frames[0], len(frames))
+            except InputError:  # It may be coarser, like a band. `on_grid_of` checks that.
+                if frames[0].georeference is None:
+                    raise
+                masks = reader.masks(file)
             if len(masks) not in (1, len(frames)):
                 raise InputError(f"{file} and {path} differ in their number of time points.")
             masks = [stored_values(mask) for mask in masks]

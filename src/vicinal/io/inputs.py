@@ -397,7 +397,7 @@ def pair_files(
             images, IMAGE_SUFFIXES, [partners], selection=selection
         )
         partner_files = list_files(partners, suffixes, [images], selection=selection)
-        is_single = not is_folder(images) and len(image_files) == 1
+        is_single = len(image_files) == 1 and (not is_folder(images) or images in selection.stains)
         if is_single and not is_folder(partners) and len(partner_files) == 1:
             return {image_files[0]: partner_files[0]}
         if is_folder(partners) and not is_folder(images) and folder_of(images).samefile(partners):
