@@ -6,7 +6,7 @@ ARGS :=
 
 .PHONY: demo test test-slow test-all test-napari test-lowest lint docs benchmark
 
-demo: .venv/.with-nifti
+demo: .venv/.with-core
 	$(BIN)/vicinal demo
 
 # OpenMP's idle threads would else spin on the cores of the other test processes.
@@ -60,6 +60,10 @@ $(BIN)/uv: | $(BIN)/python
 	touch $@
 
 .venv/.with-deep .venv/.with-benchmark: .venv/.with-torch
+
+.venv/.with-core: pyproject.toml | $(BIN)/python
+	$(INSTALL) --quiet --editable .
+	touch $@
 
 # One stamp per extra, so that each target installs only what it needs.
 .venv/.with-%: pyproject.toml | $(BIN)/python

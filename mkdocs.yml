@@ -35,6 +35,7 @@ nav:
       - reference/python.md
       - reference/images.md
       - reference/masks.md
+      - reference/maps.md
       - reference/tables.md
       - reference/sequences.md
       - reference/objects.md

@@ -8,19 +8,20 @@ from skimage.exposure import rescale_intensity
 from benchmarks.methods.pixel_forest import PixelForest
 
 _ITERATIONS = 5
-_SMOOTHING_SIGMA = 3
-_SMOOTHING_WEIGHT = 3
 _COLOR_SIGMA = 13
 # A class that gets none of 100 votes is unlikely, not impossible.
 _PROBABILITY_FLOOR = 1e-3
 
 
 class ForestCrf(PixelForest):
-    """A smoothing kernel, and a color kernel of this reach in pixels. The CRF has one thread."""
+    """A color kernel of this reach and weight, and a kernel whose sigma and weight are `smoothing`.
 
-    def __init__(self, jobs: int, reach: float, weight: float) -> None:
+    The CRF has one thread.
+    """
+
+    def __init__(self, jobs: int, reach: float, weight: float, smoothing: float = 3) -> None:
         super().__init__(jobs)
-        self._reach, self._weight = reach, weight
+        self._reach, self._weight, self._smoothing = reach, weight, smoothing
 
     def _class_codes(self, image: np.ndarray) -> np.ndarray:
         maps = self.class_maps(self._features(image), image)
@@ -28,7 +29,7 @@ class ForestCrf(PixelForest):
         field = DenseCRF2D(width, height, n_classes)
         unary = unary_from_softmax(np.moveaxis(maps, -1, 0), clip=_PROBABILITY_FLOOR)
         field.setUnaryEnergy(np.ascontiguousarray(unary))
-        field.addPairwiseGaussian(sxy=_SMOOTHING_SIGMA, compat=_SMOOTHING_WEIGHT)
+        field.addPairwiseGaussian(sxy=self._smoothing, compat=self._smoothing)
         places_and_colors = create_pairwise_bilateral(
             (self._reach, self._reach), _COLOR_SIGMA, _byte_channels(image), chdim=2
         )

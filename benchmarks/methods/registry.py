@@ -61,7 +61,9 @@ _WINDOWS = ({"window": 1}, {"window": 7})
 _COLOR_KERNELS = (
     {"reach": 5, "weight": 3},
     {"reach": 20, "weight": 5},
-    {"reach": 50, "weight": 5},
+    # Stronger kernels wipe out thin classes.
+    {"reach": 5, "weight": 1, "smoothing": 1},
+    {"reach": 3, "weight": 0.3, "smoothing": 0.5},
 )
 _MARGINS = tuple({"C": C, "threshold": threshold} for C in (1, 10) for threshold in (0, -0.25))
 _PENALTIES = ({"c1": 0.1, "c2": 0.1}, {"c1": 0, "c2": 0.1})

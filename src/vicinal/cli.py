@@ -6,6 +6,7 @@ import gc
 import io
 import logging
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -75,7 +76,7 @@ def predict(options: PredictOptions) -> None:
 
 
 def evaluate(options: EvaluateOptions) -> None:
-    """Score a model, stage by stage, on labeled data that it hasn't seen."""
+    """Score a model on labeled data that it hasn't seen."""
     from vicinal.familiarity import one_warning
     from vicinal.loading import load
 
@@ -100,12 +101,21 @@ def measure(
     source: Annotated[Path, Argument(metavar="LABELS", help="A label image, or a folder of them.")],
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="TABLE", help="The table, with a row an object."),
+        Option("--output", "-o", metavar="TABLE", help="Write a table with a row for each object."),
     ] = None,
     images: Annotated[
-        Path | None, Option(metavar="DIR", help="The images, named alike, for their intensities.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="The images whose brightness to measure. They must be named like the labels.",
+        ),
     ] = None,
-    numbered: Annotated[bool, Option("--numbered", help="Each value but 0 is one object.")] = False,
+    numbered: Annotated[
+        bool,
+        Option(
+            "--numbered", help="Take each value other than 0 for one object, and not for a class."
+        ),
+    ] = False,
     classes: shared.Classes = None,
     split: shared.Split = False,
     min_size: shared.MinSize = 1,
@@ -126,7 +136,10 @@ def measure(
     count: Annotated[
         int,
         Option(
-            metavar="N", min=1, max=10**6, help="How many points, besides more for rare classes."
+            metavar="N",
+            min=1,
+            max=10**6,
+            help="How many points to draw. Rare classes get some more.",
         ),
     ] = 500,
     seed: shared.Seed = 0,
@@ -134,7 +147,8 @@ def measure(
         Path | None,
         Option(
             metavar="FILE",
-            help="Those points, labeled. --summary then has corrected areas with 95 % intervals.",
+            help="The points that you have labeled. Vicinal then gives corrected areas with 95 % "
+            "intervals.",
         ),
     ] = None,
     recursive: shared.Recursive = False,
@@ -238,21 +252,28 @@ def sample(
 
 def demo(
     output: Annotated[
-        Path, Option("--output", "-o", metavar="DIR", help="The folder for the picture and model.")
+        Path, Option("--output", "-o", metavar="DIR", help="The folder for all of its files.")
     ] = Path("vicinal-demo"),
     jobs: shared.Jobs = None,
     seed: shared.Seed = 0,
 ) -> None:
-    """Train on texture mosaics and show what each stage adds. Needs no data."""
-    from vicinal.practice.demo import run_demo
+    """Count and outline the coins on a photograph, from a few strokes. It needs no data."""
+    from vicinal.practice.demo import BACKGROUND, write_coins
 
-    picture, model = output / "stages.png", output / "textures.vicinal"
-    with progress_bars():
-        scores = run_demo(picture, model, jobs, seed)
-    print("Brick, grass or gravel? Stage 1 sees only the texture around each pixel.")
-    print("Each later stage also sees what the one before made of the neighborhood.\n")
-    printing.print_stages(scores, "held-out mean IoU")
-    print(f"Picture: {picture}\nModel: {model}")
+    names = "coins.png", "strokes.png", "coins.vicinal", "numbered.tif", "coins.csv", "report.html"
+    picture, strokes, model, numbered, table, report = (output / name for name in names)
+    write_coins(picture, strokes)
+    print(f"{picture} shows 24 coins, and {strokes} has strokes on six of them.")
+    threads = ["--jobs", jobs] if jobs else []
+    seeded = ["--seed", seed] if seed else []
+    for command in (
+        ["fit", "objects", picture, strokes, "--background", BACKGROUND, "-o", model, *seeded],
+        ["predict", model, picture, "-o", numbered, "--measure", table, "--report", report],
+    ):
+        words = [str(word) for word in (*command, *threads)]
+        print(f"\n$ vicinal {shlex.join(words)}\n", flush=True)
+        app(words, prog_name="vicinal", standalone_mode=False)
+    print("\nOpen the report in a browser to see the outlines.")
 
 
 def _show_version(is_asked: bool) -> None:

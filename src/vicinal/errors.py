@@ -30,7 +30,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise MissingDependencyError(
-            f'{purpose} needs {module}. Add it with: pip install "vicinal[{extra}]"'
+            f"{purpose} needs {module}. To add it, go to the folder that you installed Vicinal "
+            f'from, and run: pip install ".[{extra}]"'
         ) from error
 
 

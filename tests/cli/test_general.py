@@ -2,11 +2,11 @@ import re
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
-from PIL import Image
 from typer.main import get_command
 
-from vicinal import SequenceLabeler, __version__, load
+from vicinal import SequenceLabeler, __version__
 from vicinal.cli import KINDS, app
 from vicinal.commands.printing import progress_bars
 from vicinal.progress import report
@@ -64,10 +64,10 @@ def test_progress_goes_to_a_terminal_on_stderr_as_plain_text(capsys, monkeypatch
     assert captured.out == ""
 
 
-def test_the_demo_shows_that_context_helps(vicinal, tmp_path):
+def test_the_demo_counts_the_coins(vicinal, tmp_path):
     printed = vicinal.succeeds("demo", "-o", tmp_path)
-    scores = [float(score) for score in re.findall(r"^\d +(\S+)", printed, re.MULTILINE)]
-    assert len(scores) == load(tmp_path / "textures.vicinal").n_stages_ == 3
-    assert scores[-1] > scores[0]
-    with Image.open(tmp_path / "stages.png") as picture:
-        assert picture.width > picture.height > 500
+    assert "$ vicinal fit objects" in printed
+    coins = pd.read_csv(tmp_path / "coins.csv")
+    assert len(coins) == 24
+    assert coins.circularity.min() > 0.85
+    assert "<img" in (tmp_path / "report.html").read_text()

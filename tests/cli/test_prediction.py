@@ -108,7 +108,7 @@ def test_a_missing_extra_fails_only_its_files(model, images, vicinal, monkeypatc
     monkeypatch.setitem(sys.modules, "nibabel", None)
     (images / "b2.nii").touch()
     status, _, printed = vicinal._run(["predict", model, images, "-o", images.parent / "out"])
-    assert status == 2 and "b2.nii" in printed and "vicinal[nifti]" in printed
+    assert status == 2 and "b2.nii" in printed and ".[nifti]" in printed
     assert len(names(images.parent / "out")) == 4
 
 

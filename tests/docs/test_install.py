@@ -39,16 +39,16 @@ def test_the_main_job_runs_from_a_git_url_and_from_a_wheel(tmp_path):
         shutil.copy(ROOT / name, copy)
     shell("git init -q; git add .; git -c user.name=test -c user.email= commit -qm copy", copy)
 
-    install, extra = (each.replace("ADDRESS", copy.as_uri()) for each in blocks("docs/install.md"))
+    install, extra = blocks("docs/install.md")
     activate = f"source {tmp_path}/vicinal-env/bin/activate\n"
-    job = "".join(blocks("README.md")).replace("pip install git+ADDRESS\n", "")
-    job += "python -c 'import vicinal; print(vicinal.__file__)'"
+    job = blocks("README.md")[1] + "python -c 'import vicinal; print(vicinal.__file__)'"
 
-    shell(install, tmp_path)
+    shell(install.replace("install .", f"install git+{copy.as_uri()}"), tmp_path)
     assert "vicinal-env" in shell(activate + job, tmp_path / "git")
     shell(f"{activate}pip wheel --no-deps {copy}; pip uninstall -y vicinal", tmp_path)
     shutil.rmtree(copy)
-    shell(f"{activate}pip install vicinal-*.whl\n{extra}vicinal sample land", tmp_path)
+    (wheel,) = tmp_path.glob("vicinal-*.whl")
+    shell(f"{activate}{extra.replace('.[', f'{wheel}[')}vicinal sample land", tmp_path)
     assert "vicinal-env" in shell(activate + job, tmp_path / "wheel")
 
     first, second = (pd.read_csv(tmp_path / way / "nuclei.csv") for way in ("git", "wheel"))

@@ -30,7 +30,7 @@ PAGES = [
 ]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 CLAIM = re.compile(r"`([^`]+)`\s+is\s+(above|below)\s+(\d+\.\d+)")
-FILE = re.compile(r"`([\w/]+\.(?:csv|gpkg|html|png|tif|vicinal))`")
+FILE = re.compile(r"`([\w/-]+\.(?:csv|gpkg|html|png|tif|vicinal))`")
 
 
 def run_commands(block, vicinal):
@@ -43,9 +43,9 @@ def run_commands(block, vicinal):
 
 def run_command(line, vicinal, background):
     program, *arguments = shlex.split(line, comments=True)
-    if line == "pip install git+ADDRESS":
-        return ""
-    if extra := re.fullmatch(r'pip install "vicinal\[(\w+)]"', line):
+    if program == "make" and arguments in (["demo"], ["test"]):  # .ci/run runs both.
+        return vicinal.succeeds("demo") if arguments == ["demo"] else ""
+    if extra := re.match(r'pip install "\.\[(\w+)]"', line):
         assert extra[1] in metadata("vicinal").get_all("Provides-Extra")
         if extra[1] == "deep":
             pytest.importorskip("transformers")
@@ -124,7 +124,8 @@ def test_a_page_does_what_it_says(page, vicinal):
         "```text\nScore … of 2\n```",
         "```sh\nvicinal train\n```",
         "```sh\nls\n```",
-        '```sh\npip install "vicinal[maps]"\n```',
+        '```sh\npip install ".[maps]"\n```',
+        '```sh\npip install "vicinal[geo]"\n```',
         "```bash\nvicinal --version\n```",
     ],
 )

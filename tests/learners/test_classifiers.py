@@ -5,6 +5,7 @@ from sklearn.datasets import make_blobs
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from vicinal.lattice.workspace import workspace
@@ -66,6 +67,21 @@ def test_decodings_follow_their_formulas(decoding):
     np.testing.assert_allclose(
         model.fit(X, y).predict_proba(X), expected / expected.sum(1, keepdims=True), atol=1e-3
     )
+
+
+def test_loss_weighted_decoding_by_hand():
+    """One classifier tells a from b and c, and another tells b from c.
+
+    At x = 0 lie 3 of a and 1 of b, at 1 lie 3 of b and 1 of c, and at 2 lie 3 of c. So the first
+    is right on 3/3, 3/4 and 4/4 of the classes, and the second on 4/4 of b and 3/4 of c.
+    """
+    X, y = np.repeat([[0], [1], [2]], [4, 4, 3], axis=0), list("aaabbbbcccc")
+    code = [[1, 0], [-1, 1], [-1, -1]]
+    model = OutputCodes(DecisionTreeClassifier(), code=code, decoding="loss-weighted").fit(X, y)
+    # At x = 0 they say 1/2 and 1. The rows of weights are (1, 0), (3/7, 4/7) and (4/7, 3/7).
+    distances = np.array([1 / 4, 3 / 7 * 3 / 4, 4 / 7 * 3 / 4 + 3 / 7])
+    expected = 0.001**distances
+    np.testing.assert_allclose(model.predict_proba([[0]])[0], expected / expected.sum(), atol=1e-4)
 
 
 @pytest.mark.parametrize("classifier", [None, LinearSVC(), RandomForestClassifier(15)])

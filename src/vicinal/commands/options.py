@@ -103,13 +103,14 @@ NewModel = Annotated[
     Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
 ]
 Recursive = Annotated[
-    bool, Option("--recursive", help="Take subfolders too. A folder of outputs keeps their tree.")
+    bool, Option("--recursive", help="Take subfolders too. The outputs get the same subfolders.")
 ]
 Pick = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="Take only this file, series, well, dataset or layer. * and ? are wild. Repeatable.",
+        help="Take only this file, series, well, dataset or layer. * stands for any text. "
+        "Repeatable.",
     ),
 ]
 Axes = Annotated[
@@ -117,7 +118,8 @@ Axes = Annotated[
     Option(
         metavar="ZYX",
         parser=_parse_axes,
-        help="The axes in stored order; C is channels, T is time. Default: what the files say.",
+        help="The axes in the order in which they are stored. C is channels, and T is time. "
+        "Default: what the files say.",
     ),
 ]
 Spacing = Annotated[
@@ -151,10 +153,14 @@ MaskValues = Annotated[
     Option("--mask-value", metavar="V", help="Leave out only this value of --mask. Repeatable."),
 ]
 Jobs = Annotated[
-    int | None, Option("--jobs", metavar="N", min=1, help="Threads. Default: all cores.")
+    int | None,
+    Option(
+        "--jobs", metavar="N", min=1, help="How many threads to use. Default: one for each core."
+    ),
 ]
 Memory = Annotated[
-    str | None, Option(metavar="2GB", help="A bound on the peak memory. The rest goes to disk.")
+    str | None,
+    Option(metavar="2GB", help="Use at most this much memory, and keep the rest on disk."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The random seed.")]
 Settings = Annotated[
@@ -185,13 +191,21 @@ Maps = Annotated[
 # What fit and compare share.
 Deep = Annotated[
     bool,
-    Option("--deep", help="Also use a pretrained model: slower, and more accurate. Extra: deep."),
+    Option(
+        "--deep",
+        help="Also use a pretrained model, which is slower and more accurate. It needs the extra "
+        "deep.",
+    ),
 ]
 Preset = Annotated[
-    Literal["default", "paper"], Option(help="paper is the method as it was published.")
+    Literal["default", "paper"],
+    Option(help="With paper, Vicinal uses the method as it was published."),
 ]
 GroupColumn = Annotated[
-    str | None, Option(metavar="COL", help="Rows that belong together, such as a person's.")
+    str | None,
+    Option(
+        metavar="COL", help="The column that says which rows belong together, such as one person's."
+    ),
 ]
 DroppedColumns = Annotated[
     list[str] | None, Option(metavar="COL", help="A column not to learn from. Repeatable.")
@@ -200,18 +214,23 @@ Missing = Annotated[
     list[str] | None,
     Option(
         metavar="VALUE",
-        help="What a table holds for no value, such as -999.25. A model remembers it. Repeatable.",
+        help="The marker for a missing value, such as -999.25. A model remembers it. Repeatable.",
     ),
 ]
 
 # What fit and compare share with predict or evaluate.
 Intervals = Annotated[
     Path | None,
-    Option(metavar="PATH", help="The labels as a table of start, end, label and the sequence."),
+    Option(
+        metavar="PATH", help="Take the labels from a table with the columns start, end and label."
+    ),
 ]
 Timezone = Annotated[
     str | None,
-    Option(metavar="ZONE", help="The zone of times that state none, such as Europe/Berlin or UTC."),
+    Option(
+        metavar="ZONE",
+        help="The time zone of times that don't state one, such as Europe/Berlin or UTC.",
+    ),
 ]
 Field = Annotated[
     str | None,
@@ -226,7 +245,8 @@ Within = Annotated[
     Option(
         metavar="PIXELS",
         min=0,
-        help="How far from a point an object's center may be. Default: 1.5 of the objects' radii.",
+        help="How far from a point an object's center may be. Default: 1.5 times the objects' "
+        "radius.",
     ),
 ]
 Unannotated = Annotated[
@@ -243,7 +263,10 @@ ImageFolder = Annotated[
 ]
 KeepUntagged = Annotated[
     bool,
-    Option("--keep-untagged", help="An empty cell of tags means that none applies, not unlabeled."),
+    Option(
+        "--keep-untagged",
+        help="Read an empty cell as an item without tags, and not as an unlabeled one.",
+    ),
 ]
 
 # What predict and evaluate share.
@@ -252,7 +275,8 @@ Shifts = Annotated[
     Option(
         "--shift",
         metavar="K",
-        help="Look for objects K scales larger, or smaller if negative. Repeatable.",
+        help="Look for objects that are K scales larger than in training. 1 is twice the size, "
+        "and -1 is half. Repeatable.",
     ),
 ]
 GraphCut = Annotated[
@@ -271,13 +295,23 @@ PredictionSettings = Annotated[
 # What predict and measure share.
 Classes = Annotated[
     list[str] | None,
-    Option("--class", metavar="V", help="Measure the pieces of this value or name. Repeatable."),
+    Option(
+        "--class",
+        metavar="V",
+        help="Measure only this class, given by its value or name. Repeatable.",
+    ),
 ]
 Split = Annotated[
     bool, Option("--split", help="Cut touching objects of a class apart at their necks.")
 ]
 MinSize = Annotated[
-    int, Option(metavar="N", min=0, show_default=False, help="Leave out objects of fewer pixels.")
+    int,
+    Option(
+        metavar="N",
+        min=0,
+        show_default=False,
+        help="Leave out objects that have fewer pixels than this.",
+    ),
 ]
 Summary = Annotated[
     Path | None,
@@ -296,7 +330,10 @@ Ring = Annotated[
 ]
 Track = Annotated[
     bool,
-    Option("--track", help="Follow the objects through time and divisions. Extra: tracking."),
+    Option(
+        "--track",
+        help="Follow the objects through time and divisions. It needs the extra tracking.",
+    ),
 ]
 
 
@@ -334,7 +371,8 @@ class PredictOptions:
             "--output",
             "-o",
             metavar="OUTPUT",
-            help="A file, or a folder for a folder. For sequences, - is a pipe, as INPUT too.",
+            help="Where the labels go. Give a folder if INPUT is one. For sequences, - writes to "
+            "standard output, and as INPUT it reads standard input.",
         ),
     ] = None
     intervals: Annotated[
@@ -424,7 +462,11 @@ class EvaluateOptions:
     source: Input
     labels: Annotated[
         Path | None,
-        Argument(metavar="LABELS", help="The masks or points. A table holds its own labels."),
+        Argument(
+            metavar="LABELS",
+            help="The true masks or points. Leave this out for a table, which holds its own "
+            "labels.",
+        ),
     ] = None
     intervals: Intervals = None
     label: Field = None

@@ -253,7 +253,8 @@ class OutputCodes(_Classifier):
     decoding : {"euclidean", "hamming", "loss-weighted"}, default="euclidean"
         δ² = Σ|M|·(M − X)²; or δ counts the classifiers that disagree; or δ = Σ w·(1 − M·X) / 2,
         where w is each classifier's training accuracy on that class, scaled to add up to one.
-        A stage that follows this last decoding can do far worse with one seed than with another.
+        With a tree, a stage that follows this last decoding varies widely with the seed, because
+        the maps then carry what each classifier says of classes that it never learned.
     epsilon : float, default=0.001
         The probability at the largest possible distance, which sets α.
     """

@@ -12,18 +12,26 @@ TagTable = Annotated[
     Path,
     Argument(
         metavar="TABLE",
-        help="A CSV file with a row an item, or a folder with a folder of images for each class.",
+        help="A CSV file with a row for each item, or a folder with a folder of images for each "
+        "class.",
     ),
 ]
 TagColumn = Annotated[
-    str, Option(metavar="COL", help="The tags: paths such as chart/bar, joined by |.")
+    str,
+    Option(
+        metavar="COL", help="The column of tags. They are paths such as chart/bar, joined by |."
+    ),
 ]
 FileColumn = Annotated[
-    str | None, Option(metavar="COL", help="The images' names. Default: a column called file.")
+    str | None,
+    Option(metavar="COL", help="The column of the images' names. Default: a column called file."),
 ]
 HierarchyFile = Annotated[
     Path | None,
-    Option(metavar="CSV", help="Columns code and parent. Default: the tree that the paths spell."),
+    Option(
+        metavar="CSV",
+        help="A table with the columns code and parent. By default, the tags' paths give the tree.",
+    ),
 ]
 
 

@@ -28,7 +28,7 @@ Labels = Annotated[
     Path | None,
     Argument(
         metavar="LABELS",
-        help="Its mask, a folder of masks with the same stems, a file of polygons, or "
+        help="Its mask, a folder of masks that are named like the images, a file of polygons, or "
         "annotations from QuPath, Fiji, LabelMe or COCO.",
     ),
 ]
@@ -76,7 +76,10 @@ Channels = Annotated[
 ]
 GroupFile = Annotated[
     Path | None,
-    Option(metavar="CSV", help="Columns file and group, for images that belong together."),
+    Option(
+        metavar="CSV",
+        help="A table with the columns file and group, which says which images belong together.",
+    ),
 ]
 
 

@@ -12,36 +12,56 @@ Table = Annotated[
     Path,
     Argument(
         metavar="TABLE",
-        help="A row a sample: CSV, TSV, txt, Parquet, xlsx, EDF, BDF, LAS or CoNLL; or a folder.",
+        help="A table or a folder of them, as CSV, TSV, txt, Parquet, xlsx, EDF, BDF, LAS or "
+        "CoNLL.",
     ),
 ]
 LabelColumn = Annotated[
-    str | None, Option(metavar="COL", help="The labels; empty is unlabeled. Default: label.")
+    str | None,
+    Option(
+        metavar="COL",
+        help="The column of labels. An empty cell is unlabeled. Default: a column called label.",
+    ),
 ]
 WordsColumn = Annotated[
-    str | None, Option(metavar="COL", help="Words, to be labeled by their spelling and neighbors.")
+    str | None,
+    Option(
+        metavar="COL",
+        help="A column of words, to be labeled by their spelling and their neighbors.",
+    ),
 ]
 Epoch = Annotated[
     str | None,
     Option(
         metavar="STEP",
-        help="Work at this step, such as 0.5 (in --order's units), 30s or none. Default: chosen.",
+        help="Give one label to each epoch of this length, such as 30s, or 0.5 in the unit of "
+        "--order. With none, each row gets its own. By default, Vicinal chooses.",
     ),
 ]
 Lookahead = Annotated[
     str | None,
-    Option(metavar="ROWS", help="Make a live model that sees only so far ahead, such as 0 or 2s."),
+    Option(
+        metavar="ROWS",
+        help="Make a live model that sees only this far ahead, such as 0 rows or 2s.",
+    ),
 ]
 TextColumn = Annotated[
-    str | None, Option(metavar="COL", help="Raw lines of text, to be labeled by their layout.")
+    str | None,
+    Option(metavar="COL", help="A column of lines of text, to be labeled by their layout."),
 ]
 SequenceColumn = Annotated[
     str | None,
-    Option(metavar="COL", help="Tells sequences apart. Default: a column called sequence."),
+    Option(
+        metavar="COL",
+        help="The column that tells the sequences apart. Default: a column called sequence.",
+    ),
 ]
 OrderColumn = Annotated[
     str | None,
-    Option(metavar="COL", help="Numbers or dates that order the rows. Default: as listed."),
+    Option(
+        metavar="COL",
+        help="The column of numbers or dates that orders the rows. Default: the file's order.",
+    ),
 ]
 
 
