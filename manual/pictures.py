@@ -55,14 +55,16 @@ def show(axes: Axes, image: np.ndarray, marks: np.ndarray, title: str) -> None:
     axes.imshow(image, cmap="gray")
     colors = ListedColormap(["none", "#56b4e9", "#ffb000"])
     axes.imshow(marks, cmap=colors, vmin=0, vmax=2, interpolation="nearest")
-    axes.set_title(title)
+    axes.set_title(title, fontsize=15)
     axes.set_axis_off()
 
 
 def tabulate(axes: Axes, table: pd.DataFrame) -> None:
-    cells = table[list(COLUMNS)].head(9).round(2).astype(str).to_numpy()
-    axes.table(cells, colLabels=list(COLUMNS.values()), bbox=(0, 0, 1, 1), edges="horizontal")
-    axes.set_title("Measure each nucleus")
+    cells = table[list(COLUMNS)].head(7).round(2).astype(str).to_numpy()
+    drawn = axes.table(cells, colLabels=[*COLUMNS.values()], bbox=(0, 0, 1, 1), edges="horizontal")
+    drawn.auto_set_font_size(False)
+    drawn.set_fontsize(13)
+    axes.set_title("Measure each nucleus", fontsize=15)
     axes.set_axis_off()
 
 
