@@ -45,7 +45,7 @@ def column_of(table: pd.DataFrame, name: Hashable) -> pd.Series:
     if matches == 0:
         known = ", ".join(map(str, table.columns[:40]))
         raise InputError(
-            f"There is no column {name!r}. Add or rename it; the columns are: {known}."
+            f"There is no column {name!r}. Add or rename it. The columns are: {known}."
         )
     if matches > 1:
         raise InputError(f"There are {matches} columns called {name!r}. Rename all but one.")

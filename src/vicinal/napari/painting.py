@@ -373,7 +373,7 @@ def check_size(name: str, shape: tuple[int, ...]) -> None:
     if prod(shape) > _MOST_PIXELS:
         raise InputError(
             f"{name} has {prod(shape):,} pixels, and the viewer holds results for "
-            f"{_MOST_PIXELS:,}. Paint on a part; vicinal fit and predict take any size."
+            f"{_MOST_PIXELS:,}. Paint on a part of it, or use the command line."
         )
 
 

@@ -169,7 +169,7 @@ def masks_of(
         if len(masks) != frame.count:
             raise InputError(
                 f"{pairs[frame.path]} has {len(masks)} time point(s), but {frame.path} has "
-                f"{frame.count}. Give a mask for each; one that is all --ignore-label is skipped."
+                f"{frame.count}. Give a mask for each. To skip one, fill it with --ignore-label."
             )
         opened[frame.path] = masks
     return [opened[frame.path][frame.time] for frame in frames]

@@ -205,7 +205,7 @@ def _tokens(path: Path, split: Callable[[str], list[str] | None]) -> pd.DataFram
             sentence, is_new = sentence + is_new, False
             rows[number] = [str(sentence), *cells]
     if not rows:
-        raise InputError(f"{path} has no tokens.")
+        raise InputError(f"{path} has no words. It needs a line for each word.")
     return pd.DataFrame(list(rows.values()), list(rows), dtype=object)
 
 

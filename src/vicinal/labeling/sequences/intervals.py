@@ -87,7 +87,10 @@ class Intervals:
             if named := [each for each in self.files if re.fullmatch(pattern, stem_of(each))]:
                 break
         if len(named) != 1:
-            raise InputError(f"{folder} needs one table of intervals with the stem {stem!r}.")
+            raise InputError(
+                f"{folder} needs one table of intervals with the stem {stem!r}. That is the "
+                "name of its recording, without the ending."
+            )
         return named[0]
 
     def labels(

@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import tzinfo
 from functools import partial
 from io import StringIO
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,7 +35,7 @@ from vicinal.io.tables.table import Table
 from vicinal.labeling import SequenceLabeler
 from vicinal.labeling.sequences.bouts import Timeline
 from vicinal.labeling.sequences.intervals import FILE
-from vicinal.labeling.sequences.recordings import Recording, with_answers
+from vicinal.labeling.sequences.recordings import Recording, spare_memory, with_answers
 from vicinal.labeling.sequences.stretches import BATCH
 from vicinal.labeling.sequences.tables import (
     Pieces,
@@ -82,6 +83,8 @@ def _label_tables(
     model: SequenceLabeler, options: PredictOptions, source: Path, outputs: list[Path]
 ) -> Outcome:
     files = list_tables(source, model, or_text=True, selection=options.selection())
+    if options.memory:
+        spare_memory(options.memory, 0)
     tables = [each for each in (options.intervals, options.summary) if each]
     for path in tables:
         check_table_name(path)
@@ -163,9 +166,11 @@ def label_table(
     folder = next(each for each in near.absolute().parents if each.is_dir())
     with ExitStack() as cleanup:
         cleanup.enter_context(naming_full_disk(near, folder))
-        recording = Recording(model, whole or pieces.for_model(zone), zone, folder, cleanup)
+        rest = iter(whole or pieces.for_model(zone))
+        first = next(rest)
         if output is not None:
-            check_unpredicted(recording.first)
+            check_unpredicted(first[0])
+        recording = Recording(model, chain([first], rest), zone, folder, cleanup)
         for path in written:
             check_writable(path, len(recording.rows))
         midnights = recording.midnights() if by_day else None

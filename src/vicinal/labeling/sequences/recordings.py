@@ -26,7 +26,7 @@ from vicinal.labeling.sequences.tables import APART, check_restarts, in_units
 from vicinal.settings import bytes_of
 from vicinal.stack.predict import BOTH, LABELS
 
-MEMORY = "1.2GB"  # the default bound
+_MEMORY = 1200 * 10**6  # bytes, the default bound
 _FIXED = 520 * 10**6  # bytes, for the libraries and a piece of the table
 _RUNS, _RUN = 512, 1024  # of rows, by which a long table's familiarity is judged
 _EXACT = 2**53  # Floats hold all whole numbers up to this.
@@ -162,13 +162,9 @@ class Recording:
 
         samples = min(sum(len(each.seen) for each in windows), predictor.window_size)
         per_thread = predictor.sample_bytes * (samples + 2 * predictor.margin)
-        left = bytes_of(memory or MEMORY) - _FIXED
-        if left < per_thread and memory:
-            least = (_FIXED + per_thread) // 10**6 + 1
-            raise InputError(f"--memory {memory} is too little for this job. Allow {least}MB.")
-        predictor = replace(
-            predictor, threads=int(np.clip(left // per_thread, 1, predictor.threads))
-        )
+        left = spare_memory(memory, per_thread) if memory else _MEMORY - _FIXED
+        threads = int(np.clip(left // per_thread, 1, predictor.threads))
+        predictor = replace(predictor, threads=threads)
 
         fields: list[Any] = [("line", np.int64), ("code", np.uint8)]
         fields += [("sureness", np.float32)] * has_sureness
@@ -213,6 +209,14 @@ class Recording:
             [slice(*pair) for pair in pairwise([*starts, len(self.rows)])],
             len(self.names) or 1,
         )
+
+
+def spare_memory(memory: str, needed: int) -> int:
+    """Return the bytes that ``memory`` leaves for labeling, of which some are ``needed``."""
+    if (left := bytes_of(memory) - _FIXED) < needed:
+        least = (_FIXED + needed) // 10**6 + 1
+        raise InputError(f"--memory {memory} is too little for this job. Allow at least {least}MB.")
+    return left
 
 
 def with_answers(sources: Iterable[Table], answers: RowFile) -> Iterator[tuple[Table, NDArray]]:
