@@ -41,7 +41,7 @@ def test_every_option_of_another_kind_is_named(vicinal, runs, tmp_path):
     message = vicinal.refuses(
         "predict", tmp_path / "m", "a.csv", "-o", tmp_path / "o.csv", *options
     )
-    assert message.endswith("labels tables. Leave out --images, --axes, --memory.\n")
+    assert message.endswith("labels tables. Leave out --images, --axes.\n")
 
 
 @pytest.mark.parametrize("content", [None, b"not a model"])
