@@ -47,6 +47,19 @@ def test_each_well_has_its_kinds_counts_shares_and_means(plate):
     assert set(wells["sites"]) == {2} and set(cells["area_unit"]) == {"µm²"}
 
 
+def test_five_dabs_of_each_kind_are_enough_though_their_sizes_differ_by_chance(
+    vicinal, plate, tmp_path
+):
+    (tmp_path / "strokes").mkdir()
+    shutil.copy(plate / "strokes/A02_s1.tif", tmp_path / "strokes")
+    given = plate / "wells", tmp_path / "strokes", *JOIN, "--background", 1, *NAMES
+    vicinal.succeeds("fit", "objects", *given, "-o", tmp_path / "m")
+    outputs = "-o", tmp_path / "out", "--summary", tmp_path / "wells.csv"
+    vicinal.succeeds("predict", tmp_path / "m", plate / "wells", *outputs)
+    counts = pd.read_csv(tmp_path / "wells.csv").pivot_table("count", "well", "class")
+    np.testing.assert_allclose(counts, pd.read_csv(plate / "truth.csv", index_col=0), atol=2)
+
+
 def test_python_gives_the_commands_table(plate):
     cells = pd.read_csv(plate / "cells.csv").query("file == 'A02_s2.tif'")
     table = load(plate / "m").measure(site(plate), axes="YXC", ring=3, channels=["w1", "w2"])

@@ -40,6 +40,7 @@ _BEARABLE_LOSS = 0.02  # of the accuracy
 # A tie in the loss goes to the first, which relies on fewer traits.
 _PENALTIES_AND_SCREENS = [(c, screens) for screens in (True, False) for c in (0.03, 0.3, 3)]
 _TIE = 0.01
+_FEW = 5  # objects, with which a trait's say goes by the square of what it explains
 _NEIGHBORHOOD = 4  # radii
 # Neighbors tie a model to how the kinds were mixed, so they must win clearly, on many objects.
 _FEWEST_FOR_NEIGHBORS = 500
@@ -362,6 +363,19 @@ def _at_exposures(
     return np.array(copies)
 
 
+def _say(traits: NDArray, codes: NDArray, weights: NDArray, n_kinds: int) -> NDArray:
+    """Return each trait's say, up to 1, by the share of its variance that lies between the kinds.
+
+    Among few objects many traits differ by chance, so the best then get more of the say.
+    """
+    traits = traits - np.average(traits, 0, weights)
+    is_kind = np.eye(n_kinds)[codes].T * weights
+    means = is_kind @ traits / is_kind.sum(axis=1, keepdims=True)
+    between = np.average(means**2, 0, is_kind.sum(axis=1))
+    shares = between / (np.average(traits**2, 0, weights) + 1e-9)
+    return (shares / (shares.max() + 1e-9)) ** (1 + _FEW / len(traits))
+
+
 def _regression(
     copies: NDArray, codes: NDArray, weights: NDArray, n_kinds: int, recipe: _Recipe
 ) -> NDArray:
@@ -369,15 +383,12 @@ def _regression(
     from sklearn.exceptions import ConvergenceWarning  # Predicting starts without scikit-learn.
     from sklearn.linear_model import LogisticRegression
 
+    # The copies are averaged, or their made-up exposures would count against the brightness.
+    say = _say(copies.mean(axis=0), codes, weights, n_kinds) if recipe.screens else 1
     traits, codes = np.concatenate(copies), np.tile(codes, len(copies))
     weights = np.tile(weights / weights.mean() / len(copies), len(copies))
     center = np.average(traits, 0, weights)
-    scale = 1 / np.sqrt(np.average((traits - center) ** 2, 0, weights) + 1e-9)
-    if recipe.screens:  # Few objects can't outvote a hundred traits that differ by chance.
-        is_kind = np.eye(n_kinds)[codes].T * weights
-        means = is_kind @ ((traits - center) * scale) / is_kind.sum(axis=1, keepdims=True)
-        explained = np.average(means**2, 0, is_kind.sum(axis=1))
-        scale *= explained / (explained.max() + 1e-9)
+    scale = say / np.sqrt(np.average((traits - center) ** 2, 0, weights) + 1e-9)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = LogisticRegression(C=recipe.penalty, tol=1e-3)
         model.fit((traits - center) * scale, codes, weights)
