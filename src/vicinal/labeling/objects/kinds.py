@@ -40,7 +40,7 @@ _BEARABLE_LOSS = 0.02  # of the accuracy
 # A tie in the loss goes to the first, which relies on fewer traits.
 _PENALTIES_AND_SCREENS = [(c, screens) for screens in (True, False) for c in (0.03, 0.3, 3)]
 _TIE = 0.01
-_FEW = 5  # objects, with which a trait's say goes by the square of what it explains
+_FEW = 5  # objects; with so few, a trait's relevance is squared
 _NEIGHBORHOOD = 4  # radii
 # Neighbors tie a model to how the kinds were mixed, so they must win clearly, on many objects.
 _FEWEST_FOR_NEIGHBORS = 500
@@ -262,7 +262,7 @@ def _probabilities(weights: NDArray, traits: NDArray) -> NDArray:
 
 @dataclass(frozen=True)
 class _Recipe:
-    """The inverse ``penalty``, the ``gain`` to bear, and whether telling traits get more say."""
+    """The inverse ``penalty``, the ``gain`` to bear, and whether to scale traits by relevance."""
 
     penalty: float
     screens: bool
@@ -363,10 +363,10 @@ def _at_exposures(
     return np.array(copies)
 
 
-def _say(traits: NDArray, codes: NDArray, weights: NDArray, n_kinds: int) -> NDArray:
-    """Return each trait's say, up to 1, by the share of its variance that lies between the kinds.
+def _relevance(traits: NDArray, codes: NDArray, weights: NDArray, n_kinds: int) -> NDArray:
+    """Return the share of each trait's variance that lies between the kinds, over the largest.
 
-    Among few objects many traits differ by chance, so the best then get more of the say.
+    Among few objects many traits differ by chance, so a power then shrinks all but the best.
     """
     traits = traits - np.average(traits, 0, weights)
     is_kind = np.eye(n_kinds)[codes].T * weights
@@ -384,11 +384,11 @@ def _regression(
     from sklearn.linear_model import LogisticRegression
 
     # The copies are averaged, or their made-up exposures would count against the brightness.
-    say = _say(copies.mean(axis=0), codes, weights, n_kinds) if recipe.screens else 1
+    relevance = _relevance(copies.mean(axis=0), codes, weights, n_kinds) if recipe.screens else 1
     traits, codes = np.concatenate(copies), np.tile(codes, len(copies))
     weights = np.tile(weights / weights.mean() / len(copies), len(copies))
     center = np.average(traits, 0, weights)
-    scale = say / np.sqrt(np.average((traits - center) ** 2, 0, weights) + 1e-9)
+    scale = relevance / np.sqrt(np.average((traits - center) ** 2, 0, weights) + 1e-9)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = LogisticRegression(C=recipe.penalty, tol=1e-3)
         model.fit((traits - center) * scale, codes, weights)
